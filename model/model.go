@@ -78,6 +78,10 @@ type Reply struct {
 	Refusal Refusal // set when Stop is [Refused]
 	Usage   Usage
 
+	// Problem is set when Stop is [Malformed]. It tells the session's clients what
+	// was wrong with the reply, and which setting may fix it.
+	Problem string
+
 	// Window is how many tokens the model takes in, or zero if that is not known.
 	Window int
 
@@ -100,6 +104,11 @@ const (
 	CutShort  StopReason = "max_tokens" // by the output limit or the window
 	Paused    StopReason = "pause_turn"
 	Refused   StopReason = "refusal"
+
+	// Malformed marks a reply that is neither an answer nor a call that can be
+	// trusted: the service gave a reason that the adapter does not know, or left
+	// the model's own markup in the text. Its content is not used.
+	Malformed StopReason = "malformed"
 )
 
 // Refusal holds what the service said about a refusal, if anything.
@@ -124,8 +133,14 @@ type Error struct {
 
 	Window int // for [Overflow], if the service said how many tokens it takes
 
-	// Paths locates the blocks behind [BadMedia], if the service named them. Each
-	// holds a message's index, a block's, and any index within that tool result.
+	// Usage is what the service reported before the attempt broke off, which it
+	// bills. Cost is its price, as in [Reply].
+	Usage Usage
+	Cost  *int64
+
+	// Paths locates the blocks behind [BadMedia] or [BadContent], if the service
+	// named them. Each holds a message's index, then a block's and any index within
+	// that tool result, as far as they are known.
 	Paths [][]int
 }
 
@@ -145,5 +160,6 @@ const (
 	StaleThinking ErrorKind = "stale_thinking" // a thinking signature was rejected
 	BadMedia      ErrorKind = "bad_media"      // an image or a document was rejected
 	BadContent    ErrorKind = "bad_content"    // something else in the messages was
+	BlockedOutput ErrorKind = "blocked_output" // a filter refused the reply, and not the request
 	Rejected      ErrorKind = "rejected"       // a bad key, model id, tool or setting
 )
