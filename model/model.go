@@ -13,7 +13,9 @@ type Provider interface {
 	// Generate makes one attempt at a reply; retrying is the caller's job. It
 	// reports progress to onDelta, from one goroutine and never after it
 	// returns. It returns promptly when ctx ends, and must not change req.
-	// A failure other than the end of ctx should be an [*Error].
+	// A failure other than the end of ctx should be an [*Error]. If ctx ends
+	// after the service has reported usage, the error wraps both ctx's and an
+	// [*Error] with that usage.
 	Generate(ctx context.Context, req *Request, onDelta func(Delta)) (*Reply, error)
 
 	// Models lists the models that the provider is ready to serve, the best
@@ -58,6 +60,11 @@ type Tool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description"`
 	InputSchema json.RawMessage `json:"input_schema"`
+
+	// EagerInput asks for a call's input as the model writes it, from services that
+	// would hold it back until it is whole. Caches and thinking signatures cover
+	// this field, so a conversation must keep the value that it began with.
+	EagerInput bool `json:"eager_input_streaming,omitempty"`
 }
 
 // A Delta is a piece of a reply in the making. Each block is announced by one
@@ -109,6 +116,10 @@ const (
 	// trusted: the service gave a reason that the adapter does not know, or left
 	// the model's own markup in the text. Its content is not used.
 	Malformed StopReason = "malformed"
+
+	// Silent ends a turn with nothing to say, on purpose. Only a scripted model can
+	// vouch for that: any other reply with neither an answer nor a call is asked for again.
+	Silent StopReason = "silent"
 )
 
 // Refusal holds what the service said about a refusal, if anything.

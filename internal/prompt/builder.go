@@ -113,7 +113,7 @@ func (b *Builder) Apply(e session.Entry) {
 	case session.AgentReceived:
 		b.addMail(e)
 	case session.Note, session.OutcomeBegun:
-		b.addUser(usable(session.Entry{}, wire.As[wire.Message](e.Private).Content, emptyMessage)...)
+		b.addNote(e)
 	case session.AgentThinking:
 		if isThinking(e.Private) {
 			b.addAssistant(e.Private)
@@ -157,6 +157,15 @@ func (b *Builder) addUser(pieces ...piece) {
 	for _, p := range pieces {
 		b.push(model.User, p.slot())
 	}
+}
+
+// addNote adds Wakeful's own words, which no mask can take out unless they say so.
+func (b *Builder) addNote(e session.Entry) {
+	var source session.Entry
+	if gjson.GetBytes(e.Private, "maskable").Bool() {
+		source = e
+	}
+	b.addUser(usable(source, wire.As[wire.Message](e.Private).Content, emptyMessage)...)
 }
 
 func (b *Builder) addMail(e session.Entry) {

@@ -40,6 +40,7 @@ type assembler struct {
 	size    int
 	usage   model.Usage
 	stop    model.StopReason // empty until the reply is whole
+	problem string
 	refusal []byte
 	done    bool // nothing more is to be read
 }
@@ -132,12 +133,30 @@ func (a *assembler) refuse(text string) {
 }
 
 // count records usage. Both APIs count cached tokens among the input.
-func (a *assembler) count(input, output, read, written gjson.Result) {
+func (a *assembler) count(input, output, total, read, written gjson.Result) {
 	n := func(r gjson.Result) int64 { return min(max(r.Int(), 0), maxTokenCount) }
-	a.usage = model.Usage{Input: n(input), Output: n(output), CacheRead: n(read), CacheWrite: n(written)}
-	if cached := n(read) + n(written); cached <= a.usage.Input { // or else this server does not
-		a.usage.Input -= cached
+	u := model.Usage{Input: n(input), Output: n(output), CacheRead: n(read), CacheWrite: n(written)}
+	if cached := u.CacheRead + u.CacheWrite; cached <= u.Input { // or else this server does not
+		u.Input -= cached
 	}
+	// Gemini and Grok bill reasoning as output, but count it only in the total.
+	if input.Exists() {
+		u.Output = max(u.Output, n(total)-u.Input-u.CacheRead-u.CacheWrite)
+	}
+	a.usage = u
+}
+
+// setStop takes a server's reason for ending the reply. Some give a second, and a
+// normal end then does not replace another.
+func (a *assembler) setStop(reason string) error {
+	stop, problem, err := remote.ReadStopReason(reason)
+	if stop == model.CallTools {
+		stop = model.EndTurn // the calls themselves decide
+	}
+	if a.stop == "" || a.stop == model.EndTurn {
+		a.stop, a.problem = stop, problem
+	}
+	return err
 }
 
 // reply returns the message, once the stream has ended.
@@ -145,7 +164,7 @@ func (a *assembler) reply() (*model.Reply, error) {
 	if a.stop == "" {
 		return nil, remote.Failure(model.Unavailable, "the model service's stream ended before the reply did")
 	}
-	reply := &model.Reply{Stop: a.stop, Usage: a.usage}
+	reply := &model.Reply{Stop: a.stop, Problem: a.problem, Usage: a.usage}
 	if len(a.refusal) > 0 {
 		reply.Stop, reply.Refusal.Explanation = model.Refused, string(a.refusal)
 	}

@@ -36,6 +36,8 @@ type chatMessage struct {
 	ReasoningContent string            `json:"reasoning_content,omitempty"`
 	Details          []json.RawMessage `json:"reasoning_details,omitempty"`
 	Calls            []object          `json:"tool_calls,omitempty"`
+
+	sources [][]int // the paths of the blocks behind it
 }
 
 // A chatWriter lists messages in an order that chat templates accept: one system
@@ -67,6 +69,10 @@ func encodeChat(p *prompt, d dialect) any {
 	}
 	w.flush()
 	r.Messages = w.messages
+	p.sources = make([][][]int, len(w.messages))
+	for i, m := range w.messages {
+		p.sources[i] = m.sources
+	}
 	return r
 }
 
@@ -98,7 +104,7 @@ func (w *chatWriter) result(r result) {
 		text = lines(text, "(The result's attachments are in the next user message.)")
 		w.pending = append(append(w.pending, part{text: fmt.Sprintf("Attachments from the result of the call %s:", id)}), media...)
 	}
-	w.messages = append(w.messages, chatMessage{Role: "tool", CallID: id, Content: cmp.Or(text, noOutput)})
+	w.messages = append(w.messages, chatMessage{Role: "tool", CallID: id, Content: cmp.Or(text, noOutput), sources: [][]int{r.path}})
 }
 
 func (w *chatWriter) flush() {
@@ -108,7 +114,8 @@ func (w *chatWriter) flush() {
 	if n := len(w.messages); w.answerTools && n > 0 && w.messages[n-1].Role == "tool" {
 		w.messages = append(w.messages, chatMessage{Role: "assistant", Content: "I have the results."})
 	}
-	w.messages, w.pending = append(w.messages, chatMessage{Role: "user", Content: chatContent(w.pending)}), nil
+	w.messages = append(w.messages, chatMessage{Role: "user", Content: chatContent(w.pending), sources: pathsOf(w.pending)})
+	w.pending = nil
 }
 
 func chatContent(parts []part) any {

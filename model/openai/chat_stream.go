@@ -45,14 +45,17 @@ func newChatParser(a *assembler) parser {
 
 func (p *chatParser) add(data []byte) error {
 	chunk := gjson.ParseBytes(data)
+	if u := chunk.Get("usage"); u.IsObject() {
+		read := first(chunk, "usage.prompt_tokens_details.cached_tokens", "usage.prompt_cache_hit_tokens", "timings.cache_n")
+		p.count(u.Get("prompt_tokens"), u.Get("completion_tokens"), u.Get("total_tokens"), read, u.Get("prompt_tokens_details.cache_write_tokens"))
+	}
 	if first(chunk, "error").Exists() || chunk.Get("object").Str == "error" {
 		return complain(0, data)
 	}
-	if u := chunk.Get("usage"); u.IsObject() {
-		read := first(chunk, "usage.prompt_tokens_details.cached_tokens", "usage.prompt_cache_hit_tokens", "timings.cache_n")
-		p.count(u.Get("prompt_tokens"), u.Get("completion_tokens"), read, u.Get("prompt_tokens_details.cache_write_tokens"))
-	}
 	choice := chunk.Get("choices.0")
+	if first(choice, "error").Exists() { // from OpenRouter
+		return complain(0, []byte(choice.Raw))
+	}
 	delta := choice.Get("delta")
 	p.addReasoning(delta)
 	p.addContent(delta.Get("content"))
@@ -63,18 +66,14 @@ func (p *chatParser) add(data []byte) error {
 		}
 	}
 
-	switch reason := choice.Get("finish_reason").Str; reason {
-	case "":
-	case "length", "model_length", "max_tokens":
-		p.stop = model.CutShort
-	case "content_filter":
-		p.stop = model.Refused
-	case "error", "abort", "insufficient_system_resource":
-		return remote.Failure(model.Unavailable, "the model service gave up on the reply (%s)", reason)
-	default:
-		p.stop = cmp.Or(p.stop, model.EndTurn)
+	reason := choice.Get("finish_reason").Str
+	if native := choice.Get("native_finish_reason").Str; strings.HasPrefix(native, "MALFORMED_") {
+		reason = native // OpenRouter may call this a normal end
 	}
-	return nil
+	if reason == "" || reason == "null" {
+		return nil
+	}
+	return p.setStop(reason)
 }
 
 func (p *chatParser) thought() *draft {

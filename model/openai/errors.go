@@ -23,22 +23,21 @@ const (
 // Servers agree on neither statuses nor codes, so mostly the wording decides.
 var (
 	billing  = re(`insufficient_quota|billing_(hard_limit|not_active)|insufficient (credits|balance)|credit balance|budget (has been )?exceeded`)
-	overflow = re(`context_length_exceeded|exceed_context_size|ContextWindowExceeded|maximum (context|model|prompt) length|` +
-		`exceed.{0,40}context[ _](window|limit|size|length)|(prompt|input).{0,20} is too long|context length (of|is) only|` +
-		`longer than the model's context|exceeds the maximum number of tokens|request too large for`)
-	windowSize = re(`(?:(?:context|model|prompt) (?:length|size|window)(?: is| of)?(?: only)?|exceeds limit of|tokens allowed|tokens >) \(?(\d+)`)
-	stale      = re(`invalid_encrypted_content|encrypted content.{0,80}could not be|of type 'reasoning'|item with id 'rs_|(invalid|corrupted).{0,20}signature`)
-	noTools    = re(`does not support tools|--enable-auto-tool-choice|--jinja|support tool (use|calling)`)
-	template   = re(`jinja|chat template|roles must alternate`)
-	badPDF     = re(`\bpdfs?\b|(part|content(\[\])?)[ .]type|invalid message format|\b(input_file|file_data|invalid_file|files?)\b`)
-	badImage   = re(`\b(images?|image_url|input_image|invalid_image\w*|vision|multi-?modal|mmproj)\b|should be 'input text'`)
-	setup      = re(`\btools[.\[]\d|invalid schema|(invalid|unknown) model|model.{0,80}(not found|not exist)`)
-	content    = re(`\b(messages|input)[.\[]\d|content[_ ](filter|policy|management)|invalid_prompt`)
+	tooLarge = re(`request too large for`) // for the account's tokens per minute, so no wait helps
+	stale    = re(`invalid_encrypted_content|encrypted content.{0,80}could not be|of type 'reasoning'|item with id 'rs_|(invalid|corrupted).{0,20}signature`)
+	noTools  = re(`does not support tools|--enable-auto-tool-choice|--jinja|support tool (use|calling)`)
+	template = re(`jinja|chat template|roles must alternate`)
+	badPDF   = re(`\bpdfs?\b|(part|content(\[\])?)[ .]type|invalid message format|\b(input_file|file_data|invalid_file|files?)\b`)
+	badImage = re(`\b(images?|image_url|input_image|invalid_image\w*|vision|multi-?modal|mmproj)\b|should be 'input text'`)
+	setup    = re(`\btools[.\[]\d|invalid schema|(invalid|unknown) model|model.{0,80}(not found|not exist)`)
+
+	namedMessage = re(`\b(?:messages|input)(?:\.?\[|\.|', )(\d+)`)
 )
 
 // eventStatus gives the status for an error that arrives after a 200.
 var eventStatus = map[string]int{
 	"invalid_request_error": http.StatusBadRequest,
+	"content_filter":        http.StatusBadRequest,
 	"invalid_prompt":        http.StatusBadRequest,
 	"rate_limit_exceeded":   http.StatusTooManyRequests,
 	"rate_limit_error":      http.StatusTooManyRequests,
@@ -51,6 +50,7 @@ type complaint struct {
 	status     int
 	said       string
 	codes      string
+	param      string // the field at fault, such as messages[2].content
 	window     int
 	retryAfter time.Duration
 }
@@ -89,7 +89,13 @@ func complain(status int, body []byte) *complaint {
 	status = cmp.Or(status, eventStatus[code.Str], eventStatus[kind], http.StatusInternalServerError)
 	// A gateway keeps the words of the service behind it in metadata.
 	said := strings.TrimSpace(cmp.Or(e.Str, first(e, "message", "detail").String()) + " " + e.Get("metadata.raw").Str)
-	return &complaint{status: status, said: cmp.Or(said, http.StatusText(status)), codes: kind + " " + code.Str, window: tokenCount(e.Get("n_ctx"))}
+	return &complaint{
+		status: status,
+		said:   cmp.Or(said, http.StatusText(status)),
+		codes:  kind + " " + code.Str,
+		param:  e.Get("param").Str,
+		window: tokenCount(e.Get("n_ctx")),
+	}
 }
 
 // classify says what can be done about c. Advice comes before the service's
@@ -101,15 +107,22 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		e.RetryAfter = c.retryAfter
 		return e
 	}
+	locate := func(kind model.ErrorKind, summary string) *model.Error {
+		e := fail(kind, summary)
+		e.Paths = c.blamed(p)
+		return e
+	}
 	switch status := c.status; {
 	case status == http.StatusUnauthorized: // its words may quote a part of the key
 		return remote.Failure(model.Rejected, "the model service does not accept the key: %s (status %d)", fixKey, status)
 	case status == http.StatusPaymentRequired || billing.MatchString(clues):
 		return fail(model.Billing, "the model account cannot be billed: add credit or raise its spend limit")
-	case status == http.StatusRequestEntityTooLarge || overflow.MatchString(clues):
+	case status == http.StatusRequestEntityTooLarge || remote.Overflow.MatchString(clues) || tooLarge.MatchString(clues):
 		e := fail(model.Overflow, "the conversation is too large for the model")
-		e.Window = cmp.Or(c.window, statedWindow(c.said))
+		e.Window = cmp.Or(c.window, remote.NamedWindow(c.said))
 		return e
+	case remote.BlockedOutput.MatchString(c.said):
+		return fail(model.BlockedOutput, remote.BlockedOutputSummary)
 	case status == http.StatusTooManyRequests:
 		return fail(model.RateLimited, "the model account reached a rate limit")
 	case status == http.StatusServiceUnavailable || status == statusOverloaded:
@@ -118,18 +131,20 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		return fail(model.StaleThinking, "the model service rejected earlier thinking")
 	case noTools.MatchString(clues):
 		return fail(model.Rejected, "the model cannot call tools: turn tool calling on in its server, or use another model")
+	case status < 500 && remote.BlockedPrompt.MatchString(clues) && !(p.hasMedia && badImage.MatchString(clues)):
+		return locate(model.BadContent, "the model service's filter refused the conversation's content")
 	case status == http.StatusForbidden || setup.MatchString(clues):
 		// No change to the messages would help, whatever the words mention.
 	case p.hasMedia && badImage.MatchString(clues): // local servers give this a 500
-		return fail(model.BadMedia, "the model service cannot use an image or a document")
+		return locate(model.BadMedia, "the model service cannot use an image or a document")
 	case len(p.pdfs) > 0 && badPDF.MatchString(clues):
 		e := fail(model.BadMedia, "the model service cannot use a PDF")
 		e.Paths = p.pdfs
 		return e
 	case template.MatchString(clues):
 		return fail(model.Rejected, "the model's chat template refused the conversation: give its server a template that takes tools")
-	case status < 500 && content.MatchString(clues):
-		return fail(model.BadContent, "the model service refused the conversation's content")
+	case status < 500 && namedMessage.MatchString(c.param+" "+c.said):
+		return locate(model.BadContent, "the model service refused the conversation's content")
 	}
 	return fail(byStatus(c.status))
 }
@@ -144,11 +159,15 @@ func byStatus(status int) (kind model.ErrorKind, summary string) {
 	return model.Rejected, "the model service refused the request"
 }
 
-func statedWindow(said string) int {
-	if match := windowSize.FindStringSubmatch(said); match != nil {
-		if n, err := strconv.Atoi(match[1]); err == nil && n <= maxWindow {
-			return n
-		}
+// blamed returns the blocks behind the message that c names, if it names one.
+func (c *complaint) blamed(p *prompt) [][]int {
+	match := namedMessage.FindStringSubmatch(c.param + " " + c.said)
+	if match == nil {
+		return nil
 	}
-	return 0
+	i, err := strconv.Atoi(match[1])
+	if err != nil || i >= len(p.sources) {
+		return nil
+	}
+	return p.sources[i]
 }

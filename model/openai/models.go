@@ -20,7 +20,7 @@ import (
 const (
 	lookupTimeout = 3 * time.Second
 	maxListBytes  = 16 << 20
-	maxWindow     = 1 << 30
+	maxWindow     = remote.MaxWindow
 )
 
 var notForChat = re(`embed|rerank|whisper|\btts\b|transcribe|realtime|audio|dall-e|gpt-image|sora|moderation|davinci|babbage`)

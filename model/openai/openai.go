@@ -154,13 +154,15 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	attempt, w := remote.Watch(ctx, p.cfg.ByteTimeout, p.cfg.ContentTimeout)
 	defer w.Stop()
 
-	reply, err := p.stream(attempt, w, pr, newAssembler(pr, onDelta))
+	a := newAssembler(pr, onDelta)
+	reply, err := p.stream(attempt, w, pr, a)
 	switch {
 	case err == nil:
+		remote.CheckMarkup(req, reply)
 		p.measure(ctx, pr, reply)
 		return reply, nil
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return nil, remote.Interrupted(ctx, a.usage)
 	case attempt.Err() != nil:
 		err = context.Cause(attempt)
 	}
@@ -168,6 +170,7 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 		err = c.classify(pr)
 	}
 	failure := p.publish(err)
+	failure.Usage = a.usage
 	p.windows.told(req.Model, failure.Window)
 	return nil, failure
 }

@@ -28,6 +28,10 @@ type prompt struct {
 
 	hasMedia bool
 	pdfs     [][]int // where they are, as in [model.Error.Paths]
+
+	// sources holds the paths of the blocks behind each message or item of the body
+	// that was encoded last, since a server's errors count those.
+	sources [][][]int
 }
 
 // A turn is a message. An assistant's has said, and the others' have the rest.
@@ -46,11 +50,25 @@ type utterance struct {
 
 type result struct {
 	callID string
+	path   []int
 	parts  []part
 }
 
 // A part is text, or else an image or a PDF in a data URL.
-type part struct{ text, image, pdf string }
+type part struct {
+	text, image, pdf string
+	path             []int // of its block; nil for the adapter's own words
+}
+
+// pathsOf returns the paths of the blocks behind parts.
+func pathsOf(parts []part) (paths [][]int) {
+	for _, p := range parts {
+		if p.path != nil {
+			paths = append(paths, p.path)
+		}
+	}
+	return paths
+}
 
 func translate(req *model.Request, api string) (*prompt, error) {
 	p := &prompt{Request: req, api: api}
@@ -96,7 +114,7 @@ func (p *prompt) appendSaid(said []utterance, b model.Block) []utterance {
 }
 
 func (p *prompt) result(b model.Block, i, j int) result {
-	r := result{callID: b.ToolUseID}
+	r := result{callID: b.ToolUseID, path: []int{i, j}}
 	if b.IsError { // neither API has a flag for it
 		r.parts = []part{{text: "The call failed."}}
 	}
@@ -111,21 +129,21 @@ func (p *prompt) parts(b model.Block, path ...int) []part {
 	source := cmp.Or(b.Source, &model.Source{})
 	switch {
 	case b.Type == model.Text && b.Text != "":
-		return []part{{text: b.Text}}
+		return []part{{text: b.Text, path: path}}
 	case b.Type == model.Image:
 		p.hasMedia = true
-		return []part{{image: dataURL(source)}}
+		return []part{{image: dataURL(source), path: path}}
 	case b.Type == model.Document && source.Type == "base64":
 		p.hasMedia, p.pdfs = true, append(p.pdfs, path)
-		return []part{{text: lines("Document: "+cmp.Or(b.Title, "a PDF"), b.Context)}, {pdf: dataURL(source)}}
+		return []part{{text: lines("Document: "+cmp.Or(b.Title, "a PDF"), b.Context)}, {pdf: dataURL(source), path: path}}
 	case b.Type == model.Document:
-		return []part{{text: lines("<document>", b.Title, b.Context, source.Data, "</document>")}}
+		return []part{{text: lines("<document>", b.Title, b.Context, source.Data, "</document>"), path: path}}
 	case b.Type == model.SearchResult:
 		all := []string{"<search_result>", b.Title, source.URL}
 		for _, inner := range b.Content {
 			all = append(all, inner.Text)
 		}
-		return []part{{text: lines(append(all, "</search_result>")...)}}
+		return []part{{text: lines(append(all, "</search_result>")...), path: path}}
 	}
 	return nil
 }

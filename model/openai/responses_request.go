@@ -39,17 +39,24 @@ func encodeResponses(p *prompt, d dialect) any {
 	for _, t := range p.Tools {
 		r.Tools = append(r.Tools, responsesTool{Type: "function", function: declare(t)})
 	}
+	p.sources = nil
+	add := func(item object, sources ...[]int) {
+		r.Input = append(r.Input, item)
+		p.sources = append(p.sources, sources)
+	}
 	for _, t := range p.turns {
-		r.Input = append(r.Input, outputItems(t.said, d)...)
+		for _, item := range outputItems(t.said, d) {
+			add(item)
+		}
 		for _, res := range t.results {
-			r.Input = append(r.Input, object{"type": "function_call_output", "call_id": shorten(res.callID, maxCallID), "output": inputContent(res.parts)})
+			add(object{"type": "function_call_output", "call_id": shorten(res.callID, maxCallID), "output": inputContent(res.parts)}, res.path)
 		}
 		if len(t.parts) > 0 {
 			role := "user"
 			if t.role == model.System {
 				role = "developer"
 			}
-			r.Input = append(r.Input, object{"type": "message", "role": role, "content": inputContent(t.parts)})
+			add(object{"type": "message", "role": role, "content": inputContent(t.parts)}, pathsOf(t.parts)...)
 		}
 	}
 	return r

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -51,8 +52,9 @@ func (p *responsesParser) add(data []byte) error {
 			p.complete(p.item(e, kind), e.Get("item"))
 		}
 	case "completed", "incomplete":
-		p.finish(e.Get("response"))
+		return p.finish(e.Get("response"), strings.TrimPrefix(e.Get("type").Str, "response."))
 	case "failed":
+		p.countUsage(e.Get("response.usage"))
 		return complain(0, []byte(e.Get("response").Raw))
 	case "error":
 		return complain(0, data)
@@ -108,17 +110,15 @@ func joined(list gjson.Result, between string) string {
 	return strings.Join(texts, between)
 }
 
-func (p *responsesParser) finish(response gjson.Result) {
-	u := response.Get("usage")
-	p.count(u.Get("input_tokens"), u.Get("output_tokens"), u.Get("input_tokens_details.cached_tokens"), u.Get("input_tokens_details.cache_write_tokens"))
-	switch p.done = true; {
-	case response.Get("incomplete_details.reason").Str == "content_filter":
-		p.stop = model.Refused
-	case response.Get("status").Str == "incomplete":
-		p.stop = model.CutShort
-	default:
-		p.stop = model.EndTurn
-	}
+func (p *responsesParser) finish(response gjson.Result, event string) error {
+	p.done = true
+	p.countUsage(response.Get("usage"))
+	return p.setStop(cmp.Or(response.Get("incomplete_details.reason").Str, response.Get("status").Str, event))
+}
+
+func (p *responsesParser) countUsage(u gjson.Result) {
+	details := u.Get("input_tokens_details")
+	p.count(u.Get("input_tokens"), u.Get("output_tokens"), u.Get("total_tokens"), details.Get("cached_tokens"), details.Get("cache_write_tokens"))
 }
 
 func (*responsesParser) end(bool) {}

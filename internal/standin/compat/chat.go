@@ -126,7 +126,7 @@ func (s *stream) chat() {
 	if s.reply.Explanation != "" {
 		chunk(object{"refusal": s.reply.Explanation}, nil)
 	}
-	chunk(object{}, cmp.Or(map[string]string{"max_tokens": "length", "refusal": "content_filter", "end_turn": "stop"}[s.reply.Stop], finish))
+	chunk(object{}, cmp.Or(map[string]string{"max_tokens": "length", "refusal": "content_filter", "end_turn": "stop", "tool_use": "tool_calls"}[s.reply.Stop], s.reply.Stop, finish))
 	if s.req.usage {
 		s.send(object{"choices": []object{}, "usage": object{
 			"prompt_tokens": s.req.Tokens, "completion_tokens": tokens(s.sent), "prompt_tokens_details": object{"cached_tokens": s.cached},

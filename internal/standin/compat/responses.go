@@ -118,7 +118,8 @@ func (s *stream) response() {
 		s.send(object{"type": "response.refusal.delta", "output_index": len(output), "delta": s.reply.Explanation})
 	}
 	status, details := "completed", object(nil)
-	if reason := map[string]string{"max_tokens": "max_output_tokens", "refusal": "content_filter"}[s.reply.Stop]; reason != "" {
+	if stop := s.reply.Stop; stop != "" && stop != "end_turn" && stop != "tool_use" {
+		reason := cmp.Or(map[string]string{"max_tokens": "max_output_tokens", "refusal": "content_filter"}[stop], stop)
 		status, details = "incomplete", object{"reason": reason}
 	}
 	s.send(object{"type": "response." + status, "response": object{

@@ -190,18 +190,13 @@ func (a *assembler) reply() (*model.Reply, error) {
 	if !a.done || a.stop == "" {
 		return nil, remote.Failure(model.Unavailable, "the model service's stream ended before the reply did")
 	}
-	reply := &model.Reply{Stop: model.EndTurn, Usage: a.usage}
-	switch a.stop {
-	case "tool_use":
-		reply.Stop = model.CallTools
-	case "max_tokens", "model_context_window_exceeded":
-		reply.Stop = model.CutShort
-	case "pause_turn":
-		reply.Stop = model.Paused
-	case "refusal":
-		reply.Stop, reply.Refusal = model.Refused, a.refusal
-	case "schema_enforcement_failed":
-		return nil, remote.Failure(model.Unavailable, "the model's reply did not match a tool's schema and was discarded")
+	stop, problem, err := remote.ReadStopReason(a.stop)
+	if err != nil {
+		return nil, err
+	}
+	reply := &model.Reply{Stop: stop, Problem: problem, Usage: a.usage}
+	if stop == model.Refused {
+		reply.Refusal = a.refusal
 	}
 	for _, d := range a.drafts {
 		block, err := d.finish()

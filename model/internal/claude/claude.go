@@ -91,20 +91,24 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	defer w.Stop()
 
 	var reply *model.Reply
+	a := newAssembler(req.Messages, p.advice, onDelta)
 	access, err := p.authorize(attempt)
 	if err == nil {
-		reply, err = p.stream(attempt, w, access, body, newAssembler(req.Messages, p.advice, onDelta))
+		reply, err = p.stream(attempt, w, access, body, a)
 	}
 	switch {
 	case err == nil:
+		remote.CheckMarkup(req, reply)
 		reply.Window = p.window(ctx, req.Model)
 		return reply, nil
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return nil, remote.Interrupted(ctx, a.usage)
 	case attempt.Err() != nil:
 		err = context.Cause(attempt)
 	}
-	return nil, remote.Publish(err, access.Secrets...)
+	failure := remote.Publish(err, access.Secrets...)
+	failure.Usage = a.usage
+	return nil, failure
 }
 
 // stream sends body and feeds the response's events to a.

@@ -32,17 +32,12 @@ func adviceFor(name string) advice {
 // or their wording tells them apart.
 var (
 	billing  = regexp.MustCompile(`(?i)spend(ing)?[ _](limit|cap)|credit balance|api usage (limit|threshold)|_billing_|insufficient_quota`)
-	overflow = regexp.MustCompile(`(?i)(prompt|input) is too long|exceed.{0,40}context[ _](window|limit|size|length)|maximum context length|context_length_exceeded`)
 	stale    = regexp.MustCompile(`(?i)(signature|invalid .data.).{0,40}thinking|thinking.{0,80}(signature|cannot be modified)|different conversation`)
 	badMedia = regexp.MustCompile(`(?i)\b(media_|image_|document_text_|(images?|pdfs?|documents?)\b)`)
-	content  = regexp.MustCompile(`(?i)^messages\b|\bmessages[.\[]\d|content (block|filter)|citations`)
+	content  = regexp.MustCompile(`(?i)^messages\b|\bmessages[.\[]\d|content block|citations`)
 	setup    = regexp.MustCompile(`(?i)^(tools|system|model)\b|api.?key|(invalid|unknown) model|model.{0,80}(not found|not exist)`)
 
-	// The ways in which an overflow names the window, and any part kept for the reply.
-	windowIs   = regexp.MustCompile(`(?i)(?:tokens > |context (?:length|window|size) (?:is|of) )(\d{1,9})\b`)
-	windowLess = regexp.MustCompile(`context limit: \d+ \+ (\d{1,9}) > (\d{1,9})\b`)
-
-	blockPath = regexp.MustCompile(`messages\.(\d+)\.content\.(\d+)(?:(?:\.tool_result)?\.content\.(\d+))?`)
+	blockPath = regexp.MustCompile(`messages\.(\d+)(?:\.content\.(\d+)(?:(?:\.tool_result)?\.content\.(\d+))?)?`)
 )
 
 // eventStatus gives the status for an error that arrives after a 200.
@@ -94,9 +89,16 @@ func (fix advice) classify(status int, body []byte) *model.Error {
 	fail := func(kind model.ErrorKind, summary string) *model.Error {
 		return remote.Failure(kind, "%s (status %d: %s)", summary, status, said)
 	}
+	locate := func(kind model.ErrorKind, summary string) *model.Error {
+		err := fail(kind, summary)
+		err.Paths = blockPaths(cmp.Or(e.Get("details.paths").Raw, said))
+		return err
+	}
 	switch {
 	case status == statusOverloaded || kind == "overloaded_error":
 		return fail(model.Overloaded, "the model service is overloaded")
+	case remote.BlockedOutput.MatchString(said):
+		return fail(model.BlockedOutput, remote.BlockedOutputSummary)
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusConflict || status == http.StatusFailedDependency:
 		return fail(model.Unavailable, "the model service failed")
 	case fix.cloud && (status == http.StatusUnauthorized || status == http.StatusForbidden):
@@ -107,9 +109,9 @@ func (fix advice) classify(status int, body []byte) *model.Error {
 		return fail(model.Billing, "the model account cannot be billed: add credit or raise its spend limit")
 	case status == http.StatusTooManyRequests:
 		return fail(model.RateLimited, "the model account reached a rate limit")
-	case status == http.StatusRequestEntityTooLarge || overflow.MatchString(clues):
+	case status == http.StatusRequestEntityTooLarge || remote.Overflow.MatchString(clues):
 		err := fail(model.Overflow, "the conversation is too large for the model")
-		err.Window = cmp.Or(windowIn(said), plausibleWindow(e.Get("n_ctx").Int()))
+		err.Window = cmp.Or(remote.NamedWindow(said), plausibleWindow(e.Get("n_ctx").Int()))
 		return err
 	case stale.MatchString(said):
 		return fail(model.StaleThinking, "the model service rejected earlier thinking")
@@ -117,29 +119,12 @@ func (fix advice) classify(status int, body []byte) *model.Error {
 		return fail(model.Rejected, "the model was not found: correct the agent's model id, or "+fix.url)
 	case status == http.StatusForbidden || setup.MatchString(said):
 		// No change to the messages would help, whatever the words mention.
-	case e.Get("details.paths").IsArray() || badMedia.MatchString(clues):
-		err := fail(model.BadMedia, "the model service cannot use an image or a document")
-		err.Paths = blockPaths(cmp.Or(e.Get("details.paths").Raw, said))
-		return err
-	case content.MatchString(said):
-		return fail(model.BadContent, "the model service refused the conversation's content")
+	case badMedia.MatchString(clues), e.Get("details.paths").IsArray() && !remote.BlockedPrompt.MatchString(clues):
+		return locate(model.BadMedia, "the model service cannot use an image or a document")
+	case content.MatchString(said), remote.BlockedPrompt.MatchString(clues):
+		return locate(model.BadContent, "the model service refused the conversation's content")
 	}
 	return fail(model.Rejected, "the model service refused the request")
-}
-
-// windowIn returns how many tokens an overflow's message says would fit, or 0.
-func windowIn(said string) int {
-	number := func(digits string) int64 {
-		n, _ := strconv.ParseInt(digits, 10, 64) // the patterns allow only what fits
-		return n
-	}
-	if m := windowLess.FindStringSubmatch(said); m != nil {
-		return plausibleWindow(number(m[2]) - number(m[1]))
-	}
-	if m := windowIs.FindStringSubmatch(said); m != nil {
-		return plausibleWindow(number(m[1]))
-	}
-	return 0
 }
 
 // blockPaths finds the blocks that text names, such as messages.0.content.1.

@@ -1,6 +1,8 @@
 package claude
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -36,7 +38,6 @@ func TestFailuresAreClassified(t *testing.T) {
 		"image model": {reply: standin.Fail(400, "Invalid model name image-1"), kind: model.Rejected},
 		"no credit":   {reply: standin.Fail(400, "Your credit balance is too low"), kind: model.Billing},
 		"spend cap":   {reply: standin.Reply{Error: &standin.Error{Status: 429, Code: "enforced_spend_limit_reached"}}, kind: model.Billing},
-		"schema":      {reply: standin.Reply{Stop: "schema_enforcement_failed"}, kind: model.Unavailable, text: "discarded"},
 		"error event": {reply: broken(standin.ErrorEvent), kind: model.Overloaded},
 		"cut":         {reply: broken(standin.Cut), kind: model.Unavailable, text: "connection"},
 		"early end":   {reply: broken(standin.EndEarly), kind: model.Unavailable, text: "ended before"},
@@ -99,5 +100,39 @@ func TestRetryAfter(t *testing.T) {
 	_, err := p.Generate(t.Context(), ask("hi"), nil)
 	if got := wantError(t, err, model.RateLimited, "").RetryAfter; got != 7*time.Second {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestRefusedContentIsLocated(t *testing.T) {
+	for message, want := range map[string]string{
+		"messages.2.content.1.text: bad": "[[2 1]]",
+		"messages.2: bad":                "[[2]]",
+	} {
+		_, err := serve(t, Config{}, replying(standin.Fail(400, message))).Generate(t.Context(), ask("hi"), nil)
+		if got := fmt.Sprint(wantError(t, err, model.BadContent, "").Paths); got != want {
+			t.Errorf("%s: got %s", message, got)
+		}
+	}
+}
+
+func TestABrokenAttemptKeepsItsUsage(t *testing.T) {
+	for _, fault := range []standin.Fault{standin.ErrorEvent, standin.Cut, standin.EndEarly} {
+		s := replying(standin.Reply{Blocks: []standin.Block{standin.Say("one two")}, After: 1, Fault: fault})
+		_, err := serve(t, Config{}, s).Generate(t.Context(), ask("hi"), nil)
+		failure, ok := errors.AsType[*model.Error](err)
+		if !ok || int(failure.Usage.CacheWrite) != s.Requests()[0].Tokens {
+			t.Errorf("fault %d: got %#v", fault, err)
+		}
+	}
+}
+
+func TestAnInterruptedAttemptKeepsItsUsage(t *testing.T) {
+	s := replying(standin.Reply{Blocks: []standin.Block{standin.Say("one two")}, After: 1, Fault: standin.Hang})
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	_, err := serve(t, Config{}, s).Generate(ctx, ask("hi"), func(model.Delta) { interrupt() })
+	failure, ok := errors.AsType[*model.Error](err)
+	if !errors.Is(err, context.Canceled) || !ok || failure.Usage.CacheWrite == 0 {
+		t.Errorf("got %v and %+v", err, failure)
 	}
 }

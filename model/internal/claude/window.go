@@ -12,13 +12,14 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
+
+	"github.com/wakeful/wakeful/model/internal/remote"
 )
 
 const (
 	lookupTimeout  = 2 * time.Second
 	maxLookupBytes = 64 << 10
 	maxLookups     = 1024 // a gateway may answer to any id
-	maxWindow      = 1 << 30
 )
 
 // windows holds what the service has said of each model's window.
@@ -90,7 +91,7 @@ func (p *Provider) askWindow(id string) (tokens int) {
 }
 
 func plausibleWindow(tokens int64) int {
-	if tokens <= 0 || tokens >= maxWindow {
+	if tokens <= 0 || tokens >= remote.MaxWindow {
 		return 0
 	}
 	return int(tokens)

@@ -46,6 +46,8 @@ func Run(t *testing.T, s Subject) {
 		"a refusal":               refusal,
 		"another model's history": foreignHistory,
 		"failures":                failures,
+		"malformed replies":       malformedReplies,
+		"filters":                 filters,
 		"retry-after":             retryAfter,
 		"cancelling":              cancelling,
 	} {

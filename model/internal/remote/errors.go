@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,15 @@ const (
 // Failure returns an error of the given kind.
 func Failure(kind model.ErrorKind, format string, args ...any) *model.Error {
 	return &model.Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+// Interrupted returns the error of an attempt whose caller's context has ended. It
+// carries any usage that the service had reported, since that is billed.
+func Interrupted(ctx context.Context, usage model.Usage) error {
+	if usage == (model.Usage{}) {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w: %w", &model.Error{Kind: model.Unavailable, Message: "the model request was interrupted", Usage: usage}, ctx.Err())
 }
 
 // ErrorBody returns what can be read of the start of a failure's body.
