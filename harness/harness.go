@@ -192,6 +192,11 @@ type Outcome struct {
 	// offered, each with the reason.
 	Tools   []model.Tool
 	Dropped []string
+
+	// Instructions are that server's advice on using its tools. DynamicTools
+	// says that it may change its tools while it runs.
+	Instructions string
+	DynamicTools bool
 }
 
 // An Instance is one run of a sandbox.

@@ -42,7 +42,7 @@ type Config struct {
 // Outside runs the calls that need no sandbox. It holds the secrets, so that
 // neither the brain nor the harness has to.
 type Outside interface {
-	Discover(context.Context, store.Lease, harness.MCPServer) (tools []model.Tool, dropped []string, err error)
+	Discover(context.Context, store.Lease, harness.MCPServer) harness.Outcome
 	Invoke(context.Context, store.Lease, *harness.Invoke) (*sandbox.Result, error)
 }
 

@@ -38,7 +38,7 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 	case a.Invoke != nil:
 		o.Result, o.Err = d.Outside.Invoke(ctx, d.lease, a.Invoke)
 	case a.Discover != nil:
-		o.Tools, o.Dropped, o.Err = d.Outside.Discover(ctx, d.lease, *a.Discover)
+		o = d.Outside.Discover(ctx, d.lease, *a.Discover)
 	case a.Save != nil:
 		o.Instance, o.Checkpoint, o.Err = d.grip.Save(ctx, a.Save)
 	case a.Wait != nil:

@@ -135,6 +135,10 @@ func isUnauthorized(err error) bool {
 	return hasStatus(err, http.StatusUnauthorized) || is[*vault.RefreshError](err)
 }
 
+func isBusy(err error) bool {
+	return hasStatus(err, http.StatusTooManyRequests) || hasStatus(err, http.StatusServiceUnavailable)
+}
+
 func isAuth(err error) bool { return isUnauthorized(err) || hasStatus(err, http.StatusForbidden) }
 
 // failure turns err into what the caller of List or Call gets.

@@ -19,6 +19,8 @@ const (
 	maxTools       = 2000
 	maxName        = 512
 	maxDescription = 32 << 10
+
+	maxInstructions = 16 << 10
 )
 
 // List returns a server's tools. The error is an [*Error], or ctx's if that has ended.
@@ -35,7 +37,8 @@ func (p *Pool) List(ctx context.Context, s Server) (Listing, error) {
 	return found.listing(c.scrubber(s)), nil
 }
 
-// list gives a kept link no benefit of the doubt, since listing is safe to repeat.
+// list tries a new link if a kept one fails, since listing is safe to repeat. A
+// server that is only busy keeps its link, and so the state of its MCP session.
 func (c *conn) list(parent context.Context) (*catalog, error) {
 	ctx, stop := within(parent, c.pool.limits.connect)
 	defer stop()
@@ -45,11 +48,12 @@ func (c *conn) list(parent context.Context) (*catalog, error) {
 			return nil, err
 		}
 		found, err := l.list(ctx)
-		if err != nil && parent.Err() == nil {
+		broken := err != nil && !isBusy(err)
+		if broken && parent.Err() == nil {
 			c.retire(l)
 		}
 		l.users.Done()
-		if err == nil || !first || !kept || ctx.Err() != nil || isUnauthorized(err) {
+		if !broken || !first || !kept || ctx.Err() != nil || isUnauthorized(err) {
 			return found, err
 		}
 	}
@@ -59,6 +63,9 @@ func (c *conn) list(parent context.Context) (*catalog, error) {
 type catalog struct {
 	tools    []listed
 	unlisted string // why the rest was not read
+
+	instructions string
+	dynamic      bool
 }
 
 type listed struct {
@@ -67,7 +74,11 @@ type listed struct {
 }
 
 func (l *link) list(ctx context.Context) (*catalog, error) {
-	found := &catalog{}
+	handshake := l.session.InitializeResult()
+	found := &catalog{instructions: handshake.Instructions}
+	if offers := handshake.Capabilities; offers != nil && offers.Tools != nil {
+		found.dynamic = offers.Tools.ListChanged
+	}
 	seen, size := map[string]bool{"": true}, 0
 	for cursor := ""; ; {
 		page, err := l.page(ctx, cursor, found)
@@ -141,7 +152,8 @@ func headerTools(page json.RawMessage) json.RawMessage {
 }
 
 func (c *catalog) listing(s scrubber) Listing {
-	var out Listing
+	out := Listing{Dynamic: c.dynamic}
+	out.Instructions = shorten(strings.TrimSpace(s.text(c.instructions)), maxInstructions)
 	tools, first := map[string]Tool{}, map[string]string{}
 	for _, entry := range c.tools {
 		name := entry.Get("name").Str

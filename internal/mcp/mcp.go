@@ -37,10 +37,13 @@ type Tool struct {
 	InputSchema       json.RawMessage
 }
 
-// A Listing is a server's tools, sorted by name.
+// A Listing is a server's tools, sorted by name, and what it says about them.
 type Listing struct {
 	Tools   []Tool
 	Dropped []string // "NAME: reason", for each tool that cannot be offered
+
+	Instructions string // from the handshake
+	Dynamic      bool   // the server has declared that its list may change
 }
 
 // An Error is a failure to get an answer from a server.

@@ -51,10 +51,7 @@ func convert(ctx context.Context, s scrubber, raw json.RawMessage) (sandbox.Resu
 		}
 		c.item(ctx, item)
 	}
-	// A server should repeat its structured content as text, and most do.
-	if structured := result.Get("structuredContent"); !c.hasText && structured.Type != gjson.Null {
-		c.write(string(s.json([]byte(structured.Raw))))
-	}
+	c.structured(result.Get("structuredContent"), result.Get("content"))
 	if c.overflow != nil {
 		c.blocks = append(c.blocks, model.TextBlock(strings.Join(c.overflow, "\n")))
 	}
@@ -66,16 +63,14 @@ type content struct {
 	scrub             scrubber
 	blocks            []model.Block
 	overflow          []string
-	hasText           bool
+	texts, encoded    []string // the items' text and base64, as they were sent
 	media, mediaBytes int
 }
 
 func (c *content) item(ctx context.Context, item gjson.Result) {
 	switch kind := item.Get("type").Str; kind {
 	case "text":
-		text := c.scrub.text(item.Get("text").Str)
-		c.hasText = c.hasText || strings.TrimSpace(text) != ""
-		c.write(text)
+		c.text("", item.Get("text").Str)
 	case "image":
 		c.binary(ctx, "An image", item.Get("data").Str)
 	case "resource":
@@ -86,7 +81,7 @@ func (c *content) item(ctx context.Context, item gjson.Result) {
 		c.note("Audio is not shown.")
 	default:
 		if item.Type == gjson.String { // not MCP, but its meaning is plain
-			c.write(c.scrub.text(item.Str))
+			c.text("", item.Str)
 		} else if item.Type != gjson.Null {
 			c.note("Content of the type %q is not shown.", oneLine(c.scrub.text(kind)))
 		}
@@ -102,8 +97,12 @@ func (c *content) resource(ctx context.Context, resource gjson.Result) {
 	c.named(name, resource.Get("text").Str)
 }
 
-func (c *content) named(name, text string) {
-	c.write("[" + name + "]\n" + c.scrub.text(text))
+func (c *content) named(name, text string) { c.text("["+name+"]\n", text) }
+
+// text adds a server's text under a heading that is already scrubbed.
+func (c *content) text(heading, text string) {
+	c.texts = append(c.texts, text)
+	c.write(heading + c.scrub.text(text))
 }
 
 func (c *content) link(item gjson.Result) {
@@ -118,6 +117,7 @@ func (c *content) link(item gjson.Result) {
 
 // binary goes by what the bytes are, since servers often label them wrongly.
 func (c *content) binary(ctx context.Context, name, encoded string) {
+	c.encoded = append(c.encoded, encoded)
 	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
 	if err != nil || len(data) == 0 {
 		c.note("%s is not shown: its data is empty or not base64.", name)

@@ -39,7 +39,7 @@ var results = []struct{ name, result, want string }{
 	{"nothing", `{}`, ""},
 	{"blank text", items(`{"type":"text","text":" \n"}`, `null`), ""},
 	{"bad UTF-8", items("{\"type\":\"text\",\"text\":\"a\xffb\"}"), "a\uFFFDb"},
-	{"text before structure", `{"content":[{"type":"text","text":"a"}],"structuredContent":{"b":1}}`, "a"},
+	{"text before structure", `{"content":[{"type":"text","text":"a"}],"structuredContent":{"b":1}}`, `a|{"b":1}`},
 	{"structure beside an image", `{"content":[` + imageItem(picture(1)) + `],"structuredContent":{"b": "<\u00e9>"}}`, `<image/png>|{"b":"<é>"}`},
 	{"large image", items(imageItem(picture(4000))), "<image/png>|[The image is 4000x10 pixels, shown at 2000x5.]"},
 	{"damaged image", items(imageItem(picture(9)[:45])), "[An image is not shown: it looks like image/png but does not decode (png: invalid format: not enough pixel data).]"},

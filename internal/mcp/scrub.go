@@ -33,7 +33,10 @@ func (s scrubber) body(data []byte) string {
 
 // json scrubs each string as it reads once decoded, and keeps the order of
 // fields and the digits of numbers. It returns nil for what is not JSON.
-func (s scrubber) json(raw []byte) []byte {
+func (s scrubber) json(raw []byte) []byte { return s.jsonWith(raw, s.text) }
+
+// jsonWith is like json, but passes each string through rewrite, which must scrub it.
+func (s scrubber) jsonWith(raw []byte, rewrite func(string) string) []byte {
 	var compact bytes.Buffer
 	if json.Compact(&compact, raw) != nil {
 		return nil
@@ -44,7 +47,7 @@ func (s scrubber) json(raw []byte) []byte {
 		rest = rest[len(token):]
 		switch c := token[0]; {
 		case c == '"':
-			out = appendString(out, s.text(gjson.Parse(token).Str))
+			out = appendString(out, rewrite(gjson.Parse(token).Str))
 		case (c == '-' || '0' <= c && c <= '9') && s.text(token) != token:
 			out = appendString(out, s.text(token))
 		default:

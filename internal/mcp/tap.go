@@ -103,7 +103,9 @@ func (t *tap) Read(ctx context.Context) (jsonrpc.Message, error) {
 		case *jsonrpc.Response:
 			return t.take(msg), nil
 		case *jsonrpc.Request:
-			// No notification matters here, and the SDK would queue any number.
+			// Notifications are dropped, since the SDK would queue any number. A
+			// change of tools is found by listing them again, which also finds one
+			// that was made while no stream was open.
 			if msg.IsCall() && t.serving.Load() < maxServing {
 				t.serving.Add(1)
 				return msg, nil

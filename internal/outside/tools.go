@@ -26,20 +26,21 @@ func (w *World) Tools() []sandbox.Tool {
 	return append(tools, recall.Tool())
 }
 
-// Discover lists an MCP server's tools, and those that it has to leave out.
-func (w *World) Discover(ctx context.Context, lease store.Lease, s harness.MCPServer) (tools []model.Tool, dropped []string, err error) {
+// Discover asks an MCP server for its tools and its instructions.
+func (w *World) Discover(ctx context.Context, lease store.Lease, s harness.MCPServer) harness.Outcome {
 	server, err := w.server(ctx, lease, s)
 	if err != nil {
-		return nil, nil, fault(err)
+		return harness.Outcome{Err: fault(err)}
 	}
 	listing, err := w.mcp.List(ctx, server)
 	if err != nil {
-		return nil, nil, fault(err)
+		return harness.Outcome{Err: fault(err)}
 	}
+	outcome := harness.Outcome{Dropped: listing.Dropped, Instructions: listing.Instructions, DynamicTools: listing.Dynamic}
 	for _, t := range listing.Tools {
-		tools = append(tools, model.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema})
+		outcome.Tools = append(outcome.Tools, model.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema})
 	}
-	return tools, listing.Dropped, nil
+	return outcome
 }
 
 // Invoke runs a call that needs no sandbox.

@@ -27,6 +27,8 @@ type Options struct {
 	Version   string // the only version of MCP that it speaks
 	PageSize  int
 
+	Instructions string
+
 	// Accept says whether a bearer token is good. Nil lets everybody in.
 	Accept func(token string) bool
 
@@ -60,7 +62,7 @@ type Server struct {
 // Start starts a server.
 func Start(t testing.TB, options Options) *Server {
 	t.Helper()
-	config := &sdk.ServerOptions{PageSize: options.PageSize}
+	config := &sdk.ServerOptions{PageSize: options.PageSize, Instructions: options.Instructions}
 	if options.Version != "" {
 		config.SupportedProtocolVersions = []string{options.Version}
 	}

@@ -1,0 +1,56 @@
+package harness_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
+)
+
+// A stored session has a listing without instructions, and a prefix in an earlier release's words.
+func TestAStoredPrefixStandsUntilTheToolsChange(t *testing.T) {
+	const stored = `{"name":"search","description":"d","input_schema":{"type":"object","title":"t"},"alias":"mcp__docs__search"}`
+	for _, c := range []struct {
+		name, schema string
+		changed      bool
+	}{
+		{"the same list", `{"type":"object","title":"t"}`, false},
+		{"keys in another order", `{"title":"t","type":"object"}`, false},
+		{"another schema", `{"type":"object","title":"u"}`, true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			state := harness.Default(harness.Setup{})
+			for _, e := range []session.Entry{
+				wire.Private(session.Created, wire.Created{Agent: wire.SessionAgent{MCPServers: []wire.MCPServer{{Name: "docs"}}}}),
+				wire.Private(session.MCPTools, json.RawMessage(`{"server":"docs","tools":[`+stored+`]}`)),
+				wire.Private(session.Prefix, json.RawMessage(`{"system":"Earlier words."}`)),
+				wire.Event(session.StatusRunning, nil),
+				wire.Event(session.ThreadRunning, nil),
+				wire.Event(session.UserMessage, wire.Message{}),
+			} {
+				state.Apply(e)
+			}
+			tool := model.Tool{Name: "search", Description: "d", InputSchema: []byte(c.schema)}
+			recorded := state.Record(harness.Outcome{ID: state.Next().Do[0].ID, Tools: []model.Tool{tool}, Instructions: "Search first."})
+			if repeated := strings.Contains(string(recorded[0].Private), "search"); repeated != c.changed {
+				t.Errorf("the listing is logged as %s", recorded[0].Private)
+			}
+
+			var types []string
+			for entries := recorded; len(entries) > 0 && !slices.Contains(types, session.RequestStart); entries = state.Next().Emit {
+				for _, e := range entries {
+					state.Apply(e)
+					types = append(types, e.Type)
+				}
+			}
+			if !slices.Contains(types, session.RequestStart) || slices.Contains(types, session.Prefix) != c.changed {
+				t.Errorf("the entries are %q", types)
+			}
+		})
+	}
+}
