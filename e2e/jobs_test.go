@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -22,11 +21,7 @@ func (r *rig) example(name string, env []string, args ...string) string {
 
 func (r *rig) startExample(name string, env []string, args ...string) *process {
 	r.t.Helper()
-	program := filepath.Join(r.home, name)
-	if out, err := exec.CommandContext(r.t.Context(), "go", "build", raceFlag, "-o", program, "../examples/"+name).CombinedOutput(); err != nil {
-		r.t.Fatalf("%v\n%s", err, out)
-	}
-	return launch(r.t, program, append(env, "GORACE=atexit_sleep_ms=0", "ANTHROPIC_BASE_URL="+r.url, "ANTHROPIC_API_KEY="+r.key), args)
+	return launch(r.t, exampleProgram(r.t, name), append(env, "GORACE=atexit_sleep_ms=0", "ANTHROPIC_BASE_URL="+r.url, "ANTHROPIC_API_KEY="+r.key), args)
 }
 
 func TestTheAnalystAnswersAFollowUpAfterARestart(t *testing.T) {
@@ -62,7 +57,6 @@ func TestTheBugFixerPushesABranch(t *testing.T) {
 	equal(t, "the branch", site.git("project", "git show fix-failing-tests:add.py"), "def add(a, b): return a + b")
 }
 
-// This is the one test that waits for the clock to reach a tick.
 func TestTheNightlyBriefRunsAndRemembers(t *testing.T) {
 	t.Parallel()
 	needIsolation(t)
@@ -72,12 +66,13 @@ func TestTheNightlyBriefRunsAndRemembers(t *testing.T) {
 	receiver := r.startExample("nightly", []string{"ANTHROPIC_WEBHOOK_SIGNING_KEY=" + r.cli("webhooks", "rotate", "nightly")}, "-listen", "127.0.0.1:0")
 	receiver.await("/\n")
 	address := regexp.MustCompile(`127[\d.:]+`).FindString(receiver.stdout.String())
-	r.piped(strings.NewReplacer("30 5 * * *", "* * * * *", "127.0.0.1:7421", address).Replace(brief), 0, "apply", "-f", "-")
+	inHalfADay := fmt.Sprintf("0 %d * * *", (time.Now().UTC().Hour()+12)%24)
+	r.piped(strings.NewReplacer("30 5 * * *", inHalfADay, "127.0.0.1:7421", address).Replace(brief), 0, "apply", "-f", "-")
 
-	eventually(t, "the tick", func() bool {
-		time.Sleep(time.Second / 2) // it may be a minute away
-		return len(r.all(runsPath)) > 0
-	})
+	// The new schedule's first tick is moved to just ahead, and the clock has to reach it.
+	soon, tomorrow := time.Now().Add(100*time.Millisecond), time.Now().Add(24*time.Hour)
+	r.alter(`UPDATE deployments SET due = $1 WHERE due > 0 AND due < $2`, soon.UnixMicro(), tomorrow.UnixMicro())
+	eventually(t, "the tick", func() bool { return len(r.all(runsPath)) > 0 })
 	r.cli("deployments", "pause", "nightly")
 	run := r.all(runsPath)[0]
 	has(t, run, obj{"trigger_context.type": "schedule", "error": nil})

@@ -7,25 +7,25 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
-	"slices"
+	"sync"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/apispec"
 	"github.com/wakeful/wakeful/internal/cli"
+	"github.com/wakeful/wakeful/internal/testbin"
 	"github.com/wakeful/wakeful/sandbox/local"
 )
 
 var (
 	onPostgres = flag.Bool("postgres", false, "run every server on the PostgreSQL that WAKEFUL_TEST_POSTGRES names")
+	noSandbox  = flag.Bool("no-sandbox", false, "if this machine cannot isolate a sandbox, run commands on the host and do not skip")
 
 	binary      string
-	raceFlag    string // for building it as the tests were built
+	programDir  string // holds the binary and the examples
 	spec        *apispec.Spec
 	noIsolation error // why this machine cannot isolate a sandbox, if it cannot
 )
@@ -39,10 +39,11 @@ func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "6")
 	flag.Parse()
 
-	dir, err := os.MkdirTemp("", "wakeful-e2e")
+	var err error
+	programDir, err = os.MkdirTemp("", "wakeful-e2e")
 	if err == nil {
-		defer os.RemoveAll(dir)
-		err = prepare(context.Background(), dir)
+		defer os.RemoveAll(programDir)
+		err = prepare(context.Background())
 	}
 	if err != nil {
 		panic(err)
@@ -50,23 +51,48 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func prepare(ctx context.Context, dir string) (err error) {
-	binary = filepath.Join(dir, "wakeful")
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	raceFlag = fmt.Sprint("-race=", race)
-	build := exec.CommandContext(ctx, "go", "build", raceFlag, "-o", binary, "../cmd/wakeful")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the binary: %w\n%s", err, out)
+func prepare(ctx context.Context) (err error) {
+	_, noIsolation = local.New(ctx, local.Config{Dir: filepath.Join(programDir, "probe")})
+	if noIsolation != nil && !*noSandbox {
+		fmt.Fprintln(os.Stderr, "The end-to-end tests will be skipped:", noIsolation)
 	}
-	_, noIsolation = local.New(ctx, local.Config{Dir: filepath.Join(dir, "probe")})
+	binary, err = testbin.Build(ctx, programDir, "cmd/wakeful")
+	if err != nil {
+		return err
+	}
 	spec, err = apispec.Load(ctx)
 	return err
 }
 
+var examples sync.Map // what builds each one once, by its name
+
+// exampleProgram returns the path of a program under examples/.
+func exampleProgram(t *testing.T, name string) string {
+	t.Helper()
+	build, _ := examples.LoadOrStore(name, sync.OnceValues(func() (string, error) {
+		return testbin.Build(context.Background(), programDir, "examples/"+name)
+	}))
+	program, err := build.(func() (string, error))()
+	must(t, err)
+	return program
+}
+
+// needIsolation skips a test that makes no sense with -no-sandbox.
 func needIsolation(t *testing.T) {
 	t.Helper()
 	if noIsolation != nil {
 		t.Skip("this machine cannot isolate a sandbox:", noIsolation)
 	}
+}
+
+// sandboxSetting returns WAKEFUL_SANDBOX for a rig. Commands run on the host only if that was asked for.
+func sandboxSetting(t *testing.T) string {
+	t.Helper()
+	if noIsolation == nil {
+		return ""
+	}
+	if !*noSandbox {
+		t.Skipf("this machine cannot isolate a sandbox: %v\nTo run the tests' commands on the host instead: go test ./e2e -no-sandbox", noIsolation)
+	}
+	return "none"
 }

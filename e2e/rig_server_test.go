@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -58,6 +57,7 @@ func start(t *testing.T, replies ...standin.Reply) *rig {
 // newRig returns a rig whose env and respond can be changed before it serves.
 func newRig(t *testing.T, replies ...standin.Reply) *rig {
 	t.Helper()
+	sandbox := sandboxSetting(t)
 	r := &rig{t: t, home: t.TempDir(), respond: standin.Sequence(replies...)}
 	r.data = filepath.Join(r.home, ".local", "share", "wakeful")
 	r.model = standin.New(standin.Config{Key: modelKey, Respond: func(req *standin.Request) standin.Reply { return r.respond(req) }})
@@ -72,13 +72,11 @@ func newRig(t *testing.T, replies ...standin.Reply) *rig {
 		"WAKEFUL_ANTHROPIC_API_KEY":  modelKey,
 		"WAKEFUL_ANTHROPIC_BASE_URL": service.URL,
 		"WAKEFUL_DOCKER_HOST":        "unix://" + filepath.Join(r.home, "no-engine"), // never this machine's own
-		"WAKEFUL_SANDBOX_GRACE":      "1m",                                           // in case the tests are killed
+		"WAKEFUL_SANDBOX":            sandbox,
+		"WAKEFUL_SANDBOX_GRACE":      "1m", // in case the tests are killed
 	}
 	if *onPostgres {
 		r.env["WAKEFUL_DATABASE"] = storetest.Postgres(t)
-	}
-	if noIsolation != nil {
-		r.env["WAKEFUL_SANDBOX"] = "none"
 	}
 	r.http = &http.Client{Timeout: patience, Transport: &apispec.Transport{
 		Spec: spec, Report: func(err error) { t.Error(err) },
@@ -128,13 +126,7 @@ func (r *rig) serve(flags ...string) *rig {
 // serveExample is serve for one of the examples that embed Wakeful.
 func (r *rig) serveExample(name, address string) {
 	r.t.Helper()
-	program := filepath.Join(r.home, name)
-	if !exists(program) {
-		if out, err := exec.CommandContext(r.t.Context(), "go", "build", raceFlag, "-o", program, "../examples/"+name).CombinedOutput(); err != nil {
-			r.t.Fatalf("%v\n%s", err, out)
-		}
-	}
-	r.server = launch(r.t, program, r.environ(), []string{"-data", r.data, "-listen", address})
+	r.server = launch(r.t, exampleProgram(r.t, name), r.environ(), []string{"-data", r.data, "-listen", address})
 	r.server.await("with the key in")
 	r.connect(regexp.MustCompile(`http://[\d.:]+`).FindString(r.server.stdout.String()))
 }
