@@ -1,6 +1,7 @@
 package wakeful
 
 import (
+	"net/http"
 	"net/url"
 
 	"github.com/wakeful/wakeful/internal/egress"
@@ -40,6 +41,8 @@ type Search struct {
 
 	// AnthropicKey chooses Anthropic's search instead, at AnthropicURL if that is set.
 	AnthropicKey, AnthropicURL string
+	// AnthropicHeaders are added to its requests, such as anthropic-workspace-id.
+	AnthropicHeaders http.Header
 }
 
 func (s Search) open() (web.Searcher, error) {
@@ -47,7 +50,7 @@ func (s Search) open() (web.Searcher, error) {
 	case s.SearXNG != "":
 		return web.SearXNG(s.SearXNG)
 	case s.AnthropicKey != "":
-		return web.Anthropic(s.AnthropicKey, s.AnthropicURL)
+		return web.Anthropic(s.AnthropicKey, s.AnthropicURL, s.AnthropicHeaders)
 	}
 	return nil, nil
 }

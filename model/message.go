@@ -69,6 +69,10 @@ type Block struct {
 	Signature string  `json:"signature,omitempty"` // Thinking
 	Data      string  `json:"data,omitempty"`      // RedactedThinking
 
+	// Unbound marks Thinking that stays valid when what precedes it changes. It goes
+	// back as it came after a mask, a compaction or a new prefix, which void any other.
+	Unbound bool `json:"unbound,omitempty"`
+
 	ID    string          `json:"id,omitempty"`    // ToolUse
 	Name  string          `json:"name,omitempty"`  // ToolUse
 	Input json.RawMessage `json:"input,omitempty"` // ToolUse

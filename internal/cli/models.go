@@ -30,6 +30,9 @@ type modelSettings struct {
 	anthropicAPIKey, anthropicBaseURL string
 	openAIAPIKey, openAIBaseURL       string
 
+	anthropicWorkspaceID, anthropicHeaders string
+	anthropicMaxOutputTokens               int
+
 	byteTimeout, contentTimeout time.Duration
 
 	scripts       []string
@@ -48,6 +51,8 @@ type modelSettings struct {
 
 func (s *modelSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.anthropicBaseURL, "anthropic-base-url", "", "the `URL` of the Messages API (default: Anthropic's)")
+	f.StringVar(&s.anthropicWorkspaceID, "anthropic-workspace-id", "", "the `id` of the Anthropic workspace to act in, for a key that spans several")
+	f.IntVar(&s.anthropicMaxOutputTokens, "anthropic-max-output-tokens", 0, "the limit in `tokens` of one reply from the Messages API (default: the model's own)")
 	f.StringVar(&s.openAIBaseURL, "openai-base-url", "", "the `URL` of an OpenAI-compatible API, for the models openai/NAME (default: OpenAI's)")
 	f.DurationVar(&s.byteTimeout, "model-byte-timeout", 0, "how long the model service may send nothing before a retry (default: 3m, or 10m if it is OpenAI-compatible)")
 	f.DurationVar(&s.contentTimeout, "model-content-timeout", anthropic.DefaultContentTimeout, "how long the model service may send only pings before a retry")
@@ -57,6 +62,7 @@ func (s *modelSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.contextPolicy, "context-policy", string(harness.MaskFirst), "the `policy` for a full context window: mask, summarize or keep")
 	f.IntVar(&s.contextWindow, "context-window", 0, "the window in `tokens` of models whose provider does not tell it (default: found by overflowing it)")
 	f.StringVar(&s.anthropicAPIKey, "anthropic-api-key", "", "")
+	f.StringVar(&s.anthropicHeaders, "anthropic-headers", "", "")
 	f.StringVar(&s.openAIAPIKey, "openai-api-key", "", "")
 }
 
@@ -64,12 +70,15 @@ func (s *modelSettings) check(flags *pflag.FlagSet) error {
 	switch {
 	case s.byteTimeout <= 0 && flags.Changed("model-byte-timeout"), s.contentTimeout <= 0:
 		return errors.New("model-byte-timeout and model-content-timeout must be above zero")
-	case s.scriptedDelay < 0, s.maxRequests < 0:
-		return errors.New("scripted-delay and max-requests must not be negative")
+	case s.scriptedDelay < 0, s.maxRequests < 0, s.anthropicMaxOutputTokens < 0:
+		return errors.New("scripted-delay, max-requests and anthropic-max-output-tokens must not be negative")
 	case !slices.Contains(wire.Policies, s.contextPolicy):
 		return fmt.Errorf("context-policy: %q is not a policy; use %s", s.contextPolicy, strings.Join(wire.Policies, " or "))
 	case s.contextWindow != 0 && s.contextWindow < wire.LeastWindow:
 		return fmt.Errorf("context-window must be at least %d tokens", wire.LeastWindow)
+	}
+	if _, err := parseHeaders(s.anthropicHeaders); err != nil {
+		return fmt.Errorf("anthropic-headers %w", err)
 	}
 	return cmp.Or(checkURL("anthropic-base-url", s.anthropicBaseURL), checkURL("openai-base-url", s.openAIBaseURL))
 }
@@ -98,7 +107,10 @@ func (s *modelSettings) openModels() (map[string]model.Provider, error) {
 		return nil, err
 	}
 	all := s.named()
-	all[""] = provider{kind: "anthropic", apiKey: s.anthropicAPIKey, baseURL: s.anthropicBaseURL}
+	all[""] = provider{
+		kind: "anthropic", apiKey: s.anthropicAPIKey, baseURL: s.anthropicBaseURL,
+		workspaceID: s.anthropicWorkspaceID, headers: s.anthropicHeaders, maxOutputTokens: s.anthropicMaxOutputTokens,
+	}
 	if _, ok := all["openai"]; !ok && s.anthropicBaseURL == "" {
 		all["openai"] = provider{kind: "openai"} // its errors say what to set
 	}
@@ -121,6 +133,15 @@ func (s *modelSettings) openModels() (map[string]model.Provider, error) {
 		}
 	}
 	return models, nil
+}
+
+// anthropicSearch returns the search that reaches Anthropic as its models do.
+func (s *modelSettings) anthropicSearch() wakeful.Search {
+	headers, _ := parseHeaders(s.anthropicHeaders) // they have been checked
+	if s.anthropicWorkspaceID != "" {
+		headers.Set("Anthropic-Workspace-Id", s.anthropicWorkspaceID)
+	}
+	return wakeful.Search{AnthropicKey: s.anthropicAPIKey, AnthropicURL: s.anthropicBaseURL, AnthropicHeaders: headers}
 }
 
 // requestLimits returns the limit of each provider that has been opened.

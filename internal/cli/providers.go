@@ -3,6 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -22,15 +24,19 @@ import (
 type provider struct {
 	kind, baseURL, apiKey, apiKeyEnv, api     string
 	region, profile, project, credentialsFile string
+	workspaceID, headersEnv                   string
+	headers                                   string // as [parseHeaders] reads them
 	window, maxOutputTokens, maxRequests      int
 }
 
+var sharedFields = []string{"base-url", "headers", "headers-env", "window", "max-output-tokens", "max-requests"}
+
 // providerFields lists what each type takes.
 var providerFields = map[string][]string{
-	"openai":    {"type", "base-url", "api-key", "api-key-env", "api", "window", "max-output-tokens", "max-requests"},
-	"anthropic": {"type", "base-url", "api-key", "api-key-env", "window", "max-requests"},
-	"bedrock":   {"type", "region", "profile", "base-url", "api-key", "api-key-env", "window", "max-requests"},
-	"vertex":    {"type", "project", "region", "credentials-file", "base-url", "window", "max-requests"},
+	"openai":    append([]string{"type", "api-key", "api-key-env", "api"}, sharedFields...),
+	"anthropic": append([]string{"type", "api-key", "api-key-env", "workspace-id"}, sharedFields...),
+	"bedrock":   append([]string{"type", "region", "profile", "api-key", "api-key-env"}, sharedFields...),
+	"vertex":    append([]string{"type", "project", "region", "credentials-file"}, sharedFields...),
 }
 
 const maxWindow = 100_000_000
@@ -41,27 +47,50 @@ var (
 )
 
 func (s *modelSettings) open(name string, p provider) (model.Provider, error) {
+	headers, err := p.readHeaders()
+	if err != nil {
+		return nil, err
+	}
 	switch p.kind {
 	case "openai":
 		return openai.New(openai.Config{
-			APIKey: p.apiKey, BaseURL: p.baseURL, API: p.api, MaxOutputTokens: p.maxOutputTokens,
+			APIKey: p.apiKey, BaseURL: p.baseURL, API: p.api, Headers: headers, MaxOutputTokens: p.maxOutputTokens,
 			Window: p.window, ByteTimeout: s.byteTimeout, ContentTimeout: s.contentTimeout,
 		}), nil
 	case "bedrock":
 		return bedrock.New(bedrock.Config{
 			Region: p.region, Profile: p.profile, APIKey: p.apiKey, BaseURL: p.baseURL,
+			Headers: headers, MaxOutputTokens: p.maxOutputTokens,
 			Window: p.window, ByteTimeout: s.byteTimeout, ContentTimeout: s.contentTimeout,
 		})
 	case "vertex":
 		return vertex.New(vertex.Config{
 			Project: p.project, Region: p.region, CredentialsFile: p.credentialsFile, BaseURL: p.baseURL,
+			Headers: headers, MaxOutputTokens: p.maxOutputTokens,
 			Window: p.window, ByteTimeout: s.byteTimeout, ContentTimeout: s.contentTimeout,
 		})
 	}
 	return anthropic.New(anthropic.Config{
-		Name: name, APIKey: p.apiKey, BaseURL: p.baseURL,
+		Name: name, APIKey: p.apiKey, BaseURL: p.baseURL, WorkspaceID: p.workspaceID,
+		Headers: headers, MaxOutputTokens: p.maxOutputTokens,
 		Window: p.window, ByteTimeout: s.byteTimeout, ContentTimeout: s.contentTimeout,
 	}), nil
+}
+
+// readHeaders joins the headers in the file to those in the variable that it names.
+func (p provider) readHeaders() (http.Header, error) {
+	if p.headersEnv == "" {
+		return parseHeaders(p.headers)
+	}
+	more := strings.TrimSpace(os.Getenv(p.headersEnv))
+	if more == "" {
+		return nil, fmt.Errorf("it takes headers from %s, which is not set", p.headersEnv)
+	}
+	headers, err := parseHeaders(p.headers + "\n" + more)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", p.headersEnv, err)
+	}
+	return headers, nil
 }
 
 // readProvider repeats no value in its errors, since a slip can put a key anywhere.
@@ -80,7 +109,7 @@ func readProvider(name, node *yaml.Node, dir string) (p provider, err error) {
 	case name.Value == "openai" && p.kind != "openai":
 		return p, at(name, "the name openai is for a provider of that type; choose another")
 	}
-	err = readFields(node, "a provider of type "+p.kind, providerFields[p.kind], func(field, value string) error { return p.set(field, value, dir) })
+	err = readFields(withHeaderLines(node), "a provider of type "+p.kind, providerFields[p.kind], func(field, value string) error { return p.set(field, value, dir) })
 	switch {
 	case err != nil:
 		return p, err
@@ -108,6 +137,19 @@ func (p *provider) set(field, value, dir string) (err error) {
 		if p.apiKeyEnv = value; !variableName.MatchString(value) {
 			return errors.New("must be a variable's name in capitals, with no $; the key itself goes in api-key")
 		}
+	case "headers":
+		if strings.Contains(value, "${") {
+			return errors.New("does not expand variables; name a variable that holds `Name: value` with headers-env")
+		}
+		p.headers = value
+		_, err = parseHeaders(value)
+	case "headers-env":
+		p.headersEnv = value
+		if !variableName.MatchString(value) {
+			return errors.New("must be a variable's name in capitals, with no $; the headers themselves go in headers")
+		}
+	case "workspace-id":
+		p.workspaceID = value
 	case "api":
 		if p.api = value; value != openai.Chat && value != openai.Responses {
 			return errors.New("must be chat or responses")

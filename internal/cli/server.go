@@ -33,7 +33,7 @@ func openServer(ctx context.Context, s *settings, embedded bool, log *slog.Logge
 	}
 	search := wakeful.Search{SearXNG: s.webSearch}
 	if s.webSearch == "anthropic" {
-		search = wakeful.Search{AnthropicKey: s.anthropicAPIKey, AnthropicURL: s.anthropicBaseURL}
+		search = s.anthropicSearch()
 	}
 	srv := &server{dir: s.data}
 	srv.Server, err = wakeful.Open(ctx, wakeful.Config{

@@ -40,7 +40,7 @@ type settings struct {
 }
 
 var (
-	secretSettings = []string{"api-key", "anthropic-api-key", "openai-api-key", "vault-key", "old-vault-key", "environment-key", "s3-access-key", "s3-secret-key"}
+	secretSettings = []string{"api-key", "anthropic-api-key", "anthropic-headers", "openai-api-key", "vault-key", "old-vault-key", "environment-key", "s3-access-key", "s3-secret-key"}
 	clientSettings = []string{"config", "data", "url"}
 	pathSettings   = []string{"data", "sandbox-mount", "script", "tls-cert", "tls-key", "docker-certs", "docker-hand", "kubernetes-config"}
 )

@@ -23,11 +23,15 @@ const (
 	maxPDFBytes   = 15 << 20
 )
 
+// maxPortableBytes is 5 MB as base64, which is all that Bedrock and Vertex take. A
+// session may move there, so a larger image gets a copy as it enters the log.
+const maxPortableBytes = 5 << 20 / 4 * 3
+
 // CheckImage says whether data begins as an image of the given type, and if
-// so whether a model service takes it without [Fit].
+// so whether every model service takes it without [Fit].
 func CheckImage(mediaType string, data []byte) (fits bool, err error) {
 	config, err := header(mediaType, bytes.NewReader(data))
-	return max(config.Width, config.Height) <= MaxSide && len(data) <= maxImageBytes, err
+	return max(config.Width, config.Height) <= MaxSide && len(data) <= maxPortableBytes, err
 }
 
 // CheckEncodedImage says why a model service might refuse an image in base64,

@@ -52,6 +52,8 @@ type Builder struct {
 	calls  []openCall        // its calls, until their results are placed
 	paused bool              // the last reply asked to be continued as it is
 	ids    map[string]bool   // every call id in the conversation
+
+	thinkingRefused bool // by the service, in the last request
 }
 
 // A position lies before a block of a message.
@@ -91,9 +93,7 @@ func (b *Builder) Apply(e session.Entry) {
 	switch e.Type {
 	case session.Prefix:
 		b.settle()
-		b.prefix = new(wire.As[Prefix](e.Private))
-		b.prefixSize = len(e.Private)
-		b.dropThinking()
+		b.setPrefix(e)
 	case session.Mask:
 		b.mask(wire.As[Mask](e.Private))
 	case session.AgentCompacted:
@@ -123,11 +123,13 @@ func (b *Builder) Apply(e session.Entry) {
 	case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 		b.addCall(e)
 	case session.RequestEnd:
+		ending := wire.As[Ending](e.Private)
+		b.thinkingRefused = ending.Failure == model.StaleThinking
 		if b.summarize != nil {
 			break // the conversation stands where it stood
 		}
-		stop := wire.As[Ending](e.Private).Stop
-		if b.paused = stop == model.Paused; stop != "" {
+		b.paused = ending.Stop == model.Paused
+		if ending.Stop != "" {
 			b.answered = b.asked
 		}
 		b.endReply()
@@ -141,6 +143,19 @@ func (b *Builder) Apply(e session.Entry) {
 		}
 		b.asked = b.end()
 	}
+}
+
+// setPrefix drops unbound thinking too if the next request cannot use it: because
+// it is another model's, or because the service has just refused it.
+func (b *Builder) setPrefix(e session.Entry) {
+	prefix := wire.As[Prefix](e.Private)
+	if b.thinkingRefused || b.prefix != nil && b.prefix.Model != prefix.Model {
+		b.dropBlocks(isThinking)
+	} else {
+		b.dropThinking()
+	}
+	b.prefix = &prefix
+	b.prefixSize = len(e.Private)
 }
 
 func (b *Builder) endsOn(role model.Role) bool {
@@ -279,10 +294,12 @@ func (b *Builder) push(role model.Role, s slot) {
 
 // dropThinking removes the blocks whose signatures cover an older prefix. Whatever
 // rewrites messages ends with it.
-func (b *Builder) dropThinking() {
+func (b *Builder) dropThinking() { b.dropBlocks(isBoundThinking) }
+
+func (b *Builder) dropBlocks(drop func(json.RawMessage) bool) {
 	for i, m := range b.messages {
 		if m.Role == model.Assistant {
-			b.messages[i].Content = slices.DeleteFunc(slices.Clone(m.Content), isThinking)
+			b.messages[i].Content = slices.DeleteFunc(slices.Clone(m.Content), drop)
 		}
 	}
 	b.reweigh()
@@ -291,6 +308,10 @@ func (b *Builder) dropThinking() {
 func isThinking(block json.RawMessage) bool {
 	t := blockType(block)
 	return t == model.Thinking || t == model.RedactedThinking
+}
+
+func isBoundThinking(block json.RawMessage) bool {
+	return isThinking(block) && !gjson.GetBytes(block, "unbound").Bool()
 }
 
 func blockType(block json.RawMessage) model.BlockType {

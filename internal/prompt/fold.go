@@ -20,7 +20,7 @@ type Fold struct {
 	Keep    int    `json:"keep,omitempty"`
 
 	// A fold voids the signatures of thinking, which therefore stays as plain
-	// text, after these words.
+	// text, after these words. Thinking that is [model.Block.Unbound] stays as it is.
 	Reasoning string `json:"reasoning,omitempty"`
 }
 
@@ -46,12 +46,12 @@ func (b *Builder) fold(f Fold) {
 
 func (b *Builder) spellOutThinking(label string) {
 	for i, m := range b.messages {
-		if m.Role != model.Assistant || !slices.ContainsFunc(m.Content, isThinking) {
+		if m.Role != model.Assistant || !slices.ContainsFunc(m.Content, isBoundThinking) {
 			continue
 		}
 		content := slices.Clone(m.Content)
 		for j, block := range content {
-			if text := gjson.GetBytes(block, "thinking").Str; !Blank(model.TextBlock(text)) {
+			if text := gjson.GetBytes(block, "thinking").Str; isBoundThinking(block) && !Blank(model.TextBlock(text)) {
 				content[j] = wire.JSON(model.TextBlock(label + text))
 			}
 		}

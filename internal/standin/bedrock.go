@@ -22,6 +22,8 @@ var (
 	sigV4       = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=([^/]+)/(\S+), SignedHeaders=(\S+), Signature=(\w+)$`)
 )
 
+const maxBedrockBytes = 20_000_000
+
 // Bedrock stands in for Amazon Bedrock's InvokeModelWithResponseStream.
 type Bedrock struct {
 	Messages http.Handler // answers as the Messages API, such as a [Server]
@@ -47,6 +49,10 @@ func (b *Bedrock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusNotFound, object{"message": "UnknownOperationException"})
 	case gjson.GetBytes(body, "stream").Exists():
 		writeJSON(w, http.StatusBadRequest, object{"message": "stream: Extra inputs are not permitted"})
+	case len(body) > maxBedrockBytes:
+		writeJSON(w, http.StatusBadRequest, object{"message": "Input is too long."})
+	case strings.Contains(path[1], "-4-5") && gjson.GetBytes(body, "tools.0.eager_input_streaming").Exists():
+		writeJSON(w, http.StatusBadRequest, object{"message": "tools.0.custom.eager_input_streaming: Extra inputs are not permitted"})
 	default:
 		inner, err := unwrap(r, body, cmp.Or(b.APIKey, b.KeyID), path[1])
 		out := &bedrockWriter{ResponseWriter: w, exception: b.Exception}

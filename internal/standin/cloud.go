@@ -3,6 +3,7 @@ package standin
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 
@@ -23,6 +24,9 @@ func unwrap(r *http.Request, body []byte, key, modelID string) (*http.Request, e
 	case f["model"] != nil || f["inference_geo"] != nil:
 		return nil, invalid("body", "model and inference_geo are not permitted")
 	}
+	if err := checkCloudImages(gjson.ParseBytes(f["messages"])); err != nil {
+		return nil, err
+	}
 	version := gjson.ParseBytes(f["anthropic_version"]).Str
 	delete(f, "anthropic_version")
 	f["model"], _ = json.Marshal(modelID)
@@ -31,9 +35,26 @@ func unwrap(r *http.Request, body []byte, key, modelID string) (*http.Request, e
 
 	inner := r.Clone(r.Context())
 	inner.URL.Path, inner.URL.RawPath = "/v1/messages", ""
-	inner.Header = http.Header{"X-Api-Key": {key}, "Anthropic-Version": {version}}
+	inner.Header.Del("Authorization")
+	inner.Header.Set("X-Api-Key", key)
+	inner.Header.Set("Anthropic-Version", version)
 	inner.Body, inner.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	return inner, nil
+}
+
+// checkCloudImages applies the limit that both clouds have on an image in base64.
+func checkCloudImages(messages gjson.Result) error {
+	const limit = 5 << 20
+	for i, m := range messages.Array() {
+		for j, block := range m.Get("content").Array() {
+			for _, b := range append(block.Get("content").Array(), block) {
+				if size := len(b.Get("source.data").Str); size > limit && b.Get("type").Str == "image" {
+					return invalid(fmt.Sprintf("messages.%d.content.%d", i, j), "image exceeds 5 MB maximum: %d bytes > %d bytes", size, limit)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func readBody(r *http.Request) []byte {

@@ -26,6 +26,10 @@ type Config struct {
 	Key    string // the key to require; empty accepts any key, but not none
 	Window int    // the context window in tokens; zero for the model's own
 
+	// Workspace, if set, makes the key one that spans workspaces, of which a request
+	// has to name this one.
+	Workspace string
+
 	// Respond decides the reply to each valid request, and may be called
 	// concurrently. The default is [Shell].
 	Respond func(*Request) Reply
@@ -118,6 +122,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) read(r *http.Request) (*Request, error) {
 	if err := checkHead(r, s.cfg.Key); err != nil {
 		return nil, err
+	}
+	if s.cfg.Workspace != "" && r.Header.Get("Anthropic-Workspace-Id") != s.cfg.Workspace {
+		return nil, &Error{Status: http.StatusBadRequest, Message: "anthropic-workspace-id is required when authenticating with an identity-linked API key"}
 	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -27,13 +28,15 @@ const (
 )
 
 type anthropic struct {
-	key string
-	url *url.URL
+	key     string
+	url     *url.URL
+	headers http.Header
 }
 
 // Anthropic returns a back end that has a small model use the Messages API's own
-// web search. An empty baseURL is Anthropic's.
-func Anthropic(key, baseURL string) (Searcher, error) {
+// web search. An empty baseURL is Anthropic's. Its requests also carry headers, whose
+// values may be secrets.
+func Anthropic(key, baseURL string, headers http.Header) (Searcher, error) {
 	key = strings.TrimSpace(key)
 	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, errors.New("searching through Anthropic needs a valid key: set WAKEFUL_ANTHROPIC_API_KEY")
@@ -44,14 +47,21 @@ func Anthropic(key, baseURL string) (Searcher, error) {
 	if !ok {
 		return nil, errors.New("WAKEFUL_ANTHROPIC_BASE_URL must be an http:// or https:// URL")
 	}
-	return anthropic{key, u}, nil
+	return anthropic{key, u, headers}, nil
 }
 
 func (a anthropic) Host() string { return hostPort(a.url) }
 
 func (a anthropic) credentials() []string {
 	password, _ := a.url.User.Password()
-	return []string{a.key, password}
+	secrets := []string{a.key, password}
+	for _, values := range a.headers {
+		for _, value := range values {
+			_, token, _ := strings.Cut(value, " ") // as after "Bearer"
+			secrets = append(secrets, value, token)
+		}
+	}
+	return secrets
 }
 
 func (a anthropic) search(ctx context.Context, query string, call Call) ([]hit, error) {
@@ -94,6 +104,7 @@ func (a anthropic) client(transport http.RoundTripper) sdk.Client {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return errors.New("it answered with a redirect") },
 		}),
 		option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+			maps.Copy(req.Header, a.headers)
 			res, err := next(req)
 			if err == nil {
 				res.Body = http.MaxBytesReader(nil, res.Body, maxBody)

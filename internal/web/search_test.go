@@ -28,7 +28,7 @@ func must(s Searcher, err error) Searcher {
 }
 
 func viaSearXNG() Searcher   { return must(SearXNG("http://searx.example/")) }
-func viaAnthropic() Searcher { return must(Anthropic(modelKey, "http://models.example/v1/")) }
+func viaAnthropic() Searcher { return must(Anthropic(modelKey, "http://models.example/v1/", nil)) }
 
 func (s *site) search(backEnd Searcher, query string) sandbox.Result {
 	return Search(context.Background(), backEnd, s.with(map[string]any{"query": query}))
@@ -203,12 +203,12 @@ func TestSearchFailures(t *testing.T) {
 func TestBadBackEnds(t *testing.T) {
 	for _, address := range []string{"localhost:8888", "ftp://searx.example", "http://me:hunter2@", "http://me:hunter2@a b/"} {
 		_, searx := SearXNG(address)
-		_, claude := Anthropic(modelKey, address)
+		_, claude := Anthropic(modelKey, address, nil)
 		if searx == nil || claude == nil || strings.Contains(searx.Error()+claude.Error(), "hunter2") {
 			t.Errorf("%s: %v, %v", address, searx, claude)
 		}
 	}
-	if _, err := Anthropic(" ", ""); err == nil || !strings.Contains(err.Error(), "WAKEFUL_ANTHROPIC_API_KEY") {
+	if _, err := Anthropic(" ", "", nil); err == nil || !strings.Contains(err.Error(), "WAKEFUL_ANTHROPIC_API_KEY") {
 		t.Error(err)
 	}
 }

@@ -8,6 +8,7 @@
 package anthropic
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/wakeful/wakeful/model"
@@ -26,6 +27,16 @@ type Config struct {
 	// Name is the provider's, if it has one. Errors then point to that provider's
 	// settings, and not to the server's variables for Anthropic.
 	Name string
+
+	// WorkspaceID names the workspace to act in, for a key that spans several.
+	WorkspaceID string
+	// Headers are added to every request, and replace any of the same name. No error
+	// shows their values.
+	Headers http.Header
+
+	// MaxOutputTokens limits a reply, thinking included. The default is the most that
+	// each Claude allows, and 8,192 for any other model.
+	MaxOutputTokens int
 
 	// Window is the context window in tokens, for a model whose window the
 	// service does not give. The default is what is known of each Claude.

@@ -1,4 +1,4 @@
-// Package bedrock serves Claude models through Amazon Bedrock, with the limits
+// Package bedrock serves Claude models through Amazon Bedrock, with the timeouts
 // and the errors of package anthropic. It reads no credentials and dials nothing
 // until its first request.
 package bedrock
@@ -39,7 +39,8 @@ type Config struct {
 	APIKey  string // a Bedrock API key, in place of the chain; default: AWS_BEARER_TOKEN_BEDROCK
 
 	// As in [github.com/wakeful/wakeful/model/anthropic.Config].
-	Window                      int
+	Headers                     http.Header
+	Window, MaxOutputTokens     int
 	ByteTimeout, ContentTimeout time.Duration
 }
 
@@ -60,7 +61,11 @@ func New(cfg Config) (model.Provider, error) {
 		FixCredentials: "give the server a region and either a Bedrock API key or AWS credentials " +
 			"that allow bedrock:InvokeModelWithResponseStream on this model, and restart it",
 		FixAddress: "check that the provider's region offers it",
-	}, claude.Config{Window: cfg.Window, ByteTimeout: cfg.ByteTimeout, ContentTimeout: cfg.ContentTimeout}), nil
+		Limits:     remote.Limits{RequestBytes: 20_000_000, ImageBytes: 5 << 20},
+	}, claude.Config{
+		Headers: cfg.Headers, Window: cfg.Window, MaxOutputTokens: cfg.MaxOutputTokens,
+		ByteTimeout: cfg.ByteTimeout, ContentTimeout: cfg.ContentTimeout,
+	}), nil
 }
 
 type account struct {

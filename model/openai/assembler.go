@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"io"
 	"slices"
@@ -36,13 +35,14 @@ type assembler struct {
 	prompt  *prompt
 	onDelta func(model.Delta)
 
-	drafts  []*draft
-	size    int
-	usage   model.Usage
-	stop    model.StopReason // empty until the reply is whole
-	problem string
-	refusal []byte
-	done    bool // nothing more is to be read
+	drafts   []*draft
+	size     int
+	usage    model.Usage
+	stop     model.StopReason // empty until the reply is whole
+	problem  string
+	refusal  []byte
+	filtered string // the category of content that a filter named
+	done     bool   // nothing more is to be read
 }
 
 func newAssembler(p *prompt, onDelta func(model.Delta)) *assembler {
@@ -108,14 +108,30 @@ func (a *assembler) start(b model.Block) *draft {
 	return d
 }
 
-// startCall gives a call an id of ours: servers' ids may be missing or repeat.
-func (a *assembler) startCall(name string) *draft {
+// startCall starts a call that the server gave the id theirs. If that id has to be
+// sealed, it calls carrier for the thinking that is to hold it.
+func (a *assembler) startCall(theirs, name string, carrier func() *draft) *draft {
+	id, sealed := a.prompt.ids.admit(theirs)
+	a.size += len(theirs)
+	if sealed {
+		s := &carrier().seal
+		if s.IDs == nil {
+			s.IDs = map[string]string{}
+		}
+		s.IDs[id] = theirs
+	}
 	if i := slices.IndexFunc(a.prompt.Tools, func(t model.Tool) bool { return toolName(t.Name) == name }); i >= 0 {
 		name = a.prompt.Tools[i].Name
 	} else {
 		name = shorten(cmp.Or(name, "unnamed"), maxCalledName)
 	}
-	return a.start(model.Block{Type: model.ToolUse, ID: "call_" + rand.Text(), Name: name})
+	return a.start(model.Block{Type: model.ToolUse, ID: id, Name: name})
+}
+
+// writesCall reports whether the model may be writing a call's input, which many
+// gateways hold back until it is whole.
+func (a *assembler) writesCall() bool {
+	return a.stop == "" && len(a.drafts) > 0 && a.drafts[len(a.drafts)-1].block.Type == model.ToolUse
 }
 
 func (a *assembler) write(d *draft, text string) {
@@ -162,9 +178,12 @@ func (a *assembler) setStop(reason string) error {
 // reply returns the message, once the stream has ended.
 func (a *assembler) reply() (*model.Reply, error) {
 	if a.stop == "" {
-		return nil, remote.Failure(model.Unavailable, "the model service's stream ended before the reply did")
+		return nil, remote.Failure(model.Unavailable, "the model service's stream ended before the reply did; a local server's own log may give the cause")
 	}
 	reply := &model.Reply{Stop: a.stop, Problem: a.problem, Usage: a.usage}
+	if a.stop == model.Refused {
+		reply.Refusal.Category = a.filtered
+	}
 	if len(a.refusal) > 0 {
 		reply.Stop, reply.Refusal.Explanation = model.Refused, string(a.refusal)
 	}
@@ -187,6 +206,7 @@ func (d *draft) finish() (b model.Block, err error) {
 		b.Text = string(d.body)
 	case model.Thinking:
 		b.Thinking = new(string(d.body))
+		b.Unbound = d.seal.unbound()
 		b.Signature, err = d.seal.signature()
 	case model.ToolUse:
 		if b.Input = d.body; len(bytes.TrimSpace(d.body)) == 0 {

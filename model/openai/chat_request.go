@@ -7,12 +7,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakeful/wakeful/model"
 )
 
 const (
 	noOutput = "(no output)"
 	pdfName  = "document.pdf"
+
+	// noSignature is what Gemini documents for a step that it did not sign.
+	noSignature = "skip_thought_signature_validator"
 )
 
 type object = map[string]any
@@ -20,7 +25,7 @@ type object = map[string]any
 type chatRequest struct {
 	Model         string        `json:"model"`
 	Stream        bool          `json:"stream"`
-	StreamOptions object        `json:"stream_options"`
+	StreamOptions object        `json:"stream_options,omitempty"`
 	Limit         int           `json:"max_tokens,omitempty"`
 	NewLimit      int           `json:"max_completion_tokens,omitempty"`
 	Effort        string        `json:"reasoning_effort,omitempty"`
@@ -44,19 +49,23 @@ type chatMessage struct {
 // message at the start, and never two of the user's in a row.
 type chatWriter struct {
 	dialect
+	ids      callIDs
 	messages []chatMessage
 	pending  []part // of the next user message
 }
 
 func encodeChat(p *prompt, d dialect) any {
 	r := chatRequest{Model: p.Model, Stream: true, StreamOptions: object{"include_usage": true}, Effort: d.effort, Limit: d.limit}
+	if d.noUsage {
+		r.StreamOptions = nil
+	}
 	if d.newLimitName {
 		r.Limit, r.NewLimit = 0, d.limit
 	}
-	for _, t := range p.Tools {
-		r.Tools = append(r.Tools, object{"type": "function", "function": declare(t)})
+	for _, f := range declare(p.Tools, d) {
+		r.Tools = append(r.Tools, object{"type": "function", "function": f})
 	}
-	w := chatWriter{dialect: d}
+	w := chatWriter{dialect: d, ids: p.ids}
 	switch {
 	case strings.TrimSpace(p.System) == "":
 	case d.noSystem:
@@ -99,7 +108,7 @@ func (w *chatWriter) instruct(text string) {
 // result leaves media to the next user message, since a tool's holds only text.
 func (w *chatWriter) result(r result) {
 	text, media := split(r.parts)
-	id := w.callID(r.callID)
+	id := w.ids.sent(r.callID, w.dialect)
 	if len(media) > 0 {
 		text = lines(text, "(The result's attachments are in the next user message.)")
 		w.pending = append(append(w.pending, part{text: fmt.Sprintf("Attachments from the result of the call %s:", id)}), media...)
@@ -154,19 +163,36 @@ func (w *chatWriter) assistant(said []utterance) chatMessage {
 		if u.Type != model.ToolUse {
 			continue
 		}
-		call := object{"id": w.callID(u.ID), "type": "function", "function": object{"name": toolName(u.Name), "arguments": u.arguments()}}
+		call := object{"id": w.ids.sent(u.ID, w.dialect), "type": "function", "function": object{"name": toolName(u.Name), "arguments": u.arguments()}}
 		if extra := extras[len(m.Calls)]; extra != nil {
 			call["extra_content"] = extra
 		}
 		m.Calls = append(m.Calls, call)
 	}
 	m.Content = text.String()
+	w.fillGaps(&m)
 	return m
 }
 
-func (d dialect) callID(id string) string {
-	if d.shortIDs {
-		return digest(id)[:9]
+// fillGaps gives a message a stand-in for the reasoning that it lacks, for servers
+// that insist on some.
+func (w *chatWriter) fillGaps(m *chatMessage) {
+	if w.fillReasoning && m.ReasoningContent == "" {
+		m.ReasoningContent = cmp.Or(m.Reasoning, " ") // an empty one counts as missing
 	}
-	return shorten(id, maxCallID)
+	if len(m.Calls) == 0 {
+		return
+	}
+	// Gemini signs only the first of a step's calls.
+	call := m.Calls[0]
+	isSignature := func(detail json.RawMessage) bool { return gjson.GetBytes(detail, "type").Str == "reasoning.encrypted" }
+	switch {
+	case w.skipInDetails && !slices.ContainsFunc(m.Details, isSignature):
+		detail, _ := json.Marshal(object{ // it holds only strings and a number
+			"type": "reasoning.encrypted", "format": "google-gemini-v1", "id": call["id"], "data": noSignature, "index": len(m.Details),
+		})
+		m.Details = append(slices.Clip(m.Details), detail)
+	case w.skipSignature && !w.skipInDetails && call["extra_content"] == nil:
+		call["extra_content"] = object{"google": object{"thought_signature": noSignature}}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -66,6 +67,11 @@ func (p *chatParser) add(data []byte) error {
 		}
 	}
 
+	for category, result := range choice.Get("content_filter_results").ForEach { // from Azure
+		if result.Get("filtered").Bool() {
+			p.filtered = fmt.Sprintf("%.64s", category.Str)
+		}
+	}
 	reason := choice.Get("finish_reason").Str
 	if native := choice.Get("native_finish_reason").Str; strings.HasPrefix(native, "MALFORMED_") {
 		reason = native // OpenRouter may call this a normal end
@@ -187,8 +193,17 @@ func (c *chatCall) isFollowedBy(id, name, arguments string) bool {
 }
 
 func (p *chatParser) name(c *chatCall, name string) {
-	c.draft = p.startCall(name)
+	c.draft = p.startCall(c.id, name, p.thought)
 	p.write(c.draft, string(c.early))
+}
+
+// followCall keeps a detail pointing at its call, if that call's id was a repeat
+// and has been replaced.
+func (p *chatParser) followCall(d *detail) {
+	c := p.byID[gjson.ParseBytes(d.fields["id"]).Str]
+	if c != nil && p.thinking.seal.IDs[c.block.ID] == "" {
+		d.fields["id"], _ = json.Marshal(c.block.ID) // any string can be encoded
+	}
 }
 
 func (p *chatParser) end(marked bool) {
@@ -198,6 +213,7 @@ func (p *chatParser) end(marked bool) {
 		}
 	}
 	for _, d := range p.details {
+		p.followCall(d)
 		if d.key != "" {
 			d.fields[d.key], _ = json.Marshal(string(d.text)) // any string can be encoded
 		}

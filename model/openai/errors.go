@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/remote"
+	"github.com/wakeful/wakeful/model/internal/toolschema"
 )
 
 const (
@@ -22,14 +23,19 @@ const (
 
 // Servers agree on neither statuses nor codes, so mostly the wording decides.
 var (
-	billing  = re(`insufficient_quota|billing_(hard_limit|not_active)|insufficient (credits|balance)|credit balance|budget (has been )?exceeded`)
-	tooLarge = re(`request too large for`) // for the account's tokens per minute, so no wait helps
-	stale    = re(`invalid_encrypted_content|encrypted content.{0,80}could not be|of type 'reasoning'|item with id 'rs_|(invalid|corrupted).{0,20}signature`)
-	noTools  = re(`does not support tools|--enable-auto-tool-choice|--jinja|support tool (use|calling)`)
-	template = re(`jinja|chat template|roles must alternate`)
-	badPDF   = re(`\bpdfs?\b|(part|content(\[\])?)[ .]type|invalid message format|\b(input_file|file_data|invalid_file|files?)\b`)
-	badImage = re(`\b(images?|image_url|input_image|invalid_image\w*|vision|multi-?modal|mmproj)\b|should be 'input text'`)
-	setup    = re(`\btools[.\[]\d|invalid schema|(invalid|unknown) model|model.{0,80}(not found|not exist)`)
+	billing        = re(`insufficient_quota|billing_(hard_limit|not_active)|insufficient (credits|balance)|credit balance|budget (has been )?exceeded`)
+	tooLarge       = re(`request too large for`) // for the account's tokens per minute, so no wait helps
+	stale          = re(`invalid_encrypted_content|encrypted content.{0,80}could not be|of type 'reasoning'|item with id 'rs_|(invalid|corrupted).{0,20}signature|thought signature is not valid`)
+	noTools        = re(`does not support tools|--enable-auto-tool-choice|--jinja|support tool (use|calling)`)
+	template       = re(`jinja|chat template|roles must alternate`)
+	badPDF         = re(`\bpdfs?\b|(part|content(\[\])?)[ .]type|invalid message format|\b(input_file|file_data|invalid_file|files?)\b`)
+	badImage       = re(`\b(images?|image_url|input_image|invalid_image\w*|vision|multi-?modal|mmproj)\b|should be 'input text'`)
+	setup          = re(`\btools[.\[]\d|invalid schema|(invalid|unknown) model|model.{0,80}(not found|not exist)`)
+	needsResponses = re(`use /v1/responses|only supported in v1/responses`)
+	imageLimit     = re(`(?:(?:at most|up to) (\d{1,6}) image|maximum number of images \((\d{1,6})\)|too many images.{0,60}?(?:max is|max|allowed:|>) (\d{1,6})\b)`)
+
+	// The server could not read what the model wrote: Ollama, llama.cpp and Groq.
+	unparsed = re(`error parsing tool call|failed to parse input at pos|model produced output that does not match|tool_use_failed`)
 
 	namedMessage = re(`\b(?:messages|input)(?:\.?\[|\.|', )(\d+)`)
 )
@@ -53,6 +59,8 @@ type complaint struct {
 	param      string // the field at fault, such as messages[2].content
 	window     int
 	retryAfter time.Duration
+
+	requestBytes int // zero for an event in a stream
 }
 
 func (c *complaint) Error() string { return c.said }
@@ -112,6 +120,10 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		e.Paths = c.blamed(p)
 		return e
 	}
+	if failure := c.overLimits(p); failure != nil {
+		return failure
+	}
+	toolAdvice, refusesTools := toolschema.Explain(c.said, p.Tools, toolName)
 	switch status := c.status; {
 	case status == http.StatusUnauthorized: // its words may quote a part of the key
 		return remote.Failure(model.Rejected, "the model service does not accept the key: %s (status %d)", fixKey, status)
@@ -127,6 +139,10 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		return fail(model.RateLimited, "the model account reached a rate limit")
 	case status == http.StatusServiceUnavailable || status == statusOverloaded:
 		return fail(model.Overloaded, "the model service is overloaded")
+	case refusesTools:
+		return fail(model.Rejected, toolAdvice)
+	case needsResponses.MatchString(c.said):
+		return fail(model.Rejected, "the model takes tools only in the Responses API: give its provider api: responses")
 	case stale.MatchString(clues):
 		return fail(model.StaleThinking, "the model service rejected earlier thinking")
 	case noTools.MatchString(clues):
@@ -135,6 +151,10 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		return locate(model.BadContent, "the model service's filter refused the conversation's content")
 	case status == http.StatusForbidden || setup.MatchString(clues):
 		// No change to the messages would help, whatever the words mention.
+	case len(p.gifs) > 0 && strings.Contains(c.said, "invalid image input"): // Ollama reads the other formats
+		e := fail(model.BadMedia, "the model service cannot use a GIF")
+		e.Paths = p.gifs
+		return e
 	case p.hasMedia && badImage.MatchString(clues): // local servers give this a 500
 		return locate(model.BadMedia, "the model service cannot use an image or a document")
 	case len(p.pdfs) > 0 && badPDF.MatchString(clues):
@@ -149,12 +169,25 @@ func (c *complaint) classify(p *prompt) *model.Error {
 	return fail(byStatus(c.status))
 }
 
+// overLimits returns a failure that names the media to leave out, if c says that
+// there are too many or that they make the request too large.
+func (c *complaint) overLimits(p *prompt) *model.Error {
+	if c.status == http.StatusRequestEntityTooLarge {
+		return remote.BlameMedia(p.Request, c.requestBytes)
+	}
+	if match := imageLimit.FindStringSubmatch(c.said); match != nil {
+		limit, _ := strconv.Atoi(strings.Join(match[1:], "")) // the pattern allows only what fits
+		return remote.Limits{Images: limit}.Check(p.Request, c.requestBytes)
+	}
+	return nil
+}
+
 func byStatus(status int) (kind model.ErrorKind, summary string) {
 	switch {
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusConflict:
 		return model.Unavailable, "the model service failed"
 	case status == http.StatusNotFound:
-		return model.Rejected, "the model was not found: correct the agent's model id, or " + fixURL
+		return model.Rejected, "the model was not found: correct the agent's model id (on Azure, the deployment's name), or " + fixURL
 	}
 	return model.Rejected, "the model service refused the request"
 }

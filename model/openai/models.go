@@ -31,6 +31,9 @@ func (p *Provider) Models(ctx context.Context) ([]model.Info, error) {
 	if p.unusable != nil {
 		return nil, nil // Generate says what to set
 	}
+	if p.azure {
+		return nil, nil // it lists its catalogue, but serves only deployments
+	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	list, err := p.get(ctx, p.base.JoinPath("models"))
@@ -68,7 +71,7 @@ func (p *Provider) Describe(id string) (model.Info, bool) {
 // findWindow asks the server for a model's window, in each of the ways that
 // servers have. It returns 0 if none tells.
 func (p *Provider) findWindow(id string) int {
-	if p.official {
+	if p.official || p.azure {
 		return 0
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
@@ -78,9 +81,15 @@ func (p *Provider) findWindow(id string) int {
 		return answer.Get(path)
 	}
 	entries := ask(p.base.JoinPath("models"), "data").Array()
+	base := id
+	for _, entry := range entries {
+		if entry.Get("id").Str == id {
+			base = cmp.Or(entry.Get("parent").Str, id) // vLLM gives a LoRA adapter no window of its own
+		}
+	}
 	for _, entry := range entries {
 		// A server with one model may answer to any name.
-		if n := listedWindow(entry); n > 0 && (entry.Get("id").Str == id || len(entries) == 1) {
+		if n := listedWindow(entry); n > 0 && (entry.Get("id").Str == id || entry.Get("id").Str == base || len(entries) == 1) {
 			return n
 		}
 	}
@@ -117,7 +126,7 @@ func (p *Provider) get(ctx context.Context, at *url.URL) (gjson.Result, error) {
 	}
 	defer res.Body.Close()
 	if res.StatusCode >= http.StatusBadRequest {
-		return gjson.Result{}, complain(res.StatusCode, remote.ErrorBody(res)).classify(&prompt{})
+		return gjson.Result{}, complain(res.StatusCode, remote.ErrorBody(res)).classify(newPrompt(&model.Request{}, p.cfg.API))
 	}
 	body, err := io.ReadAll(io.LimitReader(res.Body, maxListBytes))
 	if err != nil {

@@ -1,8 +1,8 @@
 // Package openai serves models through OpenAI's Responses API, and through Chat
 // Completions as Ollama, vLLM, llama.cpp and gateways speak it.
 //
-// A request's body depends only on the request and the [Config], so servers'
-// caches stay valid across restarts. The package bounds each attempt's silences
+// A request's body depends only on the request, the [Config] and what the server
+// refuses, so servers' caches stay valid across restarts. The package bounds each attempt's silences
 // and size, and reports each failure as a [*model.Error] that never holds the
 // key. It takes no key or address from the environment.
 package openai
@@ -32,9 +32,6 @@ const (
 	defaultBaseURL = "https://api.openai.com/v1"
 
 	defaultByteTimeout = 10 * time.Minute
-
-	// A shorter key is a filler for a server that takes any, and hiding it would garble errors.
-	leastSecret = 4
 )
 
 // Config holds a [Provider]'s settings. A zero field takes its default.
@@ -44,6 +41,9 @@ type Config struct {
 	// API is [Chat] or [Responses]. The default is Responses for OpenAI's own
 	// address, and Chat for any other.
 	API string
+	// Headers are added to every request, and replace any of the same name. No error
+	// shows their values.
+	Headers http.Header
 
 	// Window is the context window in tokens, for when the server does not say.
 	Window int
@@ -60,9 +60,9 @@ type Config struct {
 
 // A Provider is a [model.Provider] and a [model.Encoder] for one server.
 type Provider struct {
+	address
 	cfg      Config
-	base     *url.URL
-	official bool // the server is OpenAI's
+	learned  remote.Memo[lessons]
 	api      api
 	client   *http.Client
 	windows  windows
@@ -98,13 +98,11 @@ func New(cfg Config) *Provider {
 	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
 	cfg.BaseURL = cmp.Or(strings.TrimSpace(cfg.BaseURL), defaultBaseURL)
 	cfg.ByteTimeout = cmp.Or(cfg.ByteTimeout, defaultByteTimeout)
-	p := &Provider{cfg: cfg, client: remote.NewClient()}
-	if base, err := url.Parse(cfg.BaseURL); err == nil {
-		base.Path = cmp.Or(strings.TrimRight(base.Path, "/"), "/v1")
-		p.base, p.official = base, strings.HasSuffix("."+base.Hostname(), ".api.openai.com")
-	}
+	cfg.Headers = cfg.Headers.Clone()
+	p := &Provider{cfg: cfg, client: remote.NewClient(), address: parseAddress(cfg.BaseURL)}
+	p.cfg.API = cmp.Or(cfg.API, p.namedAPI)
 	if p.official {
-		p.cfg.API = cmp.Or(cfg.API, Responses)
+		p.cfg.API = cmp.Or(p.cfg.API, Responses)
 	}
 	p.cfg.API = cmp.Or(p.cfg.API, Chat)
 	p.api = apis[p.cfg.API]
@@ -126,6 +124,9 @@ func (p *Provider) check() error {
 	case cfg.Window < 0 || cfg.MaxOutputTokens < 0:
 		return remote.Failure(model.Rejected, "the provider's window and output limit must not be negative")
 	}
+	if err := remote.CheckHeaders(p.cfg.Headers); err != nil {
+		return remote.Failure(model.Rejected, "%v: correct the provider's headers", err)
+	}
 	return nil
 }
 
@@ -139,7 +140,7 @@ func (p *Provider) Encode(req *model.Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return marshal(p.api.encode(pr, p.dialect(req)))
+	return marshal(p.api.encode(pr, p.dialect(req, lessons{})))
 }
 
 // Generate implements [model.Provider].
@@ -156,6 +157,12 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 
 	a := newAssembler(pr, onDelta)
 	reply, err := p.stream(attempt, w, pr, a)
+	if c, ok := errors.AsType[*complaint](err); ok && unparsed.MatchString(c.codes+" "+c.said) {
+		// The model is at fault, so waiting would not help as it does with a server's error.
+		problem := remote.Failure(model.Unavailable, "the model wrote a call that its server cannot parse: %s", c.said)
+		a.stop, a.problem = model.Malformed, p.publish(problem).Message
+		reply, err = a.reply()
+	}
 	switch {
 	case err == nil:
 		remote.CheckMarkup(req, reply)
@@ -176,10 +183,11 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 }
 
 func (p *Provider) publish(err error) *model.Error {
-	if len(p.cfg.APIKey) < leastSecret {
-		return remote.Publish(err)
+	secrets := remote.HeaderSecrets(p.cfg.Headers)
+	if len(p.cfg.APIKey) >= remote.LeastSecret {
+		secrets = append(secrets, p.cfg.APIKey)
 	}
-	return remote.Publish(err, p.cfg.APIKey)
+	return remote.Publish(err, secrets...)
 }
 
 // stream asks for a reply and feeds the response's events to a.
@@ -192,7 +200,10 @@ func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, pr *prompt, a
 	// Only now has Ollama loaded the model, and settled its window.
 	p.windows.refresh(pr.Model, p.findWindow)
 
-	if err := a.read(body, p.api.parser(a), w.SawContent); err != nil {
+	if err := a.read(body, p.api.parser(a), func() {
+		w.SawContent()
+		w.AllowSilence(a.writesCall())
+	}); err != nil {
 		return nil, err
 	}
 	reply, err := a.reply()
@@ -202,26 +213,45 @@ func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, pr *prompt, a
 	return reply, err
 }
 
-// open returns the stream of a request that the server has accepted.
+// open returns the stream of a request that the server has accepted. It amends the
+// request and sends it again for as long as a quirk answers the refusal.
 func (p *Provider) open(ctx context.Context, w *remote.Watchdog, pr *prompt) (io.ReadCloser, error) {
-	for d := p.dialect(pr.Request); ; {
+	known := p.learned.Get(pr.Request)
+	d := p.dialect(pr.Request, known)
+	var refused []byte
+	var refusal *complaint
+	for {
 		body, err := marshal(p.api.encode(pr, d))
 		if err != nil {
 			return nil, err
 		}
-		res, err := p.send(ctx, http.MethodPost, p.base.JoinPath(p.api.path), body)
-		if err != nil {
-			return nil, err
+		if !bytes.Equal(body, refused) {
+			stream, err := p.post(ctx, w, body)
+			if err == nil && d.learned != known {
+				p.learned.Set(pr.Request, d.learned)
+			}
+			if !errors.As(err, &refusal) {
+				return stream, err
+			}
+			refused, refusal.requestBytes = body, len(body)
 		}
-		res.Body = w.Guard(res.Body)
-		if err = checkResponse(res); err == nil {
-			return res.Body, nil
-		}
-		res.Body.Close()
-		if c, ok := errors.AsType[*complaint](err); !ok || !d.amend(c) {
-			return nil, err
+		if !d.amend(refusal) {
+			return nil, refusal
 		}
 	}
+}
+
+func (p *Provider) post(ctx context.Context, w *remote.Watchdog, body []byte) (io.ReadCloser, error) {
+	res, err := p.send(ctx, http.MethodPost, p.base.JoinPath(p.api.path), body)
+	if err != nil {
+		return nil, err
+	}
+	res.Body = w.Guard(res.Body)
+	if err := checkResponse(res); err != nil {
+		res.Body.Close()
+		return nil, err
+	}
+	return res.Body, nil
 }
 
 func (p *Provider) send(ctx context.Context, method string, to *url.URL, body []byte) (*http.Response, error) {
@@ -236,8 +266,9 @@ func (p *Provider) send(ctx context.Context, method string, to *url.URL, body []
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
-	if p.cfg.APIKey != "" {
-		req.Header.Set("Authorization", "Bearer "+p.cfg.APIKey)
+	p.authorize(req.Header, p.cfg.APIKey)
+	for name, values := range p.cfg.Headers {
+		req.Header[http.CanonicalHeaderKey(name)] = values
 	}
 	return p.client.Do(req)
 }

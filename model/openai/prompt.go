@@ -6,16 +6,18 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/remote"
+	"github.com/wakeful/wakeful/model/internal/toolschema"
 )
 
 const (
-	maxToolName = 64
-	maxCallID   = 40
+	maxToolName    = 64
+	maxDescription = 1024 // characters, where a server has refused more
 )
 
 var notInNames = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
@@ -25,9 +27,10 @@ type prompt struct {
 	*model.Request
 	api   string
 	turns []turn
+	ids   callIDs
 
-	hasMedia bool
-	pdfs     [][]int // where they are, as in [model.Error.Paths]
+	hasMedia   bool
+	pdfs, gifs [][]int // where they are, as in [model.Error.Paths]
 
 	// sources holds the paths of the blocks behind each message or item of the body
 	// that was encoded last, since a server's errors count those.
@@ -70,8 +73,12 @@ func pathsOf(parts []part) (paths [][]int) {
 	return paths
 }
 
+func newPrompt(req *model.Request, api string) *prompt {
+	return &prompt{Request: req, api: api, ids: newCallIDs()}
+}
+
 func translate(req *model.Request, api string) (*prompt, error) {
-	p := &prompt{Request: req, api: api}
+	p := newPrompt(req, api)
 	for i, m := range req.Messages {
 		blocks, err := m.Blocks()
 		if err != nil {
@@ -92,6 +99,7 @@ func translate(req *model.Request, api string) (*prompt, error) {
 		for len(t.said) > 0 && t.said[len(t.said)-1].Type == model.Thinking {
 			t.said = t.said[:len(t.said)-1]
 		}
+		p.ids.addReply(t.said)
 		if len(t.said)+len(t.results)+len(t.parts) > 0 {
 			p.turns = append(p.turns, t)
 		}
@@ -132,6 +140,9 @@ func (p *prompt) parts(b model.Block, path ...int) []part {
 		return []part{{text: b.Text, path: path}}
 	case b.Type == model.Image:
 		p.hasMedia = true
+		if source.MediaType == "image/gif" {
+			p.gifs = append(p.gifs, path)
+		}
 		return []part{{image: dataURL(source), path: path}}
 	case b.Type == model.Document && source.Type == "base64":
 		p.hasMedia, p.pdfs = true, append(p.pdfs, path)
@@ -201,8 +212,14 @@ type function struct {
 	Parameters  json.RawMessage `json:"parameters"`
 }
 
-func declare(t model.Tool) function {
-	return function{toolName(t.Name), t.Description, withProperties(t.InputSchema)}
+func declare(tools []model.Tool, d dialect) (functions []function) {
+	for _, t := range toolschema.Adapt(tools, d.schemas) {
+		if d.briefTools {
+			t.Description = fmt.Sprintf("%.*s", maxDescription, t.Description)
+		}
+		functions = append(functions, function{toolName(t.Name), t.Description, withProperties(t.InputSchema)})
+	}
+	return functions
 }
 
 // withProperties gives a schema the "properties" that OpenAI insists on.

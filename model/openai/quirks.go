@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/model/internal/toolschema"
 )
 
 // A dialect holds the ways in which requests differ between servers and models.
@@ -20,7 +21,22 @@ type dialect struct {
 	noReasoning  bool // Responses: the model does not reason
 	noSummary    bool // Responses: reasoning summaries are not asked for
 	phases       bool // Responses: assistant messages say whether they are final
+
+	noUsage       bool // Chat: usage is not asked for
+	fillReasoning bool // Chat: every assistant message has reasoning_content
+	skipSignature bool // Chat: a step with no thought signature gets Gemini's stand-in for one
+	skipInDetails bool // Chat: the same, in OpenRouter's reasoning_details
+	ownIDs        bool // calls go by the log's ids, even where the server gave others
+	briefTools    bool // tools' descriptions are cut to maxDescription
+	schemas       toolschema.Level
+
+	learned lessons
 }
+
+const maxQuirks = 32
+
+// lessons counts how often refusals have applied each lasting row of [quirks].
+type lessons [maxQuirks]uint8
 
 // quirks holds every workaround for one server or model. A row applies from the
 // start to the models that it names, or else once a server has refused a request
@@ -28,11 +44,12 @@ type dialect struct {
 var quirks = []struct {
 	model, refusal *regexp.Regexp
 	apply          func(*dialect)
+	lasting        bool // it will apply to the next request too, so it is remembered
 }{
 	// vLLM refuses a limit that is more than the prompt leaves of the window. With none, the reply gets what is left.
 	{refusal: re(`in the completion|in the output|output tokens|max_(completion_)?tokens.{0,20} is too large`), apply: func(d *dialect) { d.limit = 0 }},
 	// OpenAI's reasoning models refuse max_tokens, the only name that Ollama reads.
-	{model: re(`^(o\d|gpt-[5-9])`), refusal: re(`use .max_completion_tokens`), apply: func(d *dialect) { d.newLimitName = true }},
+	{lasting: true, model: re(`^(o\d|gpt-[5-9])`), refusal: re(`use .max_completion_tokens`), apply: func(d *dialect) { d.newLimitName = true }},
 	// Most models stop at the effort "high".
 	{refusal: re(`(effort|reasoning|think).*\b(xhigh|max)\b|'(xhigh|max)' is not supported`), apply: func(d *dialect) {
 		if d.effort == "xhigh" || d.effort == "max" {
@@ -54,16 +71,33 @@ var quirks = []struct {
 	{refusal: re(`verified to generate reasoning summaries|'reasoning\.summary' is not supported`), apply: func(d *dialect) { d.noSummary = true }},
 	// From GPT-5.3, models do worse if their notes between calls look like answers.
 	{model: re(`^gpt-(5\.[3-9]|[6-9])`), apply: func(d *dialect) { d.phases = true }},
+	// Azure's API versions before September 2024, and other strict servers.
+	{lasting: true, refusal: re(`(unknown|unrecognized|unsupported)[^{]{0,40}stream_options|"body", ?"stream_options"`), apply: func(d *dialect) { d.noUsage = true }},
+	// DeepSeek and Kimi want reasoning even for a message that had none, such as another model's.
+	{lasting: true, refusal: re(`reasoning_content.{0,40}(passed back|is missing)|(missing|must include).{0,3}reasoning_content`), apply: func(d *dialect) { d.fillReasoning = true }},
+	// Gemini 3 likewise wants a signature. OpenRouter has to be given it in its own form.
+	{lasting: true, refusal: re(`missing.{0,5}thought.signature`), apply: func(d *dialect) { d.skipSignature = true }},
+	{lasting: true, refusal: re(`openrouter reasoning details|^provider returned error.*missing.{0,5}thought.signature`), apply: func(d *dialect) { d.skipInDetails = true }},
+	// A gateway may pass one server's call id to another, which refuses it.
+	{refusal: re(`(tool_calls\[\d+\]\.id|call_id|tool_use\.id)\b.{0,20}(too long|pattern)`), apply: func(d *dialect) { d.ownIDs = true }},
+	// Azure's dated API versions.
+	{lasting: true, refusal: re(`tools\[\d+\].*description.*too long`), apply: func(d *dialect) { d.briefTools = true }},
+	// Every service refuses some schemas. Each refusal takes them one level further.
+	{lasting: true, refusal: toolschema.Refused, apply: func(d *dialect) { d.schemas = min(d.schemas+1, toolschema.Simplified) }},
 }
 
 var mistral = re(`mistral|mixtral|ministral|magistral|devstral|codestral`)
 
 func re(pattern string) *regexp.Regexp { return regexp.MustCompile(`(?is)` + pattern) }
 
-func (p *Provider) dialect(req *model.Request) dialect {
-	d := dialect{effort: req.Effort, limit: p.cfg.MaxOutputTokens}
-	for _, q := range quirks {
+// dialect returns the dialect for req, given what earlier refusals have shown.
+func (p *Provider) dialect(req *model.Request, learned lessons) dialect {
+	d := dialect{effort: req.Effort, limit: p.cfg.MaxOutputTokens, learned: learned}
+	for i, q := range quirks {
 		if q.model != nil && q.model.MatchString(req.Model) {
+			q.apply(&d)
+		}
+		for range learned[i] {
 			q.apply(&d)
 		}
 	}
@@ -72,12 +106,20 @@ func (p *Provider) dialect(req *model.Request) dialect {
 
 // amend reports whether a quirk changed d in answer to c. No row undoes a
 // change, so the resending ends.
-func (d *dialect) amend(c *complaint) bool {
-	before := *d
-	for _, q := range quirks {
-		if c.status != http.StatusTooManyRequests && q.refusal != nil && q.refusal.MatchString(c.said) {
-			q.apply(d)
+func (d *dialect) amend(c *complaint) (changed bool) {
+	for i, q := range quirks {
+		if c.status == http.StatusTooManyRequests || q.refusal == nil || !q.refusal.MatchString(c.said) {
+			continue
+		}
+		before := *d
+		q.apply(d)
+		if *d == before {
+			continue
+		}
+		changed = true
+		if q.lasting {
+			d.learned[i]++
 		}
 	}
-	return *d != before
+	return changed
 }

@@ -36,8 +36,8 @@ func encodeResponses(p *prompt, d dialect) any {
 			r.Reasoning.Summary = "auto"
 		}
 	}
-	for _, t := range p.Tools {
-		r.Tools = append(r.Tools, responsesTool{Type: "function", function: declare(t)})
+	for _, f := range declare(p.Tools, d) {
+		r.Tools = append(r.Tools, responsesTool{Type: "function", function: f})
 	}
 	p.sources = nil
 	add := func(item object, sources ...[]int) {
@@ -45,11 +45,11 @@ func encodeResponses(p *prompt, d dialect) any {
 		p.sources = append(p.sources, sources)
 	}
 	for _, t := range p.turns {
-		for _, item := range outputItems(t.said, d) {
+		for _, item := range p.outputItems(t.said, d) {
 			add(item)
 		}
 		for _, res := range t.results {
-			add(object{"type": "function_call_output", "call_id": shorten(res.callID, maxCallID), "output": inputContent(res.parts)}, res.path)
+			add(object{"type": "function_call_output", "call_id": p.ids.sent(res.callID, d), "output": inputContent(res.parts)}, res.path)
 		}
 		if len(t.parts) > 0 {
 			role := "user"
@@ -80,7 +80,7 @@ func inputContent(parts []part) any {
 	return content
 }
 
-func outputItems(said []utterance, d dialect) (items []object) {
+func (p *prompt) outputItems(said []utterance, d dialect) (items []object) {
 	phase := "final_answer"
 	if slices.ContainsFunc(said, func(u utterance) bool { return u.Type == model.ToolUse }) {
 		phase = "commentary"
@@ -88,7 +88,7 @@ func outputItems(said []utterance, d dialect) (items []object) {
 	for _, u := range said {
 		switch {
 		case u.Type == model.ToolUse:
-			items = append(items, object{"type": "function_call", "call_id": shorten(u.ID, maxCallID), "name": toolName(u.Name), "arguments": u.arguments()})
+			items = append(items, object{"type": "function_call", "call_id": p.ids.sent(u.ID, d), "name": toolName(u.Name), "arguments": u.arguments()})
 		case u.Type == model.Text:
 			item := object{"type": "message", "role": "assistant", "content": u.Text}
 			if d.phases {

@@ -77,7 +77,8 @@ func (p *responsesParser) item(e gjson.Result, kind model.BlockType) *draft {
 	switch {
 	case d != nil:
 	case kind == model.ToolUse:
-		d = p.startCall(e.Get("item.name").Str)
+		carrier := func() *draft { return p.start(model.Block{Type: model.Thinking}) }
+		d = p.startCall(e.Get("item.call_id").Str, e.Get("item.name").Str, carrier)
 	default:
 		d = p.start(model.Block{Type: kind})
 	}

@@ -2,7 +2,10 @@ package openai
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // signaturePrefix lets other adapters tell that thinking is not theirs.
@@ -17,6 +20,7 @@ type seal struct {
 	Field   string                  `json:"field,omitempty"`   // where the text came, if it is to go back there
 	Details []json.RawMessage       `json:"details,omitempty"` // Chat: reasoning_details
 	Extras  map[int]json.RawMessage `json:"extras,omitempty"`  // Chat: extra_content, by the call's number
+	IDs     map[string]string       `json:"ids,omitempty"`     // the server's ids of calls, by ours: see [callIDs]
 
 	ID        string `json:"id,omitempty"`        // Responses
 	Encrypted string `json:"encrypted,omitempty"` // Responses
@@ -25,6 +29,15 @@ type seal struct {
 func (s seal) signature() (string, error) {
 	data, err := marshal(s)
 	return signaturePrefix + string(data), err
+}
+
+// unbound reports whether the reasoning outlasts a change to earlier messages.
+// Claude's does not, whichever gateway it comes through.
+func (s seal) unbound() bool {
+	signedByClaude := func(detail json.RawMessage) bool {
+		return strings.HasPrefix(gjson.GetBytes(detail, "format").Str, "anthropic")
+	}
+	return !strings.Contains(strings.ToLower(s.Model), "claude") && !slices.ContainsFunc(s.Details, signedByClaude)
 }
 
 func unseal(signature string) (s seal, ok bool) {

@@ -67,7 +67,7 @@ var streams = map[string]struct{ api, stream, want string }{
 
 func parse(t *testing.T, api, stream string) (*model.Reply, error) {
 	var deltas []model.Delta
-	p := &prompt{Request: ask("hi"), api: api}
+	p := newPrompt(ask("hi"), api)
 	a := newAssembler(p, func(d model.Delta) { deltas = append(deltas, d) })
 	err := a.read(strings.NewReader(stream), apis[api].parser(a), func() {})
 	if c, ok := errors.AsType[*complaint](err); ok {

@@ -1,5 +1,5 @@
 // Package vertex serves Claude models through Google Cloud's Vertex AI, with the
-// limits and the errors of package anthropic. It reads no credentials and dials
+// timeouts and the errors of package anthropic. It reads no credentials and dials
 // nothing until its first request.
 package vertex
 
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"regexp"
@@ -38,7 +39,8 @@ type Config struct {
 	BaseURL         string // with no path; default: the region's
 
 	// As in [github.com/wakeful/wakeful/model/anthropic.Config].
-	Window                      int
+	Headers                     http.Header
+	Window, MaxOutputTokens     int
 	ByteTimeout, ContentTimeout time.Duration
 }
 
@@ -60,7 +62,11 @@ func New(cfg Config) (model.Provider, error) {
 		FixCredentials: "give the server a project and Google credentials with the role Vertex AI User, " +
 			"in a file or by `gcloud auth application-default login`, and restart it",
 		FixAddress: "check that the provider's project has it enabled in that region",
-	}, claude.Config{Window: cfg.Window, ByteTimeout: cfg.ByteTimeout, ContentTimeout: cfg.ContentTimeout}), nil
+		Limits:     remote.Limits{RequestBytes: 30_000_000, ImageBytes: 5 << 20},
+	}, claude.Config{
+		Headers: cfg.Headers, Window: cfg.Window, MaxOutputTokens: cfg.MaxOutputTokens,
+		ByteTimeout: cfg.ByteTimeout, ContentTimeout: cfg.ContentTimeout,
+	}), nil
 }
 
 // isOrigin reports whether address has no path, which the SDK's adapter needs.

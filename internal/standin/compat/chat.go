@@ -25,11 +25,14 @@ func (p chatPart) piece() piece {
 type chatMessage struct {
 	Role      string
 	Content   json.RawMessage
-	Reasoning string `json:"reasoning_content"`
-	CallID    string `json:"tool_call_id"`
+	Reasoning string            `json:"reasoning_content"`
+	Thought   string            `json:"reasoning"`
+	Details   []json.RawMessage `json:"reasoning_details"`
+	CallID    string            `json:"tool_call_id"`
 	Calls     []struct {
 		ID, Type string
 		Function struct{ Name, Arguments string }
+		Extra    json.RawMessage `json:"extra_content"`
 	} `json:"tool_calls"`
 }
 
@@ -96,41 +99,4 @@ func (r *request) addChat(m chatMessage, previous string) error {
 		return fmt.Errorf("the role %q cannot be here", m.Role)
 	}
 	return err
-}
-
-func (s *stream) chat() {
-	s.failure = object{"error": object{"message": "The server is busy.", "type": "server_error", "code": 503}}
-	chunk := func(delta object, finish any) {
-		s.send(object{"object": "chat.completion.chunk", "usage": nil, "choices": []object{{"index": 0, "delta": delta, "finish_reason": finish}}})
-	}
-	chunk(object{"role": "assistant", "content": nil}, nil)
-	finish, calls := "stop", 0
-	for _, b := range s.reply.Blocks {
-		field := map[string]string{"text": "content", "thinking": "reasoning_content"}[b.Type]
-		word := func(w string) { chunk(object{field: w}, nil) }
-		if b.Type == "tool_use" {
-			index := calls
-			chunk(object{"tool_calls": []object{{"index": index, "id": s.callID(b), "type": "function", "function": object{"name": b.Name, "arguments": ""}}}}, nil)
-			word = func(w string) {
-				chunk(object{"tool_calls": []object{{"index": index, "function": object{"arguments": w}}}}, nil)
-			}
-			finish, calls = "tool_calls", calls+1
-		}
-		if !s.words(b.Text+b.Input, word) {
-			return
-		}
-	}
-	if !s.obstruct() {
-		return
-	}
-	if s.reply.Explanation != "" {
-		chunk(object{"refusal": s.reply.Explanation}, nil)
-	}
-	chunk(object{}, cmp.Or(map[string]string{"max_tokens": "length", "refusal": "content_filter", "end_turn": "stop", "tool_use": "tool_calls"}[s.reply.Stop], s.reply.Stop, finish))
-	if s.req.usage {
-		s.send(object{"choices": []object{}, "usage": object{
-			"prompt_tokens": s.req.Tokens, "completion_tokens": tokens(s.sent), "prompt_tokens_details": object{"cached_tokens": s.cached},
-		}})
-	}
-	fmt.Fprint(s.w, "data: [DONE]\n\n")
 }

@@ -2,8 +2,9 @@
 // APIs, for tests.
 //
 // It refuses what OpenAI or a common chat template is documented to refuse, and
-// takes its replies from the same responders as package standin. It shares no
-// code with the adapter, so that it can catch that adapter's mistakes.
+// can take on another [Service]'s rules. It takes its replies from the same
+// responders as package standin. It shares no code with the adapter, so that it can
+// catch that adapter's mistakes.
 package compat
 
 import (
@@ -15,6 +16,8 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/standin"
 )
@@ -29,6 +32,8 @@ type object = map[string]any
 // Config holds a [Server]'s settings.
 type Config struct {
 	Key string // the key to require, if any
+
+	Service Service // by default OpenAI
 
 	// Window is the context window in tokens, if there is one. The server lists
 	// it and refuses a request over it, as vLLM does.
@@ -85,8 +90,12 @@ func (s *Server) Refusals() []error {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch route := r.Method + " " + r.URL.Path; {
-	case s.cfg.Key != "" && r.Header.Get("Authorization") != "Bearer "+s.cfg.Key:
+	case !s.authorized(r.Header):
 		fail(w, &standin.Error{Status: http.StatusUnauthorized, Code: "invalid_api_key"})
+	case s.cfg.Service == Azure && azureRoute(r):
+		s.generate(w, r, readChat, (*stream).chat)
+	case s.cfg.Service == Azure:
+		fail(w, &standin.Error{Status: http.StatusNotFound, Message: "Resource not found"})
 	case route == "GET /v1/models":
 		entry := object{"id": Model, "object": "model"}
 		if s.cfg.Window > 0 && !s.cfg.Cuts {
@@ -102,13 +111,20 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (s *Server) authorized(h http.Header) bool {
+	if s.cfg.Service == Azure {
+		return h.Get("Api-Key") == s.cfg.Key
+	}
+	return s.cfg.Key == "" || h.Get("Authorization") == "Bearer "+s.cfg.Key
+}
+
 func (s *Server) generate(w http.ResponseWriter, r *http.Request, read func(*request) error, send func(*stream)) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes))
 	if err != nil {
 		return
 	}
 	req := &request{Request: standin.Request{Header: r.Header, Body: body}}
-	cached, err := s.admit(req, read(req))
+	cached, err := s.admit(req, cmp.Or(read(req), s.cfg.Service.check(r, gjson.ParseBytes(body))))
 	if err != nil {
 		fail(w, &standin.Error{Status: http.StatusBadRequest, Message: err.Error()})
 		return
@@ -119,7 +135,7 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request, read func(*req
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	send(&stream{ctx: r.Context(), w: w, req: req, reply: reply, cached: cached})
+	send(&stream{ctx: r.Context(), w: w, service: s.cfg.Service, req: req, reply: reply, cached: cached})
 }
 
 // admit records req or its refusal, and returns how many of its tokens were cached.

@@ -20,11 +20,13 @@ const pingInterval = 5 * time.Millisecond
 type stream struct {
 	ctx     context.Context
 	w       http.ResponseWriter
+	service Service
 	req     *request
 	reply   standin.Reply
 	failure object // the API's error event
 
 	cached, sent, deltas int
+	hidden               int // bytes of reasoning that only the total counts
 	obstructed           bool
 }
 

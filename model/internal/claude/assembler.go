@@ -59,6 +59,10 @@ type assembler struct {
 	stop    string
 	refusal model.Refusal
 	done    bool
+
+	// inCall says that a call's input is being written. Unless a service streams it
+	// eagerly, it holds each value back until that is whole.
+	inCall bool
 }
 
 func newAssembler(history []model.Message, fix advice, onDelta func(model.Delta)) *assembler {
@@ -87,9 +91,12 @@ func (a *assembler) add(data []byte) (progress bool, err error) {
 	switch e.Type {
 	case "content_block_start":
 		a.size += len(data)
+		a.inCall = e.Block.Type == model.ToolUse
 		err = a.start(&e)
 	case "content_block_delta":
 		err = a.extend(&e)
+	case "content_block_stop":
+		a.inCall = false
 	case "message_delta":
 		a.stop = cmp.Or(e.Delta.StopReason, a.stop)
 		a.refusal = cmp.Or(e.Delta.StopDetails, a.refusal)

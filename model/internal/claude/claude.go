@@ -4,6 +4,7 @@
 package claude
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -25,7 +26,9 @@ const defaultBaseURL = "https://api.anthropic.com"
 // Config is as in package anthropic.
 type Config struct {
 	APIKey, BaseURL, Name       string
-	Window                      int
+	WorkspaceID                 string
+	Headers                     http.Header
+	MaxOutputTokens, Window     int
 	ByteTimeout, ContentTimeout time.Duration
 }
 
@@ -36,6 +39,8 @@ type Provider struct {
 	unusable error // why no request can be made with cfg
 	advice   advice
 	windows  windows
+	limits   remote.Limits
+	learned  remote.Memo[dialect]
 	cloud    *cloudAccess // nil unless it is from [NewOn]
 }
 
@@ -51,14 +56,23 @@ func New(cfg Config) *Provider {
 	base := strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(cfg.BaseURL), "/"), "/v1")
 	cfg.BaseURL = cmp.Or(base, defaultBaseURL)
 
+	cfg.WorkspaceID = strings.TrimSpace(cfg.WorkspaceID)
+
 	fix := adviceFor(cfg.Name)
-	return &Provider{cfg: cfg, unusable: cfg.check(fix), advice: fix, client: sdk.NewClient(
-		option.WithoutEnvironmentDefaults(),
-		option.WithAPIKey(cfg.APIKey),
-		option.WithBaseURL(cfg.BaseURL),
-		option.WithMaxRetries(0),
-		option.WithHTTPClient(remote.NewClient()),
-	)}
+	client := cfg.newClient(option.WithAPIKey(cfg.APIKey), option.WithBaseURL(cfg.BaseURL))
+	return &Provider{cfg: cfg, unusable: cfg.check(fix), advice: fix, client: client}
+}
+
+func (cfg Config) newClient(own ...option.RequestOption) sdk.Client {
+	options := []option.RequestOption{option.WithoutEnvironmentDefaults(), option.WithMaxRetries(0), option.WithHTTPClient(remote.NewClient())}
+	options = append(options, own...)
+	if cfg.WorkspaceID != "" {
+		options = append(options, option.WithHeader("Anthropic-Workspace-Id", cfg.WorkspaceID))
+	}
+	for name, values := range cfg.Headers {
+		options = append(options, option.WithHeader(name, strings.Join(values, ", ")))
+	}
+	return sdk.NewClient(options...)
 }
 
 func (cfg Config) check(fix advice) error {
@@ -75,6 +89,20 @@ func (cfg Config) check(fix advice) error {
 	if !remote.ValidURL(cfg.BaseURL) {
 		return remote.Failure(model.Rejected, "the model service's address is not an http:// or https:// URL: %s", fix.url)
 	}
+	if !remote.ValidKey(cfg.WorkspaceID) {
+		return remote.Failure(model.Rejected, "the workspace id holds a line break or another stray character: %s", fix.workspace)
+	}
+	return cfg.checkShared()
+}
+
+// checkShared checks the settings that a cloud has too.
+func (cfg Config) checkShared() error {
+	if cfg.MaxOutputTokens < 0 {
+		return remote.Failure(model.Rejected, "the provider's output limit must not be negative")
+	}
+	if err := remote.CheckHeaders(cfg.Headers); err != nil {
+		return remote.Failure(model.Rejected, "%v: correct the provider's headers", err)
+	}
 	return nil
 }
 
@@ -83,10 +111,6 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	if p.unusable != nil {
 		return nil, p.unusable
 	}
-	body, err := encode(req)
-	if err != nil {
-		return nil, remote.Failure(model.Rejected, "cannot encode the model request: %v", err)
-	}
 	attempt, w := remote.Watch(ctx, p.cfg.ByteTimeout, p.cfg.ContentTimeout)
 	defer w.Stop()
 
@@ -94,7 +118,7 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	a := newAssembler(req.Messages, p.advice, onDelta)
 	access, err := p.authorize(attempt)
 	if err == nil {
-		reply, err = p.stream(attempt, w, access, body, a)
+		reply, err = p.stream(attempt, w, access, req, a)
 	}
 	switch {
 	case err == nil:
@@ -106,13 +130,43 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	case attempt.Err() != nil:
 		err = context.Cause(attempt)
 	}
-	failure := remote.Publish(err, access.Secrets...)
+	failure := remote.Publish(err, append(remote.HeaderSecrets(p.cfg.Headers), access.Secrets...)...)
 	failure.Usage = a.usage
 	return nil, failure
 }
 
-// stream sends body and feeds the response's events to a.
-func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, access Access, body []byte, a *assembler) (*model.Reply, error) {
+// open returns the response to a request that the service has accepted. It amends
+// the request's tools and sends it again for as long as that may cure a refusal.
+func (p *Provider) open(ctx context.Context, w *remote.Watchdog, access Access, req *model.Request) (*http.Response, error) {
+	known := p.learned.Get(req)
+	d := known
+	var refused []byte
+	var refusal *complaint
+	for {
+		body, err := p.encode(req, d)
+		if err != nil {
+			return nil, remote.Failure(model.Rejected, "cannot encode the model request: %v", err)
+		}
+		if failure := p.limits.Check(req, len(body)); failure != nil {
+			return nil, failure
+		}
+		if !bytes.Equal(body, refused) {
+			res, err := p.post(ctx, w, access, body)
+			if err == nil && d != known {
+				p.learned.Set(req, d)
+			}
+			if !errors.As(err, &refusal) {
+				return res, err
+			}
+			refused = body
+		}
+		if !d.amend(refusal) {
+			return nil, refusal.explain(req, len(body))
+		}
+	}
+}
+
+func (p *Provider) post(ctx context.Context, w *remote.Watchdog, access Access, body []byte) (*http.Response, error) {
 	// Last, and so next to the wire: the SDK would read an error's body, and a
 	// cloud's adapter a frame, without bound.
 	guard := option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
@@ -129,6 +183,12 @@ func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, access Access
 	var res *http.Response
 	err := p.client.Post(ctx, "v1/messages", nil, &res,
 		append(slices.Clip(access.Options), option.WithRequestBody("application/json", body), guard)...)
+	return res, err
+}
+
+// stream asks for a reply and feeds the response's events to a.
+func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, access Access, req *model.Request, a *assembler) (*model.Reply, error) {
+	res, err := p.open(ctx, w, access, req)
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +203,7 @@ func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, access Access
 		if progress {
 			w.SawContent()
 		}
+		w.AllowSilence(a.inCall)
 	}
 	if err := events.Err(); err != nil {
 		return nil, err

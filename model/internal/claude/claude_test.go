@@ -149,8 +149,8 @@ func TestHistoryIsSentAsItWasGiven(t *testing.T) {
 	req := ask("hi")
 	req.Effort, req.InferenceGeo = "low", "us"
 	req.Messages = append(req.Messages, model.Message{Role: model.Assistant, Content: []json.RawMessage{[]byte(text), []byte(thinking)}})
-	first, _ := encode(req)
-	second, _ := encode(req)
+	first, _ := New(Config{}).Encode(req)
+	second, _ := New(Config{}).Encode(req)
 	if !bytes.Equal(first, second) || !json.Valid(first) {
 		t.Fatalf("two encodings differ or are invalid:\n%s\n%s", first, second)
 	}

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"golang.org/x/sync/singleflight"
 
@@ -27,6 +26,9 @@ type Cloud struct {
 	// What errors tell the operator to do about credentials that are missing or
 	// refused, and about a model that is not found.
 	FixCredentials, FixAddress string
+
+	// Limits are the cloud's own, where they are below Anthropic's.
+	Limits remote.Limits
 }
 
 // Access is what one attempt needs to reach a [Cloud].
@@ -45,10 +47,12 @@ type cloudAccess struct {
 func NewOn(cloud Cloud, cfg Config) *Provider {
 	cfg.APIKey, cfg.BaseURL = "", ""
 	return &Provider{
-		cfg:    cfg,
-		cloud:  &cloudAccess{Cloud: cloud},
-		advice: advice{key: cloud.FixCredentials, url: cloud.FixAddress, cloud: true},
-		client: sdk.NewClient(option.WithoutEnvironmentDefaults(), option.WithMaxRetries(0), option.WithHTTPClient(remote.NewClient())),
+		cfg:      cfg,
+		cloud:    &cloudAccess{Cloud: cloud},
+		advice:   advice{key: cloud.FixCredentials, url: cloud.FixAddress, cloud: true},
+		client:   cfg.newClient(),
+		limits:   cloud.Limits,
+		unusable: cfg.checkShared(),
 	}
 }
 

@@ -12,20 +12,30 @@ import (
 
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/remote"
+	"github.com/wakeful/wakeful/model/internal/toolschema"
 )
 
 // advice says what to change when a service refuses the credentials, and when it
 // is not where it should be.
 type advice struct {
-	key, url string
-	cloud    bool // a cloud refuses credentials with 403 too
+	key, url  string
+	workspace string // what to do for a key that spans workspaces
+	cloud     bool   // a cloud refuses credentials with 403 too
 }
 
 func adviceFor(name string) advice {
 	if name != "" {
-		return advice{key: "correct the key of the provider " + name + " and restart the server", url: "check the base-url of the provider " + name}
+		return advice{
+			key:       "correct the key of the provider " + name + " and restart the server",
+			url:       "check the base-url of the provider " + name,
+			workspace: "set the workspace-id of the provider " + name,
+		}
 	}
-	return advice{key: "correct WAKEFUL_ANTHROPIC_API_KEY (or ANTHROPIC_API_KEY) for the server and restart it", url: "check WAKEFUL_ANTHROPIC_BASE_URL"}
+	return advice{
+		key:       "correct WAKEFUL_ANTHROPIC_API_KEY (or ANTHROPIC_API_KEY) for the server and restart it",
+		url:       "check WAKEFUL_ANTHROPIC_BASE_URL",
+		workspace: "set WAKEFUL_ANTHROPIC_WORKSPACE_ID for the server",
+	}
 }
 
 // These failures share their status and type with others, so only their code
@@ -68,22 +78,53 @@ func (fix advice) checkResponse(res *http.Response) error {
 	if res.StatusCode < http.StatusBadRequest {
 		return remote.Failure(model.Rejected, "the model service answered with a redirect or a page (status %d), not a stream: %s", res.StatusCode, fix.url)
 	}
-	err := fix.classify(res.StatusCode, remote.ErrorBody(res))
-	err.RetryAfter = remote.RetryAfter(res.Header, time.Now())
-	return err
+	body := remote.ErrorBody(res)
+	failure := fix.classify(res.StatusCode, body)
+	failure.RetryAfter = remote.RetryAfter(res.Header, time.Now())
+	return &complaint{failure: failure, status: res.StatusCode, said: messageIn(errorRoot(body))}
+}
+
+// A complaint is a service's refusal of a request.
+type complaint struct {
+	failure *model.Error // as far as it can be judged without the request
+	status  int
+	said    string
+}
+
+func (c *complaint) Error() string { return c.said }
+
+// explain returns the failure of req, whose body had size bytes.
+func (c *complaint) explain(req *model.Request, size int) *model.Error {
+	if c.status == http.StatusRequestEntityTooLarge {
+		return cmp.Or(remote.BlameMedia(req, size), c.failure)
+	}
+	advice, refusesTools := toolschema.Explain(c.said, req.Tools, func(name string) string { return name })
+	if refusesTools && c.status == http.StatusBadRequest {
+		return remote.Failure(model.Rejected, "%s (status %d: %s)", advice, c.status, c.said)
+	}
+	return c.failure
+}
+
+func errorRoot(body []byte) gjson.Result {
+	root := gjson.ParseBytes(body)
+	if root.IsArray() {
+		return root.Get("0") // as Vertex answers a request for a stream
+	}
+	return root
+}
+
+func messageIn(root gjson.Result) string {
+	return cmp.Or(root.Get("error.message").Str, root.Get("error").Str, root.Get("message").Str, root.Get("Message").Str)
 }
 
 // classify reads an error's body. The status is zero for an event in a stream.
 // Advice comes before the service's words, which may be cut.
 func (fix advice) classify(status int, body []byte) *model.Error {
-	root := gjson.ParseBytes(body)
-	if root.IsArray() {
-		root = root.Get("0") // as Vertex answers a request for a stream
-	}
+	root := errorRoot(body)
 	e := root.Get("error")
 	kind := e.Get("type").Str
 	status = cmp.Or(status, eventStatus[kind], http.StatusInternalServerError)
-	said := cmp.Or(e.Get("message").Str, e.Str, root.Get("message").Str, root.Get("Message").Str, http.StatusText(status))
+	said := cmp.Or(messageIn(root), http.StatusText(status))
 	clues := kind + " " + e.Get("details.error_code").Str + " " + said
 
 	fail := func(kind model.ErrorKind, summary string) *model.Error {
@@ -101,12 +142,16 @@ func (fix advice) classify(status int, body []byte) *model.Error {
 		return fail(model.BlockedOutput, remote.BlockedOutputSummary)
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusConflict || status == http.StatusFailedDependency:
 		return fail(model.Unavailable, "the model service failed")
+	case !fix.cloud && strings.Contains(said, "anthropic-workspace-id"):
+		return fail(model.Rejected, "the key needs the id of a workspace that it may use: "+fix.workspace)
 	case fix.cloud && (status == http.StatusUnauthorized || status == http.StatusForbidden):
 		return fail(model.Rejected, "the model service does not accept the credentials: "+fix.key)
 	case status == http.StatusUnauthorized:
 		return fail(model.Rejected, "the model service does not accept the key: "+fix.key)
 	case status == http.StatusPaymentRequired || kind == "billing_error" || billing.MatchString(clues):
 		return fail(model.Billing, "the model account cannot be billed: add credit or raise its spend limit")
+	case status == http.StatusTooManyRequests && strings.Contains(said, "Too many tokens"):
+		return fail(model.RateLimited, "the model account reached a rate limit: Bedrock reserves each request's max_tokens, so a lower max-output-tokens on the provider may help")
 	case status == http.StatusTooManyRequests:
 		return fail(model.RateLimited, "the model account reached a rate limit")
 	case status == http.StatusRequestEntityTooLarge || remote.Overflow.MatchString(clues):

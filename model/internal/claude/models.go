@@ -3,6 +3,7 @@ package claude
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,9 +15,13 @@ import (
 // newer models return their notes between tool calls as thinking, which is
 // otherwise empty, and because they show that a long think is alive.
 const (
-	adaptive = `{"type":"adaptive","display":"summarized"}`
-	budgeted = `{"type":"enabled","budget_tokens":16000}`
+	adaptive     = `{"type":"adaptive","display":"summarized"}`
+	budgetFormat = `{"type":"enabled","budget_tokens":%d}`
+
+	usualBudget, leastBudget = 16_000, 1024
 )
+
+var budgeted = fmt.Sprintf(budgetFormat, usualBudget)
 
 // plainMaxTokens is a reply size that any model behind a gateway should allow.
 const plainMaxTokens = 8192
@@ -93,12 +98,30 @@ func lookup(id string) (profile, bool) {
 	return p, true
 }
 
+// limitedTo returns the profile with a limit on its replies, unless that is zero. A
+// Claude's own limit cannot be raised.
+func (p profile) limitedTo(tokens int) profile {
+	isClaude := strings.HasPrefix(plainID(p.id), "claude-")
+	if tokens == 0 || isClaude && tokens >= p.output {
+		return p
+	}
+	p.output = tokens
+	if p.thinking == budgeted {
+		// The budget is a part of the limit, and has to leave room for the answer.
+		p.thinking = ""
+		if budget := min(usualBudget, tokens/2); budget >= leastBudget {
+			p.thinking = fmt.Sprintf(budgetFormat, budget)
+		}
+	}
+	return p
+}
+
 func (p *Provider) info(of profile) model.Info {
 	return model.Info{
 		ID:              of.id,
 		DisplayName:     of.name,
 		MaxInputTokens:  cmp.Or(p.cfg.Window, of.input),
-		MaxOutputTokens: of.output,
+		MaxOutputTokens: of.limitedTo(p.cfg.MaxOutputTokens).output,
 		Efforts:         slices.Clone(of.efforts),
 		DefaultEffort:   of.defaultEffort,
 		NoInferenceGeo:  p.cloud != nil || before46.MatchString(plainID(of.id)),

@@ -33,16 +33,18 @@ type settings struct {
 	InferenceGeo string `json:"inference_geo,omitempty"`
 }
 
-// Encode implements [model.Encoder]. Equal requests give equal bytes.
-func (p *Provider) Encode(req *model.Request) ([]byte, error) { return encode(req) }
+// Encode implements [model.Encoder]. Equal requests give equal bytes. They are
+// the body that is sent first: if the service refuses its tools, Generate amends it.
+func (p *Provider) Encode(req *model.Request) ([]byte, error) { return p.encode(req, dialect{}) }
 
-func encode(req *model.Request) ([]byte, error) {
-	p, _ := lookup(req.Model)
+func (p *Provider) encode(req *model.Request, d dialect) ([]byte, error) {
+	of, _ := lookup(req.Model)
+	of = of.limitedTo(p.cfg.MaxOutputTokens)
 	s := settings{
 		Model:        req.Model,
-		MaxTokens:    p.output,
+		MaxTokens:    of.output,
 		Stream:       true,
-		Thinking:     json.RawMessage(p.thinking),
+		Thinking:     json.RawMessage(of.thinking),
 		InferenceGeo: req.InferenceGeo,
 	}
 	s.Output.Effort = req.Effort
@@ -54,7 +56,7 @@ func encode(req *model.Request) ([]byte, error) {
 
 	hasSystem := strings.TrimSpace(req.System) != ""
 	if len(req.Tools) > 0 {
-		tools, err := marshalEach(req.Tools...)
+		tools, err := marshalEach(d.tools(req.Tools)...)
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +70,7 @@ func encode(req *model.Request) ([]byte, error) {
 		b = appendArray(append(b, `,"system":`...), system, true)
 	}
 
-	b = appendMessages(append(b, `,"messages":`...), req.Messages, p)
+	b = appendMessages(append(b, `,"messages":`...), req.Messages, of)
 	return append(b, '}'), nil
 }
 

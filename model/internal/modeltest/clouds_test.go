@@ -17,7 +17,7 @@ import (
 func TestBedrock(t *testing.T) {
 	modeltest.Run(t, modeltest.Subject{Model: "us.anthropic.claude-opus-5-6-v1", Start: func(t *testing.T, s modeltest.Setup) model.Provider {
 		url := serve(t, &standin.Bedrock{Messages: standin.New(standin.Config{Respond: s.Respond}), APIKey: s.Key})
-		p, err := bedrock.New(bedrock.Config{Region: "us-east-1", APIKey: s.Key, BaseURL: url, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
+		p, err := bedrock.New(bedrock.Config{Region: "us-east-1", APIKey: s.Key, BaseURL: url, Headers: s.Headers, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -33,7 +33,7 @@ func TestVertex(t *testing.T) {
 		if err := os.WriteFile(file, standin.VertexCredentials(url), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		p, err := vertex.New(vertex.Config{Project: "acme", CredentialsFile: file, BaseURL: url, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
+		p, err := vertex.New(vertex.Config{Project: "acme", CredentialsFile: file, BaseURL: url, Headers: s.Headers, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -27,6 +27,7 @@ type Subject struct {
 type Setup struct {
 	Key     string // the provider's secret
 	Respond func(*standin.Request) standin.Reply
+	Headers http.Header
 
 	ByteTimeout, ContentTimeout time.Duration // zero for the provider's own
 }
@@ -39,17 +40,20 @@ const (
 // Run runs the suite.
 func Run(t *testing.T, s Subject) {
 	for name, test := range map[string]func(*testing.T, Subject){
-		"a tool loop":             toolLoop,
-		"repeated call ids":       repeatedIDs,
-		"unreadable arguments":    unreadableArguments,
-		"a line of 2 MB":          longLine,
-		"a refusal":               refusal,
-		"another model's history": foreignHistory,
-		"failures":                failures,
-		"malformed replies":       malformedReplies,
-		"filters":                 filters,
-		"retry-after":             retryAfter,
-		"cancelling":              cancelling,
+		"a tool loop":              toolLoop,
+		"repeated call ids":        repeatedIDs,
+		"unreadable arguments":     unreadableArguments,
+		"a line of 2 MB":           longLine,
+		"a refusal":                refusal,
+		"another model's history":  foreignHistory,
+		"failures":                 failures,
+		"malformed replies":        malformedReplies,
+		"filters":                  filters,
+		"extra headers":            extraHeaders,
+		"a call that is held back": heldBackCall,
+		"a refused tool":           refusedTool,
+		"retry-after":              retryAfter,
+		"cancelling":               cancelling,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s) })
 	}

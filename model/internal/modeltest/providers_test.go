@@ -22,13 +22,13 @@ func serve(t *testing.T, h http.Handler) string {
 
 var claude = modeltest.Subject{Model: "claude-opus-5-6", Start: func(t *testing.T, s modeltest.Setup) model.Provider {
 	url := serve(t, standin.New(standin.Config{Key: s.Key, Respond: s.Respond}))
-	return anthropic.New(anthropic.Config{APIKey: s.Key, BaseURL: url, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
+	return anthropic.New(anthropic.Config{APIKey: s.Key, BaseURL: url, Headers: s.Headers, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
 }}
 
 func compatible(api string) modeltest.Subject {
 	return modeltest.Subject{Model: compat.Model, Start: func(t *testing.T, s modeltest.Setup) model.Provider {
 		url := serve(t, compat.New(compat.Config{Key: s.Key, Respond: s.Respond}))
-		return openai.New(openai.Config{API: api, APIKey: s.Key, BaseURL: url, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
+		return openai.New(openai.Config{API: api, APIKey: s.Key, BaseURL: url, Headers: s.Headers, ByteTimeout: s.ByteTimeout, ContentTimeout: s.ContentTimeout})
 	}}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -65,7 +66,8 @@ func Publish(err error, keys ...string) *model.Error {
 		found = Failure(model.Unavailable, "the connection to the model service failed: %v", rootCause(err))
 	}
 	e := *found
-	for _, key := range keys {
+	// The longest first, since one may hold another.
+	for _, key := range slices.SortedFunc(slices.Values(keys), func(a, b string) int { return len(b) - len(a) }) {
 		if key != "" {
 			e.Message = strings.ReplaceAll(e.Message, key, "[key]")
 		}

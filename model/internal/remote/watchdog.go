@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakeful/wakeful/model"
@@ -27,6 +28,7 @@ type Watchdog struct {
 	byteTimeout, contentTimeout time.Duration
 	cancel                      context.CancelCauseFunc
 	bytes, content              *time.Timer
+	silenceAllowed              atomic.Bool // a cloud's adapter may read the body on another goroutine
 }
 
 // Watch returns a context that ends after byteTimeout with nothing received, or
@@ -50,7 +52,21 @@ func Watch(ctx context.Context, byteTimeout, contentTimeout time.Duration) (cont
 // SawContent notes that the reply has grown.
 func (w *Watchdog) SawContent() { w.content.Reset(w.contentTimeout) }
 
-func (w *Watchdog) sawBytes() { w.bytes.Reset(w.byteTimeout) }
+// AllowSilence says whether the service may now send nothing at all for as long as
+// it may send only pings.
+func (w *Watchdog) AllowSilence(allowed bool) {
+	if w.silenceAllowed.Swap(allowed) == allowed {
+		return
+	}
+	w.bytes.Stop()
+	w.sawBytes()
+}
+
+func (w *Watchdog) sawBytes() {
+	if !w.silenceAllowed.Load() {
+		w.bytes.Reset(w.byteTimeout)
+	}
+}
 
 // Stop ends the attempt.
 func (w *Watchdog) Stop() {
