@@ -141,16 +141,42 @@ func (r *router) Generate(ctx context.Context, req *model.Request, onDelta func(
 		return nil, err
 	}
 	reply, err := to.generate(ctx, routed, onDelta)
-	if err != nil || reply == nil || reply.Cost != nil {
-		return reply, err
+	if err != nil && ctx.Err() != nil { // an interrupt, however the provider has put it
+		return nil, errors.Join(ctx.Err(), r.pricedFailure(req.Model, err))
+	}
+	if err != nil {
+		return nil, r.pricedFailure(req.Model, err)
+	}
+	if reply == nil || reply.Cost != nil {
+		return reply, nil
 	}
 	priced := *reply // a provider may give one reply to many
-	if rates, ok := r.price(req.Model); ok {
-		if cost, ok := rates.Cost(price.Billable(routed, reply)); ok {
-			priced.Cost = &cost
-		}
-	}
+	priced.Cost = r.cost(req.Model, price.Billable(routed, reply))
 	return &priced, nil
+}
+
+// pricedFailure adds the cost of the tokens that a failed attempt reported.
+func (r *router) pricedFailure(id string, err error) error {
+	failure, ok := errors.AsType[*model.Error](err)
+	if !ok || failure.Usage == (model.Usage{}) || failure.Cost != nil {
+		return err
+	}
+	priced := *failure
+	priced.Cost = r.cost(id, failure.Usage)
+	return &priced
+}
+
+// cost returns nil if the model has no price.
+func (r *router) cost(id string, usage model.Usage) *int64 {
+	rates, ok := r.price(id)
+	if !ok {
+		return nil
+	}
+	cost, ok := rates.Cost(usage)
+	if !ok {
+		return nil
+	}
+	return &cost
 }
 
 // Encode fails with [errors.ErrUnsupported] unless the model's provider is a

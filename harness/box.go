@@ -23,6 +23,8 @@ type box struct {
 	oversize string // said with every result, until a checkpoint succeeds
 }
 
+func (b *box) isMain() bool { return b.Name == wire.MainHand }
+
 // news is what a thread has yet to hear of a sandbox.
 type news struct {
 	forked    bool
@@ -147,7 +149,9 @@ func (b *box) apply(e session.Entry, t *thread) {
 			return
 		}
 		delete(t.news, b.Sandbox)
-		t.uncloned, t.unwritten, t.announced, t.turn.sandboxFailures = nil, nil, true, 0
+		t.uncloned = nil
+		t.unwritten = nil
+		t.turn.sandboxFailures = 0
 	}
 }
 

@@ -41,6 +41,7 @@ type callData struct {
 	Worker  bool   `json:"worker,omitempty"`  // a self-hosted worker does
 	Sandbox string `json:"sandbox,omitempty"` // or else this one
 	Picked  bool   `json:"picked,omitempty"`  // its input names the hand
+	Metered bool   `json:"metered,omitempty"` // usage counts it, once it has run
 }
 
 func (c *call) clients() bool { return c.custom || c.Worker }

@@ -18,9 +18,14 @@ func (t *thread) aim() {
 	if c == nil || c.aim != "" || !c.onSandbox() {
 		return
 	}
-	if b := t.s.box(c.Sandbox); b != nil && b.saves.due == "" && (c.chore != nil || t.dueChore(b) == nil) {
+	if b := t.s.box(c.Sandbox); b != nil && !c.awaitsSave(b) && (c.chore != nil || t.dueChore(b) == nil) {
 		c.aim = b.instance.ID
 	}
+}
+
+// awaitsSave reports whether a checkpoint must be taken first. A survey changes nothing.
+func (c *call) awaitsSave(b *box) bool {
+	return b.saves.due != "" && (c.chore == nil || !c.chore.Survey)
 }
 
 // execute runs a call on its sandbox. One that is not aimed only finds out
@@ -34,7 +39,7 @@ func (t *thread) execute(c *call, interrupt bool) Step {
 	case c.aim != "":
 	case c.chore == nil && t.dueChore(b) != nil:
 		return t.startChore(t.dueChore(b))
-	case b.saves.due != "":
+	case c.awaitsSave(b):
 		return Step{}
 	}
 	execute := &Execute{Sandbox: c.Sandbox, Name: c.tool(), Input: c.Input, Instance: c.aim, Inherited: c.inherited, Interrupt: interrupt, Chore: c.chore != nil}
@@ -58,7 +63,7 @@ func (t *thread) recordCall(c *call, o Outcome) []session.Entry {
 		return t.recordChore(c, o)
 
 	case o.Result != nil && t.s.current(at):
-		notes := slices.Concat(t.news[c.Sandbox].notes(b), t.uncloned, t.unwritten, t.announcement())
+		notes := slices.Concat(t.news[c.Sandbox].notes(b), t.uncloned, t.unwritten)
 		return []session.Entry{c.resultFrom(at, slices.Concat(o.Result.Content, notes), o.Result.IsError)}
 
 	case o.Result != nil: // the news is of a later instance

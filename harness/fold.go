@@ -48,12 +48,13 @@ func (t *thread) applyFold(e session.Entry) {
 	case session.AgentCompacted:
 		t.checkPrefix = t.checkPrefix || !f.ever // for get_events
 		summary := strings.TrimPrefix(wire.As[prompt.Fold](e.Private).Summary, summaryHeading)
+		summary, _, _ = strings.Cut(summary, verbatimHeading)
 		*f = folds{ever: true, underWay: true, summary: cmp.Or(summary, f.summary)}
 	case session.RequestStart:
 		f.underWay = t.prompt.Summarizing() != nil
 	case session.RequestEnd:
 		ending := wire.As[prompt.Ending](e.Private)
-		final := ending.Stop != "" || ending.Failure == model.Overflow || ending.Failure == model.BadContent
+		final := ending.Stop != "" || ending.Failure == model.Overflow || isFiltered(ending.Failure)
 		f.unheeded = f.unheeded || t.prompt.Summarizing() != nil && final
 	}
 }
@@ -107,13 +108,8 @@ func (t *thread) dueFold() (_ session.Entry, due bool) {
 
 // outputs returns the parts of each tool result that is worth masking, oldest
 // first: those that the model has yet to see, or the others.
-func (t *thread) outputs(fresh bool) (outputs [][]prompt.Part) {
-	for _, p := range t.parts(func(p prompt.Part) bool { return p.Output && p.Fresh == fresh }) {
-		if n := len(outputs); n == 0 || outputs[n-1][0].EventID != p.EventID {
-			outputs = append(outputs, nil)
-		}
-		outputs[len(outputs)-1] = append(outputs[len(outputs)-1], p)
-	}
+func (t *thread) outputs(fresh bool) [][]prompt.Part {
+	outputs := byEvent(t.parts(func(p prompt.Part) bool { return p.Output && p.Fresh == fresh }))
 	return slices.DeleteFunc(outputs, func(parts []prompt.Part) bool { return weightOf(parts) < leastMasked })
 }
 
@@ -213,14 +209,18 @@ var summaryHeading = prompt.Aside("the earlier part of this conversation is repl
 // conversation goes on with what there is.
 func (t *thread) recordSummary(reply *model.Reply) []session.Entry {
 	text := textOf(reply.Content)
-	none := reply.Stop == model.CallTools || reply.Stop == model.Refused || prompt.Blank(model.TextBlock(text))
-	if !t.inPieces() && (none || reply.Stop == model.CutShort || reply.Stop == model.Paused) {
+	stop := stopOf(reply)
+	none := stop == model.CallTools || stop == model.Refused || stop == model.Malformed || prompt.Blank(model.TextBlock(text))
+	if !t.inPieces() && (none || stop == model.CutShort || stop == model.Paused) {
 		return nil
 	}
 	if none {
 		text = strings.TrimSpace(t.folds.summary + "\n\n(No summary could be made of the messages that stood here.)")
 	}
-	// The request allowed for far less; this only ensures that the fold is one.
-	text = prompt.Shorten(text, t.gauge.weight(max(t.space().share(2*summarySize), leastRoom/4)))
-	return []session.Entry{fold(prompt.Fold{Summary: summaryHeading + text, Keep: t.prompt.Summarizing().Keep})}
+	keep := t.prompt.Summarizing().Keep
+	verbatim := t.verbatim(keep)
+	// The request allowed for less; this only ensures that the fold is one.
+	limit := t.gauge.weight(t.space().share(2*summarySize)) - len(verbatim)
+	text = prompt.Shorten(text, max(limit, t.gauge.weight(leastRoom/4)))
+	return []session.Entry{fold(prompt.Fold{Summary: summaryHeading + text + verbatim, Keep: keep})}
 }

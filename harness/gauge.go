@@ -18,7 +18,8 @@ const usualDensity = 1.0 / 3
 type gauge struct {
 	model   string
 	window  int // as the provider gives it
-	ceiling int // as an overflow has shown it, where the provider did not say
+	named   int // as an overflow has named it, which outranks that
+	ceiling int // as an overflow has shown it, without naming it
 
 	asked   int     // the weight of the last request
 	counted int     // that of the last which the model counted,
@@ -48,7 +49,7 @@ func (t *thread) applyGauge(e session.Entry) {
 		}
 	case session.RequestEnd:
 		ending, used := wire.As[prompt.Ending](e.Private), wire.As[wire.RequestEnd](e.Body).Usage
-		g.window = cmp.Or(ending.Window, g.window)
+		g.learnWindow(ending)
 		switch tokens := used.Input + used.CacheRead + used.CacheWrite; {
 		case g.asked <= 0:
 		case ending.Failure == model.Overflow && ending.Window > 0:
@@ -58,6 +59,20 @@ func (t *thread) applyGauge(e session.Entry) {
 		case tokens > 0 && !ending.Warned && !t.inPieces():
 			g.density, g.counted = float64(tokens)/float64(g.asked), g.asked
 		}
+	}
+}
+
+func (g *gauge) learnWindow(ending prompt.Ending) {
+	switch {
+	case ending.Window == 0:
+	case ending.Failure == model.Overflow:
+		g.named = ending.Window
+	case g.window > 0 && ending.Window > g.window: // the server has been given a larger one
+		g.window = ending.Window
+		g.named = 0
+		g.ceiling = 0
+	default:
+		g.window = ending.Window
 	}
 }
 
@@ -80,7 +95,7 @@ func (t *thread) inPieces() bool {
 
 // window returns how many tokens a request may have, or 0 if that is not known.
 func (t *thread) window() int {
-	return least(least(cmp.Or(t.gauge.window, t.s.setup.Window), t.gauge.ceiling), t.options.Window)
+	return least(least(cmp.Or(t.gauge.named, t.gauge.window, t.s.setup.Window), t.gauge.ceiling), t.options.Window)
 }
 
 // least takes 0 for no limit.

@@ -115,7 +115,7 @@ func (t *thread) grade(o *outcome) Step {
 	var step Step
 	switch halted, next := t.interruption() >= 0, grader.nextCall(); {
 	case halted && grader.request.id != "":
-		step = emit(grader.abandonRequest())
+		step = grader.stopRequest()
 	case halted && len(grader.calls) > 0:
 		step = grader.stopCalls()
 	case halted:

@@ -100,6 +100,10 @@ type Generate struct {
 	Warm []string
 
 	Quiet bool // clients get no previews of the reply
+
+	// Interrupt ends the request now. Unlike one that is abandoned, it still has an
+	// outcome, whose error may hold the tokens that it has used.
+	Interrupt bool
 }
 
 // Execute runs a call on one of the session's hands.

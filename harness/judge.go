@@ -196,7 +196,10 @@ func (t *thread) recordJudgement(o Outcome) []session.Entry {
 	}
 	j := judged{Index: h.open[i], Permission: wire.Ask}
 	if o.Err != nil {
+		failure := failureOf(o.Err)
 		j.Words = fmt.Sprintf("%.*s", maxCause, o.Err)
+		j.Usage = failure.Usage
+		j.Cost = failure.Cost
 		return []session.Entry{wire.Private(session.CallJudged, j)}
 	}
 	words := strings.TrimSpace(textOf(o.Reply.Content))

@@ -78,8 +78,7 @@ func (t *thread) excessMedia() []prompt.Part {
 }
 
 // dropBadMedia returns the entries that let a turn go on without the media that
-// a service refused, or none if the request had no media. Every round masks at
-// least one block, so the retries end.
+// a service refused. Every round masks at least one block, so the retries end.
 func (t *thread) dropBadMedia(failure *model.Error) (entries []session.Entry) {
 	var event wire.RejectedMedia
 	event.Error.ErrorDetail = wire.ErrorDetail{Type: "media_rejected_error", Message: failure.Message, RetryStatus: wire.Tag{Type: wire.Retrying}}
@@ -95,29 +94,18 @@ func (t *thread) dropBadMedia(failure *model.Error) (entries []session.Entry) {
 	if len(bad) > 0 {
 		return append(entries, mask(bad, "an image or document is left out here, because the model service could not use it."))
 	}
-	if all := t.parts(isMedia); len(all) > 0 {
-		const note = "an image or document is left out here, because the model service refused one and did not say which."
-		return []session.Entry{wire.Event(session.Error, event), mask(all, note)}
-	}
-	return nil
+	const note = "an image or document is left out here, because the model service refused one and did not say which."
+	return []session.Entry{wire.Event(session.Error, event), mask(t.parts(isMedia), note)}
 }
 
-// dropCause masks the new input that may have caused a failure which ends the
-// turn, so that the next turn does not fail too. It also says what it found.
-func (t *thread) dropCause(kind model.ErrorKind) (entries []session.Entry, advice string) {
-	const leftOut = "; the input that may have caused this is left out from now on, so the session can go on"
-	switch kind {
-	case model.BadContent, model.BadMedia:
-		if fresh := t.parts(isFresh); len(fresh) > 0 {
-			return []session.Entry{mask(fresh, "content is left out here, because the model service refused the request that held it.")}, leftOut
-		}
-	case model.Overflow:
-		if large := t.largeInput(); len(large) > 0 {
-			return []session.Entry{mask(large, "content is left out here, because it did not fit in the context window. It is in the event {event_id}.")}, leftOut
-		}
-		if prefix, messages := t.prompt.Size(); prefix > max(messages, smallInput) {
-			return nil, fmt.Sprintf("; the agent's system prompt and tools alone take %d bytes: shorten them, or use a model with a larger window", prefix)
-		}
+// dropOverflow masks the new input behind an overflow that ends the turn, so that
+// the next turn does not fail too. It also says what it found.
+func (t *thread) dropOverflow() (entries []session.Entry, advice string) {
+	if large := t.largeInput(); len(large) > 0 {
+		return []session.Entry{mask(large, "content is left out here, because it did not fit in the context window. It is in the event {event_id}.")}, leftOutAdvice
+	}
+	if prefix, messages := t.prompt.Size(); prefix > max(messages, smallInput) {
+		return nil, fmt.Sprintf("; the agent's system prompt and tools alone take %d bytes: shorten them, or use a model with a larger window", prefix)
 	}
 	return nil, ""
 }

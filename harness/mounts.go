@@ -34,7 +34,7 @@ func (t *thread) applyMounts(e session.Entry) {
 	case session.Note:
 		t.remounts = max(t.remounts, wire.As[remountNote](e.Private).Changes)
 	case session.AgentCompacted, session.NewContext: // it may have lost what it was told
-		t.remounts, t.announced = 0, false
+		t.remounts = 0
 	}
 }
 

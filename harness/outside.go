@@ -34,16 +34,24 @@ func (t *thread) invoke(c *call) Step {
 
 func (t *thread) recordInvoke(c *call, o Outcome) (entries []session.Entry) {
 	if o.Result != nil {
-		return []session.Entry{t.withSpill(c, o.Result.Content, o.Result.IsError)}
+		return []session.Entry{c.ran(t.withSpill(c, o.Result.Content, o.Result.IsError))}
 	}
 	fault := faultOf(o.Err)
 	if c.MCPServer != "" {
 		entries = append(entries, fault.event(c.MCPServer))
 	}
 	if fault.Sent {
-		return append(entries, c.fail("the call failed: "+fault.Message+". "+prompt.OutcomeUnknown))
+		return append(entries, c.ran(c.fail("the call failed: "+fault.Message+". "+prompt.OutcomeUnknown)))
 	}
 	return append(entries, c.notRun(fault.Message))
+}
+
+// ran marks the result of a call that usage counts.
+func (c *call) ran(result session.Entry) session.Entry {
+	if c.Metered {
+		result.Private = wire.JSON(object{"ran": c.Name})
+	}
+	return result
 }
 
 // faultOf assumes the worst of an error that is no [Fault].

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -15,15 +14,21 @@ import (
 
 // Caps on replies in a row that get a turn nowhere.
 const (
-	maxMangled = 3  // cut short or unreadable
+	maxMangled = 3  // cut short, empty or unreadable
 	maxPauses  = 50 // with no call, asking to be continued
 )
 
 // recordReply turns a reply's blocks into events, and closes its span.
 func (t *thread) recordReply(o Outcome) []session.Entry {
 	reply := o.Reply
-	ending := prompt.Ending{Stop: cmp.Or(reply.Stop, model.EndTurn), Refusal: reply.Refusal, Mangled: reply.Stop == model.CutShort}
-	ending.Window, ending.Cost, ending.Warned = reply.Window, reply.Cost, reply.Warning != ""
+	ending := prompt.Ending{
+		Stop:    stopOf(reply),
+		Refusal: reply.Refusal,
+		Mangled: reply.Stop == model.CutShort,
+		Window:  reply.Window,
+		Cost:    reply.Cost,
+		Warned:  reply.Warning != "",
+	}
 	end := func() []session.Entry {
 		e := wire.Event(session.RequestEnd, wire.RequestEnd{StartID: o.ID, Usage: reply.Usage})
 		e.Private = wire.JSON(ending)
@@ -36,9 +41,7 @@ func (t *thread) recordReply(o Outcome) []session.Entry {
 		return append(end(), t.recordSummary(reply)...)
 	}
 	var entries []session.Entry
-	calls := false
-
-	for i := 0; i < len(reply.Content); i++ {
+	for i := 0; i < len(reply.Content) && ending.Stop != model.Malformed; i++ {
 		block, previewID := reply.Content[i], o.Previews[i]
 		var e session.Entry
 		switch block.Type {
@@ -54,7 +57,7 @@ func (t *thread) recordReply(o Outcome) []session.Entry {
 		case model.ToolUse:
 			input, readable := callInput(block.Input)
 			e = t.toolUse(block, input, objection(reply.Stop, readable))
-			calls, ending.Mangled = true, ending.Mangled || !readable
+			ending.Mangled = ending.Mangled || !readable
 		}
 		if e.Type != "" {
 			e.ID = previewID
@@ -62,11 +65,13 @@ func (t *thread) recordReply(o Outcome) []session.Entry {
 		}
 	}
 
-	entries = append(entries, end()...)
-	if reply.Stop == model.CutShort && !calls {
-		entries = append(entries, prompt.Note("your reply was cut off at the output limit. Go on from where it stopped."))
+	flaw := flawOf(reply)
+	if flaw == nil {
+		return hold(append(entries, end()...))
 	}
-	return hold(entries)
+	ending.Mangled = true
+	ending.Message = flaw.problem
+	return append(append(entries, end()...), prompt.Note(flaw.note))
 }
 
 // message joins a run of text blocks into one event, unless it says nothing.
@@ -134,6 +139,7 @@ func (t *thread) toolUse(block model.Block, input json.RawMessage, refusal strin
 
 	o := offers[i]
 	data.Route, data.Team = o.route, o.team
+	data.Metered = o.route != nil && (o.Name == wire.WebSearch || o.Name == wire.WebFetch)
 	if use.Permission, use.Evaluation = wire.Allow, (&wire.Evaluation{Type: o.policy}); o.policy != wire.AlwaysAllow {
 		use.Permission = wire.Ask
 	}

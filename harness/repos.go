@@ -20,7 +20,6 @@ type repos struct {
 	all     []wire.Resource
 	missing []wire.Resource // from the workspace
 	tried   bool            // each turn tries them once
-	skills  []clone.Skill   // found in them
 }
 
 // describe is for the system prompt.
@@ -72,44 +71,45 @@ func (r *repos) failures(result *sandbox.Result) (failures []clone.Failure, even
 	return failures, events
 }
 
-// foundSkills reads a clone's result too, and returns a warning for each skill that is broken.
-func foundSkills(result *sandbox.Result) (skills []clone.Skill, events []session.Entry) {
-	reported := wire.As[clone.Output]([]byte(textOf(result.Content))).Skills
-	for _, found := range reported[:min(len(reported), wire.MaxSkills)] {
+// maxCloneNotes bounds how much a model hears of what its clones lack.
+const maxCloneNotes = 20
+
+// findings adds to end what a clone's result reports, within limits, since a hand is not
+// trusted. It returns a warning for each skill that is broken.
+func (end *choreEnd) findings(result *sandbox.Result) (warnings []session.Entry) {
+	out := wire.As[clone.Output]([]byte(textOf(result.Content)))
+	for _, note := range out.Notes[:min(len(out.Notes), maxCloneNotes)] {
+		end.Notes = append(end.Notes, prompt.Shorten(note, maxCause))
+	}
+	if len(out.Instructions) <= clone.MaxInstructionFiles && out.InstructionBytes() <= clone.MaxAllInstructionBytes {
+		end.Instructions = out.Instructions
+	}
+	for _, found := range out.Skills[:min(len(out.Skills), clone.MaxSkills)] {
 		if found.Problem == "" {
-			skills = append(skills, found)
+			end.Skills = append(end.Skills, found)
 			continue
 		}
 		warning := wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: fmt.Sprintf("The skill at %.500s is left out: %.500s", found.Path, found.Problem)})
 		warning.Surfaced = true
-		events = append(events, warning)
+		warnings = append(warnings, warning)
 	}
-	return skills, events
+	return warnings
 }
 
-// announcement returns what a thread has yet to hear of the repositories' skills.
-func (t *thread) announcement() []model.Block {
-	if t.announced || len(t.s.repos.skills) == 0 {
-		return nil
-	}
-	return []model.Block{prompt.Aside("the repositories have skills. " + describeSkills(t.s.repos.skills))}
-}
-
-func (s *state) cloned(failures []clone.Failure, skills []clone.Skill) {
+func (s *state) cloned(end choreEnd) {
 	r := &s.repos
-	r.skills = slices.DeleteFunc(slices.Clone(r.skills), func(old clone.Skill) bool {
-		return slices.ContainsFunc(skills, func(found clone.Skill) bool { return found.Path == old.Path })
-	})
-	r.skills = append(r.skills, skills...)
 	r.tried = true
 	r.missing = slices.DeleteFunc(slices.Clone(r.missing), func(repo wire.Resource) bool {
-		return !slices.ContainsFunc(failures, func(f clone.Failure) bool { return f.ID == repo.ID })
+		return !slices.ContainsFunc(end.Failures, func(f clone.Failure) bool { return f.ID == repo.ID })
 	})
 	var notes []model.Block
-	for _, f := range failures {
+	for _, f := range end.Failures {
 		notes = append(notes, prompt.Aside(f.Message))
 	}
+	for _, note := range end.Notes {
+		notes = append(notes, prompt.Aside(note))
+	}
 	for _, t := range s.workers() {
-		t.uncloned, t.announced = notes, t.announced && len(skills) == 0
+		t.uncloned = notes
 	}
 }

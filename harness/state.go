@@ -33,9 +33,13 @@ type state struct {
 	operator operator
 	boxes    []*box // one for each of log.Hands
 	repos    repos
+	guides   guides
+	survey   survey
 	mounts   mounts
 	urls     map[string][]source
 	roster   map[string]wire.Metadata // by agent
+
+	surroundings *wire.Surroundings
 
 	outcomes []*outcome // those that have not ended, in order
 	pursuing bool       // the first has begun
@@ -85,6 +89,7 @@ func (s *state) Apply(e session.Entry) {
 	}
 	s.applyTeam(e)
 	s.applyOperator(e)
+	s.applySurvey(e)
 	s.applyOutcome(e)
 	s.applyStatus(e)
 	for _, t := range s.workers() {
@@ -98,6 +103,7 @@ func (s *state) applyStatus(e session.Entry) {
 		created := wire.As[wire.Created](e.Private)
 		cloned := wire.OfType(created.Resources, wire.RepositoryResource)
 		s.repos, s.roster = repos{all: cloned, missing: cloned}, created.RosterMetadata
+		s.surroundings = created.Surroundings
 		s.mounts = mounts{first: wire.OfType(created.Resources, wire.FileResource), present: created.Resources, skills: created.Skills}
 	case session.Remounted:
 		s.mounts.present, s.mounts.changes = wire.As[wire.Remounted](e.Private).Apply(s.mounts.present), s.mounts.changes+1

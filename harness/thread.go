@@ -39,6 +39,8 @@ type thread struct {
 	folds   folds
 	report  report
 
+	userMessages []userMessage // the latest, to outlast a summary
+
 	listings map[string]listing // by MCP server
 	spills   []spill            // those not yet written
 
@@ -46,9 +48,10 @@ type thread struct {
 	news      map[string]news // by sandbox
 	uncloned  []model.Block
 	unwritten []model.Block
-	announced bool // the skills in the repositories
 
-	remounts int // so many changes of the mounted files it has been told of
+	remounts int    // so many changes of the mounted files it has been told of
+	toldDate string // the latest day that a note has named
+	guidance guidance
 }
 
 type turn struct {
@@ -61,10 +64,12 @@ type turn struct {
 	warned   bool // of a service that cuts requests
 	parked   int  // so much of the queue was there when retries ran out
 
-	mangled         int // replies in a row that were cut short or unreadable
-	pauses          int // replies in a row that only asked to be continued
-	sandboxFailures int // in a row
+	mangled         int    // replies in a row that were cut short, empty or unreadable
+	problem         string // with the last of them
+	pauses          int    // replies in a row that only asked to be continued
+	sandboxFailures int    // in a row
 	lastFailure     string
+	repeats         repeats
 }
 
 type request struct {
@@ -73,6 +78,7 @@ type request struct {
 	hearing  *hearing // of its reply, if that is held
 
 	failures  int // in a row
+	refusals  int // so many of them were for the request's content
 	last      prompt.Ending
 	retryAt   time.Time
 	retryID   string
@@ -80,7 +86,7 @@ type request struct {
 }
 
 func (s *state) newThread(id string) *thread {
-	return &thread{s: s, id: id, status: session.Idle, checkPrefix: true, listings: map[string]listing{}, news: map[string]news{}}
+	return &thread{s: s, id: id, status: session.Idle, checkPrefix: true, listings: map[string]listing{}, news: map[string]news{}, guidance: newGuidance()}
 }
 
 // apply folds in one of the thread's own entries.
@@ -95,6 +101,10 @@ func (t *thread) apply(e session.Entry) {
 	t.applyContext(e)
 	t.applyListing(e)
 	t.applyURLs(e)
+	t.applyUserMessages(e)
+	t.applyRepeats(e)
+	t.applyGuidance(e)
+	t.applyDate(e)
 	t.applyCall(e)
 	t.applyHearing(e)
 	t.applyChore(e)
@@ -226,12 +236,19 @@ func (t *thread) applyRequest(e session.Entry) {
 		r.unthought = r.last.Failure == model.StaleThinking
 	case session.AgentCompacted:
 		r.last = prompt.Ending{}
+	case session.Note:
+		if r.last.Failure == model.Overflow && isGuideNote(e) { // it stands for a longer one
+			r.last = prompt.Ending{}
+		}
 	case session.RequestEnd:
 		ending := wire.As[prompt.Ending](e.Private)
 		r.id, r.last = "", ending
 		switch {
 		case ending.Failure != "":
 			r.failures++
+			if ending.Failure == model.BadContent || ending.Failure == model.BadMedia {
+				r.refusals++
+			}
 			r.retryID, r.retryAt = e.ID, e.Time.Add(time.Duration(ending.RetryMS)*time.Millisecond)
 		case ending.Stop != "" && t.prompt.Summarizing() != nil:
 			*r = request{}
@@ -247,6 +264,7 @@ func (t *turn) applyReply(ending prompt.Ending, calls bool) {
 	t.warned = t.warned || ending.Warned
 	if ending.Mangled {
 		t.mangled++
+		t.problem = ending.Message
 	} else {
 		t.mangled = 0
 	}

@@ -2,6 +2,7 @@ package harness_test
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -80,15 +81,18 @@ type play struct {
 	metadata wire.Metadata
 	budget   *wire.Budget
 	window   int
-	agent    *wire.Agent
-	log      []session.Entry
-	state    harness.State
-	action   harness.Action
-	save     harness.Action
-	judges   []harness.Action
-	skipped  time.Duration
-	request  *standin.Request
-	paused   bool
+
+	surroundings *wire.Surroundings
+
+	agent   *wire.Agent
+	log     []session.Entry
+	state   harness.State
+	action  harness.Action
+	save    harness.Action
+	judges  []harness.Action
+	skipped time.Duration
+	request *standin.Request
+	paused  bool
 
 	team    *wire.Multiagent
 	thread  string                    // the one that a command is about
@@ -105,7 +109,7 @@ func (p *play) run(line string) {
 		switch verb {
 		case "agent":
 			p.state, p.actions = harness.Default(p.setup()), map[string]harness.Action{}
-			p.append(wire.Private(session.Created, wire.Created{ThreadID: "main", Agent: p.agentWith(rest), Resources: p.repos, AgentMetadata: p.metadata, Budget: p.budget}))
+			p.append(wire.Private(session.Created, wire.Created{ThreadID: "main", Agent: p.agentWith(rest), Resources: p.repos, AgentMetadata: p.metadata, Budget: p.budget, Surroundings: p.surroundings}))
 		case "option", "budget", "raise", "system", "window", "overflow", "prints", "fork", "context":
 			p.runContext(verb, rest)
 		case "team", "attach", "detach", "operate", "works", "archive":
@@ -144,6 +148,8 @@ func (p *play) run(line string) {
 			p.append(p.routed(wire.Event(session.UserCustomToolResult, wire.ToolResult{CustomToolUseID: id, Content: said})))
 		case "send", "return", "unreadable", "instructed":
 			p.runContent(verb, rest)
+		case "surroundings", "prefix", "told", "breaks", "filtered":
+			p.runSurroundings(verb, rest)
 		case "crash":
 			p.append(wire.Private(session.Resumed, struct{}{}))
 		case "reply":
@@ -286,7 +292,7 @@ func gist(e session.Entry) string {
 
 func (p *play) decide() {
 	step := p.state.Next()
-	for ; len(step.Emit) > 0; step = p.state.Next() {
+	for ; len(step.Emit) > 0 || p.endInterrupted(step); step = p.state.Next() {
 		p.append(step.Emit...)
 	}
 	refolded := harness.Default(p.setup())
@@ -335,6 +341,17 @@ func (p *play) decide() {
 			fmt.Fprintf(&p.out, "wait about %s\n", a.Wait.Until.Sub(p.entry(a.ID).Time).Round(time.Second/2))
 		}
 	}
+}
+
+// endInterrupted ends a request that a step interrupts, as a provider does at once.
+func (p *play) endInterrupted(step harness.Step) bool {
+	for _, a := range step.Do {
+		if a.Generate != nil && a.Generate.Interrupt {
+			p.append(p.state.Record(harness.Outcome{ID: a.ID, Err: context.Canceled})...)
+			return true
+		}
+	}
+	return false
 }
 
 // check has the strict stand-in judge a request, and returns its outline.

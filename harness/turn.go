@@ -2,6 +2,8 @@ package harness
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 
 	"github.com/wakeful/wakeful/internal/prompt"
@@ -36,7 +38,8 @@ func (t *thread) next() Step {
 	case t.turn.sandboxFailures >= maxSandboxFailures*max(len(t.boxes()), 1):
 		return emit(giveUp("The sandbox failed %d times in a row, so the turn stops. The last cause: %s", t.turn.sandboxFailures, t.turn.lastFailure))
 	case t.turn.mangled >= maxMangled:
-		return emit(giveUp("The model's last %d replies were cut short or could not be read, so the turn stops.", maxMangled))
+		problem := cmp.Or(t.turn.problem, "It held a call that was cut off or could not be read.")
+		return emit(giveUp("The model's last %d replies could not be used, so the turn stops. The last one: %s", maxMangled, problem))
 	case t.turn.pauses >= maxPauses:
 		return emit(giveUp("The model paused %d times in a row without finishing, so the turn stops.", maxPauses))
 	case len(t.calls) > 0:
@@ -45,10 +48,16 @@ func (t *thread) next() Step {
 		return emit(t.reportBack()) // or its answer to the next message would replace this one
 	case len(t.queue) > 0:
 		return emit(slices.Clone(t.queue)...)
+	case t.turn.repeats.stopOn != "":
+		return emit(t.turn.repeats.failure())
+	case t.turn.repeats.warnOf != "":
+		return emit(t.turn.repeats.warning())
 	case t.turn.owed && goal != nil && goal.forgotten:
 		return emit(goal.reminder())
 	case (t.turn.owed || t.gradingDue()) && t.s.log.Capped():
 		return t.goIdle(stop(wire.BudgetReached))
+	case t.turn.owed && t.surveysFirst():
+		return t.startChore(&chore{Survey: true})
 	case t.turn.owed:
 		return t.startRequest().meaning(Ask)
 	case t.gradingDue():
@@ -68,6 +77,9 @@ func (t *thread) record(o Outcome) []session.Entry {
 		return t.recordCall(c, o)
 	case t.request.hearing != nil:
 		return t.recordJudgement(o)
+	case o.ID == t.request.id && errors.Is(o.Err, context.Canceled) && t.stoppingRequest():
+		failure := failureOf(o.Err)
+		return []session.Entry{t.failedRequestEnd(failure.Usage, prompt.Ending{Cost: failure.Cost})}
 	case o.ID == t.request.id && o.Err != nil:
 		return t.recordFailure(o.Err)
 	case o.ID == t.request.id:
@@ -122,7 +134,7 @@ func (t *thread) inTurn() bool { return t.turn.blocked || t.status != session.Id
 func (t *thread) interrupt() Step {
 	switch place := t.interruption(); {
 	case t.request.id != "":
-		return emit(t.abandonRequest())
+		return t.stopRequest()
 	case len(t.calls) > 0:
 		return t.stopCalls()
 	case !t.inTurn() && place > 0:

@@ -67,7 +67,7 @@ func (a *api) startSession(tx *store.Tx, in *wire.CreateSession, events []wire.I
 			return nil, wire.Within(fmt.Sprintf("resources[%d]", i), err)
 		}
 	}
-	head, err := tx.CreateSession(s, wire.Created{AgentMetadata: agent.Metadata, RosterMetadata: rosterMetadata, Skills: skills})
+	head, err := tx.CreateSession(s, wire.Created{AgentMetadata: agent.Metadata, RosterMetadata: rosterMetadata, Skills: skills, Surroundings: a.surroundings(env, at)})
 	if err == nil {
 		err = a.attachMain(tx, head, s)
 	}

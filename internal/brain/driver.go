@@ -126,7 +126,7 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 		}
 	}
 	for _, outcome := range d.outcomes {
-		if outcome.Err != nil && !errors.Is(outcome.Err, errors.ErrUnsupported) {
+		if outcome.Err != nil && !errors.Is(outcome.Err, errors.ErrUnsupported) && !errors.Is(outcome.Err, context.Canceled) {
 			cause := observe.ErrorKind(outcome.Err) // the session's own log has the words
 			if cause == observe.Other {
 				cause = outcome.Err.Error()
@@ -201,7 +201,7 @@ func (d *driver) reconcile(ctx context.Context, actions []harness.Action) {
 		switch e := d.running[a.ID]; {
 		case e == nil:
 			d.running[a.ID] = d.start(ctx, a)
-		case a.Execute != nil && a.Execute.Interrupt:
+		case interrupts(a):
 			e.interrupt()
 		}
 	}
@@ -211,13 +211,17 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 	ctx, abandon := context.WithCancel(ctx)
 	interrupted := make(chan struct{})
 	e := &effect{abandon: abandon, interrupt: sync.OnceFunc(func() { close(interrupted) })}
-	if a.Execute != nil && a.Execute.Interrupt {
+	work := ctx
+	if a.Generate != nil {
+		work, e.interrupt = context.WithCancel(ctx)
+	}
+	if interrupts(a) {
 		e.interrupt()
 	}
 	after := d.mind.seq
 	d.effects.Go(func() {
 		defer abandon()
-		e.outcome = d.perform(ctx, a, after, interrupted)
+		e.outcome = d.perform(work, a, after, interrupted)
 		e.outcome.ID = a.ID
 		select {
 		case d.finished <- e:
@@ -225,6 +229,11 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 		}
 	})
 	return e
+}
+
+// interrupts reports whether an action is to end now, and still give its outcome.
+func interrupts(a harness.Action) bool {
+	return a.Execute != nil && a.Execute.Interrupt || a.Generate != nil && a.Generate.Interrupt
 }
 
 var errPanic = errors.New("panic")

@@ -1,6 +1,7 @@
 package brain
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -142,7 +143,7 @@ func (b *simBrain) reconcile(w *world) {
 				b.running[i].generate = w.ask(a)
 			}
 		}
-		if a.Execute != nil && a.Execute.Interrupt {
+		if interrupts(a) {
 			b.running[i].interrupted = true
 		}
 	}
@@ -159,6 +160,8 @@ func (b *simBrain) reconcile(w *world) {
 
 func (e *simEffect) steps(w *world, b *simBrain) []func() {
 	switch {
+	case e.Generate != nil && e.interrupted && w.IntN(4) > 0: // or else the reply was quicker
+		return []func(){func() { e.outcome = &harness.Outcome{Err: context.Canceled} }}
 	case e.Generate != nil:
 		return []func(){func() { e.outcome = new(e.generate()) }}
 	case e.Wait != nil:

@@ -21,6 +21,7 @@ type simModel struct {
 
 var simFaults = []model.ErrorKind{
 	model.Unavailable, model.Overloaded, model.RateLimited, model.Billing, model.Overflow, model.StaleThinking, model.Rejected,
+	model.BlockedOutput,
 }
 
 func (w *world) ask(a harness.Action) func() harness.Outcome {
@@ -122,7 +123,7 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 		reply.Stop = model.CallTools
 	}
 	if w.fails(8) {
-		reply.Stop = []model.StopReason{model.CutShort, model.Paused, model.Refused}[w.IntN(3)]
+		reply.Stop = []model.StopReason{model.CutShort, model.Paused, model.Refused, model.Malformed}[w.IntN(4)]
 	}
 	return reply
 }

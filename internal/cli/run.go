@@ -45,6 +45,7 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 			return err
 		}
 		r.conversation = c.conversation("")
+		r.plan.conversation = attended() && !r.once
 		task, err := readMessage(ctx, args)
 		if err == nil && task == "" && attended() {
 			task, err = r.keyboard.line(ctx, "Task: ")

@@ -17,10 +17,16 @@ const scriptedModel = "scripted"
 // runName names the agent and the environment that all runs share.
 const runName = "wakeful run"
 
-const runSystem = `You are working on a task given in a terminal, and no one can answer questions before you finish. ` +
-	`You have a Linux sandbox. If its working directory holds a project, the user gets your changes to that as a patch. ` +
-	`Write any other file that the user should get to /mnt/session/outputs. ` +
-	`Check your work by running it, and end with a short account of what you did.`
+// runSystem returns the system prompt of the agent that all runs share.
+func runSystem(conversation bool) string {
+	audience := "The user is not watching, so do not stop to ask: choose sensibly, and say what you assumed. "
+	if conversation {
+		audience = "The user can reply when you stop, so ask if you cannot go on without an answer. "
+	}
+	return "You are working on a task given in a terminal. " + audience +
+		"If your working directory holds a project, the user gets your changes to it as a patch. " +
+		"Check your work by running it, and end with a short account of what you did."
+}
 
 // A placement is the environment and the vaults of a new session, by name or id.
 type placement struct {
@@ -51,6 +57,7 @@ type plan struct {
 	agent, model string
 	budget       dollars
 	ask, auto    bool
+	conversation bool     // the user is there to reply
 	tools        []fields // in place of the agent's
 	files        []mountedFile
 }
@@ -72,8 +79,8 @@ func (p *plan) addFlags(f *pflag.FlagSet) {
 
 // create makes the session, and returns it.
 func (p *plan) create(ctx context.Context, c *client, task string) (gjson.Result, error) {
-	// Each run overrides the shared agent's model.
-	agentID, err := chosenOrShared(ctx, c, agents, p.agent, fields{"name": runName, "model": scriptedModel, "system": runSystem, "tools": []wire.Tag{{Type: wire.Toolset}}})
+	// Each run overrides the shared agent's model and system prompt.
+	agentID, err := chosenOrShared(ctx, c, agents, p.agent, fields{"name": runName, "model": scriptedModel, "tools": []wire.Tag{{Type: wire.Toolset}}})
 	if err != nil {
 		return gjson.Result{}, err
 	}
@@ -82,6 +89,9 @@ func (p *plan) create(ctx context.Context, c *client, task string) (gjson.Result
 		return gjson.Result{}, err
 	}
 	agent := fields{"type": "agent_with_overrides", "id": agentID}
+	if p.agent == "" {
+		agent["system"] = runSystem(p.conversation)
+	}
 	if p.model != "" {
 		agent["model"] = p.model
 	}

@@ -1,5 +1,6 @@
 // Package clone defines the call by which the default harness has the hand clone
-// repositories. Hands outlive an upgrade and results are logged, so its JSON must not change.
+// repositories, and report what the projects in the workspace say to agents. Hands
+// outlive an upgrade and results are logged, so its JSON may only gain fields.
 package clone
 
 // Tool names the call. It is never offered to a model. Its input is an [Input],
@@ -11,6 +12,9 @@ const Tool = "wakeful_clone"
 // Input is the input of [Tool].
 type Input struct {
 	Repositories []Repository `json:"repositories"`
+
+	// Survey says that the workspace is a project itself, which is to be reported on too.
+	Survey bool `json:"survey,omitempty"`
 }
 
 // A Repository is one to clone. Its token is added outside the sandbox.
@@ -24,16 +28,47 @@ type Repository struct {
 
 // Output is the result of [Tool].
 type Output struct {
-	Failures []Failure `json:"failures,omitempty"`
-	Skills   []Skill   `json:"skills,omitempty"`
+	Failures     []Failure      `json:"failures,omitempty"`
+	Notes        []string       `json:"notes,omitempty"` // on what a clone lacks, such as a submodule
+	Instructions []Instructions `json:"instructions,omitempty"`
+	Skills       []Skill        `json:"skills,omitempty"`
 }
 
-// A Skill is one in a repository's .claude/skills. If it cannot be read, it has a Problem instead of a name.
+// Limits on an [Output].
+const (
+	MaxSkills           = 100
+	MaxInstructionFiles = 100
+
+	MaxInstructionBytes    = 64 << 10  // of one file's text
+	MaxAllInstructionBytes = 256 << 10 // further files are only named
+)
+
+// InstructionBytes returns the size of all instructions' text.
+func (o *Output) InstructionBytes() (size int) {
+	for _, file := range o.Instructions {
+		size += len(file.Text)
+	}
+	return size
+}
+
+// Instructions are a file such as AGENTS.md.
+type Instructions struct {
+	Path string `json:"path"`
+	Text string `json:"text,omitempty"`
+	Cut  bool   `json:"cut,omitempty"` // the file has more
+
+	// Subfolder is empty at the top of a project. Below, it is the only folder to
+	// which they apply, relative to the workspace.
+	Subfolder string `json:"subfolder,omitempty"`
+}
+
+// A Skill is one in a project's .claude/skills or .agents/skills. If it cannot be read, it has a Problem instead of a name.
 type Skill struct {
 	Path        string `json:"path"` // of its SKILL.md
 	Name        string `json:"name,omitempty"`
 	Description string `json:"description,omitempty"`
 	Problem     string `json:"problem,omitempty"`
+	Subfolder   string `json:"subfolder,omitempty"` // as in [Instructions]
 }
 
 // A Failure says why a repository is not in the workspace.

@@ -33,13 +33,28 @@ func useOf(e session.Entry) (use Meter) {
 		}
 		use.Tokens = wire.As[wire.RequestEnd](data).Usage
 		use.Cost, use.Unpriced = cost.Int(), !cost.Exists() && use.Tokens != model.Usage{}
-	case e.Type == session.AgentToolUse && gjson.GetBytes(e.Body, "evaluated_permission").Str != wire.Deny:
-		switch gjson.GetBytes(e.Body, "name").Str {
-		case wire.WebSearch:
-			use.Web.Searches = 1
-		case wire.WebFetch:
-			use.Web.Fetches = 1
-		}
+	case e.Type == session.AgentToolResult:
+		use.Web = webUse(gjson.GetBytes(e.Private, "ran").Str)
+	case e.Type == session.AgentToolUse && countsWhenMade(e):
+		use.Web = webUse(gjson.GetBytes(e.Body, "name").Str)
+	}
+	return use
+}
+
+// countsWhenMade reports whether a call counts as soon as it is logged. A harness that
+// marks a call as "metered" says in its result, with "ran", that it has run; so one that
+// is denied or interrupted first is not counted.
+func countsWhenMade(call session.Entry) bool {
+	denied := gjson.GetBytes(call.Body, "evaluated_permission").Str == wire.Deny
+	return !denied && !gjson.GetBytes(call.Private, "metered").Bool()
+}
+
+func webUse(tool string) (use wire.ServerToolUse) {
+	switch tool {
+	case wire.WebSearch:
+		use.Searches = 1
+	case wire.WebFetch:
+		use.Fetches = 1
 	}
 	return use
 }

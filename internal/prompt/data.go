@@ -30,10 +30,10 @@ type Call struct {
 type Ending struct {
 	Stop    model.StopReason `json:"stop,omitempty"`
 	Refusal model.Refusal    `json:"refusal,omitzero"`
-	Mangled bool             `json:"mangled,omitempty"` // cut short, or with a call that cannot be read
+	Mangled bool             `json:"mangled,omitempty"` // cut short, empty or unreadable
 	Failure model.ErrorKind  `json:"failure,omitempty"`
 	RetryMS int64            `json:"retry_ms,omitempty"` // the wait before the next attempt
-	Message string           `json:"message,omitempty"`  // of an overflow, for when no fold can help
+	Message string           `json:"message,omitempty"`  // of an overflow or a mangled reply, for when the turn must stop
 
 	Window int    `json:"window,omitempty"`
 	Cost   *int64 `json:"cost,omitempty"`

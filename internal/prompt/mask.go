@@ -105,7 +105,13 @@ func (b *Builder) Parts() iter.Seq[Part] {
 // At returns the parts at a path in the last request, as [model.Error] has it.
 func (b *Builder) At(path []int) []Part {
 	within := func(i, n int) bool { return len(path) > i && 0 <= path[i] && path[i] < n }
-	if !within(0, len(b.parts)) || !within(1, len(b.parts[path[0]])) {
+	if !within(0, len(b.parts)) {
+		return nil
+	}
+	if len(path) == 1 {
+		return slices.Concat(b.parts[path[0]]...)
+	}
+	if !within(1, len(b.parts[path[0]])) {
 		return nil
 	}
 	parts := b.parts[path[0]][path[1]]

@@ -104,3 +104,14 @@ func Shorten(text string, limit int) string {
 	}
 	return strings.ToValidUTF8(text[:limit/2], "") + " […] " + strings.ToValidUTF8(text[len(text)-limit/2:], "")
 }
+
+// EventsInLast returns the ids of the events whose content is in the last so many messages.
+func (b *Builder) EventsInLast(messages int) map[string]bool {
+	events := map[string]bool{}
+	for _, blocks := range b.parts[max(len(b.parts)-messages, 0):] {
+		for _, p := range slices.Concat(blocks...) {
+			events[p.EventID] = true
+		}
+	}
+	return events
+}

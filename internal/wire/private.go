@@ -29,6 +29,8 @@ type Created struct {
 	Skills []SkillVersion `json:"skills,omitempty"` // of the agent and its roster
 	// RosterMetadata holds that of the agents in the roster, by their ids.
 	RosterMetadata map[string]Metadata `json:"roster_metadata,omitempty"`
+
+	Surroundings *Surroundings `json:"surroundings,omitempty"`
 }
 
 // Forked is the data of a [session.Forked] entry.

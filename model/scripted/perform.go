@@ -54,6 +54,10 @@ func perform(ctx context.Context, req *model.Request, steps []step, onDelta func
 			return nil, &model.Error{Kind: model.ErrorKind(s.fail), Message: "the script fails here on purpose: " + s.fail}
 		}
 	}
+	says := slices.ContainsFunc(p.reply.Content, func(b model.Block) bool { return strings.TrimSpace(b.Text) != "" })
+	if p.reply.Stop == model.EndTurn && !says { // a script's turn may end with a call
+		p.reply.Stop = model.Silent
+	}
 	return &p.reply, nil
 }
 

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	notePrefix = "[Wakeful: " // starts the text blocks that the harness adds
-	noteBytes  = 400          // the end of a result, where notes follow the output
+	notePrefix    = "[Wakeful: " // starts the text blocks that the harness adds
+	interruptNote = notePrefix + "the user interrupted"
+	noteBytes     = 400 // the end of a result, where notes follow the output
 )
 
 // A role decides what to reply. It finds its place by living through the
@@ -47,7 +48,7 @@ func replay(messages []model.Message, r role) error {
 				if resumed && b.IsError && mayShowInterrupt(output) {
 					r.interrupt()
 				}
-			case b.Type == model.Text && !strings.Contains(b.Text, summaryGiven) && mentionsInterrupt(b.Text):
+			case b.Type == model.Text && strings.HasPrefix(b.Text, interruptNote):
 				r.interrupt()
 			}
 		}

@@ -101,6 +101,7 @@ func resume(messages []model.Message, r role) (rest []model.Message, lost bool) 
 	}
 	var at place
 	_, summary, _ := strings.Cut(gjson.GetBytes(first, "text").Str, "\n\n")
+	summary, _, _ = strings.Cut(summary, "\n") // the user's earlier messages follow
 	if data, ok := strings.CutPrefix(summary, placeLabel); !ok || json.Unmarshal([]byte(data), &at) != nil {
 		r.restore(nil)
 		return messages, true

@@ -42,24 +42,30 @@ func (s *Set) clone(ctx context.Context, raw []byte) (sandbox.Result, error) {
 
 	var out clone.Output
 	for _, repo := range in.Repositories {
-		if err := s.cloneOne(ctx, sh, repo); err != nil {
+		notes, err := s.cloneOne(ctx, sh, repo)
+		if err != nil {
 			failure := clone.Failure{ID: repo.ID, Kind: failureKind(err), Message: clip(err.Error(), 1500)}
 			if failure.Kind == "authentication" { // of which git says only that it cannot prompt
 				failure.Message += "\nCheck the resource's authorization_token, and that the repository has not moved: a token follows no redirect."
 			}
 			out.Failures = append(out.Failures, failure)
-		} else {
-			out.Skills = append(out.Skills, findSkills(filepath.Join(s.workdir, repo.Folder), maxSkills-len(out.Skills))...)
+			continue
 		}
+		out.Notes = append(out.Notes, notes...)
+		s.survey(ctx, repo.Folder, &out)
+	}
+	if in.Survey {
+		s.survey(ctx, ".", &out)
 	}
 	report, err := json.Marshal(out)
 	return text(string(report)), err
 }
 
-func (s *Set) cloneOne(ctx context.Context, sh *shell.Shell, repo clone.Repository) error {
+// cloneOne returns notes on what the clone lacks.
+func (s *Set) cloneOne(ctx context.Context, sh *shell.Shell, repo clone.Repository) (notes []string, err error) {
 	target, scratch := filepath.Join(s.workdir, repo.Folder), filepath.Join(s.workdir, cloneFolder)
 	if _, err := os.Lstat(filepath.Join(target, ".git")); err == nil {
-		return nil
+		return nil, nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, cloneTimeout, fmt.Errorf("it took longer than %v", cloneTimeout))
 	defer cancel()
@@ -69,7 +75,6 @@ func (s *Set) cloneOne(ctx context.Context, sh *shell.Shell, repo clone.Reposito
 	if repo.Branch != "" {
 		args = append(args, "--branch="+repo.Branch)
 	}
-	var err error
 	for range cloneAttempts {
 		if err = os.RemoveAll(scratch); err == nil {
 			err = git(ctx, sh, append(args, "--", repo.URL, scratch)...)
@@ -82,9 +87,13 @@ func (s *Set) cloneOne(ctx context.Context, sh *shell.Shell, repo clone.Reposito
 		err = checkOut(ctx, sh, scratch, repo.Commit)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return moveInto(target, scratch)
+	notes = append(checkOutSubmodules(ctx, sh, scratch, repo), missingLargeFiles(ctx, sh, scratch, repo)...)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return notes, moveInto(target, scratch)
 }
 
 var errNoCommit = errors.New("the repository has no commit")
@@ -102,21 +111,27 @@ func checkOut(ctx context.Context, sh *shell.Shell, dir, commit string) error {
 }
 
 func git(ctx context.Context, sh *shell.Shell, args ...string) error {
+	_, err := gitOutput(ctx, sh, args...)
+	return err
+}
+
+func gitOutput(ctx context.Context, sh *shell.Shell, args ...string) (string, error) {
 	command := []string{"LC_ALL=C GIT_TERMINAL_PROMPT=0 git -c http.lowSpeedLimit=1 -c http.lowSpeedTime=120"}
 	for _, arg := range args {
 		command = append(command, shell.Quote(arg))
 	}
-	switch o, err := sh.Run(ctx, strings.Join(command, " ")); {
+	o, err := sh.Run(ctx, strings.Join(command, " "))
+	switch {
 	case ctx.Err() != nil:
-		return context.Cause(ctx)
+		return "", context.Cause(ctx)
 	case err != nil:
-		return err
+		return "", err
 	case o.Status == 127:
-		return errors.New("there is no git in the sandbox; its operator must install it")
+		return "", errors.New("there is no git in the sandbox; its operator must install it")
 	case o.Status != 0:
-		return errors.New(strings.TrimSpace(o.Output))
+		return "", errors.New(strings.TrimSpace(o.Output))
 	}
-	return nil
+	return o.Output, nil
 }
 
 // moveInto moves a clone's files into a folder that may exist, .git last.

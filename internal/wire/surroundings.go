@@ -1,0 +1,12 @@
+package wire
+
+// Surroundings are the facts that a session's models are told of where they are. They
+// are fixed when the session is created, so that its system prompt stays the same.
+type Surroundings struct {
+	Date string `json:"date"` // in UTC, as 2006-01-02
+
+	// System is empty if a worker or an unknown provider runs the main hand's calls.
+	System     string     `json:"system,omitempty"`
+	Unisolated bool       `json:"unisolated,omitempty"`
+	Networking Networking `json:"networking,omitzero"`
+}
