@@ -153,8 +153,12 @@ func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 		if in.Type != gjson.String {
 			return mismatch("a string", in)
 		}
-		out.SetString(in.Str)
-		return r.checkText(in.Str)
+		text := in.Str
+		if r.alias != nil && text == r.alias[0] {
+			text = r.alias[1]
+		}
+		out.SetString(text)
+		return r.checkText(text)
 	case reflect.Bool:
 		if !in.IsBool() {
 			return mismatch("true or false", in)

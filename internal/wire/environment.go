@@ -57,9 +57,10 @@ func (e *Environment) Networking() Networking {
 	return *cmp.Or(e.Config.Networking, &Networking{Type: "unrestricted"})
 }
 
-// EnvironmentConfig says what a sandbox holds and may reach.
+// EnvironmentConfig says what a sandbox holds and may reach. Anthropic's cookbook
+// spells its type anthropic_cloud.
 type EnvironmentConfig struct {
-	Type       string      `json:"type" is:"required,oneof=cloud|self_hosted"`
+	Type       string      `json:"type" is:"required,oneof=cloud|self_hosted,alias=anthropic_cloud>cloud"`
 	Networking *Networking `json:"networking,omitempty" is:"only=cloud"`
 	Packages   *Packages   `json:"packages,omitempty" is:"only=cloud"`
 }

@@ -18,6 +18,7 @@ type rule struct {
 	min, max    int      // of characters, items, keys or a number; 0 for none
 	oneOf       []string // the values allowed, as a|b
 	notYet      []string // values that the API has and we do not support
+	alias       []string // another spelling of a value and then that value, as other>value
 	only        []string // the variants of a union that have this field
 }
 
@@ -65,6 +66,8 @@ func parseRule(tag string) rule {
 			r.oneOf = strings.Split(value, "|")
 		case "notyet":
 			r.notYet = strings.Split(value, "|")
+		case "alias":
+			r.alias = strings.Split(value, ">")
 		case "only":
 			r.only = strings.Split(value, "|")
 		default:
