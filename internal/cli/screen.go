@@ -72,7 +72,7 @@ func (s *screen) show(event gjson.Result) {
 		}
 		subject := cmp.Or(input.Get("command").Str, input.Get("file_path").Str, input.Get("pattern").Str, input.Raw)
 		s.note("%s→ %s %s", when, event.Get("name").Str, strings.TrimSpace(excerpt(subject)))
-	case session.AgentToolResult, session.AgentMCPToolResult:
+	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult:
 		if text := textOf(event, "\n"); strings.TrimSpace(text) != "" {
 			s.murmur("%s", excerpt(text))
 		}
