@@ -216,6 +216,9 @@ func getSession(r *request, q *query) (*wire.Session, error) {
 		return nil, err
 	}
 	s, err := r.view().Session(r.id())
+	if err == nil && r.hasEnvironmentKey() {
+		err = numberSkills(r.view(), &s.Agent)
+	}
 	return s, orMissing(err, "session", r.id())
 }
 

@@ -3,6 +3,7 @@ package api
 import (
 	"archive/zip"
 	"cmp"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -45,10 +46,10 @@ func sourceOf(skillID string) string {
 	return wire.AnthropicSkill
 }
 
-func listSkills(r *request, q *query) (wire.Page[*wire.Skill], error) {
+func listSkills(r *request, q *query) (wire.Page[any], error) {
 	only := q.oneOf("source", wire.CustomSkill, wire.AnthropicSkill)
 	p := pager{q.page("skill", true), q.number("limit", 20, 1000)}
-	return listFrom(q, p, store.Skills.ID, func(within store.Range) (all []*wire.Skill, more bool, _ error) {
+	page, err := listFrom(q, p, store.Skills.ID, func(within store.Range) (all []*wire.Skill, more bool, _ error) {
 		for _, source := range []string{wire.CustomSkill, wire.AnthropicSkill} {
 			if cmp.Or(only, source) != source {
 				continue
@@ -62,11 +63,26 @@ func listSkills(r *request, q *query) (wire.Page[*wire.Skill], error) {
 		slices.SortFunc(all, func(a, b *wire.Skill) int { return cmp.Compare(b.ID, a.ID) })
 		return all[:min(len(all), p.limit)], more || len(all) > p.limit, nil
 	}, store.Range{})
+	if err != nil {
+		return wire.Page[any]{}, err
+	}
+	shown := wire.Page[any]{Data: make([]any, len(page.Data)), NextPage: page.NextPage}
+	for i, s := range page.Data {
+		shown.Data[i], err = r.showSkill(r.view().SkillsOf(s.Source.Type), s)
+		if err != nil {
+			return shown, err
+		}
+	}
+	return shown, nil
 }
 
-func getSkill(r *request, q *query) (*wire.Skill, error) {
-	s, err := get(r.view().SkillsOf(sourceOf(r.id())), store.Skills, r.id())
-	return s, cmp.Or(q.done(), err)
+func getSkill(r *request, q *query) (any, error) {
+	v := r.view().SkillsOf(sourceOf(r.id()))
+	s, err := get(v, store.Skills, r.id())
+	if err := cmp.Or(q.done(), err); err != nil {
+		return nil, err
+	}
+	return r.showSkill(v, s)
 }
 
 // ownSkill returns a skill that the transaction's workspace may change.
@@ -85,16 +101,49 @@ func deleteSkill(tx *store.Tx, id string, _ *noBody) (map[string]string, error) 
 	return map[string]string{"type": "skill_deleted", "id": id, "skill_id": id}, tx.DeleteSkill(id)
 }
 
-func listSkillVersions(r *request, q *query) (wire.Page[*wire.SkillVersion], error) {
+func listSkillVersions(r *request, q *query) (wire.Page[any], error) {
 	v, table := r.view().SkillsOf(sourceOf(r.id())), store.SkillVersions(r.id())
 	if _, err := get(v, store.Skills, r.id()); err != nil {
-		return wire.Page[*wire.SkillVersion]{}, err
+		return wire.Page[any]{}, err
 	}
 	p := pager{q.page(table.Kind, true), q.number("limit", 20, 1000)}
-	return listFrom(q, p, table.ID, func(within store.Range) ([]*wire.SkillVersion, bool, error) { return table.List(v, within) }, store.Range{})
+	page, err := listFrom(q, p, table.ID, func(within store.Range) ([]*wire.SkillVersion, bool, error) {
+		if r.caller().Role == wire.Worker {
+			return listVersionsInUse(r, v, within)
+		}
+		return table.List(v, within)
+	}, store.Range{})
+	shown := wire.Page[any]{Data: make([]any, len(page.Data)), NextPage: page.NextPage}
+	for i, version := range page.Data {
+		shown.Data[i] = r.showSkillVersion(version)
+	}
+	return shown, err
 }
 
-// skillAt returns a version by its id, or the latest.
+// listVersionsInUse is the list that a worker gets, newest first.
+func listVersionsInUse(r *request, v store.View, within store.Range) (found []*wire.SkillVersion, more bool, _ error) {
+	inUse, err := r.versionsInUse()
+	if err != nil {
+		return nil, false, err
+	}
+	slices.Sort(inUse)
+	for _, id := range slices.Backward(slices.Compact(inUse)) {
+		version, err := store.SkillVersions(r.id()).Get(v, id)
+		if errors.Is(err, store.ErrNotFound) || within.Before != "" && id >= within.Before {
+			continue
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		if len(found) == within.Limit {
+			return found, true, nil
+		}
+		found = append(found, version)
+	}
+	return found, false, nil
+}
+
+// skillAt returns a version by its id or its number, or the latest.
 func skillAt(v store.View, skillID, version string) (*wire.SkillVersion, error) {
 	v = v.SkillsOf(sourceOf(skillID))
 	s, err := get(v, store.Skills, skillID)
@@ -104,12 +153,15 @@ func skillAt(v store.View, skillID, version string) (*wire.SkillVersion, error) 
 	if version == wire.Latest {
 		version = s.LatestVersion
 	}
-	return get(v, store.SkillVersions(skillID), version)
+	return findSkillVersion(v, skillID, version)
 }
 
-func getSkillVersion(r *request, q *query) (*wire.SkillVersion, error) {
+func getSkillVersion(r *request, q *query) (any, error) {
 	version, err := skillAt(r.view(), r.id(), r.PathValue("version"))
-	return version, cmp.Or(q.done(), err)
+	if err := cmp.Or(q.done(), err); err != nil {
+		return nil, err
+	}
+	return r.showSkillVersion(version), nil
 }
 
 func deleteSkillVersion(tx *store.Tx, r *request, _ *noBody) (map[string]string, error) {
@@ -117,24 +169,30 @@ func deleteSkillVersion(tx *store.Tx, r *request, _ *noBody) (map[string]string,
 	if err != nil {
 		return nil, err
 	}
-	id, table := r.PathValue("version"), store.SkillVersions(s.ID)
-	if _, err := get(tx.View, table, id); err != nil {
+	version, err := findSkillVersion(tx.View, s.ID, r.PathValue("version"))
+	if err != nil {
 		return nil, err
 	}
+	id, table := version.ID, store.SkillVersions(s.ID)
 	if err := tx.DeleteSkillVersion(s.ID, id); err != nil {
 		return nil, err
 	}
 	left, _, err := table.List(tx.View, store.Range{Desc: true, Limit: 1})
-	if len(left) == 0 {
-		return nil, cmp.Or(err, invalid("%s is the only version of its skill; delete the skill instead", id))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(left) > 0:
+		s.LatestVersion = left[0].ID
+	case !r.wantsDatedSkills(): // whose clients delete every version first, and then the skill
+		return nil, invalid("%s is the only version of its skill; delete the skill instead", id)
 	}
-	s.LatestVersion, s.UpdatedAt = left[0].ID, now()
+	s.UpdatedAt = now()
 	return map[string]string{"type": "skill_version_deleted", "id": id, "skill_version_id": id}, store.Skills.Put(tx, s)
 }
 
 func (a *api) downloadSkill(w http.ResponseWriter, r *request) error {
-	version, err := getSkillVersion(r, parseQuery(r))
-	if err != nil {
+	version, err := skillAt(r.view(), r.id(), r.PathValue("version"))
+	if err := cmp.Or(parseQuery(r).done(), err); err != nil {
 		return err
 	}
 	v := r.view().SkillsOf(sourceOf(version.SkillID))

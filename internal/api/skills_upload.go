@@ -39,8 +39,10 @@ func (in *arrival) newSkill(id string) *wire.Skill {
 func (a *api) createSkill(w http.ResponseWriter, r *request) error {
 	return a.receiveSkill(w, r, func(tx *store.Tx, in *arrival) (any, error) {
 		s := in.newSkill(ids.New("skill"))
-		_, err := in.addTo(tx, s)
-		return s, err
+		if _, err := in.addTo(tx, s); err != nil {
+			return nil, err
+		}
+		return r.showSkill(tx.View, s)
 	}, "display_name", "display_title")
 }
 
@@ -70,14 +72,15 @@ func (a *api) createSkillVersion(w http.ResponseWriter, r *request) error {
 		if err != nil {
 			return nil, err
 		}
-		latest, err := skillAt(tx.View, s.ID, wire.Latest)
-		if err != nil {
+		latest, err := store.SkillVersions(s.ID).Get(tx.View, s.LatestVersion)
+		if err != nil && !errors.Is(err, store.ErrNotFound) { // as when every version has been deleted
 			return nil, err
 		}
-		if latest.Name != in.Name {
+		if err == nil && latest.Name != in.Name {
 			return nil, wire.Invalid("files", "%s: the name is %q, and every version of this skill must have the name %q", skill.Manifest, in.Name, latest.Name)
 		}
-		return in.addTo(tx, s)
+		version, err := in.addTo(tx, s)
+		return r.showSkillVersion(version), err
 	})
 }
 

@@ -29,8 +29,9 @@ var workerRoutes = map[string]func(*request) error{
 	"GET /v1/sessions/{id}/events/stream":              ownSession,
 	"POST /v1/sessions/{id}/events":                    ownSession,
 
-	"GET /v1/skills/{id}/versions/{version}":          ownSkills,
-	"GET /v1/skills/{id}/versions/{version}/content":  ownSkills,
+	"GET /v1/skills/{id}/versions":                    usesSkill,
+	"GET /v1/skills/{id}/versions/{version}":          usesSkillVersion,
+	"GET /v1/skills/{id}/versions/{version}/content":  usesSkillVersion,
 	"GET /v1/memory_stores/{id}/memories":             ownMemory,
 	"POST /v1/memory_stores/{id}/memories":            ownMemory,
 	"GET /v1/memory_stores/{id}/memories/{memory}":    ownMemory,
@@ -38,28 +39,69 @@ var workerRoutes = map[string]func(*request) error{
 	"DELETE /v1/memory_stores/{id}/memories/{memory}": ownMemory,
 }
 
-// ownSkills and ownMemory take a work item's token, which says whose they must be.
-func ownSkills(r *request) error {
-	return withSession(r, "skill", func(s *wire.Session) bool {
-		return slices.ContainsFunc(s.Agent.AllSkills(), func(ref wire.SkillRef) bool { return ref.SkillID == r.id() && ref.Version == r.PathValue("version") })
-	})
+// hasEnvironmentKey reports whether a worker asks with its environment's key, and not with a token.
+func (r *request) hasEnvironmentKey() bool { return r.caller().Role == wire.Worker && r.work == nil }
+
+// sessionsAtWork returns the id of a token's session. The ant worker uses no
+// token, so an environment's key stands for the sessions that its workers have now.
+func (r *request) sessionsAtWork() ([]string, error) {
+	if r.work == nil {
+		return r.view().SessionsAtWork(r.caller().EnvironmentID)
+	}
+	if !r.work.Taken() {
+		return nil, errWorkOver
+	}
+	return []string{r.work.Data.ID}, nil
 }
 
-func ownMemory(r *request) error {
-	var access string
-	err := withSession(r, "memory store", func(s *wire.Session) bool {
-		return slices.ContainsFunc(s.Resources, func(resource wire.Resource) bool {
-			access = resource.Access
-			return resource.StoreID == r.id()
-		})
-	})
-	if err == nil && access == wire.MountReadOnly && r.Method != http.MethodGet {
-		return forbidden("the session has the memory store %s as read_only", r.id())
+// versionsInUse returns the ids of the versions of the request's skill that a
+// worker's sessions have. A skill with none is taken for one that does not exist.
+func (r *request) versionsInUse() ([]string, error) {
+	sessionIDs, err := r.sessionsAtWork()
+	if err != nil {
+		return nil, err
+	}
+	var versions []string
+	for _, id := range sessionIDs {
+		s, err := r.view().Session(id)
+		if errors.Is(err, store.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, ref := range s.Agent.AllSkills() {
+			if ref.SkillID == r.id() {
+				versions = append(versions, ref.Version)
+			}
+		}
+	}
+	if len(versions) == 0 {
+		return nil, orMissing(store.ErrNotFound, "skill", r.id())
+	}
+	return versions, nil
+}
+
+func usesSkill(r *request) error {
+	_, err := r.versionsInUse()
+	return err
+}
+
+func usesSkillVersion(r *request) error {
+	inUse, err := r.versionsInUse()
+	if err != nil {
+		return err
+	}
+	name := r.PathValue("version")
+	version, err := findSkillVersion(r.view().SkillsOf(sourceOf(r.id())), r.id(), name)
+	if err == nil && !slices.Contains(inUse, version.ID) {
+		return orMissing(store.ErrNotFound, "skill version", name)
 	}
 	return err
 }
 
-func withSession(r *request, kind string, has func(*wire.Session) bool) error {
+// ownMemory takes a work item's token, which says whose the store must be.
+func ownMemory(r *request) error {
 	if r.work == nil {
 		return forbidden("%s takes a work item's token, and not the environment's key", r.describe())
 	}
@@ -67,10 +109,17 @@ func withSession(r *request, kind string, has func(*wire.Session) bool) error {
 		return errWorkOver
 	}
 	s, err := r.view().Session(r.work.Data.ID)
-	if err == nil && !has(s) {
-		err = store.ErrNotFound
+	if err != nil {
+		return orMissing(err, "memory store", r.id())
 	}
-	return orMissing(err, kind, r.id())
+	i := slices.IndexFunc(s.Resources, func(resource wire.Resource) bool { return resource.StoreID == r.id() })
+	if i < 0 {
+		return orMissing(store.ErrNotFound, "memory store", r.id())
+	}
+	if s.Resources[i].Access == wire.MountReadOnly && r.Method != http.MethodGet {
+		return forbidden("the session has the memory store %s as read_only", r.id())
+	}
+	return nil
 }
 
 func admitWorker(r *request) error {

@@ -83,6 +83,11 @@ func (v View) Works(environmentID string, r Range) ([]*Work, bool, error) {
 	return rowsIn(v, selectWork, &c, r, scanWork)
 }
 
+// SessionsAtWork returns the ids of the sessions that an environment's workers have taken.
+func (v View) SessionsAtWork(environmentID string) ([]string, error) {
+	return v.column(`SELECT session_id FROM work WHERE expires_at > 0 AND environment_id = $1 AND workspace_id = $2`, environmentID, v.workspace)
+}
+
 // QueuedWork counts an environment's queued items, and those among them that have been offered.
 func (v View) QueuedWork(environmentID string) (all, offered int, err error) {
 	err = v.row(`SELECT count(*), count(nullif(offered_at, 0)) FROM work WHERE environment_id = $1 AND workspace_id = $2 AND state = 'queued'`,
