@@ -20,7 +20,7 @@ const (
 	maxInlineName = 256 // bytes
 )
 
-// delegate answers a call by which the primary thread turns to others.
+// delegate answers a call by which a thread turns to others.
 func (t *thread) delegate(c *call) Step {
 	var entries []session.Entry
 	var said string
@@ -28,6 +28,10 @@ func (t *thread) delegate(c *call) Step {
 	switch c.Name {
 	case wire.AdvisorTool:
 		return t.consult(c)
+	case wire.WaitTool:
+		return emit(t.waitForAgents(c))
+	case wire.SendToParentTool, wire.SubmitResultTool:
+		entries, said, err = t.sendToParent(c)
 	case wire.CreateAgentTool:
 		entries, said, err = t.createAgent(c)
 	case wire.SendToAgentTool:
@@ -183,6 +187,24 @@ func (t *thread) sendToAgent(c *call) (_ []session.Entry, said string, err error
 		return nil, "", fmt.Errorf("that agent has %d messages that it has yet to read; wait for its report", maxUnread)
 	}
 	return []session.Entry{mail(named[0].ref, []model.Block{model.TextBlock(in.Message)})}, "Sent. Its report will come as a message.", nil
+}
+
+// waitResult is the private data of the result of wait_for_agents.
+type waitResult struct {
+	Waits bool `json:"waits"`
+}
+
+// waitForAgents has the thread go idle until a message wakes it. Were the call held
+// open instead, the session could not stop for a child's call that needs the client.
+// The input is not read, since a wait for certain agents ends at any report too.
+func (t *thread) waitForAgents(c *call) session.Entry {
+	if !t.s.childrenAtWork() {
+		return c.result([]model.Block{model.TextBlock("No agent is at work, so there is nothing more to wait for.")}, false)
+	}
+	said := "The next report follows as a message. Wait again if you need the others too. As the wait began:\n" + t.s.listAgents()
+	e := c.result([]model.Block{model.TextBlock(said)}, false)
+	e.Private = wire.JSON(waitResult{Waits: true})
+	return e
 }
 
 func (s *state) listAgents() string {

@@ -3,18 +3,10 @@ package harness
 import (
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
-
-// A report is what a child owes the primary thread.
-type report struct {
-	due     bool
-	said    []model.Block // its last message
-	failure string
-}
 
 // applyTeam folds in what one thread does to another.
 func (s *state) applyTeam(e session.Entry) {
@@ -31,6 +23,10 @@ func (s *state) applyTeam(e session.Entry) {
 		sent := wire.As[wire.Sent](e.Body)
 		if from, to := s.thread(e.Thread), s.thread(sent.To); from != nil && to != nil {
 			to.enqueue(wire.Event(session.AgentReceived, wire.Received{From: from.ref.ThreadID, AgentName: from.childName(), Content: sent.Content}))
+		}
+	case session.AgentToolResult:
+		if e.Thread == "" && wire.As[waitResult](e.Private).Waits {
+			s.primary().turn.owed = false // until a message wakes it
 		}
 	case session.Queued:
 		if event, ok := wire.Unqueue(e); ok && event.Type == session.UserInterrupt && e.Thread == "" {
@@ -85,36 +81,4 @@ func (t *thread) childName() string {
 
 func mail(to wire.Thread, content []model.Block) session.Entry {
 	return wire.Event(session.AgentSent, wire.Sent{To: to.ThreadID, AgentName: to.AgentName, Content: content})
-}
-
-func (t *thread) applyReport(e session.Entry) {
-	if t.id == "" {
-		return
-	}
-	switch r := &t.report; e.Type {
-	case session.AgentReceived:
-		r.due = true
-	case session.AgentMessage:
-		r.said, r.due = wire.As[wire.Message](e.Body).Content, true
-	case session.Error:
-		if detail := wire.As[wire.ErrorEvent](e.Body).Error; detail.RetryStatus.Type == wire.Exhausted {
-			r.failure, r.due = detail.Message, !t.advises() // whose call says that it failed
-		}
-	case session.AgentSent, session.UserInterrupt:
-		*r = report{}
-	}
-}
-
-// reportBack sends a child's last message to the primary thread.
-func (t *thread) reportBack() session.Entry {
-	content := slices.Clip(t.report.said)
-	switch {
-	case t.report.failure != "":
-		content = append(content, prompt.Aside("this agent stopped before it had finished: "+t.report.failure))
-	case t.turn.ending != nil:
-		content = append(content, prompt.Aside("this agent stopped before it had finished, because its model refused to go on."))
-	case len(content) == 0:
-		content = append(content, prompt.Aside("this agent has finished, and said nothing."))
-	}
-	return mail(wire.Thread{ThreadID: t.s.primary().ref.ThreadID}, content)
 }

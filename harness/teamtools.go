@@ -23,8 +23,17 @@ func teamOffer(name, description string, properties object, required ...string) 
 	return offer{Tool: tool, policy: wire.AlwaysAllow, event: session.AgentToolUse, team: true}
 }
 
-// teamOffers lists the tools by which the thread turns to others. A child has no team.
+// teamOffers lists the tools by which the thread turns to others. A child has only its parent.
 func (t *thread) teamOffers() (offers []offer) {
+	if t.id != "" && t.id != Operator {
+		return []offer{
+			teamOffer(wire.SendToParentTool, "Sends your report, or a question, to the agent that gave you the task, and ends your turn. Its answer, if any, wakes you.", object{
+				"message":      text("All that it needs to know, since it sees none of your work."),
+				"keep_working": object{"type": "boolean", "description": "Set it for news along the way, after which your turn goes on."},
+			}, "message"),
+			teamOffer(wire.SubmitResultTool, "Hands in the result of your task, and ends your turn.", object{"result": text("The whole result.")}, "result"),
+		}
+	}
 	team := t.agent.Multiagent.Team()
 	if len(team.Roster) > 0 || team.Inline {
 		offers = []offer{
@@ -32,6 +41,7 @@ func (t *thread) teamOffers() (offers []offer) {
 			teamOffer(wire.SendToAgentTool, "Sends a further message to an agent that you have created. It remembers its earlier work, and reports again.",
 				object{"agent": text("Its id, or its name if no other has that."), "message": text("What to tell it.")}, "agent", "message"),
 			teamOffer(wire.ListAgentsTool, "Lists the agents that you have created, and what each is doing. Do not poll it: reports come by themselves.", object{}),
+			teamOffer(wire.WaitTool, "Waits for the next report from the agents that you have created. Call it again while others are still at work.", object{}),
 		}
 	}
 	if team.Advisor != "" {

@@ -26,7 +26,14 @@ const (
 	CreateAgentTool = "create_agent"
 	SendToAgentTool = "send_to_agent"
 	ListAgentsTool  = "list_agents"
+	WaitTool        = "wait_for_agents"
 	AdvisorTool     = "advisor"
+)
+
+// The tools by which a child reports.
+const (
+	SendToParentTool = "send_to_parent"
+	SubmitResultTool = "submit_result"
 )
 
 // ThreadCreated is the body of session.thread_created.
