@@ -45,8 +45,9 @@ func TestMountsOnEveryRoot(t *testing.T) {
 		equal(t, "a skill and the memories", s.sh("/mnt/skills/tables/bin/run; cat /mnt/memory/*/{rule,a/b.md} 2>/dev/null; true"), "ran tables\nbe kindknown")
 
 		const readOnly = "/data.csv /mnt/session/uploads/new /mnt/skills/tables/SKILL.md /mnt/memory/rules/rule"
-		equal(t, "the refused writes", strings.Count(s.sh("for f in "+readOnly+"; do echo x >$f; done"), "Read-only file system"), 4)
-		contains(t, said(s.turn(call("write", obj{"file_path": "/data.csv", "content": "x"})).of("agent.tool_result")), "read-only file system")
+		equal(t, "the refused writes", strings.Count(s.sh("for f in "+readOnly+"; do echo x >$f || echo refused; done"), "refused"), 4)
+		has(t, s.turn(call("write", obj{"file_path": "/data.csv", "content": "x"})).of("agent.tool_result").last(), obj{"is_error": true})
+		equal(t, "the file after them", s.sh("for f in /data.csv /mnt/session/uploads/in/données.csv; do sha256sum <$f; done | uniq | wc -l"), "1\n")
 		lacks(t, s.sh("ls /proc/1/fd/*/ /proc/self/fd/*/ /.wakeful/state/mnt 2>/dev/null; true"), "session")
 		s.turn(call("edit", obj{"file_path": "/mnt/memory/team-notes/a/b.md", "old_string": "known", "new_string": "learnt"}))
 		equal(t, "the memories", []texts{notes.contents(), rules.contents()}, []texts{{"/a/b.md": "learnt"}, {"/rule": "be kind"}})

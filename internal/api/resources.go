@@ -35,7 +35,7 @@ func (a *api) attachResource(tx *store.Tx, s *wire.Session, in *wire.NewResource
 		err = a.Vault.Put(tx, s.ID, r.ID, in.Token)
 	}
 	if err == nil {
-		err = r.CheckBeside(s.Resources)
+		err = r.CheckNew(s.Resources)
 	}
 	s.Resources = append(s.Resources, r)
 	return r, err

@@ -50,10 +50,13 @@ func Spec(spec sandbox.Spec, s *wire.Session) sandbox.Spec {
 	if len(s.Agent.AllSkills()) > 0 {
 		spec.Mounts = append(spec.Mounts, mount(wire.SkillsDir, false))
 	}
+	if slices.ContainsFunc(s.Resources, wire.Resource.InUserData) {
+		spec.Mounts = append(spec.Mounts, mount(wire.UserDataDir, false))
+	}
 	for _, r := range s.Resources {
 		if r.Type == wire.MemoryResource {
 			spec.Mounts = append(spec.Mounts, mount(r.MountPath, r.Access != wire.MountReadOnly))
-		} else if r.Type == wire.FileResource && r.MountPath != r.UploadPath() {
+		} else if r.Type == wire.FileResource && r.MountPath != r.UploadPath() && !r.InUserData() {
 			spec.Links = append(spec.Links, r.MountPath)
 		}
 	}

@@ -19,6 +19,10 @@ import (
 // maxOutputs is how many files a session may put out.
 const maxOutputs = 10_000
 
+// copyRoom is how many bytes of a session's files are copied to their mount paths,
+// where they take room in the workspace or in memory. The rest are linked.
+const copyRoom = 32 << 20
+
 // Stored is the store as the source of one sandbox's folders.
 type Stored struct {
 	Store *store.Store
@@ -59,6 +63,7 @@ func (s Stored) uploads(resources []wire.Resource) Folder {
 		f.Stamp = fmt.Sprint(n, resources[n-1].ID) // new ones come last
 	}
 	f.List = func(ctx context.Context) (files []File, _ error) {
+		room := int64(copyRoom)
 		for _, r := range resources {
 			contents, err := s.view(ctx).Contents(r.FileID)
 			if err != nil {
@@ -68,6 +73,10 @@ func (s Stored) uploads(resources []wire.Resource) Folder {
 				file := fileOf(s.view(ctx), strings.TrimPrefix(r.UploadPath(), wire.UploadsDir+"/"), c)
 				if r.MountPath != r.UploadPath() {
 					file.Link = r.MountPath
+					file.Copy = c.Size <= room
+				}
+				if file.Copy {
+					room -= c.Size
 				}
 				files = append(files, file)
 			}

@@ -17,6 +17,9 @@ const (
 	OutputsDir = "/mnt/session/outputs"
 	SkillsDir  = "/mnt/skills"
 	MemoryDir  = "/mnt/memory"
+
+	UserDir     = "/mnt/user" // the same folder as Workdir
+	UserDataDir = "/mnt/user-data"
 )
 
 // The types of resources.
@@ -75,12 +78,17 @@ func (r Resource) MarshalJSON() ([]byte, error) {
 func (r Resource) Key() string { return cmp.Or(r.ID, r.StoreID) }
 
 // UploadPath returns where a file lies in [UploadsDir]. If that is not its
-// mount path, a link leads from there.
+// mount path, a copy or a link is there.
 func (r Resource) UploadPath() string {
 	if below(r.MountPath, UploadsDir) {
 		return r.MountPath
 	}
 	return UploadsDir + r.MountPath
+}
+
+// InUserData reports whether the resource is a file in [UserDataDir].
+func (r Resource) InUserData() bool {
+	return r.Type == FileResource && strings.HasPrefix(r.MountPath, UserDataDir+"/")
 }
 
 // OfType returns some of a session's resources.
@@ -199,6 +207,31 @@ func (r Resource) CheckBeside(others []Resource) error {
 		return Invalid("", "a session is limited to %d resources of the type %s", maxResources[r.Type], r.Type)
 	}
 	return nil
+}
+
+// CheckNew is [Resource.CheckBeside] with the rules that sessions from before
+// [UserDir] may break, and that an import therefore does not apply.
+func (r Resource) CheckNew(others []Resource) error {
+	if r.Type != FileResource {
+		return r.CheckBeside(others)
+	}
+	if r.MountPath == UserDir || r.MountPath == UserDataDir {
+		return Invalid("mount_path", "%s is a folder; add the file's name", Quote(r.MountPath))
+	}
+	for _, other := range OfType(others, FileResource) {
+		if below(r.realPath(), other.realPath()) || below(other.realPath(), r.realPath()) {
+			return Invalid("mount_path", "%s overlaps with %s; choose another", Quote(r.MountPath), Quote(other.MountPath))
+		}
+	}
+	return r.CheckBeside(others)
+}
+
+// realPath is the mount path by way of [Workdir], if it lies in that folder.
+func (r Resource) realPath() string {
+	if inside, ok := strings.CutPrefix(r.MountPath, UserDir+"/"); ok {
+		return Workdir + "/" + inside
+	}
+	return r.MountPath
 }
 
 // covers lets a file lie in a repository.

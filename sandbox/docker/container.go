@@ -155,6 +155,7 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) obj
 	for _, v := range volumes {
 		mounts = append(mounts, p.mount(p.name(spec.ID, v.name), v.target, false))
 	}
+	mounts = append(mounts, p.mount(p.name(spec.ID, "workspace"), mnt.User, false))
 	for _, m := range spec.Mounts { // once for the hand, and once for commands
 		volume := p.name(spec.ID, "mnt", digest(m.Name))
 		mounts = append(mounts, p.mount(volume, path.Join(shelfDir, m.Name), false), p.mount(volume, path.Join(mnt.Dir, m.Name), !m.Writable))
@@ -174,7 +175,8 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) obj
 	}
 	// The hand makes those in volumes. For any other the root must be writable, if only by root.
 	o.Links = slices.DeleteFunc(slices.Clone(spec.Links), func(link string) bool {
-		return slices.ContainsFunc(o.Watched, func(dir string) bool { return strings.HasPrefix(link, dir+"/") })
+		within := func(dir string) bool { return strings.HasPrefix(link, dir+"/") }
+		return within(mnt.User) || slices.ContainsFunc(o.Watched, within)
 	})
 	config, _ := json.Marshal(o) // which holds only numbers and text
 	limit := func(name string, most int64) object { return object{"Name": name, "Soft": most, "Hard": most} }

@@ -108,6 +108,7 @@ func (p *Provider) manifest(name string, spec sandbox.Spec, image string, key ed
 	for _, dir := range writable {
 		mounts = append(mounts, folder(dir, dir, false))
 	}
+	mounts = append(mounts, folder(workdir, mnt.User, false))
 	for _, m := range spec.Mounts {
 		mounts = append(mounts, folder(path.Join(shelfDir, m.Name), path.Join(mnt.Dir, m.Name), !m.Writable))
 	}

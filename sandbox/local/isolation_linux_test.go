@@ -41,7 +41,7 @@ func TestHostFilesAreOutOfSight(t *testing.T) {
 	expect(t, h, "echo [$(ls /home)] [$(ls /dev)]", "[agent] [fd full null ptmx pts random shm stderr stdin stdout tty urandom zero]")
 	expect(t, h, "echo [$(ls /run)]", "[wakeful]")
 	expect(t, h, "echo [$(cat /proc/cmdline /proc/kallsyms /proc/keys 2>/dev/null)]", "[]")
-	expect(t, h, `echo $(awk '$6 !~ /^ro/ {print $5}' /proc/self/mountinfo | grep -v ^/proc | sort)`, "/dev/pts /dev/shm /home/agent /run/wakeful /tmp /workspace")
+	expect(t, h, `echo $(awk '$6 !~ /^ro/ {print $5}' /proc/self/mountinfo | grep -v ^/proc | sort)`, "/dev/pts /dev/shm /home/agent /mnt/user /run/wakeful /tmp /workspace")
 	expect(t, h, `echo [$(awk '$6 !~ /nosuid/ || $6 !~ /nodev/ && $5 !~ /^\/(dev|proc)\//' /proc/self/mountinfo)]`, "[]")
 	if got := call(t, h, "read", map[string]any{"file_path": data + "/key"}); strings.Contains(got, "canary") {
 		t.Error("the read tool sees the data directory")

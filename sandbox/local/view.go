@@ -79,6 +79,7 @@ func (p *Provider) plan(f folder, r *recipe) jail.Plan {
 	for name, target := range private {
 		plan.Private = append(plan.Private, jail.Mount{Source: f.path(name), Target: target})
 	}
+	plan.Private = append(plan.Private, jail.Mount{Source: f.path("workspace"), Target: mnt.User})
 	for _, path := range shown {
 		source, err := filepath.EvalSymlinks(path)
 		if err != nil {

@@ -2,37 +2,50 @@ package mnt
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"strings"
 	"syscall"
+	"time"
 )
+
+// A mounted file may have a further path, outside its folder. What lies there is a
+// read-only copy where that is possible, because `find -type f` and `grep -r` skip
+// symbolic links, and otherwise such a link.
+
+// copyTime is the modification time of each copy. It tells them from the files of
+// commands, also in a workspace that has been restored from a checkpoint.
+var copyTime = time.Date(2000, time.January, 2, 0, 0, 0, 0, time.UTC)
 
 // link gives a file its further path, in place of any that it had.
 func (f *Folder) link(c Change) error {
-	r, target := f.records[c.Path], f.shown(c.Path)
+	r := f.records[c.Path]
+	target := f.shown(c.Path)
 	if r.Link != "" && r.Link != c.Link {
-		_ = f.tree.at(r.Link, func(root *os.Root, name string) error { // a link that stays leads nowhere
-			if present, err := root.Readlink(name); err != nil || present != target {
-				return err
+		// What cannot be removed is a link, and leads nowhere.
+		_ = f.tree.at(r.Link, func(root *os.Root, name string) error {
+			if isCopy(root, name) || isLink(root, name, target) {
+				return root.Remove(name)
 			}
-			return root.Remove(name)
+			return nil
 		})
+		r.Copied = ""
 	}
-	if r.Link = c.Link; c.Link == "" {
+	r.Link = c.Link
+	if c.Link == "" {
 		return nil
 	}
+	_, inUserData := f.tree.inUserData(c.Link)
 	err := f.tree.at(c.Link, func(root *os.Root, name string) error {
-		if present, _ := root.Readlink(name); present == target {
-			return nil
+		if c.Copy || inUserData {
+			return f.putCopy(r, root, name)
 		}
-		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
-			return err
-		}
-		return root.Symlink(target, name)
+		return putLink(root, name, target)
 	})
-	switch readOnly := errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission); {
+	readOnly := errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission)
+	switch {
 	case errors.Is(err, fs.ErrExist):
 		return errors.New("another file is there")
 	case readOnly && f.tree.Sealed:
@@ -41,6 +54,99 @@ func (f *Folder) link(c Change) error {
 		return errors.New("that folder is read-only; in a container, the path appears when the sandbox is next started")
 	}
 	return err
+}
+
+func isLink(root *os.Root, name, target string) bool {
+	present, err := root.Readlink(name)
+	return err == nil && present == target
+}
+
+func isCopy(root *os.Root, name string) bool {
+	info, err := root.Lstat(name)
+	return err == nil && info.Mode().IsRegular() && info.ModTime().Equal(copyTime)
+}
+
+func putLink(root *os.Root, name, target string) error {
+	if isLink(root, name, target) {
+		return nil
+	}
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	if isCopy(root, name) {
+		if err := root.Remove(name); err != nil {
+			return err
+		}
+	}
+	return root.Symlink(target, name)
+}
+
+// putCopy replaces only an older copy or a link to the file.
+func (f *Folder) putCopy(r *record, root *os.Root, name string) error {
+	copied := isCopy(root, name)
+	if copied && r.Copied == r.Hash {
+		return nil
+	}
+	linked := isLink(root, name, f.shown(r.Path))
+	if _, err := root.Lstat(name); err == nil && !copied && !linked {
+		return fs.ErrExist
+	}
+	err := f.copyTo(root, name, r.Path)
+	if err == nil {
+		r.Copied = r.Hash
+	}
+	if linked { // as a container's set-up leaves it where the hand cannot write
+		return nil
+	}
+	return err
+}
+
+// copyTo makes a copy of one of the folder's files, whole or not at all.
+func (f *Folder) copyTo(root *os.Root, name, source string) error {
+	original, err := f.Open(source)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	incoming := path.Join(path.Dir(name), scratch)
+	_ = root.Remove(incoming) // whatever is left fails the next step
+	file, err := root.OpenFile(incoming, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	if err != nil {
+		return err
+	}
+	defer root.Remove(incoming) //nolint:errcheck // it is gone unless something failed
+	_, err = io.Copy(file, original)
+	err = errors.Join(err, file.Close(), root.Chtimes(incoming, copyTime, copyTime))
+	if err != nil {
+		return err
+	}
+	return root.Rename(incoming, name)
+}
+
+// inUserData returns a path's place in the folder [UserData], if the sandbox has that.
+func (t *Tree) inUserData(name string) (string, bool) {
+	inside, ok := strings.CutPrefix(name, Dir+"/"+UserData+"/")
+	return inside, ok && t.folders[UserData] != nil
+}
+
+// pruneUserData removes the copies of files that went while the sandbox lacked that folder.
+func (f *Folder) pruneUserData() {
+	copies := f.tree.folders[UserData]
+	if copies == nil {
+		return
+	}
+	found, _ := copies.scan() // what it misses stays
+	for _, r := range f.records {
+		if inside, ok := f.tree.inUserData(r.Link); ok {
+			delete(found, inside)
+		}
+	}
+	for name := range found {
+		_ = copies.root.Remove(name) // or else the next time
+	}
 }
 
 // at has change work on an absolute path of the sandbox, by whichever way is writable.
@@ -53,9 +159,15 @@ func (t *Tree) at(name string, change func(root *os.Root, name string) error) er
 		defer root.Close()
 		return change(root, name)
 	}
-	if inside, ok := strings.CutPrefix(name, "/workspace/"); ok {
-		return within(t.workdir, inside)
-	} else if t.Bare {
+	if inside, ok := t.inUserData(name); ok {
+		return change(t.folders[UserData].root, inside)
+	}
+	for _, dir := range []string{"/workspace/", User + "/"} {
+		if inside, ok := strings.CutPrefix(name, dir); ok {
+			return within(t.workdir, inside)
+		}
+	}
+	if t.Bare {
 		return errors.New("a sandbox with no isolation has only its workspace to put it in")
 	}
 	err := within("/", name[1:])

@@ -22,6 +22,12 @@ const Dir = "/mnt"
 // Uploads is the folder that links lead to.
 const Uploads = "session/uploads"
 
+// UserData is a folder that the hand fills itself, with copies of the uploads whose further paths lie in it.
+const UserData = "user-data"
+
+// User is a second path of the workspace, at which prompts for the hosted service have an agent work.
+const User = Dir + "/user"
+
 // Own is a further folder, which commands do not get. It holds what the server must remember of the others.
 const Own = ".own"
 
@@ -62,6 +68,7 @@ type Change struct {
 	Size       int64  `json:"size,omitempty"`
 	Executable bool   `json:"executable,omitempty"`
 	Link       string `json:"link,omitempty"` // a further path that leads to it
+	Copy       bool   `json:"copy,omitempty"` // there is room for a copy at that path
 }
 
 // Carries reports whether the file's bytes go with the change.
@@ -132,7 +139,8 @@ type Folder struct {
 
 type record struct {
 	Item
-	Link string `json:"link,omitempty"`
+	Link   string `json:"link,omitempty"`
+	Copied string `json:"copied,omitempty"` // the hash of the last copy that was put there
 
 	Status status `json:"status"`
 	Sure   bool   `json:"sure,omitempty"` // no later write can have left the status as it is

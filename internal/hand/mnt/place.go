@@ -39,6 +39,9 @@ func (f *Folder) Place(ctx context.Context, next func() (Change, io.Reader, erro
 			problems = append(problems, fmt.Sprintf("%.300q is not at %.300q as well: %.300v", f.shown(c.Path), c.Link, err))
 		}
 	}
+	if f.Name == Uploads {
+		f.pruneUserData()
+	}
 	// Were the index to outlast the files, their loss would read as an edit.
 	if written > syncSingly {
 		err = syncDisk(f.root)

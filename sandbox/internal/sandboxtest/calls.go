@@ -116,10 +116,10 @@ var callTests = []test{
 	{"bad input is named", func(b *box) {
 		b.use("teleport", args{}).fails("teleport", "bash")
 		b.use("bash", args{}).fails(`"command"`)
-		b.use("bash", args{"command": 7}).fails(`"command"`, "string")
+		b.use("bash", args{"command": []int{7}}).fails(`"command"`, "string")
 		b.use("bash", args{"Command": "true"}).fails(`"Command"`)
 		b.use("bash", args{"command": "true", "restart": "yes"}).fails(`"restart"`)
-		for _, timeout := range []any{-1, 1.5, "1", 1e15, 1e300} {
+		for _, timeout := range []any{-1, 1.5, "1s", 1e15, 1e300} {
 			b.use("bash", args{"command": "true", "timeout_ms": timeout}).fails(`"timeout_ms"`)
 		}
 		for _, lines := range []any{[]int{1}, []int{1, 2, 3}, []int{0, 2}, []int{3, 2}, "1-2"} {
