@@ -42,6 +42,10 @@ func (a *api) startSession(tx *store.Tx, in *wire.CreateSession, events []wire.I
 	if err := a.settleModel("agent.model", &s.Agent.Model, nil); err != nil {
 		return nil, err
 	}
+	metadata, err := agent.Metadata.WithSessionOptions(s.Metadata)
+	if err != nil {
+		return nil, err
+	}
 	rosterMetadata, err := copyRoster(tx.View, &s.Agent)
 	if err != nil {
 		return nil, err
@@ -67,7 +71,7 @@ func (a *api) startSession(tx *store.Tx, in *wire.CreateSession, events []wire.I
 			return nil, wire.Within(fmt.Sprintf("resources[%d]", i), err)
 		}
 	}
-	head, err := tx.CreateSession(s, wire.Created{AgentMetadata: agent.Metadata, RosterMetadata: rosterMetadata, Skills: skills, Surroundings: a.surroundings(env, at)})
+	head, err := tx.CreateSession(s, wire.Created{AgentMetadata: metadata, RosterMetadata: rosterMetadata, Skills: skills, Surroundings: a.surroundings(env, at)})
 	if err == nil {
 		err = a.attachMain(tx, head, s)
 	}
