@@ -14,7 +14,7 @@ import (
 // checkLimit is how long a model or a server's sandbox has to answer. A local model may have to load first.
 const checkLimit = 2 * time.Minute
 
-// probeText is what each model is asked.
+// probeText is what a model is asked if it gets no [checkup].
 const probeText = "Reply with the word OK."
 
 const (
@@ -34,7 +34,7 @@ type finding struct {
 // A doctor goes on after a failure, so that one visit finds them all.
 type doctor struct {
 	*client
-	models   []string // to ask, in place of one of each provider
+	models   []string // to hold a conversation with, in place of asking one of each provider
 	findings []finding
 }
 
@@ -47,6 +47,11 @@ func doctorCommand() *cobra.Command {
 A running server is checked through its API, with short sessions that are then
 deleted. Otherwise the checks use the settings that a server would start with.
 One model of each provider is asked for one word, which is billed as usual.
+
+With --model, that model holds a short conversation instead: a streamed answer,
+a call and its result, a read of the cache, an image and a compaction. Its cost
+is shown first. A feature that the model lacks is only a warning.
+
 The exit status is 1 if a check fails.`,
 		Example: `  wakeful doctor
   wakeful doctor --sandbox docker --model ollama/qwen3
@@ -55,7 +60,7 @@ The exit status is 1 if a check fails.`,
 	}
 	d := &doctor{client: &client{settings: newSettings(cmd.Flags(), "listen", "rate-limit")}}
 	d.addFlag(cmd)
-	cmd.Flags().StringArrayVar(&d.models, "model", nil, "the `id` of a model to ask (repeatable; default: one of each provider)")
+	cmd.Flags().StringArrayVar(&d.models, "model", nil, "the `id` of a model to hold a conversation with (repeatable; default: ask one of each provider for a word)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
@@ -111,11 +116,18 @@ func (d *doctor) report(f finding) {
 	if f.Fix != "" {
 		f.Detail += "\nFix: " + f.Fix
 	}
-	head := fmt.Sprintf("%-8s %-9s ", f.Status, f.Check)
+	head := fmt.Sprintf("%-8s %-10s ", f.Status, f.Check)
 	fmt.Fprintln(d.out, head+printable(strings.ReplaceAll(f.Detail, "\n", "\n"+strings.Repeat(" ", len(head)))))
 }
 
 const modelFix = "correct the provider's key and address as that says, or name a model that it serves with --model"
+
+// wantsCheckup reports whether a model was named with --model, and has an AI to talk to.
+func (d *doctor) wantsCheckup(id string) bool {
+	target, _ := d.settings.aliases.Resolve(id)
+	provider, _, _ := strings.Cut(target, "/")
+	return d.models != nil && provider != scriptedModel
+}
 
 func (d *doctor) judgeModel(id string, began time.Time, err error) {
 	if err != nil {

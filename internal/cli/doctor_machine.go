@@ -149,6 +149,12 @@ func (d *doctor) checkProviders(ctx context.Context) {
 		}
 	}
 	for _, id := range ids {
+		if d.wantsCheckup(id) {
+			if err := d.checkModelAlone(ctx, providers, id); err != nil {
+				d.judge("models", "", err, "correct that setting, or set TMPDIR to a folder that can be written")
+			}
+			continue
+		}
 		target, _ := s.aliases.Resolve(id)
 		name, bare, _ := strings.Cut(target, "/")
 		if providers[name] == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -59,6 +58,10 @@ func (d *doctor) examineServer(ctx context.Context) {
 		d.noteUnlisted(ids)
 	}
 	for _, id := range ids {
+		if d.wantsCheckup(id) {
+			d.checkModel(ctx, d.client, id)
+			continue
+		}
 		began := time.Now()
 		d.judgeModel(id, began, d.inSession(ctx, id, tryModel))
 	}
@@ -96,25 +99,15 @@ func (d *doctor) noteUnlisted(ids []string) {
 
 // inSession runs a trial in a session whose agent has no tools, and deletes it however that ends.
 func (d *doctor) inSession(ctx context.Context, modelID string, try func(context.Context, *conversation) error) error {
-	created, err := (&plan{model: modelID, tools: []fields{}}).create(ctx, d.client, "wakeful doctor")
+	v, err := openTrialSession(ctx, d.client, &plan{model: modelID, tools: []fields{}})
 	if err != nil {
 		return err
 	}
-	v := &conversation{client: d.client, sessionID: created.Get("id").Str, screen: screen{out: io.Discard, aside: io.Discard}}
-	v.screen.ended = true
+	defer v.discard(ctx)
 	limited, cancel := context.WithTimeoutCause(ctx, checkLimit, errNoAnswer)
 	defer cancel()
 	if err = try(limited, v); limited.Err() != nil {
 		err = context.Cause(limited)
-	}
-
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	if !v.screen.ended { // a running session cannot be deleted
-		_ = v.interrupt(ctx) // a failure shows in the next step
-	}
-	if _, left := d.delete(ctx, sessions.at(v.sessionID)); left != nil {
-		d.remark("The trial session %s is left behind: %s", v.sessionID, explain(left))
 	}
 	return err
 }

@@ -59,6 +59,8 @@ type plan struct {
 	ask, auto    bool
 	conversation bool     // the user is there to reply
 	tools        []fields // in place of the agent's
+	system       string   // likewise
+	metadata     fields   // the session's
 	files        []mountedFile
 }
 
@@ -92,6 +94,9 @@ func (p *plan) create(ctx context.Context, c *client, task string) (gjson.Result
 	if p.agent == "" {
 		agent["system"] = runSystem(p.conversation)
 	}
+	if p.system != "" {
+		agent["system"] = p.system
+	}
 	if p.model != "" {
 		agent["model"] = p.model
 	}
@@ -106,6 +111,9 @@ func (p *plan) create(ctx context.Context, c *client, task string) (gjson.Result
 	body := fields{
 		"agent": agent, "environment_id": environmentID, "vault_ids": vaultIDs, "resources": p.files,
 		"title": fmt.Sprintf("%.100s", strings.Join(strings.Fields(task), " ")),
+	}
+	if p.metadata != nil {
+		body["metadata"] = p.metadata
 	}
 	if p.budget > 0 {
 		body["budget"] = p.budget.limit()
