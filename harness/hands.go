@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -38,19 +39,35 @@ func (s *state) toolsOf(b *box) []sandbox.Tool {
 	if b.Provider != "" && !b.Worker {
 		return s.setup.Providers[b.Provider]
 	}
-	return slices.DeleteFunc(slices.Clone(s.setup.Tools), func(tool sandbox.Tool) bool {
-		return tool.Outside || b.Worker && !slices.Contains(wire.StandardTools, tool.Name)
-	})
+	var tools []sandbox.Tool
+	for _, tool := range s.setup.Tools {
+		if tool.Outside {
+			continue
+		}
+		if b.Worker {
+			spec, standard := toolspec.Find(tool.Name)
+			if !standard {
+				continue
+			}
+			tool.Tool = spec.ForWorker().Describe()
+		}
+		tools = append(tools, tool)
+	}
+	return tools
 }
 
 // handOffers lists each tool of the thread's hands once, as the first to have it
-// describes it.
+// describes it. A standard tool that a worker has too is described as the
+// worker's, which takes the fewest inputs.
 func (t *thread) handOffers() (offers []offer) {
 	boxes := t.boxes()
 	for _, b := range boxes {
 		for _, tool := range t.s.toolsOf(b) {
 			if i := slices.IndexFunc(offers, func(o offer) bool { return o.Name == tool.Name }); i >= 0 {
 				offers[i].hands = append(offers[i].hands, b)
+				if b.Worker && toolspec.Describes(offers[i].Tool) {
+					offers[i].Tool = tool.Tool
+				}
 			} else if policy, enabled := t.agent.Tools.Standard(tool.Name); enabled {
 				offers = append(offers, offer{Tool: tool.Tool, policy: policy, event: session.AgentToolUse, hands: []*box{b}, picks: len(boxes) > 1})
 			}
@@ -89,8 +106,21 @@ func (o offer) shown() model.Tool {
 	return o.Tool
 }
 
-// pick returns the hand that a call is for, or why there is none.
+// pick returns the hand that a call is for, or why none can run it.
 func (o offer) pick(input json.RawMessage) (_ *box, refusal string) {
+	b, refusal := o.namedHand(input)
+	if b == nil || !b.Worker {
+		return b, refusal
+	}
+	// A worker might ignore what is wrong with the input, and run the rest.
+	spec, _ := toolspec.Find(o.Name)
+	if _, err := spec.ForWorker().Parse(withoutHand(input)); err != nil {
+		return nil, err.Error() + "."
+	}
+	return b, ""
+}
+
+func (o offer) namedHand(input json.RawMessage) (_ *box, refusal string) {
 	var given []gjson.Result
 	for key, value := range gjson.ParseBytes(input).ForEach {
 		if key.Str == handField && value.Type != gjson.Null {
@@ -111,14 +141,42 @@ func (o offer) pick(input json.RawMessage) (_ *box, refusal string) {
 // knows, as it is, so in a session that has one the others get another name.
 func (t *thread) address(use *wire.ToolUse, data *callData, b *box, o offer) {
 	picked := gjson.GetBytes(use.Input, handField).Exists() && !o.ownsField()
-	switch data.Worker, data.Sandbox = b.Worker, b.Sandbox; {
-	case b.Worker && picked:
-		data.Written, use.Input = use.Input, withoutHand(use.Input)
-	case !b.Worker:
-		if data.Picked = picked; t.s.log.Worker() != nil {
-			data.Alias, use.Name = use.Name, use.Name+"@"+b.Name
-		}
+	data.Worker = b.Worker
+	data.Sandbox = b.Sandbox
+	data.Picked = picked && !b.Worker
+	if input := t.s.standardInput(b, *use, data.Picked); input != nil {
+		data.Written = use.Input
+		use.Input = input
 	}
+	if !b.Worker && t.s.log.Worker() != nil {
+		data.Alias = use.Name
+		use.Name += "@" + b.Name
+	}
+}
+
+// standardInput returns a standard tool's input under its schema's names and
+// types, which are those that workers know and that clients look at before they
+// confirm a call. It returns nil if the input is to stay as it was written.
+func (s *state) standardInput(b *box, use wire.ToolUse, keepHand bool) json.RawMessage {
+	spec, _ := toolspec.Find(use.Name)
+	if b.Worker {
+		spec = spec.ForWorker()
+	}
+	isStandard := func(tool sandbox.Tool) bool { return tool.Name == use.Name && toolspec.Describes(tool.Tool) }
+	if !slices.ContainsFunc(s.toolsOf(b), isStandard) {
+		return nil
+	}
+	input, err := spec.Parse(withoutHand(use.Input))
+	if err != nil {
+		return nil // the hand says what is wrong
+	}
+	if keepHand {
+		input[handField] = b.Name
+	}
+	if input.Equals(use.Input) {
+		return nil
+	}
+	return wire.JSON(input)
 }
 
 // tool returns the name by which its hand knows a call's tool.

@@ -13,9 +13,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -70,13 +69,7 @@ type input struct {
 }
 
 func parse(raw json.RawMessage) (in input, err error) {
-	// Positions are shown as numbers, so they come back as numbers too.
-	for _, name := range []string{"event_id", "after", "before"} {
-		if v := gjson.GetBytes(raw, name); v.Type == gjson.Number {
-			raw = slices.Concat(raw[:v.Index], wire.JSON(v.Raw), raw[v.Index+len(v.Raw):])
-		}
-	}
-	switch err := wire.Decode(raw, &in); {
+	switch err := wire.Decode(toolspec.Coerce(Tool().InputSchema, raw), &in); {
 	case err != nil:
 		return in, err
 	case in.Offset < 0:

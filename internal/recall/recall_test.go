@@ -263,7 +263,7 @@ func TestBadInputAndWhatIsNotTheAgentsToSee(t *testing.T) {
 			`{"after":3,"before":2}`:            "swap them",
 			`{"limit":-1}`:                      "negative",
 			`{"types":["prompt.note"]}`:         "user.message",
-			`{"types":"user.message"}`:          "must be an array",
+			`{"types":{"user":1}}`:              "must be an array",
 			`{"query":"a"}`:                     "search",
 		} {
 			if res := l.run([]byte(input)); !res.IsError || !strings.Contains(res.Content[0].Text, want) {

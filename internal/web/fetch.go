@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/media"
 	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -52,7 +53,7 @@ func (f fetch) run(ctx context.Context) (sandbox.Result, error) {
 		URL    string `json:"url" is:"required"`
 		Offset int    `json:"offset"`
 	}
-	if err := wire.Decode(f.Input, &in); err != nil {
+	if err := wire.Decode(toolspec.Coerce(fetchSchema, f.Input), &in); err != nil {
 		return sandbox.Result{}, fmt.Errorf("invalid input for web_fetch: %w", err)
 	}
 	if in.Offset < 0 {

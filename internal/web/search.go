@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -53,7 +54,7 @@ func Search(ctx context.Context, backEnd Searcher, call Call) sandbox.Result {
 	var in struct {
 		Query string `json:"query" is:"required,max=2000"`
 	}
-	if err := wire.Decode(call.Input, &in); err != nil {
+	if err := wire.Decode(toolspec.Coerce(searchSchema, call.Input), &in); err != nil {
 		return failure(fmt.Errorf("invalid input for web_search: %w", err), secrets)
 	}
 	switch in.Query = oneLine(in.Query); {

@@ -8,30 +8,18 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/media"
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
 const maxEdited = 16 << 20
 
-var editTool = tool{
-	name: "edit",
-	description: `Replace a piece of text in a file. old_string must match exactly, indentation included, and only once unless replace_all is set; add neighbouring lines to make it unique.
-LF and CRLF line endings match each other, and the file keeps the ones it has. Files may be up to 16 MiB.`,
-	params: []param{
-		filePath,
-		{"old_string", aString, true, "The text to find. Not a pattern, and not empty."},
-		{"new_string", aString, true, "The text to put in its place. Empty deletes it."},
-		{"replace_all", aBoolean, false, "Replace every occurrence."},
-	},
-	run: edit,
-}
-
-func edit(ctx context.Context, s *Set, _ Caller, in input) (sandbox.Result, error) {
+func edit(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
 	if err := s.writing.take(ctx); err != nil {
 		return sandbox.Result{}, err
 	}
 	defer s.writing.release()
-	name := in.string("file_path")
+	name := in.String("file_path")
 	f, _, err := s.open(name, os.O_RDWR)
 	if err != nil {
 		return sandbox.Result{}, err
@@ -44,7 +32,7 @@ func edit(ctx context.Context, s *Set, _ Caller, in input) (sandbox.Result, erro
 	if !fits {
 		return sandbox.Result{}, fmt.Errorf("%s is over edit's limit of %d MiB; use bash, with sed for example", name, maxEdited>>20)
 	}
-	edited, n, err := replace(string(data), in.string("old_string"), in.string("new_string"), in.bool("replace_all"))
+	edited, n, err := replace(string(data), in.String("old_string"), in.String("new_string"), in.Bool("replace_all"))
 	if err != nil {
 		return sandbox.Result{}, fmt.Errorf("%s is unchanged: %w", name, err)
 	}

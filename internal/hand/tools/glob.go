@@ -13,42 +13,31 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
 const maxGlobbed = 1000
-
-var globTool = tool{
-	name: "glob",
-	description: `Find files and directories by name, the most recently modified first. In a pattern, * and ? match within one path segment, ** matches any number of directories, and [a-z] and {a,b} give choices: "**/*.go", "src/*.{ts,tsx}".
-Lists up to 1,000 paths, with a slash after directories. Hidden files are included; .git and linked directories are not entered.`,
-	params: []param{
-		{"pattern", aString, true, "The pattern, matched against whole paths below the directory searched."},
-		{"path", aString, false, "The directory to search. The default is the workspace."},
-	},
-	readOnly: true,
-	run:      glob,
-}
 
 type found struct {
 	path     string
 	modified time.Time
 }
 
-func glob(ctx context.Context, s *Set, _ Caller, in input) (sandbox.Result, error) {
-	if err := checkPattern(in.string("pattern")); err != nil {
+func glob(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
+	if err := checkPattern(in.String("pattern")); err != nil {
 		return sandbox.Result{}, fmt.Errorf(`invalid input for glob: "pattern" %w`, err)
 	}
-	dir, err := s.resolve(cmp.Or(in.string("path"), "."))
+	dir, err := s.resolve(cmp.Or(in.String("path"), "."))
 	if err != nil {
 		return sandbox.Result{}, err
 	}
 	if err := checkDir(dir); err != nil {
 		return sandbox.Result{}, err
 	}
-	dirsOnly := strings.HasSuffix(in.string("pattern"), "/")
-	base, pattern := doublestar.SplitPattern(path.Clean(in.string("pattern")))
-	if startsAtHome(in.string("pattern")) {
+	dirsOnly := strings.HasSuffix(in.String("pattern"), "/")
+	base, pattern := doublestar.SplitPattern(path.Clean(in.String("pattern")))
+	if startsAtHome(in.String("pattern")) {
 		base = s.expandHome(base)
 	}
 	if !path.IsAbs(base) {

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/hand/mnt"
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -24,32 +25,20 @@ const (
 	maxShownLine    = 500
 )
 
-var grepTool = tool{
-	name: "grep",
-	description: `Search the content of files with a regular expression. Each matching line is given as path:line:text, up to 30,000 bytes in all; of a long line, only the part around the match.
-The syntax is RE2: no lookaround or backreferences, and (?i) at the start ignores case. Binary files, .git and symbolic links other than those to uploads are skipped; .gitignore is not consulted.`,
-	params: []param{
-		{"pattern", aString, true, "The regular expression, matched against each line."},
-		{"path", aString, false, "The directory or single file to search. The default is the workspace."},
-	},
-	readOnly: true,
-	run:      grep,
-}
-
 var (
 	errEnough = errors.New("enough matches")
 	errBinary = errors.New("a binary file")
 )
 
-func grep(ctx context.Context, s *Set, _ Caller, in input) (sandbox.Result, error) {
-	if len(in.string("pattern")) > maxRegexp {
+func grep(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
+	if len(in.String("pattern")) > maxRegexp {
 		return sandbox.Result{}, fmt.Errorf(`invalid input for grep: "pattern" is over %d bytes`, maxRegexp)
 	}
-	re, err := regexp.Compile(in.string("pattern"))
+	re, err := regexp.Compile(in.String("pattern"))
 	if err != nil {
 		return sandbox.Result{}, fmt.Errorf(`invalid input for grep: "pattern" is not RE2 syntax: %w`, err)
 	}
-	out, err := s.search(ctx, cmp.Or(in.string("path"), "."), func(ctx context.Context, at search) (string, error) {
+	out, err := s.search(ctx, cmp.Or(in.String("path"), "."), func(ctx context.Context, at search) (string, error) {
 		m := matcher{re: re, workdir: at.workdir, lines: bufio.NewReaderSize(nil, maxSearchedLine)}
 		err := m.search(ctx, s, at.root)
 		if errors.Is(err, errEnough) {

@@ -9,25 +9,14 @@ import (
 	"os"
 
 	"github.com/wakeful/wakeful/internal/media"
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
 const maxRead = 100_000
 
-var readTool = tool{
-	name: "read",
-	description: `Read a file. Text comes back exactly as it is, without line numbers (grep gives those), up to 100,000 bytes at a time; a note then says which view_range continues it.
-PNG, JPEG, GIF and WebP files come back as images, scaled down to at most 2000 pixels a side, and PDFs up to 10 MiB as documents. For other binary files, use bash.`,
-	params: []param{
-		filePath,
-		{"view_range", aRange, false, "The first and last line of a text file to read, counted from 1. A last line of 0 or less means to the end."},
-	},
-	readOnly: true,
-	run:      read,
-}
-
-func read(ctx context.Context, s *Set, _ Caller, in input) (sandbox.Result, error) {
-	first, last, ranged := in.pair("view_range")
+func read(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
+	first, last, ranged := in.Range("view_range")
 	if ranged && (first < 1 || last > 0 && last < first) {
 		return sandbox.Result{}, errors.New(`invalid input for read: "view_range" must start at line 1 or later, and not end before it starts`)
 	}
@@ -35,7 +24,7 @@ func read(ctx context.Context, s *Set, _ Caller, in input) (sandbox.Result, erro
 		return sandbox.Result{}, err
 	}
 	defer s.reading.release()
-	name := in.string("file_path")
+	name := in.String("file_path")
 	f, size, err := s.open(name, os.O_RDONLY)
 	if err != nil {
 		return sandbox.Result{}, err

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/media"
 	"github.com/wakeful/wakeful/sandbox"
@@ -108,24 +107,4 @@ func TestMagicPrefixes(t *testing.T) {
 			t.Errorf("%q gave %q, want %q", file, got, want)
 		}
 	}
-}
-
-// FuzzInput keeps to parsing, since running would touch any path it made up.
-func FuzzInput(f *testing.F) {
-	f.Add([]byte(`{"file_path": "a", "view_range": [1, -1]}`))
-	f.Add([]byte(`{"command": "\ud800", "timeout_ms": 1e3, "restart": null}`))
-	f.Fuzz(func(t *testing.T, raw []byte) {
-		for _, tool := range all {
-			in, err := parse(tool.params, raw)
-			if err != nil {
-				continue
-			}
-			in.pair("view_range")
-			for _, p := range tool.params {
-				if p.required && in[p.name] == nil || in.count(p.name) < 0 || !utf8.ValidString(in.string(p.name)) {
-					t.Errorf("%s accepted %v for %s", tool.name, in[p.name], p.name)
-				}
-			}
-		}
-	})
 }

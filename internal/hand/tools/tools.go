@@ -1,6 +1,6 @@
-// Package tools owns the tools that a hand offers: what a model is told of
-// them, and what they do. Every tool checks its input strictly, is bounded in
-// memory and output, and stops when its context ends.
+// Package tools runs the tools that a hand offers, which package toolspec
+// describes. Every tool is bounded in memory and output, and stops when its
+// context ends.
 package tools
 
 import (
@@ -11,28 +11,28 @@ import (
 
 	"github.com/wakeful/wakeful/internal/clone"
 	"github.com/wakeful/wakeful/internal/hand/shell"
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-var all = []tool{bashTool, readTool, writeTool, editTool, globTool, grepTool}
-
-type tool struct {
-	name        string
-	description string
-	params      []param
-	readOnly    bool
-	run         func(context.Context, *Set, Caller, input) (sandbox.Result, error)
+var all = []struct {
+	toolspec.Tool
+	run func(context.Context, *Set, Caller, toolspec.Input) (sandbox.Result, error)
+}{
+	{toolspec.Bash, bash},
+	{toolspec.Read, read},
+	{toolspec.Write, write},
+	{toolspec.Edit, edit},
+	{toolspec.Glob, glob},
+	{toolspec.Grep, grep},
 }
 
 // List describes the tools.
 func List() []sandbox.Tool {
 	list := make([]sandbox.Tool, len(all))
 	for i, t := range all {
-		list[i] = sandbox.Tool{
-			Tool:     model.Tool{Name: t.name, Description: t.description, InputSchema: schema(t.params)},
-			ReadOnly: t.readOnly,
-		}
+		list[i] = sandbox.Tool{Tool: t.Describe(), ReadOnly: t.ReadOnly}
 	}
 	return list
 }
@@ -87,14 +87,14 @@ func (s *Set) run(ctx context.Context, caller Caller, name string, raw []byte) (
 	}
 	var names []string
 	for _, t := range all {
-		if t.name == name {
-			in, err := parse(t.params, raw)
+		if t.Name == name {
+			in, err := t.Parse(raw)
 			if err != nil {
-				return sandbox.Result{}, fmt.Errorf("invalid input for %s: %w", name, err)
+				return sandbox.Result{}, err
 			}
 			return t.run(ctx, s, caller, in)
 		}
-		names = append(names, t.name)
+		names = append(names, t.Name)
 	}
 	return sandbox.Result{}, fmt.Errorf("there is no tool %.80q; the tools are %s", name, strings.Join(names, ", "))
 }

@@ -7,21 +7,12 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/wakeful/wakeful/internal/toolspec"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-var filePath = param{"file_path", aString, true, "The file's path: absolute, or relative to the workspace (not to the shell's current directory)."}
-
-var writeTool = tool{
-	name: "write",
-	description: `Create a file, or replace all of its content. Missing parent directories are created, and an existing file keeps its permissions.
-To change part of a file, use edit.`,
-	params: []param{filePath, {"content", aString, true, "The file's whole new content, written exactly as given."}},
-	run:    write,
-}
-
-func write(ctx context.Context, s *Set, _ Caller, in input) (sandbox.Result, error) {
-	name, content := in.string("file_path"), in.string("content")
+func write(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
+	name, content := in.String("file_path"), in.String("content")
 	if strings.HasSuffix(name, "/") {
 		return sandbox.Result{}, fmt.Errorf("%s names a directory; give the path of a file", name)
 	}
