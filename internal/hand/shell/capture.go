@@ -30,8 +30,8 @@ type capture struct {
 	stopped chan struct{}
 }
 
-func newCapture(archive *archive, dir string) (c *capture, err error) {
-	c = &capture{path: filepath.Join(dir, rand.Text()[:10]), output: output{archive: archive}, stopped: make(chan struct{})}
+func newCapture(out output, dir string) (c *capture, err error) {
+	c = &capture{path: filepath.Join(dir, rand.Text()[:10]), output: out, stopped: make(chan struct{})}
 	if err = syscall.Mkfifo(c.path, 0o600); err != nil {
 		if err = reclaim(dir); err == nil {
 			err = syscall.Mkfifo(c.path, 0o600)

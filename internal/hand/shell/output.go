@@ -1,8 +1,10 @@
 package shell
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,14 +21,54 @@ const (
 	maxArchive = 128 << 20 // saved from all
 )
 
+// maxFiles is how many outputs are saved.
+const maxFiles = 500
+
 const endSize = maxOutput / 2
 
-// An output holds the two ends of what is written to it, and saves the whole
-// once they no longer meet.
-type output struct {
-	archive    *archive
+// ends holds the two ends of what is written to it.
+type ends struct {
 	head, tail []byte
 	size       int64
+}
+
+func (e *ends) Write(p []byte) (int, error) {
+	e.size += int64(len(p))
+	n := min(len(p), endSize-len(e.head))
+	e.head = append(e.head, p[:n]...)
+	e.tail = append(e.tail, p[n:]...)
+	if extra := len(e.tail) - endSize; extra > 0 {
+		e.tail = slices.Delete(e.tail, 0, extra)
+	}
+	return len(p), nil
+}
+
+func (e *ends) isWhole() bool { return e.size <= maxOutput }
+
+// cut returns both ends, with no broken character, and a note between them.
+func (e *ends) cut(where string) string {
+	head, tail := e.head, e.tail
+	for i := len(head) - 1; i > len(head)-utf8.UTFMax; i-- {
+		if utf8.RuneStart(head[i]) && !utf8.FullRune(head[i:]) {
+			head = head[:i]
+			break
+		}
+	}
+	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(tail[0]); i++ {
+		tail = tail[1:]
+	}
+	omitted := e.size - int64(len(head)+len(tail))
+	return fmt.Sprintf("%s\n[%d bytes left out. %s]\n%s", valid(head), omitted, where, valid(tail))
+}
+
+// An output holds the two ends of a command's output, and saves the whole once
+// they no longer meet.
+type output struct {
+	archive  *archive
+	rendered bool // the result is to be what a terminal would show
+
+	raw     ends
+	mayDraw bool
 
 	file  *os.File
 	saved int64
@@ -35,21 +77,18 @@ type output struct {
 
 // Write never fails: trouble with the file must not disturb the command.
 func (o *output) Write(p []byte) (int, error) {
-	if o.size <= maxOutput && o.size+int64(len(p)) > maxOutput {
-		o.file, o.err = o.archive.create()
-		o.save(o.head)
-		o.save(o.tail)
+	if o.raw.isWhole() && o.raw.size+int64(len(p)) > maxOutput {
+		o.beginSaving()
 	}
 	o.save(p)
-	o.size += int64(len(p))
+	o.mayDraw = o.mayDraw || mayDraw(p)
+	return o.raw.Write(p)
+}
 
-	n := min(len(p), endSize-len(o.head))
-	o.head = append(o.head, p[:n]...)
-	o.tail = append(o.tail, p[n:]...)
-	if extra := len(o.tail) - endSize; extra > 0 {
-		o.tail = slices.Delete(o.tail, 0, extra)
-	}
-	return len(p), nil
+func (o *output) beginSaving() {
+	o.file, o.err = o.archive.create()
+	o.save(o.raw.head)
+	o.save(o.raw.tail)
 }
 
 func (o *output) save(p []byte) {
@@ -62,32 +101,56 @@ func (o *output) save(p []byte) {
 }
 
 func (o *output) finish() string {
-	if o.size <= maxOutput {
-		return valid(append(o.head, o.tail...))
-	}
-	var where string
-	switch {
-	case o.file == nil:
-		where = fmt.Sprintf("The whole could not be saved: %v", o.err)
-	case o.saved < o.size:
-		where = fmt.Sprintf("The first %d of %d bytes are in %s", o.saved, o.size, o.file.Name())
-	default:
-		where = "The whole output is in " + o.file.Name()
-	}
-	o.file.Close()
-
-	head, tail := o.head, o.tail
-	for i := len(head) - 1; i > len(head)-utf8.UTFMax; i-- {
-		if utf8.RuneStart(head[i]) && !utf8.FullRune(head[i:]) {
-			head = head[:i]
-			break
+	defer func() { o.file.Close() }()
+	if o.rendered && o.mayDraw {
+		if text, drawn := o.render(); drawn {
+			return text
 		}
 	}
-	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(tail[0]); i++ {
-		tail = tail[1:]
+	if o.raw.isWhole() {
+		return valid(slices.Concat(o.raw.head, o.raw.tail))
 	}
-	omitted := o.size - int64(len(head)+len(tail))
-	return fmt.Sprintf("%s\n[%d bytes left out. %s]\n%s", valid(head), omitted, where, valid(tail))
+	return o.raw.cut(o.where("whole output"))
+}
+
+// render returns what a terminal would show, if that differs from the bytes.
+func (o *output) render() (text string, drawn bool) {
+	var source io.Reader
+	switch {
+	case o.raw.isWhole():
+		source = bytes.NewReader(slices.Concat(o.raw.head, o.raw.tail))
+	case o.saved == o.raw.size:
+		source = io.NewSectionReader(o.file, 0, o.saved)
+	default: // the middle is gone
+		source = strings.NewReader(o.raw.cut(o.where("whole output")))
+	}
+	var shown ends
+	if !render(&shown, source) {
+		return "", false
+	}
+	if o.raw.isWhole() {
+		o.beginSaving()
+	}
+	note := "Shown as a terminal would show it. " + o.where("raw output")
+	if !shown.isWhole() {
+		return shown.cut(note), true
+	}
+	text = string(slices.Concat(shown.head, shown.tail))
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	return text + "[" + note + "]", true
+}
+
+// where says where the saved output is.
+func (o *output) where(what string) string {
+	switch {
+	case o.file == nil:
+		return fmt.Sprintf("The %s could not be saved: %v", what, o.err)
+	case o.saved < o.raw.size:
+		return fmt.Sprintf("The first %d of %d bytes are in %s", o.saved, o.raw.size, o.file.Name())
+	}
+	return fmt.Sprintf("The %s is in %s", what, o.file.Name())
 }
 
 func valid(p []byte) string { return strings.ToValidUTF8(string(p), "\uFFFD") }
@@ -120,8 +183,9 @@ func (a *archive) create() (*os.File, error) {
 		return cmp.Or(b.ModTime().Compare(a.ModTime()), strings.Compare(a.Name(), b.Name()))
 	})
 	total := int64(maxFile)
-	for _, f := range files {
-		if total += f.Size(); total > maxArchive {
+	for i, f := range files {
+		total += f.Size()
+		if total > maxArchive || i+1 >= maxFiles {
 			os.Remove(filepath.Join(a.dir, f.Name()))
 		}
 	}

@@ -46,7 +46,7 @@ func FuzzOutput(f *testing.F) {
 func TestSavedOutputIsCapped(t *testing.T) {
 	o := output{archive: &archive{dir: t.TempDir()}}
 	chunk := make([]byte, 100_000)
-	for o.size <= maxFile {
+	for o.raw.size <= maxFile {
 		_, _ = o.Write(chunk)
 	}
 	_, _ = o.Write([]byte("end"))

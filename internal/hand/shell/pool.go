@@ -108,6 +108,17 @@ type Outcome struct {
 // Run runs a command until it finishes or ctx ends. An error means that the
 // command did not begin.
 func (s *Shell) Run(ctx context.Context, command string) (Outcome, error) {
+	return s.run(ctx, command, false)
+}
+
+// RunRendered is Run for a reader that is not a program. The output is what a
+// terminal would show of it in the end: without colours, and with only the last
+// frame of a progress bar.
+func (s *Shell) RunRendered(ctx context.Context, command string) (Outcome, error) {
+	return s.run(ctx, command, true)
+}
+
+func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome, error) {
 	if strings.ContainsRune(command, 0) {
 		return Outcome{}, errors.New(`bash cannot run a command that holds a NUL byte; write it as an escape, as in printf '\0'`)
 	}
@@ -116,7 +127,7 @@ func (s *Shell) Run(ctx context.Context, command string) (Outcome, error) {
 	}
 	defer s.release()
 
-	out, err := newCapture(s.pool.archive, s.pool.pipes)
+	out, err := newCapture(output{archive: s.pool.archive, rendered: rendered}, s.pool.pipes)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("make a pipe for the command's output: %w", err)
 	}

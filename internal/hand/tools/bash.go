@@ -36,7 +36,11 @@ func bash(ctx context.Context, s *Set, caller Caller, in toolspec.Input) (sandbo
 			return text("The shell was restarted in " + s.workdir + "."), nil
 		}
 	}
-	o, err := shell.Run(ctx, in.String("command"))
+	run := shell.RunRendered
+	if caller.Thread == operatorThread {
+		run = shell.Run // a program may be reading
+	}
+	o, err := run(ctx, in.String("command"))
 	if err != nil {
 		return sandbox.Result{}, err
 	}

@@ -1,11 +1,14 @@
 package tools
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/media"
 	"github.com/wakeful/wakeful/internal/toolspec"
@@ -32,14 +35,36 @@ func edit(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Res
 	if !fits {
 		return sandbox.Result{}, fmt.Errorf("%s is over edit's limit of %d MiB; use bash, with sed for example", name, maxEdited>>20)
 	}
-	edited, n, err := replace(string(data), in.String("old_string"), in.String("new_string"), in.Bool("replace_all"))
+	edited, n, err := editFile(data, in.String("old_string"), in.String("new_string"), in.Bool("replace_all"))
 	if err != nil {
 		return sandbox.Result{}, fmt.Errorf("%s is unchanged: %w", name, err)
 	}
-	if err := overwrite(f, int64(len(data)), []byte(edited)); err != nil {
+	if err := overwrite(f, int64(len(data)), edited); err != nil {
 		return sandbox.Result{}, err
 	}
 	return text(fmt.Sprintf("Replaced %s in %s.", plural(n, "occurrence"), name)), nil
+}
+
+// editFile is replace for the bytes of a file, which keeps its encoding.
+func editFile(data []byte, old, repl string, all bool) ([]byte, int, error) {
+	enc := encodingOf(data)
+	if enc.mark == byteOrderMark && strings.HasPrefix(old, byteOrderMark) {
+		enc = unmarked // the edit is of the mark itself
+	}
+	file := enc.decode(data)
+	if !bytes.Equal(enc.encode(file), data) {
+		return nil, 0, fmt.Errorf("it begins as %s, but has bytes that are not, which an edit would lose; use bash", enc.name)
+	}
+	if enc.mark == "" && !utf8.ValidString(file) {
+		for _, r := range repl {
+			if r >= utf8.RuneSelf && !strings.Contains(file, string(r)) {
+				return nil, 0, fmt.Errorf("it is not UTF-8, so writing %q in UTF-8 would leave it in two encodings. "+
+					"Keep new_string to ASCII, or convert the file first. %s", r, convertAdvice)
+			}
+		}
+	}
+	edited, n, err := replace(file, old, repl, all)
+	return enc.encode(edited), n, err
 }
 
 // replace puts repl in the place of old, matching as if every line ended in
@@ -60,7 +85,8 @@ func replace(file, old, repl string, all bool) (string, int, error) {
 	n := strings.Count(flat, old)
 	switch {
 	case n == 0:
-		return "", 0, errors.New("old_string was not found; read the file and copy the text exactly, with its whitespace")
+		const advice = "Nothing in the file is like it; read the file and copy the text exactly."
+		return "", 0, errors.New("old_string was not found. " + cmp.Or(nearestText(flat, old), advice))
 	case !all && strings.Contains(flat[strings.Index(flat, old)+1:], old):
 		return "", 0, fmt.Errorf("old_string occurs %d times; add neighbouring lines to single one out, or set replace_all", max(n, 2))
 	case int64(len(file))+int64(n)*int64(len(repl)-len(old)) > 2*maxEdited:

@@ -73,7 +73,7 @@ func (s *Set) open(name string, flag int) (*os.File, int64, error) {
 	}
 	f, size, err := openRegular(path, flag)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%s does not exist; glob finds files by name", path)
+		err = notFound(path)
 	}
 	return f, size, err
 }
@@ -112,6 +112,21 @@ func notRegular(path string, info fs.FileInfo) error {
 func readAll(r io.Reader, limit int64) (data []byte, fits bool, err error) {
 	data, err = io.ReadAll(io.LimitReader(r, limit+1))
 	return data, int64(len(data)) <= limit, err
+}
+
+// readStart returns the start of a regular file, or nothing if it cannot be read.
+func readStart(path string, limit int64) []byte {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	f, size, err := openRegular(path, os.O_RDONLY)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	data := make([]byte, min(size, limit))
+	n, _ := io.ReadFull(f, data)
+	return data[:n]
 }
 
 // sniffSize is how much of a file decides whether it is text.

@@ -44,29 +44,64 @@ func glob(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Res
 		base = dir + "/" + base
 	}
 
-	out, err := s.search(ctx, base, func(ctx context.Context, at search) (string, error) {
-		var newest []found
-		total := 0
-		err := walk(ctx, at.root, func(path string, e fs.DirEntry) (bool, error) {
-			rel := strings.TrimPrefix(path[len(at.root):], "/")
-			deeper := strings.Contains(pattern, "**") || strings.Count(rel, "/") < strings.Count(pattern, "/")
-			if dirsOnly && !e.IsDir() || !doublestar.MatchUnvalidated(pattern, rel) {
-				return deeper, nil
-			}
-			if info, err := e.Info(); err == nil {
-				if e.IsDir() {
-					path += "/"
-				}
-				total++
-				if newest = append(newest, found{cmp.Or(display(at.workdir, path), "./"), info.ModTime()}); len(newest) == 2*maxGlobbed {
-					newest = keepNewest(newest)
-				}
-			}
-			return deeper, nil
-		})
-		return listFound(keepNewest(newest), total), err
+	out, err := s.search(ctx, base, func(ctx context.Context, at *search) (string, error) {
+		at.noIgnore = in.Bool("no_ignore")
+		at.pattern = pattern
+		return listMatches(ctx, at, dirsOnly)
 	})
 	return text(out), err
+}
+
+func listMatches(ctx context.Context, at *search, dirsOnly bool) (string, error) {
+	matches := func(relative string, isDir bool) bool {
+		return (isDir || !dirsOnly) && doublestar.MatchUnvalidated(at.pattern, relative)
+	}
+	anyDepth := strings.Contains(at.pattern, "**")
+	depth := strings.Count(at.pattern, "/")
+	at.wants = func(relative string, isDir bool) bool {
+		level := strings.Count(relative, "/")
+		if !anyDepth && level > depth {
+			return false
+		}
+		return isDir && (anyDepth || level < depth) || matches(relative, isDir)
+	}
+
+	var newest []found
+	total := 0
+	at.visit = func(path string, e fs.DirEntry) error {
+		if e.IsDir() && !matches(at.relative(path), true) {
+			return nil
+		}
+		if info, err := e.Info(); err == nil {
+			total++
+			newest = append(newest, found{at.display(path, e.IsDir()), info.ModTime()})
+		}
+		if len(newest) == 2*maxGlobbed {
+			newest = keepNewest(newest)
+		}
+		return nil
+	}
+	err := at.walk(ctx)
+	if total > 0 {
+		return listFound(keepNewest(newest), total), err
+	}
+	return noMatches(at), err
+}
+
+// noMatches adds what was probably meant.
+func noMatches(at *search) string {
+	const out = "No matches."
+	named := at.root
+	if !strings.ContainsAny(at.pattern, `*?[{\`) {
+		named = path.Join(at.root, at.pattern)
+	}
+	if hint := nearestPath(named); hint != "" {
+		return withNote(out, "%s", hint)
+	}
+	if !strings.Contains(at.pattern, "/") && !strings.Contains(at.pattern, "**") {
+		return withNote(out, "Subdirectories were not searched; **/%s would search them.", at.pattern)
+	}
+	return out
 }
 
 // checkPattern also bounds the choices in a pattern, which multiply the cost
@@ -93,9 +128,6 @@ func keepNewest(all []found) []found {
 }
 
 func listFound(newest []found, total int) string {
-	if total == 0 {
-		return "No matches."
-	}
 	var out strings.Builder
 	shown := 0
 	for ; shown < len(newest) && out.Len()+len(newest[shown].path) < maxListing; shown++ {

@@ -1,13 +1,11 @@
 package tools
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"fmt"
 	"io"
 	"regexp"
-	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/media"
 	"github.com/wakeful/wakeful/model"
@@ -36,11 +34,7 @@ func sniff(start []byte) (mediaType string, isMedia bool) {
 	return mediaType, false
 }
 
-func isText(start []byte) bool {
-	// The last character may be cut.
-	whole := bytes.TrimRightFunc(start, func(r rune) bool { return r == utf8.RuneError })
-	return !isBinary(start) && len(start)-len(whole) < utf8.UTFMax && utf8.Valid(whole)
-}
+func isText(start []byte) bool { return !isBinary(start) && isUTF8(start, sniffSize) }
 
 func (s *Set) readImage(ctx context.Context, r io.Reader, mediaType string) (sandbox.Result, error) {
 	if err := s.decoding.take(ctx); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/media"
 	"github.com/wakeful/wakeful/internal/toolspec"
@@ -42,10 +43,10 @@ func read(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Res
 		res, err = readPDF(r)
 	case isMedia:
 		res, err = s.readImage(ctx, r, mediaType)
-	case isBinary(start):
+	case isBinaryFile(start):
 		err = fmt.Errorf("it is a binary file (%s, %s); examine it with bash, using file, od or iconv for example", mediaType, plural(size, "byte"))
 	default:
-		res, err = readText(r, max(first, 1), last)
+		res, err = readText(decoded(r), max(first, 1), last)
 	}
 	if err != nil {
 		return sandbox.Result{}, fmt.Errorf("cannot read %s: %w", name, err)
@@ -71,10 +72,10 @@ func readText(r *bufio.Reader, first, last int64) (sandbox.Result, error) {
 				_, err = r.ReadSlice('\n')
 			}
 		case long && n == first:
-			return text(withNote(clip(string(line), maxRead-1),
+			return text(withNote(noteEncoding(clip(string(line), maxRead-1)),
 				"Line %d is cut at %d bytes; use bash for the rest of it. Any further lines are at view_range [%d, 0].", n, maxRead, n+1)), nil
 		case len(out)+len(line) > maxRead:
-			return text(withNote(string(out), "Lines %d to %d are shown. Continue with view_range [%d, %d].", first, n-1, n, max(last, 0))), nil
+			return text(withNote(noteEncoding(string(out)), "Lines %d to %d are shown. Continue with view_range [%d, %d].", first, n-1, n, max(last, 0))), nil
 		default:
 			out = append(out, line...)
 		}
@@ -82,5 +83,13 @@ func readText(r *bufio.Reader, first, last int64) (sandbox.Result, error) {
 			return sandbox.Result{}, err
 		}
 	}
-	return text(string(out)), nil
+	return text(noteEncoding(string(out))), nil
+}
+
+// noteEncoding says so if a file's text will not reach the model as it is.
+func noteEncoding(content string) string {
+	if utf8.ValidString(content) {
+		return content
+	}
+	return withNote(content, "This file is not UTF-8, and \uFFFD stands for the bytes that are not. "+convertAdvice)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/clone"
 	"github.com/wakeful/wakeful/internal/hand/shell"
@@ -39,6 +40,9 @@ func List() []sandbox.Tool {
 
 // A Caller is a thread of a session. Each has a shell of its own.
 type Caller struct{ Session, Thread string }
+
+// operatorThread makes the calls that come through the API instead of from a model.
+const operatorThread = "operator"
 
 // A Set runs the tools of one sandbox. It is safe for concurrent use.
 type Set struct {
@@ -137,7 +141,10 @@ func clip(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}
-	return strings.ToValidUTF8(s[:limit], "") + "…"
+	for back := 1; back < utf8.UTFMax && limit > 0 && !utf8.RuneStart(s[limit]); back++ {
+		limit--
+	}
+	return s[:limit] + "…"
 }
 
 func plural[N int | int64](n N, noun string) string {

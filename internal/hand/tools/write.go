@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -27,15 +28,55 @@ func write(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Re
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return sandbox.Result{}, err
 	}
+	data, note, err := encodeLike(readStart(path, sampleSize), content)
+	if err != nil {
+		return sandbox.Result{}, fmt.Errorf("%s is unchanged: %w", name, err)
+	}
 	f, size, err := s.open(path, os.O_WRONLY|os.O_CREATE)
 	if err != nil {
 		return sandbox.Result{}, err
 	}
 	defer f.Close()
-	if err := overwrite(f, size, []byte(content)); err != nil {
+	if err := overwrite(f, size, data); err != nil {
 		return sandbox.Result{}, err
 	}
-	return text(fmt.Sprintf("Wrote %s to %s.", plural(len(content), "byte"), name)), nil
+	out := fmt.Sprintf("Wrote %s to %s.", plural(len(data), "byte"), name)
+	if note != "" {
+		out = withNote(out, "%s", note)
+	}
+	return text(out), nil
+}
+
+// sampleSize is how much of a file decides its encoding and line endings.
+const sampleSize = 1 << 20
+
+// encodeLike returns content in the encoding and line endings of the file that
+// begins with start, and a note if the model could not have expected the result.
+func encodeLike(start []byte, content string) (data []byte, note string, err error) {
+	if isBinaryFile(start) {
+		return []byte(content), "", nil
+	}
+	enc := encodingOf(start)
+	var kept []string
+	if enc.mark != "" {
+		content = strings.TrimPrefix(content, byteOrderMark)
+		kept = append(kept, enc.name+" with a byte order mark")
+	}
+	// Whoever spells out a CR is taken at their word about the endings.
+	old := enc.decode(start)
+	mostlyCRLF := 2*strings.Count(old, "\r\n") > strings.Count(old, "\n")
+	if mostlyCRLF && strings.Contains(content, "\n") && !strings.Contains(content, "\r") {
+		content = strings.ReplaceAll(content, "\n", "\r\n")
+		kept = append(kept, "CRLF line endings")
+	}
+	if len(kept) > 0 {
+		note = "Kept from the old file: " + strings.Join(kept, ", and ") + ". To change that, remove the file first."
+	}
+	if enc.mark == "" && !isUTF8(start, sampleSize) && !isASCII(content) {
+		return nil, "", errors.New("it is not UTF-8, so content outside ASCII would change its encoding, and \uFFFD would replace its characters. " +
+			"To replace it with UTF-8, remove or convert it first. " + convertAdvice)
+	}
+	return enc.encode(content), note, nil
 }
 
 // overwrite replaces a file's content in place, which keeps its mode, owner

@@ -1,0 +1,67 @@
+package tools
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// A fileFilter picks the files that grep searches. The zero value picks all.
+type fileFilter struct {
+	include, exclude []string
+}
+
+// newFileFilter reads globs that commas separate. One that begins with ! excludes.
+func newFileFilter(list string) (fileFilter, error) {
+	var f fileFilter
+	if list == "" {
+		return f, nil
+	}
+	if err := checkPattern(list); err != nil {
+		return f, err
+	}
+	for _, pattern := range splitGlobs(list) {
+		pattern, excludes := strings.CutPrefix(strings.TrimSpace(pattern), "!")
+		pattern = strings.TrimPrefix(pattern, "./")
+		if strings.HasSuffix(pattern, "/") {
+			pattern += "**"
+		}
+		if excludes {
+			f.exclude = append(f.exclude, pattern)
+		} else {
+			f.include = append(f.include, pattern)
+		}
+	}
+	return f, nil
+}
+
+// splitGlobs splits at the commas that are neither escaped nor in braces or brackets.
+func splitGlobs(list string) []string {
+	var globs []string
+	start, depth := 0, 0
+	for i := 0; i < len(list); i++ {
+		switch list[i] {
+		case '\\':
+			i++
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		case ',':
+			if depth == 0 {
+				globs = append(globs, list[start:i])
+				start = i + 1
+			}
+		}
+	}
+	return append(globs, list[start:])
+}
+
+// passes takes several names of one file.
+func (f fileFilter) passes(names ...string) bool {
+	matches := func(pattern string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(pattern, name) })
+	}
+	return (f.include == nil || slices.ContainsFunc(f.include, matches)) && !slices.ContainsFunc(f.exclude, matches)
+}
