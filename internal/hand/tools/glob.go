@@ -58,12 +58,11 @@ func listMatches(ctx context.Context, at *search, dirsOnly bool) (string, error)
 	}
 	anyDepth := strings.Contains(at.pattern, "**")
 	depth := strings.Count(at.pattern, "/")
+	leadsDeeper := func(dir string) bool { return anyDepth || strings.Count(dir, "/") < depth }
+	hasDirs := false
 	at.wants = func(relative string, isDir bool) bool {
-		level := strings.Count(relative, "/")
-		if !anyDepth && level > depth {
-			return false
-		}
-		return isDir && (anyDepth || level < depth) || matches(relative, isDir)
+		hasDirs = hasDirs || isDir
+		return isDir && leadsDeeper(relative) || matches(relative, isDir)
 	}
 
 	var newest []found
@@ -79,17 +78,20 @@ func listMatches(ctx context.Context, at *search, dirsOnly bool) (string, error)
 		if len(newest) == 2*maxGlobbed {
 			newest = keepNewest(newest)
 		}
+		if e.IsDir() && !leadsDeeper(at.relative(path)) {
+			return fs.SkipDir
+		}
 		return nil
 	}
 	err := at.walk(ctx)
 	if total > 0 {
 		return listFound(keepNewest(newest), total), err
 	}
-	return noMatches(at), err
+	return noMatches(at, hasDirs && !anyDepth && depth == 0), err
 }
 
 // noMatches adds what was probably meant.
-func noMatches(at *search) string {
+func noMatches(at *search, skippedDirs bool) string {
 	const out = "No matches."
 	named := at.root
 	if !strings.ContainsAny(at.pattern, `*?[{\`) {
@@ -98,8 +100,8 @@ func noMatches(at *search) string {
 	if hint := nearestPath(named); hint != "" {
 		return withNote(out, "%s", hint)
 	}
-	if !strings.Contains(at.pattern, "/") && !strings.Contains(at.pattern, "**") {
-		return withNote(out, "Subdirectories were not searched; **/%s would search them.", at.pattern)
+	if skippedDirs {
+		return withNote(out, "Subdirectories were not searched. To search them, put **/ before %s", at.pattern)
 	}
 	return out
 }

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -29,6 +28,14 @@ func TestGrepOptions(t *testing.T) {
 	for _, filter := range []string{"deep/*", "src/deep/*"} {
 		f.gives("grep", args{"pattern": "two", "path": "src", "glob": filter}, "src/deep/c.tsx:1:two\n")
 	}
+}
+
+func TestGlobSaysWhenItDidNotGoDeeper(t *testing.T) {
+	f := newFolder(t, map[string]string{"src/a.py": ""})
+	f.gives("glob", args{"pattern": "*"}, "src/\n")
+	f.gives("glob", args{"pattern": "*.py"}, "No matches.\n[Subdirectories were not searched. To search them, put **/ before *.py]")
+	f.gives("glob", args{"pattern": "src/*.go"}, "No matches.")
+	f.gives("glob", args{"pattern": "absent/*"}, "No matches.")
 }
 
 func TestTheFirstMatchIsShownWhateverItsContext(t *testing.T) {
@@ -114,8 +121,6 @@ func BenchmarkSearch(b *testing.B) {
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	check(b, err)
 	src := filepath.Join(strings.TrimSpace(string(root)), "src")
-	_, err = os.Stat(src)
-	check(b, err)
 	for _, dir := range []string{"runtime", "."} {
 		f := folder{b, filepath.Join(src, dir)}
 		for _, c := range []struct{ tool, pattern string }{

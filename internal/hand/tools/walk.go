@@ -33,6 +33,8 @@ type search struct {
 	// wants says whether an entry matters to the search, given its path below the
 	// root. A directory that does not is not entered.
 	wants func(relative string, isDir bool) bool
+
+	// visit gets the entries that matter and are not ignored. It may return [fs.SkipDir].
 	visit func(path string, e fs.DirEntry) error
 }
 
@@ -129,7 +131,11 @@ func (at *search) walkEntry(ctx context.Context, path string, e fs.DirEntry, rul
 		}
 		rules = nil
 	}
-	if err := at.visit(path, e); err != nil || !e.IsDir() {
+	err := at.visit(path, e)
+	if errors.Is(err, fs.SkipDir) {
+		return nil
+	}
+	if err != nil || !e.IsDir() {
 		return err
 	}
 	return at.walkDir(ctx, path, rules)
