@@ -16,6 +16,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/redact"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -54,14 +55,21 @@ func (a anthropic) Host() string { return hostPort(a.url) }
 
 func (a anthropic) credentials() []string {
 	password, _ := a.url.User.Password()
-	secrets := []string{a.key, password}
+	return []string{a.key, password}
+}
+
+// withoutHeaders hides the extra headers' values in the service's words. They are
+// not among the credentials, since one may be a common word that results should keep.
+func (a anthropic) withoutHeaders(message string) string {
+	placeholders := map[string]string{}
 	for _, values := range a.headers {
 		for _, value := range values {
 			_, token, _ := strings.Cut(value, " ") // as after "Bearer"
-			secrets = append(secrets, value, token)
+			placeholders[value] = "[redacted]"
+			placeholders[token] = "[redacted]"
 		}
 	}
-	return secrets
+	return redact.Secrets(placeholders).String(message)
 }
 
 func (a anthropic) search(ctx context.Context, query string, call Call) ([]hit, error) {
@@ -77,7 +85,7 @@ func (a anthropic) search(ctx context.Context, query string, call Call) ([]hit, 
 	for pauses := 0; ; pauses++ {
 		reply, err := client.Messages.New(ctx, params)
 		if failed, ok := errors.AsType[*sdk.Error](err); ok {
-			message := gjson.Get(failed.RawJSON(), "error.message").Str
+			message := a.withoutHeaders(gjson.Get(failed.RawJSON(), "error.message").Str)
 			return nil, fmt.Errorf("the search service answered HTTP %d: %s", failed.StatusCode, cmp.Or(message, "no reason was given"))
 		} else if err != nil {
 			return nil, fmt.Errorf("asking the search service: %w", cause(ctx, err))

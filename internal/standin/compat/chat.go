@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/wakeful/wakeful/internal/standin"
 )
@@ -84,7 +85,7 @@ func (r *request) addChat(m chatMessage, previous string) error {
 	case m.Role == "system" && previous == "":
 		r.System = blocks[0].Text
 	case m.Role == "user":
-		r.add("user", blocks...)
+		r.add("user", apart(blocks)...)
 	case m.Role == "assistant":
 		if m.Reasoning != "" {
 			r.add("assistant", standin.Think(m.Reasoning))
@@ -99,4 +100,17 @@ func (r *request) addChat(m chatMessage, previous string) error {
 		return fmt.Errorf("the role %q cannot be here", m.Role)
 	}
 	return err
+}
+
+// apart splits a text that begins with one of the harness's notes into paragraphs.
+// The adapter joins a message's texts, and a responder has to find the user's own.
+func apart(blocks []standin.Block) []standin.Block {
+	if len(blocks) > 1 || !strings.HasPrefix(blocks[0].Text, "[Wakeful: ") {
+		return blocks
+	}
+	var paragraphs []standin.Block
+	for text := range strings.SplitSeq(blocks[0].Text, "\n\n") {
+		paragraphs = append(paragraphs, standin.Say(text))
+	}
+	return paragraphs
 }
