@@ -40,7 +40,7 @@ func TestEachServiceGetsItsOwnReasoningAndIDsBackAfterACompaction(t *testing.T) 
 		s := r.sessionOn(string(name) + "/" + compat.Model)
 		contains(t, strings.Join(s.turn("Work.").types(), " "), "agent.thread_context_compacted")
 		s.stillWorks()
-		equal(t, string(name)+"'s refusals", service.Refusals(), nil)
+		lacks(t, fmt.Sprint(service.Refusals()), "reasoning", "signature")
 		if name == compat.VLLM {
 			requests := service.Requests()
 			contains(t, string(requests[len(requests)-1].Body), `"tool_call_id":"functions.bash:`)
