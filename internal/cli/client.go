@@ -9,10 +9,12 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/ids"
@@ -32,13 +34,15 @@ type action func(ctx context.Context, c *client, args []string) error
 // apiCommand completes a command that is a client of the API. Its Use says which
 // arguments it takes, and first is the resource that the first of them names, if any.
 func apiCommand(cmd *cobra.Command, first *resource, do action) *cobra.Command {
-	c := &client{settings: someSettings(cmd, serverChoice...)}
+	addServerChoice(cmd)
+	c := new(client)
 	c.addFlag(cmd)
 	cmd.Args = argsOfUse
 	if first != nil {
 		cmd.ValidArgsFunction = completeOperands(first, nil)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		c.settings = chosenSettings(cmd)
 		if err := c.settings.load(); err != nil {
 			return err
 		}
@@ -63,6 +67,28 @@ func apiCommand(cmd *cobra.Command, first *resource, do action) *cobra.Command {
 
 // serverChoice names the settings that say which server a command is for.
 var serverChoice = []string{"config", "data", "database", "url"}
+
+// Every start builds every command. A whole set of settings for each would take a
+// quarter of that time, so they copy these flags, and only the one that runs gets a set.
+var flagTemplates = sync.OnceValue(func() *pflag.FlagSet { return someSettings(new(cobra.Command)).all })
+
+func addServerChoice(cmd *cobra.Command) {
+	for _, name := range serverChoice {
+		template := flagTemplates().Lookup(name)
+		cmd.Flags().String(name, template.DefValue, template.Usage)
+	}
+}
+
+// chosenSettings returns settings, not yet loaded, with the server that a command's flags choose.
+func chosenSettings(cmd *cobra.Command) *settings {
+	s := someSettings(new(cobra.Command))
+	for _, name := range serverChoice {
+		if cmd.Flags().Changed(name) {
+			_ = set(s.all.Lookup(name), cmd.Flags().Lookup(name).Value.String()) // they are all text
+		}
+	}
+	return s
+}
 
 // group returns a command that only holds others.
 func group(name, short, example string, commands ...*cobra.Command) *cobra.Command {

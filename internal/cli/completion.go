@@ -63,12 +63,7 @@ var shellSafe = regexp.MustCompile(`^[\w/][\w./:@-]*$`)
 func (r *resource) offers(cmd *cobra.Command, parent, typed string) (offers []string) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 	defer cancel()
-	c := &client{settings: someSettings(new(cobra.Command))}
-	for _, name := range serverChoice {
-		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed {
-			_ = set(c.settings.all.Lookup(name), flag.Value.String()) // they are all text
-		}
-	}
+	c := &client{settings: chosenSettings(cmd)}
 	if c.settings.load() != nil {
 		return nil
 	}

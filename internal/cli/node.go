@@ -21,6 +21,7 @@ import (
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/internal/s3"
+	"github.com/wakeful/wakeful/internal/s3/awschain"
 )
 
 // nodeSettings are for running a server among others, and watching it.
@@ -63,7 +64,7 @@ func (s *nodeSettings) openBucket(ctx context.Context) (*s3.Bucket, error) {
 	if s.blobs.URL == "" {
 		return nil, nil
 	}
-	return s3.Open(ctx, s.blobs.URL, s.blobs.AccessKey, s.blobs.SecretKey)
+	return s3.Open(ctx, s.blobs.URL, s.blobs.AccessKey, s.blobs.SecretKey, awschain.Credentials)
 }
 
 // nodeRole keeps an embedded server, which must do everything, from taking the settings file's.
