@@ -30,6 +30,7 @@ import (
 	"github.com/wakeful/wakeful/internal/observe"
 	"github.com/wakeful/wakeful/internal/outside"
 	"github.com/wakeful/wakeful/internal/s3"
+	"github.com/wakeful/wakeful/internal/s3/awschain"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/vault"
 	"github.com/wakeful/wakeful/internal/webhook"
@@ -71,7 +72,7 @@ func Open(ctx context.Context, cfg Config) (*Server, error) {
 	storage := store.Config{Dir: cfg.DataDir, Database: cfg.Database, Log: cfg.Logger, Brains: cfg.Role != APIOnly}
 	storage.Prepare = func(db *store.Store) error { return s.unlock(ctx, cfg, db) }
 	if cfg.Blobs.URL != "" {
-		if storage.Bucket, err = s3.Open(ctx, cfg.Blobs.URL, cfg.Blobs.AccessKey, cfg.Blobs.SecretKey); err != nil {
+		if storage.Bucket, err = s3.Open(ctx, cfg.Blobs.URL, cfg.Blobs.AccessKey, cfg.Blobs.SecretKey, awschain.Credentials); err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 )
 
@@ -77,8 +76,11 @@ func locate(address string) (base, region string, err error) {
 	return e.Scheme + "://" + e.Host + "/" + u.Host + prefix + "/", region, nil
 }
 
-// Open returns the bucket at an s3:// URL. Without keys, it uses the AWS credential chain.
-func Open(ctx context.Context, address, accessKey, secretKey string) (*Bucket, error) {
+// A Chain finds credentials for a bucket that is given no keys.
+type Chain func(ctx context.Context, region string) (aws.CredentialsProvider, error)
+
+// Open returns the bucket at an s3:// URL. It uses chain only if there are no keys.
+func Open(ctx context.Context, address, accessKey, secretKey string, chain Chain) (*Bucket, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost, transport.DisableCompression = 64, true
 	b := &Bucket{signer: v4.NewSigner(), client: &http.Client{
@@ -93,9 +95,7 @@ func Open(ctx context.Context, address, accessKey, secretKey string) (*Bucket, e
 	case accessKey != "":
 		b.credentials = credentials.NewStaticCredentialsProvider(accessKey, secretKey, "")
 	default:
-		var chain aws.Config
-		chain, err = config.LoadDefaultConfig(ctx, config.WithRegion(b.region))
-		b.credentials = chain.Credentials
+		b.credentials, err = chain(ctx, b.region)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("blobs: %w", err)

@@ -47,7 +47,7 @@ func FuzzLocate(f *testing.F) {
 
 func TestObjects(t *testing.T) {
 	server, ctx := s3test.New(t), t.Context()
-	b, err := Open(ctx, server.URL, server.AccessKey, server.SecretKey)
+	b, err := Open(ctx, server.URL, server.AccessKey, server.SecretKey, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +64,7 @@ func TestObjects(t *testing.T) {
 		t.Errorf("a deleted object: %v", err)
 	}
 
-	stranger, _ := Open(ctx, server.URL, server.AccessKey, "not-the-secret")
+	stranger, _ := Open(ctx, server.URL, server.AccessKey, "not-the-secret", nil)
 	if err := stranger.Probe(ctx); err == nil || !strings.Contains(err.Error(), "SignatureDoesNotMatch") || errors.Is(err, ErrUnavailable) {
 		t.Errorf("a wrong key: %v", err)
 	}

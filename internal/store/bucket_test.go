@@ -19,7 +19,7 @@ import (
 func newBucket(t *testing.T) (*s3test.Bucket, *s3.Bucket) {
 	t.Helper()
 	b := s3test.New(t)
-	return b, must(s3.Open(t.Context(), b.URL, b.AccessKey, b.SecretKey))
+	return b, must(s3.Open(t.Context(), b.URL, b.AccessKey, b.SecretKey, nil))
 }
 
 func addFile(t *testing.T, s *store.Store, text string) store.Content {
