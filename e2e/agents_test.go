@@ -12,7 +12,7 @@ import (
 
 func TestAgentVersions(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	first := r.post("/v1/agents", obj{
 		"name": "coder", "model": claude, "system": "Be brief.", "description": "Writes code.",
 		"tools": list{toolset()}, "metadata": obj{"team": "a", "tier": "1"},
@@ -38,7 +38,7 @@ func TestAgentVersions(t *testing.T) {
 
 func TestListAndArchiveAgents(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	var agents items
 	for i := range 22 {
 		agents = append(agents, r.post("/v1/agents", obj{"name": fmt.Sprint("agent ", i), "model": claude}))

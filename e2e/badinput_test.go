@@ -13,7 +13,7 @@ import (
 
 func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	s := r.session()
 	agentID, environmentID := r.get(s.path).Get("agent.id").Str, r.get(s.path).Get("environment_id").Str
 	const newAgent, newEnvironment, newSession = "POST /v1/agents", "POST /v1/environments", "POST /v1/sessions"

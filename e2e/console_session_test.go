@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testsize"
 )
 
 // saysAndCalls returns a reply with a remark before its call.
@@ -181,7 +182,7 @@ func TestConsoleDrawsLittleOfALongSession(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).serve("--scripted-delay", "0")
 	b := r.console()
-	for _, size := range []int{100, 10_000} {
+	for _, size := range []int{100, testsize.Pick(1000, 10_000)} {
 		id := r.create("/v1/sessions", obj{"agent": r.agent("reader", obj{"model": "scripted"}), "environment_id": r.environment()})
 		for sent := 0; sent < size; {
 			var events []obj

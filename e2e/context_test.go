@@ -136,7 +136,7 @@ func TestWhatNoFoldCanFitGetsOneError(t *testing.T) {
 
 func TestBadOptionsAreRefused(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	for words, metadata := range map[string]obj{
 		"mask or summarize or keep": {"wakeful.context": "slide"},
 		"number of tokens":          {"wakeful.context_window": "200k"},

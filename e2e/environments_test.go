@@ -10,7 +10,7 @@ import (
 
 func TestEnvironments(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	plain := r.post("/v1/environments", obj{"name": "plain"})
 	has(t, plain, obj{"config.type": "cloud", "config.networking.type": "unrestricted", "description": nil, "metadata": obj{}})
 	limited := r.post("/v1/environments", obj{

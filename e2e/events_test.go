@@ -19,7 +19,7 @@ import (
 
 func TestListEvents(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	s := r.session()
 	first, second := s.turn("one"), s.turn("two")
 	all := slices.Concat(first, second)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testsize"
 )
 
 // crowd starts sessions with one message each, and returns once all have asked for the model.
@@ -27,7 +28,7 @@ func (r *rig) crowd(n int, text string) {
 	eventually(r.t, "the crowd's requests", func() bool { return r.storedRows("entries WHERE type = '"+opens+"'") >= n })
 }
 
-func TestAThousandBusySessionsDoNotStarveAnotherWorkspace(t *testing.T) {
+func TestManyBusySessionsDoNotStarveAnotherWorkspace(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	// The crowd's requests end only as the test lets them, one at a time.
@@ -39,7 +40,7 @@ func TestAThousandBusySessionsDoNotStarveAnotherWorkspace(t *testing.T) {
 		}
 		return reply
 	}
-	r.serve("--max-requests", "4").crowd(1000, "crowd")
+	r.serve("--max-requests", "4").crowd(testsize.Pick(100, 1000), "crowd")
 	r.awaitRequests(4)
 	other, _ := r.newKey(obj{"workspace": "other"})
 	s := other.session()

@@ -94,7 +94,7 @@ func TestABadOrBrokenUploadLeavesNothing(t *testing.T) {
 
 func TestResourcesAreChecked(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	id, store := r.upload("a.txt", "a"), r.memory("notes")
 	s := r.having(mounted(id, "in/a.txt"), obj{"type": "file", "file_id": id}, store.as("read_only"))
 	resources := s.path + "/resources"

@@ -146,7 +146,7 @@ func TestACloneSurvivesTheServerAndTheSandbox(t *testing.T) {
 
 func TestBadResourcesAreRefused(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	const url = "https://git.example.com/team/project.git"
 	s := r.sessionWith(nil, nil, obj{"resources": list{repo(url, "")}})
 	has(t, r.get(s.path).Get("resources.0"), obj{"mount_path": "/workspace/project"})

@@ -12,6 +12,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 
 	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testsize"
 )
 
 func TestAnAgentFixesABug(t *testing.T) {
@@ -133,7 +134,8 @@ func TestSessionsRunAtOnce(t *testing.T) {
 
 func TestALongTurnOnlyExtendsItsPrompt(t *testing.T) {
 	t.Parallel()
-	const steps, crashAt = 300, 150
+	steps := testsize.Pick(40, 300)
+	crashAt := steps / 2
 	r := newRig(t)
 	r.respond = func(req *standin.Request) standin.Reply {
 		if req.Step() == steps {

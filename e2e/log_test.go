@@ -17,7 +17,7 @@ func (s *session) own(route string) string { return "/wakeful" + s.path + "/" + 
 
 func TestPositionalReads(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	s := r.session()
 	s.turn("one")
 	s.turn("two")

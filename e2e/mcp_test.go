@@ -254,7 +254,7 @@ func TestFiveSessionsShareOneRefresh(t *testing.T) {
 
 func TestMCPServersAndToolsetsPairUp(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	server := func(name, url string) obj { return obj{"type": "url", "name": name, "url": url} }
 	docs, tools := server("docs", "https://mcp.example.com"), obj{"type": "mcp_toolset", "mcp_server_name": "docs"}
 	agent := func(servers, tools list) obj {

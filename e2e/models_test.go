@@ -13,7 +13,7 @@ import (
 
 func TestListModels(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	ctx := t.Context()
 
 	var ids, betaIDs []string

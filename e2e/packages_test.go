@@ -172,7 +172,7 @@ func TestAptNeedsAnImage(t *testing.T) {
 
 func TestPackagesAreChecked(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	cloud := func(packages, networking obj) obj {
 		return obj{"name": "e", "config": obj{"type": "cloud", "packages": packages, "networking": networking}}
 	}

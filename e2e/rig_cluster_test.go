@@ -28,7 +28,7 @@ func (r *rig) clustered() *rig {
 // peer returns another node, with a home of its own, that is not serving yet.
 func (r *rig) peer() *rig {
 	p := &rig{t: r.t, home: r.t.TempDir(), env: maps.Clone(r.env), model: r.model, http: r.http}
-	p.data, p.env["HOME"] = filepath.Join(p.home, ".local", "share", "wakeful"), p.home
+	p.data, p.env["HOME"] = dataIn(p.home), p.home
 	r.t.Cleanup(p.destroySandboxes)
 	return p
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"testing"
 
@@ -36,7 +37,8 @@ func TestMain(m *testing.M) {
 	}
 	runtime.KeepAlive(cli.Main) // so that a change to the binary voids cached results
 	// The tests mostly wait, so more can run at once than there are cores.
-	_ = flag.Set("test.parallel", "6")
+	_ = flag.Set("test.parallel", "12")
+	debug.SetGCPercent(300)
 	flag.Parse()
 
 	var err error
@@ -48,6 +50,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
+	defer stopSharedServer()
 	m.Run()
 }
 

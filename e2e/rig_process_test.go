@@ -15,9 +15,13 @@ import (
 	"time"
 )
 
-// A process is one run of the binary.
+// A process is one run of the binary, as a test has it.
 type process struct {
-	t              *testing.T
+	t *testing.T
+	*child
+}
+
+type child struct {
 	cmd            *exec.Cmd
 	stdout, stderr output
 	exited         chan struct{}
@@ -26,7 +30,18 @@ type process struct {
 // launch runs a program with exactly this environment, until the test ends.
 func launch(t *testing.T, program string, env, args []string, adjust ...func(*exec.Cmd)) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
+	p := spawn(t, program, env, args, adjust...)
+	t.Cleanup(func() {
+		p.signal(os.Kill)
+		p.checkLog()
+	})
+	return p
+}
+
+// spawn is launch for a program that outlasts the test.
+func spawn(t *testing.T, program string, env, args []string, adjust ...func(*exec.Cmd)) *process {
+	t.Helper()
+	p := &process{t: t, child: &child{cmd: exec.Command(program, args...), exited: make(chan struct{})}}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = env, &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a killed test runs no cleanup
 	for _, change := range adjust {
@@ -37,17 +52,18 @@ func launch(t *testing.T, program string, env, args []string, adjust ...func(*ex
 		_ = p.cmd.Wait() // the status stays in cmd
 		close(p.exited)
 	}()
-	t.Cleanup(func() {
-		p.signal(os.Kill)
-		log := p.stderr.String()
-		if strings.Contains(log, "DATA RACE") || strings.Contains(log, "\ngoroutine ") {
-			t.Error("the binary reported a race or a panic")
-		}
-		if t.Failed() {
-			t.Logf("standard error of wakeful %s:\n%.20000s", args[0], log)
-		}
-	})
 	return p
+}
+
+// checkLog looks for a race or a panic, and shows the log if the test has failed.
+func (p *process) checkLog() {
+	log := p.stderr.String()
+	if strings.Contains(log, "DATA RACE") || strings.Contains(log, "\ngoroutine ") {
+		p.t.Error("the binary reported a race or a panic")
+	}
+	if p.t.Failed() {
+		p.t.Logf("standard error of wakeful %s:\n%.20000s", p.cmd.Args[1], log)
+	}
 }
 
 // signal sends a signal and returns the exit status that follows.

@@ -35,6 +35,7 @@ type rig struct {
 	t          *testing.T
 	home, data string
 	env        map[string]string // all that the binary gets; an empty value is left out
+	firstStart bool              // the server gets no data directory with a migrated database, and makes its own
 
 	model      *standin.Server
 	respond    func(*standin.Request) standin.Reply
@@ -59,38 +60,52 @@ func newRig(t *testing.T, replies ...standin.Reply) *rig {
 	t.Helper()
 	sandbox := sandboxSetting(t)
 	r := &rig{t: t, home: t.TempDir(), respond: standin.Sequence(replies...)}
-	r.data = filepath.Join(r.home, ".local", "share", "wakeful")
+	r.data = dataIn(r.home)
 	r.model = standin.New(standin.Config{Key: modelKey, Respond: func(req *standin.Request) standin.Reply { return r.respond(req) }})
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.generating.Add(1)
 		defer r.generating.Add(-1)
 		r.model.ServeHTTP(w, req)
 	}))
-	r.env = map[string]string{
-		"HOME": r.home, "PATH": os.Getenv("PATH"),
-		"GORACE":                     "atexit_sleep_ms=0",
-		"WAKEFUL_ANTHROPIC_API_KEY":  modelKey,
-		"WAKEFUL_ANTHROPIC_BASE_URL": service.URL,
-		"WAKEFUL_DOCKER_HOST":        "unix://" + filepath.Join(r.home, "no-engine"), // never this machine's own
-		"WAKEFUL_SANDBOX":            sandbox,
-		"WAKEFUL_SANDBOX_GRACE":      "1m", // in case the tests are killed
-	}
+	r.env, r.http = baseEnv(r.home, service.URL, sandbox), checkedClient(t)
 	if *onPostgres {
 		r.env["WAKEFUL_DATABASE"] = storetest.Postgres(t)
 	}
-	r.http = &http.Client{Timeout: patience, Transport: &apispec.Transport{
+	t.Cleanup(func() {
+		service.Close()
+		checkRefusals(t, r.model)
+		r.destroySandboxes()
+	})
+	return r
+}
+
+func dataIn(home string) string { return filepath.Join(home, ".local", "share", "wakeful") }
+
+func baseEnv(home, modelURL, sandbox string) map[string]string {
+	return map[string]string{
+		"HOME": home, "PATH": os.Getenv("PATH"),
+		"GOGC":                       "400", // most processes then end before their first collection
+		"GORACE":                     "atexit_sleep_ms=0",
+		"WAKEFUL_ANTHROPIC_API_KEY":  modelKey,
+		"WAKEFUL_ANTHROPIC_BASE_URL": modelURL,
+		"WAKEFUL_DOCKER_HOST":        "unix://" + filepath.Join(home, "no-engine"), // never this machine's own
+		"WAKEFUL_SANDBOX":            sandbox,
+		"WAKEFUL_SANDBOX_GRACE":      "1m", // in case the tests are killed
+	}
+}
+
+func checkedClient(t *testing.T) *http.Client {
+	return &http.Client{Timeout: patience, Transport: &apispec.Transport{
 		Spec: spec, Report: func(err error) { t.Error(err) },
 		// A kept connection would be a dead one after a restart.
 		Base: &http.Transport{DisableKeepAlives: true, ExpectContinueTimeout: patience},
 	}}
-	t.Cleanup(func() {
-		service.Close()
-		for _, refusal := range r.model.Refusals() {
-			t.Error("the model service refused a request:", refusal)
-		}
-		r.destroySandboxes()
-	})
-	return r
+}
+
+func checkRefusals(t *testing.T, model *standin.Server) {
+	for _, refusal := range model.Refusals() {
+		t.Error("the model service refused a request:", refusal)
+	}
 }
 
 // wakeful runs the binary in the rig's environment.
@@ -110,6 +125,11 @@ func (r *rig) environ() (env []string) {
 
 var bannerURL = regexp.MustCompile(`ANTHROPIC_BASE_URL=(\S+)`)
 
+// bannerEnd is the last line of a server's banner.
+const bannerEnd = "export ANTHROPIC_API_KEY="
+
+func (p *process) url() string { return bannerURL.FindStringSubmatch(p.stdout.String())[1] }
+
 // serve starts the server, on the port of the last one if there was one.
 func (r *rig) serve(flags ...string) *rig {
 	r.t.Helper()
@@ -117,10 +137,13 @@ func (r *rig) serve(flags ...string) *rig {
 	if r.url != "" {
 		address = strings.TrimPrefix(r.url, "http://")
 	}
+	if !r.firstStart && r.env["WAKEFUL_DATABASE"] == "" && !exists(r.data) {
+		storetest.Migrated(r.t, r.data)
+	}
 	r.flags = flags
 	r.server = r.wakeful(slices.Concat([]string{"serve", "--listen", address}, flags)...)
-	r.server.await("export ANTHROPIC_API_KEY=")
-	return r.connect(bannerURL.FindStringSubmatch(r.server.stdout.String())[1])
+	r.server.await(bannerEnd)
+	return r.connect(r.server.url())
 }
 
 // serveExample is serve for one of the examples that embed Wakeful.

@@ -10,7 +10,7 @@ import (
 
 func TestARosterIsPinnedWhenItIsSaved(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	helper := r.agent("helper", nil)
 	lead := r.agent("lead", obj{"multiagent": obj{"type": "coordinator", "agents": list{helper, obj{"type": "self"}, obj{"type": "advisor", "model": claude}}}})
 	path := "/v1/agents/" + lead
@@ -32,7 +32,7 @@ func TestARosterIsPinnedWhenItIsSaved(t *testing.T) {
 
 func TestTheNewerFormIsMergedLevelByLevel(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	const form = "multiagent_20261001"
 	on, off := obj{"type": "enabled"}, obj{"type": "disabled"}
 	helper, path := r.agent("helper", nil), "/v1/agents/"+r.agent("lead", obj{"multiagent": obj{"type": form}})
@@ -53,7 +53,7 @@ func TestTheNewerFormIsMergedLevelByLevel(t *testing.T) {
 
 func TestBadRostersAreRefused(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	helper, twin, advisor := r.agent("helper", nil), r.agent("HELPER", nil), obj{"type": "advisor", "model": claude}
 	nested := r.agent("nested", obj{"multiagent": obj{"type": "coordinator", "agents": list{helper}}})
 	roster := func(agents ...any) obj { return obj{"type": "coordinator", "agents": append(list{}, agents...)} }

@@ -18,7 +18,7 @@ func TestServeNeedsNoConfiguration(t *testing.T) {
 	t.Parallel()
 	needIsolation(t)
 	r := newRig(t)
-	r.env = map[string]string{"HOME": r.home}
+	r.env, r.firstStart = map[string]string{"HOME": r.home}, true
 	r.serve()
 
 	keyFile := filepath.Join(r.data, "api-key")

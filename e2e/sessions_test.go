@@ -11,7 +11,7 @@ import (
 
 func TestInitialEventsStartATurn(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	created := r.post("/v1/sessions", obj{
 		"agent": r.create("/v1/agents", obj{"name": "a", "model": claude}), "environment_id": r.environment(),
 		"title": "Greetings", "metadata": obj{"k": "v"}, "initial_events": list{message("one"), message("two")},

@@ -53,21 +53,25 @@ func TestPreviews(t *testing.T) {
 }
 
 func TestAQuietStreamIsPinged(t *testing.T) {
-	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	var resp *http.Response // raw, since the SDK hides pings
 	must(t, r.sdk.Get(t.Context(), r.session().path[1:]+"/events/stream?beta=true", nil, &resp))
 	defer resp.Body.Close()
 	const want = "event: ping\n"
 	got := make([]byte, len(want))
-	_, err := io.ReadFull(resp.Body, got)
-	must(t, err)
+	read := make(chan error, 1)
+	go func() {
+		_, err := io.ReadFull(resp.Body, got)
+		read <- err
+	}()
+	t.Parallel() // only now, so that the time to the ping passes while other tests run
+	must(t, <-read)
 	equal(t, "the first line", string(got), want)
 }
 
 func TestResumeAStream(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	s := r.session()
 	first := s.turn("one")
 	fresh, whole, resumed := s.watch(""), s.watch("0"), s.watch(first[3].Get("id").Str)
@@ -85,7 +89,7 @@ func TestResumeAStream(t *testing.T) {
 // Clients open the stream, list the history and drop what they get twice.
 func TestNothingFallsBetweenAStreamAndAList(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	s := r.session()
 	for i := range 30 {
 		s.send(message(fmt.Sprint("round ", i)))

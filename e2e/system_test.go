@@ -72,7 +72,7 @@ func TestASystemMessageWaitsForAllResultsAndIsNotRepeated(t *testing.T) {
 
 func TestAnOlderModelTakesNoSystemMessage(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	s := r.sessionOn("claude-haiku-4-5")
 	r.refusesFor("model_does_not_support_mid_conversation_system", s.path+"/events", batch(message("one"), system("be brief")))
 	equal(t, "the messages of a further turn", s.turn("two").of("user.message").texts(), []string{"two"})

@@ -51,7 +51,7 @@ func authWith(auth obj, field string, value any) obj {
 
 func TestVaults(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	vault, err := r.sdk.Beta.Vaults.New(t.Context(), anthropic.BetaVaultNewParams{DisplayName: "first", Metadata: map[string]string{"a": "1", "b": "2"}})
 	must(t, err)
 	path, other := "/v1/vaults/"+vault.ID, r.newVault()
@@ -93,7 +93,7 @@ func TestVaults(t *testing.T) {
 
 func TestCredentialsAreUpdatedInPart(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	vault := r.newVault()
 	oauth, variable := r.newCredential(vault, oauthAuth("s")), r.newCredential(vault, variableAuth("TOKEN", "v"))
 	has(t, r.get(oauth), obj{"display_name": nil, "auth.expires_at": "2999-01-01T00:00:00.000000Z", "auth.refresh.scope": "read"})
@@ -121,7 +121,7 @@ func TestCredentialsAreUpdatedInPart(t *testing.T) {
 
 func TestBadCredentialsAreRefused(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	route, variable := "POST "+r.newVault()+"/credentials", variableAuth("TOKEN", "v")
 	limited := func(hosts ...string) obj {
 		return authWith(variable, "networking", obj{"type": "limited", "allowed_hosts": hosts})
@@ -149,7 +149,7 @@ func TestBadCredentialsAreRefused(t *testing.T) {
 
 func TestAVaultHoldsTwentyDistinctCredentials(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	vault := r.newVault()
 	path := vault + "/credentials"
 	first := r.newCredential(vault, bearerAuth("https://OAUTH.test:443/mcp/", "t"))

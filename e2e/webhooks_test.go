@@ -133,6 +133,12 @@ func TestEveryTypeOfWebhookIsSent(t *testing.T) {
 	equal(t, "the types heard", slices.Compact(slices.Sorted(slices.Values(h.events().each("data.type")))), slices.Sorted(slices.Values(wire.WebhookEvents)))
 }
 
+// advanceDeliveries brings every next attempt closer, as if that much time had passed.
+func (r *rig) advanceDeliveries(by time.Duration) {
+	r.t.Helper()
+	r.alter(`UPDATE deliveries SET due = due - $1 WHERE due > 0`, by.Microseconds())
+}
+
 func TestADeliveryIsTriedForADayAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -145,6 +151,7 @@ func TestADeliveryIsTriedForADayAcrossRestarts(t *testing.T) {
 	h.answers(func(w http.ResponseWriter, req *http.Request) {
 		http.Redirect(w, req, "/elsewhere", http.StatusTemporaryRedirect)
 	})
+	r.advanceDeliveries(5 * time.Second) // the first pause
 	r.serve()
 	has(t, r.awaitDelivery(h, "last_result", "HTTP 307; redirects are not followed, so give the endpoint its final URL"), obj{"state": "pending"})
 
@@ -181,7 +188,9 @@ func TestAnAttemptThatACrashCutsIsMadeAgain(t *testing.T) {
 	vault, _ := r.vaultWith()
 	h.await("vault.created", vault)
 	h.answers(nil)
-	r.restart(syscall.SIGKILL)
+	r.server.signal(syscall.SIGKILL)
+	r.advanceDeliveries(15 * time.Second) // the term of an attempt
+	r.serve()
 	has(t, r.awaitDelivery(h, "state", "delivered"), obj{"attempts": 2})
 }
 

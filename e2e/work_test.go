@@ -47,7 +47,7 @@ func toolResult(callID, text string) obj {
 
 func TestAWorkItemsLife(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := startTenant(t)
 	s, environment, key := r.hosted(nil)
 	queue := "/v1/environments/" + environment + "/work"
 	has(t, key.get(queue+"/stats"), obj{"depth": 1, "pending": 0, "workers_polling": 0})

@@ -17,6 +17,7 @@ import (
 	"github.com/wakeful/wakeful/internal/apispec"
 	"github.com/wakeful/wakeful/internal/blob"
 	"github.com/wakeful/wakeful/internal/blob/blobtest"
+	"github.com/wakeful/wakeful/internal/testsize"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
@@ -109,7 +110,7 @@ func TestVersionOneOpens(t *testing.T) {
 func TestNoCutOrFlippedByteChangesWhatIsRead(t *testing.T) {
 	whole := pack(sample(manifestV1, logV1, pageV1))
 	want, _ := read(t, whole)
-	for at := 0; at < len(bytes.TrimRight(whole, "\x00")); at += 3 {
+	for at := 0; at < len(bytes.TrimRight(whole, "\x00")); at += testsize.Pick(29, 3) {
 		if _, err := read(t, whole[:at]); err == nil {
 			t.Fatalf("the first %d bytes were taken", at)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/projection"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/testsize"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
@@ -26,9 +27,23 @@ import (
 // can separate. A seed decides who steps next and what goes wrong.
 
 var (
-	seeds    = flag.Uint64("seeds", 1000, "how many seeds to simulate")
+	seeds    = flag.Uint64("seeds", testsize.Pick[uint64](50, 10_000), "how many seeds to simulate, at least")
 	onlySeed = flag.Int64("seed", -1, "replay one seed and print its trace")
 )
+
+// seedsToMeetAll is how many seeds may pass before each of the hazards has been met.
+const seedsToMeetAll = 1000
+
+var hazards = []string{
+	"crash before a commit", "crash before a start", "crash in a request", "crash in a call", "crash in a save",
+	"lease stolen", "append fenced", "append behind", "commit in doubt", "call fenced", "call asked again",
+	"sandbox killed", "files lost", "outcome unknown", "call interrupted", "model fault", "checkpoint", "loss told",
+	"MCP call", "crash in an MCP call", "clone", "mask", "summary", "summary in pieces", "woke from a snapshot",
+	"child", "report", "advice", "child asks", "child interrupted", "child archived", "calls in parallel", "call beside a checkpoint",
+	"late result", "call on another hand", "hand taken back", "operator's call", "worker's call", "worker lost", "budget reached",
+	"judged allow", "judged deny", "judged ask", "crash in a judgement", "crash in a grading", "grader's call",
+	"needs_revision", "satisfied", "max_iterations_reached", "failed", "interrupted", "grading interrupted", "grading capped",
+}
 
 func TestSimulation(t *testing.T) {
 	if *onlySeed >= 0 {
@@ -40,13 +55,22 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	t.Parallel()
-	seen := map[string]int{}
 	var mu sync.Mutex
+	seen := map[string]int{}
+	unmet := func() []string {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.DeleteFunc(slices.Clone(hazards), func(what string) bool { return seen[what] > 0 })
+	}
+	// A run that never met a hazard says nothing about it, so it goes on until it has met them all.
+	wanted := func(seed uint64) bool {
+		return seed <= *seeds || seed <= seedsToMeetAll && len(unmet()) > 0
+	}
 	var next atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for seed := next.Add(1); seed <= *seeds && !t.Failed(); seed = next.Add(1) {
+			for seed := next.Add(1); wanted(seed) && !t.Failed(); seed = next.Add(1) {
 				w := simulate(seed, sound)
 				if w.violation != "" {
 					t.Errorf("%s\nReplay it with: go test ./internal/brain -run 'TestSimulation$' -v -seed %d", w.violation, seed)
@@ -60,26 +84,14 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	// A run that never met a hazard says nothing about it.
-	for _, what := range []string{
-		"crash before a commit", "crash before a start", "crash in a request", "crash in a call", "crash in a save",
-		"lease stolen", "append fenced", "append behind", "commit in doubt", "call fenced", "call asked again",
-		"sandbox killed", "files lost", "outcome unknown", "call interrupted", "model fault", "checkpoint", "loss told",
-		"MCP call", "crash in an MCP call", "clone", "mask", "summary", "summary in pieces", "woke from a snapshot",
-		"child", "report", "advice", "child asks", "child interrupted", "child archived", "calls in parallel", "call beside a checkpoint",
-		"late result", "call on another hand", "hand taken back", "operator's call", "worker's call", "worker lost", "budget reached",
-		"judged allow", "judged deny", "judged ask", "crash in a judgement", "crash in a grading", "grader's call",
-		"needs_revision", "satisfied", "max_iterations_reached", "failed", "interrupted", "grading interrupted", "grading capped",
-	} {
-		if seen[what] == 0 {
-			t.Errorf("no seed had: %s", what)
-		}
+	for _, what := range unmet() {
+		t.Errorf("no seed had: %s", what)
 	}
 	t.Log(seen)
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range testsize.Pick[uint64](4, 20) {
 		if a, b := simulate(seed, sound), simulate(seed, sound); !slices.Equal(a.trace, b.trace) {
 			t.Fatalf("seed %d took two courses", seed)
 		}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/testsize"
 )
 
 var (
@@ -80,7 +81,7 @@ func mutate(rng *rand.Rand, top string) {
 func TestRandomTreesSurviveRandomChanges(t *testing.T) {
 	defer func(n int) { namesAtOnce = n }(namesAtOnce)
 	namesAtOnce = 40
-	for seed := range uint64(5) {
+	for seed := range testsize.Pick[uint64](1, 5) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, rng := newRig(t), rand.New(rand.NewPCG(seed, 0))
 			for range 6 {
@@ -140,7 +141,7 @@ func TestASaveBesideABusyJobStaysInTheWorkspace(t *testing.T) {
 		}
 	})
 	secret := blob.Blob{Data: []byte("secret")}.Hash()
-	for i := range 200 {
+	for i := range testsize.Pick(21, 200) {
 		if r.save(); i%20 == 0 && r.clone().describe()["still"] == "" {
 			t.Fatal("a file that never changed is missing")
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/hand"
 	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/internal/testsize"
 )
 
 func TestHostFilesAreOutOfSight(t *testing.T) {
@@ -207,8 +208,9 @@ func TestDevelopmentToolsWork(t *testing.T) {
 	}
 	h := provision(t, open(t, cfg))
 	expect(t, h, `git init -q . && git commit -q --allow-empty -m first && git log --format="%s %an %ae"`, "first Agent agent@example.com")
-	expect(t, h, `printf 'package p\nimport "testing"\nfunc TestP(*testing.T) {}' >p_test.go &&
-		go mod init p && go test -vet=off -gcflags='all=-N -l -dwarf=false'`, "PASS")
+	expect(t, h, `echo 'package p' >p.go && printf 'package p\nimport "testing"\nfunc TestP(*testing.T) {}' >p_test.go && go mod init p`, "creating")
+	// A sandbox has no build cache, so a test must first compile much of the standard library.
+	expect(t, h, testsize.Pick(`go build && echo PASS`, `go test -vet=off -gcflags='all=-N -l -dwarf=false'`), "PASS")
 	for tool, arguments := range map[string]string{
 		"python3": `-c 'import multiprocessing as m, os, ssl; os.openpty(); print(m.Pool(2).apply(abs, [-42]))'`,
 		"node":    `-e 'require("fs/promises").readdir("/").then(() => console.log(6*7))'`,
@@ -267,7 +269,7 @@ func TestRootRerunsTheTestsAsAnOrdinaryUser(t *testing.T) {
 	t.Cleanup(func() { os.RemoveAll(home) })
 	must(t, os.Chown(home, someone, someone))
 
-	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.skip=^TestRoot", "-test.parallel=8", "-test.timeout=5m")
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.skip=^TestRoot", "-test.timeout=5m")
 	cmd.Dir = home
 	cmd.Env = []string{"PATH=" + strings.Join(systemPath, ":") + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: someone, Gid: someone}}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -29,6 +30,8 @@ func TestMain(m *testing.M) {
 		}
 		syscall.Exit(0)
 	}
+	// The tests mostly wait, so more can run at once than there are cores.
+	_ = flag.Set("test.parallel", "8")
 	os.Exit(m.Run())
 }
 

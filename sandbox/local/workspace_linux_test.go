@@ -28,6 +28,7 @@ func TestAWorkspaceRemovedOnTheHostHasNoOrigin(t *testing.T) {
 }
 
 func TestACommandCannotFillTheDisk(t *testing.T) {
+	t.Parallel()
 	h := provision(t, open(t, Config{WorkspaceSize: 1 << 20}))
 	expect(t, h, "ulimit -f unlimited; head -c 5M /dev/zero >one; wc -c <one", "1048576")
 	for _, dir := range []string{"/workspace", "/tmp"} {

@@ -26,7 +26,11 @@ func Each(t *testing.T, test func(*testing.T, *store.Store)) {
 // OpenAt is [Open] for the database with that URL.
 func OpenAt(t testing.TB, database string) *store.Store {
 	t.Helper()
-	s, err := store.Config{Dir: t.TempDir(), Database: database}.Open(t.Context())
+	dir := t.TempDir()
+	if database == "" {
+		Migrated(t, dir)
+	}
+	s, err := store.Config{Dir: dir, Database: database}.Open(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

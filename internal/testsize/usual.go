@@ -1,0 +1,5 @@
+//go:build !extended
+
+package testsize
+
+const extended = false
