@@ -54,7 +54,7 @@ func TestAModelIsToldWhereItIsAndWhatARepositorySays(t *testing.T) {
 		obj{"resources": list{repo(url, "a-good-token"), repo(mountedToo, "a-good-token")}})
 
 	result := s.sh("cd project/third; cat 'a library/version' shared/version; ls secret")
-	contains(t, result, "two\ntwo\n", "the submodule third/secret of "+url+" could not be checked out")
+	contains(t, result, "two\ntwo\n", "the submodule third/secret of "+url+" could not be checked out", "those files hold only pointers")
 	lacks(t, result, "a library of", "third/shared of")
 	system := r.lastRequest().System
 	contains(t, system, "Be brief.\n\nThis session began on ", "in a sandbox (", "directory is /workspace", "/mnt/session/outputs", "docs.example.com")
