@@ -80,22 +80,35 @@ func TestAnthropicsOwnWorkers(t *testing.T) {
 	t.Parallel()
 	t.Run("python", func(t *testing.T) {
 		t.Parallel()
-		testOfficialWorker(t, needPythonSDK(t), pythonScript(t, "python_worker.py"))
+		python := needPythonSDK(t)
+		needIsolation(t)
+		r := team(t).serve()
+		notes := r.memory("notes", "/a", "known")
+		// It puts memory stores in /mnt, so it gets one of its own.
+		command := []string{"unshare", "--map-root-user", "--mount", "bash", "-c", `mount -t tmpfs tmpfs /mnt && exec "$0" "$1"`, python, pythonScript(t, "python_worker.py")}
+		s := r.testOfficialWorker(command, notes.as("read_write"))
+		contains(t, s.workerTurn("$ cat /mnt/memory/notes/a"), "known")
+		s.workerTurn(call("write", obj{"file_path": "/mnt/memory/notes/b", "content": "learnt"}))
+		equal(t, "the store", notes.contents(), texts{"/a": "known", "/b": "learnt"})
 	})
 	if ant := os.Getenv("WAKEFUL_TEST_ANT"); ant != "" {
 		t.Run("ant", func(t *testing.T) {
 			t.Parallel()
-			testOfficialWorker(t, ant, "beta:worker", "poll")
+			team(t).serve().testOfficialWorker([]string{ant, "beta:worker", "poll"})
 		})
 	}
 }
 
-func testOfficialWorker(t *testing.T, program string, args ...string) {
-	r := team(t).serve()
+// testOfficialWorker has a worker serve a new session's skill, six tools and child.
+func (r *rig) testOfficialWorker(command []string, resources ...obj) *session {
+	t := r.t
 	skill := r.skill("tables")
-	s, environment, key := r.hosted(obj{"skills": list{skill}, "multiagent": obj{"type": "multiagent_20261001"}})
+	agent := r.agent("tester", obj{"skills": list{skill}, "multiagent": obj{"type": "multiagent_20261001"}})
+	environment := r.create("/v1/environments", obj{"name": "theirs", "config": selfHosted["config"]})
+	key, _ := r.newKey(obj{"environment_id": environment})
+	s := r.attach(r.create("/v1/sessions", obj{"agent": agent, "environment_id": environment, "resources": resources}))
 	r.addSkillVersion(skill)
-	r.runClient(program, args, "ANTHROPIC_ENVIRONMENT_ID="+environment, "ANTHROPIC_ENVIRONMENT_KEY="+key.key)
+	r.runClient(command[0], command[1:], "ANTHROPIC_ENVIRONMENT_ID="+environment, "ANTHROPIC_ENVIRONMENT_KEY="+key.key)
 
 	contains(t, s.workerTurn("$ skills/tables/bin/run"), "ran tables") // which the newer version lacks
 	s.workerTurn(call("write", obj{"file_path": "notes/a.txt", "content": "one needle\n"}))
@@ -104,6 +117,7 @@ func testOfficialWorker(t *testing.T, program string, args ...string) {
 	contains(t, s.workerTurn(call("glob", obj{"pattern": "notes/*.txt"})), "a.txt")
 	contains(t, s.workerTurn(call("grep", obj{"pattern": "needle", "path": "notes"})), "a needle")
 	contains(t, s.workerTurn(delegate("scout", "$ cat notes/a.txt")), "a needle")
+	return s
 }
 
 // addSkillVersion uploads a version that has only a SKILL.md.

@@ -147,8 +147,9 @@ func TestAWorkersKeyReachesOnlyItsOwn(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "the key's routes", strings.Join(reached[key], ", "), "GET work, GET poll, GET stats, GET {id}, GET events, GET stream, POST ack, POST heartbeat, POST stop, POST events")
-	equal(t, "the token's", strings.Join(reached[token], ", "), "DELETE {memory}, GET memories, GET {memory}, GET {id}, GET events, GET stream, GET {version}, GET content, "+
+	equal(t, "the key's routes", strings.Join(reached[key], ", "), "GET work, GET poll, GET stats, GET {id}, GET events, GET stream, GET versions, GET {version}, GET content, "+
+		"POST ack, POST heartbeat, POST stop, POST events")
+	equal(t, "the token's", strings.Join(reached[token], ", "), "DELETE {memory}, GET memories, GET {memory}, GET {id}, GET events, GET stream, GET versions, GET {version}, GET content, "+
 		"POST heartbeat, POST stop, POST memories, POST {memory}, POST events")
 	key.get("/v1/sessions/" + sibling)
 	token.refuses(404, "no session", "GET /v1/sessions/"+sibling, nil)
