@@ -9,12 +9,13 @@ import (
 
 // A fileFilter picks the files that grep searches. The zero value picks all.
 type fileFilter struct {
+	source           string
 	include, exclude []string
 }
 
 // newFileFilter reads globs that commas separate. One that begins with ! excludes.
 func newFileFilter(list string) (fileFilter, error) {
-	var f fileFilter
+	f := fileFilter{source: list}
 	if list == "" {
 		return f, nil
 	}
@@ -59,9 +60,15 @@ func splitGlobs(list string) []string {
 }
 
 // passes takes several names of one file.
-func (f fileFilter) passes(names ...string) bool {
-	matches := func(pattern string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(pattern, name) })
+func (f fileFilter) passes(names []string) bool {
+	return (f.include == nil || matchesAny(f.include, names)) && !matchesAny(f.exclude, names)
+}
+
+func matchesAny(patterns, names []string) bool {
+	for _, pattern := range patterns {
+		if slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(pattern, name) }) {
+			return true
+		}
 	}
-	return (f.include == nil || slices.ContainsFunc(f.include, matches)) && !slices.ContainsFunc(f.exclude, matches)
+	return false
 }

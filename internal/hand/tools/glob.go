@@ -46,18 +46,18 @@ func glob(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Res
 
 	out, err := s.search(ctx, base, func(ctx context.Context, at *search) (string, error) {
 		at.noIgnore = in.Bool("no_ignore")
-		at.pattern = pattern
-		return listMatches(ctx, at, dirsOnly)
+		at.globs = []string{pattern}
+		return listMatches(ctx, at, pattern, dirsOnly)
 	})
 	return text(out), err
 }
 
-func listMatches(ctx context.Context, at *search, dirsOnly bool) (string, error) {
+func listMatches(ctx context.Context, at *search, pattern string, dirsOnly bool) (string, error) {
 	matches := func(relative string, isDir bool) bool {
-		return (isDir || !dirsOnly) && doublestar.MatchUnvalidated(at.pattern, relative)
+		return (isDir || !dirsOnly) && doublestar.MatchUnvalidated(pattern, relative)
 	}
-	anyDepth := strings.Contains(at.pattern, "**")
-	depth := strings.Count(at.pattern, "/")
+	anyDepth := strings.Contains(pattern, "**")
+	depth := strings.Count(pattern, "/")
 	leadsDeeper := func(dir string) bool { return anyDepth || strings.Count(dir, "/") < depth }
 	hasDirs := false
 	at.wants = func(relative string, isDir bool) bool {
@@ -87,21 +87,21 @@ func listMatches(ctx context.Context, at *search, dirsOnly bool) (string, error)
 	if total > 0 {
 		return listFound(keepNewest(newest), total), err
 	}
-	return noMatches(at, hasDirs && !anyDepth && depth == 0), err
+	return noMatches(at.root, pattern, hasDirs && !anyDepth && depth == 0), err
 }
 
 // noMatches adds what was probably meant.
-func noMatches(at *search, skippedDirs bool) string {
+func noMatches(root, pattern string, skippedDirs bool) string {
 	const out = "No matches."
-	named := at.root
-	if !strings.ContainsAny(at.pattern, `*?[{\`) {
-		named = path.Join(at.root, at.pattern)
+	named := root
+	if !strings.ContainsAny(pattern, `*?[{\`) {
+		named = path.Join(root, pattern)
 	}
 	if hint := nearestPath(named); hint != "" {
 		return withNote(out, "%s", hint)
 	}
 	if skippedDirs {
-		return withNote(out, "Subdirectories were not searched. To search them, put **/ before %s", at.pattern)
+		return withNote(out, "Subdirectories were not searched. To search them, put **/ before %s", pattern)
 	}
 	return out
 }

@@ -50,7 +50,7 @@ func grep(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Res
 	}
 	out, err := s.search(ctx, cmp.Or(in.String("path"), "."), func(ctx context.Context, at *search) (string, error) {
 		at.noIgnore = in.Bool("no_ignore")
-		at.pattern = in.String("glob")
+		at.globs = g.filter.include
 		g.search = at
 		g.buffer = bufio.NewReaderSize(nil, maxSearchedLine)
 		return g.report(g.run(ctx))
@@ -90,7 +90,7 @@ func (g *grepper) run(ctx context.Context) error {
 			return err
 		}
 		defer f.Close()
-		if !g.passes(g.root, filepath.Base(g.root)) {
+		if !g.filter.passes(g.namesOf(g.root, filepath.Base(g.root))) {
 			return nil
 		}
 		return g.scan(ctx, f, g.root)
@@ -99,15 +99,22 @@ func (g *grepper) run(ctx context.Context) error {
 		return err
 	}
 	g.wants = func(relative string, isDir bool) bool {
-		return isDir || g.passes(strings.TrimSuffix(g.root, "/")+"/"+relative, relative)
+		if g.filter.source == "" {
+			return true
+		}
+		names := g.namesOf(filepath.Join(g.root, relative), relative)
+		if isDir {
+			return !matchesAny(g.filter.exclude, names)
+		}
+		return g.filter.passes(names)
 	}
 	g.visit = func(path string, e fs.DirEntry) error { return g.scanEntry(ctx, path, e) }
 	return g.walk(ctx)
 }
 
-// passes tries the filter on every way in which a model may think of a file's path.
-func (g *grepper) passes(path, relative string) bool {
-	return g.filter.passes(filepath.Base(path), relative, display(g.workdir, path), path)
+// namesOf returns every way in which a model may write a path in a filter.
+func (g *grepper) namesOf(path, relative string) []string {
+	return []string{filepath.Base(path), relative, display(g.workdir, path), path}
 }
 
 // report returns what was found, given how the search ended.
@@ -119,8 +126,8 @@ func (g *grepper) report(err error) (string, error) {
 	case errors.Is(err, errEnough):
 		out = withNote(g.listing.out.String(), "There are more matches. Narrow the pattern or the path.")
 		err = nil
-	case err == nil && !g.searched && g.pattern != "":
-		out = withNote(out, "No file was searched, because none fits the glob %q.", g.pattern)
+	case err == nil && !g.searched && g.filter.source != "":
+		out = withNote(out, "No file was searched, because none fits the glob %q.", g.filter.source)
 	}
 	if g.notUTF8.total > 0 {
 		out = withNote(out, "Not UTF-8, so characters outside ASCII may not have matched: %s.", &g.notUTF8)

@@ -21,7 +21,7 @@ func TestGrepOptions(t *testing.T) {
 	f.says("grep", args{"pattern": "two", "glob": "[a"}, `error: invalid input for grep: "glob"`)
 	for filter, want := range map[string]string{
 		"*.{ts,tsx}": "src/b.ts\nsrc/deep/c.tsx\n", "*.go, *.ts": "a.go\nsrc/b.ts\n", "./src/*": "src/b.ts\n",
-		"!src/": "a.go\n", "src/**,!*.ts": "src/deep/c.tsx\n",
+		"!src/": "a.go\n", "!deep": "a.go\nsrc/b.ts\n", "src/**,!*.ts": "src/deep/c.tsx\n",
 	} {
 		f.gives("grep", args{"pattern": "(?i)two", "glob": filter, "output_mode": "files_with_matches"}, want)
 	}
@@ -103,6 +103,7 @@ func TestIgnoredFilesAreLeftOutUnlessNamed(t *testing.T) {
 		f.gives("grep", args{"pattern": "needle", "path": path, "-l": true}, want)
 	}
 	f.gives("glob", args{"pattern": "node_modules/**/*.js"}, "node_modules/a/dist/i.js\n")
+	f.says("grep", args{"pattern": "needle", "glob": "!**/dist/*.map"}, leftOut)
 	f.gives("glob", args{"pattern": ".env"}, ".env\n")
 	f.says("glob", args{"pattern": "*/dist/*.js"}, "src/dist/main.js\n")
 	f.gives("glob", args{"pattern": "**/i.js", "no_ignore": true}, "node_modules/a/dist/i.js\n")

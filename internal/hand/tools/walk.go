@@ -27,7 +27,7 @@ type search struct {
 	workdir, root string // both resolved
 
 	noIgnore bool
-	pattern  string // a glob; what it spells out in full is never ignored
+	globs    []string // a name that one of them spells out in full is not ignored
 	ignored  examples
 
 	// wants says whether an entry matters to the search, given its path below the
@@ -125,7 +125,7 @@ func (at *search) walkEntry(ctx context.Context, path string, e fs.DirEntry, rul
 		return nil
 	}
 	if rules.Ignores(path, e.IsDir()) {
-		if !slices.Contains(strings.Split(at.pattern, "/"), e.Name()) {
+		if !at.spellsOut(e.Name()) {
 			at.ignored.add(at.display(path, e.IsDir()))
 			return nil
 		}
@@ -139,6 +139,10 @@ func (at *search) walkEntry(ctx context.Context, path string, e fs.DirEntry, rul
 		return err
 	}
 	return at.walkDir(ctx, path, rules)
+}
+
+func (at *search) spellsOut(name string) bool {
+	return slices.ContainsFunc(at.globs, func(glob string) bool { return slices.Contains(strings.Split(glob, "/"), name) })
 }
 
 func (at *search) relative(path string) string {
