@@ -68,3 +68,17 @@ func TestARefusedToolIsAdaptedOrNamed(t *testing.T) {
 	r.post(s.path, obj{"agent": obj{"tools": list{toolset(), tagger}}})
 	s.stillWorks()
 }
+
+func TestALocalModelsMarkupIsNeverTheAnswer(t *testing.T) {
+	t.Parallel()
+	leak := says(`<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>`)
+	unknown := standin.Reply{Stop: "function_call_filter: MALFORMED_FUNCTION_CALL"}
+	s, _ := startOnOpenAI(t, compat.Config{Respond: standin.Sequence(leak, leak, leak, unknown, unknown, unknown)})
+	for _, problem := range []string{"--jinja", "MALFORMED_FUNCTION_CALL"} {
+		s.send(message("List the files."))
+		events := s.untilIdle("retries_exhausted")
+		contains(t, events.of("session.error").last().Raw, problem)
+		equal(t, "messages", len(events.of("agent.message")), 0)
+	}
+	s.stillWorks()
+}

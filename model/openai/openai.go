@@ -218,27 +218,14 @@ func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, pr *prompt, a
 func (p *Provider) open(ctx context.Context, w *remote.Watchdog, pr *prompt) (io.ReadCloser, error) {
 	known := p.learned.Get(pr.Request)
 	d := p.dialect(pr.Request, known)
-	var refused []byte
-	var refusal *complaint
-	for {
-		body, err := marshal(p.api.encode(pr, d))
-		if err != nil {
-			return nil, err
-		}
-		if !bytes.Equal(body, refused) {
-			stream, err := p.post(ctx, w, body)
-			if err == nil && d.learned != known {
-				p.learned.Set(pr.Request, d.learned)
-			}
-			if !errors.As(err, &refusal) {
-				return stream, err
-			}
-			refused, refusal.requestBytes = body, len(body)
-		}
-		if !d.amend(refusal) {
-			return nil, refusal
-		}
+	stream, err := remote.Resend(
+		func() ([]byte, error) { return marshal(p.api.encode(pr, d)) },
+		func(body []byte) (io.ReadCloser, error) { return p.post(ctx, w, body) },
+		d.amend)
+	if err == nil && d.learned != known {
+		p.learned.Set(pr.Request, d.learned)
 	}
+	return stream, err
 }
 
 func (p *Provider) post(ctx context.Context, w *remote.Watchdog, body []byte) (io.ReadCloser, error) {
@@ -249,6 +236,9 @@ func (p *Provider) post(ctx context.Context, w *remote.Watchdog, body []byte) (i
 	res.Body = w.Guard(res.Body)
 	if err := checkResponse(res); err != nil {
 		res.Body.Close()
+		if c, ok := errors.AsType[*complaint](err); ok {
+			c.requestBytes = len(body)
+		}
 		return nil, err
 	}
 	return res.Body, nil

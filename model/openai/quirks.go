@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"errors"
 	"net/http"
 	"regexp"
 
@@ -104,11 +105,15 @@ func (p *Provider) dialect(req *model.Request, learned lessons) dialect {
 	return d
 }
 
-// amend reports whether a quirk changed d in answer to c. No row undoes a
+// amend reports whether a quirk changed d in answer to failure. No row undoes a
 // change, so the resending ends.
-func (d *dialect) amend(c *complaint) (changed bool) {
+func (d *dialect) amend(failure error) (changed bool) {
+	c, ok := errors.AsType[*complaint](failure)
+	if !ok || c.status == http.StatusTooManyRequests {
+		return false
+	}
 	for i, q := range quirks {
-		if c.status == http.StatusTooManyRequests || q.refusal == nil || !q.refusal.MatchString(c.said) {
+		if q.refusal == nil || !q.refusal.MatchString(c.said) {
 			continue
 		}
 		before := *d

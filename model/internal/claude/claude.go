@@ -4,7 +4,6 @@
 package claude
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -140,30 +139,29 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 func (p *Provider) open(ctx context.Context, w *remote.Watchdog, access Access, req *model.Request) (*http.Response, error) {
 	known := p.learned.Get(req)
 	d := known
-	var refused []byte
-	var refusal *complaint
-	for {
+	size := 0
+	send := func(body []byte) (*http.Response, error) {
+		size = len(body)
+		if failure := p.limits.Check(req, size); failure != nil {
+			return nil, failure
+		}
+		return p.post(ctx, w, access, body)
+	}
+	encode := func() ([]byte, error) {
 		body, err := p.encode(req, d)
 		if err != nil {
 			return nil, remote.Failure(model.Rejected, "cannot encode the model request: %v", err)
 		}
-		if failure := p.limits.Check(req, len(body)); failure != nil {
-			return nil, failure
-		}
-		if !bytes.Equal(body, refused) {
-			res, err := p.post(ctx, w, access, body)
-			if err == nil && d != known {
-				p.learned.Set(req, d)
-			}
-			if !errors.As(err, &refusal) {
-				return res, err
-			}
-			refused = body
-		}
-		if !d.amend(refusal) {
-			return nil, refusal.explain(req, len(body))
-		}
+		return body, nil
 	}
+	res, err := remote.Resend(encode, send, d.amend)
+	if c, ok := errors.AsType[*complaint](err); ok {
+		return nil, c.explain(req, size)
+	}
+	if err == nil && d != known {
+		p.learned.Set(req, d)
+	}
+	return res, err
 }
 
 func (p *Provider) post(ctx context.Context, w *remote.Watchdog, access Access, body []byte) (*http.Response, error) {

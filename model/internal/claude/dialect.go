@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"errors"
 	"net/http"
 	"regexp"
 	"slices"
@@ -17,12 +18,13 @@ type dialect struct {
 	schemas toolschema.Level
 }
 
-// amend reports whether it changed d in answer to c. It undoes no change, so the
+// amend reports whether it changed d in answer to failure. It undoes no change, so the
 // resending ends.
-func (d *dialect) amend(c *complaint) bool {
+func (d *dialect) amend(failure error) bool {
+	c, refused := errors.AsType[*complaint](failure)
 	before := *d
 	switch {
-	case c.status == http.StatusTooManyRequests:
+	case !refused || c.status == http.StatusTooManyRequests:
 	case eagerRefused.MatchString(c.said):
 		d.noEager = true
 	case toolschema.Refused.MatchString(c.said):

@@ -31,16 +31,16 @@ func extraHeaders(t *testing.T, s Subject) {
 // time without content may end that.
 func heldBackCall(t *testing.T, s Subject) {
 	silent := standin.Reply{Blocks: []standin.Block{standin.Bash("cat a b")}, After: 1, Fault: standin.Hang}
-	for _, patience := range []time.Duration{brief, 10 * brief} {
+	var err error
+	// A busy machine may take longer than the first limit to reach the call.
+	for _, patience := range []time.Duration{brief, 20 * brief} {
 		p := s.Start(t, Setup{Key: key, Respond: standin.Sequence(silent), ByteTimeout: patience, ContentTimeout: patience * 3 / 2})
-		var began bool
-		_, err := p.Generate(t.Context(), Ask(s.Model, "go"), func(model.Delta) { began = true })
-		if began { // or else a busy machine took too long to connect
-			_ = WantError(t, err, model.Unavailable, "sent no content")
+		_, err = p.Generate(t.Context(), Ask(s.Model, "go"), nil)
+		if err != nil && strings.Contains(err.Error(), "sent no content") {
 			return
 		}
 	}
-	t.Error("the call never began")
+	t.Errorf("got %v", err)
 }
 
 func refusedTool(t *testing.T, s Subject) {

@@ -28,7 +28,7 @@ func flattenRoot(root gjson.Result) *object {
 		if !value.IsArray() {
 			continue
 		}
-		for _, branch := range value.Array() {
+		for _, branch := range toMerge(value) {
 			if target := resolve(root, objectOf(branch).get("$ref").Str); target.Exists() {
 				branch = target
 			}

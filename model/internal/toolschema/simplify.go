@@ -10,6 +10,9 @@ import (
 // that name each other can double it at each step.
 const maxInlined = 256 << 10
 
+// lookupCost is the least that a reference counts as, since each one scans the schema.
+const lookupCost = 128
+
 var (
 	plainTypes = []string{"string", "number", "integer", "boolean", "array", "object"}
 
@@ -33,7 +36,7 @@ func (s *simplifier) simplify(schema *object, depth int) *object {
 	if schema.has("$ref") {
 		return s.inline(schema, depth)
 	}
-	if parts := schema.take("allOf").Array(); len(parts) > 0 {
+	if parts := toMerge(schema.take("allOf")); len(parts) > 0 {
 		for _, part := range parts {
 			schema.merge(objectOf(part))
 		}
@@ -57,12 +60,15 @@ func (s *simplifier) simplify(schema *object, depth int) *object {
 // any object.
 func (s *simplifier) inline(schema *object, depth int) *object {
 	ref := schema.take("$ref").Str
-	target := resolve(s.root, ref)
-	if !target.IsObject() || s.inlining[ref] || s.inlined > maxInlined {
+	var target gjson.Result
+	if !s.inlining[ref] && s.inlined <= maxInlined {
+		target = resolve(s.root, ref)
+		s.inlined += max(len(target.Raw), lookupCost)
+	}
+	if !target.IsObject() {
 		schema.set("type", `"object"`)
 		return s.simplify(schema, depth+1)
 	}
-	s.inlined += len(target.Raw)
 	s.inlining[ref] = true
 	defer delete(s.inlining, ref)
 	schema.merge(objectOf(target))

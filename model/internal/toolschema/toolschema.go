@@ -30,8 +30,18 @@ const (
 	Simplified
 )
 
-// maxDepth is far beyond any real schema's nesting. Deeper parts allow anything.
-const maxDepth = 64
+// These are far beyond any real schema, and bound the work on a hostile one.
+const (
+	maxSchemaBytes = 1 << 20 // a larger schema is left as it is
+	maxDepth       = 64      // deeper parts allow anything
+	maxMerged      = 128     // later members of a list are not merged into its schema
+)
+
+// toMerge returns the members of a list of schemas that are to become one.
+func toMerge(list gjson.Result) []gjson.Result {
+	members := list.Array()
+	return members[:min(len(members), maxMerged)]
+}
 
 // Adapt returns tools with their schemas adapted. It does not change its argument.
 func Adapt(tools []model.Tool, level Level) []model.Tool {
@@ -41,7 +51,7 @@ func Adapt(tools []model.Tool, level Level) []model.Tool {
 	tools = slices.Clone(tools)
 	for i, t := range tools {
 		root := gjson.ParseBytes(t.InputSchema)
-		if !gjson.ValidBytes(t.InputSchema) || !root.IsObject() {
+		if len(t.InputSchema) > maxSchemaBytes || !gjson.ValidBytes(t.InputSchema) || !root.IsObject() {
 			continue
 		}
 		schema := mend(flattenRoot(root), 0).String()
