@@ -18,6 +18,8 @@ const (
 	reasoningProblem = "the model's reasoning is in its text (%s), and its server did not parse it: " +
 		"start llama.cpp with --jinja and --reasoning-format deepseek, or vLLM with the model's --reasoning-parser; " +
 		"in Ollama, use a model whose TEMPLATE or PARSER handles thinking"
+	resultProblem = "the model made up a tool's result (%s) in place of a call or an answer: " +
+		"check that its server's chat template is the model's own (--jinja in llama.cpp, --chat-template in vLLM, TEMPLATE in Ollama), or use a stronger model"
 	cutProblem = "the reply reached its output limit, with the model's own markup (%s) left in its text: " +
 		"raise the provider's max-output-tokens or the server's context length, and check that the server parses tool calls and reasoning"
 )
@@ -39,10 +41,19 @@ var callOpeners = []string{
 	`<\|channel\|>commentary to=`,          // gpt-oss
 }
 
+// resultOpeners holds the ways in which templates begin a tool's result. A model has
+// no cause to write one.
+var resultOpeners = []string{`<\|?tool_response>`, `<function_results>`, `\[TOOL_RESULTS\]`, `<｜tool▁outputs?▁begin｜>`}
+
+// markupOf matches any of the openers. Its second group is the start of their
+// content: JSON, a tag, or a tool's name. A sentence that mentions one has none.
+func markupOf(openers []string) *regexp.Regexp {
+	return regexp.MustCompile(`(` + strings.Join(openers, "|") + `)(\s*(?:[{\[]|<[^/]|[a-zA-Z][\w.:-]*(?:[{(\[<\n]| \{| <\|))|)`)
+}
+
 var (
-	// The second group is the start of a call's content: JSON, a tag, or a tool's
-	// name. A sentence that only mentions an opener has none.
-	callMarkup = regexp.MustCompile(`(` + strings.Join(callOpeners, "|") + `)(\s*(?:[{\[]|<[^/]|[a-zA-Z][\w.:-]*(?:[{(\[<\n]| \{| <\|))|)`)
+	callMarkup   = markupOf(callOpeners)
+	resultMarkup = markupOf(resultOpeners)
 
 	reasoningStart = regexp.MustCompile(`^(?:<(?:\w+:)?think>|\[THINK\]|<\|START_THINKING\|>|(?:<\|start\|>assistant)?<\|channel\|?>)`)
 	// Many templates write the opening tag themselves, so that only this one shows.
@@ -53,9 +64,9 @@ var (
 	pythonCall = regexp.MustCompile(`(?s)^\[([\w-]+)\(.*\)\]$`)
 )
 
-// CheckMarkup makes a reply [model.Malformed] if its text holds a call or
-// reasoning in the model's own markup, which the server should have parsed. Markup
-// that the text quotes as code, or mentions in a sentence, is left alone.
+// CheckMarkup makes a reply [model.Malformed] if its text holds a call, a result or
+// reasoning in the model's own markup. Markup that the text quotes as code, or
+// mentions in a sentence, is left alone.
 func CheckMarkup(req *model.Request, reply *model.Reply) {
 	if reply.Stop == model.Refused || reply.Stop == model.Malformed {
 		return
@@ -67,9 +78,12 @@ func CheckMarkup(req *model.Request, reply *model.Reply) {
 	text := strings.TrimSpace(all.String())
 	prose := withoutCode(all.String())
 
-	problem, found := callProblem, leakedCall(prose)
+	problem, found := callProblem, leaked(callMarkup, prose)
 	if found == "" {
 		found = bareCall(text, req.Tools)
+	}
+	if found == "" {
+		problem, found = resultProblem, leaked(resultMarkup, prose)
 	}
 	if found == "" {
 		problem, found = reasoningProblem, leakedReasoning(prose, req.System)
@@ -111,14 +125,14 @@ func withoutCode(text string) string {
 	return strings.TrimSpace(prose.String())
 }
 
-// leakedCall returns the opener of a call that starts a line or ends the text.
-func leakedCall(prose string) string {
+// leaked returns the opener of markup that starts a line or ends the text.
+func leaked(markup *regexp.Regexp, prose string) string {
 	if !strings.ContainsAny(prose, "<[") {
 		return ""
 	}
 	endsInMarkup := strings.ContainsAny(prose[len(prose)-1:], ">}]")
 	indentedCode := false
-	for _, at := range callMarkup.FindAllStringSubmatchIndex(prose, -1) {
+	for _, at := range markup.FindAllStringSubmatchIndex(prose, -1) {
 		before, opener, after := prose[:at[2]], prose[at[2]:at[3]], prose[at[3]:]
 		hasContent := at[5] > at[4]
 		unindented := strings.TrimRight(before, " \t")
@@ -131,7 +145,7 @@ func leakedCall(prose string) string {
 		case indentedCode:
 		case startsLine && (hasContent || after == "" || after[0] == '\n'):
 			return opener
-		case hasContent && endsInMarkup:
+		case endsInMarkup && (hasContent || startsLine && after[0] != ' '):
 			return opener
 		}
 	}
