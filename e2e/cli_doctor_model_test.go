@@ -29,7 +29,7 @@ func TestCLIDoctorTalksToAModelOfARunningServer(t *testing.T) {
 		steps = append(steps, patient.StepOf(req))
 	}
 	equal(t, "the requests", steps, []patient.Step{
-		patient.Count, patient.Call, patient.UseResult, patient.Image, patient.CallAgain, patient.Summary, patient.GoOn,
+		patient.Answer, patient.Call, patient.UseResult, patient.Image, patient.CallAgain, patient.Summary, patient.GoOn,
 	})
 	equal(t, "the results in the request after the summary", len(r.lastRequest().LastResults()), 1)
 	equal(t, "the sessions left", len(r.all("/v1/sessions")), 0)
@@ -48,7 +48,7 @@ func TestCLIDoctorTalksToAModelWithNoServer(t *testing.T) {
 	// The cost is told while the first request has no answer, and Ctrl-C leaves nothing behind.
 	reply, release := held(says("one two"))
 	defer release()
-	r.respond = patient.Respond(map[patient.Step]standin.Reply{patient.Count: reply})
+	r.respond = patient.Respond(map[patient.Step]standin.Reply{patient.Answer: reply})
 	before := len(r.model.Requests())
 	doctor := r.wakeful("doctor", "--model", claude)
 	r.awaitRequests(before + 1)

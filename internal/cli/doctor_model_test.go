@@ -33,6 +33,7 @@ type checkupCase struct {
 	compat compat.Config
 	prices map[string]wakeful.Price
 	wrap   func(http.Handler) http.Handler
+	heard  chan<- *standin.Request // gets each request, if it is set
 
 	want  string // the steps that are not ok, each as CHECK:STATUS
 	words string
@@ -56,14 +57,14 @@ var checkupCases = []checkupCase{
 	{name: "a small local server", compat: compat.Config{Window: 4096}, words: "which are free"},
 	{name: "no price", prices: map[string]wakeful.Price{}, want: "cost:warning", words: "at an unknown price"},
 
-	{name: "a key that is echoed", faults: faults{patient.Count: standin.Fail(401, "Bad key "+doctorKey)}, want: "models:failed", words: "not tried"},
-	{name: "a service that is down", faults: faults{patient.Count: standin.Fail(500, "down")}, want: "models:failed", words: "its service is up"},
-	{name: "a rate limit", faults: faults{patient.Count: standin.Fail(429, "slow down")}, want: "models:failed", words: "rate limit"},
+	{name: "a key that is echoed", faults: faults{patient.Answer: standin.Fail(401, "Bad key "+doctorKey)}, want: "models:failed", words: "not tried"},
+	{name: "a service that is down", faults: faults{patient.Answer: standin.Fail(500, "down")}, want: "models:failed", words: "its service is up"},
+	{name: "a rate limit", faults: faults{patient.Answer: standin.Fail(429, "slow down")}, want: "models:failed", words: "rate limit"},
 	{name: "a server that cuts prompts", compat: compat.Config{Window: 1024, Cuts: true}, want: "models:failed", words: "OLLAMA_CONTEXT_LENGTH"},
 	{name: "too small a window", compat: compat.Config{Window: 2048}, want: "models:failed", words: "larger context window"},
-	{name: "no tools", faults: faults{patient.Count: standin.Fail(400, "local-1 does not support tools")}, want: "models:failed", words: "--jinja"},
-	{name: "an endless answer", faults: faults{patient.Count: saying(strings.Repeat(strings.Repeat("x", 999)+" ", 20))}, want: "models:failed", words: "stopped after 16 KiB"},
-	{name: "one piece", faults: faults{patient.Count: saying("1,2,3")}, want: "models:warning", words: "all at once"},
+	{name: "no tools", faults: faults{patient.Answer: standin.Fail(400, "local-1 does not support tools")}, want: "models:failed", words: "--jinja"},
+	{name: "an endless answer", faults: faults{patient.Answer: saying(strings.Repeat(strings.Repeat("x", 999)+" ", 20))}, want: "models:failed", words: "stopped after 16 KiB"},
+	{name: "one piece", faults: faults{patient.Answer: saying("1,2,3")}, want: "models:warning", words: "all at once"},
 
 	{name: "no call", faults: faults{patient.Call: saying("I cannot."), patient.CallAgain: saying("No.")}, want: "tools:failed", words: "--jinja"},
 	{name: "lost arguments", faults: faults{patient.Call: standin.Answer(standin.Call("lookup", "{}"))}, want: "tools:failed", words: "wrong input"},
@@ -118,6 +119,28 @@ func TestDoctorHoldsAConversation(t *testing.T) {
 	}
 }
 
+func TestDoctorCompactsAsALongSessionDoes(t *testing.T) {
+	t.Parallel()
+	for _, id := range []string{localModel, "claude-opus-5-6"} {
+		requests := make(chan *standin.Request, 2*maxTrialRequests)
+		checkupCase{model: id, heard: requests}.run(t)
+		if len(requests) != 7 {
+			t.Fatalf("%s got %d requests", id, len(requests))
+		}
+		for range 5 {
+			<-requests
+		}
+		summary, next := <-requests, <-requests
+		// A transcript would be one message, with no replies.
+		if patient.StepOf(summary) != patient.Summary || summary.Step() == 0 {
+			t.Errorf("%s was not asked for a summary in place", id)
+		}
+		if len(next.LastResults()) != 1 {
+			t.Errorf("the request after %s's summary ends on no result", id)
+		}
+	}
+}
+
 func TestDoctorStopsAtItsBudget(t *testing.T) {
 	t.Parallel()
 	c := checkupCase{
@@ -134,7 +157,12 @@ func TestDoctorStopsAtItsBudget(t *testing.T) {
 func (c checkupCase) run(t *testing.T) (findings []finding, output string) {
 	id := cmp.Or(c.model, localModel)
 	c.compat.Key = doctorKey
-	c.compat.Respond = patient.Respond(c.faults)
+	c.compat.Respond = func(req *standin.Request) standin.Reply {
+		if c.heard != nil {
+			c.heard <- req
+		}
+		return patient.Respond(c.faults)(req)
+	}
 	var handler http.Handler = compat.New(c.compat)
 	if id != localModel {
 		handler = standin.New(standin.Config{Key: doctorKey, Respond: c.compat.Respond})

@@ -79,7 +79,8 @@ const toolsFix = "choose a model that is trained to call tools, and have its ser
 var aboutWindow = regexp.MustCompile(`(?i)context (length|size|window)|too long`)
 
 func (u *checkup) checkAnswer(ctx context.Context) finding {
-	const request = "That text is only padding, so ignore it. Now count from one to ten, in words."
+	// A very small model answers a plain question, where after an order it goes on with the padding.
+	const request = "That text is only padding. What is the capital of France? Answer in one sentence."
 	turn := u.talk.ask(ctx, u.entry, model.TextBlock(padding(4*u.window()*53/100)+"\n\n"+request))
 	var f finding
 	switch {
@@ -213,7 +214,8 @@ func (u *checkup) checkCompaction(ctx context.Context) finding {
 }
 
 // paddingToCompact returns a text that takes the conversation just past the 80%
-// of its window at which the harness compacts. The harness counts a token for 3 new bytes.
+// of its window at which the harness compacts. Much more would leave no room to ask
+// for the summary in place, as sessions do. The harness counts a token for 3 new bytes.
 func (u *checkup) paddingToCompact() string {
 	window := u.window()
 	used := window * 3 / 4 // by that count, if the service gives none
@@ -222,7 +224,7 @@ func (u *checkup) paddingToCompact() string {
 			used = int(tokens)
 		}
 	}
-	missing := window*83/100 - used
+	missing := window*82/100 - used
 	return padding(3 * min(max(missing, window/12), window/3))
 }
 

@@ -198,7 +198,7 @@ func diagnose(failure gjson.Result, requestFailed bool) *diagnosis {
 	case d.kind == rateLimited:
 		d.fix = "run this again in a minute, or raise the account's rate limit; sessions wait and retry"
 	case !requestFailed:
-		d.fix = "the service answers, but not usably: change the setting that is named there, or choose another model"
+		d.fix = "the service answers, but not usably: change any setting named there, check its chat template and output limit, or choose a stronger model"
 	case d.kind == "model_overloaded_error" || failure.Get("retry_status.type").Str == wire.Retrying:
 		d.fix = "check the provider's address and that its service is up, then run this again; sessions retry for some minutes"
 	}

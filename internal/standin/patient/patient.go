@@ -15,7 +15,7 @@ type Step string
 
 // The steps, in their order.
 const (
-	Count     Step = "count"
+	Answer    Step = "answer"
 	Call      Step = "call"
 	UseResult Step = "use result"
 	Image     Step = "image"
@@ -37,8 +37,8 @@ func StepOf(req *standin.Request) Step {
 		return UseResult
 	case len(results) > 0, strings.Contains(string(req.Body), "replaced by the summary"):
 		return GoOn
-	case strings.Contains(text, "count from one"):
-		return Count
+	case strings.Contains(text, "capital of France"):
+		return Answer
 	case strings.Contains(text, `"door"`):
 		return Call
 	case strings.Contains(text, `"story"`):
@@ -62,8 +62,8 @@ func Respond(faults map[Step]standin.Reply) func(*standin.Request) standin.Reply
 
 func soundBlock(step Step, req *standin.Request) standin.Block {
 	switch step {
-	case Count:
-		return standin.Say("one two three four five six seven eight nine ten")
+	case Answer:
+		return standin.Say("The capital of France is Paris.")
 	case Call:
 		return standin.Call("lookup", `{"name":"door"}`)
 	case CallAgain:
