@@ -29,15 +29,7 @@ func TestLooseInputsMeanTheSameToTheSDKsWorker(t *testing.T) {
 	s, environment, key := r.hosted(obj{"tools": list{toolset()}})
 	dir := t.TempDir()
 	writeFile(t, filepath.Join(dir, "file"), "one\nTwo\nthree\n")
-	client := anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(r.url), option.WithHTTPClient(r.http))
-	worker := environments.NewEnvironmentWorker(client, environments.EnvironmentWorkerOptions{
-		EnvironmentID: environment, EnvironmentKey: key.key, Workdir: dir, Logger: slog.New(slog.DiscardHandler),
-	})
-	ctx, stop := context.WithCancel(t.Context())
-	var working sync.WaitGroup
-	working.Go(func() { _ = worker.Run(ctx) })
-	defer working.Wait()
-	defer stop()
+	defer r.startSDKWorker(environment, key.key, dir)()
 	use := func(tool string, input obj) string {
 		s.send(message(call(tool, input)))
 		return s.untilDone().answer()
@@ -48,4 +40,19 @@ func TestLooseInputsMeanTheSameToTheSDKsWorker(t *testing.T) {
 	lacks(t, line, "one", "three")
 	contains(t, use("grep", obj{"pattern": "two", "-i": true}), `does not take "ignore_case"`)
 	contains(t, use("bash", obj{"command": "echo $((6 * 7))", "timeout_ms": "50000", "description": "Multiply"}), "42")
+}
+
+// startSDKWorker runs the Go SDK's worker in this process, on a folder.
+func (r *rig) startSDKWorker(environment, key, dir string) (stop func()) {
+	client := anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(r.url), option.WithHTTPClient(r.http))
+	worker := environments.NewEnvironmentWorker(client, environments.EnvironmentWorkerOptions{
+		EnvironmentID: environment, EnvironmentKey: key, Workdir: dir, Logger: slog.New(slog.DiscardHandler),
+	})
+	ctx, cancel := context.WithCancel(context.Background())
+	var working sync.WaitGroup
+	working.Go(func() { _ = worker.Run(ctx) })
+	return func() {
+		cancel()
+		working.Wait()
+	}
 }

@@ -3,18 +3,13 @@
 package e2e
 
 import (
-	"context"
 	"encoding/base64"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/lib/environments"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
 
@@ -171,15 +166,7 @@ func TestTheSDKsWorkerWorksUnchanged(t *testing.T) {
 		"tools": list{toolset(obj{"name": "write", "permission_policy": alwaysAsk})}, "multiagent": obj{"type": "multiagent_20261001"},
 	})
 	dir := t.TempDir()
-	client := anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(r.url), option.WithHTTPClient(r.http))
-	worker := environments.NewEnvironmentWorker(client, environments.EnvironmentWorkerOptions{
-		EnvironmentID: environment, EnvironmentKey: key.key, Workdir: dir, Logger: slog.New(slog.DiscardHandler),
-	})
-	ctx, stop := context.WithCancel(t.Context())
-	var working sync.WaitGroup
-	working.Go(func() { _ = worker.Run(ctx) })
-	defer working.Wait()
-	defer stop()
+	defer r.startSDKWorker(environment, key.key, dir)()
 	turn := func(text string) items {
 		s.send(message(text))
 		return s.untilDone()
