@@ -1,7 +1,10 @@
 package mnt
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -15,9 +18,16 @@ import (
 // read-only copy where that is possible, because `find -type f` and `grep -r` skip
 // symbolic links, and otherwise such a link.
 
-// copyTime is the modification time of each copy. It tells them from the files of
-// commands, also in a workspace that has been restored from a checkpoint.
-var copyTime = time.Date(2000, time.January, 2, 0, 0, 0, 0, time.UTC)
+// copyYear is the year of each copy's modification time.
+const copyYear = 2000
+
+// copyTime returns the modification time of a copy, which follows from the hash of its
+// content. That tells an untouched copy from a command's own file with no record to go by,
+// as in a restored workspace, and also after an edit that has kept the file's time.
+func copyTime(hash string) time.Time {
+	seconds := crc32.ChecksumIEEE([]byte(hash)) % (365 * 24 * 60 * 60)
+	return time.Date(copyYear, time.January, 1, 0, 0, int(seconds), 0, time.UTC)
+}
 
 // link gives a file its further path, in place of any that it had.
 func (f *Folder) link(c Change) error {
@@ -31,7 +41,6 @@ func (f *Folder) link(c Change) error {
 			}
 			return nil
 		})
-		r.Copied = ""
 	}
 	r.Link = c.Link
 	if c.Link == "" {
@@ -61,9 +70,20 @@ func isLink(root *os.Root, name, target string) bool {
 	return err == nil && present == target
 }
 
+// isCopy reports whether a file is an untouched copy, which may be replaced or removed.
 func isCopy(root *os.Root, name string) bool {
 	info, err := root.Lstat(name)
-	return err == nil && info.Mode().IsRegular() && info.ModTime().Equal(copyTime)
+	if err != nil || !info.Mode().IsRegular() || info.ModTime().UTC().Year() != copyYear {
+		return false
+	}
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, io.LimitReader(file, maxFileSize))
+	return err == nil && info.ModTime().Equal(copyTime(hex.EncodeToString(sum.Sum(nil))))
 }
 
 func putLink(root *os.Root, name, target string) error {
@@ -83,18 +103,16 @@ func putLink(root *os.Root, name, target string) error {
 
 // putCopy replaces only an older copy or a link to the file.
 func (f *Folder) putCopy(r *record, root *os.Root, name string) error {
-	copied := isCopy(root, name)
-	if copied && r.Copied == r.Hash {
+	info, err := root.Lstat(name)
+	exists := err == nil
+	if exists && info.ModTime().Equal(copyTime(r.Hash)) {
 		return nil
 	}
 	linked := isLink(root, name, f.shown(r.Path))
-	if _, err := root.Lstat(name); err == nil && !copied && !linked {
+	if exists && !linked && !isCopy(root, name) {
 		return fs.ErrExist
 	}
-	err := f.copyTo(root, name, r.Path)
-	if err == nil {
-		r.Copied = r.Hash
-	}
+	err = f.copyTo(root, name, r)
 	if linked { // as a container's set-up leaves it where the hand cannot write
 		return nil
 	}
@@ -102,8 +120,8 @@ func (f *Folder) putCopy(r *record, root *os.Root, name string) error {
 }
 
 // copyTo makes a copy of one of the folder's files, whole or not at all.
-func (f *Folder) copyTo(root *os.Root, name, source string) error {
-	original, err := f.Open(source)
+func (f *Folder) copyTo(root *os.Root, name string, source *record) error {
+	original, err := f.Open(source.Path)
 	if err != nil {
 		return err
 	}
@@ -119,7 +137,8 @@ func (f *Folder) copyTo(root *os.Root, name, source string) error {
 	}
 	defer root.Remove(incoming) //nolint:errcheck // it is gone unless something failed
 	_, err = io.Copy(file, original)
-	err = errors.Join(err, file.Close(), root.Chtimes(incoming, copyTime, copyTime))
+	modified := copyTime(source.Hash)
+	err = errors.Join(err, file.Close(), root.Chtimes(incoming, modified, modified))
 	if err != nil {
 		return err
 	}

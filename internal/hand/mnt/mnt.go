@@ -139,8 +139,7 @@ type Folder struct {
 
 type record struct {
 	Item
-	Link   string `json:"link,omitempty"`
-	Copied string `json:"copied,omitempty"` // the hash of the last copy that was put there
+	Link string `json:"link,omitempty"`
 
 	Status status `json:"status"`
 	Sure   bool   `json:"sure,omitempty"` // no later write can have left the status as it is

@@ -50,6 +50,29 @@ var mountTests = []test{
 		}
 		b.prints("grep -r . /mnt/user-data /workspace", "/workspace/b:mine\n")
 	}},
+	{"an edit of a mounted file's copy stays, even if it keeps the file's time", func(b *box) {
+		b.spec.Mounts = []sandbox.Mount{{Name: mnt.Uploads}}
+		b.replace()
+		store := b.begin()
+		for _, path := range []string{"/workspace/edited", "/workspace/untouched"} {
+			b.mount(path, "one\n")
+		}
+		b.prints("echo own >new; touch -r edited new; mv -f new edited", "")
+		root := b.save(blob.Hash{}, store)
+		b.replace()
+		b.restore(root, store)
+
+		// The new sandbox has no record of either copy.
+		b.mount("/workspace/edited", "one\n")
+		b.mount("/workspace/untouched", "two\n")
+		b.prints("cat edited untouched", "own\ntwo\n")
+		// Python and rsync take a file of the same size and time for unchanged.
+		b.prints("stat -c %Y edited untouched | uniq | wc -l", "2\n")
+		for _, path := range []string{"workspace/edited", "workspace/untouched"} {
+			b.place(mnt.Change{Path: path, Was: "any"}, "")
+		}
+		b.prints("ls", "edited\n")
+	}},
 }
 
 // mount gives the sandbox an upload with a further path.
