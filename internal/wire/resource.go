@@ -212,26 +212,23 @@ func (r Resource) CheckBeside(others []Resource) error {
 // CheckNew is [Resource.CheckBeside] with the rules that sessions from before
 // [UserDir] may break, and that an import therefore does not apply.
 func (r Resource) CheckNew(others []Resource) error {
-	if r.Type != FileResource {
-		return r.CheckBeside(others)
-	}
 	if r.MountPath == UserDir || r.MountPath == UserDataDir {
 		return Invalid("mount_path", "%s is a folder; add the file's name", Quote(r.MountPath))
 	}
-	for _, other := range OfType(others, FileResource) {
-		if below(r.realPath(), other.realPath()) || below(other.realPath(), r.realPath()) {
+	for _, other := range others {
+		if r.resolved().covers(other.resolved()) || other.resolved().covers(r.resolved()) {
 			return Invalid("mount_path", "%s overlaps with %s; choose another", Quote(r.MountPath), Quote(other.MountPath))
 		}
 	}
 	return r.CheckBeside(others)
 }
 
-// realPath is the mount path by way of [Workdir], if it lies in that folder.
-func (r Resource) realPath() string {
+// resolved returns the resource with a mount path in [UserDir] spelt by way of [Workdir].
+func (r Resource) resolved() Resource {
 	if inside, ok := strings.CutPrefix(r.MountPath, UserDir+"/"); ok {
-		return Workdir + "/" + inside
+		r.MountPath = Workdir + "/" + inside
 	}
-	return r.MountPath
+	return r
 }
 
 // covers lets a file lie in a repository.
