@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakeful/wakeful/internal/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
@@ -19,6 +21,8 @@ type report struct {
 	said      []model.Block
 	submitted bool // by a call of the latest reply, which is therefore the turn's last
 	failure   string
+
+	failedCalls int // of the reply that submitted it, whose results the child never reads
 }
 
 func (t *thread) applyReport(e session.Entry) {
@@ -38,6 +42,10 @@ func (t *thread) applyReport(e session.Entry) {
 		}
 	case session.AgentToolUse:
 		r.applyCall(t.call(e.ID))
+	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult:
+		if r.submitted && gjson.GetBytes(e.Body, "is_error").Bool() {
+			r.failedCalls++
+		}
 	case session.RequestEnd:
 		if r.submitted {
 			t.turn.owed = false
@@ -119,6 +127,9 @@ func (t *thread) reportBack() session.Entry {
 		content = append(content, prompt.Aside("this agent stopped before it had finished: "+t.report.failure))
 	case t.turn.ending != nil:
 		content = append(content, prompt.Aside("this agent stopped before it had finished, because its model refused to go on."))
+	case t.report.failedCalls > 0:
+		const text = "this agent wrote its report along with other calls, of which %d then failed or did not run. It has not seen that, so the report may be wrong."
+		content = append(content, prompt.Aside(fmt.Sprintf(text, t.report.failedCalls)))
 	case len(content) == 0:
 		content = append(content, prompt.Aside("this agent has finished, and said nothing."))
 	}

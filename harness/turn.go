@@ -48,6 +48,8 @@ func (t *thread) next() Step {
 		return emit(t.reportBack()) // or its answer to the next message would replace this one
 	case len(t.queue) > 0:
 		return emit(slices.Clone(t.queue)...)
+	case t.report.submitted:
+		return t.finish(stop(wire.EndTurn)) // ahead of any warning, whose answer would replace the report
 	case t.turn.repeats.stopOn != "":
 		return emit(t.turn.repeats.failure())
 	case t.turn.repeats.warnOf != "":
