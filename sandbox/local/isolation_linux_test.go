@@ -269,7 +269,9 @@ func TestRootRerunsTheTestsAsAnOrdinaryUser(t *testing.T) {
 	t.Cleanup(func() { os.RemoveAll(home) })
 	must(t, os.Chown(home, someone, someone))
 
-	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.skip=^TestRoot", "-test.timeout=5m")
+	// Without isolation, the suite does much the same for any user.
+	skip := testsize.Pick("^TestRoot|^TestSuite$/^unisolated$", "^TestRoot")
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.skip="+skip, "-test.timeout=5m")
 	cmd.Dir = home
 	cmd.Env = []string{"PATH=" + strings.Join(systemPath, ":") + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: someone, Gid: someone}}

@@ -76,6 +76,8 @@ type Provider struct {
 	program *os.File // this binary
 	images  map[string]*image
 	cgroups hierarchies // empty where the process may create none
+
+	answerLimit time.Duration // for the greeting of an instance that is already running
 }
 
 var _ interface {
@@ -97,7 +99,7 @@ func New(ctx context.Context, cfg Config) (*Provider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open this program to run it as the hand: %w", err)
 	}
-	p := &Provider{cfg: cfg, program: program}
+	p := &Provider{cfg: cfg, program: program, answerLimit: 10 * time.Second}
 	if !cfg.Unisolated {
 		p.cgroups = findHierarchies("/proc/self")
 		p.cgroups.sweep()
@@ -170,7 +172,7 @@ func (p *Provider) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Ha
 	if err != nil {
 		return nil, err
 	}
-	link, err := f.join(ctx)
+	link, err := p.rejoin(ctx, f)
 	if errors.Is(err, sandbox.ErrNotRunning) {
 		link, err = p.start(ctx, f, spec, p.cfg.Grace)
 	}
@@ -186,11 +188,22 @@ func (p *Provider) Join(ctx context.Context, id string) (sandbox.Hand, error) {
 	if err != nil {
 		return nil, err
 	}
-	link, err := f.join(ctx)
+	link, err := p.rejoin(ctx, f)
 	if err != nil {
 		return nil, fmt.Errorf("join sandbox %s: %w", id, err)
 	}
 	return link, nil
+}
+
+// rejoin takes an instance that does not answer for one that is not running.
+func (p *Provider) rejoin(ctx context.Context, f folder) (*hand.Link, error) {
+	limited, cancel := context.WithTimeout(ctx, p.answerLimit)
+	defer cancel()
+	link, err := f.join(limited)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, fmt.Errorf("%w: no answer in %v", sandbox.ErrNotRunning, p.answerLimit)
+	}
+	return link, err
 }
 
 // Stop implements [sandbox.Provider].

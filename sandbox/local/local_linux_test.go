@@ -21,7 +21,9 @@ import (
 func TestSuite(t *testing.T) {
 	t.Parallel()
 	bothModes(t, func(t *testing.T, cfg Config) {
-		sandboxtest.Run(t, func(t *testing.T) sandbox.Provider { return open(t, cfg) })
+		t.Parallel()
+		p := open(t, cfg) // once, since opening tries out a sandbox
+		sandboxtest.Run(t, func(*testing.T) sandbox.Provider { return p })
 	})
 }
 
@@ -78,6 +80,7 @@ func TestBrokenInstanceIsReplaced(t *testing.T) {
 			// Signals act a moment later. With WNOWAIT the provider still gets to reap.
 			_ = unix.Waitid(unix.P_PID, old.PID, new(unix.Siginfo), unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT, nil)
 
+			p.answerLimit = 100 * time.Millisecond
 			second := provision(t, p)
 			if second.Instance() == first.Instance() || old.Running() {
 				t.Fatal("the old instance is still there")

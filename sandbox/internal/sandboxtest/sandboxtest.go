@@ -19,7 +19,7 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// Run tests the providers that open returns. Each test opens one, makes a
+// Run tests the providers that open returns. Each test asks for one, makes a
 // sandbox, and destroys it when it ends.
 func Run(t *testing.T, open func(t *testing.T) sandbox.Provider) { run(t, open, false) }
 
