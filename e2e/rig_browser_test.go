@@ -45,6 +45,7 @@ func (r *rig) browser() *browser {
 	args := []string{
 		"--headless", "--remote-debugging-pipe", "--user-data-dir=" + home, "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run", "--hide-scrollbars",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--disable-crash-reporter",
+		"--disable-extensions", "--disable-features=SpareRendererForSitePerProcess,PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 		"--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 	}
 	if os.Geteuid() == 0 {
@@ -140,8 +141,10 @@ func (b *browser) text() string {
 // await calls a function until it returns true.
 func (b *browser) await(function string, args ...any) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); b.ask("Runtime.evaluate", invocation(function, args)).Get("result.result.value").Type != gjson.True; {
-		if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
+	for began := time.Now(); b.ask("Runtime.evaluate", invocation(function, args)).Get("result.result.value").Type != gjson.True; {
+		time.Sleep(15 * time.Millisecond)
+		pauseSince(began)
+		if time.Since(began) > patience {
 			b.t.Fatalf("gave up waiting for %s with %s, on a page that says:\n%.3000s", function, encode(args), b.text())
 		}
 	}

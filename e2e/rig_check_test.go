@@ -68,11 +68,16 @@ func has(t *testing.T, got gjson.Result, want obj) {
 // eventually waits for something that sends no event, such as a file.
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !happened(); pauseSince(began) {
+		if time.Since(began) > patience {
 			t.Fatal("gave up waiting for", what)
 		}
 	}
+}
+
+// pauseSince pauses longer as a wait goes on, so that a long wait costs little processor time.
+func pauseSince(began time.Time) {
+	time.Sleep(min(5*time.Millisecond+time.Since(began)/10, 100*time.Millisecond))
 }
 
 func encode(v any) string {

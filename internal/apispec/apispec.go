@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,7 +36,8 @@ type object = map[string]any
 
 // A Spec is the loaded file. It is safe for concurrent use.
 type Spec struct {
-	paths object
+	paths     object
+	templates []template
 
 	mu       sync.Mutex
 	compiler *jsonschema.Compiler
@@ -64,6 +66,10 @@ func Load(ctx context.Context) (*Spec, error) {
 	widenEnabledEvents(doc)
 
 	s := &Spec{paths: child(doc, "paths"), compiler: jsonschema.NewCompiler()}
+	for path := range s.paths {
+		route, query, _ := strings.Cut(path, "?")
+		s.templates = append(s.templates, template{path: path, query: query, segments: strings.Split(route, "/")})
+	}
 	s.compiler.AssertFormat()
 	return s, s.compiler.AddResource(location, doc)
 }
@@ -147,25 +153,24 @@ func (s *Spec) route(u *url.URL) string {
 
 // find returns the path with this query that matches with the fewest parameters.
 func (s *Spec) find(segments []string, query string) (best string) {
-	for path := range s.paths {
-		template, q, _ := strings.Cut(path, "?")
-		if q == query && matches(template, segments) && (best == "" || strings.Count(path, "{") < strings.Count(best, "{")) {
-			best = path
+	for _, t := range s.templates {
+		if t.query == query && t.matches(segments) && (best == "" || strings.Count(t.path, "{") < strings.Count(best, "{")) {
+			best = t.path
 		}
 	}
 	return best
 }
 
-func matches(template string, segments []string) bool {
-	if strings.Count(template, "/")+1 != len(segments) {
-		return false
-	}
-	for i, want := range strings.Split(template, "/") {
-		if want != segments[i] && !strings.HasPrefix(want, "{") {
-			return false
-		}
-	}
-	return true
+// A template is one of the file's paths, taken apart once.
+type template struct {
+	path, query string
+	segments    []string
+}
+
+func (t template) matches(segments []string) bool {
+	return slices.EqualFunc(t.segments, segments, func(want, got string) bool {
+		return want == got || strings.HasPrefix(want, "{")
+	})
 }
 
 func child(node any, key string) object {
