@@ -1,23 +1,10 @@
 # shellcheck shell=bash
 # A Kubernetes API server for the tests, on loopback, and the tools that check
 # deploy/. It has no kubelet: internal/testkube stands in for one.
-# .ci/run sources this file, and supplies $tools, fail and debian.
+# .ci/run sources this file, and supplies $tools and fail.
+# shellcheck disable=SC2154
 
 readonly kubernetes_tools=$tools/kubernetes
-
-install_kubernetes() {
-  debian openssl:openssl systemd-analyze:systemd
-  local program missing=
-  for program in kube-apiserver etcd helm docker-compose; do
-    [[ -x $kubernetes_tools/bin/$program ]] || missing=$program
-  done
-  [[ -n $missing ]] || return 0
-  command -v micromamba >/dev/null ||
-    fail "The Kubernetes tests need $missing. Install micromamba, or put kube-apiserver, etcd, helm and docker-compose in $kubernetes_tools/bin."
-  rm -rf "$kubernetes_tools"
-  micromamba create --yes --quiet --prefix "$kubernetes_tools" --override-channels --channel conda-forge \
-    kubernetes-server=1.34.3 etcd kubernetes-helm docker-compose
-}
 
 kubernetes_dir=
 kubernetes_pids=()

@@ -51,7 +51,7 @@ def interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
 def add_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     with safe_open(folder / "model.safetensors", framework="numpy") as source:
-        for name in source.keys():
+        for name in source.keys():  # noqa: SIM118 (it is not a dict)
             weights = source.get_tensor(name).astype(np.float32)
             if name.endswith("q_proj.weight"):
                 weights = interleave(weights, config["num_attention_heads"])
@@ -60,6 +60,8 @@ def add_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -
             # llama.cpp takes the norms, which are the only vectors, in 32 bits alone.
             kind = gguf.GGMLQuantizationType.F32 if weights.ndim == 1 else QUANTIZATION
             renamed = names.get_name(name, try_suffixes=[".weight"])
+            if renamed is None:
+                raise ValueError(f"llama.cpp has no name for the tensor {name}")
             writer.add_tensor(renamed, gguf.quantize(weights, kind), raw_dtype=kind)
 
 
