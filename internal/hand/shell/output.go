@@ -113,7 +113,7 @@ func (o *output) finish() string {
 	return o.raw.cut(o.where("whole output"))
 }
 
-// render returns what a terminal would show, if that differs from the bytes.
+// render returns what a terminal would show, if the output was drawn for one.
 func (o *output) render() (text string, drawn bool) {
 	var source io.Reader
 	switch {

@@ -35,7 +35,7 @@ type screen struct {
 
 	rows          []row
 	cursor, saved position
-	drawn         bool // the text differs from the bytes
+	controlled    bool // there was an escape sequence or a backspace
 }
 
 type row struct {
@@ -46,19 +46,22 @@ type row struct {
 type position struct{ row, column int }
 
 // render writes what a terminal and its scrollback would show of the output in
-// the end, and reports whether that differs from the output itself.
+// the end. It reports whether the output was drawn for a terminal. If it was not,
+// the output is better read as it is.
 func render(w io.Writer, r io.Reader) bool {
 	s := screen{in: bufio.NewReader(r), out: bufio.NewWriter(w), rows: make([]row, 1)}
+	var frames frameCounter
 	for {
 		c, _, err := s.in.ReadRune()
 		if err != nil {
 			break
 		}
+		frames.add(c)
 		s.handle(c)
 	}
 	s.finish()
 	_ = s.out.Flush() // the writers are in memory
-	return s.drawn
+	return s.controlled || frames.isProgressBar()
 }
 
 func (s *screen) handle(c rune) {
@@ -70,13 +73,12 @@ func (s *screen) handle(c rune) {
 			s.nextRow("\r\n")
 			return
 		}
-		s.drawn = true
 		s.cursor.column = 0
 	case backspace:
-		s.drawn = true
+		s.controlled = true
 		s.moveTo(s.cursor.row, s.cursor.column-1)
 	case escape:
-		s.drawn = true
+		s.controlled = true
 		s.escapeSequence()
 	default:
 		s.put(c)

@@ -14,7 +14,8 @@ import (
 func TestRender(t *testing.T) {
 	for raw, want := range map[string]string{
 		"10%\r20%\r100%\ndone\n":                       "100%\ndone\n",
-		"a long frame\rshort":                          "shortg frame",
+		"\x1b[ma long frame\rshort":                    "shortg frame",
+		"\r1 of 3 |\r2 of 3 /\r3 of 3 -":               "3 of 3 -",
 		"a long frame\r\x1b[Kshort\n":                  "short\n",
 		"frame\x1b[2K\x1b[1Gé\n":                       "é\n",
 		"\x1b[1;31mred\x1b(B\x1b[m\r\n":                "red\r\n",
@@ -27,11 +28,28 @@ func TestRender(t *testing.T) {
 		"\x1b]0;title\atext\x1b]never ended\nnext":     "text\nnext",
 		"an error\x1b[H\x1b[2J\x1b[3Jafter clearing\n": "an error\nafter clearing\n",
 		"\x1b[?25l\x1b[99Aa\x1b[":                      "a",
-		"twice\r\r\n":                                  "twice\r\n",
+		"\x1b[mtwice\r\r\n":                            "twice\r\n",
 	} {
 		var got strings.Builder
 		if drawn := render(&got, strings.NewReader(raw)); !drawn || got.String() != want {
 			t.Errorf("%q gave %q, %v; want %q", raw, got.String(), drawn, want)
+		}
+	}
+}
+
+func TestTextWithCarriageReturnsIsLeftAsWritten(t *testing.T) {
+	for name, raw := range map[string]string{
+		"CRLF":                           "one\r\ntwo\r\n",
+		"CRLF converted twice":           "one\r\r\ntwo\r\r\n",
+		"lines that end in CR":           "line 1\rline 2\rline 3\r",
+		"those among other output":       "==> a.csv <==\nname,age\rAda,36\rAlan,41\rAlan,42\rGrace,85\r\n",
+		"a header in a variable":         "status [200\r]\n",
+		"columns of a CRLF file swapped": "2\r,1\n4\r,3\n6\r,5\n",
+	} {
+		o := output{archive: &archive{dir: t.TempDir()}, rendered: true}
+		_, _ = o.Write([]byte(raw))
+		if got := o.finish(); got != raw {
+			t.Errorf("%s: got %q, want %q", name, got, raw)
 		}
 	}
 }
@@ -78,6 +96,7 @@ func TestLongRenderedOutputIsCut(t *testing.T) {
 }
 
 func FuzzRender(f *testing.F) {
+	toLF := strings.NewReplacer("\r\n", "\n")
 	f.Add("a\r\nb\n\tc")
 	f.Add(strings.Repeat("é", 3*screenColumns) + strings.Repeat("\nx", 2*screenRows))
 	f.Add("\x1b7" + strings.Repeat("\n", 2*screenRows) + "\x1b8a\x1b[99999999999999999999C\x1b[1Kb\x1b[J\xff")
@@ -87,7 +106,7 @@ func FuzzRender(f *testing.F) {
 		if !utf8.ValidString(got.String()) || strings.ContainsAny(got.String(), "\x1b\b") {
 			t.Errorf("got %q", got.String())
 		}
-		if !drawn && utf8.ValidString(raw) && got.String() != raw {
+		if !drawn && !strings.Contains(toLF.Replace(raw), "\r") && utf8.ValidString(raw) && got.String() != raw {
 			t.Errorf("plain text became %q", got.String())
 		}
 	})
