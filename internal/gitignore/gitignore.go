@@ -11,14 +11,20 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // How many bytes of each file are read.
 const (
-	MaxIgnoreFile = 1 << 20
-	MaxIndex      = 64 << 20
-	maxSetting    = 64 << 10
+	maxIndex   = 64 << 20
+	maxSetting = 64 << 10
+)
+
+// Limits on the ignore files of a directory and of those above it, together.
+// Past either, nothing in the directory is ignored: a part of the patterns could
+// hide a file that a later one brings back.
+const (
+	maxIgnoreBytes = 256 << 10
+	maxPatterns    = 10_000
 )
 
 // Files is the file system. Its paths are absolute and clean, and a file that
@@ -32,10 +38,14 @@ type Files interface {
 }
 
 // Rules are those in force in one directory. The nil value ignores nothing.
+// The rules of one search are not safe for concurrent use.
 type Rules struct {
 	files   Files
 	sources []source // the weakest first
 	repo    *repository
+	indexes *indexCache
+
+	bytes, patterns int // counted against the limits
 
 	// allIgnored is set within an ignored directory. Only what is tracked counts there.
 	allIgnored bool
@@ -48,20 +58,23 @@ type source struct {
 }
 
 type repository struct {
-	prefix  string
-	tracked func() index // read only once a pattern has matched
+	prefix    string
+	readIndex func() index // called only once a pattern has matched
 }
 
 // For returns the rules for a search of dir, which lies in top or is top. The
 // search was asked for by name, so nothing is ignored if all of dir would be.
 func For(files Files, top, dir string) *Rules {
-	rules := (&Rules{files: files}).Enter(top, nil)
+	rules := (&Rules{files: files, indexes: &indexCache{}}).Enter(top, nil)
 	at := top
 	for name := range strings.SplitSeq(strings.TrimPrefix(dir, top), "/") {
 		if name != "" {
 			at = filepath.Join(at, name)
 			rules = rules.Enter(at, nil)
 		}
+	}
+	if rules == nil {
+		return nil
 	}
 	// No file has this name, so only a pattern such as "*" or "build/*" matches it.
 	const anyName = "\x00"
@@ -88,11 +101,21 @@ func (r *Rules) Enter(dir string, mayHold func(name string) bool) *Rules {
 	if holds(".gitignore") {
 		inner.add(prefix, prefix+".gitignore")
 	}
+	if inner.bytes > maxIgnoreBytes || inner.patterns > maxPatterns {
+		return nil
+	}
 	return &inner
 }
 
 func (r *Rules) add(prefix, file string) {
-	patterns := parse(r.files.Text(file, MaxIgnoreFile))
+	// The text of a file in UTF-32 can be as little as a quarter of its size.
+	text := r.files.Text(file, 4*(maxIgnoreBytes+2))
+	r.bytes += len(text)
+	if r.bytes > maxIgnoreBytes {
+		return
+	}
+	patterns := parse(text)
+	r.patterns += len(patterns)
 	r.sources = append(slices.Clip(r.sources), source{prefix, patterns})
 }
 
@@ -107,14 +130,17 @@ func (r *Rules) openRepository(dir string) Rules {
 	}
 	commonDir := follow(gitDir, r.files.Text(gitDir+"/commondir", maxSetting))
 
-	tracked := sync.OnceValue(func() index {
+	readIndex := func() index {
 		hashSize := 20
 		if sha256Setting.MatchString(r.files.Text(commonDir+"/config", maxSetting)) {
 			hashSize = 32
 		}
-		return parseIndex(r.files.Bytes(gitDir+"/index", MaxIndex), hashSize)
-	})
-	rules := Rules{files: r.files, repo: &repository{withSlash(dir), tracked}}
+		return parseIndex(r.files.Bytes(gitDir+"/index", maxIndex), hashSize)
+	}
+	rules := *r
+	rules.sources = nil
+	rules.allIgnored = false
+	rules.repo = &repository{withSlash(dir), readIndex}
 	rules.add(withSlash(dir), commonDir+"/info/exclude")
 	return rules
 }
@@ -133,7 +159,7 @@ func (r *Rules) Ignores(path string, isDir bool) bool {
 	if r == nil || !r.excludes(path, isDir) {
 		return false
 	}
-	return r.repo == nil || !r.repo.tracked().has(strings.TrimPrefix(path, r.repo.prefix), isDir)
+	return r.repo == nil || !r.indexes.get(r.repo).has(strings.TrimPrefix(path, r.repo.prefix), isDir)
 }
 
 // excludes applies the patterns alone. The last one that matches decides.

@@ -7,6 +7,33 @@ import (
 	"strings"
 )
 
+// maxPathBytes bounds the paths that a search holds. Version 4 of the index leaves
+// out what a path shares with the last, so they can be far larger than the file.
+const maxPathBytes = maxIndex
+
+// An indexCache holds the indexes that a search has read. It forgets them when it
+// is full, however many repositories lie within each other.
+type indexCache struct {
+	byRepo    map[*repository]index
+	pathBytes int
+}
+
+func (c *indexCache) get(repo *repository) index {
+	if paths, found := c.byRepo[repo]; found {
+		return paths
+	}
+	if c.byRepo == nil || c.pathBytes >= maxPathBytes {
+		*c = indexCache{byRepo: map[*repository]index{}}
+	}
+	paths := repo.readIndex()
+	c.byRepo[repo] = paths
+	const stringHeader = 16
+	for _, path := range paths {
+		c.pathBytes += len(path) + stringHeader
+	}
+	return paths
+}
+
 // An index is the sorted paths that a repository tracks.
 type index []string
 
@@ -26,10 +53,6 @@ func parseIndex(data []byte, hashSize int) index {
 		headerSize   = 12
 		statSize     = 40
 		extendedFlag = 0x4000
-
-		// Version 4 leaves out what a path shares with the last, so the paths
-		// can be far larger than the file.
-		maxPathBytes = 2 * MaxIndex
 	)
 	if len(data) < headerSize || string(data[:4]) != "DIRC" {
 		return nil

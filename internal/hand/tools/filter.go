@@ -1,7 +1,7 @@
 package tools
 
 import (
-	"slices"
+	"path"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -24,10 +24,13 @@ func newFileFilter(list string) (fileFilter, error) {
 	}
 	for _, pattern := range splitGlobs(list) {
 		pattern, excludes := strings.CutPrefix(strings.TrimSpace(pattern), "!")
-		pattern = strings.TrimPrefix(pattern, "./")
-		if strings.HasSuffix(pattern, "/") {
+		if name, isDir := strings.CutSuffix(pattern, "/"); isDir {
 			pattern += "**"
+			if !strings.Contains(name, "/") {
+				pattern = "**/" + pattern // a bare name counts at any depth
+			}
 		}
+		pattern = strings.TrimPrefix(pattern, "./")
 		if excludes {
 			f.exclude = append(f.exclude, pattern)
 		} else {
@@ -66,8 +69,14 @@ func (f fileFilter) passes(names []string) bool {
 
 func matchesAny(patterns, names []string) bool {
 	for _, pattern := range patterns {
-		if slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(pattern, name) }) {
-			return true
+		for _, name := range names {
+			// Otherwise **/test/** would match every file of a workspace below /test.
+			if path.IsAbs(name) != path.IsAbs(pattern) {
+				continue
+			}
+			if doublestar.MatchUnvalidated(pattern, name) {
+				return true
+			}
 		}
 	}
 	return false

@@ -42,6 +42,20 @@ func TestANearMissOfAPathIsShown(t *testing.T) {
 	f.gives("read", args{"file_path": "src/main.py"}, "error: /workspace/src/main.py does not exist; glob finds files by name")
 }
 
+func FuzzNearestText(f *testing.F) {
+	f.Add("price: 10\u00a0EUR\n\tsum := 0", "price: 10 EUR\nsum")
+	f.Add("caf\xe9\n\n\ufdfa", "\ncafé\n")
+	f.Fuzz(func(t *testing.T, file, old string) {
+		var line int
+		if _, err := fmt.Sscanf(nearestText(file, old), "The nearest text is at line %d", &line); err != nil {
+			return
+		}
+		if line < 1 || line > 1+strings.Count(file, "\n") {
+			t.Errorf("the file has no line %d", line)
+		}
+	})
+}
+
 func TestOneChangedCharacterIsFound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var lines []string

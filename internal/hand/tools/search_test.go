@@ -21,12 +21,45 @@ func TestGrepOptions(t *testing.T) {
 	f.says("grep", args{"pattern": "two", "glob": "[a"}, `error: invalid input for grep: "glob"`)
 	for filter, want := range map[string]string{
 		"*.{ts,tsx}": "src/b.ts\nsrc/deep/c.tsx\n", "*.go, *.ts": "a.go\nsrc/b.ts\n", "./src/*": "src/b.ts\n",
-		"!src/": "a.go\n", "!deep": "a.go\nsrc/b.ts\n", "src/**,!*.ts": "src/deep/c.tsx\n",
+		"!src/": "a.go\n", "!deep": "a.go\nsrc/b.ts\n", "!deep/": "a.go\nsrc/b.ts\n", "src/**,!*.ts": "src/deep/c.tsx\n",
 	} {
 		f.gives("grep", args{"pattern": "(?i)two", "glob": filter, "output_mode": "files_with_matches"}, want)
 	}
 	for _, filter := range []string{"deep/*", "src/deep/*"} {
 		f.gives("grep", args{"pattern": "two", "path": "src", "glob": filter}, "src/deep/c.tsx:1:two\n")
+	}
+}
+
+func TestAFilterDoesNotMatchTheFoldersAboveTheWorkspace(t *testing.T) {
+	home := newFolder(t, map[string]string{"test/project/a": "x", "test/project/test/b": "x"})
+	f := folder{t, filepath.Join(home.dir, "test/project")}
+	for filter, want := range map[string]string{"!**/test/**": "a\n", "**/test/**": "test/b\n", f.dir + "/test/*": "test/b\n"} {
+		f.gives("grep", args{"pattern": "x", "glob": filter, "-l": true}, want)
+	}
+}
+
+func TestAGlobCanNameGitsFolder(t *testing.T) {
+	f := newFolder(t, map[string]string{"app/.git/config": "url", "app/config": "url"})
+	f.gives("glob", args{"pattern": "**/.git"}, "app/.git/\n")
+	f.gives("glob", args{"pattern": "**/config"}, "app/config\n")
+	f.gives("grep", args{"pattern": "url", "glob": "**/.git/config"}, "app/.git/config:1:url\n")
+}
+
+func TestIgnoreFilesPastTheLimitsHideNothing(t *testing.T) {
+	comment := func(size int) string { return strings.Repeat("#", size) + "\n" }
+	patterns := func(n int) string { return strings.Repeat("other\n", n) }
+	for name, c := range map[string]struct{ outer, inner, want string }{
+		"within the limits":          {comment(100<<10) + patterns(4000), comment(100<<10) + patterns(4000), "No matches."},
+		"a file that is cut":         {"", comment(1<<20) + "!a.txt\n", "sub/a.txt\n"},
+		"too many bytes together":    {comment(150 << 10), comment(150 << 10), "sub/a.txt\n"},
+		"too many patterns together": {patterns(6000), patterns(6000), "sub/a.txt\n"},
+	} {
+		f := newFolder(t, map[string]string{".gitignore": "*.txt\n" + c.outer, "sub/.gitignore": c.inner, "sub/a.txt": ""})
+		for _, path := range []string{".", "sub"} {
+			if got := f.use("glob", args{"pattern": "**/*.txt", "path": path}); !strings.HasPrefix(got, c.want) {
+				t.Errorf("%s, in %s: got %q, want %q", name, path, got, c.want)
+			}
+		}
 	}
 }
 

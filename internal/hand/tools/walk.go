@@ -121,7 +121,13 @@ func (at *search) walkEntry(ctx context.Context, path string, e fs.DirEntry, rul
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if e.Name() == ".git" || path == "/proc" || !at.wants(at.relative(path), e.IsDir()) {
+	if e.Name() == ".git" {
+		if !at.spellsOut(".git") {
+			return nil
+		}
+		rules = nil
+	}
+	if path == "/proc" || !at.wants(at.relative(path), e.IsDir()) {
 		return nil
 	}
 	if rules.Ignores(path, e.IsDir()) {
