@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -122,13 +121,15 @@ func (t Tool) Parse(raw []byte) (Input, error) {
 }
 
 func (t Tool) parse(raw []byte) (Input, error) {
-	var given map[string]json.RawMessage
-	if err := json.Unmarshal(raw, &given); err != nil || given == nil {
+	given := gjson.ParseBytes(raw)
+	if !json.Valid(raw) || !given.IsObject() {
 		return nil, errors.New("it must be a JSON object")
 	}
 	in := Input{}
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if err := t.parseField(in, name, given[name]); err != nil {
+	// A field that is written twice is seen twice. JSON parsers differ on which one
+	// counts, so a user could otherwise confirm one command and get another.
+	for name, value := range given.ForEach {
+		if err := t.parseField(in, name.Str, value); err != nil {
 			return nil, err
 		}
 	}
@@ -151,14 +152,14 @@ func (t Tool) parse(raw []byte) (Input, error) {
 	return in, nil
 }
 
-func (t Tool) parseField(in Input, name string, raw json.RawMessage) error {
+func (t Tool) parseField(in Input, name string, given gjson.Result) error {
 	i := slices.IndexFunc(t.fields, func(f field) bool { return f.name == name || slices.Contains(f.aliases, name) })
 	if i < 0 {
 		return fmt.Errorf("unknown field %.80q; the fields are %s", name, t.fieldNames())
 	}
 	f := t.fields[i]
 	var value any
-	err := json.Unmarshal([]byte(coerce(gjson.ParseBytes(raw), f.kind.schema)), &value)
+	err := json.Unmarshal([]byte(coerce(given, f.kind.schema)), &value)
 	switch {
 	case err == nil && f.kind.isAbsent(value):
 		return nil

@@ -76,6 +76,17 @@ func TestTheRestIsRefused(t *testing.T) {
 	}
 }
 
+func TestAFieldWrittenTwiceMustAgree(t *testing.T) {
+	for _, raw := range []string{`{"command":"ls","command":"rm a"}`, `{"command":"ls","comm\u0061nd":"rm a"}`} {
+		if in, err := Bash.Parse([]byte(raw)); err == nil || !strings.Contains(err.Error(), "disagree") {
+			t.Errorf("%s gave %v, %v", raw, in, err)
+		}
+	}
+	if in, err := Bash.Parse([]byte(`{"command":"ls","command":"ls"}`)); err != nil || in.String("command") != "ls" {
+		t.Errorf("got %v, %v", in, err)
+	}
+}
+
 func TestAWorkerIsOfferedTheFieldsOfTheSDK(t *testing.T) {
 	for name, input := range map[string]any{
 		"bash":  anthropic.BetaManagedAgentsAgentToolset20260401BashInput{},
