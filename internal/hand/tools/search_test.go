@@ -21,7 +21,7 @@ func TestGrepOptions(t *testing.T) {
 	f.says("grep", args{"pattern": "two", "glob": "[a"}, `error: invalid input for grep: "glob"`)
 	for filter, want := range map[string]string{
 		"*.{ts,tsx}": "src/b.ts\nsrc/deep/c.tsx\n", "*.go, *.ts": "a.go\nsrc/b.ts\n", "./src/*": "src/b.ts\n",
-		"!src/": "a.go\n", "!deep": "a.go\nsrc/b.ts\n", "!deep/": "a.go\nsrc/b.ts\n", "src/**,!*.ts": "src/deep/c.tsx\n",
+		"!src/": "a.go\n", "!deep": "a.go\nsrc/b.ts\n", "!deep/": "a.go\nsrc/b.ts\n", "deep/": "src/deep/c.tsx\n", "src/**,!*.ts": "src/deep/c.tsx\n",
 	} {
 		f.gives("grep", args{"pattern": "(?i)two", "glob": filter, "output_mode": "files_with_matches"}, want)
 	}
