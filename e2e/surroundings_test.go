@@ -46,6 +46,7 @@ func TestAModelIsToldWhereItIsAndWhatARepositorySays(t *testing.T) {
 		echo page >web/index.html; echo '*.bin filter=lfs' >.gitattributes; echo pointer >weights.bin
 		git add .
 		link secret third/secret ../secret
+		git update-index --add --cacheinfo 160000 $(git rev-parse main) third/unlisted
 		link public-library 'third/a library' ../public-library
 		link shared third/shared git@git.`+here+`:git/shared
 		git add .gitmodules; git commit -qm more`)
@@ -54,7 +55,7 @@ func TestAModelIsToldWhereItIsAndWhatARepositorySays(t *testing.T) {
 		obj{"resources": list{repo(url, "a-good-token"), repo(mountedToo, "a-good-token")}})
 
 	result := s.sh("cd project/third; cat 'a library/version' shared/version; ls secret")
-	contains(t, result, "two\ntwo\n", "the submodule third/secret of "+url+" could not be checked out", "those files hold only pointers")
+	contains(t, result, "two\ntwo\n", "the submodule third/secret of "+url+" could not be checked out", "the submodule third/unlisted of", "those files hold only pointers")
 	lacks(t, result, "a library of", "third/shared of")
 	system := r.lastRequest().System
 	contains(t, system, "Be brief.\n\nThis session began on ", "in a sandbox (", "directory is /workspace", "/mnt/session/outputs", "docs.example.com")
@@ -69,6 +70,10 @@ func TestAModelIsToldWhereItIsAndWhatARepositorySays(t *testing.T) {
 	s.turn(`>read {"file_path":"project/web/index.html"}`)
 	contains(t, heard(r.lastRequest()), "- deploy (/workspace/project/web/.claude/skills/deploy/SKILL.md): Deploys the site.")
 	equal(t, "the system prompt", r.lastRequest().System, system)
+
+	fork := r.post("/wakeful"+s.path+"/fork", obj{"environment_id": r.environment()})
+	r.attach(fork.Get("id").Str).stillWorks()
+	contains(t, r.lastRequest().System, "reaches public hosts")
 }
 
 func TestAFoldersInstructionsAreInTheFirstRequest(t *testing.T) {

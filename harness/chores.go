@@ -53,7 +53,9 @@ func (s *state) applySurvey(e session.Entry) {
 			s.survey = survey{due: true, early: true}
 		}
 	case session.ChoreStarted, session.RequestStart:
-		s.survey.early = s.survey.early && e.Thread == Operator
+		if e.Thread != Operator {
+			s.survey.early = false
+		}
 	}
 }
 

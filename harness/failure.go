@@ -62,7 +62,7 @@ func (t *thread) recordFailure(err error) []session.Entry {
 		ending.Message = failure.Message
 	case isFiltered(kind) && t.prompt.Summarizing() != nil:
 		// The history is at fault, so ending the turn would end every later one too.
-		next = t.recordSummary(&model.Reply{Stop: model.Refused})
+		next = t.recordSummary(&model.Reply{Stop: model.Refused}, kind == model.BadContent)
 	case kind == model.BadMedia && len(t.parts(isMedia)) > 0:
 		next = t.dropBadMedia(failure)
 	case kind == model.BadMedia, kind == model.BadContent:

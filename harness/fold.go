@@ -50,6 +50,10 @@ func (t *thread) applyFold(e session.Entry) {
 		summary := strings.TrimPrefix(wire.As[prompt.Fold](e.Private).Summary, summaryHeading)
 		summary, _, _ = strings.Cut(summary, verbatimHeading)
 		*f = folds{ever: true, underWay: true, summary: cmp.Or(summary, f.summary)}
+	case session.Mask:
+		if wire.As[prompt.Mask](e.Private).Summary {
+			f.summary = ""
+		}
 	case session.RequestStart:
 		f.underWay = t.prompt.Summarizing() != nil
 	case session.RequestEnd:
@@ -207,7 +211,7 @@ var summaryHeading = prompt.Aside("the earlier part of this conversation is repl
 // recordSummary returns the fold that a reply makes. A model that gives no whole
 // summary in place is asked again with a transcript, and after that the
 // conversation goes on with what there is.
-func (t *thread) recordSummary(reply *model.Reply) []session.Entry {
+func (t *thread) recordSummary(reply *model.Reply, historyRefused bool) []session.Entry {
 	text := textOf(reply.Content)
 	stop := stopOf(reply)
 	none := stop == model.CallTools || stop == model.Refused || stop == model.Malformed || prompt.Blank(model.TextBlock(text))
@@ -218,7 +222,10 @@ func (t *thread) recordSummary(reply *model.Reply) []session.Entry {
 		text = strings.TrimSpace(t.folds.summary + "\n\n(No summary could be made of the messages that stood here.)")
 	}
 	keep := t.prompt.Summarizing().Keep
-	verbatim := t.verbatim(keep)
+	verbatim := ""
+	if !historyRefused { // or else the user's words may be the cause
+		verbatim = t.verbatim(keep)
+	}
 	// The request allowed for less; this only ensures that the fold is one.
 	limit := t.gauge.weight(t.space().share(2*summarySize)) - len(verbatim)
 	text = prompt.Shorten(text, max(limit, t.gauge.weight(leastRoom/4)))

@@ -44,7 +44,8 @@ func (t *thread) applyGauge(e session.Entry) {
 		g.counted = min(g.counted, t.weightBeforeReply()) // the rest is still uncounted
 	case session.RequestStart:
 		fixed, messages := t.prompt.Weight()
-		if g.asked = fixed + messages; t.inPieces() {
+		g.asked = fixed + messages
+		if t.inPieces() {
 			g.asked = t.prompt.Summarizing().Piece
 		}
 	case session.RequestEnd:
@@ -73,6 +74,7 @@ func (g *gauge) learnWindow(ending prompt.Ending) {
 		g.ceiling = 0
 	default:
 		g.window = ending.Window
+		g.named = min(g.named, g.window)
 	}
 }
 

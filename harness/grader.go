@@ -86,7 +86,9 @@ func (g *grading) apply(e session.Entry) {
 			g.replies++
 		}
 	case session.Note:
-		g.notes++
+		if dateIn(e) == "" {
+			g.notes++
+		}
 	case session.Error:
 		if detail := wire.As[wire.ErrorEvent](e.Body).Error; detail.RetryStatus.Type == wire.Exhausted {
 			g.verdict = undecided(detail.Message)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -33,17 +34,20 @@ type guides struct {
 	skills       []clone.Skill
 }
 
-// add replaces what was known of the same files.
+// add keeps what is known of a file already, so a survey of the whole workspace does not
+// turn a repository into a mere subfolder.
 func (g *guides) add(instructions []clone.Instructions, skills []clone.Skill) {
 	g.instructions = merge(g.instructions, instructions, func(i clone.Instructions) string { return i.Path })
 	g.skills = merge(g.skills, skills, func(s clone.Skill) string { return s.Path })
 }
 
 func merge[T any](known, found []T, key func(T) string) []T {
-	known = slices.DeleteFunc(slices.Clone(known), func(old T) bool {
-		return slices.ContainsFunc(found, func(item T) bool { return key(item) == key(old) })
-	})
-	return append(known, found...)
+	for _, item := range found {
+		if !slices.ContainsFunc(known, func(old T) bool { return key(old) == key(item) }) {
+			known = append(known, item)
+		}
+	}
+	return known
 }
 
 // guidance is what one thread has heard of the guides.
@@ -51,7 +55,13 @@ type guidance struct {
 	told    map[string]string // the id of the note, by the guide's path
 	sizes   map[string]int    // of those notes that the model still has, by id
 	visited map[string]bool   // the subfolders with guides of their own in which it has worked
+
+	// innocent says that a request was refused again after a note had been masked for it.
+	innocent bool
 }
+
+// has reports whether a part of the conversation is a note of guides.
+func (g *guidance) has(p prompt.Part) bool { return g.sizes[p.EventID] > 0 }
 
 func newGuidance() guidance {
 	return guidance{told: map[string]string{}, sizes: map[string]int{}, visited: map[string]bool{}}
@@ -82,13 +92,21 @@ func (t *thread) applyGuidance(e session.Entry) {
 		}
 	case session.Mask: // it is not told again at once, since a service may have refused it
 		for _, ref := range wire.As[prompt.Mask](e.Private).Blocks {
-			delete(g.sizes, ref.EventID)
+			if g.sizes[ref.EventID] > 0 {
+				delete(g.sizes, ref.EventID)
+				g.innocent = false
+			}
+		}
+	case session.RequestEnd:
+		if wire.As[prompt.Ending](e.Private).Failure == model.BadContent {
+			g.innocent = true
+		}
+	case session.UserMessage:
+		if g.innocent {
+			maps.DeleteFunc(g.told, func(_, id string) bool { return g.sizes[id] == 0 })
 		}
 	case session.AgentCompacted, session.NewContext:
-		kept := map[string]bool{}
-		for p := range t.prompt.Parts() {
-			kept[p.EventID] = true
-		}
+		kept := t.prompt.EventsInLast(math.MaxInt)
 		maps.DeleteFunc(g.told, func(_, id string) bool { return !kept[id] })
 		maps.DeleteFunc(g.sizes, func(id string, _ int) bool { return !kept[id] })
 	}
@@ -125,7 +143,7 @@ func (t *thread) dueGuides() []session.Entry {
 		size += noteSize
 	}
 	if size > 2*t.guideRoom() {
-		notes := t.parts(func(p prompt.Part) bool { return g.sizes[p.EventID] > 0 })
+		notes := t.parts(g.has)
 		shorter := t.guideNote(func(string) bool { return true })
 		if len(notes) > 0 {
 			return append([]session.Entry{mask(notes, "a note on the project is left out here, and follows in short.")}, shorter...)

@@ -147,17 +147,18 @@ func (e *heldEvent) decide(permission string) {
 	e.Body, e.Private = wire.JSON(use), wire.JSON(data)
 }
 
-// judge has the held calls judged, and then logs the reply. Judges that have begun all finish, so that their tokens are counted.
+// judge has the held calls judged, and then logs the reply. Every judge has an outcome, even at an interrupt, so that their tokens are counted.
 func (t *thread) judge() (step Step) {
 	h := t.request.hearing
-	if len(h.open) == 0 || t.interruption() >= 0 {
+	if len(h.open) == 0 {
 		for _, e := range h.events {
 			step.Emit = append(step.Emit, session.Entry{ID: e.ID, Type: e.Type, Body: e.Body, Private: e.Private, Surfaced: e.Surfaced})
 		}
 		return step
 	}
 	for _, i := range h.open[:min(len(h.open), maxJudges)] {
-		step.Do = append(step.Do, Action{ID: t.request.id + " " + strconv.Itoa(i), Generate: &Generate{Request: t.judgeRequest(i), Quiet: true}})
+		generate := &Generate{Request: t.judgeRequest(i), Quiet: true, Interrupt: t.interruption() >= 0}
+		step.Do = append(step.Do, Action{ID: t.request.id + " " + strconv.Itoa(i), Generate: generate})
 	}
 	return step
 }

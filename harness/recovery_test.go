@@ -92,10 +92,7 @@ func TestTheUsersMessagesOutlastPoorSummaries(t *testing.T) {
 }
 
 func TestLongInstructionsGiveWayToASmallWindow(t *testing.T) {
-	found := clone.Output{Instructions: []clone.Instructions{{Path: "/workspace/AGENTS.md", Text: "Use tabs. " + strings.Repeat("Blah. ", 10_000)}}}
-	p := newPlay(t, `surroundings {"date":"1970-01-01","system":"Linux"} & agent {toolset}`,
-		"operate main bash", "operator: instance A", "operator: output unpacked", "saved",
-		"message the task", "output "+string(wire.JSON(found)))
+	p := inProject(t, "the task", "Use tabs. "+strings.Repeat("Blah. ", 10_000))
 	if refused := p.finishTurn(4000); refused != 1 {
 		t.Errorf("%d requests were refused, want 1", refused)
 	}
@@ -116,5 +113,75 @@ func TestAnInterruptedRequestCountsWhatItReported(t *testing.T) {
 	p.decide()
 	if log := p.out.String(); !strings.Contains(log, "session.usage 150000") || strings.Contains(log, session.Error) {
 		t.Errorf("the tokens should count, with no error:\n%s", log)
+	}
+}
+
+// inProject returns a play whose first request holds a message and a project's instructions.
+func inProject(t *testing.T, message, instructions string) *play {
+	found := clone.Output{Instructions: []clone.Instructions{{Path: "/workspace/AGENTS.md", Text: instructions}}}
+	return newPlay(t, `surroundings {"date":"1970-01-01","system":"Linux"} & agent {toolset}`,
+		"operate main bash", "operator: instance A", "operator: output unpacked", "saved",
+		"message "+message, "output "+string(wire.JSON(found)))
+}
+
+// refuse answers each request that holds a word with a refusal, until the turn ends.
+func (p *play) refuse(word, refusal string) (stopReason string) {
+	for step := p.state.Next(); len(step.Do) > 0 && step.Do[0].Generate != nil; step = p.state.Next() {
+		if strings.Contains(p.sent(), word) {
+			p.run(refusal)
+		} else {
+			p.run("reply end_turn say Fine.")
+		}
+	}
+	return wire.As[wire.Stop](p.lastOf(session.StatusIdle).Body).Reason.Type
+}
+
+func TestARefusalTellsAProjectsInstructionsFromTheTask(t *testing.T) {
+	for _, c := range []struct{ message, instructions, refusal, want string }{
+		{"rude", "Use tabs.", "filtered [0,0]", wire.RetriesExhausted},
+		{"rude", "Use tabs.", "fail bad_content", wire.RetriesExhausted},
+		{"polite", "rude", "fail bad_content", wire.EndTurn},
+	} {
+		p := inProject(t, c.message, c.instructions)
+		if got := p.refuse("rude", c.refusal); got != c.want {
+			t.Errorf("%v: the turn ended with %s", c, got)
+		}
+		p.run("message again")
+		if sent := p.sent(); strings.Contains(sent, "rude") || strings.Contains(sent, "Use tabs.") != (c.message == "rude") {
+			t.Errorf("%v: the next turn should have only what is innocent:\n%s", c, sent)
+		}
+	}
+}
+
+func TestAnOldMessageThatComesToBeRefusedDoesNotRuinTheSession(t *testing.T) {
+	for name, c := range map[string]struct {
+		turns   int
+		refusal string
+	}{
+		"while it is summarized":   {6, "fail bad_content"},
+		"as a part of the summary": {10, "filtered [0,0]"},
+	} {
+		p := newPlay(t, "window 8000 & agent {toolset}", "message rude", "reply end_turn say Yes.")
+		p.chat(c.turns, 8000)
+		p.run("send text:4000")
+		if got := p.refuse("rude", c.refusal); got != wire.EndTurn {
+			t.Errorf("%s: the turn ended with %s", name, got)
+		}
+		p.chat(10, 8000)
+		if strings.Contains(p.sent(), "rude") {
+			t.Errorf("%s: it is back after the next summary", name)
+		}
+	}
+}
+
+func TestRepeatsMayDifferInTheirNumbers(t *testing.T) {
+	p := newPlay(t, "agent {toolset}", "message go", "reply tool_use bash {}", "instance A")
+	for i := range 5 {
+		p.run(fmt.Sprintf("refuses FAIL 0.0%ds, saved in output-%d.txt", i, i*7919))
+		p.run("reply tool_use bash {}")
+	}
+	p.run("refuses FAIL 1.5s, saved in output-1.txt")
+	if failure := p.lastOf(session.Error).Body; !strings.Contains(string(failure), "6 times") {
+		t.Errorf("the turn ended with %s", failure)
 	}
 }

@@ -15,20 +15,38 @@ const leftOutAdvice = "; the input that may have caused this is left out from no
 // content. The turn goes on, unless that was all that the user had asked. Each round masks
 // more, so the retries end.
 func (t *thread) afterRefusal(failure *model.Error) []session.Entry {
+	const note = "content is left out here, because the model service refused the request that held it."
 	suspects := t.partsAt(failure.Paths)
+	if len(suspects) == 0 && t.folds.summary != "" && slices.ContainsFunc(failure.Paths, isFirstBlock) {
+		return []session.Entry{failureEvent(failure, leftOutAdvice, wire.Retrying), wire.Private(session.Mask, prompt.Mask{Summary: true, Note: note})}
+	}
 	if len(suspects) == 0 {
 		suspects = t.likeliestRefused()
 	}
 	if len(suspects) == 0 {
 		return []session.Entry{failureEvent(failure, "", wire.Exhausted)}
 	}
-	asked := t.parts(func(p prompt.Part) bool { return p.Fresh && !p.Output })
 	status := wire.Retrying
-	if len(asked) > 0 && !slices.ContainsFunc(asked, func(p prompt.Part) bool { return !hasPart(suspects, p) }) {
+	if t.masksAllAsked(suspects) {
 		status = wire.Exhausted
 	}
-	const note = "content is left out here, because the model service refused the request that held it."
 	return []session.Entry{failureEvent(failure, leftOutAdvice, status), mask(suspects, note)}
+}
+
+// isFirstBlock reports whether a path names the place of a summary.
+func isFirstBlock(path []int) bool {
+	return slices.Equal(path, []int{0}) || slices.Equal(path, []int{0, 0})
+}
+
+// masksAllAsked reports whether masking some parts leaves none of the messages that are yet to be answered.
+func (t *thread) masksAllAsked(masked []prompt.Part) bool {
+	asked := t.parts(func(p prompt.Part) bool { return p.Fresh && !p.Output && !t.guidance.has(p) })
+	for _, p := range asked {
+		if !hasPart(masked, p) {
+			return false
+		}
+	}
+	return len(asked) > 0
 }
 
 func hasPart(parts []prompt.Part, part prompt.Part) bool {
@@ -47,11 +65,11 @@ func (t *thread) partsAt(paths [][]int) (parts []prompt.Part) {
 	return parts
 }
 
-// likeliestRefused guesses among what the service has never accepted. Tools' outputs come
-// from strangers, so they go before what the user wrote, and the newest goes first. Each
+// likeliestRefused guesses among what the service has never accepted. Tools' outputs and a
+// project's guides come from strangers, so they go before what the user wrote, and the newest goes first. Each
 // further refusal takes twice as many outputs, so that a wide reply needs few rounds.
 func (t *thread) likeliestRefused() []prompt.Part {
-	if outputs := byEvent(t.parts(func(p prompt.Part) bool { return p.Fresh && p.Output })); len(outputs) > 0 {
+	if outputs := byEvent(t.parts(func(p prompt.Part) bool { return p.Fresh && (p.Output || t.guidance.has(p)) })); len(outputs) > 0 {
 		count := min(1<<min(t.request.refusals, 20), len(outputs))
 		return slices.Concat(outputs[len(outputs)-count:]...)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -89,10 +90,18 @@ func (r *repeats) progress() {
 	r.stopOn = ""
 }
 
-// digestOf ignores the spacing of a call's input, and the order of its fields.
+func dropDigit(r rune) rune {
+	if '0' <= r && r <= '9' {
+		return -1
+	}
+	return r
+}
+
+// digestOf ignores the spacing of a call's input and the order of its fields. It ignores the
+// numbers in a result too, which differ from run to run: timings, and names of saved outputs.
 func digestOf(c *call, result session.Entry) int64 {
 	input := gjson.GetBytes(c.Input, `@pretty:{"sortKeys":true}`).Raw
-	content := gjson.GetBytes(result.Body, "content").Raw
+	content := strings.Map(dropDigit, gjson.GetBytes(result.Body, "content").Raw)
 	hash := fnv.New64a()
 	for _, part := range []string{c.MCPServer, c.Name, input, content} {
 		hash.Write([]byte(part))

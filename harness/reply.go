@@ -38,11 +38,15 @@ func (t *thread) recordReply(o Outcome) []session.Entry {
 		return []session.Entry{e}
 	}
 	if t.prompt.Summarizing() != nil {
-		return append(end(), t.recordSummary(reply)...)
+		return append(end(), t.recordSummary(reply, false)...)
+	}
+	content := reply.Content
+	if ending.Stop == model.Malformed {
+		content = nil
 	}
 	var entries []session.Entry
-	for i := 0; i < len(reply.Content) && ending.Stop != model.Malformed; i++ {
-		block, previewID := reply.Content[i], o.Previews[i]
+	for i := 0; i < len(content); i++ {
+		block, previewID := content[i], o.Previews[i]
 		var e session.Entry
 		switch block.Type {
 		case model.Thinking, model.RedactedThinking:
@@ -50,10 +54,10 @@ func (t *thread) recordReply(o Outcome) []session.Entry {
 			e.Private = wire.JSON(block)
 		case model.Text:
 			first := i
-			for i+1 < len(reply.Content) && reply.Content[i+1].Type == model.Text {
+			for i+1 < len(content) && content[i+1].Type == model.Text {
 				i++
 			}
-			e = message(reply.Content[first : i+1])
+			e = message(content[first : i+1])
 		case model.ToolUse:
 			input, readable := callInput(block.Input)
 			e = t.toolUse(block, input, objection(reply.Stop, readable))

@@ -71,14 +71,11 @@ func (r *repos) failures(result *sandbox.Result) (failures []clone.Failure, even
 	return failures, events
 }
 
-// maxCloneNotes bounds how much a model hears of what its clones lack.
-const maxCloneNotes = 20
-
 // findings adds to end what a clone's result reports, within limits, since a hand is not
 // trusted. It returns a warning for each skill that is broken.
 func (end *choreEnd) findings(result *sandbox.Result) (warnings []session.Entry) {
 	out := wire.As[clone.Output]([]byte(textOf(result.Content)))
-	for _, note := range out.Notes[:min(len(out.Notes), maxCloneNotes)] {
+	for _, note := range out.Notes[:min(len(out.Notes), clone.MaxNotes)] {
 		end.Notes = append(end.Notes, prompt.Shorten(note, maxCause))
 	}
 	if len(out.Instructions) <= clone.MaxInstructionFiles && out.InstructionBytes() <= clone.MaxAllInstructionBytes {

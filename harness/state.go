@@ -89,6 +89,7 @@ func (s *state) Apply(e session.Entry) {
 	}
 	s.applyTeam(e)
 	s.applyOperator(e)
+	s.applySurroundings(e)
 	s.applySurvey(e)
 	s.applyOutcome(e)
 	s.applyStatus(e)
@@ -103,7 +104,6 @@ func (s *state) applyStatus(e session.Entry) {
 		created := wire.As[wire.Created](e.Private)
 		cloned := wire.OfType(created.Resources, wire.RepositoryResource)
 		s.repos, s.roster = repos{all: cloned, missing: cloned}, created.RosterMetadata
-		s.surroundings = created.Surroundings
 		s.mounts = mounts{first: wire.OfType(created.Resources, wire.FileResource), present: created.Resources, skills: created.Skills}
 	case session.Remounted:
 		s.mounts.present, s.mounts.changes = wire.As[wire.Remounted](e.Private).Apply(s.mounts.present), s.mounts.changes+1

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,21 @@ import (
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
+
+func (s *state) applySurroundings(e session.Entry) {
+	switch {
+	case e.Type == session.Created:
+		s.surroundings = wire.As[wire.Created](e.Private).Surroundings
+	case e.Type == session.Placed && s.surroundings != nil:
+		// The date stays, so a fork in the same environment reads its parent's cache.
+		placed := wire.As[wire.Surroundings](e.Private)
+		placed.Date = s.surroundings.Date
+		s.surroundings = &placed
+		for _, t := range s.threads {
+			t.checkPrefix = true
+		}
+	}
+}
 
 // describeSurroundings is for the system prompt. The log of a session may hold
 // no surroundings, and then its system prompt stays without them.
@@ -78,12 +94,13 @@ type dateNote struct {
 	Date string `json:"date"`
 }
 
+// dateIn returns the day that a note tells of, if it is such a note.
+func dateIn(note session.Entry) string { return gjson.GetBytes(note.Private, "date").Str }
+
 func (t *thread) applyDate(e session.Entry) {
 	switch e.Type {
 	case session.Note:
-		if date := gjson.GetBytes(e.Private, "date").Str; date != "" {
-			t.toldDate = date
-		}
+		t.toldDate = cmp.Or(dateIn(e), t.toldDate)
 	case session.AgentCompacted, session.NewContext: // it may have lost what it was told
 		t.toldDate = ""
 	}

@@ -268,7 +268,8 @@ func (t *turn) applyReply(ending prompt.Ending, calls bool) {
 	} else {
 		t.mangled = 0
 	}
-	if t.pauses++; ending.Stop != model.Paused || calls {
+	t.pauses++
+	if ending.Stop != model.Paused || calls {
 		t.pauses = 0
 	}
 	if ending.Stop == model.Refused {

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -41,12 +42,26 @@ func (t *thread) applyUserMessages(e session.Entry) {
 			t.userMessages = within(append(t.userMessages, userMessage{e.ID, text}), maxVerbatimBytes)
 		}
 	case session.Mask: // what a service has refused must not come back
-		for _, ref := range wire.As[prompt.Mask](e.Private).Blocks {
+		masked := wire.As[prompt.Mask](e.Private)
+		for _, ref := range masked.Blocks {
 			t.userMessages = slices.DeleteFunc(t.userMessages, func(m userMessage) bool { return m.eventID == ref.EventID })
+		}
+		if masked.Summary {
+			t.forgetSummarized()
+		}
+	case session.AgentCompacted:
+		if summary := wire.As[prompt.Fold](e.Private).Summary; summary != "" && !strings.Contains(summary, verbatimHeading) {
+			t.forgetSummarized()
 		}
 	case session.NewContext:
 		t.userMessages = nil
 	}
+}
+
+// forgetSummarized keeps only the messages that the conversation still has as such.
+func (t *thread) forgetSummarized() {
+	present := t.prompt.EventsInLast(math.MaxInt)
+	t.userMessages = slices.DeleteFunc(t.userMessages, func(m userMessage) bool { return !present[m.eventID] })
 }
 
 // within returns the messages that fit in so many bytes, in their order. The first

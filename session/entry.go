@@ -141,6 +141,8 @@ const (
 	// Remounted changes the resources that the session was created with:
 	// {"added": …, "removed": …}, the latter as mount paths.
 	Remounted = "resources.changed"
+	// Placed holds what the models of a fork or an import are told of its environment.
+	Placed = "log.placed"
 	// OperatorCall is a call that an operator wants run on a hand: {"hand": …,
 	// "name": …, "input": …}. OperatorStarted, {"id": …}, says that it may be
 	// running, and OperatorResult is its end: {"id": …, "content": …, "is_error": …}.

@@ -169,7 +169,7 @@ func (a *api) settleImport(tx *store.Tx, c *fork.Copy, place placement) (*wire.S
 	warnings = append(warnings, left...)
 	head, err := tx.Publish(c.Draft, &s)
 	if err == nil {
-		err = a.attachMain(tx, head, &s)
+		err = a.placeCopy(tx, head, &s)
 	}
 	if err != nil {
 		return nil, err

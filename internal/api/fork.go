@@ -121,7 +121,7 @@ func (a *api) settleFork(tx *store.Tx, c *fork.Copy, parent *wire.Session, in *w
 	}
 	head, err := tx.Publish(c.Draft, &s)
 	if err == nil {
-		err = a.attachMain(tx, head, &s)
+		err = a.placeCopy(tx, head, &s)
 	}
 	if err == nil && left != nil {
 		_, err = tx.Append(head, left...)

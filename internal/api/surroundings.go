@@ -3,8 +3,10 @@ package api
 import (
 	"time"
 
+	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 // surroundings returns what the models of a session that begins now are told of their environment.
@@ -20,4 +22,18 @@ func (a *api) surroundings(env *wire.Environment, at wire.Time) *wire.Surroundin
 	s.Unisolated = system.Unisolated
 	s.Networking = env.Networking()
 	return s
+}
+
+// placeCopy gives a fork or an import its main hand, and logs the surroundings of its
+// environment, which may not be the original's.
+func (a *api) placeCopy(tx *store.Tx, head *store.Head, s *wire.Session) error {
+	if err := a.attachMain(tx, head, s); err != nil {
+		return err
+	}
+	env, err := get(tx.View, store.Environments, s.EnvironmentID)
+	if err != nil {
+		return err
+	}
+	_, err = tx.Append(head, wire.Private(session.Placed, a.surroundings(env, s.CreatedAt)))
+	return err
 }

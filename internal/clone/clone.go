@@ -36,6 +36,7 @@ type Output struct {
 
 // Limits on an [Output].
 const (
+	MaxNotes            = 20
 	MaxSkills           = 100
 	MaxInstructionFiles = 100
 

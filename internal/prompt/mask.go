@@ -17,6 +17,9 @@ import (
 type Mask struct {
 	Blocks []Ref  `json:"blocks"`
 	Note   string `json:"note"` // stands in for each run of those blocks; {event_id} is theirs
+
+	// Summary takes out the summary with which the conversation begins, which no [Ref] names.
+	Summary bool `json:"summary,omitempty"`
 }
 
 // A Ref names a block in the content of a message or a tool result.
@@ -153,7 +156,8 @@ func (b *Builder) mask(m Mask) {
 			if message.Role == model.User {
 				s.parts = parts[i][j]
 			}
-			switch hit := slices.ContainsFunc(s.parts, hides); {
+			isSummary := m.Summary && i == 0 && j == 0
+			switch hit := isSummary || slices.ContainsFunc(s.parts, hides); {
 			case message.Role != model.User:
 				b.push(message.Role, slot{block: uncited(block)})
 			case !hit:

@@ -19,8 +19,10 @@ import (
 )
 
 const (
-	cloneTimeout  = 30 * time.Minute // for each repository
+	cloneTimeout  = 30 * time.Minute // for each repository, and again for its submodules
 	cloneAttempts = 3
+
+	maxReport = 400 << 10 // bytes; a result may have 512 KiB of text
 
 	// A clone is made here and then moved, so that half of one is never taken
 	// for a repository.
@@ -57,8 +59,33 @@ func (s *Set) clone(ctx context.Context, raw []byte) (sandbox.Result, error) {
 	if in.Survey {
 		s.survey(ctx, ".", &out)
 	}
-	report, err := json.Marshal(out)
+	report, err := encodeReport(out)
 	return text(string(report)), err
+}
+
+// encodeReport leaves out the least important guides until the report fits in a result.
+// The limits on them count bytes of text, which JSON can make six times as long.
+func encodeReport(out clone.Output) ([]byte, error) {
+	for {
+		report, err := json.Marshal(out)
+		if err != nil || len(report) <= maxReport {
+			return report, err
+		}
+		withText := len(out.Instructions) - 1
+		for withText >= 0 && out.Instructions[withText].Text == "" {
+			withText--
+		}
+		switch {
+		case withText >= 0:
+			out.Instructions[withText].Text = "" // the file is still named
+		case len(out.Skills) > 0:
+			out.Skills = out.Skills[:len(out.Skills)-1]
+		case len(out.Instructions) > 0:
+			out.Instructions = out.Instructions[:len(out.Instructions)-1]
+		default:
+			return report, nil
+		}
+	}
 }
 
 // cloneOne returns notes on what the clone lacks.
@@ -67,10 +94,25 @@ func (s *Set) cloneOne(ctx context.Context, sh *shell.Shell, repo clone.Reposito
 	if _, err := os.Lstat(filepath.Join(target, ".git")); err == nil {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, cloneTimeout, fmt.Errorf("it took longer than %v", cloneTimeout))
-	defer cancel()
 	defer os.RemoveAll(scratch)
+	if err := download(ctx, sh, scratch, repo); err != nil {
+		return nil, err
+	}
+	notes = append(checkOutSubmodules(ctx, sh, scratch, repo), missingLargeFiles(ctx, sh, scratch, repo)...)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return notes, moveInto(target, scratch)
+}
 
+func withCloneTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, cloneTimeout, fmt.Errorf("it took longer than %v", cloneTimeout))
+}
+
+// download clones a repository into a folder, at its checkout.
+func download(ctx context.Context, sh *shell.Shell, scratch string, repo clone.Repository) (err error) {
+	ctx, cancel := withCloneTimeout(ctx)
+	defer cancel()
 	args := []string{"clone", "--quiet"}
 	if repo.Branch != "" {
 		args = append(args, "--branch="+repo.Branch)
@@ -86,14 +128,7 @@ func (s *Set) cloneOne(ctx context.Context, sh *shell.Shell, repo clone.Reposito
 	if err == nil && repo.Commit != "" {
 		err = checkOut(ctx, sh, scratch, repo.Commit)
 	}
-	if err != nil {
-		return nil, err
-	}
-	notes = append(checkOutSubmodules(ctx, sh, scratch, repo), missingLargeFiles(ctx, sh, scratch, repo)...)
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return notes, moveInto(target, scratch)
+	return err
 }
 
 var errNoCommit = errors.New("the repository has no commit")
@@ -111,16 +146,20 @@ func checkOut(ctx context.Context, sh *shell.Shell, dir, commit string) error {
 }
 
 func git(ctx context.Context, sh *shell.Shell, args ...string) error {
-	_, err := gitOutput(ctx, sh, args...)
+	_, err := runGit(ctx, sh, gitCommand(args...))
 	return err
 }
 
-func gitOutput(ctx context.Context, sh *shell.Shell, args ...string) (string, error) {
+func gitCommand(args ...string) string {
 	command := []string{"LC_ALL=C GIT_TERMINAL_PROMPT=0 git -c http.lowSpeedLimit=1 -c http.lowSpeedTime=120"}
 	for _, arg := range args {
 		command = append(command, shell.Quote(arg))
 	}
-	o, err := sh.Run(ctx, strings.Join(command, " "))
+	return strings.Join(command, " ")
+}
+
+func runGit(ctx context.Context, sh *shell.Shell, command string) (output string, err error) {
+	o, err := sh.Run(ctx, command)
 	switch {
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -15,28 +16,34 @@ import (
 // checkOutSubmodules tries each submodule of a new clone by itself, so that one which is
 // out of reach does not keep the others away. It returns what the model must be told.
 func checkOutSubmodules(ctx context.Context, sh *shell.Shell, dir string, repo clone.Repository) (notes []string) {
-	if _, err := os.Lstat(filepath.Join(dir, ".gitmodules")); err != nil {
-		return nil
+	// The index says which folders are submodules. Their file, .gitmodules, may be stale.
+	listed, err := runGit(ctx, sh, gitCommand("-C", dir, "ls-files", "--stage", "-z")+" | grep -z '^160000 '")
+	if err != nil {
+		return nil // there are none
 	}
+	ctx, cancel := withCloneTimeout(ctx)
+	defer cancel()
+
 	// Only HTTPS leaves a sandbox, and submodules are often named by their SSH address.
-	settings := []string{"-C", dir, "-c", "core.quotePath=false"}
+	update := []string{"-C", dir, "--literal-pathspecs"}
 	if origin, err := url.Parse(repo.URL); err == nil {
 		instead := "url." + origin.Scheme + "://" + origin.Host + "/.insteadOf="
-		settings = append(settings, "-c", instead+"git@"+origin.Hostname()+":", "-c", instead+"ssh://git@"+origin.Hostname()+"/")
+		update = append(update, "-c", instead+"git@"+origin.Hostname()+":", "-c", instead+"ssh://git@"+origin.Hostname()+"/")
 	}
-	listed, err := gitOutput(ctx, sh, append(settings, "config", "--file", ".gitmodules", "--null", "--get-regexp", `^submodule\..*\.path$`)...)
-	if err != nil {
-		return nil // the file names none
-	}
+	update = append(update, "submodule", "update", "--quiet", "--init", "--recursive", "--")
+
 	for record := range strings.SplitSeq(listed, "\x00") {
-		_, folder, found := strings.Cut(record, "\n")
+		_, folder, found := strings.Cut(record, "\t")
 		if !found {
 			continue
 		}
-		_, err := gitOutput(ctx, sh, append(settings, "--literal-pathspecs", "submodule", "update", "--quiet", "--init", "--recursive", "--", folder)...)
-		if err != nil {
+		err := git(ctx, sh, append(update, folder)...)
+		if _, absent := os.Lstat(filepath.Join(dir, folder, ".git")); err == nil && absent != nil {
+			err = errors.New("the repository's .gitmodules says not to update it")
+		}
+		if err != nil && len(notes) < clone.MaxNotes {
 			notes = append(notes, fmt.Sprintf("the submodule %s of %s could not be checked out, so files are missing there. "+
-				"A token reaches only the repository that it was given for. git said: %s", clip(folder, 200), repo.URL, clip(err.Error(), 500)))
+				"A token reaches only the repository that it was given for. The cause: %s", clip(folder, 200), repo.URL, clip(err.Error(), 500)))
 		}
 	}
 	return notes

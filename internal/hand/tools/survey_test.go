@@ -54,7 +54,7 @@ func TestASurveyTakesEachGuideOnceAndStaysInTheProject(t *testing.T) {
 func TestASurveyKeepsToItsLimits(t *testing.T) {
 	files := map[string]string{"AGENTS.md": strings.Repeat("é", clone.MaxInstructionBytes)}
 	for i := range clone.MaxInstructionFiles + 5 {
-		files[fmt.Sprintf("a%d/AGENTS.md", i)] = strings.Repeat("x", 4000)
+		files[fmt.Sprintf("a%d/AGENTS.md", i)] = strings.Repeat("<", 4000)
 	}
 	out := surveyOf(t, files, func(string) {})
 	top, last := out.Instructions[0], out.Instructions[len(out.Instructions)-1]
@@ -63,5 +63,9 @@ func TestASurveyKeepsToItsLimits(t *testing.T) {
 	}
 	if len(out.Instructions) != clone.MaxInstructionFiles || out.InstructionBytes() > clone.MaxAllInstructionBytes {
 		t.Errorf("it took %d files of %d bytes", len(out.Instructions), out.InstructionBytes())
+	}
+	report, err := encodeReport(out)
+	if err != nil || len(report) > maxReport || !strings.Contains(string(report), "éé") {
+		t.Errorf("the report has %d bytes, and should keep the top file's text: %v", len(report), err)
 	}
 }
