@@ -34,12 +34,15 @@ start_llama() {
   port=$(free_port)
   llama_url=http://127.0.0.1:$port
   # One slot keeps the tools' descriptions cached from job to job, and the limit on a reply ends one that goes round in circles.
+  # Without AVX, attention is several times faster on 32-bit floats.
   env -i "$llama_server" --model "$trained_weights" --alias smollm2 --host 127.0.0.1 --port "$port" --offline --no-ui \
     --jinja --chat-template-file .ci/trained/smollm2.jinja --ctx-size 8192 --parallel 1 --n-predict 256 --temp 0 \
-    --threads "${TRAINED_THREADS:-$(nproc)}" --poll 0 >"$scratch/llama.log" 2>&1 &
+    --flash-attn off --cache-type-k f32 --cache-type-v f32 --threads "${TRAINED_THREADS:-$(nproc)}" --poll 0 >"$scratch/llama.log" 2>&1 &
   llama_pid=$!
   until curl --silent --fail --noproxy '*' --output /dev/null "$llama_url/health"; do
-    ((++tries < 600)) || fail "llama.cpp did not start:"$'\n'"$(tail "$scratch/llama.log")"
+    if ((++tries == 600)) || ! kill -0 "$llama_pid"; then
+      fail "llama.cpp did not start:"$'\n'"$(tail "$scratch/llama.log")"
+    fi
     sleep 0.2
   done
 }
@@ -59,7 +62,7 @@ trained_wakeful() {
 check_trained_tasks() {
   local logs=$scratch/tasks
   go run ./bench/tasks --wakeful "$scratch/wakeful" --model openai/smollm2 --env WAKEFUL_OPENAI_BASE_URL="$llama_url/v1" \
-    --steps 6 --time 2m --logs "$logs"
+    --steps 6 --logs "$logs"
   python3 .ci/trained/check.py tasks "$logs"/*.jsonl
 }
 
