@@ -87,6 +87,6 @@ func TestAFoldersInstructionsAreInTheFirstRequest(t *testing.T) {
 
 	equal(t, "the answer", r.cli("run", "--model", claude, "--dir", dir, "Hello"), "Hello")
 	first := r.model.Requests()[0]
-	contains(t, heard(first), "Écris en français.\nToujours.", "- tidy (/workspace/.claude/skills/tidy/SKILL.md)")
+	contains(t, heard(first), "began with: CLAUDE.md]", "Écris en français.\nToujours.", "- tidy (/workspace/.claude/skills/tidy/SKILL.md)")
 	contains(t, first.System, "The user is not watching")
 }

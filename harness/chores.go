@@ -29,6 +29,7 @@ type choreEnd struct {
 	Ran          bool                 `json:"ran,omitempty"` // if not, it is still due
 	Failures     []clone.Failure      `json:"failures,omitempty"`
 	Notes        []string             `json:"notes,omitempty"`
+	Listing      string               `json:"listing,omitempty"`
 	Instructions []clone.Instructions `json:"instructions,omitempty"`
 	Skills       []clone.Skill        `json:"skills,omitempty"`
 	Unwritten    string               `json:"unwritten,omitempty"` // what to tell the model if a spill failed
@@ -106,7 +107,7 @@ func (t *thread) applyChore(e session.Entry) {
 		default:
 			t.s.cloned(end)
 		}
-		t.s.guides.add(end.Instructions, end.Skills)
+		t.s.guides.add(end)
 	}
 }
 

@@ -30,15 +30,17 @@ const (
 // such as AGENTS.md, and skills. A model hears of them in notes and not in its system
 // prompt, because they are found after the first request, and are not the user's words.
 type guides struct {
+	listing      string // of the workspace, if an operator has filled it
 	instructions []clone.Instructions
 	skills       []clone.Skill
 }
 
 // add keeps what is known of a file already, so a survey of the whole workspace does not
 // turn a repository into a mere subfolder.
-func (g *guides) add(instructions []clone.Instructions, skills []clone.Skill) {
-	g.instructions = merge(g.instructions, instructions, func(i clone.Instructions) string { return i.Path })
-	g.skills = merge(g.skills, skills, func(s clone.Skill) string { return s.Path })
+func (g *guides) add(found choreEnd) {
+	g.listing = cmp.Or(g.listing, found.Listing)
+	g.instructions = merge(g.instructions, found.Instructions, func(i clone.Instructions) string { return i.Path })
+	g.skills = merge(g.skills, found.Skills, func(s clone.Skill) string { return s.Path })
 }
 
 func merge[T any](known, found []T, key func(T) string) []T {
@@ -183,10 +185,15 @@ func (t *thread) guideNote(wanted func(path string) bool) []session.Entry {
 			skills = append(skills, skill)
 		}
 	}
+	room, listing := t.guideRoom(), ""
+	if t.s.guides.listing != "" && take(wire.Workdir, "") {
+		listing = prompt.Aside("your working directory began with: " + prompt.Shorten(t.s.guides.listing, room/4)).Text
+	}
 	if len(note.Guides) == 0 {
 		return nil
 	}
-	note.Content = []model.Block{model.TextBlock(describeGuides(files, skills, t.guideRoom()))}
+	text := strings.TrimSpace(listing + "\n\n" + describeGuides(files, skills, room-len(listing)))
+	note.Content = []model.Block{model.TextBlock(text)}
 	return []session.Entry{wire.Private(session.Note, note)}
 }
 

@@ -78,6 +78,7 @@ func (end *choreEnd) findings(result *sandbox.Result) (warnings []session.Entry)
 	for _, note := range out.Notes[:min(len(out.Notes), clone.MaxNotes)] {
 		end.Notes = append(end.Notes, prompt.Shorten(note, maxCause))
 	}
+	end.Listing = prompt.Shorten(out.Listing, 2*clone.MaxListingBytes)
 	if len(out.Instructions) <= clone.MaxInstructionFiles && out.InstructionBytes() <= clone.MaxAllInstructionBytes {
 		end.Instructions = out.Instructions
 	}

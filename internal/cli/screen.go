@@ -71,6 +71,9 @@ func (s *screen) show(event gjson.Result) {
 			when = "[" + s.elapsed(event) + "] "
 		}
 		subject := cmp.Or(input.Get("command").Str, input.Get("file_path").Str, input.Get("pattern").Str, input.Raw)
+		if folder := input.Get("path").Str; folder != "" && subject == input.Get("pattern").Str {
+			subject += " in " + folder
+		}
 		s.note("%s→ %s %s", when, event.Get("name").Str, strings.TrimSpace(excerpt(subject)))
 	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult:
 		if text := textOf(event, "\n"); strings.TrimSpace(text) != "" {

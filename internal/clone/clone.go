@@ -29,13 +29,15 @@ type Repository struct {
 // Output is the result of [Tool].
 type Output struct {
 	Failures     []Failure      `json:"failures,omitempty"`
-	Notes        []string       `json:"notes,omitempty"` // on what a clone lacks, such as a submodule
+	Notes        []string       `json:"notes,omitempty"`   // on what a clone lacks, such as a submodule
+	Listing      string         `json:"listing,omitempty"` // of the workspace's top, if it was surveyed
 	Instructions []Instructions `json:"instructions,omitempty"`
 	Skills       []Skill        `json:"skills,omitempty"`
 }
 
 // Limits on an [Output].
 const (
+	MaxListingBytes     = 1000
 	MaxNotes            = 20
 	MaxSkills           = 100
 	MaxInstructionFiles = 100

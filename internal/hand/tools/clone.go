@@ -58,6 +58,7 @@ func (s *Set) clone(ctx context.Context, raw []byte) (sandbox.Result, error) {
 	}
 	if in.Survey {
 		s.survey(ctx, ".", &out)
+		out.Listing = s.listTop()
 	}
 	report, err := encodeReport(out)
 	return text(string(report)), err

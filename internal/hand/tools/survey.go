@@ -58,6 +58,22 @@ func (s *Set) survey(ctx context.Context, folder string, out *clone.Output) {
 	}
 }
 
+// listTop names what the workspace holds, so that a model need not guess at its first path.
+func (s *Set) listTop() string {
+	entries, _ := os.ReadDir(s.workdir) // the model finds out if it cannot be read
+	var names []string
+	for _, entry := range entries {
+		switch {
+		case strings.HasPrefix(entry.Name(), "."):
+		case entry.IsDir():
+			names = append(names, entry.Name()+"/")
+		default:
+			names = append(names, entry.Name())
+		}
+	}
+	return clip(strings.Join(names, ", "), clone.MaxListingBytes)
+}
+
 // isGuide reports whether a file or a folder may hold instructions or skills.
 func isGuide(entry fs.DirEntry) bool {
 	return slices.ContainsFunc(slices.Concat(instructionFiles, skillFolders), func(name string) bool {
