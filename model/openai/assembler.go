@@ -166,10 +166,7 @@ func (a *assembler) count(input, output, total, read, written gjson.Result) {
 // normal end then does not replace another.
 func (a *assembler) setStop(reason string) error {
 	stop, problem, err := remote.ReadStopReason(reason)
-	if stop == model.CallTools {
-		stop = model.EndTurn // the calls themselves decide
-	}
-	if a.stop == "" || a.stop == model.EndTurn {
+	if a.stop == "" || a.stop == model.EndTurn || a.stop == model.CallTools && stop != model.EndTurn {
 		a.stop, a.problem = stop, problem
 	}
 	return err

@@ -96,7 +96,8 @@ func (p *prompt) extent() (all, fresh extent) {
 	for _, t := range p.turns {
 		var e extent
 		for _, u := range t.said {
-			e.add(u.Text)
+			e.add(u.Text[u.reasoningBytes:])
+			e.most += u.reasoningBytes / 2
 			e.add(string(u.Input))
 			if u.Thinking != nil {
 				e.most += len(*u.Thinking) / 2

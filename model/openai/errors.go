@@ -31,6 +31,8 @@ var (
 	badPDF         = re(`\bpdfs?\b|(part|content(\[\])?)[ .]type|invalid message format|\b(input_file|file_data|invalid_file|files?)\b`)
 	badImage       = re(`\b(images?|image_url|input_image|invalid_image\w*|vision|multi-?modal|mmproj)\b|should be 'input text'`)
 	setup          = re(`\btools[.\[]\d|invalid schema|(invalid|unknown) model|model.{0,80}(not found|not exist)`)
+	moderated      = re(`input was flagged`)                     // OpenRouter gives this a 403
+	suspended      = re(`resource has been temporarily blocked`) // Azure, whose 403 a gateway may not pass on
 	needsResponses = re(`use /v1/responses|only supported in v1/responses`)
 	imageLimit     = re(`(?:(?:at most|up to) (\d{1,6}) image|maximum number of images \((\d{1,6})\)|too many images.{0,60}?(?:max is|max|allowed:|>) (\d{1,6})\b)`)
 
@@ -147,6 +149,8 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		return fail(model.StaleThinking, "the model service rejected earlier thinking")
 	case noTools.MatchString(clues):
 		return fail(model.Rejected, "the model cannot call tools: turn tool calling on in its server, or use another model")
+	case status == http.StatusForbidden && !moderated.MatchString(c.said), suspended.MatchString(c.said):
+		// It is the account that is refused, even if the words mention a content policy.
 	case status < 500 && remote.BlockedPrompt.MatchString(clues) && !(p.hasMedia && badImage.MatchString(clues)):
 		return locate(model.BadContent, "the model service's filter refused the conversation's content")
 	case status == http.StatusForbidden || setup.MatchString(clues):

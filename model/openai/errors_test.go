@@ -43,6 +43,11 @@ func TestEachServersErrorsAreClassified(t *testing.T) {
 		{500, says("tools param requires --jinja flag"), model.Rejected, ""},
 		{400, `{"error":{"message":"no","code":"invalid_encrypted_content"}}`, model.StaleThinking, ""},
 		{400, says("Invalid 'input[3].output': string too long."), model.BadContent, ""},
+		{403, says("The content policy of your organization does not allow this model."), model.Rejected, ""},
+		{400, says("Your resource has been temporarily blocked because we detected behavior that may violate our content policy."), model.Rejected, ""},
+		{403, says(`This model requires moderation. Your input was flagged for "violence".`), model.BadContent, ""},
+		{429, says("Requests exceed the configured limit of 60 a minute."), model.RateLimited, ""},
+		{422, says("Input validation error: `max_new_tokens` must be <= 4096. Given: 8192"), model.Rejected, ""},
 		{307, "", model.Rejected, ""},
 		{200, "{}", model.Rejected, ""},
 	} {

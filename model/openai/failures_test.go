@@ -3,6 +3,7 @@ package openai
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/wakeful/wakeful/internal/standin"
@@ -14,6 +15,7 @@ func TestFinishReasons(t *testing.T) {
 	for fields, want := range map[string]model.StopReason{
 		`"finish_reason":"STOP"`:                                                  model.EndTurn,
 		`"finish_reason":"null"`:                                                  model.EndTurn,
+		`"finish_reason":"tool_calls"`:                                            model.CallTools, // the server dropped the call, so "hi" is no answer
 		`"finish_reason":"MAX_TOKENS"`:                                            model.CutShort,
 		`"finish_reason":"content_filter: PROHIBITED_CONTENT"`:                    model.Refused,
 		`"finish_reason":"repetition"`:                                            model.Malformed,
@@ -38,6 +40,18 @@ func TestReasoningThatOnlyTheTotalCountsIsOutput(t *testing.T) {
 		if err != nil || reply.Usage != want {
 			t.Errorf("%s: got %+v, %v", usage, reply, err)
 		}
+	}
+}
+
+// Templates such as Qwen's leave earlier reasoning out, so the server counts none of it.
+func TestReasoningInTextIsNotTakenForACutPrompt(t *testing.T) {
+	stream := events(`{"usage":{"prompt_tokens":1500}}`) + chunks(`"content":"<think>`+strings.Repeat("hm ", 5000)+`</think>hi"`)
+	p := serve(t, Config{}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, stream) }))
+	req := ask(strings.Repeat("word ", 1200))
+	modeltest.Step(t, p, req)
+	req.Messages = append(req.Messages, modeltest.Message(model.User, model.TextBlock("Go on")))
+	if reply := modeltest.Generate(t, p, req); reply.Warning != "" {
+		t.Error(reply.Warning)
 	}
 }
 

@@ -155,7 +155,8 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	attempt, w := remote.Watch(ctx, p.cfg.ByteTimeout, p.cfg.ContentTimeout)
 	defer w.Stop()
 
-	a := newAssembler(pr, onDelta)
+	splitter := remote.NewSplitter(req, onDelta)
+	a := newAssembler(pr, splitter.Add)
 	reply, err := p.stream(attempt, w, pr, a)
 	if c, ok := errors.AsType[*complaint](err); ok && unparsed.MatchString(c.codes+" "+c.said) {
 		// The model is at fault, so waiting would not help as it does with a server's error.
@@ -165,7 +166,7 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	}
 	switch {
 	case err == nil:
-		remote.CheckMarkup(req, reply)
+		splitter.Finish(reply)
 		p.measure(ctx, pr, reply)
 		return reply, nil
 	case ctx.Err() != nil:

@@ -49,6 +49,10 @@ type turn struct {
 type utterance struct {
 	model.Block
 	seal seal
+
+	// reasoningBytes is how much of the start of Text is reasoning, which goes back
+	// in the text because it came there.
+	reasoningBytes int
 }
 
 type result struct {
@@ -111,7 +115,10 @@ func (p *prompt) appendSaid(said []utterance, b model.Block) []utterance {
 	switch last := len(said) - 1; {
 	case b.Type == model.Thinking:
 		if s, ok := unseal(b.Signature); ok && s.Model == p.Model && s.API == p.api && b.Thinking != nil {
-			return append(said, utterance{b, s})
+			return append(said, utterance{Block: b, seal: s})
+		}
+		if text, ok := remote.InlineReasoning(b, p.Model); ok {
+			return append(said, utterance{Block: model.TextBlock(text), reasoningBytes: len(text)})
 		}
 	case b.Type == model.Text && last >= 0 && said[last].Type == model.Text:
 		said[last].Text += b.Text // citations cut one text into many blocks

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/model/internal/remote"
 )
 
 var (
@@ -32,11 +33,31 @@ func (p profile) adapt(m model.Message) model.Message {
 		// The service joins it to the user's turn before it.
 		return model.Message{Role: model.User, Content: append([]json.RawMessage{systemLabel}, m.Content...)}
 	case m.Role == model.Assistant && slices.ContainsFunc(m.Content, isForeignThinking):
-		if m.Content = slices.DeleteFunc(slices.Clone(m.Content), isForeignThinking); len(m.Content) == 0 {
+		m.Content = slices.Clone(m.Content)
+		for i, block := range m.Content {
+			m.Content[i] = p.restoreInline(block)
+		}
+		m.Content = slices.DeleteFunc(m.Content, isForeignThinking)
+		if len(m.Content) == 0 {
 			m.Content = append(m.Content, noReply)
 		}
 	}
 	return m
+}
+
+// restoreInline returns reasoning that this model wrote in its text as text again,
+// and any other block as it is.
+func (p profile) restoreInline(block json.RawMessage) json.RawMessage {
+	var b model.Block
+	if !isForeignThinking(block) || json.Unmarshal(block, &b) != nil {
+		return block
+	}
+	text, ok := remote.InlineReasoning(b, p.id)
+	if !ok {
+		return block
+	}
+	restored, _ := json.Marshal(model.TextBlock(text)) // any text can be encoded
+	return restored
 }
 
 // isForeignThinking reports whether block is thinking that no Claude signed.
@@ -53,5 +74,5 @@ func isForeignThinking(block json.RawMessage) bool {
 	default:
 		return false
 	}
-	return signature == "" || signature == "scripted" || strings.HasPrefix(signature, "openai:")
+	return signature == "" || signature == "scripted" || strings.HasPrefix(signature, "openai:") || strings.HasPrefix(signature, remote.InlinePrefix)
 }

@@ -114,14 +114,15 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	defer w.Stop()
 
 	var reply *model.Reply
-	a := newAssembler(req.Messages, p.advice, onDelta)
+	splitter := remote.NewSplitter(req, onDelta)
+	a := newAssembler(req.Messages, p.advice, splitter.Add)
 	access, err := p.authorize(attempt)
 	if err == nil {
 		reply, err = p.stream(attempt, w, access, req, a)
 	}
 	switch {
 	case err == nil:
-		remote.CheckMarkup(req, reply)
+		splitter.Finish(reply)
 		reply.Window = p.window(ctx, req.Model)
 		return reply, nil
 	case ctx.Err() != nil:

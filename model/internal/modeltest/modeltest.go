@@ -48,6 +48,7 @@ func Run(t *testing.T, s Subject) {
 		"another model's history":  foreignHistory,
 		"failures":                 failures,
 		"malformed replies":        malformedReplies,
+		"reasoning in the text":    reasoningInText,
 		"filters":                  filters,
 		"extra headers":            extraHeaders,
 		"a call that is held back": heldBackCall,

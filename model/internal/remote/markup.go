@@ -64,13 +64,10 @@ var (
 	pythonCall = regexp.MustCompile(`(?s)^\[([\w-]+)\(.*\)\]$`)
 )
 
-// CheckMarkup makes a reply [model.Malformed] if its text holds a call, a result or
+// checkMarkup makes a reply [model.Malformed] if its text holds a call, a result or
 // reasoning in the model's own markup. Markup that the text quotes as code, or
 // mentions in a sentence, is left alone.
-func CheckMarkup(req *model.Request, reply *model.Reply) {
-	if reply.Stop == model.Refused || reply.Stop == model.Malformed {
-		return
-	}
+func checkMarkup(req *model.Request, reply *model.Reply) {
 	var all strings.Builder
 	for _, b := range reply.Content {
 		all.WriteString(b.Text)
@@ -88,7 +85,15 @@ func CheckMarkup(req *model.Request, reply *model.Reply) {
 	if found == "" {
 		problem, found = reasoningProblem, leakedReasoning(prose, req.System)
 	}
-	if found == "" {
+	if found != "" {
+		blameMarkup(reply, problem, found)
+	}
+}
+
+// blameMarkup makes a reply [model.Malformed] for the markup found, unless it has
+// already failed for another reason.
+func blameMarkup(reply *model.Reply, problem, found string) {
+	if reply.Stop == model.Refused || reply.Stop == model.Malformed {
 		return
 	}
 	if reply.Stop == model.CutShort {
@@ -184,9 +189,9 @@ func leakedReasoning(prose, system string) string {
 	if !strings.Contains(prose, "</think>") || strings.Contains(prose, "<think>") {
 		return ""
 	}
-	// A mention may end the text, but reasoning has an answer after it.
+	// A sentence that mentions the tag has a space before it.
 	at := reasoningEnd.FindStringIndex(prose)
-	if at == nil || at[1] == len(prose) && at[0] > 0 && prose[at[0]-1] == ' ' {
+	if at == nil || strings.HasSuffix(prose[:at[0]], " ") {
 		return ""
 	}
 	return "</think>"

@@ -30,22 +30,20 @@ var leaks = map[string]string{
 	"<|tool_calls_section_begin|><|tool_call_begin|>functions.bash:0":          "section_begin",
 	`<|tool_call>call:bash{command:"ls"}<tool_call|>`:                          "<|tool_call>",
 	`<|channel|>commentary to=functions.bash <|constrain|>json<|message|>{}`:   "commentary",
-	jsonCall:                                              "a call to bash",
-	`[{"name": "bash", "parameters": {}}]`:                "a call to bash",
-	`[bash(command="ls")]`:                                "a call to bash",
-	"<think>\nHm.\n</think>\n\nHello.":                    "--reasoning-format",
+	jsonCall:                               "a call to bash",
+	`[{"name": "bash", "parameters": {}}]`: "a call to bash",
+	`[bash(command="ls")]`:                 "a call to bash",
 	"<tool_response>\nThe call failed.\n</tool_response>": "made up a tool's result",
 	"<tool_response>The call failed.</tool_response>":     "<tool_response>",
-	"<think>Hm.</think>Hello.":                            "<think>",
 	"<think>\nHm, and so":                                 "<think>",
 	"The user greets me.\n</think>\n\nHi.":                "</think>",
-	"[THINK]Hm.[/THINK]Hello.":                            "[THINK]",
+	"[THINK]Hm, and so":                                   "--reasoning-format",
 	"<|channel|>analysis<|message|>Hm.":                   "<|channel|>",
 }
 
 func checked(system, text string, stop model.StopReason) *model.Reply {
 	reply := &model.Reply{Stop: stop, Content: []model.Block{model.TextBlock(text)}}
-	CheckMarkup(&model.Request{System: system, Tools: []model.Tool{{Name: "bash"}}}, reply)
+	checkMarkup(&model.Request{System: system, Tools: []model.Tool{{Name: "bash"}}}, reply)
 	return reply
 }
 
@@ -68,6 +66,7 @@ func TestTalkOfMarkupIsAnAnswer(t *testing.T) {
 		"<tool_call> is the tag that the parser looks for.",
 		"<think> opens the reasoning, and </think> closes it.",
 		"The parser splits at </think>",
+		"- It splits at </think>\n- It trims the rest",
 		"The template:\n\n    <tool_call>\n    " + jsonCall + "\n    </tool_call>",
 		"The log says:\n> <tool_call>" + jsonCall + "</tool_call>",
 		"1. Send this:\n   ```xml\n   <tool_call>\n   ```",

@@ -19,6 +19,8 @@ var stopReasons = map[string]model.StopReason{
 	"complete":      model.EndTurn, // Cohere
 	"completed":     model.EndTurn,
 	"finished":      model.EndTurn,
+	"end":           model.EndTurn, // some gateways
+	"normal":        model.EndTurn, // Baidu
 
 	"tool_use":      model.CallTools,
 	"tool_calls":    model.CallTools,

@@ -26,8 +26,8 @@ var (
 		`exceed.{0,40}context[ _](window|limit|size|length)|context window exceed`,
 		`(prompt|input).{0,20} is too long`,
 		`context length (of|is) only|(longer|greater) than the (model's )?context`,
-		`exceeds the maximum number of tokens|exceeded model token limit|exceed the configured limit`,
-		`prompt token count of \d+ exceeds|range of input length|max_new_tokens. must be <=`,
+		`exceeds the maximum number of tokens|exceeded model token limit|input tokens exceed the configured limit`,
+		`prompt token count of \d+ exceeds|range of input length|\+ .max_new_tokens. must be <=`,
 		`reduce the length of the messages`,
 	)
 

@@ -24,6 +24,7 @@ func TestOverflowsNameTheirWindows(t *testing.T) {
 		"`inputs` tokens + `max_new_tokens` must be <= 8000. Given: 9000 `inputs` tokens":                    8000,
 		"Please reduce the length of the messages or completion. Current length is 9000 while limit is 8000": 8000,
 		"The number of tokens to keep is greater than the context length (n_keep: 9000 >= n_ctx: 8000).":     8000,
+		"invalid params, context window exceeds limit (2013)":                                                0,
 		"Input is too long for requested model.":                                                             0,
 		"the prompt is longer than the context length currently available to the model; shorten the prompt":  0,
 		"This model's maximum context length is 99999999999999999999 tokens.":                                0,
