@@ -17,7 +17,7 @@ go_tool() {
       return
     fi
   done
-  GOBIN=$tools/bin go install "$1" >&2 && echo "$tools/bin/$name"
+  GOFLAGS='' GOBIN=$tools/bin go install "$1" >&2 && echo "$tools/bin/$name"
 }
 
 # debian COMMAND:PACKAGE... installs the packages whose commands are missing.

@@ -45,7 +45,16 @@ var hazards = []string{
 	"needs_revision", "satisfied", "max_iterations_reached", "failed", "interrupted", "grading interrupted", "grading capped",
 }
 
+// skipIfShort keeps the simulation out of the run with the race detector, which finds nothing in one goroutine.
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the simulation")
+	}
+}
+
 func TestSimulation(t *testing.T) {
+	skipIfShort(t)
 	if *onlySeed >= 0 {
 		w := simulate(uint64(*onlySeed), sound)
 		t.Log("\n" + strings.Join(w.trace, "\n"))
@@ -91,6 +100,7 @@ func TestSimulation(t *testing.T) {
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
+	skipIfShort(t)
 	for seed := range testsize.Pick[uint64](4, 20) {
 		if a, b := simulate(seed, sound), simulate(seed, sound); !slices.Equal(a.trace, b.trace) {
 			t.Fatalf("seed %d took two courses", seed)
@@ -112,6 +122,7 @@ const (
 )
 
 func TestTheSimulationCatchesPlantedFaults(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	for _, planted := range []flaw{silentTakeover, forgetfulHand, repeatsCommands, blindAppend, noFence, lateCommit} {
 		caught := false
