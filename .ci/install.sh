@@ -35,13 +35,13 @@ debian() {
 # conda FOLDER COMMAND:PACKAGE... installs the packages from conda-forge into
 # $tools/FOLDER, unless their commands are there.
 conda() {
-  local prefix=$tools/$1 pair missing='' packages=()
+  local prefix=$tools/$1 pair absent='' packages=()
   for pair in "${@:2}"; do
     packages+=("${pair#*:}")
-    [[ -x $prefix/bin/${pair%:*} ]] || missing=${pair%:*}
+    [[ -x $prefix/bin/${pair%:*} ]] || absent=${pair%:*}
   done
-  [[ -n $missing ]] || return 0
-  command -v micromamba >/dev/null || fail "The checks need $missing. Install micromamba, or put $missing in $prefix/bin."
+  [[ -n $absent ]] || return 0
+  command -v micromamba >/dev/null || fail "The checks need $absent. Install micromamba, or put $absent in $prefix/bin."
   rm -rf "$prefix"
   micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
 }
