@@ -66,20 +66,23 @@ check_trained_tasks() {
   python3 .ci/trained/check.py tasks "$logs"/*.jsonl
 }
 
-# Three messages that each take over a third of a small window.
+# A message that nearly fills a small window, and a question that fills it. A turn may end badly
+# because the model goes round in circles, so the events are judged and not the exit status.
 check_trained_compaction() {
   trained_wakeful apply -f - >/dev/null <<END
 type: agent
 name: narrow
 model: openai/smollm2
 system: Answer in one short sentence.
-metadata: {wakeful.context_window: "1200"}
+metadata: {wakeful.context_window: "1000"}
 END
-  local parcels
-  parcels=$(seq --format 'Parcel %g has left the depot and is on its way to the harbour.' 16)
-  trained_wakeful run --agent narrow "The ship is called Petrel. $parcels" </dev/null
-  trained_wakeful sessions send last --wait "It sails on Friday. $parcels" </dev/null
-  trained_wakeful sessions send last --wait "$parcels What is the ship called?" </dev/null
+  local parcels question
+  parcels=$(seq --format 'Parcel %g has left the depot and is on its way to the harbour.' 33)
+  question="The harbour master has rung to say that a storm is coming in from the west, and that nothing may sail before Friday.
+She wants to move the vessel to the sheltered quay behind the fish market, and has a tug ready for six in the morning.
+For the papers that go with the move she needs one more fact from us. What is the ship called?"
+  trained_wakeful run --agent narrow "The ship is called Petrel. $parcels" </dev/null || true
+  trained_wakeful sessions send last --wait "$question" </dev/null || true
   trained_wakeful sessions logs last --json >"$scratch/compaction.jsonl"
   python3 .ci/trained/check.py compaction "$scratch/compaction.jsonl"
 }
