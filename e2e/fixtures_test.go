@@ -90,7 +90,12 @@ func opensWhole(t *testing.T, file string) {
 	hook.trusts(was.Webhook.Secret)
 	r.post(webhooksPath+"/"+was.Webhook.ID, obj{"url": hook.url})
 	for _, turn := range was.Turns {
+		prefix := func() string {
+			return r.as(turn.Key).get("/wakeful/v1/sessions/" + turn.Session + "/context").Get("[system,tools]").Raw
+		}
+		recorded := prefix()
 		r.goesOn(turn)
+		equal(t, "the system prompt and tools of "+turn.Name, prefix(), recorded)
 	}
 
 	// The proxy's stored authority is valid only between two dates, hence -k.

@@ -26,7 +26,7 @@ func TestAStoredPrefixStandsUntilTheToolsChange(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			state := harness.Default(harness.Setup{})
 			for _, e := range []session.Entry{
-				wire.Private(session.Created, wire.Created{Agent: wire.SessionAgent{MCPServers: []wire.MCPServer{{Name: "docs"}}}}),
+				wire.Private(session.Created, wire.Created{Agent: (&play{t: t}).agentWith("{mcp:docs}")}),
 				wire.Private(session.MCPTools, json.RawMessage(`{"server":"docs","tools":[`+stored+`]}`)),
 				wire.Private(session.Prefix, json.RawMessage(`{"system":"Earlier words."}`)),
 				wire.Event(session.StatusRunning, nil),

@@ -1,10 +1,6 @@
 package harness
 
 import (
-	"slices"
-	"strings"
-
-	"github.com/wakeful/wakeful/internal/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -18,10 +14,8 @@ func (t *thread) startRequest() Step {
 		// Logging the same prefix again drops all thinking before it.
 		return emit(wire.Private(session.Prefix, t.prompt.Prefix()))
 	}
-	if t.checkPrefix {
-		if want := t.prefix(); !wire.Same(want, t.prompt.Prefix()) {
-			return emit(wire.Private(session.Prefix, want))
-		}
+	if prefix := t.duePrefix(); prefix != nil {
+		return emit(wire.Private(session.Prefix, prefix))
 	}
 	if t.missedRemount() {
 		return emit(t.s.mounts.note())
@@ -54,42 +48,6 @@ func (t *thread) dueNotes() []session.Entry {
 		return []session.Entry{note}
 	}
 	return t.dueGuides()
-}
-
-// prefix returns the prefix that the agent calls for.
-func (t *thread) prefix() *prompt.Prefix {
-	m := t.agent.Model
-	p := &prompt.Prefix{Model: m.ID, InferenceGeo: m.InferenceGeo}
-	if m.Effort != nil {
-		p.Effort = m.Effort.Type
-	}
-	if t.agent.System != nil && !prompt.Blank(model.TextBlock(*t.agent.System)) {
-		p.System = *t.agent.System
-	}
-	parts := []string{t.describeSurroundings()}
-	if i := slices.IndexFunc(t.boxes(), (*box).isMain); i >= 0 {
-		parts = append(parts, t.s.repos.describe())
-		parts = append(parts, t.describeMounts(t.boxes()[i])...)
-	}
-	for _, more := range append(parts, t.mcpInstructions(), t.context.System) {
-		if more != "" {
-			p.System = strings.TrimSpace(p.System + "\n\n" + more)
-		}
-	}
-	eager := t.streamsInput()
-	for _, o := range t.offered() {
-		tool := o.shown()
-		tool.EagerInput = eager
-		p.Tools = append(p.Tools, tool)
-	}
-	return p
-}
-
-// streamsInput reports whether to ask for calls' input as it is written. Tools that were
-// recorded without that stay so, because a change would cost the cache and the thinking.
-func (t *thread) streamsInput() bool {
-	recorded := t.prompt.Prefix()
-	return recorded == nil || len(recorded.Tools) == 0 || recorded.Tools[0].EagerInput
 }
 
 func (t *thread) whileGenerating() Step {

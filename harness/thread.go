@@ -26,7 +26,8 @@ type thread struct {
 	context prompt.Context
 
 	// checkPrefix says that the agent or its hands have changed since the last request.
-	checkPrefix bool
+	checkPrefix  bool
+	prefixDigest string // see [thread.applyPrefix]
 
 	// queue holds the entries to take up, in order. Those that other threads or
 	// outcomes have caused have no id yet.
@@ -93,6 +94,7 @@ func (s *state) newThread(id string) *thread {
 func (t *thread) apply(e session.Entry) {
 	t.prompt.Apply(e)
 	t.applyAgent(e)
+	t.applyPrefix(e)
 	t.applyQueue(e)
 	t.applyTurn(e)
 	t.applyRequest(e)
