@@ -112,8 +112,9 @@ func TestEveryRequestIsRebuiltExactly(t *testing.T) {
 
 	has(t, r.get(s.own("context")), obj{
 		"type": "model_request", "model_request_start_id": history.of(opens).last().Get("id").Str,
-		"model": claude, "system": "Be <brief>.", "tools.#.name": sent[call].Tools, "messages.#": len(sent[call].Messages),
+		"model": claude, "system": sent[call].System, "tools.#.name": sent[call].Tools, "messages.#": len(sent[call].Messages),
 	})
+	equal(t, "the agent's own prompt", ownPrompt(sent[call].System), "Be <brief>.")
 	has(t, r.get(s.own("context?event_id="+history.of(opens)[1].Get("id").Str)), obj{
 		"messages.#.role": list{"user", "assistant", "user"}, "messages.1.content.#.type": list{"thinking", "text", "tool_use"},
 	})

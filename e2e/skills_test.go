@@ -104,13 +104,15 @@ func TestARepositorysSkillsAreAnnouncedOnceItIsCloned(t *testing.T) {
 	site := r.site()
 	url := site.repository("public")
 	site.git("public", "mkdir -p .claude/skills/{deploy,broken,empty}; printf -- '"+manifest("deploy")+"' >.claude/skills/deploy/SKILL.md; "+
-		"echo text >.claude/skills/broken/SKILL.md; touch .claude/skills/{empty/file,stray}; git add .; git commit -qm skills")
+		"echo --- >.claude/skills/broken/SKILL.md; touch .claude/skills/{empty/file,stray}; git add .; git commit -qm skills")
 	s := r.serve().having(repo(url, "a-token"))
 	s.turn("hello")
 	equal(t, "the sandboxes for a turn without calls", len(r.sandboxes()), 0)
 	events := s.turn("$ true")
-	contains(t, said(events.of("agent.tool_result")), "/public/.claude/skills/deploy/SKILL.md): All about deploy.")
+	const announcement = "/public/.claude/skills/deploy/SKILL.md): All about deploy."
+	contains(t, heard(r.lastRequest()), announcement)
 	equal(t, "the warnings", len(events.of("session.error")), 1)
 	contains(t, events.of("session.error").last().Raw, "broken/SKILL.md", "line 1")
 	equal(t, "the next result", s.sh("true"), "")
+	equal(t, "the announcements", strings.Count(heard(r.lastRequest()), announcement), 1)
 }

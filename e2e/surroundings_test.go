@@ -24,6 +24,12 @@ func heard(req *standin.Request) string {
 	return strings.Join(texts, "\n")
 }
 
+// ownPrompt returns a system prompt less what Wakeful adds.
+func ownPrompt(system string) string {
+	own, _, _ := strings.Cut(system, "\n\nThis session began on ")
+	return own
+}
+
 func TestAModelIsToldWhereItIsAndWhatARepositorySays(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -33,8 +33,9 @@ func TestAChildWorksInTheSameFilesAndReports(t *testing.T) {
 	has(t, threads[1], obj{"status": "idle", "agent.name": "helper", "parent_thread_id": threads[0].Get("id").Str, "archived_at": nil})
 	has(t, r.get(s.path), obj{"usage.output_tokens": threads[0].Get("usage.output_tokens").Int() + threads[1].Get("usage.output_tokens").Int()})
 	equal(t, "the primary's events", r.all(s.path+"/threads/"+threads[0].Get("id").Str+"/events").ids(), s.history().ids())
-	has(t, r.get("/wakeful"+s.path+"/context?thread_id="+id), obj{"system": "You are helper."})
-	has(t, r.get("/wakeful"+s.path+"/context?event_id="+own[2].Get("id").Str), obj{"system": "You are helper.", "messages.#": 1})
+	system := r.get("/wakeful" + s.path + "/context?thread_id=" + id).Get("system").Str
+	equal(t, "the child's own prompt", ownPrompt(system), "You are helper.")
+	has(t, r.get("/wakeful"+s.path+"/context?event_id="+own[2].Get("id").Str), obj{"system": system, "messages.#": 1})
 	has(t, r.get("/wakeful"+s.path+"/events?last=1&thread_id="+id), obj{"data.0.id": own.last().Get("id").Str})
 
 	// It keeps its history, and reads only that.
