@@ -50,12 +50,12 @@ func TestAnAgentReadsAnOutputLargerThanItsWindow(t *testing.T) {
 	answer := s.send(result(s.untilAsked()[0], output))[0].Get("id").Str
 	equal(t, "the tools before a fold", r.model.Requests()[0].Tools, []string{"lookup"})
 
-	var read string
+	var read strings.Builder
 	for _, page := range s.untilIdle("end_turn").of("agent.tool_result").texts() {
 		_, page, _ = strings.Cut(page, "\n")
-		read += nextPage.ReplaceAllString(page, "")
+		read.WriteString(nextPage.ReplaceAllString(page, ""))
 	}
-	equal(t, "the output, read in pages", read, output)
+	equal(t, "the output, read in pages", read.String(), output)
 	equal(t, "the sandboxes", len(r.sandboxes()), 0)
 
 	found := s.turn("find CODE is").of("agent.tool_result").texts()[0]

@@ -23,7 +23,7 @@ func providerLine(t *testing.T, name, fields string, service http.Handler) strin
 func TestEachServiceGetsItsOwnReasoningAndIDsBackAfterACompaction(t *testing.T) {
 	t.Parallel()
 	services := map[compat.Service]*compat.Server{}
-	settings := "providers:\n"
+	settings := []string{"providers:\n"}
 	for _, name := range []compat.Service{compat.DeepSeek, compat.Gemini, compat.OpenRouter, compat.VLLM} {
 		work := toils(8)
 		services[name] = compat.New(compat.Config{Service: name, Window: 8000, Respond: func(req *standin.Request) standin.Reply {
@@ -32,9 +32,9 @@ func TestEachServiceGetsItsOwnReasoningAndIDsBackAfterACompaction(t *testing.T) 
 			}
 			return work(req)
 		}})
-		settings += providerLine(t, string(name), "type: openai", services[name])
+		settings = append(settings, providerLine(t, string(name), "type: openai", services[name]))
 	}
-	r := newRig(t).withSettings("%s", settings).serve()
+	r := newRig(t).withSettings("%s", strings.Join(settings, "")).serve()
 
 	for name, service := range services {
 		s := r.sessionOn(string(name) + "/" + compat.Model)

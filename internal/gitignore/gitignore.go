@@ -170,7 +170,7 @@ func (r *Rules) excludes(path string, isDir bool) bool {
 	name := filepath.Base(path)
 	for _, s := range slices.Backward(r.sources) {
 		relative := strings.TrimPrefix(path, s.prefix)
-		for i := len(s.patterns) - 1; i >= 0; i-- {
+		for i := range slices.Backward(s.patterns) {
 			if s.patterns[i].matches(relative, name, isDir) {
 				return !s.patterns[i].negated
 			}

@@ -229,19 +229,19 @@ func TestScrubbedJSONReadsAsScrubbedText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secret := "s3cret" + rapid.String().Draw(t, "secret")
 		text := rapid.String().Draw(t, "before") + secret + rapid.String().Draw(t, "after")
-		raw := `"`
+		var raw strings.Builder
 		for _, r := range text {
 			if r >= ' ' && r != '"' && r != '\\' && rapid.Bool().Draw(t, "plain") {
-				raw += string(r)
+				raw.WriteRune(r)
 				continue
 			}
 			for _, unit := range utf16.AppendRune(nil, r) {
-				raw += fmt.Sprintf(`\u%04x`, unit)
+				fmt.Fprintf(&raw, `\u%04x`, unit)
 			}
 		}
 		s := scrubber{redact.New(map[string]string{secret: `"gone"`})}
 		var got string
-		if err := json.Unmarshal(s.json([]byte(raw+`"`)), &got); err != nil || got != strings.ReplaceAll(text, secret, `"gone"`) {
+		if err := json.Unmarshal(s.json([]byte(`"`+raw.String()+`"`)), &got); err != nil || got != strings.ReplaceAll(text, secret, `"gone"`) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	})

@@ -58,17 +58,17 @@ func TestNoLineIsLost(t *testing.T) {
 			w.visit.After(t.Context())
 		}
 
-		var stored string
+		var stored strings.Builder
 		v := db.View(t.Context(), store.DefaultWorkspace)
 		memories, err := v.Memories(memory.ID, "/", "", 0)
 		check(t, err)
 		for _, m := range memories {
 			text, err := v.MemoryText(memory.ID, m.VersionID)
 			check(t, err)
-			stored += *text
+			stored.WriteString(*text)
 		}
 		for _, line := range lines {
-			if !strings.Contains(stored, line) {
+			if !strings.Contains(stored.String(), line) {
 				t.Errorf("seed %d: %s is lost", seed, line)
 			}
 		}

@@ -320,7 +320,7 @@ func TestPartsAddUpToTheText(t *testing.T) {
 		whole := "x" + strings.Join(rapid.SliceOfN(pieces, 0, 20).Draw(t, "text"), "")
 		body.Store(whole)
 		s.Config.MaxContentTokens = rapid.IntRange(1, 20).Draw(t, "tokens")
-		got := ""
+		var parts []string
 		for offset, more := 0, true; more; {
 			part := strings.TrimPrefix(s.fetchAt("http://site.example/", offset).Content[0].Text, "URL: http://site.example/\n\n")
 			m := note.FindStringSubmatch(part)
@@ -328,10 +328,12 @@ func TestPartsAddUpToTheText(t *testing.T) {
 				part = strings.TrimSuffix(part, m[0])
 				offset, _ = strconv.Atoi(m[1])
 			}
-			if got += part; part == "" || len(part) > 4*s.Config.MaxContentTokens {
+			parts = append(parts, part)
+			if part == "" || len(part) > 4*s.Config.MaxContentTokens {
 				t.Fatalf("a part is %q", part)
 			}
 		}
+		got := strings.Join(parts, "")
 		if want := strings.ReplaceAll(whole, secret, "PLACEHOLDER"); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}

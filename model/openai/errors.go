@@ -151,7 +151,7 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		return fail(model.Rejected, "the model cannot call tools: turn tool calling on in its server, or use another model")
 	case status == http.StatusForbidden && !moderated.MatchString(c.said), suspended.MatchString(c.said):
 		// It is the account that is refused, even if the words mention a content policy.
-	case status < 500 && remote.BlockedPrompt.MatchString(clues) && !(p.hasMedia && badImage.MatchString(clues)):
+	case status < 500 && remote.BlockedPrompt.MatchString(clues) && (!p.hasMedia || !badImage.MatchString(clues)):
 		return locate(model.BadContent, "the model service's filter refused the conversation's content")
 	case status == http.StatusForbidden || setup.MatchString(clues):
 		// No change to the messages would help, whatever the words mention.

@@ -40,11 +40,12 @@ func TestScriptsAsPeopleSaveThem(t *testing.T) {
 func oneStep(step string) string { return "turns:\n  - steps:\n      - " + step + "\n" }
 
 func aliasBomb() string {
-	s := "a0: &a0 [x, x]\n"
+	var s strings.Builder
+	s.WriteString("a0: &a0 [x, x]\n")
 	for i := range 40 {
-		s += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		fmt.Fprintf(&s, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	return s
+	return s.String()
 }
 
 var badScripts = []struct{ script, want string }{

@@ -158,11 +158,11 @@ func call(t testing.TB, h sandbox.Hand, tool string, input map[string]any) strin
 	must(t, err)
 	result, err := h.Execute(t.Context(), sandbox.Call{ID: rand.Text(), Name: tool, Input: encoded, Session: "test"})
 	must(t, err)
-	var text string
+	var text strings.Builder
 	for _, block := range result.Content {
-		text += block.Text
+		text.WriteString(block.Text)
 	}
-	return strings.TrimSpace(text)
+	return strings.TrimSpace(text.String())
 }
 
 func bash(t testing.TB, h sandbox.Hand, command string) string {

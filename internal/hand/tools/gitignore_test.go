@@ -54,7 +54,7 @@ func TestIgnoringAgreesWithGit(t *testing.T) {
 	for range *ignoreRounds {
 		files := map[string]string{}
 		for _, file := range []string{".gitignore", "a/.gitignore", "a/b/.gitignore", ".git/info/exclude"} {
-			content := pick("", "\uFEFF")
+			lines := []string{pick("", "\uFEFF")}
 			for range 1 + random.IntN(4) {
 				var names []string
 				for range 1 + random.IntN(3)*random.IntN(2) {
@@ -63,9 +63,9 @@ func TestIgnoringAgreesWithGit(t *testing.T) {
 						`c\ `, `c\`, "[a-b]", "[!a]", "[^a-b]*", "[]a]", "[a-]", "[c-a]", "[c", `\[c]`, "[[]*", "[[:upper:]]*", "[[:no:]]", "{c,d}", "a[!x]b",
 					))
 				}
-				content += pick("", "", "!") + pick("", "", "/") + strings.Join(names, "/") + pick("", "", "", "/", "  ") + pick("\n", "\r\n")
+				lines = append(lines, pick("", "", "!") + pick("", "", "/") + strings.Join(names, "/") + pick("", "", "", "/", "  ") + pick("\n", "\r\n"))
 			}
-			files[file] = content + pick("# The last line has no ending.", "c", "!c\r")
+			files[file] = strings.Join(lines, "") + pick("# The last line has no ending.", "c", "!c\r")
 			f.put(file, files[file])
 		}
 		if !f.agreesWithGit() {

@@ -144,7 +144,7 @@ func (g *grepper) scanEntry(ctx context.Context, path string, e fs.DirEntry) err
 	}
 	f, _, err := open(path, os.O_RDONLY)
 	if err != nil {
-		return nil //nolint:nilerr // one closed or vanished file does not spoil a search
+		return nil // one closed or vanished file does not spoil a search
 	}
 	defer f.Close()
 	if err := g.scan(ctx, f, path); !errors.Is(err, errBinary) {

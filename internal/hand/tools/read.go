@@ -18,7 +18,7 @@ const maxRead = 100_000
 
 func read(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
 	first, last, ranged := in.Range("view_range")
-	if ranged && (first < 1 || last > 0 && last < first) {
+	if ranged && (first < 0 || last > 0 && last < first) {
 		return sandbox.Result{}, errors.New(`invalid input for read: "view_range" must start at line 1 or later, and not end before it starts`)
 	}
 	if err := s.reading.take(ctx); err != nil {

@@ -46,6 +46,7 @@ func TestReadCutsALongLine(t *testing.T) {
 		"[1, 9]": "first\n[Lines 1 to 1 are shown. Continue with view_range [2, 9].]",
 		"[2, 0]": "€…\n[Line 2 is cut",
 		"[3, 0]": "third\n",
+		"[0, 1]": "first\n",
 	} {
 		got := readBytes(t, file, `, "view_range": `+lines).Content[0].Text
 		if !strings.Contains(got, want) || len(got) > maxRead+200 {

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -73,8 +72,8 @@ func encodeLike(start []byte, content string) (data []byte, note string, err err
 		note = "Kept from the old file: " + strings.Join(kept, ", and ") + ". To change that, remove the file first."
 	}
 	if enc.mark == "" && !isUTF8(start, sampleSize) && !isASCII(content) {
-		return nil, "", errors.New("it is not UTF-8, so content outside ASCII would change its encoding, and \uFFFD would replace its characters. " +
-			"To replace it with UTF-8, remove or convert it first. " + convertAdvice)
+		return nil, "", fmt.Errorf("it is not UTF-8, so content outside ASCII would change its encoding, and \uFFFD would replace its characters. "+
+			"To replace it with UTF-8, remove or convert it first. %s", convertAdvice)
 	}
 	return enc.encode(content), note, nil
 }

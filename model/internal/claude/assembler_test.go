@@ -110,12 +110,12 @@ func TestMalformedStreams(t *testing.T) {
 }
 
 func TestBadAndRepeatedCallIDsAreReplaced(t *testing.T) {
-	var events string
+	var events strings.Builder
 	ids := []string{"good", "good", "", "a.b:0", "old"}
 	for i, id := range ids {
-		events += start(i, `"type":"tool_use","name":"ls","id":"`+id+`"`)
+		events.WriteString(start(i, `"type":"tool_use","name":"ls","id":"`+id+`"`))
 	}
-	reply, err := assemble(t, events+stop("tool_use"), message(model.Assistant, model.Block{Type: model.ToolUse, ID: "old"}))
+	reply, err := assemble(t, events.String()+stop("tool_use"), message(model.Assistant, model.Block{Type: model.ToolUse, ID: "old"}))
 	if err != nil {
 		t.Fatal(err)
 	}

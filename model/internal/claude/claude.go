@@ -187,7 +187,7 @@ func (p *Provider) post(ctx context.Context, w *remote.Watchdog, access Access, 
 
 // stream asks for a reply and feeds the response's events to a.
 func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, access Access, req *model.Request, a *assembler) (*model.Reply, error) {
-	res, err := p.open(ctx, w, access, req)
+	res, err := p.open(ctx, w, access, req) //nolint:bodyclose // the decoder closes it
 	if err != nil {
 		return nil, err
 	}
