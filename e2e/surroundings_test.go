@@ -79,7 +79,8 @@ func TestAModelIsToldWhereItIsAndWhatARepositorySays(t *testing.T) {
 
 	fork := r.post("/wakeful"+s.path+"/fork", obj{"environment_id": r.environment()})
 	r.attach(fork.Get("id").Str).stillWorks()
-	contains(t, r.lastRequest().System, "reaches public hosts")
+	contains(t, heard(r.lastRequest()), "this session has moved", "reaches public hosts")
+	equal(t, "the fork's system prompt", r.lastRequest().System, system)
 }
 
 func TestAFoldersInstructionsAreInTheFirstRequest(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"testing"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testbin"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/anthropic"
 	"github.com/wakeful/wakeful/model/scripted"
@@ -26,10 +26,8 @@ import (
 )
 
 func TestGo(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "example")
-	if output, err := exec.Command("go", "build", "-o", program, "./go").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	program, err := testbin.Build(t.Context(), t.TempDir(), "examples/go")
+	must(t, err)
 	testExample(t, program)
 }
 
@@ -50,6 +48,8 @@ func TestPython(t *testing.T) {
 
 func testExample(t *testing.T, command ...string) {
 	const defaultWork = `\[bash\] .*hello.txt.*\n\[bash\] .*"wc -w hello.txt".*\nHello from /workspace\n+3 hello.txt\n$`
+	// tsx keeps what it has compiled in the temporary folder, so the cases share one.
+	temporary := "TMPDIR=" + t.TempDir()
 	for _, tc := range []struct {
 		name   string
 		claude func(*standin.Request) standin.Reply // nil for a server with no model key
@@ -70,7 +70,7 @@ func testExample(t *testing.T, command ...string) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			output, err := run(t, serve(t, tc.claude), slices.Concat(command, tc.args)...)
+			output, err := run(t, append(serve(t, tc.claude), temporary), slices.Concat(command, tc.args)...)
 			if (err != nil) != tc.fails || !regexp.MustCompile(tc.want).MatchString(output) {
 				t.Errorf("ended with %v and printed\n%s\nwant failure %t and %s", err, output, tc.fails, tc.want)
 			}
@@ -84,7 +84,7 @@ func testExample(t *testing.T, command ...string) {
 			w.WriteHeader(http.StatusForbidden)
 		}))
 		defer proxy.Close()
-		output, err := run(t, []string{"HTTPS_PROXY=" + proxy.URL}, command...)
+		output, err := run(t, []string{"HTTPS_PROXY=" + proxy.URL, temporary}, command...)
 		if err == nil || !regexp.MustCompile(`^[Ss]et ANTHROPIC_BASE_URL .*\n$`).MatchString(output) {
 			t.Errorf("ended with %v and printed\n%s\nwant a refusal", err, output)
 		}

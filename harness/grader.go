@@ -86,7 +86,7 @@ func (g *grading) apply(e session.Entry) {
 			g.replies++
 		}
 	case session.Note:
-		if dateIn(e) == "" {
+		if !isSurroundingsNote(e) {
 			g.notes++
 		}
 	case session.Error:

@@ -38,13 +38,13 @@ func (t *thread) startRequest() Step {
 	return emit(wire.Event(session.RequestStart, nil))
 }
 
-// dueNotes returns what the model has yet to hear of the project and of the date. A reply
+// dueNotes returns what the model has yet to hear of its surroundings and its project. A reply
 // that has paused must be continued as it is, so nothing comes between.
 func (t *thread) dueNotes() []session.Entry {
 	if t.turn.pauses > 0 {
 		return nil
 	}
-	if note, due := t.dueDateNote(); due {
+	if note, due := t.dueSurroundingsNote(); due {
 		return []session.Entry{note}
 	}
 	return t.dueGuides()

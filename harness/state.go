@@ -39,7 +39,8 @@ type state struct {
 	urls     map[string][]source
 	roster   map[string]wire.Metadata // by agent
 
-	surroundings *wire.Surroundings
+	surroundings *wire.Surroundings // as the system prompt has them
+	placed       *wire.Surroundings // those of a fork or an import
 
 	outcomes []*outcome // those that have not ended, in order
 	pursuing bool       // the first has begun

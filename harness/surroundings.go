@@ -11,7 +11,6 @@ import (
 
 	"github.com/wakeful/wakeful/internal/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -20,13 +19,7 @@ func (s *state) applySurroundings(e session.Entry) {
 	case e.Type == session.Created:
 		s.surroundings = wire.As[wire.Created](e.Private).Surroundings
 	case e.Type == session.Placed && s.surroundings != nil:
-		// The date stays, so a fork in the same environment reads its parent's cache.
-		placed := wire.As[wire.Surroundings](e.Private)
-		placed.Date = s.surroundings.Date
-		s.surroundings = &placed
-		for _, t := range s.threads {
-			t.checkPrefix = true
-		}
+		s.placed = new(wire.As[wire.Surroundings](e.Private))
 	}
 }
 
@@ -37,11 +30,16 @@ func (t *thread) describeSurroundings() string {
 	if s == nil {
 		return ""
 	}
-	lines := []string{"This session began on " + s.Date + " (UTC)."}
+	return strings.TrimSpace("This session began on " + s.Date + " (UTC).\n" + t.describeMachine(s))
+}
+
+// describeMachine returns nothing for a thread that has no tool on the main hand.
+func (t *thread) describeMachine(s *wire.Surroundings) string {
 	usesMain := func(o offer) bool { return slices.ContainsFunc(o.hands, (*box).isMain) }
 	if !slices.ContainsFunc(t.offered(), usesMain) {
-		return lines[0]
+		return ""
 	}
+	var lines []string
 	subject := "Your shell and file tools run"
 	if len(t.boxes()) > 1 {
 		subject = "On the hand " + wire.MainHand + ", your shell and file tools run"
@@ -79,7 +77,7 @@ func (t *thread) describeNetwork(n wire.Networking) string {
 		allowed = append(allowed, "your MCP servers")
 	}
 	if len(t.s.repos.all) > 0 {
-		allowed = append(allowed, "the git repositories below")
+		allowed = append(allowed, "your git repositories")
 	}
 	if len(allowed) == 0 {
 		return "The sandbox has no network."
@@ -87,34 +85,50 @@ func (t *thread) describeNetwork(n wire.Networking) string {
 	return "The sandbox reaches only these, through the proxy in HTTPS_PROXY: " + strings.Join(allowed, ", ") + "."
 }
 
-// dateNote is the data of the note that tells of a new day. A note, unlike a new
-// system prompt, leaves the model's cache as it is.
-type dateNote struct {
+// A surroundingsNote tells of a new day, or that a fork or an import is on another
+// machine. A note, unlike a new system prompt, leaves the model's cache as it is.
+type surroundingsNote struct {
 	wire.Message
-	Date string `json:"date"`
+	Told told `json:"surroundings"`
 }
 
-// dateIn returns the day that a note tells of, if it is such a note.
-func dateIn(note session.Entry) string { return gjson.GetBytes(note.Private, "date").Str }
+// told is what such notes have said last. An empty field is as the system prompt has it.
+type told struct {
+	Date    string `json:"date,omitempty"`
+	Machine string `json:"machine,omitempty"`
+}
 
-func (t *thread) applyDate(e session.Entry) {
-	switch e.Type {
-	case session.Note:
-		t.toldDate = cmp.Or(dateIn(e), t.toldDate)
-	case session.AgentCompacted, session.NewContext: // it may have lost what it was told
-		t.toldDate = ""
+func isSurroundingsNote(note session.Entry) bool {
+	return gjson.GetBytes(note.Private, "surroundings").Exists()
+}
+
+func (t *thread) applyTold(e session.Entry) {
+	switch {
+	case e.Type == session.Note && isSurroundingsNote(e):
+		t.told = wire.As[surroundingsNote](e.Private).Told
+	case e.Type == session.AgentCompacted, e.Type == session.NewContext: // it may have lost what it was told
+		t.told = told{}
 	}
 }
 
-// dueDateNote returns the note that the day has changed, if the model has yet to hear it.
-func (t *thread) dueDateNote() (_ session.Entry, due bool) {
-	if t.s.surroundings == nil {
+// dueSurroundingsNote returns a note of what the model has yet to hear, if there is any.
+func (t *thread) dueSurroundingsNote() (_ session.Entry, due bool) {
+	first := t.s.surroundings
+	if first == nil {
 		return session.Entry{}, false
 	}
+	note := surroundingsNote{Told: t.told}
 	today := t.s.log.Updated.UTC().Format(time.DateOnly)
-	if today <= max(t.s.surroundings.Date, t.toldDate) {
-		return session.Entry{}, false
+	if today > max(first.Date, t.told.Date) {
+		note.Told.Date = today
+		note.Content = append(note.Content, prompt.Aside("the date is now "+today+" (UTC)."))
 	}
-	content := []model.Block{prompt.Aside("the date is now " + today + " (UTC).")}
-	return wire.Private(session.Note, dateNote{wire.Message{Content: content}, today}), true
+	if t.s.placed != nil {
+		machine := t.describeMachine(t.s.placed)
+		if machine != "" && machine != cmp.Or(t.told.Machine, t.describeMachine(first)) {
+			note.Told.Machine = machine
+			note.Content = append(note.Content, prompt.Aside("this session has moved, so this replaces what you were told of its machine. "+machine))
+		}
+	}
+	return wire.Private(session.Note, note), len(note.Content) > 0
 }

@@ -50,8 +50,8 @@ type thread struct {
 	uncloned  []model.Block
 	unwritten []model.Block
 
-	remounts int    // so many changes of the mounted files it has been told of
-	toldDate string // the latest day that a note has named
+	remounts int // so many changes of the mounted files it has been told of
+	told     told
 	guidance guidance
 }
 
@@ -106,7 +106,7 @@ func (t *thread) apply(e session.Entry) {
 	t.applyUserMessages(e)
 	t.applyRepeats(e)
 	t.applyGuidance(e)
-	t.applyDate(e)
+	t.applyTold(e)
 	t.applyCall(e)
 	t.applyHearing(e)
 	t.applyChore(e)

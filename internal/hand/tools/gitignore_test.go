@@ -63,7 +63,7 @@ func TestIgnoringAgreesWithGit(t *testing.T) {
 						`c\ `, `c\`, "[a-b]", "[!a]", "[^a-b]*", "[]a]", "[a-]", "[c-a]", "[c", `\[c]`, "[[]*", "[[:upper:]]*", "[[:no:]]", "{c,d}", "a[!x]b",
 					))
 				}
-				lines = append(lines, pick("", "", "!") + pick("", "", "/") + strings.Join(names, "/") + pick("", "", "", "/", "  ") + pick("\n", "\r\n"))
+				lines = append(lines, pick("", "", "!")+pick("", "", "/")+strings.Join(names, "/")+pick("", "", "", "/", "  ")+pick("\n", "\r\n"))
 			}
 			files[file] = strings.Join(lines, "") + pick("# The last line has no ending.", "c", "!c\r")
 			f.put(file, files[file])

@@ -206,6 +206,9 @@ func checkDir(dir string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return notFound(dir)
 	}
+	if errors.Is(err, syscall.ENOTDIR) {
+		return fmt.Errorf(`%s is not a directory, which "path" must be; to look inside a file, use read or grep`, dir)
+	}
 	if err != nil {
 		return fmt.Errorf(`%w; "path" must be a directory that can be listed`, err)
 	}

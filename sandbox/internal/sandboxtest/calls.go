@@ -122,7 +122,7 @@ var callTests = []test{
 		for _, timeout := range []any{-1, 1.5, "1s", 1e15, 1e300} {
 			b.use("bash", args{"command": "true", "timeout_ms": timeout}).fails(`"timeout_ms"`)
 		}
-		for _, lines := range []any{[]int{1}, []int{1, 2, 3}, []int{0, 2}, []int{3, 2}, "1-2"} {
+		for _, lines := range []any{[]int{1}, []int{1, 2, 3}, []int{-1, 2}, []int{3, 2}, "1-2"} {
 			b.use("read", args{"file_path": "a", "view_range": lines}).fails(`"view_range"`)
 		}
 		b.use("read", args{"file_path": "a\x00b"}).fails("NUL")
