@@ -73,8 +73,8 @@ func TestNoLineIsLost(t *testing.T) {
 			}
 		}
 		for _, w := range writers {
-			if got := w.run(t, "find . -type f | LC_ALL=C sort | xargs cat"); got != stored {
-				t.Errorf("seed %d: a folder has %q, and the store %q", seed, got, stored)
+			if got := w.run(t, "find . -type f | LC_ALL=C sort | xargs cat"); got != stored.String() {
+				t.Errorf("seed %d: a folder has %q, and the store %q", seed, got, stored.String())
 			}
 			w.hand.Close()
 			check(t, provider.Destroy(t.Context(), w.spec.ID))
