@@ -24,12 +24,8 @@ func script(t *testing.T, dir, source string) string {
 }
 
 // needPrograms skips a test unless the machine has the outside programs that do its work.
-// With -short it always skips, since such a test gains little from the race detector.
 func needPrograms(t *testing.T, programs ...string) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("-short leaves out the tests of outside programs:", programs)
-	}
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
 			t.Skip("this machine has no", program)

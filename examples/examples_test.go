@@ -4,6 +4,7 @@ package examples_test
 import (
 	"cmp"
 	"context"
+	"flag"
 	"log/slog"
 	"net"
 	"net/http"
@@ -25,13 +26,21 @@ import (
 	"github.com/wakeful/wakeful/sandbox/local"
 )
 
+func TestMain(m *testing.M) {
+	// One at a time, these would get little of a machine that the end-to-end tests keep busy.
+	_ = flag.Set("test.parallel", "8")
+	m.Run()
+}
+
 func TestGo(t *testing.T) {
+	t.Parallel()
 	program, err := testbin.Build(t.Context(), t.TempDir(), "examples/go")
 	must(t, err)
 	testExample(t, program)
 }
 
 func TestTypeScript(t *testing.T) {
+	t.Parallel()
 	if _, err := os.Stat("typescript/node_modules/@anthropic-ai/sdk"); err != nil {
 		t.Skip("the TypeScript SDK is not installed: run `npm ci` in examples/typescript")
 	}
@@ -39,6 +48,7 @@ func TestTypeScript(t *testing.T) {
 }
 
 func TestPython(t *testing.T) {
+	t.Parallel()
 	python := cmp.Or(os.Getenv("EXAMPLES_PYTHON"), "python3")
 	if _, err := run(t, nil, python, "-c", "import anthropic"); err != nil {
 		t.Skipf("%s cannot import the Python SDK (%v): set EXAMPLES_PYTHON to an interpreter that can", python, err)
@@ -48,8 +58,6 @@ func TestPython(t *testing.T) {
 
 func testExample(t *testing.T, command ...string) {
 	const defaultWork = `\[bash\] .*hello.txt.*\n\[bash\] .*"wc -w hello.txt".*\nHello from /workspace\n+3 hello.txt\n$`
-	// tsx keeps what it has compiled in the temporary folder, so the cases share one.
-	temporary := "TMPDIR=" + t.TempDir()
 	for _, tc := range []struct {
 		name   string
 		claude func(*standin.Request) standin.Reply // nil for a server with no model key
@@ -70,7 +78,8 @@ func testExample(t *testing.T, command ...string) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			output, err := run(t, append(serve(t, tc.claude), temporary), slices.Concat(command, tc.args)...)
+			t.Parallel()
+			output, err := run(t, serve(t, tc.claude), slices.Concat(command, tc.args)...)
 			if (err != nil) != tc.fails || !regexp.MustCompile(tc.want).MatchString(output) {
 				t.Errorf("ended with %v and printed\n%s\nwant failure %t and %s", err, output, tc.fails, tc.want)
 			}
@@ -78,13 +87,14 @@ func testExample(t *testing.T, command ...string) {
 	}
 
 	t.Run("with no base URL", func(t *testing.T) {
+		t.Parallel()
 		// Should the guard break, having no key and this proxy keep the SDK at home.
 		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			t.Errorf("the example tried to reach %s", r.Host)
 			w.WriteHeader(http.StatusForbidden)
 		}))
 		defer proxy.Close()
-		output, err := run(t, []string{"HTTPS_PROXY=" + proxy.URL, temporary}, command...)
+		output, err := run(t, []string{"HTTPS_PROXY=" + proxy.URL}, command...)
 		if err == nil || !regexp.MustCompile(`^[Ss]et ANTHROPIC_BASE_URL .*\n$`).MatchString(output) {
 			t.Errorf("ended with %v and printed\n%s\nwant a refusal", err, output)
 		}
