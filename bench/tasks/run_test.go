@@ -79,12 +79,13 @@ func TestTheRunnerWithAScriptedModel(t *testing.T) {
 func TestOnlyTheSettingsForModelsAreTaken(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "config.yaml")
-	saved := "\ufeffdatabase: postgres://live\r\nsandbox: none\r\ncontext_window: 4096\r\nproviders:\r\n  local: {type: openai}\r\n"
+	saved := "\ufeffdatabase: postgres://live\r\nsandbox: none\r\napi-key: live\r\nanthropic-api-key: mine\r\n" +
+		"context_window: 4096\r\nproviders:\r\n  local: {type: openai}\r\n"
 	if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	got, err := modelConfig(path)
-	want := "context_window: 4096\nproviders:\n    local:\n        type: openai\n"
+	want := "anthropic-api-key: mine\ncontext_window: 4096\nproviders:\n    local:\n        type: openai\n"
 	if got != want || err != nil {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/wakeful/wakeful/internal/yamlfile"
 )
 
-// environment names the one that all jobs run in. It reaches no host.
+// environment is the name of the environment that all jobs run in. It reaches no host.
 const environment = "tasks"
 
 const environmentYAML = `type: environment
@@ -30,12 +30,9 @@ config:
   networking: {type: limited, allowed_hosts: []}
 `
 
-// modelSettings are all that is taken from a user's configuration, whose
-// other settings may name a database or a bucket that is in use.
-var modelSettings = []string{
-	"providers", "aliases", "anthropic-base-url", "openai-base-url",
-	"model-byte-timeout", "model-content-timeout", "context-policy", "context-window",
-}
+// modelSettings are the first words of the settings that are taken from a user's
+// configuration. Its other settings may name a database or a bucket that is in use.
+var modelSettings = []string{"providers", "aliases", "anthropic", "openai", "model", "context"}
 
 // A server is `wakeful serve` with a temporary data directory.
 type server struct {
@@ -106,7 +103,7 @@ func (s *server) start() error {
 	return fmt.Errorf("the server did not start: %w\n%s", err, &s.log)
 }
 
-// command returns one of Wakeful's, which runs in dir, keeps its temporary files there, and has none of the user's settings.
+// command returns a `wakeful` command that runs in dir, keeps its temporary files there, and has none of the user's settings.
 func (s *server) command(dir string, args ...string) *exec.Cmd {
 	cmd := exec.Command(s.binary, args...)
 	cmd.Dir = dir
@@ -129,7 +126,7 @@ func (s *server) close() error {
 	return errors.Join(err, os.RemoveAll(s.dir))
 }
 
-// awaitNoSandboxes waits for those of deleted sessions to go, since a sandbox outlives its server.
+// awaitNoSandboxes waits for the sandboxes of deleted sessions to go, since a sandbox outlives its server.
 func (s *server) awaitNoSandboxes() error {
 	deadline := time.Now().Add(time.Minute)
 	for time.Now().Before(deadline) {
@@ -160,7 +157,8 @@ func modelConfig(path string) (string, error) {
 		return "", err
 	}
 	for name := range settings {
-		if !slices.Contains(modelSettings, strings.ReplaceAll(name, "_", "-")) {
+		firstWord, _, _ := strings.Cut(strings.ReplaceAll(name, "_", "-"), "-")
+		if !slices.Contains(modelSettings, firstWord) {
 			delete(settings, name)
 		}
 	}

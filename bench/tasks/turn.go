@@ -38,7 +38,7 @@ type turn struct {
 	answer     string       // the words of the last reply
 	lastError  string
 	stopReason string
-	limit      string // the one that it reached, if any
+	limit      string // the limit that the turn reached, if any
 	began      time.Time
 }
 
