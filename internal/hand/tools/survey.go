@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -13,7 +14,6 @@ import (
 	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/wakeful/wakeful/internal/clone"
 	"github.com/wakeful/wakeful/internal/skill"
@@ -154,7 +154,8 @@ func (v survey) readStart(name string, limit int) (text string, cut bool, err er
 	if err != nil || !info.Mode().IsRegular() {
 		return "", false, errors.New("it is not a regular file")
 	}
-	decoded := transform.NewReader(f, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	data, err := io.ReadAll(io.LimitReader(decoded, int64(limit)+1))
+	// A byte that is not UTF-8 becomes U+FFFD, so that the model sees that a character is missing.
+	valid := unicode.UTF8.NewDecoder().Reader(decoded(bufio.NewReader(f)))
+	data, err := io.ReadAll(io.LimitReader(valid, int64(limit)+1))
 	return strings.ToValidUTF8(string(data[:min(len(data), limit)]), ""), len(data) > limit, err
 }

@@ -51,6 +51,19 @@ func TestASurveyTakesEachGuideOnceAndStaysInTheProject(t *testing.T) {
 	}
 }
 
+func TestASurveyDecodesInstructions(t *testing.T) {
+	wants := map[string]string{"Caf\xe9.": "Caf\uFFFD."}
+	for _, e := range markedEncodings {
+		wants[string(e.encode("Café.\r\n"))] = "Café."
+	}
+	for saved, want := range wants {
+		out := surveyOf(t, map[string]string{"AGENTS.md": saved}, func(string) {})
+		if len(out.Instructions) != 1 || out.Instructions[0].Text != want {
+			t.Errorf("%q gave %+v, want %q", saved, out.Instructions, want)
+		}
+	}
+}
+
 func TestASurveyKeepsToItsLimits(t *testing.T) {
 	files := map[string]string{"AGENTS.md": strings.Repeat("é", clone.MaxInstructionBytes)}
 	for i := range clone.MaxInstructionFiles + 5 {
