@@ -58,7 +58,7 @@ func (t *thread) describeMachine(s *wire.Surroundings) string {
 	return strings.Join(lines, "\n")
 }
 
-const folders = "Your working directory is " + wire.Workdir + " (the same folder as /mnt/user), which lasts for the session. " +
+const folders = "Your working directory is " + wire.Workdir + " (the same folder as " + wire.UserDir + "), which lasts for the session. " +
 	"Files that you write to " + wire.OutputsDir + " go to the user. " +
 	"Other folders, such as your home and /tmp, and background processes may be lost."
 
@@ -130,5 +130,8 @@ func (t *thread) dueSurroundingsNote() (_ session.Entry, due bool) {
 			note.Content = append(note.Content, prompt.Aside("this session has moved, so this replaces what you were told of its machine. "+machine))
 		}
 	}
-	return wire.Private(session.Note, note), len(note.Content) > 0
+	if len(note.Content) == 0 {
+		return session.Entry{}, false
+	}
+	return wire.Private(session.Note, note), true
 }
