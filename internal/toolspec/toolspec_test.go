@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
@@ -127,7 +128,7 @@ func TestCoerce(t *testing.T) {
 	}
 }
 
-// FuzzParse checks that the hand reads a rewritten input as the harness did.
+// FuzzParse checks that an accepted input is valid, and that the hand reads a rewritten input as the harness did.
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`{"path": "a", "view_range": "[1, \"-1\"]"}`))
 	f.Add([]byte(`{"file": "a", "offset": 9007199254740992, "limit": 9}`))
@@ -141,6 +142,13 @@ func FuzzParse(f *testing.F) {
 			in, err := tool.Parse(raw)
 			if err != nil {
 				continue
+			}
+			in.Range("view_range") // it must not panic
+			for _, field := range tool.fields {
+				missing := field.required && in[field.name] == nil
+				if missing || in.Count(field.name) < 0 || !utf8.ValidString(in.String(field.name)) {
+					t.Errorf("%s accepted %v for %s", tool.Name, in[field.name], field.name)
+				}
 			}
 			rewritten, _ := json.Marshal(in)
 			if again, err := tool.Parse(rewritten); err != nil || !again.Equals(rewritten) {
