@@ -1,0 +1,70 @@
+// Package disk says how much room a file system has, and who may use the last of it.
+//
+// The reserve is the part that is kept for the log and for deleting. Blobs stop
+// at the reserve, and a sandbox that holds much stops well before it, so that
+// whoever fills the disk is stopped while everybody else can still work.
+package disk
+
+import (
+	"os"
+	"syscall"
+)
+
+const (
+	mostReservedBytes = 256 << 20
+	mostReservedFiles = 1 << 16
+)
+
+// Room is a file system's supply of bytes, or of inodes. All of it is zero
+// where the file system sets no limit.
+type Room struct {
+	Free    int64 // for an ordinary user
+	Reserve int64 // a quarter of a small disk, and 256 MiB or 65,536 inodes of a large one
+}
+
+// Space is the state of a file system.
+type Space struct {
+	Bytes Room
+	Files Room
+}
+
+// Stat returns the space of the file system that holds path.
+func Stat(path string) (Space, error) {
+	var fs syscall.Statfs_t
+	if err := syscall.Statfs(path, &fs); err != nil {
+		return Space{}, &os.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return Space{
+		Bytes: roomOf(fs.Blocks, fs.Bavail, uint64(fs.Bsize), mostReservedBytes),
+		Files: roomOf(fs.Files, fs.Ffree, 1, mostReservedFiles),
+	}, nil
+}
+
+func roomOf(total, free, unit, mostReserved uint64) Room {
+	// Some network file systems report the largest number there is.
+	most := (1 << 60) / max(unit, 1)
+	return Room{
+		Free:    int64(min(free, most) * unit),
+		Reserve: int64(min(min(total, most)*unit/4, mostReserved)),
+	}
+}
+
+// InReserve reports whether only the reserve is left.
+func (r Room) InReserve() bool { return r.Free < r.Reserve }
+
+// Floor returns how much must stay free for a sandbox that holds this much to
+// grow. The more it holds the sooner it stops, so one that has filled the disk
+// leaves room for the checkpoints and the sandboxes of others. One that holds
+// next to nothing may use half of the reserve.
+func (r Room) Floor(held int64) int64 {
+	if held < r.Reserve/16 {
+		return r.LowestFloor()
+	}
+	return min(r.Reserve+held/4, r.HighestFloor())
+}
+
+// LowestFloor is what no sandbox may use.
+func (r Room) LowestFloor() int64 { return r.Reserve / 2 }
+
+// HighestFloor is the free room above which every sandbox may grow.
+func (r Room) HighestFloor() int64 { return 2 * r.Reserve }
