@@ -31,6 +31,9 @@ type Document struct {
 // Parse returns the documents of a file. Each item of a list counts as one.
 func Parse(file string, data []byte) (docs []*Document, _ error) {
 	roots, err := yamlfile.ParseAll(data)
+	if err == nil {
+		err = yamlfile.CheckComments(data, roots, kindOfText)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
@@ -48,6 +51,20 @@ func Parse(file string, data []byte) (docs []*Document, _ error) {
 		}
 	}
 	return docs, nil
+}
+
+// kindOfText says what the field that some keys lead to holds.
+func kindOfText(keys []string) yamlfile.Kind {
+	switch keys[len(keys)-1] {
+	case "system", "description", "instructions", "text", "content", "title", "context", "data":
+		return yamlfile.Prose
+	case "name":
+		return yamlfile.Label
+	}
+	if slices.Contains(keys, "metadata") || slices.Contains(keys, "input_schema") {
+		return yamlfile.Label
+	}
+	return yamlfile.Token
 }
 
 func (d *Document) read() error {

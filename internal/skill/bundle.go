@@ -2,6 +2,7 @@ package skill
 
 import (
 	"archive/zip"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -44,6 +45,15 @@ func ReadUpload(files []File, all *io.SectionReader) (_ *Bundle, err error) {
 		}
 	}
 	return Read(files)
+}
+
+// ReadStored is [Read] for the zip of a skill that a server has stored.
+func ReadStored(archive []byte) (*Bundle, error) {
+	files, err := unzip(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil {
+		return nil, err
+	}
+	return readWith(files, parseStored)
 }
 
 // unzip lists an archive's files. It fails for a link, and for more or larger
@@ -93,7 +103,9 @@ func (m *meter) ReadAt(p []byte, at int64) (int, error) {
 
 // Read makes a skill of files, which may all lie in a folder or two. It leaves out
 // what macOS and Windows add to an archive.
-func Read(given []File) (*Bundle, error) {
+func Read(given []File) (*Bundle, error) { return readWith(given, Parse) }
+
+func readWith(given []File, parseCard func(start []byte, folder string) (Card, error)) (*Bundle, error) {
 	files, err := tidy(given)
 	if err != nil {
 		return nil, err
@@ -137,7 +149,7 @@ func Read(given []File) (*Bundle, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be read: %w", Manifest, err)
 	}
-	b.Card, err = Parse(start, strings.Trim(path.Base(folder), "."))
+	b.Card, err = parseCard(start, strings.Trim(path.Base(folder), "."))
 	return b, err
 }
 

@@ -40,27 +40,52 @@ var (
 // Parse reads the front matter at the start of a manifest. The folder, which may
 // be empty, names a skill that does not name itself.
 func Parse(start []byte, folder string) (Card, error) {
-	card, err := parse(start, folder)
+	return parseWith(start, folder, kindOfText)
+}
+
+// kindOfText says what the field that some keys lead to holds.
+func kindOfText(keys []string) yamlfile.Kind {
+	switch strings.ToLower(strings.Join(keys, ".")) {
+	case "description":
+		return yamlfile.Prose
+	case "name":
+		return yamlfile.Label
+	}
+	return yamlfile.Token
+}
+
+// parseStored is [Parse] for a skill that a server has accepted, perhaps with a cut description.
+func parseStored(start []byte, folder string) (Card, error) {
+	return parseWith(start, folder, func([]string) yamlfile.Kind { return yamlfile.Token })
+}
+
+func parseWith(start []byte, folder string, kindOf func([]string) yamlfile.Kind) (Card, error) {
+	card, err := parse(start, folder, kindOf)
 	if err != nil {
 		return card, fmt.Errorf("%s: %w", Manifest, err)
 	}
 	return card, nil
 }
 
-func parse(start []byte, folder string) (card Card, err error) {
+func parse(start []byte, folder string, kindOf func([]string) yamlfile.Kind) (card Card, err error) {
 	front, err := frontMatter(start)
 	if err != nil {
 		return card, err
 	}
 	root, err := yamlfile.Parse(front)
 	if err != nil {
+		quoted := bareColon.ReplaceAllFunc(front, quoteValue)
 		var again error
-		if root, again = yamlfile.Parse(bareColon.ReplaceAllFunc(front, quoteValue)); again != nil {
+		if root, again = yamlfile.Parse(quoted); again != nil {
 			return card, locate(front, err)
 		}
+		front = quoted
 	}
 	if root == nil || root.Kind != yaml.MappingNode {
 		return card, errors.New(`line 2: the front matter must have the lines "name: …" and "description: …"`)
+	}
+	if err := yamlfile.CheckComments(front, []*yaml.Node{root}, kindOf); err != nil {
+		return card, err
 	}
 
 	lines := map[string]int{"name": 1, "description": 1}

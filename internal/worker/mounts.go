@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -53,7 +52,7 @@ func (r remote) skill(ctx context.Context, ref wire.SkillRef) (files []mounts.Fi
 	if err := r.persist(ctx, func() error { return r.Client.Get(ctx, path, nil, &archive, r.options...) }); err != nil {
 		return nil, err
 	}
-	bundle, err := skill.ReadUpload(make([]skill.File, 1), io.NewSectionReader(bytes.NewReader(archive), 0, int64(len(archive))))
+	bundle, err := skill.ReadStored(archive)
 	if err != nil {
 		return nil, err
 	}

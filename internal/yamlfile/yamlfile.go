@@ -36,6 +36,7 @@ var slips = []struct {
 	{regexp.MustCompile(`^\t`), "is indented with a tab: use spaces"},
 	{regexp.MustCompile(`^[ -]*(\w+:)?\x{a0}`), "has a no-break space: type an ordinary one"},
 	{regexp.MustCompile(`^ *- +(\*\.|\[[\w:]*\]:\d)`), "begins with * or [: put quotes around it"},
+	{regexp.MustCompile(`^[ -]*\w+: +\pL[^#]* [^# ]+ #\S`), "has a #, at which YAML ends the text: put quotes around the whole text"},
 }
 
 // Read returns a file's bytes. Its errors leave naming the file to the caller.
@@ -120,10 +121,7 @@ func jsonValues(data []byte) (values [][]byte, ok bool) {
 }
 
 func documents(data []byte) (roots []*yaml.Node, starts []int, _ error) {
-	var e expander
-	for line := range bytes.Lines(data) {
-		e.lines = append(e.lines, bytes.Runes(line))
-	}
+	e := expander{lines: sourceLines(data)}
 	for dec := yaml.NewDecoder(bytes.NewReader(data)); e.err == nil; {
 		var doc yaml.Node
 		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {

@@ -65,12 +65,26 @@ func parse(data []byte) (*script, error) {
 	if root == nil {
 		return nil, errors.New(`the file is empty: a script starts with "turns:"`)
 	}
+	if err := yamlfile.CheckComments(data, []*yaml.Node{root}, kindOfText); err != nil {
+		return nil, err
+	}
 	var d decoder
 	s := new(script)
 	for _, n := range d.list(root, d.fields(root, "a script", "turns"), "turns") {
 		s.turns = append(s.turns, d.turn(n))
 	}
 	return s, d.err
+}
+
+// kindOfText says what the field that some keys lead to holds.
+func kindOfText(keys []string) yamlfile.Kind {
+	switch key := keys[len(keys)-1]; {
+	case key == "match" || key == "run" || slices.Contains(keys, "input"):
+		return yamlfile.Label
+	case key == "say" || key == "think":
+		return yamlfile.Prose
+	}
+	return yamlfile.Token
 }
 
 func (d *decoder) turn(n *yaml.Node) turn {
