@@ -1,6 +1,10 @@
 // Package cron reads five-field cron expressions, and matches them against the wall
-// clock of a time zone: a time that the zone skips never comes, and one that it
-// repeats comes twice.
+// clock of a time zone.
+//
+// When the zone's clocks change, a fixed time of day still comes once: a time that
+// they skip comes when they jump, and one that they repeat comes only the first
+// time. A schedule for every hour, or whose minutes begin with *, is an interval.
+// It keeps its pace through the change.
 package cron
 
 import (
@@ -19,9 +23,12 @@ type Schedule struct {
 	minutes, hours, days, months, weekdays set
 
 	eitherDay bool // both fields for days are restricted, so one match is enough
+	interval  bool // it names no fixed time of day
 }
 
 type set uint64
+
+const everyHour set = 1<<24 - 1
 
 func (s set) has(n int) bool { return s&(1<<n) != 0 }
 
@@ -56,6 +63,7 @@ func Parse(expression string) (s Schedule, err error) {
 	}
 	s.weekdays |= s.weekdays >> 7 // which is Sunday too
 	s.eitherDay = parts[2][0] != '*' && parts[4][0] != '*'
+	s.interval = s.hours == everyHour || parts[0][0] == '*'
 	if s.Next(time.Unix(0, 0).UTC()).IsZero() {
 		return s, errors.New("names a day that its months do not have")
 	}
@@ -119,12 +127,15 @@ func (s Schedule) Next(t time.Time) time.Time {
 	end := t.AddDate(horizon, 0, 1)
 	for t = t.Truncate(time.Minute).Add(time.Minute); t.Before(end); {
 		var skip int // minutes
-		switch hour, minute, _ := t.Clock(); {
+		hour, minute, _ := t.Clock()
+		switch {
+		case !s.interval && s.wasSkippedAt(t):
+			return t
 		case !s.hasDay(t):
 			skip = (24-hour)*60 - minute
 		case !s.hours.has(hour):
 			skip = 60 - minute
-		case !s.minutes.has(minute):
+		case !s.minutes.has(minute), !s.interval && isRepeat(t):
 			skip = 1
 		default:
 			return t
@@ -137,6 +148,40 @@ func (s Schedule) Next(t time.Time) time.Time {
 		t = next
 	}
 	return time.Time{}
+}
+
+// lastChange returns when the clocks of t's zone last changed, and how far they went forward.
+func lastChange(t time.Time) (at time.Time, forward time.Duration) {
+	at, _ = t.ZoneBounds()
+	_, before := at.Add(-time.Second).Zone()
+	_, after := at.Zone()
+	return at, time.Duration(after-before) * time.Second
+}
+
+// isRepeat reports whether the clocks have gone back, and show t's time of day for the second time.
+func isRepeat(t time.Time) bool {
+	at, forward := lastChange(t)
+	return t.Before(at.Add(-forward))
+}
+
+// wasSkippedAt reports whether the clocks jumped over a match at the instant t.
+func (s Schedule) wasSkippedAt(t time.Time) bool {
+	at, forward := lastChange(t)
+	if !at.Equal(t) {
+		return false
+	}
+	_, offset := t.Zone()
+	clock := t.In(time.FixedZone("", offset))
+	for skipped := clock.Add(-forward); skipped.Before(clock); skipped = skipped.Add(time.Minute) {
+		if s.matches(skipped) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s Schedule) matches(t time.Time) bool {
+	return s.hasDay(t) && s.hours.has(t.Hour()) && s.minutes.has(t.Minute())
 }
 
 func (s Schedule) hasDay(t time.Time) bool {

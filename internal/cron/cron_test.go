@@ -20,10 +20,15 @@ func in(t *testing.T, name string, at time.Time) time.Time {
 func TestTheNextRuns(t *testing.T) {
 	for _, c := range []struct{ why, expression, zone, after, want string }{
 		{"weekdays", "0 9 * * 1-5", "UTC", "2027-01-01T09:00:00Z", "2027-01-04T09:00:00Z 2027-01-05T09:00:00Z"},
-		{"a skipped time", "30 2 * * *", "America/New_York", "2027-03-13T00:00:00Z", "2027-03-13T02:30:00-05:00 2027-03-15T02:30:00-04:00"},
-		{"a repeated time", "30 1 * * *", "America/New_York", "2027-11-07T00:00:00Z", "2027-11-07T01:30:00-04:00 2027-11-07T01:30:00-05:00 2027-11-08T01:30:00-05:00"},
+		{"a skipped time", "30 2 * * *", "America/New_York", "2027-03-13T00:00:00Z", "2027-03-13T02:30:00-05:00 2027-03-14T03:00:00-04:00 2027-03-15T02:30:00-04:00"},
+		{"a repeated time", "30 1 * * *", "America/New_York", "2027-11-07T00:00:00Z", "2027-11-07T01:30:00-04:00 2027-11-08T01:30:00-05:00"},
+		{"within a repeated hour", "30 1 * * *", "America/New_York", "2027-11-07T06:10:00Z", "2027-11-08T01:30:00-05:00"},
+		{"far in the future", "30 2 * * *", "Europe/Berlin", "2060-03-27T12:00:00Z", "2060-03-28T03:00:00+02:00 2060-03-29T02:30:00+02:00"},
+		{"hourly, as the clocks go back", "30 * * * *", "America/New_York", "2027-11-07T05:00:00Z", "2027-11-07T01:30:00-04:00 2027-11-07T01:30:00-05:00"},
+		{"hourly, as they go forward", "30 * * * *", "America/New_York", "2027-03-14T06:00:00Z", "2027-03-14T01:30:00-05:00 2027-03-14T03:30:00-04:00"},
+		{"an interval within an hour", "*/40 1 * * *", "America/New_York", "2027-11-07T05:30:00Z", "2027-11-07T01:40:00-04:00 2027-11-07T01:00:00-05:00"},
 		{"a skipped midnight", "0 0,1 * * *", "America/Havana", "2027-03-13T12:00:00Z", "2027-03-14T01:00:00-04:00 2027-03-15T00:00:00-04:00"},
-		{"a shift of half an hour", "15,45 2 * * *", "Australia/Lord_Howe", "2027-10-02T00:00:00Z", "2027-10-03T02:45:00+11:00 2027-10-04T02:15:00+11:00"},
+		{"a shift of half an hour", "15,45 2 * * *", "Australia/Lord_Howe", "2027-10-02T00:00:00Z", "2027-10-03T02:30:00+11:00 2027-10-03T02:45:00+11:00 2027-10-04T02:15:00+11:00"},
 		{"7 is Sunday", "0 0 * * 7", "UTC", "2027-01-01T00:00:00Z", "2027-01-03T00:00:00Z"},
 		{"a step from a weekday", "0 0 * * 1/2", "UTC", "2027-01-02T00:00:00Z", "2027-01-04T00:00:00Z 2027-01-06T00:00:00Z"},
 		{"names", " 0\t0 * Feb SAT-sun ", "UTC", "2027-01-01T00:00:00Z", "2027-02-06T00:00:00Z 2027-02-07T00:00:00Z 2027-02-13T00:00:00Z"},
@@ -63,7 +68,25 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestSkippingMissesNoMinute(t *testing.T) {
+// nextOnTheClock is a slow Next for fixed times of day. It follows the latest time
+// that the clock has shown, and stops when that passes a match.
+func nextOnTheClock(s Schedule, after time.Time) time.Time {
+	clock := func(t time.Time) time.Time {
+		_, offset := t.Zone()
+		return t.UTC().Add(time.Duration(offset) * time.Second)
+	}
+	t := after.Add(-3 * time.Hour)
+	for latest := clock(t); ; t = t.Add(time.Minute) {
+		for latest.Before(clock(t)) {
+			latest = latest.Add(time.Minute)
+			if t.After(after) && s.matches(latest) {
+				return t
+			}
+		}
+	}
+}
+
+func TestEachTimeOfDayComesOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	zones := []string{"America/Santiago", "Australia/Lord_Howe", "Africa/Casablanca", "Pacific/Chatham", "Antarctica/Troll", "Asia/Beirut"}
 	for range 300 {
@@ -74,10 +97,7 @@ func TestSkippingMissesNoMinute(t *testing.T) {
 		}
 		_, change := in(t, zones[random.IntN(len(zones))], time.Date(2020+random.IntN(5), time.Month(1+random.IntN(12)), 1, 0, 0, 0, 0, time.UTC)).ZoneBounds()
 		after := change.Add(-time.Duration(random.IntN(2000)) * time.Minute)
-		want := after.Add(time.Minute)
-		for !s.hasDay(want) || !s.hours.has(want.Hour()) || !s.minutes.has(want.Minute()) {
-			want = want.Add(time.Minute)
-		}
+		want := nextOnTheClock(s, after)
 		if got := s.Next(after); !got.Equal(want) {
 			t.Fatalf("%q after %v: got %v, want %v", expression, after, got, want)
 		}
