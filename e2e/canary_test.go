@@ -57,7 +57,9 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	}
 	site.HandleFunc("/blab", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "I know "+canary+"-variable") })
 
-	vault, credentials := r.serve().vaultWith(secretFor("TOKEN", canary+"-variable", "api."+here), issuer.credential(site, oauth.URL))
+	variable := secretFor("TOKEN", canary+"-variable", "api."+here)
+	variable["injection_location"] = obj{"header": true, "body": true}
+	vault, credentials := r.serve().vaultWith(variable, issuer.credential(site, oauth.URL))
 	r.post("/v1/vaults/"+vault+"/credentials", obj{"auth": obj{"type": "static_bearer", "mcp_server_url": static.URL, "token": canary + "-static"}},
 		option.WithHeader("Idempotency-Key", "kept"))
 	s := r.sessionWith(withMCP("static", static.URL, "oauth", oauth.URL), nil, obj{
@@ -68,7 +70,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	echo := site.url("api", "/echo")
 	for _, command := range []string{
 		`curl -sSi -H "Authorization: Bearer $TOKEN" ` + echo,
-		`curl -sSi --compressed -u "me:$TOKEN" -d "$TOKEN" ` + echo,
+		`curl -sSi --compressed -u "me:$TOKEN" -d "key=$TOKEN" ` + echo,
 		`GIT_TRACE_CURL=1 GIT_TRACE_REDACT=0 git -C project push origin HEAD:fix`,
 		`curl -sSi ` + site.url("git", "/git/locked/info/refs?service=git-upload-pack"), // git would not show the refusal
 	} {
@@ -83,7 +85,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 
 	// The secrets were really used, and the search can find them.
 	heard := strings.Join(site.drain(), "\n")
-	contains(t, heard, "Bearer "+canary+"-variable", "me:"+canary+"-variable "+canary+"-variable", "git-receive-pack x-access-token:"+canary+"-git")
+	contains(t, heard, "Bearer "+canary+"-variable", "me:"+canary+"-variable key="+canary+"-variable", "git-receive-pack x-access-token:"+canary+"-git")
 	equal(t, "the canary at the hosts", sings([]byte(heard)) && sings([]byte(base64.StdEncoding.EncodeToString([]byte(heard)))), true)
 	contains(t, readFile(t, s.file("seen")), "TOKEN=wakeful_placeholder")
 

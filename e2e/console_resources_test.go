@@ -54,7 +54,12 @@ func TestConsoleManagesResources(t *testing.T) {
 	b.click("Rotate")
 	b.fill("Secret", "the-second-secret")
 	b.submit("Save")
-	b.see("GIT_TOKEN", "git.example, api.example")
+	b.see("GIT_TOKEN", "git.example, api.example", "Headers")
+	b.seeNo("body fields")
+	b.click("Location")
+	b.fill("Sent in", "header body")
+	b.submit("Save")
+	b.await(`() => document.querySelector("tbody").innerText.includes("Headers and body fields")`)
 	lacks(t, b.eval(`() => document.body.outerHTML`).Str, "-secret")
 	b.look("vault")
 

@@ -73,7 +73,9 @@ func TestRotationReachesARunningSandbox(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	site := r.site()
-	vault, credentials := r.serve().vaultWith(secretFor("TOKEN", "the-first-secret", "api."+here))
+	first := secretFor("TOKEN", "the-first-secret", "api."+here)
+	first["injection_location"] = obj{"header": true, "body": true}
+	vault, credentials := r.serve().vaultWith(first)
 	s, other := r.sessionWith(nil, nil, obj{"vault_ids": list{vault}}), r.sessionWith(nil, nil, obj{"vault_ids": list{vault}})
 	s.needs("curl")
 	placeholder := strings.TrimSpace(s.sh("echo $TOKEN"))
@@ -92,7 +94,7 @@ func TestRotationReachesARunningSandbox(t *testing.T) {
 	r.post(credentials[0]+"/archive", nil)
 	r.post("/v1/vaults/"+vault+"/credentials", obj{"auth": secretFor("LATER", "the-third-secret", "api."+here)})
 	equal(t, "once archived", send(s, placeholder), []string{"api /echo me:" + placeholder + " key=" + placeholder})
-	equal(t, "a new credential", send(s, "$LATER$TOKEN"), []string{"api /echo me:the-third-secret key=the-third-secret"})
+	equal(t, "a new credential", send(s, "$LATER$TOKEN"), []string{"api /echo me:the-third-secret key=" + strings.TrimSpace(s.sh("echo $LATER"))})
 }
 
 func TestANewCredentialArrivesInTheMiddleOfATurn(t *testing.T) {

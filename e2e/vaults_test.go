@@ -109,7 +109,8 @@ func TestCredentialsAreUpdatedInPart(t *testing.T) {
 	r.refuses(400, "no token endpoint", "POST "+plain, refresh(obj{"refresh_token": "t"}))
 
 	change := func(field string, value obj) obj { return authWith(obj{"type": "environment_variable"}, field, value) }
-	has(t, r.get(variable), obj{"auth.injection_location": obj{"header": true, "body": true}})
+	has(t, r.get(variable), obj{"auth.injection_location": obj{"header": true, "body": false}})
+	has(t, r.post(variable, change("injection_location", obj{"body": true})), obj{"auth.injection_location": obj{"header": true, "body": true}})
 	hosts := obj{"type": "limited", "allowed_hosts": list{"*.example.com", "192.0.2.1"}}
 	r.post(variable, change("networking", hosts))
 	has(t, r.post(variable, change("injection_location", obj{"body": false})),

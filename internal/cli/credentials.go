@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,7 @@ func vaultsCommand() *cobra.Command {
 }
 
 func putCredentialCommand() *cobra.Command {
-	var hosts []string
+	var hosts, locations []string
 	var anyHost bool
 	cmd := credentials.command("put", "VARIABLE|MCP_URL", "Store or replace a secret, from a prompt or standard input",
 		func(ctx context.Context, c *client, r *resource, args []string) error {
@@ -38,8 +39,8 @@ func putCredentialCommand() *cobra.Command {
 			}
 			auth, keyField, secretField := fields{"type": "environment_variable"}, "secret_name", "secret_value"
 			switch {
-			case isURL && (anyHost || hosts != nil):
-				return errors.New("--host and --any-host are for a variable; an MCP server's token goes to that server alone")
+			case isURL && (anyHost || hosts != nil || locations != nil):
+				return errors.New("--host, --any-host and --location are for a variable; an MCP server's token goes to that server alone")
 			case isURL:
 				auth["type"], keyField, secretField = "static_bearer", "mcp_server_url", "token"
 			case anyHost:
@@ -49,11 +50,18 @@ func putCredentialCommand() *cobra.Command {
 			case !old.Exists():
 				return errors.New("say where the secret may be sent, with --host api.example.com or --any-host")
 			}
+			if locations != nil {
+				auth["injection_location"], err = injectionLocation(locations)
+				if err != nil {
+					return err
+				}
+			}
 			secret, err := readSecret(ctx, "Secret for "+cell(key)+": ")
 			if err != nil || secret == "" {
 				return cmp.Or(err, errors.New("the secret is empty; type it at the prompt, or pipe it to standard input"))
 			}
-			if auth[secretField] = secret; old.Exists() {
+			auth[secretField] = secret
+			if old.Exists() {
 				return c.made(c.post(ctx, r.at(old.Get("id").Str), fields{"auth": auth}))
 			}
 			auth[keyField] = key
@@ -61,6 +69,19 @@ func putCredentialCommand() *cobra.Command {
 		})
 	cmd.Flags().StringSliceVar(&hosts, "host", nil, "a `host` that a variable's secret may be sent to (repeatable)")
 	cmd.Flags().BoolVar(&anyHost, "any-host", false, "let it be sent to any host that the session can reach")
+	cmd.Flags().StringSliceVar(&locations, "location", nil, "the `parts` of a request that it may go in: header, body or header,body (default: header, or as stored)")
 	cmd.MarkFlagsMutuallyExclusive("host", "any-host")
 	return cmd
+}
+
+// injectionLocation names both parts, so that an update turns off the one that is not listed.
+func injectionLocation(parts []string) (fields, error) {
+	location := fields{"header": false, "body": false}
+	for _, part := range parts {
+		if location[part] == nil {
+			return nil, fmt.Errorf("--location: %q is neither header nor body", part)
+		}
+		location[part] = true
+	}
+	return location, nil
 }

@@ -1,14 +1,7 @@
 package egress
 
 import (
-	"bytes"
 	"encoding/base64"
-	"encoding/json"
-	"errors"
-	"html"
-	"io"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -82,7 +75,7 @@ func (x *exchange) swapHeaders(secrets []Secret) error {
 					return refuse("the secret of %s has a line break or a control character, so it cannot go in a header: store it without one", s.ID)
 				}
 			}
-			values[i] = swapper(found, verbatim).String(value)
+			values[i] = swapper(found).String(value)
 		}
 	}
 	return nil
@@ -102,7 +95,7 @@ func (x *exchange) swapBasic(secrets []Secret) error {
 	if len(login)+growth > maxBasic {
 		return errHeaderGrowth
 	}
-	x.setBasic(swapper(found, verbatim).String(string(login)), encoded)
+	x.setBasic(swapper(found).String(string(login)), encoded)
 	return nil
 }
 
@@ -123,75 +116,10 @@ func (x *exchange) find(secrets []Secret, text string) (found []Secret, growth i
 	return found, growth
 }
 
-func (x *exchange) swapBody(secrets []Secret) error {
-	out := x.out
-	if len(secrets) == 0 || out.Body == nil || isOpaque(out.Header) {
-		return nil
-	}
-	if out.ContentLength < 0 || out.ContentLength > maxBuffered {
-		// The audit comes first, so it names all that the stream may come to hold.
-		for _, s := range secrets {
-			x.used = append(x.used, s.ID)
-		}
-		out.Body, out.ContentLength = io.NopCloser(swapper(secrets, escaperFor(out.Header, nil)).Reader(out.Body)), -1
-		return nil
-	}
-
-	body, err := io.ReadAll(out.Body)
-	if err != nil {
-		return &failure{errors.New("the request's body ended early")}
-	}
-	out.Header.Del("Expect")
-	found, growth := x.find(secrets, string(body))
-	swap := swapper(found, escaperFor(out.Header, body))
-	if growth > maxBuffered {
-		out.Body, out.ContentLength = io.NopCloser(swap.Reader(bytes.NewReader(body))), -1
-		return nil
-	}
-	body = swap.Bytes(body)
-	// With GetBody, a pooled connection that has just closed costs only a retry.
-	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	return nil
-}
-
-// isOpaque reports whether a change of length would break a body.
-func isOpaque(h http.Header) bool {
-	kind := mediaType(h)
-	return len(encodingsOf(h)) > 0 || strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/x-git-")
-}
-
-func mediaType(h http.Header) string {
-	kind, _, _ := strings.Cut(h.Get("Content-Type"), ";")
-	return strings.ToLower(strings.TrimSpace(kind))
-}
-
-func swapper(secrets []Secret, escape func(string) string) *redact.Replacer {
+func swapper(secrets []Secret) *redact.Replacer {
 	pairs := map[string]string{}
 	for _, s := range secrets {
-		pairs[s.Placeholder] = escape(s.Value)
+		pairs[s.Placeholder] = s.Value
 	}
 	return redact.New(pairs)
-}
-
-// escaperFor picks among forms that redact.Secrets knows. The body may be nil.
-func escaperFor(h http.Header, body []byte) func(string) string {
-	switch kind := mediaType(h); {
-	case strings.HasSuffix(kind, "json"), strings.HasPrefix(kind, "application/x-amz-json"):
-		return escapeJSON
-	case strings.HasSuffix(kind, "xml"):
-		return html.EscapeString
-	case kind != "application/x-www-form-urlencoded":
-		return verbatim
-	case json.Valid(body): // curl -d calls everything a form
-		return escapeJSON
-	}
-	return url.QueryEscape
-}
-
-func verbatim(s string) string { return s }
-
-func escapeJSON(s string) string {
-	quoted, _ := json.Marshal(s) // a string always encodes
-	return string(quoted[1 : len(quoted)-1])
 }

@@ -50,14 +50,15 @@ func TestSecretsGoOnlyToTheirHostsAndLocations(t *testing.T) {
 		grant.Secrets[0].Header, grant.Secrets[0].Body = c.header, c.body
 		r.set(grant)
 		uri := "/" + placeholder + "?k=" + placeholder
-		req := request("POST", c.origin+uri, "<"+placeholder+">", "X-Key", "k "+placeholder, "Authorization", basic("me:"+placeholder))
+		req := request("POST", c.origin+uri, "k="+placeholder, "Content-Type", formType, "X-Key", "k "+placeholder, "Authorization", basic("me:"+placeholder))
 		if got := do(r.client(), req); got.StatusCode != http.StatusOK {
 			t.Fatalf("%+v: got %s", c, got)
 		}
 		value := map[bool]string{true: secret, false: placeholder}
+		body := "k=" + url.QueryEscape(value[c.inBody])
 		s := <-seen[req.URL.Scheme]
 		got := fmt.Sprintln(s.RequestURI, s.Header.Get("X-Key"), s.Header.Get("Authorization"), s.body, s.ContentLength)
-		want := fmt.Sprintln(uri, "k "+value[c.inHead], basic("me:"+value[c.inHead]), "<"+value[c.inBody]+">", len(value[c.inBody])+2)
+		want := fmt.Sprintln(uri, "k "+value[c.inHead], basic("me:"+value[c.inHead]), body, len(body))
 		if got != want {
 			t.Errorf("%+v: the host saw\n%swant\n%s", c, got, want)
 		}
@@ -78,22 +79,22 @@ func TestBodiesAreEscapedToSuit(t *testing.T) {
 		}
 		return <-seen
 	}
-	const form = "application/x-www-form-urlencoded"
-	for _, kind := range []string{"application/json; charset=utf-8", "application/vnd.api+json", form} {
+	for _, kind := range []string{"application/json; charset=utf-8", "application/vnd.api+json", formType} {
 		var got struct{ Key string }
 		if s := post(kind, `{"key":"`+placeholder+`"}`); json.Unmarshal([]byte(s.body), &got) != nil || got.Key != secret {
 			t.Errorf("%s: the host saw %s", kind, s.body)
 		}
 	}
-	if s := post(form, "a=1&key="+placeholder); must(url.ParseQuery(s.body)).Get("key") != secret {
+	if s := post(formType, "a=1&key="+placeholder); must(url.ParseQuery(s.body)).Get("key") != secret {
 		t.Errorf("the host saw %s", s.body)
 	}
 	if s := post("application/grpc", placeholder); s.body != placeholder {
 		t.Errorf("a framed body became %s", s.body)
 	}
 	take(r, &r.records)
-	post("text/plain", "no placeholder")
-	if s := post("text/plain", strings.Repeat(placeholder+".", 50000)); s.body != strings.Repeat(secret+".", 50000) || s.ContentLength != -1 {
+	post(formType, "text=see+"+placeholder)
+	fields := func(value string) string { return strings.Repeat("k="+url.QueryEscape(value)+"&", 8000) }
+	if s := post(formType, fields(placeholder)); s.body != fields(secret) || s.ContentLength != -1 {
 		t.Errorf("a long body arrived wrong, with length %d", s.ContentLength)
 	}
 	r.wantAudit("POST api.test:443/ []", "POST api.test:443/ [cred]")

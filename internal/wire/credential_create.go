@@ -28,7 +28,7 @@ func (a *createAuth) finish() error {
 	if a.Type != EnvironmentVariable {
 		return checkEndpoint("mcp_server_url", a.MCPServerURL)
 	}
-	a.InjectionLocation = cmp.Or(a.InjectionLocation, &InjectionLocation{Header: true, Body: true})
+	a.InjectionLocation = cmp.Or(a.InjectionLocation, &InjectionLocation{Header: true})
 	return checkSecretName(a.SecretName)
 }
 

@@ -20,6 +20,26 @@ const SECRET = { name: "secret", label: "Secret", kind: "password", hint: "It ca
 /** @type {Record<string, string>} The field of the secret, by type of credential. */
 const SECRET_FIELDS = { environment_variable: "secret_value", static_bearer: "token", mcp_oauth: "access_token" };
 
+const LOCATIONS = [["header", "Headers"], ["header body", "Headers and body fields"], ["body", "Body fields"]];
+
+/**
+ * @param {string} value one of LOCATIONS
+ * @returns {Field}
+ */
+const locationField = (value) => ({
+  name: "location",
+  label: "Sent in",
+  options: LOCATIONS,
+  value,
+  hint: "Choose body fields only if the API needs them: a host may store a field and show it to others.",
+});
+
+/** @param {string} value one of LOCATIONS */
+const injectionLocation = (value) => ({ header: value.includes("header"), body: value.includes("body") });
+
+/** @param {Wire} auth */
+const locationOf = (auth) => ["header", "body"].filter((part) => auth.injection_location?.[part]).join(" ");
+
 /** @type {Page} */
 export async function vault([id]) {
   const path = `/v1/vaults/${id}`;
@@ -27,9 +47,16 @@ export async function vault([id]) {
   const variable = opener("Add a variable", [
     { name: "name", label: "Variable", hint: "Such as GITHUB_TOKEN. The sandbox gets a placeholder." },
     { name: "hosts", label: "Hosts that may receive it", hint: "Separated by spaces." },
+    locationField("header"),
     SECRET,
-  ], ({ name, hosts, secret }) =>
-    add({ type: "environment_variable", secret_name: name, secret_value: secret, networking: { type: "limited", allowed_hosts: hosts.split(/[\s,]+/).filter(Boolean) } }));
+  ], ({ name, hosts, location, secret }) =>
+    add({
+      type: "environment_variable",
+      secret_name: name,
+      secret_value: secret,
+      networking: { type: "limited", allowed_hosts: hosts.split(/[\s,]+/).filter(Boolean) },
+      injection_location: injectionLocation(location),
+    }));
   const bearer = opener("Add an MCP token", [{ name: "url", label: "The MCP server's URL" }, SECRET], ({ url, secret }) =>
     add({ type: "static_bearer", mcp_server_url: url, token: secret }), "");
   return [
@@ -38,8 +65,11 @@ export async function vault([id]) {
       ["For", (c) => h("code", "", c.auth.secret_name ?? c.auth.mcp_server_url)],
       ["Kind", (c) => words(c.auth.type)],
       ["Hosts", (c) => c.auth.networking?.allowed_hosts?.join(", ") ?? c.auth.networking?.type],
+      ["Sent in", (c) => LOCATIONS.find(([value]) => value === locationOf(c.auth))?.[1]],
       ["Updated", (c) => when(c.updated_at)],
       ["Actions", (c) => [
+        c.auth.injection_location && opener("Location", [locationField(locationOf(c.auth))], ({ location }) =>
+          post(`${path}/credentials/${c.id}`, { auth: { type: c.auth.type, injection_location: injectionLocation(location) } }).then(refresh), "quiet"),
         opener("Rotate", [SECRET], ({ secret }) => post(`${path}/credentials/${c.id}`, { auth: { type: c.auth.type, [SECRET_FIELDS[c.auth.type]]: secret } }).then(refresh), "quiet"),
         drastic("Remove", "The secret is erased, also for running sessions.", () => remove(`${path}/credentials/${c.id}`)),
       ]],
