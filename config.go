@@ -38,7 +38,8 @@ type Config struct {
 	// Blobs is where the bytes of files and checkpoints go. The default is the database.
 	Blobs Blobs
 
-	// Retention is how long a session is kept after its last entry. The default is for good.
+	// Retention is how long a session is kept after its last entry: an hour or more.
+	// The default is for good.
 	Retention time.Duration
 
 	// APIKey is the first admin key. By default one is generated once and kept
@@ -154,8 +155,10 @@ func (cfg Config) check() error {
 		return fmt.Errorf("%q is not a role; use all, api or brain", cfg.Role)
 	case cfg.Role != "" && cfg.Database == "":
 		return fmt.Errorf("a node with the role %s needs others, and so a PostgreSQL database", cfg.Role)
-	case cfg.Retention < 0 || cfg.RestartGrace < 0:
-		return errors.New("the retention and the restart's grace cannot be negative")
+	case cfg.Retention != 0 && cfg.Retention < time.Hour:
+		return fmt.Errorf("a retention of %s would delete sessions that are in use; it must be at least an hour", cfg.Retention)
+	case cfg.RestartGrace < 0:
+		return errors.New("the restart's grace cannot be negative")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -115,12 +116,19 @@ func TestAnMCPServersWordsStayOutOfTheLog(t *testing.T) {
 func TestOldSessionsAreDeleted(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	old, busy := r.session(), r.session()
+	contains(t, r.server.stdout.String(), "Sessions kept until you delete them")
+	old, busy, recent := r.session(), r.session(), r.session()
 	old.turn("$ true")
 	busy.startGated("")
 	r.server.signal(syscall.SIGTERM)
-	r.serve("--retention", "1ms")
+	const age = `UPDATE entries SET time = time - $1 WHERE session_id = $2`
+	r.alter(age, (31 * 24 * time.Hour).Microseconds(), old.id)
+	r.alter(age, (31 * 24 * time.Hour).Microseconds(), busy.id)
+	r.alter(age, (29 * 24 * time.Hour).Microseconds(), recent.id)
+	r.serve("--retention", "30d")
+	contains(t, r.server.stdout.String(), "Sessions deleted after 30d without activity")
 	eventually(t, "the deletion", func() bool { return !exists(old.folder()) })
 	r.refuses(404, "", "GET "+old.path, nil)
 	equal(t, "the session at work", busy.status(), "running")
+	equal(t, "the recent session", recent.status(), "idle")
 }

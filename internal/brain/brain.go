@@ -74,7 +74,7 @@ func Start(cfg Config) *Brain {
 	b.repeat("looking for lost workers", repeat.Sweep, nil, b.Store.ExpireWork)
 	b.repeat("ending sandboxes", repeat.Sweep, b.doomed, b.Hands.Tidy)
 	if b.Retention > 0 && !b.OnlyWoken {
-		b.repeat("deleting old sessions", min(max(b.Retention/10, time.Second), time.Hour), nil, b.expire)
+		b.repeat("deleting old sessions", min(b.Retention/10, time.Hour), nil, b.expire)
 	}
 	return b
 }

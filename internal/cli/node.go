@@ -28,7 +28,8 @@ import (
 type nodeSettings struct {
 	role                                   string
 	blobs                                  wakeful.Blobs
-	restartGrace, retention                time.Duration
+	restartGrace                           time.Duration
+	retention                              retention
 	metricsListen, otlpEndpoint, logFormat string
 
 	tracer trace.TracerProvider // nil until startTracing, or without a collector
@@ -43,7 +44,7 @@ func (s *nodeSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.blobs.AccessKey, "s3-access-key", "", "")
 	f.StringVar(&s.blobs.SecretKey, "s3-secret-key", "", "")
 	f.DurationVar(&s.restartGrace, "restart-grace", 0, "how long other nodes wait for this one to come back for the sessions whose sandboxes it has")
-	f.DurationVar(&s.retention, "retention", 0, "delete sessions that have been idle so long, such as 720h (default: never)")
+	f.Var(&s.retention, "retention", "delete sessions that have been idle so long, such as 30d or 12h (default: never)")
 	f.StringVar(&s.metricsListen, "metrics-listen", "", "an `address` on which to serve /metrics, with no key")
 	f.StringVar(&s.otlpEndpoint, "otlp-endpoint", "", "the `URL` of a collector that takes traces as OTLP over HTTP")
 	f.StringVar(&s.logFormat, "log-format", "text", "text or json")

@@ -101,8 +101,9 @@ func printBanner(w io.Writer, s *settings, srv *server) {
   Data     %[2]s
   Sandbox  %[3]s
   Models   %[4]s
+  Sessions %[5]s
 
-`, srv.url, data, srv.sandboxes.describe(), s.describeModels())
+`, srv.url, data, srv.sandboxes.describe(), s.describeModels(), s.retention.describe())
 	if s.nodeRole(false) == wakeful.BrainsOnly {
 		fmt.Fprintln(w, "This node runs only brains, and serves only /healthz and /readyz.")
 		return

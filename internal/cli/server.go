@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/harness"
@@ -38,7 +39,7 @@ func openServer(ctx context.Context, s *settings, embedded bool, log *slog.Logge
 	srv := &server{dir: s.data}
 	srv.Server, err = wakeful.Open(ctx, wakeful.Config{
 		DataDir: s.data, Database: s.database, APIKey: s.apiKey, Logger: log, Temporary: embedded, ConsoleHosts: s.consoleHosts,
-		Role: s.nodeRole(embedded), Blobs: s.blobs, RestartGrace: s.restartGrace, Retention: s.retention, Traces: s.tracer,
+		Role: s.nodeRole(embedded), Blobs: s.blobs, RestartGrace: s.restartGrace, Retention: time.Duration(s.retention), Traces: s.tracer,
 		VaultKey: s.vaultKey, OldVaultKey: s.oldVaultKey, RateLimit: s.rateLimit, Network: network, Search: search,
 		MaxSandboxes: s.maxSandboxes, MaxSandboxesPerWorkspace: s.maxSandboxesPerWorkspace,
 		SandboxIdle: s.sandboxIdle, WorkspaceSize: int64(s.workspaceSize),

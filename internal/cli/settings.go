@@ -164,7 +164,9 @@ func repeatable(flag *pflag.Flag) bool {
 
 func set(flag *pflag.Flag, value string) error {
 	flag.Changed = true
-	if err := flag.Value.Set(value); err == nil || repeatable(flag) {
+	err := flag.Value.Set(value)
+	_, explainsItself := flag.Value.(*retention)
+	if err == nil || explainsItself || repeatable(flag) {
 		return err
 	}
 	return fmt.Errorf("%q is not a valid %s; the default is %s", value, flag.Value.Type(), flag.DefValue)
