@@ -2,86 +2,36 @@ package checkpoint
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
-	"math/bits"
 
 	"github.com/wakeful/wakeful/internal/blob"
 )
 
-// minRun keeps unlucky names from making a node of each entry.
-const minRun = 4
-
-// rankOf says how many levels of nodes end after a name: one name in 64 ends a
-// page, and one in 64 of those an index too. Since that depends on nothing
-// else, a change in a huge folder leaves its other nodes as they were.
-func rankOf(name string) int {
-	sum := sha256.Sum256([]byte(name))
-	return min(bits.LeadingZeros32(binary.BigEndian.Uint32(sum[:]))/6, 3)
-}
-
-func endsRun(length, rank int) bool { return length == fanout || length >= minRun && rank > 0 }
-
-// An indexer gathers chunks or pages under as many indexes as they need.
-type indexer struct {
-	put    func(blob.Blob) (blob.Hash, error)
-	levels [][]blob.Hash // the links of the unfinished index of each height
-}
-
-func (x *indexer) add(level int, h blob.Hash, rank int) error {
-	if level == len(x.levels) {
-		x.levels = append(x.levels, nil)
-	}
-	if x.levels[level] = append(x.levels[level], h); endsRun(len(x.levels[level]), rank) {
-		return x.flush(level, rank-1)
-	}
-	return nil
-}
-
-func (x *indexer) flush(level, rank int) error {
-	h, err := x.put(encodeIndex(level+1, x.levels[level]))
-	if err != nil {
-		return err
-	}
-	x.levels[level] = nil
-	return x.add(level+1, h, rank)
-}
-
-// finish returns the one blob above all that were added, or zero if none were.
-func (x *indexer) finish() (blob.Hash, error) {
-	for level := 0; level < len(x.levels); level++ {
-		switch links := x.levels[level]; {
-		case len(links) == 1 && level == len(x.levels)-1:
-			return links[0], nil
-		case len(links) > 0:
-			if err := x.flush(level, 0); err != nil {
-				return blob.Hash{}, err
-			}
-		}
-	}
-	return blob.Hash{}, nil
-}
-
-// A pager makes a folder of entries that come in order.
+// A pager makes a folder of entries that come in order. Its pages end where a
+// name's hash says so.
 type pager struct {
-	index indexer
+	diff  *diff
+	index blob.Indexer
 	page  []entry
 }
 
+func newPager(d *diff) *pager { return &pager{diff: d, index: blob.Indexer{Put: d.putIndex}} }
+
 func (p *pager) add(e entry) error {
 	p.page = append(p.page, e)
-	if rank := rankOf(e.name); endsRun(len(p.page), rank) {
+	rank := blob.Hash(sha256.Sum256([]byte(e.name))).Rank()
+	if blob.EndsRun(len(p.page), rank) {
 		return p.flush(rank - 1)
 	}
 	return nil
 }
 
 func (p *pager) flush(rank int) error {
-	h, err := p.index.put(encodePage(p.page))
+	h, err := p.diff.putNode(encodePage(p.page))
 	if err != nil {
 		return err
 	}
 	p.page = p.page[:0]
-	return p.index.add(0, h, rank)
+	return p.index.Add(h, rank)
 }
 
 func (p *pager) finish() (blob.Hash, error) {
@@ -90,5 +40,79 @@ func (p *pager) finish() (blob.Hash, error) {
 			return blob.Hash{}, err
 		}
 	}
-	return p.index.finish()
+	return p.index.Finish()
+}
+
+// A fileBuilder makes a file's content of its bytes, and sends the chunks that
+// the file did not have in the base.
+type fileBuilder struct {
+	diff     *diff
+	splitter *blob.Splitter
+	index    blob.Indexer
+
+	old      ref
+	unlisted bool // old may be an index, whose chunks are not yet in diff.had
+}
+
+func newFileBuilder(s *saver, old ref, oldSize int64) *fileBuilder {
+	d := &diff{saver: s, had: hashSet{}}
+	b := &fileBuilder{diff: d, index: blob.Indexer{Put: d.putIndex}, old: old, unlisted: oldSize > blob.MinChunk}
+	b.splitter = blob.NewSplitter(func(data []byte) error {
+		chunk := blob.Blob{Data: data}
+		return b.addChunk(chunk.Hash(), chunk)
+	})
+	return b
+}
+
+// addZeros adds a whole block of zeros as a chunk of its own, which a restore makes a hole.
+func (b *fileBuilder) addZeros() error {
+	if err := b.splitter.Flush(); err != nil {
+		return err
+	}
+	chunk, h := zeros()
+	return b.addChunk(h, chunk)
+}
+
+func (b *fileBuilder) addChunk(h blob.Hash, chunk blob.Blob) error {
+	if h != b.old.hash {
+		if err := b.listOld(); err != nil {
+			return err
+		}
+		if !b.diff.had[h] {
+			if err := b.diff.send(h, chunk); err != nil {
+				return err
+			}
+		}
+	}
+	return b.index.Add(h, h.Rank())
+}
+
+// listOld notes all of the old content's chunks, since any of them may have moved.
+func (b *fileBuilder) listOld() error {
+	if !b.unlisted {
+		return nil
+	}
+	b.unlisted = false
+	top, err := b.diff.getNode(b.old)
+	if err != nil || len(top.Links) == 0 {
+		return err
+	}
+	chunks, err := cursorOver(b.diff.getNode, b.old, top)
+	if err != nil {
+		return err
+	}
+	for {
+		chunk, err := chunks.next()
+		if err != nil || chunk.none() {
+			return err
+		}
+		b.diff.had.add(chunk.hash)
+	}
+}
+
+func (b *fileBuilder) finish() (blob.Hash, error) {
+	if err := b.splitter.Flush(); err != nil {
+		return blob.Hash{}, err
+	}
+	return b.index.Finish()
 }

@@ -17,11 +17,25 @@ type cache struct {
 
 func newCache() *cache { return &cache{nodes: map[blob.Hash]blob.Blob{}} }
 
-func (c *cache) add(h blob.Hash, node blob.Blob) {
+// add reports whether the node was new, and there was room for it.
+func (c *cache) add(h blob.Hash, node blob.Blob) bool {
 	const overhead = 128
-	if _, ok := c.nodes[h]; !ok && c.bytes < cacheBytes {
-		c.nodes[h] = node
-		c.bytes += overhead + weight(node)
+	if _, ok := c.nodes[h]; ok || c.bytes >= cacheBytes {
+		return false
+	}
+	c.nodes[h] = node
+	c.bytes += overhead + weight(node)
+	return true
+}
+
+// addTree adds as much of a tree as another cache holds.
+func (c *cache) addTree(from *cache, root blob.Hash) {
+	node, ok := from.nodes[root]
+	if !ok || !c.add(root, node) {
+		return
+	}
+	for _, link := range node.Links {
+		c.addTree(from, link)
 	}
 }
 

@@ -40,15 +40,10 @@ type pending struct {
 
 const unknownHeight = -1
 
-// chunksOf returns a cursor over a file.
-func chunksOf(get getter, content ref, size int64) *cursor {
-	switch {
-	case size > chunkSize:
-		return &cursor{get, []pending{{content, unknownHeight}}}
-	case size > 0:
-		return &cursor{get, []pending{{content, 0}}}
-	}
-	return &cursor{}
+// cursorOver returns a cursor over what lies below an index that has been loaded.
+func cursorOver(get getter, top ref, index blob.Blob) (*cursor, error) {
+	c := &cursor{get: get}
+	return c, c.enter(pending{top, unknownHeight}, index)
 }
 
 // next returns no ref at the end.
@@ -78,7 +73,7 @@ func (c *cursor) enter(p pending, index blob.Blob) error {
 		return err
 	}
 	if p.height != unknownHeight && p.height != height {
-		return fmt.Errorf("%w: it has an index of the wrong height", errMalformed)
+		return errHeight
 	}
 	for i, h := range slices.Backward(index.Links) {
 		c.pending = append(c.pending, pending{p.child(i, h), height - 1})

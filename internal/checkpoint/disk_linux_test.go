@@ -53,7 +53,7 @@ func TestHardLinksCountOnceAndComeBackAsLinks(t *testing.T) {
 func TestAHoleIsNotRead(t *testing.T) {
 	r := newRig(t)
 	r.write("file", nil)
-	must(t, os.Truncate(r.at("file"), 4*chunkSize))
+	must(t, os.Truncate(r.at("file"), 4*maxChunk))
 	events, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	must(t, err)
 	defer unix.Close(events)
@@ -67,7 +67,7 @@ func TestAHoleIsNotRead(t *testing.T) {
 	file, err := os.OpenFile(r.at("file"), os.O_WRONLY, 0)
 	must(t, err)
 	defer file.Close()
-	_, err = file.WriteAt([]byte("between holes"), 2*chunkSize-5)
+	_, err = file.WriteAt([]byte("between holes"), 2*maxChunk-5)
 	must(t, err)
 	r.save()
 	r.roundTrip()

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -43,33 +44,46 @@ func (s *saver) file(f folder, name string, seen *unix.Stat_t, was entry, conten
 		return entry{}, err
 	}
 
-	d := &diff{saver: s}
-	before, chunks := chunksOf(d.getNode, content, was.size), indexer{put: d.putNode}
-	for at := int64(0); at < e.size; at += chunkSize {
-		wanted := min(e.size-at, chunkSize)
-		chunk, h, err := s.chunkAt(fd, at, wanted, st.Blocks*blockSize < st.Size)
-		if err != nil {
-			return entry{}, fmt.Errorf("read %q: %w", name, err)
+	built := newFileBuilder(s, content, was.size)
+	size, err := s.readAll(fd, name, &st, built)
+	if err != nil {
+		return entry{}, err
+	}
+	if size < e.size { // it has shrunk
+		e.size = size
+		e.stamp = stamp{}
+	}
+	e.content, err = built.finish()
+	return e, err
+}
+
+// readAll passes a file's bytes to a builder, and returns how many there were.
+func (s *saver) readAll(fd int, name string, st *unix.Stat_t, to *fileBuilder) (int64, error) {
+	sparse := st.Blocks*blockSize < st.Size
+	for at := int64(0); at < st.Size; at += maxChunk {
+		wanted := int(min(st.Size-at, maxChunk))
+		var data []byte
+		var err error
+		hole := sparse && wanted == maxChunk && isHole(fd, at)
+		if !hole {
+			data, err = s.read(fd, at, wanted)
 		}
-		if got := int64(len(chunk.Data)); got < wanted { // it has shrunk
-			e.size, e.stamp = at+got, stamp{}
+		switch {
+		case err != nil:
+			err = fmt.Errorf("read %q: %w", name, err)
+		case hole || len(data) == maxChunk && allZero(data):
+			err = to.addZeros()
+		default:
+			_, err = to.splitter.Write(data)
 		}
-		if len(chunk.Data) == 0 {
-			break
+		if err := cmp.Or(err, s.to.Tick()); err != nil {
+			return 0, err
 		}
-		old, err := before.next()
-		if err == nil && old.hash != h {
-			err = s.send(h, chunk)
-		}
-		if err == nil {
-			err = cmp.Or(chunks.add(0, h, 0), s.to.Tick())
-		}
-		if err != nil {
-			return entry{}, err
+		if !hole && len(data) < wanted {
+			return at + int64(len(data)), nil
 		}
 	}
-	e.content, err = chunks.finish()
-	return e, err
+	return st.Size, nil
 }
 
 // settled reports whether any change from now on would change a stamp. For a
@@ -95,20 +109,11 @@ func (s *saver) settled(st stamp) bool {
 
 // zeros is the chunk that a hole stands for.
 var zeros = sync.OnceValues(func() (blob.Blob, blob.Hash) {
-	chunk := blob.Blob{Data: make([]byte, chunkSize)}
+	chunk := blob.Blob{Data: make([]byte, maxChunk)}
 	return chunk, chunk.Hash()
 })
 
-// chunkAt returns a chunk of a file, and spares itself reading and hashing a hole.
-func (s *saver) chunkAt(fd int, at, wanted int64, sparse bool) (blob.Blob, blob.Hash, error) {
-	if sparse && wanted == chunkSize && isHole(fd, at) {
-		chunk, h := zeros()
-		return chunk, h, nil
-	}
-	data, err := s.read(fd, at, int(wanted))
-	chunk := blob.Blob{Data: data}
-	return chunk, chunk.Hash(), err
-}
+func allZero(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
 
 // isHole reports whether a file has a whole chunk at a place, with no data in it.
 func isHole(fd int, at int64) bool {
@@ -116,14 +121,14 @@ func isHole(fd int, at int64) bool {
 	if errors.Is(err, unix.ENXIO) { // there is no more data
 		next, err = unix.Seek(fd, 0, io.SeekEnd)
 	}
-	return err == nil && next >= at+chunkSize
+	return err == nil && next >= at+maxChunk
 }
 
 // read returns fewer bytes than wanted only at the file's end. They last until
 // the next read.
 func (s *saver) read(fd int, at int64, wanted int) ([]byte, error) {
 	if cap(s.chunk) < wanted {
-		s.chunk = make([]byte, min(2*wanted, chunkSize))
+		s.chunk = make([]byte, min(2*wanted, maxChunk))
 	}
 	data := s.chunk[:0]
 	for len(data) < wanted {

@@ -23,9 +23,17 @@ import (
 // several names is saved under the first, as a linked file, which has a number
 // before its size. Each later name is a link, which has only that number.
 //
+// A file's content is its one chunk, which has no links, or an index. Its chunks
+// may have any sizes, within [maxChunk] and [mostChunks].
+//
+// A root has the version of the whole tree. In version 1, every chunk but a file's
+// last had the size [maxChunk], so such a tree reads as one of version 2. Indexes
+// and pages have not changed, and trees of both versions share them.
+//
 // Stored trees must open for ever: change none of this without a new version.
 const (
-	version = 1
+	version     = 2
+	nodeVersion = 1 // of indexes and pages
 
 	typeRoot  = 'r'
 	typeIndex = 'i'
@@ -37,8 +45,8 @@ const (
 	kindLink    = 'h'
 	kindLinked  = 'F' // only in a page: an entry has kindFile and a link
 
-	chunkSize = 1 << 20 // of all but a file's last
-	fanout    = 256     // the most entries of a page, or links of an index
+	maxChunk  = 1 << 20
+	fanout    = blob.Fanout // the most entries of a page, or links of an index
 	maxHeight = 8
 	maxName   = 255
 	maxTarget = 4095
@@ -52,12 +60,25 @@ var (
 	errWrongBlob = errors.New("a blob is not the one that its tree names")
 
 	// What a [Verifier] must find wherever a restore would.
-	errHoldsMore = fmt.Errorf("%w: it holds more than it says", errMalformed)
-	errHoldsLess = fmt.Errorf("%w: it holds less than it says", errMalformed)
-	errFileSize  = fmt.Errorf("%w: it has a file of the wrong size", errMalformed)
-	errChunkSize = fmt.Errorf("%w: it has a chunk of the wrong size", errMalformed)
-	errBadLink   = fmt.Errorf("%w: it has a link to no file, or to two", errMalformed)
+	errHoldsMore  = fmt.Errorf("%w: it holds more than it says", errMalformed)
+	errHoldsLess  = fmt.Errorf("%w: it holds less than it says", errMalformed)
+	errFileSize   = fmt.Errorf("%w: it has a file of the wrong size", errMalformed)
+	errChunkSize  = fmt.Errorf("%w: it has a chunk of the wrong size", errMalformed)
+	errManyChunks = fmt.Errorf("%w: it has a file of too many chunks", errMalformed)
+	errHeight     = fmt.Errorf("%w: it has an index of the wrong height", errMalformed)
+	errBadLink    = fmt.Errorf("%w: it has a link to no file, or to two", errMalformed)
 )
+
+// mostChunks bounds the chunks of a file, so that its size bounds the work of restoring it.
+func mostChunks(size int64) int64 { return 1 + size/blob.MinChunk }
+
+// checkChunk fails if a blob cannot be a file's chunk.
+func checkChunk(b blob.Blob) error {
+	if len(b.Links) > 0 || len(b.Data) == 0 || len(b.Data) > maxChunk {
+		return errChunkSize
+	}
+	return nil
+}
 
 type entry struct {
 	kind      byte
@@ -87,11 +108,11 @@ func encodeRoot(s Summary, top blob.Hash) blob.Blob {
 }
 
 func encodeIndex(height int, links []blob.Hash) blob.Blob {
-	return blob.Blob{Links: links, Data: binary.AppendVarint([]byte{version, typeIndex}, int64(height))}
+	return blob.Blob{Links: links, Data: binary.AppendVarint([]byte{nodeVersion, typeIndex}, int64(height))}
 }
 
 func encodePage(entries []entry) blob.Blob {
-	b := blob.Blob{Data: []byte{version, typePage}}
+	b := blob.Blob{Data: []byte{nodeVersion, typePage}}
 	numbers := func(values ...int64) {
 		for _, n := range values {
 			b.Data = binary.AppendVarint(b.Data, n)
@@ -137,9 +158,11 @@ type decoder struct {
 
 func decode(b blob.Blob, nodeType byte) *decoder {
 	d := &decoder{Blob: b}
-	if v := d.byte(); d.err == nil && v != version {
-		d.err = fmt.Errorf("the checkpoint has format %d, and this Wakeful reads only %d; %w", v, version, errVersion)
+	v := d.byte()
+	if v > version {
+		d.err = fmt.Errorf("the checkpoint has format %d, and this Wakeful reads up to %d; %w", v, version, errVersion)
 	}
+	d.require(v == nodeVersion || v == version && nodeType == typeRoot, "a node of the wrong version")
 	d.require(d.byte() == nodeType, "a node of the wrong type")
 	return d
 }

@@ -50,7 +50,7 @@ func TestVersionOneStaysAsItIs(t *testing.T) {
 		emptyFile("c"),
 		{kind: kindSymlink, name: "\xff", mode: 0o777, sec: 2, target: "a/big"},
 	}))
-	r.root = golden("01720a90808001", encodeRoot(Summary{Files: 5, Bytes: 1<<20 + 8}, r.index(1, first, second)))
+	r.root = golden("01720a90808001", asVersionOne(encodeRoot(Summary{Files: 5, Bytes: 1<<20 + 8}, r.index(1, first, second))))
 	if got := r.root.String(); got != "0c23dfbeacb87c4c2be2b9f4692f5d269f81df011de49f42109fbbcc93e46ef6" {
 		t.Errorf("the root is %s", got)
 	}
@@ -72,7 +72,7 @@ func TestVersionOneStaysAsItIs(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
-	if _, _, err := decodeRoot(blob.Blob{Data: []byte{2, typeRoot, 0, 0}}); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, _, err := decodeRoot(blob.Blob{Data: []byte{version + 1, typeRoot, 0, 0}}); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Fatal(err)
 	}
 }
@@ -81,7 +81,7 @@ func TestRestoreRefusesMalformedTrees(t *testing.T) {
 	r := newRig(t)
 	r.path = r.at("inner") // so that an escape would stay within the test's folder
 	must(t, os.Mkdir(r.path, 0o755))
-	one, full := r.chunk([]byte("1")), r.chunk(make([]byte, chunkSize))
+	one, full := r.chunk([]byte("1")), r.chunk(make([]byte, maxChunk))
 	sized := func(size int64, content blob.Hash) blob.Hash {
 		return r.page(entry{kind: kindFile, name: "a", size: size, content: content})
 	}
@@ -94,6 +94,10 @@ func TestRestoreRefusesMalformedTrees(t *testing.T) {
 	}
 	for range 60 {
 		bomb = r.page(in("a", bomb), in("b", bomb))
+	}
+	endless := full
+	for height := range maxHeight {
+		endless = r.index(height+1, slices.Repeat([]blob.Hash{endless}, fanout)...)
 	}
 	a := r.page(emptyFile("a"))
 	for name, tree := range map[string]struct {
@@ -114,8 +118,15 @@ func TestRestoreRefusesMalformedTrees(t *testing.T) {
 		"a type in a mode":      {1, 0, r.page(entry{kind: kindFile, name: "a", mode: 0o20644})},
 		"a wrong height":        {1, 0, r.index(2, r.index(2, a))},
 		"a short chunk":         {1, 2, sized(2, one)},
-		"too few chunks":        {1, chunkSize + 1, sized(chunkSize+1, r.index(1, full))},
-		"too many chunks":       {1, chunkSize + 1, sized(chunkSize+1, r.index(1, full, one, one))},
+		"too few chunks":        {1, maxChunk + 1, sized(maxChunk+1, r.index(1, full))},
+		"too many chunks":       {1, maxChunk + 1, sized(maxChunk+1, r.index(1, full, one, one))},
+		"many tiny chunks":      {1, 2, sized(2, r.index(1, one, one))},
+		"an empty chunk":        {1, maxChunk, sized(maxChunk, r.index(1, r.chunk(nil), full))},
+		"a long chunk":          {1, maxChunk + 1, sized(maxChunk+1, r.chunk(make([]byte, maxChunk+1)))},
+		"an index as a chunk":   {1, maxChunk, sized(maxChunk, r.index(1, r.index(1, full)))},
+		"a chunk as an index":   {1, maxChunk, sized(maxChunk, r.index(2, full))},
+		"a page as a file":      {1, 1, sized(1, sized(1, one))},
+		"an endless file":       {1, maxChunk, sized(maxChunk, endless)},
 		"more bytes than said":  {1, 0, sized(1, one)},
 		"less than said":        {2, 0, a},
 		"too deep":              {maxDepth + 1, 0, deep},
@@ -163,7 +174,7 @@ func TestAReceiverShowsOnlyTheBase(t *testing.T) {
 
 func TestAReceiverHoldsItsSenderToTheLimit(t *testing.T) {
 	r := newRig(t)
-	for _, size := range []int{0, chunkSize} {
+	for _, size := range []int{0, maxChunk} {
 		var err error
 		receiver := NewReceiver(t.Context(), blob.Hash{}, r.store, 1<<20)
 		for sent := 0; err == nil && sent < 5000 && sent*size < 3<<20; sent++ {

@@ -19,7 +19,7 @@ import (
 
 var (
 	oddNames = []string{"a", "b", "c", "-rf", " ", "new\nline", "\xff\xfe", "...", "é", strings.Repeat("n", maxName)}
-	oddSizes = []int{0, 1, 1, 100, 100, 5000, chunkSize - 1, chunkSize, chunkSize + 1, 2 * chunkSize}
+	oddSizes = []int{0, 1, 1, 100, 100, 5000, maxChunk - 1, maxChunk, maxChunk + 1, 2 * maxChunk}
 	oddModes = []uint32{0o500, 0o555, 0o700, 0o755, 0o777, 0o1777, 0o4755}
 )
 
@@ -137,7 +137,7 @@ func TestASaveBesideABusyJobStaysInTheWorkspace(t *testing.T) {
 	r.write("resized", nil)
 	jobs.Go(func() {
 		for rng := rand.New(rand.NewPCG(2, 0)); !done.Load(); {
-			_ = os.Truncate(r.at("resized"), rng.Int64N(2*chunkSize))
+			_ = os.Truncate(r.at("resized"), rng.Int64N(2*maxChunk))
 		}
 	})
 	secret := blob.Blob{Data: []byte("secret")}.Hash()

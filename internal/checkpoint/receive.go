@@ -26,7 +26,7 @@ func budgetFor(entries, bytes int64) budget {
 	// An entry has at most a last chunk and a share of pages and indexes.
 	const blobsPerEntry, bytesPerEntry = 4, 512
 	bytes = min(bytes, maxSize)
-	return budget{16 + entries*blobsPerEntry + 2*bytes/chunkSize, 1<<10 + entries*bytesPerEntry + bytes + bytes>>10}
+	return budget{16 + entries*blobsPerEntry + 2*bytes/blob.MinChunk, 1<<10 + entries*bytesPerEntry + bytes + bytes>>8}
 }
 
 func (b *budget) spend(x blob.Blob) bool {

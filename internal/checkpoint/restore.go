@@ -63,9 +63,13 @@ func (r *restorer) get(want ref) (blob.Blob, error) {
 func (r *restorer) node(want ref) (blob.Blob, error) {
 	b, err := r.get(want)
 	if err == nil {
-		r.cache.add(want.hash, blob.Blob{Links: b.Links, Data: bytes.Clone(b.Data)})
+		r.keep(want, b)
 	}
 	return b, err
+}
+
+func (r *restorer) keep(at ref, node blob.Blob) {
+	r.cache.add(at.hash, blob.Blob{Links: node.Links, Data: bytes.Clone(node.Data)})
 }
 
 func (r *restorer) folder(f folder, content ref, depth int) error {
@@ -127,31 +131,73 @@ func (r *restorer) create(f folder, e entry, content ref, depth int) error {
 	return cmp.Or(err, unix.Fchmod(fd, e.mode), file.Close())
 }
 
-// fill leaves a hole for each chunk of zeros.
 func (r *restorer) fill(file *os.File, content ref, size int64) error {
-	chunks := chunksOf(r.node, content, size)
-	for at := int64(0); ; at += chunkSize {
+	if content.none() {
+		return nil
+	}
+	top, err := r.get(content)
+	if err != nil {
+		return err
+	}
+	to := &chunkWriter{file: file, size: size}
+	if len(top.Links) == 0 {
+		err = to.write(top)
+	} else {
+		err = r.writeChunks(to, content, top)
+	}
+	if err == nil && to.written != size {
+		return errFileSize
+	}
+	return err
+}
+
+func (r *restorer) writeChunks(to *chunkWriter, content ref, index blob.Blob) error {
+	r.keep(content, index)
+	chunks, err := cursorOver(r.node, content, index)
+	if err != nil {
+		return err
+	}
+	for {
 		next, err := chunks.next()
-		if err != nil || next.none() && at >= size {
+		if err != nil || next.none() {
 			return err
 		}
-		if next.none() || at >= size {
-			return errFileSize
-		}
 		chunk, err := r.get(next)
-		switch length := min(size-at, chunkSize); {
-		case err != nil:
-		case len(chunk.Links) > 0 || int64(len(chunk.Data)) != length:
-			err = errChunkSize
-		case bytes.Count(chunk.Data, []byte{0}) == len(chunk.Data):
-			err = file.Truncate(at + length)
-		default:
-			_, err = file.WriteAt(chunk.Data, at)
-		}
 		if err != nil {
 			return err
 		}
+		if err := to.write(chunk); err != nil {
+			return err
+		}
 	}
+}
+
+// A chunkWriter fills a file up to the size that its entry says.
+type chunkWriter struct {
+	file *os.File
+	size int64
+
+	written, chunks int64
+}
+
+// write leaves a hole for a chunk of zeros.
+func (w *chunkWriter) write(chunk blob.Blob) error {
+	if err := checkChunk(chunk); err != nil {
+		return err
+	}
+	at := w.written
+	w.written += int64(len(chunk.Data))
+	w.chunks++
+	switch {
+	case w.written > w.size:
+		return errFileSize
+	case w.chunks > mostChunks(w.size):
+		return errManyChunks
+	case allZero(chunk.Data):
+		return w.file.Truncate(w.written)
+	}
+	_, err := w.file.WriteAt(chunk.Data, at)
+	return err
 }
 
 func (f folder) setTime(e entry) error {

@@ -107,17 +107,14 @@ func (s *saver) get(r ref) (blob.Blob, error) {
 	return node, err
 }
 
-// A diff holds the nodes that the base has for one file or folder.
+// A diff holds the blobs that the base has for one file or folder.
 type diff struct {
 	*saver
-	had map[blob.Hash]bool
+	had hashSet
 }
 
 func (d *diff) getNode(r ref) (blob.Blob, error) {
-	if d.had == nil {
-		d.had = map[blob.Hash]bool{}
-	}
-	d.had[r.hash] = true
+	d.had.add(r.hash)
 	return d.get(r)
 }
 
@@ -127,6 +124,10 @@ func (d *diff) putNode(node blob.Blob) (blob.Hash, error) {
 		return h, nil
 	}
 	return h, d.send(h, node)
+}
+
+func (d *diff) putIndex(height int, links []blob.Hash) (blob.Hash, error) {
+	return d.putNode(encodeIndex(height, links))
 }
 
 // send sends a blob that the base lacks in this place, unless it is known to
@@ -168,12 +169,12 @@ func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
 	if depth > maxDepth {
 		return blob.Hash{}, errTooDeep
 	}
-	d := &diff{saver: s}
+	d := &diff{saver: s, had: hashSet{}}
 	before, err := listingOf(d.getNode, old)
 	if err != nil {
 		return blob.Hash{}, err
 	}
-	pages := pager{index: indexer{put: d.putNode}}
+	pages := newPager(d)
 	err = f.each(func(name string) error {
 		was, content, err := before.seek(name)
 		if err = cmp.Or(err, s.to.Tick()); err != nil {
@@ -236,6 +237,8 @@ func (s *saver) entry(f folder, name string, was entry, content ref, depth int) 
 	case kindFile:
 		if e.content = was.content; e != was || e.stamp == (stamp{}) {
 			e, err = s.file(f, name, &st, was, content)
+		} else {
+			s.next.addTree(s.cache, e.content)
 		}
 		// What was read may be another file, which has taken the name meanwhile.
 		if sec, nsec := st.Mtim.Unix(); err == nil && e.sec == sec && e.nsec == nsec && s.links.first(&st) {

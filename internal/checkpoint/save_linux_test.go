@@ -38,14 +38,15 @@ func TestOneChangeInAHugeFolderSendsAFewSmallNodes(t *testing.T) {
 
 func TestContentIsSentOnce(t *testing.T) {
 	r := newRig(t)
-	data := noise(1, 5*chunkSize+10)
-	r.write("a/log", data[:5*chunkSize+5])
+	data := noise(1, 5*maxChunk+10)
+	r.write("a/log", data[:5*maxChunk+5])
 	r.save()
 
 	r.write("a/log", data)
 	r.restart()
-	r.sendsAtMost("an append", 5, 1000)
-	r.write("copy", data[:chunkSize])
+	r.sendsAtMost("an append", 5, 20_000)
+	r.sendsAtMost("no change", 0, 0)
+	r.write("copy", data)
 	r.sendsAtMost("a copy", 2, 1000)
 	r = r.roundTrip()
 	must(t, os.Rename(r.at("a"), r.at("b")))
@@ -74,13 +75,13 @@ func TestAnUnchangedFileIsNotOpened(t *testing.T) {
 
 func TestASparseFileWithTwoLevelsOfIndexesStaysSparse(t *testing.T) {
 	r := newRig(t)
-	const size = fanout*chunkSize + 1
+	const size = fanout*maxChunk + 1
 	r.write("sparse", []byte("start"))
 	must(t, os.Truncate(r.at("sparse"), size))
-	r.sendsAtMost("a sparse file", 8, 3*chunkSize)
+	r.sendsAtMost("a sparse file", 10, 2*maxChunk)
 	var st unix.Stat_t
 	must(t, unix.Stat(r.clone().at("sparse"), &st))
-	if st.Size != size || st.Blocks*512 > 4*chunkSize {
+	if st.Size != size || st.Blocks*512 > 4*maxChunk {
 		t.Errorf("it has %d bytes in %d blocks", st.Size, st.Blocks)
 	}
 }
@@ -136,7 +137,7 @@ func TestTheLimitOnDepth(t *testing.T) {
 		must(t, err)
 	}
 	defer dir.Close()
-	must(t, dir.WriteFile("file", noise(1, chunkSize+1), 0o644))
+	must(t, dir.WriteFile("file", noise(1, maxChunk+1), 0o644))
 	r.save()
 	r.restart()
 	r.sendsAtMost("no change", 0, 0)

@@ -10,7 +10,8 @@ import (
 // Limits on reading ahead: within one node's links, and in all.
 const (
 	aheadPerNode = 4
-	aheadInAll   = 24
+	aheadPerList = 16 // of chunks or pages, which are small and lead to little more
+	aheadInAll   = 32
 )
 
 // Stream passes a tree's blobs to send, each before those that it links to and
@@ -50,9 +51,15 @@ func (s *streamer) tree(ctx context.Context, b blob.Blob, depth int) error {
 	if err := s.send(b); err != nil {
 		return err
 	}
+	ahead := aheadPerNode
+	if isIndex(b) {
+		if height, _ := decodeIndex(b); height == 1 { // the receiver refuses one that is broken
+			ahead = aheadPerList
+		}
+	}
 	var queue []chan fetched
 	for links := b.Links; len(links)+len(queue) > 0; {
-		for len(links) > 0 && (len(queue) == 0 || len(queue) < aheadPerNode && s.ahead < aheadInAll) {
+		for len(links) > 0 && (len(queue) == 0 || len(queue) < ahead && s.ahead < aheadInAll) {
 			queue, links = append(queue, s.fetch(ctx, links[0])), links[1:]
 		}
 		child := <-queue[0]

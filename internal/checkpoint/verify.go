@@ -31,7 +31,7 @@ type Verifier struct {
 	limit int64
 
 	folders map[blob.Hash]subtree
-	files   map[content]struct{}
+	spans   map[blob.Hash]span
 
 	left    Summary         // of the tree at hand
 	shelved map[uint64]bool // the numbers of its linked files
@@ -43,16 +43,17 @@ type subtree struct {
 	height       int // of the folders in it
 }
 
-type content struct {
-	hash blob.Hash
-	size int64
+// A span is the part of a file that a chunk or an index stands for.
+type span struct {
+	bytes, chunks int64
+	height        int // zero for a chunk
 }
 
 // NewVerifier returns a verifier of workspaces of up to limit bytes.
 func NewVerifier(ctx context.Context, limit int64, get func(blob.Hash) (blob.Blob, error)) *Verifier {
 	return &Verifier{
 		ctx: ctx, limit: limit, get: func(r ref) (blob.Blob, error) { return get(r.hash) },
-		folders: map[blob.Hash]subtree{}, files: map[content]struct{}{},
+		folders: map[blob.Hash]subtree{}, spans: map[blob.Hash]span{},
 	}
 }
 
@@ -139,40 +140,67 @@ func (v *Verifier) link(e entry) error {
 	return nil
 }
 
-func (v *Verifier) file(file ref, size int64) error {
-	if _, ok := v.files[content{file.hash, size}]; ok {
+func (v *Verifier) file(content ref, size int64) error {
+	if content.none() {
 		return nil
 	}
-	chunks := chunksOf(v.get, file, size)
-	for at := int64(0); ; at += chunkSize {
-		switch next, err := chunks.next(); {
-		case err != nil:
-			return err
-		case next.none() && at >= size:
-			remember(v.files, content{file.hash, size}, struct{}{})
-			return nil
-		case next.none() || at >= size:
-			return errFileSize
-		default:
-			if err := v.chunk(next, min(size-at, chunkSize)); err != nil {
-				return err
-			}
-		}
+	whole, err := v.span(content.hash, maxHeight)
+	switch {
+	case err != nil:
+		return err
+	case whole.bytes != size:
+		return errFileSize
+	case whole.chunks > mostChunks(size):
+		return errManyChunks
 	}
+	return nil
 }
 
-// chunk shares the memory of files, since a chunk is a file of one.
-func (v *Verifier) chunk(chunk ref, size int64) error {
-	if _, ok := v.files[content{chunk.hash, size}]; ok {
-		return nil
+// span measures a chunk, or an index of up to a height. Each is read once, so
+// the work follows the blobs that there are, and not the sizes that they claim.
+func (v *Verifier) span(h blob.Hash, highest int) (span, error) {
+	if known, ok := v.spans[h]; ok {
+		return known, nil
 	}
-	b, err := v.get(chunk)
+	b, err := v.get(ref{hash: h})
 	if err != nil {
-		return err
+		return span{}, err
 	}
-	if len(b.Links) > 0 || int64(len(b.Data)) != size {
-		return errChunkSize
+	s := span{bytes: int64(len(b.Data)), chunks: 1}
+	if len(b.Links) == 0 {
+		err = checkChunk(b)
+	} else {
+		s, err = v.index(b, highest)
 	}
-	remember(v.files, content{chunk.hash, size}, struct{}{})
-	return nil
+	if err != nil {
+		return span{}, err
+	}
+	remember(v.spans, h, s)
+	return s, v.ctx.Err()
+}
+
+func (v *Verifier) index(index blob.Blob, highest int) (span, error) {
+	height, err := decodeIndex(index)
+	if err != nil {
+		return span{}, err
+	}
+	if height > highest {
+		return span{}, errHeight
+	}
+	sum := span{height: height}
+	for _, link := range index.Links {
+		part, err := v.span(link, height-1)
+		if err != nil {
+			return span{}, err
+		}
+		if part.height != height-1 {
+			return span{}, errHeight
+		}
+		sum.bytes += part.bytes
+		sum.chunks += part.chunks
+		if sum.bytes > maxSize { // checked at each step, so that neither sum can overflow
+			return span{}, errFileSize
+		}
+	}
+	return sum, nil
 }

@@ -19,7 +19,7 @@ func TestWhatTreesShareIsWalkedAndVerifiedOnce(t *testing.T) {
 	for i := range 300 {
 		r.write(fmt.Sprint("many/", i), noise(uint64(i), 10))
 	}
-	r.write("linked/big", noise(1, 2*chunkSize+1))
+	r.write("linked/big", noise(1, 2*maxChunk+1))
 	must(t, os.Link(r.at("linked/big"), r.at("link")))
 	var roots []blob.Root
 	for turn := range 10 {
@@ -48,7 +48,7 @@ func TestWhatTreesShareIsWalkedAndVerifiedOnce(t *testing.T) {
 	if reads > len(sent)+len(roots) { // a folder with a hard link is read for each tree
 		t.Errorf("%d reads of %d blobs", reads, len(sent))
 	}
-	if err := NewVerifier(t.Context(), chunkSize, r.blob).Verify(r.root); !errors.Is(err, ErrTooLarge) {
+	if err := NewVerifier(t.Context(), maxChunk, r.blob).Verify(r.root); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("a tree over the limit gave %v", err)
 	}
 }

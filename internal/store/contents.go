@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -13,9 +12,6 @@ import (
 	"github.com/wakeful/wakeful/internal/ids"
 )
 
-// chunkSize with [blob.MaxLinks] allows for 4 GiB.
-const chunkSize = 1 << 20
-
 // ErrTooLarge means that an upload went past its limit.
 var ErrTooLarge = errors.New("it is over the size limit")
 
@@ -26,7 +22,7 @@ type Content struct {
 	Size       int64
 	Executable bool
 
-	root blob.Hash // its one chunk, or a blob that links to them all
+	root blob.Hash // its one chunk, or the top of the indexes above them
 }
 
 // An Upload takes in contents of any size in constant memory. What no transaction
@@ -45,31 +41,37 @@ func (s *Store) Upload(ctx context.Context, workspace string) *Upload {
 
 // Add reads r to its end, or fails with [ErrTooLarge].
 func (u *Upload) Add(r io.Reader, limit int64) (c Content, err error) {
-	var index blob.Blob
-	var chunk bytes.Buffer
-	for sum := sha256.New(); c.SHA256 == ""; chunk.Reset() {
-		n, err := chunk.ReadFrom(io.LimitReader(r, chunkSize))
-		if c.Size += n; err == nil && c.Size > limit {
-			err = ErrTooLarge
-		}
-		if err == nil && (n > 0 || c.Size == 0) {
-			c.root, err = u.put(blob.Blob{Data: chunk.Bytes()})
-			index.Links = append(index.Links, c.root)
-		}
+	index := blob.Indexer{Put: func(_ int, links []blob.Hash) (blob.Hash, error) {
+		return u.put(blob.Blob{Links: links})
+	}}
+	splitter := blob.NewSplitter(func(chunk []byte) error {
+		h, err := u.put(blob.Blob{Data: chunk})
 		if err != nil {
-			return c, err
+			return err
 		}
-		if sum.Write(chunk.Bytes()); n < chunkSize {
-			c.SHA256 = hex.EncodeToString(sum.Sum(nil))
-		}
+		return index.Add(h, h.Rank())
+	})
+	sum := sha256.New()
+	c.Size, err = io.Copy(io.MultiWriter(sum, splitter), io.LimitReader(r, limit+1))
+	if err != nil {
+		return c, err
 	}
-	if len(index.Links) > 1 {
-		c.root, err = u.put(index)
+	if c.Size > limit {
+		return c, ErrTooLarge
 	}
-	if err == nil {
-		err = u.view.store.offload(u.view.ctx, u.view.workspace, u.pending) // the transaction that keeps them must not wait
+	if err := splitter.Flush(); err != nil {
+		return c, err
 	}
-	return c, err
+	if c.Size == 0 {
+		c.root, err = u.put(blob.Blob{})
+	} else {
+		c.root, err = index.Finish()
+	}
+	if err != nil {
+		return c, err
+	}
+	c.SHA256 = hex.EncodeToString(sum.Sum(nil))
+	return c, u.view.store.offload(u.view.ctx, u.view.workspace, u.pending) // the transaction that keeps them must not wait
 }
 
 func (u *Upload) put(b blob.Blob) (h blob.Hash, err error) {
@@ -178,9 +180,10 @@ func (c *chunks) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		c.next, c.data = c.next[1:], b.Data
-		if b.Links != nil {
-			c.next = b.Links // of the root
+		c.data = b.Data
+		c.next = c.next[1:]
+		if len(b.Links) > 0 {
+			c.next = append(b.Links, c.next...)
 		}
 	}
 	n := copy(p, c.data)
