@@ -56,18 +56,8 @@ func (w *World) readGrant(v store.View, sessionID, environmentID string) (*grant
 	g := &grant{session: s, networking: env.Networking(), placeholders: map[string]string{}}
 	g.Policy = egress.Policy{Limited: g.networking.Limited(), Hosts: slices.Clone(g.networking.AllowedHosts)}
 
-	variables, err := w.Vault.Variables(v, s.VaultIDs)
-	if err != nil {
+	if err := w.grantVariables(v, g); err != nil {
 		return nil, err
-	}
-	for _, variable := range variables {
-		auth := variable.Credential.Auth
-		g.placeholders[auth.SecretName] = placeholder(sessionID, auth.SecretName)
-		g.Secrets = append(g.Secrets, egress.Secret{
-			ID: variable.Credential.ID, Placeholder: g.placeholders[auth.SecretName], Value: variable.Value,
-			Hosts:  egress.Policy{Limited: auth.Networking.Type != "unrestricted", Hosts: auth.Networking.AllowedHosts},
-			Header: auth.InjectionLocation.Header, Body: auth.InjectionLocation.Body,
-		})
 	}
 	for _, r := range wire.OfType(s.Resources, wire.RepositoryResource) {
 		repo := egress.Repository{ID: r.ID}
@@ -82,9 +72,39 @@ func (w *World) readGrant(v store.View, sessionID, environmentID string) (*grant
 	return g, nil
 }
 
+// grantVariables adds the session's environment variables. A fork's files and history
+// may hold the placeholders of its ancestors, so those stand for the same secrets.
+func (w *World) grantVariables(v store.View, g *grant) error {
+	variables, err := w.Vault.Variables(v, g.session.VaultIDs)
+	if err != nil || len(variables) == 0 {
+		return err
+	}
+	head, err := v.Head(g.session.ID)
+	if err != nil {
+		return err
+	}
+	// The session's own placeholder comes last, so that an echoed secret becomes that one.
+	lineage := slices.Concat(head.State.Ancestors, []string{g.session.ID})
+	for _, variable := range variables {
+		auth := variable.Credential.Auth
+		g.placeholders[auth.SecretName] = placeholder(g.session.ID, auth.SecretName)
+		for _, sessionID := range lineage {
+			g.Secrets = append(g.Secrets, egress.Secret{
+				ID:          variable.Credential.ID,
+				Placeholder: placeholder(sessionID, auth.SecretName),
+				Value:       variable.Value,
+				Hosts:       egress.Policy{Limited: auth.Networking.Type != "unrestricted", Hosts: auth.Networking.AllowedHosts},
+				Header:      auth.InjectionLocation.Header,
+				Body:        auth.InjectionLocation.Body,
+			})
+		}
+	}
+	return nil
+}
+
 // placeholder follows the variable's name and not its credential, so that a
 // running program's copy outlives the credential's replacement. Knowing it is
-// worth nothing outside the session's own sandbox.
+// worth nothing outside the sandboxes of the session and of its forks.
 func placeholder(sessionID, name string) string {
 	hash := sha256.Sum256([]byte(sessionID + " " + name))
 	return fmt.Sprintf("wakeful_placeholder_%x", hash[:12])

@@ -20,6 +20,8 @@ type State struct {
 	Budget  *wire.Budget `json:"budget,omitempty"`
 	Harness string       `json:"harness,omitempty"` // the name of the one that decides
 
+	Ancestors []string `json:"ancestors,omitempty"` // the sessions that a fork descends from, its parent last
+
 	Threads []Thread    `json:"threads,omitempty"` // the primary, then the children not terminated
 	Hands   []wire.Hand `json:"hands,omitempty"`   // the main one first
 
@@ -31,6 +33,8 @@ type State struct {
 	Operations int  `json:"operations,omitempty"` // operators' calls without a result
 	Operating  bool `json:"operating,omitempty"`  // one of them may be running
 }
+
+const maxAncestors = 32
 
 // Queued is input that the harness has not taken up.
 type Queued struct {
@@ -76,7 +80,9 @@ func (s *State) Apply(e session.Entry) {
 		options, _ := created.AgentMetadata.Options() // the API has checked them
 		s.Budget, s.Harness = created.Budget, options.Harness
 	case session.Forked:
+		ancestors := slices.Concat(s.Ancestors, []string{wire.As[wire.Forked](e.Private).SessionID})
 		*s = State{Meter: Meter{Status: session.Idle, Updated: s.Updated}, Budget: s.Budget, Harness: s.Harness, Threads: s.Threads, Hands: s.Hands}
+		s.Ancestors = ancestors[max(0, len(ancestors)-maxAncestors):]
 	case session.Updated:
 		if budget := gjson.GetBytes(e.Body, "budget"); budget.Exists() {
 			s.Budget = wire.As[*wire.Budget]([]byte(budget.Raw))

@@ -33,3 +33,17 @@ func TestASecretStaysOutOfWhatAnAgentPosts(t *testing.T) {
 	contains(t, parts, "\r\n\r\ns3cr3t\r\n")
 	contains(t, parts, "see "+placeholder)
 }
+
+func TestAPlaceholderInAFileWorksInAFork(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	site := r.site()
+	vault, _ := r.serve().vaultWith(secretFor("TOKEN", "s3cr3t", "api."+here))
+	parent := r.sessionWith(nil, nil, obj{"vault_ids": list{vault}})
+	parent.needs("curl")
+	parent.sh(`echo "Authorization: $TOKEN" > headers`)
+	grandchild := parent.fork(obj{}).fork(obj{})
+	answer := grandchild.sh("curl -sS -H @headers " + site.url("api", "/echo"))
+	equal(t, "what the host got", site.drain(), []string{"api /echo s3cr3t"})
+	equal(t, "the answer", answer, "api /echo "+grandchild.sh("echo $TOKEN"))
+}
