@@ -98,7 +98,28 @@ func (s *Server) unlock(ctx context.Context, cfg Config, db *store.Store) (err e
 	if err := db.CheckBucket(ctx); err != nil {
 		return err
 	}
+	if err := warnOfCopy(ctx, db, cfg.Logger); err != nil {
+		return err
+	}
 	return db.SetFirstKey(ctx, s.key)
+}
+
+// warnOfCopy says what a database leaves undone for its original's sake, and how to change that.
+func warnOfCopy(ctx context.Context, db *store.Store, log *slog.Logger) error {
+	held, err := db.Holds(ctx)
+	if err != nil {
+		return err
+	}
+	if held != (store.Holds{}) {
+		log.Warn("this database is a copy, so its deployments are paused, and its webhooks and unfinished turns are held; `wakeful resume` lets them go",
+			"deployments", held.Deployments, "webhooks", held.Webhooks, "turns", held.Sessions)
+	}
+	spared, err := db.SparedObjects(ctx)
+	if spared > 0 {
+		log.Warn("this database was copied or moved, and leaves in the bucket what its original may need; if that is gone for good, run `wakeful resume --take-over-blobs`",
+			"objects", spared)
+	}
+	return err
 }
 
 func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models *router) error {

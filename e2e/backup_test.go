@@ -39,6 +39,7 @@ func TestABackupOfARunningServerRestores(t *testing.T) {
 	copied.succeeds("restore", file)
 	lacks(t, readFile(t, filepath.Join(copied.data, "wakeful.db")), r.key)
 	equal(t, "there is a vault key", exists(copied.keyFile()), false)
+	copied.succeeds("resume")
 	copied.model = r.model // only the same service accepts its own signed thinking
 	copied.env["WAKEFUL_ANTHROPIC_BASE_URL"] = r.env["WAKEFUL_ANTHROPIC_BASE_URL"]
 	equal(t, "the key", copied.serve().key, r.key)

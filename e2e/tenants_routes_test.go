@@ -179,5 +179,6 @@ var routeTable = map[string]row{
 	"GET /wakeful/v1/keys":              {needs: admin, keys: true, path: "/wakeful/v1/keys", paged: true},
 	"GET /wakeful/v1/keys/{id}":         {needs: admin, keys: true, path: "/wakeful/v1/keys/$key"},
 	"POST /wakeful/v1/keys/{id}/revoke": {needs: admin, keys: true, path: "/wakeful/v1/keys/$key/revoke"},
+	"POST /wakeful/v1/resume":           {needs: operator, keys: true, path: "/wakeful/v1/resume"},
 	"GET /wakeful/v1/workspaces":        {needs: operator, keys: true, path: "/wakeful/v1/workspaces"},
 }

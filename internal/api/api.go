@@ -90,10 +90,12 @@ func Health(cfg Config) http.Handler {
 	}})
 }
 
-// Keys returns a handler of the routes for keys alone, which need only a store.
+// Keys returns a handler of the routes that need only a store: those for keys, and to resume a copy.
 func Keys(db *store.Store, log *slog.Logger) http.Handler {
 	a := &api{Config: Config{Store: db, Log: log}}
-	return a.serve(a.keyRoutes())
+	routes := a.keyRoutes()
+	maps.Copy(routes, a.resumeRoutes())
+	return a.serve(routes)
 }
 
 // Routes returns the pattern of every route that [New] serves, but those of [Health].
@@ -158,6 +160,7 @@ func (a *api) routes() map[string]handler {
 		"/": noRoute,
 	}
 	maps.Copy(routes, a.keyRoutes())
+	maps.Copy(routes, a.resumeRoutes())
 	maps.Copy(routes, a.vaultRoutes())
 	maps.Copy(routes, a.resourceRoutes())
 	maps.Copy(routes, a.forkRoutes())

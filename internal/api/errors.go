@@ -74,6 +74,11 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("X-Should-Retry", "true")
 		err = refuse(http.StatusServiceUnavailable, "storage is unavailable: %s; try again, with the same Idempotency-Key if the request had one", outage.Cause)
 	}
+	if errors.Is(err, store.ErrObjectLost) {
+		a.Log.Warn("a request needed an object that the bucket has lost", "request", requestID, "error", err)
+		w.Header().Set("X-Should-Retry", "false")
+		err = refuse(http.StatusInternalServerError, "the blob store has lost part of this content; upload the same bytes again to repair it, or bring the object back from the bucket's versions")
+	}
 	e, ok := errors.AsType[*refusal](err)
 	if !ok {
 		if r.Context().Err() == nil {

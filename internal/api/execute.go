@@ -85,6 +85,13 @@ func (a *api) logOperation(tx *store.Tx, r *request, in *wire.Execute) (map[stri
 	if err != nil {
 		return nil, err
 	}
+	held, err := tx.Held(head.ID)
+	if err != nil {
+		return nil, err
+	}
+	if held {
+		return nil, invalid("the session's turn is held, because this database is a copy; send it user.interrupt, or run `wakeful resume`")
+	}
 	var tools []string
 	if provider := a.Sandboxes[hand.Provider]; provider != nil {
 		for _, tool := range provider.Tools() {

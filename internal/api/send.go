@@ -33,6 +33,12 @@ func (a *api) sendEvents(tx *store.Tx, r *request, in *wire.SendEvents) (sent se
 	if head.State.Status == session.Terminated {
 		return sent, invalid("Cannot send events to archived session %s", id)
 	}
+	// Whoever writes to a session that a copy holds means it to go on.
+	if r.caller().Role != wire.Worker {
+		if err := tx.DropHold(id); err != nil {
+			return sent, err
+		}
+	}
 	events, err := a.sendAll(tx, head, "events", in.Events)
 	for _, event := range events {
 		sent.Data = append(sent.Data, event.Event())

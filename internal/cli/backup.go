@@ -37,12 +37,16 @@ func restoreCommand() *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Make a new data directory of a backup",
 		Long: `Make a data directory of a backup. The directory must be new or empty.
-A server started on it continues the turns that were under way at the backup.
+Its deployments are paused, and its webhooks and unfinished turns are held, until
+you run "wakeful resume".
 If the backup holds secrets, the server also needs the vault key of that time.`,
 		Example: "  wakeful restore monday.db --data /srv/wakeful",
 	}, func(ctx context.Context, file, dir string) (string, error) {
 		return fmt.Sprintf("Restored %s. If it holds secrets, set WAKEFUL_VAULT_KEY to their vault key, or copy that to %s\n"+
-			"To serve it:\n\n  wakeful serve --data %s", file, datadir.VaultKey(dir), shellQuote(dir)), store.Restore(ctx, file, dir)
+			"To serve it:\n\n  wakeful serve --data %[3]s\n\n"+
+			"Its deployments are paused, and its webhooks and unfinished turns are held, so that it does\n"+
+			"not repeat the original's work. When it is to take the original's place, let them go:\n\n"+
+			"  wakeful resume --data %[3]s", file, datadir.VaultKey(dir), shellQuote(dir)), store.Restore(ctx, file, dir)
 	})
 }
 

@@ -38,7 +38,7 @@ func (d *doctor) examineMachine(ctx context.Context) {
 		noBucket = db.CheckBucket(ctx)
 	}
 	if noBucket != nil || db != nil && bucket != nil {
-		d.judge("storage", "the bucket has the blobs, and takes more", noBucket, "correct --blobs, WAKEFUL_S3_ACCESS_KEY and WAKEFUL_S3_SECRET_KEY")
+		d.judge("storage", "the bucket is the database's, and takes blobs", noBucket, "correct --blobs, WAKEFUL_S3_ACCESS_KEY and WAKEFUL_S3_SECRET_KEY")
 	}
 	d.checkKeys(ctx, db)
 	d.checkKeyFiles()

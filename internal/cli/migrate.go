@@ -16,7 +16,10 @@ func migrateCommand() *cobra.Command {
 		Short: "Copy the embedded database to PostgreSQL and S3",
 		Long: `Copy the data directory's database to an empty PostgreSQL one, and its blobs to a
 bucket if one is named. Everything is read back and compared. Stop the server
-first. The embedded database stays as it is, and a run that fails can be repeated.`,
+first. The embedded database stays as it is, and a run that fails can be repeated.
+
+Objects that it has in the bucket are copied too. To have the old ones deleted once
+you will not go back, run "wakeful resume --take-over-blobs" on the new database.`,
 		Example: `  WAKEFUL_DATABASE=postgres://wakeful:...@db/wakeful wakeful migrate --blobs s3://my-bucket/wakeful`,
 		Args:    cobra.NoArgs,
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/hand"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/sandbox"
@@ -159,7 +160,7 @@ func (s *settings) openSandbox(ctx context.Context, name, dir string) (described
 		return nil, fmt.Errorf("docker-certs: %w", err)
 	}
 	return docker.New(ctx, docker.Config{
-		Host: cmp.Or(s.dockerHost, os.Getenv("DOCKER_HOST"), usualDockerHost()), TLS: secure, Dir: filepath.Join(dir, "sandboxes-docker"),
+		Host: cmp.Or(s.dockerHost, os.Getenv("DOCKER_HOST"), usualDockerHost()), TLS: secure, Dir: datadir.Docker(dir),
 		Images: s.dockerImages, Runtime: s.dockerRuntime, Hand: s.dockerHand, CPUs: s.dockerCPUs, Env: s.sandboxEnv,
 		Memory: int64(s.sandboxMemory), Processes: s.sandboxProcesses, Grace: s.sandboxGrace, WorkspaceSize: int64(s.workspaceSize),
 	})

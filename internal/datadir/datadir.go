@@ -104,3 +104,10 @@ func write(path, line string) error {
 	}
 	return os.Rename(file.Name(), path)
 }
+
+// Docker returns the folder of the Docker provider, which holds only the mark by which
+// a server knows its own containers.
+func Docker(dir string) string { return filepath.Join(dir, "sandboxes-docker") }
+
+// ForgetContainers is for a copy of a data directory, which must leave its original's containers alone.
+func ForgetContainers(dir string) error { return os.RemoveAll(Docker(dir)) }

@@ -114,6 +114,19 @@ func (b *Bucket) Get(ctx context.Context, name string, limit int64) ([]byte, err
 	return b.do(ctx, http.MethodGet, name, nil, limit)
 }
 
+// Has reports whether an object is known to be there. Any refusal counts as no, because
+// AWS answers 403 for a missing object to keys that may not list the bucket.
+func (b *Bucket) Has(ctx context.Context, name string) (bool, error) {
+	_, err := b.do(ctx, http.MethodHead, name, nil, 0)
+	if errors.Is(err, ErrUnavailable) {
+		return false, err
+	}
+	return err == nil, nil
+}
+
+// Address tells the bucket and its prefix from any other.
+func (b *Bucket) Address() string { return b.base }
+
 // Delete removes an object, if there is one.
 func (b *Bucket) Delete(ctx context.Context, name string) error {
 	if _, err := b.do(ctx, http.MethodDelete, name, nil, 0); !errors.Is(err, ErrNotFound) {

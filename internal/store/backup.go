@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/wire"
 )
 
 // Backup writes a data directory's SQLite database, as it is at one moment,
@@ -24,7 +26,7 @@ func Backup(ctx context.Context, dir, file string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return copyDatabase(ctx, source, file, func(db *sql.DB) error {
+	return copyDatabase(ctx, source, file, dir, func(db *sql.DB) error {
 		_, err := db.ExecContext(ctx, `CREATE TABLE backup AS SELECT $1 AS api_key`, key)
 		return err
 	})
@@ -32,8 +34,12 @@ func Backup(ctx context.Context, dir, file string) error {
 
 // Restore makes a data directory of a backup. The directory must be new or
 // empty, since another's sandboxes would not match the backup's logs.
+// Whoever opens it first finds it to be a copy.
 func Restore(ctx context.Context, file, dir string) (err error) {
-	if found, _ := os.ReadDir(dir); len(found) > 0 {
+	removePartials(dir)
+	found, _ := os.ReadDir(dir)
+	// A restore that was killed has left its lock.
+	if slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() != "lock" }) {
 		return fmt.Errorf("%s is not empty; name a new folder with --data", dir)
 	}
 	if _, err := os.Stat(file); err != nil {
@@ -46,12 +52,12 @@ func Restore(ctx context.Context, file, dir string) (err error) {
 	defer lock.Close()
 	defer os.Remove(lock.Name()) // so that a failure leaves the folder empty
 
-	err = copyDatabase(ctx, file, filepath.Join(dir, databaseFile), func(db *sql.DB) error {
+	err = copyDatabase(ctx, file, filepath.Join(dir, databaseFile), dir, func(db *sql.DB) error {
 		var key string
 		if err := db.QueryRowContext(ctx, `SELECT api_key FROM backup`).Scan(&key); err != nil {
 			return errors.New("it was not made by `wakeful backup`")
 		}
-		if _, err := db.ExecContext(ctx, `DROP TABLE backup`); err != nil || key == "" {
+		if err := markRestored(ctx, db); err != nil || key == "" {
 			return err
 		}
 		return os.WriteFile(datadir.KeyFile(dir), []byte(key+"\n"), 0o600)
@@ -62,22 +68,37 @@ func Restore(ctx context.Context, file, dir string) (err error) {
 	return err
 }
 
+// markRestored turns a backup into a database of the present format that knows itself for a copy.
+func markRestored(ctx context.Context, db *sql.DB) error {
+	if _, err := db.ExecContext(ctx, `DROP TABLE backup`); err != nil {
+		return err
+	}
+	m, err := migrator(ctx, db, sqliteDialect)
+	if err != nil {
+		return err
+	}
+	if _, err := m.Up(ctx); err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, `UPDATE ownership SET place = $1`, string(wire.JSON(place{Restored: true})))
+	return err
+}
+
 // copyDatabase copies a database without changing it, and lets amend change
 // the copy. That appears whole, checked and private, or not at all.
-func copyDatabase(ctx context.Context, from, to string, amend func(*sql.DB) error) error {
+func copyDatabase(ctx context.Context, from, to, dataDir string, amend func(*sql.DB) error) error {
 	if err := vacant(to); err != nil {
 		return err
 	}
-	// An absolute path cannot be taken for one of SQLite's URIs.
-	folder, err := filepath.Abs(filepath.Dir(to))
+	partial, remove, err := newPartial(filepath.Dir(to), dataDir)
 	if err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(folder, filepath.Base(to)+".partial-*")
+	defer remove()
+	draft, err := os.OpenFile(filepath.Join(partial, databaseFile), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
 	defer draft.Close()
 
 	err = withFile(from, "ro", func(db *sql.DB) error {

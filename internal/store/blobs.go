@@ -68,6 +68,8 @@ type packed struct {
 
 	offered bool   // to the bucket
 	object  string // its name there, if it was uploaded
+
+	replaces string // the blob's present object, if that is missing or inherited
 }
 
 func pack(b blob.Blob) packed {
@@ -127,7 +129,7 @@ func (tx *Tx) putBlob(p packed, holder string) error {
 	err := tx.row(`UPDATE blobs SET holder = CASE WHEN refs = 0 THEN $3 ELSE '' END WHERE workspace_id = $1 AND hash = $2 RETURNING refs`,
 		tx.workspace, p.hash[:], holder).scan(&refs)
 	if err == nil {
-		return tx.abandon(p)
+		return tx.keepOrAbandon(p)
 	} else if !errors.Is(err, ErrNotFound) {
 		return err
 	}
@@ -199,6 +201,7 @@ func toHash(raw []byte) (h blob.Hash) {
 // links to or holds. It then scrubs whatever has been deleted from the
 // database's files, or leaves some of that to the next call.
 func (s *Store) Collect(ctx context.Context) error {
+	removePartials(s.dir)
 	return errors.Join(s.collectDrafts(ctx), s.collectFiles(ctx), s.collectBlobs(ctx), s.collectObjects(ctx), s.forgetNodes(ctx),
 		s.health.note(s.scrubber.run(ctx, s.engine)))
 }

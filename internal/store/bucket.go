@@ -2,10 +2,9 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +21,7 @@ const (
 	looseLife   = time.Hour        // for an upload to become a blob's
 	looseMargin = 10 * time.Minute // of that, in which it no longer can
 	transfers   = 16               // at once, for one batch
+	sampleSize  = 32               // of the objects that are looked for at a new address
 
 	// downloadInWrite is how long a silent bucket can hold up the writes behind one that reads a blob.
 	downloadInWrite = 3 * time.Second
@@ -42,33 +42,75 @@ func (s *Store) transferred(ctx context.Context, err error) error {
 
 // offload uploads those of a batch that the workspace lacks, if there is a bucket.
 func (s *Store) offload(ctx context.Context, workspace string, batch []packed) error {
-	var fresh []*packed
+	if s.bucket == nil {
+		return nil
+	}
+	v := s.View(ctx, workspace)
+	var fresh, known []*packed
 	for i := range batch {
-		if p := &batch[i]; s.bucket != nil && !p.offered {
-			switch err := s.View(ctx, workspace).row(`SELECT 1 FROM blobs WHERE workspace_id = $1 AND hash = $2`, workspace, p.hash[:]).scan(new(int)); {
-			case errors.Is(err, ErrNotFound):
-				fresh = append(fresh, p)
-			case err != nil:
-				return err
-			}
+		p := &batch[i]
+		if p.offered {
+			continue
+		}
+		err := v.row(`SELECT object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, workspace, p.hash[:]).scan(&p.replaces)
+		switch {
+		case errors.Is(err, ErrNotFound):
+			fresh = append(fresh, p)
+		case err != nil:
+			return err
+		case p.replaces != "":
+			known = append(known, p)
 		}
 	}
-	err := s.upload(ctx, workspace, fresh)
-	for i := range batch {
-		batch[i].offered = batch[i].offered || err == nil
+	unsafe, err := v.needingReplacement(known)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := s.upload(ctx, workspace, append(fresh, unsafe...)); err != nil {
+		return err
+	}
+	for i := range batch {
+		batch[i].offered = true
+	}
+	return nil
+}
+
+// needingReplacement returns those of some stored blobs whose object cannot be relied on:
+// the bucket has lost it, or another database may delete it.
+func (v View) needingReplacement(known []*packed) ([]*packed, error) {
+	if len(known) == 0 {
+		return nil, nil
+	}
+	o, err := v.ownership()
+	if err != nil {
+		return nil, err
+	}
+	err = inParallel(v.ctx, known, func(ctx context.Context, p *packed) error {
+		if !o.owns(p.replaces) {
+			return nil
+		}
+		found, err := v.store.bucket.Has(ctx, p.replaces)
+		if found {
+			p.replaces = ""
+		}
+		return err
+	})
+	return slices.DeleteFunc(known, func(p *packed) bool { return p.replaces == "" }), v.store.transferred(v.ctx, err)
 }
 
 func (s *Store) upload(ctx context.Context, workspace string, batch []*packed) error {
 	if len(batch) == 0 {
 		return nil
 	}
+	o, err := s.View(ctx, "").ownership()
+	if err != nil {
+		return err
+	}
 	var c clause
 	var rows []string
 	due := "{now} + " + c.bind(looseLife.Microseconds())
 	for _, p := range batch {
-		p.object = workspace + "/" + strings.ToLower(rand.Text()) // a hash would confirm a guess at the content
+		p.object = o.newObject(workspace)
 		rows = append(rows, "("+c.bind(p.object)+", "+due+")")
 	}
 	if err := s.exec(ctx, `INSERT INTO loose_objects (name, due) VALUES `+strings.Join(rows, ", "), c.args...); err != nil {
@@ -97,13 +139,38 @@ func (tx *Tx) adopt(p packed) (data []byte, object string, err error) {
 	return p.data, "", nil
 }
 
-// abandon makes an upload that turned out to be needless due at once.
-func (tx *Tx) abandon(p packed) error {
+// keepOrAbandon deals with the upload of a blob that is stored already. It becomes the
+// blob's object if the one that it was to replace still is, and is otherwise due at once.
+func (tx *Tx) keepOrAbandon(p packed) error {
 	if p.object == "" {
 		return nil
 	}
-	return tx.exec(`UPDATE loose_objects SET due = 0 WHERE name = $1`, p.object)
+	var present string
+	err := tx.row(`SELECT object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, tx.workspace, p.hash[:]).scan(&present)
+	if err != nil {
+		return err
+	}
+	if present == "" || present != p.replaces {
+		return tx.exec(`UPDATE loose_objects SET due = 0 WHERE name = $1`, p.object)
+	}
+	return tx.replaceObject(p)
 }
+
+// replaceObject gives a stored blob its upload, in place of its data or of another object.
+func (tx *Tx) replaceObject(p packed) error {
+	data, object, err := tx.adopt(p)
+	if err != nil {
+		return err
+	}
+	err = tx.exec(`UPDATE blob_contents SET data = $3, object = $4 WHERE workspace_id = $1 AND hash = $2`, tx.workspace, p.hash[:], data, object)
+	if err != nil || p.replaces == "" {
+		return err
+	}
+	return tx.exec(`INSERT INTO loose_objects (name, due) VALUES ($1, 0)`, p.replaces)
+}
+
+// ErrObjectLost means that the bucket lacks a blob's object. It is a [blob.ErrMissing].
+var ErrObjectLost = fmt.Errorf("%w: the bucket has lost an object", blob.ErrMissing)
 
 var errNoBucket = errors.New("some blobs are in an S3 bucket; name it with --blobs")
 
@@ -119,100 +186,90 @@ func (v View) download(object string) ([]byte, error) {
 	}
 	data, err := s.bucket.Get(ctx, object, 2*blob.MaxData)
 	if errors.Is(err, s3.ErrNotFound) {
-		err = fmt.Errorf("%w: the bucket has no object %s", blob.ErrMissing, object)
+		err = fmt.Errorf("%w, %s", ErrObjectLost, object)
 	}
 	return data, s.transferred(ctx, err)
 }
 
+// collectObjects deletes the loose objects that are due, but for those that it does not own.
 func (s *Store) collectObjects(ctx context.Context) error {
+	v := s.View(ctx, "")
 	for s.bucket != nil {
-		due, err := s.View(ctx, "").column(`SELECT name FROM loose_objects WHERE due <= {now} LIMIT $1`, blobsPerWrite)
+		due, err := v.column(`SELECT name FROM loose_objects WHERE due <= (SELECT {now}) LIMIT $1`, blobsPerWrite)
 		if err != nil || len(due) == 0 {
 			return err
 		}
-		if err := s.transferred(ctx, inParallel(ctx, due, s.bucket.Delete)); err != nil {
+		o, err := v.ownership()
+		if err != nil {
 			return err
 		}
-		var c clause
-		c.andIn("name", due)
-		if err := s.exec(ctx, `DELETE FROM loose_objects WHERE `+c.conditions[0], c.args...); err != nil {
+		var own, inherited []string
+		for _, name := range due {
+			if o.owns(name) {
+				own = append(own, name)
+			} else {
+				inherited = append(inherited, name)
+			}
+		}
+		if err := s.transferred(ctx, inParallel(ctx, own, s.bucket.Delete)); err != nil {
+			return err
+		}
+		if err := s.changeLoose(ctx, `DELETE FROM loose_objects`, own); err != nil {
+			return err
+		}
+		if err := s.changeLoose(ctx, fmt.Sprint(`UPDATE loose_objects SET due = `, spared), inherited); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// CheckBucket fails unless this node has the bucket that the rows speak of, and may use it.
-func (s *Store) CheckBucket(ctx context.Context) error {
-	if s.bucket != nil {
-		if err := s.bucket.Probe(ctx); err != nil {
-			return fmt.Errorf("blobs: %w", err)
-		}
-	}
-	v := s.View(ctx, "")
-	sample, err := v.column(`SELECT object FROM blob_contents WHERE object <> '' LIMIT 1`)
-	if len(sample) == 0 {
-		return err
-	}
-	if _, err = v.download(sample[0]); !errors.Is(err, blob.ErrMissing) {
-		return err
-	}
-	if still, _ := v.column(`SELECT object FROM blob_contents WHERE object <> '' AND object = $1`, sample[0]); len(still) == 0 {
-		return nil // it has just been collected
-	}
-	return fmt.Errorf("blobs: %w; name the bucket and prefix that the database has been used with", err)
-}
-
-// Offload moves to the bucket the blobs that are still in the database, and then reads every
-// blob and checks it against its hash. It returns how many there are.
-func (s *Store) Offload(ctx context.Context) (total int, err error) {
-	workspaces, err := s.View(ctx, "").column(`SELECT DISTINCT workspace_id FROM blobs`)
-	for _, workspace := range workspaces {
-		v := s.View(ctx, workspace)
-		for after := []byte{}; err == nil; {
-			var page []blob.Hash
-			var inline []*packed
-			err = v.each(`SELECT hash, data, object FROM blob_contents WHERE workspace_id = $1 AND hash > $2 ORDER BY hash LIMIT $3`,
-				[]any{workspace, after, 2 * transfers}, func(rows *sql.Rows) error {
-					p := new(packed)
-					err := rows.Scan(&after, &p.data, &p.object)
-					if p.hash = toHash(after); p.object == "" && s.bucket != nil {
-						inline = append(inline, p)
-					}
-					page = append(page, p.hash)
-					return err
-				})
-			if len(page) == 0 {
-				break
-			}
-			if total += len(page); err == nil {
-				err = s.moveOut(ctx, workspace, inline)
-			}
-			if err == nil {
-				err = inParallel(ctx, page, func(_ context.Context, h blob.Hash) error {
-					_, err := v.Blob(h)
-					return err
-				})
-			}
-		}
-	}
-	return total, err
-}
-
-func (s *Store) moveOut(ctx context.Context, workspace string, batch []*packed) error {
-	if err := s.upload(ctx, workspace, batch); err != nil || len(batch) == 0 {
-		return err
-	}
-	return s.Write(ctx, workspace, func(tx *Tx) error {
-		for _, p := range batch {
-			data, object, err := tx.adopt(*p)
-			if err == nil {
-				err = tx.exec(`UPDATE blob_contents SET data = $3, object = $4 WHERE workspace_id = $1 AND hash = $2`, workspace, p.hash[:], data, object)
-			}
-			if err != nil {
-				return err
-			}
-		}
+func (s *Store) changeLoose(ctx context.Context, statement string, names []string) error {
+	if len(names) == 0 {
 		return nil
-	})
+	}
+	var c clause
+	c.andIn("name", names)
+	return s.exec(ctx, statement+` WHERE `+c.conditions[0], c.args...)
+}
+
+// CheckBucket fails unless this node has the bucket that the rows speak of, and may use it.
+// Objects that are missing are no obstacle, unless the address is new and has none of them.
+func (s *Store) CheckBucket(ctx context.Context) error {
+	v := s.View(ctx, "")
+	sample, err := v.column(`SELECT object FROM blob_contents WHERE object <> '' LIMIT $1`, sampleSize)
+	switch {
+	case err != nil:
+		return err
+	case s.bucket == nil && len(sample) > 0:
+		return errNoBucket
+	case s.bucket == nil:
+		return nil
+	}
+	if err := s.bucket.Probe(ctx); err != nil {
+		return fmt.Errorf("blobs: %w", err)
+	}
+	var last string
+	if err := v.row(`SELECT bucket FROM ownership`).scan(&last); err != nil || last == s.bucket.Address() {
+		return err
+	}
+	found, err := s.bucketHasAny(ctx, sample)
+	switch {
+	case err != nil:
+		return err
+	case found || len(sample) == 0:
+		return s.exec(ctx, `UPDATE ownership SET bucket = $1`, s.bucket.Address())
+	case last == "" && len(sample) == 1:
+		return nil // with no address on record, one object says too little
+	}
+	return errors.New("blobs: the bucket has none of the database's objects; name the bucket and prefix that the database has been used with")
+}
+
+func (s *Store) bucketHasAny(ctx context.Context, objects []string) (bool, error) {
+	for _, object := range objects {
+		if found, err := s.bucket.Has(ctx, object); found || err != nil {
+			return found, s.transferred(ctx, err)
+		}
+	}
+	return false, nil
 }

@@ -76,6 +76,9 @@ func TestARepeatedCopyLeavesOneObjectForEachBlob(t *testing.T) {
 	s := must(config.Open(t.Context()))
 	defer s.Close()
 	is(t, "collecting", s.Collect(t.Context()), nil)
+	wantObjects(t, server, len(contents)+1) // the embedded database still has its own
+	is(t, "taking over", s.TakeOverObjects(t.Context()), nil)
+	is(t, "collecting", s.Collect(t.Context()), nil)
 	if objects := server.Objects(); len(objects) != len(contents) {
 		t.Errorf("the bucket has %v", objects)
 	}

@@ -20,7 +20,7 @@ import (
 const copyMarker = "unfinished_copy"
 
 // uncopied are the tables that belong to a database and not to its data.
-var uncopied = []string{"migrations", "nodes", copyMarker}
+var uncopied = []string{"migrations", "nodes", "ownership", copyMarker}
 
 // CopyEmbedded copies the data directory's SQLite database into the PostgreSQL one, which must
 // hold no data, and its blobs into the bucket if there is one. It reads all of it back, and tells
@@ -67,11 +67,14 @@ func (s *Store) copyFrom(ctx context.Context, from *Store, report func(string, i
 		}
 		report(t.name, found.rows)
 	}
-	blobs, err := s.Offload(ctx)
+	sound, lost, err := s.copyBlobs(ctx)
 	if err != nil {
 		return fmt.Errorf("checking the blobs: %w", err)
 	}
-	report("blobs that match their hashes", blobs)
+	report("blobs that match their hashes", sound)
+	if lost > 0 {
+		report("blobs whose objects the bucket had lost", lost)
+	}
 	return s.Write(ctx, "", func(tx *Tx) error {
 		// The sandboxes stay in this data directory, running or not.
 		if err := tx.exec(`UPDATE sandboxes SET node = $1 WHERE live OR origin <> ''`, s.node.id); err != nil {
@@ -97,6 +100,7 @@ func (s *Store) beginCopy(ctx context.Context, tables []table) error {
 			return errors.New("a server has used that PostgreSQL database; name an empty one")
 		}
 		statements := []string{
+			`UPDATE ownership SET owns_inherited = FALSE`, // they stay the embedded database's
 			`CREATE TABLE IF NOT EXISTS ` + copyMarker + ` (name TEXT NOT NULL)`,
 			`INSERT INTO ` + copyMarker + ` SELECT object FROM blob_contents WHERE object <> '' UNION ALL SELECT name FROM loose_objects`,
 		}

@@ -19,6 +19,11 @@ func (tx *Tx) PutDeployment(d *wire.Deployment) error {
 	if err := Deployments.Put(tx, d); err != nil {
 		return err
 	}
+	if d.PausedReason == nil {
+		if err := tx.DropHold(d.ID); err != nil {
+			return err
+		}
+	}
 	return tx.exec(`INSERT INTO deployments (id, workspace_id, agent_id, status) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (id) DO UPDATE SET agent_id = excluded.agent_id, status = excluded.status`, d.ID, tx.workspace, d.Agent.ID, d.Status)
 }

@@ -44,7 +44,7 @@ func (tx *Tx) pin(draftID string, p packed) error {
 	if err != nil {
 		return err
 	} else if added == 0 {
-		return tx.abandon(p)
+		return tx.keepOrAbandon(p)
 	}
 	for _, link := range p.links {
 		if err := tx.pinned(draftID, link); err != nil {

@@ -40,7 +40,7 @@ type Lease struct {
 const (
 	home = `coalesce((SELECT b.node FROM hands h JOIN sandboxes b ON b.id = h.sandbox_id WHERE h.session_id = sessions.id AND b.node IN ` + hosts + `
 		ORDER BY (SELECT count(*) FROM hands o WHERE o.sandbox_id = b.id) DESC, b.id LIMIT 1), $1)`
-	claimable = `needs_brain AND (lease_holder = $2 OR lease_holder NOT IN ` + lives + ` AND ` + home + ` = $1)`
+	claimable = `needs_brain AND id NOT IN ` + onHold + ` AND (lease_holder = $2 OR lease_holder NOT IN ` + lives + ` AND ` + home + ` = $1)`
 
 	// The new epoch ends a lease as surely as a takeover would.
 	endLeases = `UPDATE sessions SET lease_holder = '', lease_epoch = lease_epoch + 1 WHERE `
@@ -70,7 +70,7 @@ func (s *Store) Claim(ctx context.Context, sessionID string) (Lease, error) {
 func (s *Store) Bid(ctx context.Context, sessionID string) (Lease, error) {
 	if s.member == nil {
 		lease, v := Lease{Session: sessionID, bid: true}, s.View(ctx, "")
-		err := v.row(`SELECT workspace_id FROM sessions WHERE id = $1 AND needs_brain AND lease_holder = ''`, sessionID).scan(&v.workspace)
+		err := v.row(`SELECT workspace_id FROM sessions WHERE id = $1 AND needs_brain AND lease_holder = '' AND id NOT IN `+onHold, sessionID).scan(&v.workspace)
 		if err == nil && lease.describe(v) == nil {
 			lease.Epoch++
 			return lease, nil

@@ -52,6 +52,7 @@ type Store struct {
 	health   health
 	scrubber scrubber
 	keys     knownKeys
+	dir      string
 	lock     *os.File
 
 	bucketHealth health // only for the log: a node can do most things without its bucket
@@ -77,11 +78,14 @@ func (c Config) Open(ctx context.Context) (*Store, error) {
 
 func (c Config) open(ctx context.Context) (_ *Store, err error) {
 	s := &Store{
-		bucket: c.Bucket, node: node{life: ids.New("life"), brains: c.Brains},
+		dir: c.Dir, bucket: c.Bucket, node: node{life: ids.New("life"), brains: c.Brains},
 		health: health{log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}, blobWrites: make(chan struct{}, 2),
 	}
 	s.bucketHealth.log = s.health.log.With("part", "bucket")
 	prepare := func() error {
+		if err := s.noticeCopy(ctx); err != nil {
+			return err
+		}
 		if c.Prepare == nil {
 			return nil
 		}

@@ -45,6 +45,9 @@ func (tx *Tx) DeleteEndpoint(id string) error {
 	if err := tx.unsubscribe(id); err != nil {
 		return err
 	}
+	if err := tx.DropHold(id); err != nil {
+		return err
+	}
 	return tx.DropSecrets(id)
 }
 
@@ -71,10 +74,10 @@ func (tx *Tx) summonSender() {
 	tx.onCommit = append(tx.onCommit, func() { tx.feed.notify(Notice{Deliver: true}) })
 }
 
-// DueEndpoints returns the enabled endpoints that have a delivery due, each with its workspace.
+// DueEndpoints returns the enabled endpoints that have a delivery due and are not held, each with its workspace.
 func (s *Store) DueEndpoints(ctx context.Context) (map[string]string, error) {
 	due := map[string]string{}
-	return due, s.View(ctx, "").each(`SELECT endpoint_id, workspace_id FROM (SELECT DISTINCT endpoint_id, workspace_id FROM subscriptions) e
+	return due, s.View(ctx, "").each(`SELECT endpoint_id, workspace_id FROM (SELECT DISTINCT endpoint_id, workspace_id FROM subscriptions WHERE endpoint_id NOT IN `+onHold+`) e
 		WHERE EXISTS (SELECT 1 FROM deliveries d WHERE d.endpoint_id = e.endpoint_id AND state = 'pending' AND due <= (SELECT {now}))`, nil, func(rows *sql.Rows) error {
 		var id, workspace string
 		err := rows.Scan(&id, &workspace)

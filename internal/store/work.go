@@ -66,9 +66,9 @@ func (v View) Work(environmentID, id string) (*Work, error) {
 	return v.firstWork("id = ? AND environment_id = ? AND workspace_id = ?", id, environmentID, v.workspace)
 }
 
-// NextWork returns the oldest queued item that has not been offered since a time, or [ErrNotFound].
+// NextWork returns the oldest queued item that has not been offered since a time and is not held, or [ErrNotFound].
 func (v View) NextWork(environmentID string, since time.Time) (*Work, error) {
-	return v.firstWork("environment_id = ? AND workspace_id = ? AND state = 'queued' AND offered_at < ?", environmentID, v.workspace, since.UnixMicro())
+	return v.firstWork("environment_id = ? AND workspace_id = ? AND state = 'queued' AND offered_at < ? AND session_id NOT IN "+onHold, environmentID, v.workspace, since.UnixMicro())
 }
 
 // WorkOf returns the item, of any workspace, that a token was given out for, or [ErrNotFound].

@@ -83,6 +83,12 @@ func (b *Bucket) Objects() []string {
 	return list.Keys
 }
 
+// Lose deletes one of [Bucket.Objects], as a mistake of someone else's would.
+func (b *Bucket) Lose(name string) {
+	b.t.Helper()
+	b.do(http.MethodDelete, "/"+name)
+}
+
 func (b *Bucket) do(method, rest string) []byte {
 	b.t.Helper()
 	const payload = "UNSIGNED-PAYLOAD"
@@ -103,7 +109,7 @@ func (b *Bucket) do(method, rest string) []byte {
 	}
 	defer res.Body.Close()
 	body, err := io.ReadAll(res.Body)
-	if err != nil || res.StatusCode != http.StatusOK {
+	if err != nil || res.StatusCode/100 != 2 {
 		b.t.Fatalf("%s: %d %s %v", method, res.StatusCode, body, err)
 	}
 	return body

@@ -1,0 +1,96 @@
+//go:build linux
+
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/wakeful/wakeful/internal/store/storetest"
+)
+
+func TestARestoredCopyRepeatsNothingUntilItIsResumed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	hook := r.hook()
+	r.env["WAKEFUL_API_KEY"], r.env["WAKEFUL_VAULT_KEY"] = "the-key-of-both-servers", "dGhlIHZhdWx0IGtleSBvZiB0aGUgY2x1c3RlciAgICA="
+	hook.subscribe(r.serve(), "vault.created")
+	hook.answers(failWith(http.StatusServiceUnavailable))
+	vault := r.create("/v1/vaults", obj{"display_name": "announced"})
+	r.awaitDelivery(hook, "attempts", "1")
+	nightly, paused := r.deploy(obj{"schedule": leapDays}), r.deploy(nil)
+	r.post(paused.path+"/pause", nil)
+	waiting, interrupted := r.session(), r.session()
+	waiting.startGated("")
+	interrupted.startGated("")
+	r.server.signal(os.Kill)
+	r.passLeapDays()
+	r.alter(`UPDATE deliveries SET due = 1`)
+
+	copied := r.peer()
+	if database := r.env["WAKEFUL_DATABASE"]; database != "" {
+		copied.env["WAKEFUL_DATABASE"] = storetest.Dump(t, database)
+	} else {
+		file := filepath.Join(t.TempDir(), "backup")
+		r.succeeds("backup", file)
+		contains(t, copied.cli("restore", file), "wakeful resume --data")
+	}
+	hook.answers(nil)
+	heard := len(hook.events())
+	copied.serve().server.await("`wakeful resume` lets them go")
+	has(t, copied.get(nightly.path), obj{"status": "paused"})
+	equal(t, "the ticks to come", copied.storedRows("deployments WHERE due > 0"), 0)
+	copied.refuses(400, "wakeful resume", "POST /wakeful/v1/sessions/"+waiting.id+"/hands/main/execute", obj{"name": "bash", "input": obj{"command": "true"}})
+
+	// What is asked of the copy itself is done, and gives the rest its chance to start.
+	s := interrupted.via(copied)
+	s.send(obj{"type": "user.interrupt"})
+	s.until("session.status_idle")
+	copied.session().turn("hello")
+	has(t, copied.get(waiting.path), obj{"status": "running"})
+	equal(t, "the deliveries", len(hook.events()), heard)
+	equal(t, "the runs", len(copied.all(runsPath)), 0)
+
+	contains(t, copied.cli("resume"), "Deployments: 1, webhooks: 1, unfinished turns: 1")
+	waiting.via(copied).untilIdle("end_turn")
+	equal(t, "the delivery", copied.awaitDelivery(hook, "state", "delivered").Get("event.data.id").Str, vault)
+	has(t, copied.get(nightly.path), obj{"status": "active"})
+	has(t, copied.get(paused.path), obj{"status": "paused"})
+	equal(t, "the ticks to come", copied.storedRows("deployments WHERE due > 0"), 1)
+	equal(t, "the runs of ticks that passed", len(copied.all(runsPath)), 0)
+	contains(t, copied.cli("resume"), "Nothing was held")
+}
+
+func TestAKilledBackupLeavesNothingForGood(t *testing.T) {
+	t.Parallel()
+	r, folder := onSQLite(t), t.TempDir()
+	isEmpty := func() bool {
+		found, err := os.ReadDir(folder)
+		must(t, err)
+		return len(found) == 0
+	}
+	r.server.signal(os.Kill)
+	killBackup := func() {
+		// A database that is locked keeps the backup from finishing.
+		db := r.openDatabase("rw")
+		defer db.Close()
+		_, err := db.ExecContext(t.Context(), `PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE`)
+		must(t, err)
+		backup := r.wakeful("backup", filepath.Join(folder, "killed"))
+		eventually(t, "the partial file", func() bool {
+			found, _ := filepath.Glob(filepath.Join(folder, "*", "wakeful.db"))
+			return len(found) > 0
+		})
+		backup.signal(os.Kill)
+	}
+
+	killBackup()
+	r.succeeds("backup", filepath.Join(t.TempDir(), "the next"))
+	equal(t, "the next backup has removed it", isEmpty(), true)
+
+	killBackup()
+	r.serve()
+	eventually(t, "the server to remove it", isEmpty)
+}

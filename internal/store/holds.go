@@ -1,0 +1,136 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/wakeful/wakeful/internal/ids"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// A copy of a database would repeat what its original does: run the schedules, send the
+// webhooks and finish the turns. So it holds those that it finds until it is resumed.
+// What is begun in the copy is not held.
+
+// onHold is the part of a query that lists what is held, by id.
+const onHold = `(SELECT id FROM holds)`
+
+// Holds counts what is held.
+type Holds struct {
+	Deployments int `json:"deployments"`
+	Webhooks    int `json:"webhooks"`
+	Sessions    int `json:"sessions"`
+}
+
+// A heldObject is a row of holds.
+type heldObject struct{ id, workspace, kind string }
+
+func (v View) heldObjects(query string, args ...any) (list []heldObject, err error) {
+	err = v.each(query, args, func(rows *sql.Rows) error {
+		var h heldObject
+		err := rows.Scan(&h.id, &h.workspace, &h.kind)
+		list = append(list, h)
+		return err
+	})
+	return list, err
+}
+
+// holdWork holds the work of all workspaces.
+func (tx *Tx) holdWork() error {
+	found, err := tx.heldObjects(`SELECT id, workspace_id, kind FROM objects
+		WHERE kind = $1 OR kind = $2 AND NOT archived OR kind = $3 AND id IN (SELECT id FROM sessions WHERE needs_brain)`,
+		Endpoints.Kind, Deployments.Kind, sessionDocs.Kind)
+	if err != nil {
+		return err
+	}
+	for _, h := range found {
+		tx.workspace = h.workspace
+		if err := tx.holdIfActive(h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) holdIfActive(h heldObject) error {
+	switch h.kind {
+	case Deployments.Kind:
+		d, err := Deployments.Get(tx.View, h.id)
+		if err != nil || d.PausedReason != nil {
+			return err
+		}
+		if err := tx.pauseQuietly(d, &wire.PausedReason{Type: "manual"}); err != nil {
+			return err
+		}
+	case sessionDocs.Kind:
+		head, err := tx.Head(h.id)
+		if err != nil {
+			return err
+		}
+		if !head.Busy() && !head.State.MidTurn() && !head.Operating() {
+			return nil // only a checkpoint is left to take
+		}
+	}
+	return tx.exec(`INSERT INTO holds (id, workspace_id, kind) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, h.id, h.workspace, h.kind)
+}
+
+// pauseQuietly unpauses for a nil reason. It sends no webhook, which would be taken for the original's.
+func (tx *Tx) pauseQuietly(d *wire.Deployment, why *wire.PausedReason) error {
+	d.Pause(why)
+	if err := tx.PutDeployment(d.Foresee(wire.Time{Time: ids.Now()})); err != nil {
+		return err
+	}
+	return tx.Reschedule(d)
+}
+
+// Held reports whether an object is held.
+func (v View) Held(id string) (held bool, err error) {
+	err = v.row(`SELECT EXISTS (SELECT 1 FROM holds WHERE id = $1)`, id).scan(&held)
+	return held, err
+}
+
+// DropHold lets go of an object, if it is held. It wakes nothing.
+func (tx *Tx) DropHold(id string) error {
+	return tx.exec(`DELETE FROM holds WHERE id = $1 AND workspace_id = $2`, id, tx.workspace)
+}
+
+// Holds counts what is held, in all workspaces.
+func (s *Store) Holds(ctx context.Context) (h Holds, err error) {
+	err = s.View(ctx, "").row(`SELECT count(*) FILTER (WHERE kind = $1), count(*) FILTER (WHERE kind = $2), count(*) FILTER (WHERE kind = $3) FROM holds`,
+		Deployments.Kind, Endpoints.Kind, sessionDocs.Kind).scan(&h.Deployments, &h.Webhooks, &h.Sessions)
+	return h, err
+}
+
+// Resume lets go of all that is held. After a failure, it can be called again.
+func (s *Store) Resume(ctx context.Context) error {
+	all, err := s.View(ctx, "").heldObjects(`SELECT id, workspace_id, kind FROM holds`)
+	if err != nil {
+		return err
+	}
+	for _, h := range all {
+		err := s.Write(ctx, h.workspace, func(tx *Tx) error { return tx.resume(h) })
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	s.call(Notice{Sweep: true})
+	s.notify(Notice{Deliver: true})
+	return nil
+}
+
+// resume returns [ErrNotFound] if the object has been let go of meanwhile.
+func (tx *Tx) resume(h heldObject) error {
+	if err := tx.Lock(h.id); err != nil {
+		return err
+	}
+	err := tx.row(`DELETE FROM holds WHERE id = $1 RETURNING id`, h.id).scan(new(string))
+	if err != nil || h.kind != Deployments.Kind {
+		return err
+	}
+	d, err := Deployments.Get(tx.View, h.id)
+	if err != nil {
+		return err
+	}
+	return tx.pauseQuietly(d, nil)
+}

@@ -1,0 +1,102 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// A copy of a database refers to the same objects in the bucket as its original. So each
+// database has an owner's name, which it puts in the names of the objects that it uploads,
+// and it takes a new one whenever it finds itself in another [place]. Objects with any
+// other name are inherited, and are deleted only by a database that has taken them over.
+type ownership struct {
+	owner         string
+	ownsInherited bool
+}
+
+// spared is when a loose object is due that another database may still need.
+const spared = math.MaxInt64
+
+// ownership is not cached, since another node may have changed it.
+func (v View) ownership() (o ownership, err error) {
+	err = v.row(`SELECT owner, owns_inherited FROM ownership`).scan(&o.owner, &o.ownsInherited)
+	return o, err
+}
+
+// newObject names one at random, since a hash would confirm a guess at the content.
+func (o ownership) newObject(workspace string) string {
+	return workspace + "/" + o.owner + "/" + strings.ToLower(rand.Text())
+}
+
+func (o ownership) owns(object string) bool {
+	return o.ownsInherited || strings.Contains(object, "/"+o.owner+"/")
+}
+
+// noticeCopy compares the database's place with the one that it has recorded. It must be
+// called before any other use, while no other node can join.
+func (s *Store) noticeCopy(ctx context.Context) error {
+	here, err := s.locate(ctx)
+	if err != nil {
+		return fmt.Errorf("finding out whether the database is a copy: %w", err)
+	}
+	var recorded []byte
+	if err := s.View(ctx, "").row(`SELECT place FROM ownership`).scan(&recorded); err != nil {
+		return err
+	}
+	if len(recorded) == 0 {
+		// It is new, or from before places were recorded.
+		return s.Write(ctx, "", func(tx *Tx) error { return tx.newOwner(here, here.createdHere) })
+	}
+	var last place
+	if err := json.Unmarshal(recorded, &last); err != nil {
+		return err
+	}
+
+	copied := here.isCopyOf(last)
+	if copied && here.Path != "" {
+		if err := datadir.ForgetContainers(s.dir); err != nil {
+			return err
+		}
+	}
+	switch {
+	case copied || here.ID != last.ID:
+		return s.Write(ctx, "", func(tx *Tx) error {
+			if err := tx.newOwner(here, false); err != nil || !copied {
+				return err
+			}
+			return tx.holdWork()
+		})
+	case here.Path != last.Path: // its folder was renamed
+		return s.exec(ctx, `UPDATE ownership SET place = $1`, string(wire.JSON(here)))
+	}
+	return nil
+}
+
+func (tx *Tx) newOwner(here place, ownsInherited bool) error {
+	owner := strings.ToLower(rand.Text()[:12])
+	return tx.exec(`UPDATE ownership SET place = $1, owner = $2, owns_inherited = $3`, string(wire.JSON(here)), owner, ownsInherited)
+}
+
+// TakeOverObjects lets this database delete the objects that it has inherited, once it does
+// not need them. The caller vouches that no other database will be used with them again.
+func (s *Store) TakeOverObjects(ctx context.Context) error {
+	return s.Write(ctx, "", func(tx *Tx) error {
+		if err := tx.exec(`UPDATE ownership SET owns_inherited = TRUE`); err != nil {
+			return err
+		}
+		return tx.exec(`UPDATE loose_objects SET due = 0 WHERE due = $1`, int64(spared))
+	})
+}
+
+// SparedObjects counts the inherited objects that this database no longer needs, and has not deleted.
+func (s *Store) SparedObjects(ctx context.Context) (count int, err error) {
+	err = s.View(ctx, "").row(`SELECT count(*) FROM loose_objects WHERE due = $1`, int64(spared)).scan(&count)
+	return count, err
+}
