@@ -46,6 +46,11 @@ func BenchmarkOneFileAmong50000(b *testing.B) {
 			n := float64(b.N)
 			one = cost{one.ms / n, one.bytes / n, one.blobs / n}
 
+			var none cost
+			for range 10 {
+				none.ms += w.save().ms / 10
+			}
+
 			w.must(w.provider.Stop(b.Context(), w.lease.Sandbox))
 			w.provision()
 			write(0)
@@ -60,7 +65,7 @@ func BenchmarkOneFileAmong50000(b *testing.B) {
 				"full-ms": full.ms, "full-bytes": full.bytes, "full-blobs": full.blobs,
 				"one-ms": one.ms, "one-bytes": one.bytes, "one-blobs": one.blobs,
 				"x-time": full.ms / one.ms, "x-bytes": full.bytes / one.bytes, "x-blobs": full.blobs / one.blobs,
-				"restarted-ms": restarted.ms, "restore-ms": restore.ms, "restored-ms": restored.ms, "restored-bytes": restored.bytes,
+				"none-ms": none.ms, "restarted-ms": restarted.ms, "restore-ms": restore.ms, "restored-ms": restored.ms, "restored-bytes": restored.bytes,
 			} {
 				b.ReportMetric(value, unit)
 			}
@@ -72,7 +77,7 @@ type cost struct{ ms, bytes, blobs float64 }
 
 // A bench is a sandbox, and a store that counts what it is sent.
 type bench struct {
-	*testing.B
+	testing.TB
 	blob.Store
 	sent cost
 
@@ -85,8 +90,8 @@ type bench struct {
 	turn     int
 }
 
-func newBench(b *testing.B) *bench {
-	w := &bench{B: b, dir: b.TempDir(), db: storetest.Open(b)}
+func newBench(b testing.TB) *bench {
+	w := &bench{TB: b, dir: b.TempDir(), db: storetest.Open(b)}
 	var err error
 	if w.provider, err = local.New(b.Context(), local.Config{Dir: w.dir}); err != nil {
 		b.Skip(err)

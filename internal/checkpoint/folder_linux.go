@@ -1,10 +1,6 @@
 package checkpoint
 
-import (
-	"strconv"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // lend adds permissions to a file or folder. Before Linux 6.6, only the way
 // through /proc changes the mode of what cannot be opened and follows no link.
@@ -17,7 +13,7 @@ func (f folder) lend(name string, needed int) (takeBack func(), err error) {
 	if err = unix.Fstat(fd, &st); err == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK {
 		err = unix.ELOOP
 	}
-	path, mode := "/proc/self/fd/"+strconv.Itoa(fd), st.Mode&modeBits
+	path, mode := folder(fd).procPath(), st.Mode&modeBits
 	lent := mode | uint32(needed)
 	if err == nil {
 		err = unix.Chmod(path, lent)

@@ -18,7 +18,8 @@ type linkSet map[uint64]*linked
 
 type linked struct {
 	identity
-	names int
+	names int // that the walk has met
+	total int // that the file has
 }
 
 // An identity tells a file from another that has the same inode number.
@@ -36,7 +37,7 @@ func (s linkSet) first(st *unix.Stat_t) bool {
 	if st.Nlink < 2 || st.Ino == 0 || s[st.Ino] != nil || len(s) == maxKnown {
 		return false
 	}
-	s[st.Ino] = &linked{identityOf(st), 1}
+	s[st.Ino] = &linked{identityOf(st), 1, int(st.Nlink)}
 	return true
 }
 
@@ -48,6 +49,16 @@ func (s linkSet) again(st *unix.Stat_t) bool {
 	}
 	l.names++
 	return true
+}
+
+// complete reports whether the walk is known to have met all names of each file.
+func (s linkSet) complete() bool {
+	for _, l := range s {
+		if l.names != l.total {
+			return false
+		}
+	}
+	return len(s) < maxKnown
 }
 
 // A shelf is a folder in which a restore keeps one more name for each file that

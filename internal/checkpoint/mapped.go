@@ -19,25 +19,34 @@ type mappings struct {
 
 func findMappings() mappings {
 	m := mappings{time.Now(), map[uint64]bool{}}
-	lists, _ := filepath.Glob("/proc/[0-9]*/maps") // the pattern is sound
-	for _, path := range lists {
-		m.read(path)
+	for _, process := range processes() {
+		// It fails for a process that has ended, or is not ours.
+		_ = eachSharedMapping(process, func(inode uint64, _ string) { m.inodes[inode] = true })
 	}
 	return m
 }
 
-func (m mappings) read(path string) {
-	list, err := os.Open(path)
-	if err != nil { // the process has ended, or is not ours
-		return
+// processes returns the folder in /proc of each process. Tests replace it.
+var processes = func() []string {
+	list, _ := filepath.Glob("/proc/[0-9]*") // the pattern is sound
+	return list
+}
+
+// eachSharedMapping calls fn with the inode of each, and its line in the process's maps.
+func eachSharedMapping(process string, fn func(inode uint64, line string)) error {
+	list, err := os.Open(process + "/maps")
+	if err != nil {
+		return err
 	}
 	defer list.Close()
-	for lines := bufio.NewScanner(list); lines.Scan(); {
+	lines := bufio.NewScanner(list)
+	for lines.Scan() {
 		// A read-only one counts too: it may have been writable, and be so again.
 		const permissions, inode = 1, 4
 		if fields := strings.Fields(lines.Text()); len(fields) > inode && strings.HasSuffix(fields[permissions], "s") {
 			n, _ := strconv.ParseUint(fields[inode], 10, 64)
-			m.inodes[n] = true
+			fn(n, lines.Text())
 		}
 	}
+	return lines.Err()
 }

@@ -15,15 +15,22 @@ import (
 // workspace is within the limit. A small change is spared that second walk.
 const measureAfter = 4 << 20
 
+// monitorFrom is how many entries make a walk slow enough to be worth a [monitor].
+// A user may have only 128 of those by default, for all sandboxes and their commands.
+const monitorFrom = 1000
+
 // A Workspace is a folder that is saved and restored. It is not safe for
 // concurrent use.
 type Workspace struct {
 	path  string
 	cache *cache // of the last tree
+
+	monitor       *monitor
+	unmonitorable bool // it has more folders than there are watches for
 }
 
 // NewWorkspace returns the workspace at a path, which must be a folder itself.
-func NewWorkspace(path string) *Workspace { return &Workspace{path, newCache()} }
+func NewWorkspace(path string) *Workspace { return &Workspace{path: path, cache: newCache()} }
 
 // A Remote is where a workspace is saved to: a [Receiver], or a way to one.
 type Remote interface {
@@ -38,15 +45,21 @@ type Remote interface {
 // Save sends what the tree base lacks of the workspace, and returns the new
 // tree's root. That is the last blob sent, unless it is base.
 func (w *Workspace) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error) {
+	if w.monitor.unchangedSince(base) {
+		return base, nil
+	}
 	top, release, err := anywhere.enter(w.path, toList)
 	if err != nil {
 		return blob.Hash{}, fmt.Errorf("open %s: %w", w.path, err)
 	}
 	defer release()
 	s := &saver{Workspace: w, to: to, base: base, limit: limit, began: time.Now(), next: newCache(), links: linkSet{}}
-	old, err := s.baseFolder()
+	was, old, err := s.readBase()
 	if err != nil {
 		return blob.Hash{}, err
+	}
+	if w.monitor == nil && !w.unmonitorable && was.Files >= monitorFrom && canMonitor(top) {
+		w.monitor = newMonitor(top)
 	}
 	content, err := s.folder(top, old, 0)
 	if err != nil {
@@ -59,10 +72,24 @@ func (w *Workspace) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, err
 	node := encodeRoot(s.total, content)
 	root := node.Hash()
 	s.next.nodes[root], w.cache = node, s.next
+	if !s.links.complete() {
+		w.monitor.doubt()
+	}
+	w.monitor.walked(root)
 	if root == base {
 		return root, nil
 	}
 	return root, to.Put(node)
+}
+
+// watch has the monitor watch a folder. If there is no room for that, it gives
+// back all watches, which commands may need.
+func (w *Workspace) watch(f folder) {
+	if !w.monitor.watch(f) {
+		w.monitor.close()
+		w.monitor = nil
+		w.unmonitorable = true
+	}
 }
 
 // A saver walks a workspace and its base side by side.
@@ -83,17 +110,18 @@ type saver struct {
 	measured bool
 }
 
-func (s *saver) baseFolder() (ref, error) {
+// readBase returns the base's summary and its top folder.
+func (s *saver) readBase() (Summary, ref, error) {
 	root := ref{hash: s.base}
 	if root.none() {
-		return root, nil
+		return Summary{}, root, nil
 	}
 	node, err := s.get(root)
 	if err != nil {
-		return ref{}, err
+		return Summary{}, ref{}, err
 	}
-	_, top, err := decodeRoot(node)
-	return root.child(0, top), err
+	summary, top, err := decodeRoot(node)
+	return summary, root.child(0, top), err
 }
 
 func (s *saver) get(r ref) (blob.Blob, error) {
@@ -169,6 +197,7 @@ func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
 	if depth > maxDepth {
 		return blob.Hash{}, errTooDeep
 	}
+	s.watch(f)
 	d := &diff{saver: s, had: hashSet{}}
 	before, err := listingOf(d.getNode, old)
 	if err != nil {
@@ -183,6 +212,9 @@ func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
 		e, err := s.entry(f, name, was, content, depth)
 		if errors.Is(err, errUnsettled) {
 			e, err = s.entry(f, name, was, content, depth)
+		}
+		if err != nil || e.kind == kindFile && e.stamp == (stamp{}) {
+			s.monitor.doubt()
 		}
 		if errors.Is(err, errUnsettled) && was.kind == kindFile {
 			e, err = was, nil
