@@ -76,7 +76,7 @@ func TestAHoleIsNotRead(t *testing.T) {
 func TestMeasureCountsTheRoomOnDisk(t *testing.T) {
 	r := newRig(t)
 	r.write(strings.Repeat("a/", maxDepth+1)+"deep", nil)
-	before := Measure(t.Context(), r.path)
+	before := Measure(t.Context(), r.path).Bytes
 
 	r.write("file", noise(1, 2<<20))
 	for i := range 5 {
@@ -84,7 +84,7 @@ func TestMeasureCountsTheRoomOnDisk(t *testing.T) {
 	}
 	r.write("sparse", nil)
 	must(t, os.Truncate(r.at("sparse"), 1<<30))
-	if grown := Measure(t.Context(), r.path) - before; grown < 2<<20 || grown > 3<<20 {
+	if grown := Measure(t.Context(), r.path).Bytes - before; grown < 2<<20 || grown > 3<<20 {
 		t.Errorf("it grew by %s, want 2 MiB", Size(grown))
 	}
 }

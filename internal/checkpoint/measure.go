@@ -9,13 +9,13 @@ import (
 // blockSize is the unit in which stat counts blocks.
 const blockSize = 512
 
-// Measure returns the room that the folder at path takes on disk, and changes
-// nothing. It leaves out what it may not list and what is below [maxDepth], and
-// stops at [maxEntries].
-func Measure(ctx context.Context, path string) int64 {
+// Measure returns the room that the folder at path takes on disk and its number
+// of entries, and changes nothing. It leaves out what it may not list and what is
+// below [maxDepth], and stops at [maxEntries].
+func Measure(ctx context.Context, path string) Summary {
 	m := measurer{tick: ctx.Err, onDisk: true, links: linkSet{}}
 	_ = m.folder(anywhere, path, 0) // what it has counted is a lower bound
-	return m.Bytes
+	return m.Summary
 }
 
 type measurer struct {

@@ -18,6 +18,7 @@ const (
 // Room is a file system's supply of bytes, or of inodes. All of it is zero
 // where the file system sets no limit.
 type Room struct {
+	Size    int64
 	Free    int64 // for an ordinary user
 	Reserve int64 // a quarter of a small disk, and 256 MiB or 65,536 inodes of a large one
 }
@@ -43,9 +44,11 @@ func Stat(path string) (Space, error) {
 func roomOf(total, free, unit, mostReserved uint64) Room {
 	// Some network file systems report the largest number there is.
 	most := (1 << 60) / max(unit, 1)
+	size := min(total, most) * unit
 	return Room{
+		Size:    int64(size),
 		Free:    int64(min(free, most) * unit),
-		Reserve: int64(min(min(total, most)*unit/4, mostReserved)),
+		Reserve: int64(min(size/4, mostReserved)),
 	}
 }
 

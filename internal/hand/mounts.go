@@ -9,6 +9,7 @@ import (
 	"io"
 	"sync/atomic"
 
+	"github.com/wakeful/wakeful/internal/hand/guard"
 	"github.com/wakeful/wakeful/internal/hand/mnt"
 )
 
@@ -62,7 +63,7 @@ func (m *mounts) serve(stream io.ReadWriter, h header) (reply, error) {
 		}
 		err = cmp.Or(err, t.flush())
 	} else {
-		problems, err = folder.Place(ctx, (&arrivals{transfer: t}).next)
+		problems, err = folder.Place(ctx, (&arrivals{transfer: t, intake: guard.NewIntake(m.Shelf)}).next)
 	}
 	var r reply
 	copy(r.Problems[:], problems)
@@ -96,8 +97,9 @@ func (t *transfer) queueData(r io.Reader, progress func()) error {
 // arrivals reads the frames of a place.
 type arrivals struct {
 	*transfer
-	data []byte
-	left int64 // of the present change, beyond data
+	intake guard.Intake
+	data   []byte
+	left   int64 // of the present change, beyond data
 }
 
 func (a *arrivals) next() (c mnt.Change, _ io.Reader, _ error) {
@@ -112,9 +114,17 @@ func (a *arrivals) next() (c mnt.Change, _ io.Reader, _ error) {
 	}
 	if err = json.Unmarshal(frame[1:], &c); c.Carries() {
 		a.left = c.Size
+		if noRoom := a.intake.Admit(c.Size); noRoom != nil {
+			return c, failedReader{noRoom}, err
+		}
 	}
 	return c, a, err
 }
+
+// A failedReader makes one change fail, and lets the others go on.
+type failedReader struct{ err error }
+
+func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 func (a *arrivals) Read(p []byte) (int, error) {
 	if len(a.data) == 0 && a.left <= 0 {

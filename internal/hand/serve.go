@@ -20,6 +20,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/wakeful/wakeful/internal/hand/guard"
 	"github.com/wakeful/wakeful/internal/hand/mnt"
 	"github.com/wakeful/wakeful/internal/hand/proc"
 	"github.com/wakeful/wakeful/internal/hand/shell"
@@ -41,9 +42,14 @@ type Config struct {
 	// Packages is the folder of an environment's packages, if it has any.
 	Packages string
 
-	// SizeLimit is how many bytes a call may grow each of Watched to. Zero is any.
+	// SizeLimit is how many bytes commands may grow each of Watched to. With zero
+	// they may also fill the disk.
 	SizeLimit int64
 	Watched   []string
+
+	// Memory and SpareCPU stand in for cgroups, as [guard.Config] describes.
+	Memory   int64
+	SpareCPU bool
 
 	// Origin keeps the workspace's origin for later instances, and must be out of
 	// the commands' reach. Without it the origin ends with the hand.
@@ -81,13 +87,16 @@ func Serve(l net.Listener, cfg Config) error {
 	// Links go first, so that a call cut short by our end has no result.
 	ctx, hangUp := context.WithCancel(context.Background())
 	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, withPackages(cfg.Env, cfg.Packages))
+	limits := guard.Config{
+		Disk: cfg.Workdir, Folders: cfg.Watched, FolderSize: cfg.SizeLimit, Memory: cfg.Memory, SpareCPU: cfg.SpareCPU,
+	}
 	d := &daemon{
 		instance:  cfg.Instance,
 		tools:     tools.New(cfg.Workdir, shells),
 		wiring:    &wiring{outlet: newOutlet(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
 		calls:     newLedger(),
 		workspace: newWorkspace(cfg.Workdir, cfg.Origin),
-		watch:     watch{cfg.Watched, cfg.SizeLimit},
+		guard:     guard.Start(ctx, tree, limits),
 		mounts:    mounts{Tree: folders},
 		homeless:  make(chan struct{}, 1),
 	}
@@ -155,7 +164,7 @@ type daemon struct {
 	calls     *ledger
 	workspace *workspace
 	mounts    mounts
-	watch     watch
+	guard     *guard.Guard
 	homeless  chan struct{} // tells Serve that the workspace is gone
 }
 
@@ -242,8 +251,10 @@ func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, 
 		return reply{}, err
 	}
 	r, err := d.calls.admit(head, func(ctx context.Context) sandbox.Result {
-		return d.watch.during(ctx, func(ctx context.Context) sandbox.Result {
-			return d.tools.Run(ctx, tools.Caller{Session: head.Session, Thread: head.Thread}, head.Name, input)
+		caller := tools.Caller{Session: head.Session, Thread: head.Thread}
+		call := guard.Call{Writes: tools.WritesDirectly(head.Name), ByModel: caller.IsModel(head.Name)}
+		return d.guard.During(ctx, call, func(ctx context.Context) sandbox.Result {
+			return d.tools.Run(ctx, caller, head.Name, input)
 		})
 	})
 	if err != nil {

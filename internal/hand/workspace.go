@@ -16,6 +16,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/blob"
 	"github.com/wakeful/wakeful/internal/checkpoint"
+	"github.com/wakeful/wakeful/internal/hand/guard"
 )
 
 const beatInterval = 5 * time.Second
@@ -89,7 +90,14 @@ func (w *workspace) restore(t *transfer, root blob.Hash) error {
 	if w.currentOrigin() != "" {
 		return nil
 	}
-	if err := w.files.Restore(root, t.receiveBlob); err != nil {
+	intake := guard.NewIntake(w.path)
+	next := func() (blob.Blob, error) {
+		if err := intake.Admit(0); err != nil {
+			return blob.Blob{}, err
+		}
+		return t.receiveBlob()
+	}
+	if err := w.files.Restore(root, next); err != nil {
 		return err
 	}
 	origin := rand.Text()

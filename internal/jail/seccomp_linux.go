@@ -116,17 +116,25 @@ func installFilter(overlay bool) error {
 	if !ok {
 		return fmt.Errorf("there is one for amd64 and arm64, and none for %s", runtime.GOARCH)
 	}
-	raw, err := bpf.Assemble(filter(architecture, overlay))
+	_, err := Filter(filter(architecture, overlay), 0)
+	return err
+}
+
+// Filter adds a seccomp filter with these SECCOMP_FILTER_FLAG bits. It returns the
+// listener's descriptor, if the flags ask for one.
+func Filter(instructions []bpf.Instruction, flags uintptr) (int, error) {
+	raw, err := bpf.Assemble(instructions)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	code := make([]unix.SockFilter, len(raw))
 	for i, r := range raw {
 		code[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
 	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return 0, errno
 	}
-	return nil
+	return int(fd), nil
 }

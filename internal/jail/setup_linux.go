@@ -129,7 +129,9 @@ func Become(id int) error {
 }
 
 func (o *order) setLimits() error {
-	for resource, most := range map[int]uint64{unix.RLIMIT_NPROC: o.Tasks, unix.RLIMIT_CORE: 0} {
+	// Without the last two, commands could take back their priority, or more.
+	limits := map[int]uint64{unix.RLIMIT_NPROC: o.Tasks, unix.RLIMIT_CORE: 0, unix.RLIMIT_NICE: 0, unix.RLIMIT_RTPRIO: 0}
+	for resource, most := range limits {
 		var limit unix.Rlimit
 		if err := unix.Getrlimit(resource, &limit); err != nil {
 			return err

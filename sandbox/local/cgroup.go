@@ -26,12 +26,13 @@ const (
 
 // A cgroup is a directory in one hierarchy.
 type cgroup struct {
-	dir, version string
-	memory, pids bool // the controllers that it has
+	dir, version      string
+	memory, pids, cpu bool // the controllers that it has
 }
 
 // hierarchies is one cgroup in each hierarchy that it takes to limit both
-// memory and processes: one under v2, usually two under v1.
+// memory and processes, and if possible to share out the processors: one under
+// v2, usually three under v1.
 type hierarchies []cgroup
 
 // findHierarchies returns the process's own cgroups, given its folder in
@@ -43,17 +44,29 @@ func findHierarchies(proc string) hierarchies {
 		if !writable(memory) || !writable(pids) {
 			return nil
 		}
-		if memory == pids {
-			return hierarchies{{memory, v1, true, true}}
+		dirs := []string{memory, pids}
+		cpu := ownCgroup(proc, "cpu")
+		if cpu != "" && writable(cpu) {
+			dirs = append(dirs, cpu)
 		}
-		return hierarchies{{memory, v1, true, false}, {pids, v1, false, true}}
+		var found hierarchies
+		slices.Sort(dirs)
+		for _, dir := range slices.Compact(dirs) { // controllers may share a hierarchy
+			found = append(found, cgroup{dir: dir, version: v1, memory: dir == memory, pids: dir == pids, cpu: dir == cpu})
+		}
+		return found
 	default:
 		dir := strings.TrimSuffix(ownCgroup(proc, ""), "/"+serverCgroup)
 		if dir == "" || !writable(dir) || !delegate(dir) {
 			return nil
 		}
-		return hierarchies{{dir, v2, true, true}}
+		return hierarchies{{dir: dir, version: v2, memory: true, pids: true, cpu: delegateCPU(dir)}}
 	}
+}
+
+// weighCPU reports whether each sandbox gets one share of the processors, whatever it runs.
+func (h hierarchies) weighCPU() bool {
+	return slices.ContainsFunc(h, func(c cgroup) bool { return c.cpu })
 }
 
 // ownCgroup returns the directory of the process's cgroup for a v1
@@ -110,6 +123,12 @@ func delegate(dir string) bool {
 	return writeText(dir, "cgroup.subtree_control", "+memory +pids") == nil
 }
 
+// delegateCPU adds the cpu controller, which systemd may withhold from a user.
+func delegateCPU(dir string) bool {
+	available := slices.Contains(strings.Fields(readText(dir, "cgroup.controllers")), "cpu")
+	return available && writeText(dir, "cgroup.subtree_control", "+memory +pids +cpu") == nil
+}
+
 // child names the cgroups of one instance.
 func (h hierarchies) child(name string) hierarchies {
 	h = slices.Clone(h)
@@ -125,6 +144,14 @@ func (h hierarchies) create(memory int64, tasks int) error {
 		err := os.Mkdir(c.dir, 0o755)
 		if err == nil && c.pids {
 			err = writeText(c.dir, "pids.max", strconv.Itoa(tasks))
+		}
+		if err == nil && c.cpu {
+			// Half of the default, which the server has.
+			file, weight := "cpu.weight", "50"
+			if c.version == v1 {
+				file, weight = "cpu.shares", "512"
+			}
+			err = writeText(c.dir, file, weight)
 		}
 		if err == nil && c.memory {
 			limit, swapLimit, swap := "memory.max", "memory.swap.max", "0"

@@ -29,7 +29,8 @@ func TestCgroupV2(t *testing.T) {
 	must(t, child.create(1<<30, 100))
 	for file, want := range map[string]string{
 		own + "/wakeful-server/cgroup.procs": self,
-		own + "/cgroup.subtree_control":      "+memory +pids",
+		own + "/cgroup.subtree_control":      "+memory +pids +cpu",
+		child[0].dir + "/cpu.weight":         "50",
 		child[0].dir + "/memory.max":         "1073741824",
 		child[0].dir + "/memory.swap.max":    "0",
 		child[0].dir + "/pids.max":           "100",

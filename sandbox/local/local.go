@@ -58,7 +58,7 @@ type Config struct {
 	Processes int
 
 	// WorkspaceSize limits, in bytes, any one file that a command writes, and how
-	// far a call may grow each of a sandbox's folders. The default is 10 GiB.
+	// far commands may grow each of a sandbox's folders. The default is 10 GiB.
 	WorkspaceSize int64
 
 	// Grace is how long a sandbox runs on with no link. The default is 10 minutes.
@@ -152,7 +152,7 @@ func (p *Provider) Describe() string {
 	if p.cfg.Unisolated {
 		return "none: commands run as you, with no isolation and no limits"
 	}
-	limits := fmt.Sprintf("%s per process and %d processes (rlimits)", size(p.cfg.Memory), p.cfg.Processes)
+	limits := fmt.Sprintf("%s and %d processes (no cgroup: watched from inside)", size(p.cfg.Memory), p.cfg.Processes)
 	if len(p.cgroups) > 0 {
 		limits = fmt.Sprintf("%s and %d processes (%s)", size(p.cfg.Memory), p.cfg.Processes, p.cgroups[0].version)
 	}

@@ -131,6 +131,10 @@ func (p *Provider) handConfig(f folder, r *recipe) hand.Config {
 	where := func(name string) string { return private[name] }
 	env, path := []string{"USER=agent", "BASH_ENV=" + limitsScript}, p.cfg.searchPath()
 	cfg := hand.Config{ProxyPort: hand.ProxyPort, SizeLimit: p.cfg.WorkspaceSize, Packages: hand.PackagesDir}
+	if len(p.cgroups) == 0 {
+		cfg.Memory = p.cfg.Memory
+	}
+	cfg.SpareCPU = !p.cgroups.weighCPU()
 	cfg.Mnt = mnt.Config{Mounts: r.mounts, Shelf: fdPath(jail.ShelfFD), Root: fdPath(jail.RootFD)}
 	switch {
 	case p.cfg.Unisolated:

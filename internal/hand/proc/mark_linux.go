@@ -26,6 +26,7 @@ const killTimeout = 5 * time.Second
 // and earlier ones. It waits for them to die, and reports whether they did.
 func (p *Process) Mark() (kill func() bool) {
 	mark := firstMark + marksUsed.Add(1)
+	p.job = Job(mark)
 	p.ifAlive(func() {
 		// This fails if p has lowered the hard limit; its children then
 		// count as unmarked.
@@ -44,6 +45,7 @@ type member struct {
 	root  int    // the child of ours that it descends from, or is
 	mark  uint64 // its own, else its nearest marked ancestor's, else 0
 	state byte
+	stat  []byte
 }
 
 // killAll kills the descendants that match, until none is left. All are
@@ -76,7 +78,7 @@ func killAll(match func(member) bool) bool {
 
 // Running reports whether p is at work, as opposed to waiting or gone.
 func (p *Process) Running() bool {
-	_, state, _ := readStat(p.pid)
+	_, state, _ := parseStat(readStat(p.pid))
 	return state == 'R' || state == 'D'
 }
 
@@ -92,17 +94,19 @@ func (p *Process) FileLimit(most uint64) uint64 {
 // descendants lists parents before their children.
 func descendants() []member {
 	entries, _ := os.ReadDir("/proc") // Own has seen that it is there
+	self := os.Getpid()
 	children := map[int][]member{}
 	for _, e := range entries {
 		pid, err := strconv.Atoi(e.Name())
-		if err != nil {
+		if err != nil || pid == self {
 			continue
 		}
-		if parent, state, ok := readStat(pid); ok {
-			children[parent] = append(children[parent], member{pid: pid, root: pid, state: state})
+		stat := readStat(pid)
+		if parent, state, ok := parseStat(stat); ok {
+			children[parent] = append(children[parent], member{pid: pid, root: pid, state: state, stat: stat})
 		}
 	}
-	all := children[os.Getpid()]
+	all := children[self]
 	for i := 0; i < len(all); i++ {
 		var limit unix.Rlimit
 		err := unix.Prlimit(all[i].pid, unix.RLIMIT_LOCKS, nil, &limit)
@@ -117,9 +121,9 @@ func descendants() []member {
 	return all
 }
 
-func readStat(pid int) (parent int, state byte, ok bool) {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // a process that has gone is not ok
-	return parseStat(stat)
+func readStat(pid int) []byte {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // a process that has gone has none
+	return stat
 }
 
 // parseStat reads "pid (name) state parent ...", where name may hold anything.

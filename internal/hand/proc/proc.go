@@ -25,12 +25,20 @@ type Process struct {
 	pid    int
 	done   chan struct{}
 	status syscall.WaitStatus
+	job    Job
 }
+
+// A Job is all the processes that one command has started, in the foreground or not.
+type Job uint64
+
+// Job returns the one that began with p's last [Process.Mark], whose caller alone may ask.
+func (p *Process) Job() Job { return p.job }
 
 // Terminated delivers a request from outside that the hand should end.
 func (t *Tree) Terminated() <-chan os.Signal { return t.terminated }
 
-// Start runs a program in a session of its own, with only the given files open.
+// Start runs a program in a session of its own and at a lower priority, with only
+// the given files open.
 func (t *Tree) Start(path string, argv []string, dir string, env []string, files ...*os.File) (*Process, error) {
 	attr := &syscall.ProcAttr{Dir: dir, Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
 	for _, f := range files {
@@ -45,6 +53,7 @@ func (t *Tree) Start(path string, argv []string, dir string, env []string, files
 	if err != nil {
 		return nil, err
 	}
+	yield(pid)
 	p := &Process{tree: t, pid: pid, done: make(chan struct{})}
 	t.children[pid] = p
 	return p, nil

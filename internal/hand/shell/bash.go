@@ -62,6 +62,7 @@ type bash struct {
 	statuses chan int
 
 	variables map[string]string // those of the pool's that it has been given
+	noWrites  bool              // its last command could not write files
 }
 
 func startBash(tree *proc.Tree, dir string, env []string) (*bash, error) {
@@ -141,7 +142,7 @@ func (b *bash) send(script string) {
 func (b *bash) run(ctx context.Context, prelude, command string, out *capture) Outcome {
 	kill := b.process.Mark()
 	fd := b.process.FileLimit(topFD) - usedFDs // a command may have lowered ulimit -n
-	b.send(prelude + fmt.Sprintf(runLine, Quote(command), Quote(out.path), fd, fd+1))
+	b.send(prelude + b.supervise(ctx) + fmt.Sprintf(runLine, Quote(command), Quote(out.path), fd, fd+1))
 	select {
 	case status := <-b.statuses:
 		out.linger()
