@@ -66,6 +66,7 @@ func (e *evidence) check() (violations []string) {
 		r.checkStream(complain)
 		r.checkResults(complain)
 		r.checkFailures(complain)
+		r.checkHogs(complain)
 		r.checkEffects(complain)
 		r.checkRestore(complain)
 	}
@@ -174,14 +175,16 @@ func (r *record) byTheUser(place int) bool {
 	return denied || strings.Contains(result.Get("content").Raw, "interrupted") && slices.ContainsFunc(rest, ofType("user.interrupt"))
 }
 
-// checkFailures lets a call fail only by the user's doing, or as the one call
+// checkFailures lets a call fail only by the user's doing, as a hog, or as the one call
 // that an earlier kill of its sandbox may cost. A kill of the server costs none,
 // unless another node takes over; then the outcome of one may be unknown.
 func (r *record) checkFailures(complain complaint) {
 	kills, moves := r.sandboxKills, r.moves
+	hogs := r.hogs()
 	for i, event := range r.history {
 		switch {
 		case typeOf(event) != "agent.tool_result" || !event.Get("is_error").Bool() || r.byTheUser(i):
+		case hogs[event.Get("tool_use_id").Str].wasStopped(event):
 		case len(kills) > 0 && kills[0] <= i:
 			kills = kills[1:]
 		case moves > 0 && isUnknown(event):

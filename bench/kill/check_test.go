@@ -59,6 +59,11 @@ func (r *record) replace(place int, events ...gjson.Result) {
 	r.streamed = slices.Clone(r.history)
 }
 
+func (r *record) addHog(result gjson.Result) {
+	call := event("hog", "agent.tool_use", "", object{"input": object{"command": diskHog.command}})
+	r.replace(10, r.history[10], call, result)
+}
+
 func TestEachCheckCanFail(t *testing.T) {
 	t.Parallel()
 	if got := (&evidence{records: []*record{sound()}}).check(); got != nil {
@@ -99,6 +104,8 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"without its effect", func(_ *evidence, r *record) { r.effects = r.effects[1:] }},
 		{"wrong output", func(_ *evidence, r *record) { r.replace(2, result("good", "mark1-ended\n", false)) }},
 		{"said not to have run", func(_ *evidence, r *record) { r.effects = append(r.effects, "mark3") }},
+		{"all the disk", func(_ *evidence, r *record) { r.addHog(result("hog", "", false)) }},
+		{"no sandbox killed", func(_ *evidence, r *record) { r.addHog(result("hog", "No space left on device", true)) }},
 		{"no logged call", func(_ *evidence, r *record) { r.effects = append(r.effects, "mark5") }},
 	} {
 		r := sound()

@@ -22,18 +22,21 @@ type cluster struct {
 	key       string
 	nodes     []*server
 	sandboxes sandboxes
+	hogs      []hog // those that its limits allow for
 }
 
 // install builds the server and starts nothing. The cluster must be closed also after an error.
-func (t trial) install(ctx context.Context, dir, modelURL string) (*cluster, error) {
-	c := &cluster{key: rand.Text()}
-	program := filepath.Join(dir, "wakeful")
+func (t trial) install(ctx context.Context, program, dir, modelURL string) (*cluster, error) {
+	c := &cluster{key: rand.Text(), hogs: []hog{memoryHog}}
+	if t.smallDisk {
+		c.hogs = append(c.hogs, diskHog)
+	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/wakeful/wakeful/cmd/wakeful")
-	cmd.Env = append(os.Environ(), "GOTMPDIR="+dir) // an interrupted build leaves its files
+	cmd.Env = append(os.Environ(), "GOTMPDIR="+filepath.Dir(program)) // an interrupted build leaves its files
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return c, fmt.Errorf("build the server, which needs the repository as the working directory: %w\n%s", err, out)
 	}
-	flags := []string{"--sandbox", "local", "--sandbox-grace", "2m"}
+	flags := []string{"--sandbox", "local", "--sandbox-grace", "2m", "--sandbox-memory", memoryLimit}
 	if t.maxSandboxes > 0 {
 		flags = append(flags, fmt.Sprint("--max-sandboxes=", t.maxSandboxes))
 	}

@@ -23,6 +23,7 @@ type load struct {
 	ledger      ledger
 	agents      [2]string // the second asks before each command
 	environment string
+	hogs        []hog
 
 	clients  sync.WaitGroup
 	stopping atomic.Bool
@@ -37,7 +38,7 @@ type load struct {
 func newLoad(ctx context.Context, c *cluster, effects ledger) (*load, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	l := &load{api: connect(c), sandboxes: c.sandboxes, ledger: effects, working: map[string]bool{}, moves: map[string]int{}}
+	l := &load{api: connect(c), sandboxes: c.sandboxes, ledger: effects, hogs: c.hogs, working: map[string]bool{}, moves: map[string]int{}}
 	var errs [3]error
 	l.agents[0], errs[0] = l.api.createAgent(ctx, "always_allow")
 	l.agents[1], errs[1] = l.api.createAgent(ctx, "always_ask")
@@ -61,7 +62,7 @@ func (l *load) add(ctx context.Context, r *rand.Rand) {
 
 // converse holds one session, whose own failures go into its record.
 func (l *load) converse(ctx context.Context, r *rand.Rand) error {
-	s := &session{api: l.api, sandboxes: l.sandboxes, ledger: l.ledger, rand: r, unseen: map[string]bool{}, answered: map[string]bool{}}
+	s := &session{api: l.api, sandboxes: l.sandboxes, ledger: l.ledger, hogs: l.hogs, rand: r, unseen: map[string]bool{}, answered: map[string]bool{}}
 	agent := l.agents[0]
 	if r.IntN(4) == 0 {
 		agent = l.agents[1]

@@ -28,6 +28,7 @@ func main() {
 	flag.StringVar(&t.database, "database", "", "the `URL` of a PostgreSQL database made for the purpose (default: SQLite)")
 	flag.IntVar(&t.nodes, "nodes", 1, "how `many` servers share that database")
 	flag.StringVar(&t.restartCommand, "restart-database", "", "a shell `command` that does so (default: all links to it are cut for a second)")
+	flag.BoolVar(&t.smallDisk, "small-disk", os.Geteuid() == 0, "keep the data on a tmpfs of 400 MiB, which some commands try to fill; it takes root")
 	flag.Parse()
 	if t.kills < 1 || t.clients < 1 || t.nodes > 1 && t.database == "" || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "kill: give at least one kill and one session, and for several nodes a database")

@@ -132,6 +132,10 @@ func (m *model) reply(plan string, step int) standin.Reply {
 		reply.Blocks = append(reply.Blocks, m.command())
 	case twoCommands:
 		reply.Blocks = append(reply.Blocks, m.command(), m.command())
+	case diskHog.word:
+		reply.Blocks = append(reply.Blocks, standin.Bash(diskHog.command), m.command())
+	case memoryHog.word:
+		reply.Blocks = append(reply.Blocks, standin.Bash(memoryHog.command), m.command())
 	case customCall:
 		reply.Blocks = append(reply.Blocks, standin.Call(customTool, "{}"))
 	case mixedCalls:

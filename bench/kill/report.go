@@ -109,6 +109,8 @@ func (r *report) print(w io.Writer) {
 	row("… interrupts", r.events(ofType("user.interrupt")))
 	row("Model faults", r.faults)
 	row("Kills of a sandbox", sandboxKills)
+	row("Commands stopped at the limit of memory", r.stopped(memoryHog))
+	row("Commands stopped short of filling the disk", r.stopped(diskHog))
 	row("Unknown outcomes", r.events(isUnknown))
 	row("Workspaces restored and compared", r.restores())
 	row("Violations", len(r.violations))

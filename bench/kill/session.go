@@ -25,6 +25,7 @@ type session struct {
 	api       *api
 	sandboxes sandboxes
 	ledger    ledger
+	hogs      []hog
 	rand      *rand.Rand
 
 	stream   *ssestream.Stream[anthropic.BetaManagedAgentsStreamSessionEventsUnion]
@@ -109,6 +110,9 @@ func (s *session) plan(suffix string) object {
 	var words []string
 	for range 1 + s.rand.IntN(4) {
 		words = append(words, steps[s.rand.IntN(len(steps))])
+	}
+	if s.rand.IntN(10) == 0 {
+		words[s.rand.IntN(len(words))] = s.hogs[s.rand.IntN(len(s.hogs))].word
 	}
 	return s.message(strings.Join(words, " "), suffix)
 }

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ type trial struct {
 	database       string
 	nodes          int    // with more than one, kills counts faults of all kinds
 	restartCommand string // for the database
+	smallDisk      bool   // the data is on a file system that some commands try to fill
 	progress       io.Writer
 }
 
@@ -44,11 +46,20 @@ func (t trial) run(ctx context.Context) (_ *report, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	data := dir
+	if t.smallDisk {
+		data = filepath.Join(dir, "disk")
+		unmount, mountErr := mountSmallDisk(data)
+		if mountErr != nil {
+			return nil, mountErr
+		}
+		defer func() { err = errors.Join(err, unmount()) }()
+	}
 	m := newModel(t.seed)
 	standIn := standin.New(standin.Config{Respond: m.respond, Forget: true})
 	service := httptest.NewServer(standIn)
 	defer service.Close()
-	c, err := t.install(ctx, dir, service.URL)
+	c, err := t.install(ctx, filepath.Join(dir, "wakeful"), data, service.URL)
 	defer func() { err = errors.Join(err, c.close(context.WithoutCancel(ctx))) }()
 	if err != nil {
 		return nil, err
@@ -56,7 +67,7 @@ func (t trial) run(ctx context.Context) (_ *report, err error) {
 
 	r := &report{trial: t, machine: describeMachine()}
 	began := time.Now()
-	if err := t.conduct(ctx, c, m, ledger{dir, c.sandboxes}, &r.evidence); err != nil {
+	if err := t.conduct(ctx, c, m, ledger{data, c.sandboxes}, &r.evidence); err != nil {
 		return nil, err
 	}
 	r.took, r.refusals, r.complaints = time.Since(began), standIn.Refusals(), c.complaints()

@@ -4,6 +4,7 @@ package main
 
 import (
 	"io"
+	"os"
 	"strings"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 
 func TestAHandfulOfKills(t *testing.T) {
 	t.Parallel()
-	passes(t, trial{kills: 8, clients: 3, seed: 1, progress: io.Discard})
+	passes(t, trial{kills: 8, clients: 3, seed: 1, smallDisk: os.Geteuid() == 0, progress: io.Discard})
 }
 
 func TestEachFaultOnThreeNodes(t *testing.T) {
