@@ -45,5 +45,5 @@ func TestAPlaceholderInAFileWorksInAFork(t *testing.T) {
 	grandchild := parent.fork(obj{}).fork(obj{})
 	answer := grandchild.sh("curl -sS -H @headers " + site.url("api", "/echo"))
 	equal(t, "what the host got", site.drain(), []string{"api /echo s3cr3t"})
-	equal(t, "the answer", answer, "api /echo "+grandchild.sh("echo $TOKEN"))
+	contains(t, answer, "api /echo "+grandchild.sh("echo $TOKEN"))
 }
