@@ -91,9 +91,13 @@ type Config struct {
 	// MaxSandboxesPerWorkspace caps those of one tenant, by default no further.
 	MaxSandboxes, MaxSandboxesPerWorkspace int
 
-	// SandboxIdle is how long a sandbox runs on after its session's last turn.
+	// SandboxIdle is how long a sandbox runs on with no turn and no job at work.
 	// The default is 30 minutes.
 	SandboxIdle time.Duration
+
+	// SandboxBusy is how long jobs that are at work keep a sandbox running after its
+	// session's last turn. The default is 24 hours.
+	SandboxBusy time.Duration
 
 	// WorkspaceSize is the largest workspace that is checkpointed, in bytes.
 	// The default is 10 GiB.

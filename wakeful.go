@@ -138,6 +138,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		MaxLive:         cmp.Or(cfg.MaxSandboxes, hands.DefaultMaxLive),
 		MaxPerWorkspace: cfg.MaxSandboxesPerWorkspace,
 		IdleAfter:       cmp.Or(cfg.SandboxIdle, hands.DefaultIdleAfter),
+		BusyLimit:       cmp.Or(cfg.SandboxBusy, hands.DefaultBusyLimit),
 		WorkspaceSize:   cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkspaceSize),
 	})
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"github.com/wakeful/wakeful/internal/standin"
 )
 
 // awaitCheckpoint returns once the last turn's checkpoint is over, which is
@@ -74,8 +76,9 @@ func TestTheModelHearsWhatACheckpointLacks(t *testing.T) {
 	t.Parallel()
 	reply, _ := held(says("Never finished."))
 	bash := func(command string) obj { return obj{"command": command} }
-	r := start(t, calls("bash", bash("touch saved")), says("Done."), calls("bash", bash("touch unsaved")), reply, calls("bash", bash("ls")), says("Done."))
-	s := r.session()
+	r := newRig(t)
+	r.respond = standin.Sequence(calls("bash", bash("touch saved")), says("Done."), calls("bash", bash("truncate -s 1M too large")), reply, calls("bash", bash("ls")), says("Done."))
+	s := r.serve("--workspace-size", "1MiB").session()
 	s.turn("first")
 	s.send(message("second"))
 	r.awaitRequests(4)
@@ -94,9 +97,10 @@ func TestAWorkspaceRemovedUnderItsHandComesBack(t *testing.T) {
 	s := r.session()
 	s.turn("first")
 	s.send(message("second"))
-	r.awaitRequests(4) // the first checkpoint is over, and the second is not due
+	r.awaitRequests(4) // the first checkpoint is over, and no other is due
 
 	must(t, os.RemoveAll(filepath.Join(s.folder(), "workspace")))
+	s.fork(obj{}) // whose save ends the hand
 	release()
 	s.untilIdle("end_turn")
 	equal(t, "the file", s.turn("third").of("agent.tool_result").last().Get("content.0.text").Str, "kept\n")
@@ -131,7 +135,8 @@ func TestAWorkspaceOverItsLimitIsSavedAgainOnceItIsCleaned(t *testing.T) {
 	r := newRig(t).serve("--workspace-size", "1MiB")
 	s := r.session()
 	s.turn("$ truncate -s 1M a b")
-	failure := s.through("session.error").last().Get("error.message").Str
+	r.awaitCheckpoints()
+	failure := s.history().of("session.error").last().Get("error.message").Str
 	contains(t, failure, "not checkpointed", "holds 2 MiB", "limit is 1 MiB")
 
 	s.turn("$ rm a; echo kept >b")

@@ -98,7 +98,7 @@ func TestAForkAtAnyEventIsIdleAndCarriesOn(t *testing.T) {
 	}
 }
 
-func TestAForkOfARunningTurnSaysWhatItLacks(t *testing.T) {
+func TestAForkOfARunningTurnHasItsCallsSoFar(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	slow, release := held(says("almost done"))
@@ -113,10 +113,8 @@ func TestAForkOfARunningTurnSaysWhatItLacks(t *testing.T) {
 
 	f := s.fork(obj{})
 	h := f.history()
-	inOrder(t, h[len(h)-5:], "agent.tool_result", rests, "session.error")
-	contains(t, h.last().Raw, "earlier checkpoint")
-	equal(t, "the file", f.output("cat n"), "1\n")
-	contains(t, r.told(), "may lack the changes of the last calls")
+	inOrder(t, h[len(h)-4:], "agent.tool_result", rests)
+	equal(t, "the file", f.output("cat n"), "2\n")
 	lacks(t, r.told(), "only for the parent")
 	equal(t, "the parent", s.status(), "running")
 }
@@ -129,6 +127,8 @@ func TestAForkAfterAFailedCheckpointHasTheOneBefore(t *testing.T) {
 	f := s.fork(obj{})
 	contains(t, f.history().last().Raw, "earlier checkpoint")
 	equal(t, "the files", f.output("ls"), "kept\n")
+	contains(t, s.rig.told(), "may lack the changes of the last calls")
+	contains(t, s.rig.do(s.forkRoute(), obj{}).Get("files_warning").Str, "earlier checkpoint")
 }
 
 func TestAForkHasTheAgentAndBudgetOfItsCut(t *testing.T) {

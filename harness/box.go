@@ -38,6 +38,8 @@ type news struct {
 type place struct {
 	Sandbox  string `json:"sandbox,omitempty"`
 	Instance string `json:"instance"`
+
+	Workspace wire.WorkspaceEffect `json:"workspace,omitempty"`
 }
 
 // sandboxStart is the data of a [session.SandboxStarted] entry.
@@ -131,7 +133,7 @@ func (b *box) apply(e session.Entry, t *thread) {
 			t.hear(b, func(n *news) { n.restarted = failure.Unseen })
 		}
 		if failure.Sent {
-			b.saves.used(e, t.s.turns)
+			b.saves.used(e, wire.SaveDeferred, t.s.turns) // or the save would start the failing sandbox again
 		}
 		if !failure.Replaced {
 			t.turn.sandboxFailures, t.turn.lastFailure = t.turn.sandboxFailures+1, failure.Cause
@@ -141,7 +143,8 @@ func (b *box) apply(e session.Entry, t *thread) {
 		if at.Instance == "" {
 			return
 		}
-		if b.saves.used(e, t.s.turns); at.Instance != b.instance.ID {
+		b.saves.used(e, at.Workspace, t.s.turns)
+		if at.Instance != b.instance.ID {
 			// It ran on an instance that another thread has since found replaced.
 			if t.news[b.Sandbox].rebuilt {
 				t.hear(b, func(n *news) { n.lostCalls++ })
@@ -167,7 +170,7 @@ func (b *box) replace(next Instance, s *state) {
 		})
 	}
 	if b.instance = next; rebuilt {
-		b.saves.unsaved, b.saves.covered = 0, 0
+		b.saves.unsaved, b.saves.pending.covered = 0, 0
 	}
 	if rebuilt && b.Name == wire.MainHand {
 		s.repos.missing, s.repos.tried = s.repos.all, false
@@ -192,7 +195,7 @@ func (n news) notes(b *box) (notes []model.Block) {
 	case n.swapped:
 		notes = append(notes, prompt.Aside("this hand is another sandbox than it was, with other files, because one that was shared has been lent or taken back. "+shellIsLost))
 	case n.forked:
-		notes = append(notes, prompt.Aside("this session is a fork, and its sandbox is new. The workspace is as it was when the turn in which it was forked had ended."+outside))
+		notes = append(notes, prompt.Aside("this session is a fork, and its sandbox is new. The workspace is as it was at the point of the fork."+outside))
 	case n.restarted:
 		notes = append(notes, prompt.Aside("the sandbox was restarted before this call. Its files are kept. "+shellIsLost))
 	}

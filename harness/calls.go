@@ -160,7 +160,7 @@ func (c *call) resultFrom(from place, content []model.Block, isError bool) sessi
 	case c.chore != nil:
 		return wire.Private(session.ChoreFinished, choreEnd{ID: c.id})
 	case c.operator:
-		return wire.Private(session.OperatorResult, wire.OperatorResult{ID: c.id, Content: content, IsError: isError, Instance: from.Instance, Sandbox: from.Sandbox})
+		return wire.Private(session.OperatorResult, wire.OperatorResult{ID: c.id, Content: content, IsError: isError, Instance: from.Instance, Sandbox: from.Sandbox, Workspace: from.Workspace})
 	case c.Team && c.Name == wire.AdvisorTool:
 		return wire.Unlist(wire.Event(eventType, result))
 	case c.MCPServer != "":

@@ -37,7 +37,7 @@ func (p *play) runContext(verb, rest string) {
 	case "overflow":
 		p.record(harness.Outcome{Err: &model.Error{Kind: model.Overflow, Message: "too long", Window: number}})
 	case "prints":
-		p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Result: &sandbox.Result{Content: content("text:" + rest)}})
+		p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Unchanged: true, Result: &sandbox.Result{Content: content("text:" + rest)}})
 	case "fork":
 		p.append(wire.Private(session.Forked, wire.Forked{}))
 	case "context":

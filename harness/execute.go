@@ -25,7 +25,7 @@ func (t *thread) aim() {
 
 // awaitsSave reports whether a checkpoint must be taken first. A survey changes nothing.
 func (c *call) awaitsSave(b *box) bool {
-	return b.saves.due != "" && (c.chore == nil || !c.chore.Survey)
+	return b.saves.due() && (c.chore == nil || !c.chore.Survey)
 }
 
 // execute runs a call on its sandbox. One that is not aimed only finds out
@@ -55,7 +55,8 @@ func (t *thread) execute(c *call, interrupt bool) Step {
 
 func (t *thread) recordCall(c *call, o Outcome) []session.Entry {
 	b := t.s.box(c.Sandbox)
-	switch at := (place{c.Sandbox, o.Instance.ID}); {
+	at := place{Sandbox: c.Sandbox, Instance: o.Instance.ID, Workspace: b.effectOf(o)}
+	switch {
 	case c.Route != nil:
 		return t.recordInvoke(c, o)
 

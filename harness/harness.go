@@ -161,8 +161,13 @@ func (f *Fault) Error() string { return f.Message }
 // Save takes a checkpoint of a sandbox's workspace. Other threads' calls may be
 // running on it.
 type Save struct {
-	Sandbox   string // as in [Execute]
-	Turn      int    // it replaces any earlier checkpoint of this turn
+	Sandbox string // as in [Execute]
+	Turn    int    // it replaces any earlier checkpoint of this turn
+
+	// Keep replaces none. The checkpoint is numbered after the sandbox's last instead,
+	// or is that one if the workspace has not changed.
+	Keep bool
+
 	NotBefore time.Time
 }
 
@@ -190,6 +195,9 @@ type Outcome struct {
 	Instance Instance
 	Result   *sandbox.Result
 
+	// Unchanged says that, after a call, the workspace is known to equal its last checkpoint.
+	Unchanged bool
+
 	Checkpoint Checkpoint // what a Save took
 
 	// Tools are an MCP server's. Dropped names those that no model could be
@@ -214,7 +222,7 @@ type Instance struct {
 
 // A Checkpoint is a saved state of a workspace.
 type Checkpoint struct {
-	Turn  int    `json:"turn"`
+	Turn  int    `json:"turn"`  // its number, which is its turn unless [Save.Keep] was set
 	Root  string `json:"root"`  // the hash of its tree
 	Files int64  `json:"files"` // entries of every kind
 	Bytes int64  `json:"bytes"`

@@ -35,7 +35,7 @@ func (p *play) runOutside(verb, rest string) {
 		p.record(harness.Outcome{Err: &harness.Fault{Message: "it broke", Sent: rest == "sent"}})
 	case "refuses": // a call on the sandbox
 		result := &sandbox.Result{Content: []model.Block{model.TextBlock(rest)}, IsError: true}
-		p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Result: result})
+		p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Result: result, Unchanged: true})
 	case "floods":
 		rest = strings.Repeat("x", 100_001)
 		fallthrough

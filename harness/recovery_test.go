@@ -120,7 +120,7 @@ func TestAnInterruptedRequestCountsWhatItReported(t *testing.T) {
 func inProject(t *testing.T, message, instructions string) *play {
 	found := clone.Output{Instructions: []clone.Instructions{{Path: "/workspace/AGENTS.md", Text: instructions}}}
 	return newPlay(t, `surroundings {"date":"1970-01-01","system":"Linux"} & agent {toolset}`,
-		"operate main bash", "operator: instance A", "operator: output unpacked", "saved",
+		"operate main bash", "operator: instance A", "operator: wrote unpacked", "saved",
 		"message "+message, "output "+string(wire.JSON(found)))
 }
 

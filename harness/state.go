@@ -116,7 +116,7 @@ func (s *state) applyStatus(e session.Entry) {
 		if !s.begun {
 			s.turns, s.begun, s.repos.tried = s.turns+1, true, false
 			for _, b := range s.boxes {
-				b.saves.since = e.Time
+				b.saves.beginTurn(e)
 			}
 		}
 	case session.ThreadIdle:
@@ -209,7 +209,7 @@ func (s *state) Record(o Outcome) []session.Entry {
 		}
 	}
 	for _, b := range s.boxes {
-		if b.saves.due != "" && o.ID == b.saveID() {
+		if b.saves.due() && o.ID == b.saveID() {
 			return s.recordSave(b, o)
 		}
 	}

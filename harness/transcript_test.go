@@ -171,9 +171,11 @@ func (p *play) run(line string) {
 		case "later":
 			wait, _ := time.ParseDuration(id)
 			p.skipped += wait
-		case "output":
+		case "output", "wrote":
 			result := &sandbox.Result{Content: []model.Block{model.TextBlock(rest)}}
-			p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Result: result})
+			p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Result: result, Unchanged: verb == "output"})
+		case "background":
+			p.append(wire.Private(session.CheckpointSaved, wire.CheckpointEntry{Background: true}))
 		case "lost":
 			p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Err: errors.New("it died")})
 		case "unreachable":

@@ -148,7 +148,7 @@ func (a *api) routes() map[string]handler {
 		"GET /v1/sessions/{id}":          read(getSession),
 		"POST /v1/sessions/{id}":         change(a.updateSession),
 		"DELETE /v1/sessions/{id}":       change(deleteSession),
-		"POST /v1/sessions/{id}/archive": change(archiveSession),
+		"POST /v1/sessions/{id}/archive": changeAfter(saveBeforeArchive, archiveRequested),
 
 		"POST /v1/sessions/{id}/events":       changeAfter(a.prepareEvents, a.sendEvents),
 		"GET /v1/sessions/{id}/events":        read(listEvents),

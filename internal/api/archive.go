@@ -39,6 +39,9 @@ func (a *api) exportSession(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
+	if caveat := source.Caveat(); caveat != "" {
+		w.Header().Set("Wakeful-Files-Warning", "The archive's "+caveat)
+	}
 	offerDownload(w, "application/x-tar", s.ID+".tar")
 	if r.Method == http.MethodHead {
 		return nil
@@ -105,7 +108,7 @@ func (a *api) importSession(w http.ResponseWriter, r *request) error {
 	sum := sha256.New()
 	body := io.TeeReader(paced{w, r}, sum)
 
-	var settle func(*store.Tx) (*wire.Session, error)
+	var settle func(*store.Tx) (*copiedSession, error)
 	if !seen {
 		c, err := a.unpack(r, body, place)
 		if c != nil {
@@ -116,7 +119,10 @@ func (a *api) importSession(w http.ResponseWriter, r *request) error {
 		} else if err != nil {
 			return err
 		}
-		settle = func(tx *store.Tx) (*wire.Session, error) { return a.settleImport(tx, c, place) }
+		settle = func(tx *store.Tx) (*copiedSession, error) {
+			s, err := a.settleImport(tx, c, place)
+			return showCopy(s, c), err
+		}
 	}
 	if _, err := io.Copy(io.Discard, body); err != nil { // the fingerprint is of all of it
 		return invalid("the body could not be read: %v", err)

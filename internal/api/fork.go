@@ -50,7 +50,26 @@ func (a *api) forkSession(w http.ResponseWriter, r *request) error {
 	if err := copySource(source, c); err != nil {
 		return err
 	}
-	return publish(w, r, key, hash, func(tx *store.Tx) (*wire.Session, error) { return a.settleFork(tx, c, parent, &in) })
+	return publish(w, r, key, hash, func(tx *store.Tx) (*copiedSession, error) {
+		s, err := a.settleFork(tx, c, parent, &in)
+		return showCopy(s, c), err
+	})
+}
+
+// A copiedSession is the reply to a fork or an import.
+type copiedSession struct {
+	*wire.Session
+
+	// FilesWarning is set if the copy's files are not exactly those of its last event.
+	FilesWarning string `json:"files_warning,omitempty"`
+}
+
+func showCopy(s *wire.Session, c *fork.Copy) *copiedSession {
+	shown := &copiedSession{Session: s}
+	if c.Caveat != "" {
+		shown.FilesWarning = "The copy's " + c.Caveat
+	}
+	return shown
 }
 
 func labelsOf(s *wire.Session) wire.Labels { return wire.Labels{Title: s.Title, Metadata: s.Metadata} }
@@ -61,18 +80,21 @@ func openSource(r *request, eventID string) (*wire.Session, *fork.Source, error)
 	if err != nil {
 		return nil, nil, orMissing(err, "session", r.id())
 	}
-	source, err := fork.Open(r.Context(), r.view(), s.ID, eventID)
+	source, err := fork.Open(r.Context(), r.store, r.workspace, s.ID, eventID)
 	switch {
 	case errors.Is(err, fork.ErrNoEvent):
 		err = wire.Invalid("event_id", "the session has no processed event %s", wire.Quote(eventID))
 	case errors.Is(err, fork.ErrDue):
-		err = refuse(http.StatusConflict, "the turn's checkpoint is still being taken after %v; try again, or name an event of an earlier turn", fork.Patience)
+		err = refuse(http.StatusConflict, "the checkpoint is still being taken after %v; try again, or name an earlier event", fork.Patience)
 	}
 	return s, source, orMissing(err, "session", s.ID)
 }
 
 func copySource(source *fork.Source, c *fork.Copy) error {
 	err := c.Checkpoints(source.Roots)
+	if err == nil {
+		err = source.CopyOutputs(c.Draft)
+	}
 	if err == nil {
 		err = source.Replay(c.Add)
 	}
@@ -122,6 +144,9 @@ func (a *api) settleFork(tx *store.Tx, c *fork.Copy, parent *wire.Session, in *w
 	head, err := tx.Publish(c.Draft, &s)
 	if err == nil {
 		err = a.placeCopy(tx, head, &s)
+	}
+	if err == nil {
+		err = tx.ShowOutputs(s.ID)
 	}
 	if err == nil && left != nil {
 		_, err = tx.Append(head, left...)

@@ -17,7 +17,7 @@ func (a *api) handRoutes() map[string]handler {
 	return map[string]handler{
 		"POST /wakeful/v1/sessions/{id}/hands":                change(a.attachHand),
 		"GET /wakeful/v1/sessions/{id}/hands":                 read(listHands),
-		"DELETE /wakeful/v1/sessions/{id}/hands/{name}":       changeAt(detachHand),
+		"DELETE /wakeful/v1/sessions/{id}/hands/{name}":       changeAfter(saveBeforeDetach, detachHand),
 		"POST /wakeful/v1/sessions/{id}/hands/{name}/execute": a.execute,
 		"GET /wakeful/v1/sessions/{id}/executions":            read(listExecutions),
 	}

@@ -36,7 +36,7 @@ const (
 	maxPart        = 96 << 20 // the largest message, with its scaled images
 	maxLog         = 2 << 30
 	maxEntries     = 5_000_000
-	maxCheckpoints = 100_000
+	maxCheckpoints = 1_000_000            // one for each call that changed files
 	maxList        = 128 * maxCheckpoints // bytes
 	maxValues      = 500_000              // in one entry
 	maxDepth       = 256

@@ -54,6 +54,7 @@ type Brain struct {
 	stop         context.CancelFunc
 	workers      sync.WaitGroup
 	doomed, lost chan struct{} // signalled to tidy, and to sweep
+	saveWanted   chan struct{}
 
 	mu    sync.Mutex
 	awake map[string]chan struct{} // by session; signalled when it has input
@@ -62,6 +63,7 @@ type Brain struct {
 // Start starts a brain, which at once takes up every unfinished turn.
 func Start(cfg Config) *Brain {
 	b := &Brain{Config: cfg, doomed: make(chan struct{}, 1), lost: make(chan struct{}, 1), awake: map[string]chan struct{}{}}
+	b.saveWanted = make(chan struct{}, 1)
 	b.ctx, b.stop = context.WithCancel(context.Background())
 	b.repeat("checking the storage", repeat.Sweep, nil, b.Store.Ping)
 	if b.NoSessions {
@@ -73,6 +75,7 @@ func Start(cfg Config) *Brain {
 	b.repeat("looking for sessions with work", repeat.Sweep, b.lost, b.sweep)
 	b.repeat("looking for lost workers", repeat.Sweep, nil, b.Store.ExpireWork)
 	b.repeat("ending sandboxes", repeat.Sweep, b.doomed, b.Hands.Tidy)
+	b.repeat("saving and stopping sandboxes", repeat.Sweep, b.saveWanted, b.Hands.Tend)
 	if b.Retention > 0 && !b.OnlyWoken {
 		b.repeat("deleting old sessions", min(b.Retention/10, time.Hour), nil, b.expire)
 	}
@@ -98,6 +101,8 @@ func (b *Brain) hear(n store.Notice) {
 	switch {
 	case n.Doomed:
 		repeat.Signal(b.doomed)
+	case n.SaveWanted:
+		repeat.Signal(b.saveWanted)
 	case n.Sweep:
 		repeat.Signal(b.lost)
 	case n.Wake != "":

@@ -35,6 +35,9 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 			Session: d.lease.Session, Thread: a.Thread, Epoch: d.lease.Epoch, Interrupt: interrupted,
 		}
 		o.Instance, o.Result, o.Err = d.grip.Execute(ctx, a.Execute, call)
+		if o.Result != nil && !a.Execute.Chore {
+			o.Unchanged = d.grip.Unchanged(ctx, a.Execute.Sandbox, o.Instance)
+		}
 	case a.Invoke != nil:
 		o.Result, o.Err = d.Outside.Invoke(ctx, d.lease, a.Invoke)
 	case a.Discover != nil:

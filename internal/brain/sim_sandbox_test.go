@@ -134,7 +134,11 @@ func (s *simSandbox) callSteps(w *world, e *simEffect, epoch int64) []func() {
 	case e.sent == nil:
 		step = func() { s.admit(w, e, epoch) }
 	case e.sent.result != nil:
-		step = func() { e.outcome = &harness.Outcome{Instance: e.linked, Result: e.sent.result} }
+		step = func() {
+			// A hand that cannot tell quickly says that the workspace may have changed.
+			unchanged := maps.Equal(s.workspace, s.checkpoint) && w.IntN(4) > 0
+			e.outcome = &harness.Outcome{Instance: e.linked, Result: e.sent.result, Unchanged: unchanged}
+		}
 	case e.interrupted && epoch >= s.epoch:
 		step = func() {
 			w.note("call interrupted")

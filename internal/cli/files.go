@@ -54,6 +54,9 @@ func (c *client) save(ctx context.Context, route, path string) error {
 		return err
 	}
 	defer res.Body.Close()
+	if warning := res.Header.Get("Wakeful-Files-Warning"); warning != "" {
+		c.remark("%s", warning)
+	}
 	if path == "-" && isTerminal(c.out) {
 		text, err := io.ReadAll(io.LimitReader(res.Body, maxInput+1))
 		if err == nil && (len(text) > maxInput || bytes.IndexByte(text, 0) >= 0) {

@@ -35,6 +35,7 @@ type sandboxSettings struct {
 	sandboxProcesses int
 	sandboxGrace     time.Duration
 	sandboxIdle      time.Duration
+	sandboxBusy      time.Duration
 	workspaceSize    byteSize
 
 	maxSandboxes, maxSandboxesPerWorkspace int
@@ -57,7 +58,8 @@ func (s *sandboxSettings) addFlags(f *pflag.FlagSet) {
 	f.Var(&s.sandboxMemory, "sandbox-memory", "the memory of one sandbox")
 	f.IntVar(&s.sandboxProcesses, "sandbox-processes", defaultProcesses, "the processes and threads of one sandbox")
 	f.DurationVar(&s.sandboxGrace, "sandbox-grace", 10*time.Minute, "how long a sandbox waits for a server to come back")
-	f.DurationVar(&s.sandboxIdle, "sandbox-idle", hands.DefaultIdleAfter, "how long a sandbox runs on after its session's last turn")
+	f.DurationVar(&s.sandboxIdle, "sandbox-idle", hands.DefaultIdleAfter, "how long a sandbox runs on with no turn and no job at work")
+	f.DurationVar(&s.sandboxBusy, "sandbox-busy", hands.DefaultBusyLimit, "how long jobs that are at work keep a sandbox running after its session's last turn")
 	f.IntVar(&s.maxSandboxes, "max-sandboxes", hands.DefaultMaxLive, "how many sandboxes may run at once")
 	f.IntVar(&s.maxSandboxesPerWorkspace, "max-sandboxes-per-workspace", 0, "how many of those one workspace may have (default: all)")
 	f.Var(&s.workspaceSize, "workspace-size", "the size limit of one workspace")
@@ -85,8 +87,8 @@ func (s *sandboxSettings) check() error {
 	switch containersOnly := len(s.sandboxes) > 0 && !slices.ContainsFunc(s.sandboxes, onHost); {
 	case s.sandboxProcesses <= 0, s.sandboxGrace <= 0, s.sandboxMemory <= 0:
 		return errors.New("sandbox-memory, sandbox-processes and sandbox-grace must be above zero")
-	case s.sandboxIdle <= 0, s.maxSandboxes <= 0, s.workspaceSize <= 0:
-		return errors.New("sandbox-idle, max-sandboxes and workspace-size must be above zero")
+	case s.sandboxIdle <= 0, s.sandboxBusy <= 0, s.maxSandboxes <= 0, s.workspaceSize <= 0:
+		return errors.New("sandbox-idle, sandbox-busy, max-sandboxes and workspace-size must be above zero")
 	case s.maxSandboxesPerWorkspace < 0:
 		return errors.New("max-sandboxes-per-workspace must not be negative")
 	case s.sandboxImages != nil && containersOnly:

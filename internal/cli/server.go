@@ -42,7 +42,7 @@ func openServer(ctx context.Context, s *settings, embedded bool, log *slog.Logge
 		Role: s.nodeRole(embedded), Blobs: s.blobs, RestartGrace: s.restartGrace, Retention: time.Duration(s.retention), Traces: s.tracer,
 		VaultKey: s.vaultKey, OldVaultKey: s.oldVaultKey, RateLimit: s.rateLimit, Network: network, Search: search,
 		MaxSandboxes: s.maxSandboxes, MaxSandboxesPerWorkspace: s.maxSandboxesPerWorkspace,
-		SandboxIdle: s.sandboxIdle, WorkspaceSize: int64(s.workspaceSize),
+		SandboxIdle: s.sandboxIdle, SandboxBusy: s.sandboxBusy, WorkspaceSize: int64(s.workspaceSize),
 		Models: models, MaxRequests: s.requestLimits(models), Aliases: s.aliases, Prices: s.prices,
 		ContextPolicy: harness.Policy(s.contextPolicy), ContextWindow: s.contextWindow,
 		Sandboxes: func(context.Context) (map[string]sandbox.Provider, error) { return srv.sandboxes.byName, nil },

@@ -31,8 +31,16 @@ func forkCommand() *cobra.Command {
 				body[field] = value
 			}
 		}
-		return c.made(c.post(ctx, "wakeful/"+sessions.at(args[0])+"/fork", body))
+		return c.copied(c.post(ctx, "wakeful/"+sessions.at(args[0])+"/fork", body))
 	})
+}
+
+// copied prints the id of a fork or an import, and says if its files are not exact.
+func (p *printer) copied(session gjson.Result, err error) error {
+	if warning := session.Get("files_warning").Str; warning != "" {
+		p.remark("%s", warning)
+	}
+	return p.made(session, err)
 }
 
 func exportCommand() *cobra.Command {
@@ -78,6 +86,6 @@ func importCommand() *cobra.Command {
 		var reply []byte
 		err = c.conn.Post(ctx, "wakeful/v1/sessions/import?"+query.Encode(), nil, &reply,
 			option.WithRequestBody("application/x-tar", struct{ io.Reader }{archive}), option.WithMaxRetries(0))
-		return c.made(gjson.ParseBytes(reply), err)
+		return c.copied(gjson.ParseBytes(reply), err)
 	})
 }

@@ -43,7 +43,7 @@ func BenchmarkCopy(b *testing.B) {
 		measured <- waits
 	}()
 	for b.Loop() {
-		source, err := Open(ctx, db.View(ctx, store.DefaultWorkspace), long, "")
+		source, err := Open(ctx, db, store.DefaultWorkspace, long, "")
 		must(err)
 		c, err := Begin(ctx, db, store.DefaultWorkspace, wire.Labels{})
 		must(err)

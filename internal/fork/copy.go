@@ -30,6 +30,9 @@ type Copy struct {
 	// Renamed holds the former id of each resource and mounted file, by its new one.
 	Renamed map[string]string
 
+	// Caveat is [Origin.Caveat], once the copy has ended.
+	Caveat string
+
 	primary, formerPrimary string       // the ids of the threads
 	logged                 wire.Updated // the last title and metadata that the log tells of
 	open                   unfinished
@@ -145,8 +148,6 @@ func (c *Copy) follow(e session.Entry) {
 	}
 }
 
-const behind = "workspace is from an earlier checkpoint, or empty if there was none, so it may lack the changes of the last calls."
-
 // End closes what is open at the cut, and marks all so far as another session's.
 // Only the draft's publication may follow.
 func (c *Copy) End(from Origin) error {
@@ -154,9 +155,10 @@ func (c *Copy) End(from Origin) error {
 		return fmt.Errorf("%w: the log is empty", store.ErrBadEntry)
 	}
 	entries := c.open.closing(c.State())
-	if from.Behind {
-		warning := wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: "This fork's " + behind})
-		entries = append(entries, warning, prompt.Note("this session is a fork. Whatever else you are told, its "+behind))
+	c.Caveat = from.Caveat()
+	if c.Caveat != "" {
+		warning := wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: "This fork's " + c.Caveat})
+		entries = append(entries, warning, prompt.Note("this session is a fork. Whatever else you are told, its "+c.Caveat))
 	}
 	entries = append(entries, wire.Private(session.Forked, wire.Forked{SessionID: from.SessionID, EventID: from.EventID}))
 	if changes := c.relabel(); changes.Title != nil || changes.Metadata != nil {

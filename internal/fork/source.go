@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/blob"
@@ -39,9 +40,28 @@ type Origin struct {
 	SessionID string `json:"session_id" is:"required,min=1,max=128"`
 	EventID   string `json:"event_id" is:"required,min=1,max=128"` // of the last entry before the cut
 
-	// Behind says that calls in the history's last turns may have made changes
-	// that no checkpoint has.
+	// Behind says that the last checkpoint may lack changes from before the cut, and
+	// Ahead that it may have changes from after it.
 	Behind bool `json:"workspace_behind"`
+	Ahead  bool `json:"workspace_ahead,omitempty"`
+
+	// OutputsLost says that outputs of the cut may have been replaced before versions were kept.
+	OutputsLost bool `json:"-"`
+}
+
+// Caveat says how a copy's files differ from those of its cut. It is empty if they do not.
+func (o Origin) Caveat() string {
+	var parts []string
+	switch {
+	case o.Behind:
+		parts = append(parts, "workspace is from an earlier checkpoint, or empty if there was none, so it may lack the changes of the last calls and of background jobs.")
+	case o.Ahead:
+		parts = append(parts, "workspace is from a later checkpoint, since there is none of this very point, so it may have the changes of calls that are not in its history.")
+	}
+	if o.OutputsLost {
+		parts = append(parts, "outputs may lack files that were replaced later, since no earlier version of those was kept.")
+	}
+	return strings.Join(parts, " Its ")
 }
 
 // A Source is a session's log up to a cut, with its checkpoints.
@@ -51,12 +71,25 @@ type Source struct {
 
 	view store.View
 	cut  int64
-	late *session.Entry // tells of the last checkpoint, if that came after the cut
+	late []session.Entry // tell of the last checkpoints, if those came after the cut
+
+	outputsBefore time.Time
 }
 
-// Open cuts a log after an event, or at its end if none is named, and waits for
-// the checkpoint of that turn if it is due.
-func Open(ctx context.Context, v store.View, sessionID, eventID string) (*Source, error) {
+// Open cuts a log after an event, and waits for the checkpoint of that moment if it
+// is due. If no event is named, it has the sandboxes saved and cuts at the end.
+func Open(ctx context.Context, db *store.Store, workspace, sessionID, eventID string) (*Source, error) {
+	saved := true
+	if eventID == "" {
+		limited, cancel := context.WithTimeoutCause(ctx, Patience, ErrDue)
+		defer cancel()
+		// If the disk is full or the sandbox's node is away, what is stored is still worth having.
+		saved = db.SaveSandboxes(limited, workspace, sessionID, "") == nil
+		if limited.Err() != nil {
+			return nil, context.Cause(limited)
+		}
+	}
+	v := db.View(ctx, workspace)
 	head, err := v.Head(sessionID)
 	if err != nil {
 		return nil, err
@@ -72,22 +105,54 @@ func Open(ctx context.Context, v store.View, sessionID, eventID string) (*Source
 		}
 		s.cut = event.Seq
 	}
+	asked := s.cut
 	if err := s.leaveSpan(); err != nil {
 		return nil, err
 	}
 	if err := s.keepSummary(); err != nil {
 		return nil, err
 	}
-	t, err := s.await(ctx)
+	last, err := v.Entries(sessionID, session.Query{After: s.cut - 1, Limit: 1})
+	if len(last) == 0 {
+		return nil, cmp.Or(err, store.ErrNotFound)
+	}
+	// A request that is left out changes no file, but checkpoints may have ended during it.
+	m := &moment{cut: max(s.cut, asked), byTurn: head.State.Harness != ""}
+	if err := s.await(ctx, m); err != nil {
+		return nil, err
+	}
+	s.Roots, err = v.Checkpoints(head, m.number())
 	if err != nil {
 		return nil, err
 	}
-	s.EventID, s.Behind, s.late = t.lastID, t.behind || t.borrowed, t.late
-	if s.Roots, err = v.Checkpoints(head, max(t.turn, t.savedTurn)); err != nil {
-		return nil, err
+	s.EventID = last[0].ID
+	if m.late != nil {
+		s.late = append(s.late, *m.late)
+	}
+	s.Behind = m.behind() || !saved
+	s.Ahead = m.ahead || s.replaced(m.chosen)
+	s.outputsBefore = last[0].Time
+	if eventID == "" {
+		s.outputsBefore = head.State.Updated.Add(time.Microsecond) // with those that jobs wrote after the last entry
 	}
 	_, err = v.Head(sessionID) // or else a deletion may have taken them
 	return s, err
+}
+
+// replaced reports whether a later checkpoint of the same turn has taken the place of one in the log.
+func (s *Source) replaced(logged *wire.CheckpointEntry) bool {
+	if logged == nil || logged.Root == "" || len(s.Roots) == 0 {
+		return false
+	}
+	stored := s.Roots[len(s.Roots)-1]
+	return stored.Turn == logged.Number && stored.Hash.String() != logged.Root
+}
+
+// CopyOutputs gives a draft the outputs as they were at the cut.
+func (s *Source) CopyOutputs(to *store.Draft) error {
+	exact, err := to.CopyOutputs(s.SessionID, s.outputsBefore)
+	s.OutputsLost = !exact
+	return err
 }
 
 // leaveSpan moves a cut that is inside a request of its own thread. A reply is
@@ -111,8 +176,14 @@ func (s *Source) leaveSpan() error {
 		return nil
 	}
 	since, failed := s.view.Entries(s.SessionID, session.Query{After: start, Before: s.cut + 1, MaxBytes: 1 << 20})
-	if int64(len(since)) == s.cut-start && !slices.ContainsFunc(since, func(e session.Entry) bool { return e.Type != session.Queued }) {
+	whole := int64(len(since)) == s.cut-start
+	since = slices.DeleteFunc(since, func(e session.Entry) bool { return e.Type == session.Queued })
+	noCheckpoint := func(e session.Entry) bool {
+		return e.Type != session.CheckpointSaved && e.Type != session.CheckpointFailed
+	}
+	if whole && !slices.ContainsFunc(since, noCheckpoint) {
 		s.cut = start - 1
+		s.late = since
 	}
 	return cmp.Or(err, failed)
 }
@@ -132,24 +203,23 @@ func (s *Source) keepSummary() error {
 	return err
 }
 
-// await follows the log until the cut's turn has no checkpoint to come. It
-// polls, since a brain can settle without appending anything.
-func (s *Source) await(ctx context.Context) (*turns, error) {
-	t := &turns{cut: s.cut}
+// await follows the log until the cut has no checkpoint to come. It polls, since a
+// brain can settle without appending anything.
+func (s *Source) await(ctx context.Context, m *moment) error {
 	var deadline <-chan time.Time
 	for {
 		head, err := s.view.Head(s.SessionID) // first, so that the entries are no older
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if err := s.view.Replay(s.SessionID, t.seq, t.apply); errors.Is(err, errPast) {
-			return t, nil
+		if err := s.view.Replay(s.SessionID, m.seq, m.apply); errors.Is(err, errPast) {
+			return nil
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		// A brain that works on for an idle session is saving, whatever its harness.
-		if saving := t.due || !t.later && !head.Busy(); head.Settled() || !saving {
-			return t, nil
+		if saving := m.due || !m.later && !head.Busy(); head.Settled() || !saving {
+			return nil
 		}
 		if deadline == nil {
 			deadline = time.After(Patience)
@@ -157,9 +227,9 @@ func (s *Source) await(ctx context.Context) (*turns, error) {
 		select {
 		case <-time.After(poll):
 		case <-deadline:
-			return nil, ErrDue
+			return ErrDue
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
@@ -177,8 +247,11 @@ func (s *Source) Replay(fn func(session.Entry) error) error {
 		return ErrChanged
 	case !errors.Is(err, errPast):
 		return err
-	case s.late != nil:
-		return fn(*s.late)
+	}
+	for _, e := range s.late {
+		if err := fn(e); err != nil {
+			return err
+		}
 	}
 	return nil
 }

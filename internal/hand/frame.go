@@ -69,6 +69,8 @@ type reply struct {
 	Changed  folders  `json:"changed,omitzero"` // in /mnt
 	Shelf    string   `json:"shelf,omitempty"`  // which stands in for /mnt
 	Problems problems `json:"problems,omitzero"`
+
+	Activity Activity `json:"activity,omitzero"`
 }
 
 // content has fixed room, so that a frame of a million empty blocks costs its

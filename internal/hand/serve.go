@@ -92,6 +92,7 @@ func Serve(l net.Listener, cfg Config) error {
 	}
 	d := &daemon{
 		instance:  cfg.Instance,
+		tree:      tree,
 		tools:     tools.New(cfg.Workdir, shells),
 		wiring:    &wiring{outlet: newOutlet(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
 		calls:     newLedger(),
@@ -159,6 +160,7 @@ func accept(ctx context.Context, l net.Listener, arrived chan<- net.Conn) error 
 
 type daemon struct {
 	instance  string
+	tree      *proc.Tree
 	tools     *tools.Set
 	wiring    *wiring
 	calls     *ledger
@@ -230,6 +232,8 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 		return d.mounts.serve(stream, h)
 	case kindSave, kindRestore:
 		return d.workspace.serve(stream, h)
+	case kindCompare, kindStale, kindActivity, kindEndJobs:
+		return d.status(h), nil
 	case kindCall:
 		return d.call(stream, h.Call, h.Network)
 	}

@@ -65,9 +65,9 @@ func (p *Pool) seatWaiting() {
 		workspace, seated := s.box.Load().Workspace, s.seating.done
 		switch full := p.MaxPerWorkspace > 0 && p.counts[workspace] >= p.MaxPerWorkspace; {
 		case full:
-			evicted = p.evict(time.Now(), workspace)
+			evicted = p.evict(workspace)
 		case len(p.live) >= p.MaxLive:
-			evicted = p.evict(time.Now(), "")
+			evicted = p.evict("")
 		default:
 			p.count(s, true)
 			s.seating = nil
@@ -78,9 +78,9 @@ func (p *Pool) seatWaiting() {
 			return false
 		}
 		p.count(s, true)
-		p.evicting.Go(func() {
+		p.tending.Go(func() {
 			// With its link down, one that would not stop ends by itself.
-			_ = p.stopEvicted(context.WithoutCancel(p.ctx), evicted)
+			_ = p.stopEvicted(evicted)
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			s.seating = nil
@@ -91,27 +91,37 @@ func (p *Pool) seatWaiting() {
 	})
 }
 
-// evict takes the place of the sandbox that has been idle the longest, if that is
-// since a time or earlier, and returns its slot locked. A workspace narrows the
-// choice. It needs p.mu held.
-func (p *Pool) evict(since time.Time, workspace string) (oldest *slot) {
+// evict takes the place of the sandbox that has been idle the longest, and returns its
+// slot locked. One whose jobs are at work goes only if all are. A workspace narrows
+// the choice. It needs p.mu held.
+func (p *Pool) evict(workspace string) (chosen *slot) {
 	for s := range p.live {
-		if s.users == 0 && s.seating == nil && !s.idleSince.After(since) && (workspace == "" || s.box.Load().Workspace == workspace) {
-			oldest, since = s, s.idleSince
+		if s.users > 0 || s.seating != nil || workspace != "" && s.box.Load().Workspace != workspace {
+			continue
+		}
+		if chosen == nil || s.goesBefore(chosen) {
+			chosen = s
 		}
 	}
-	if oldest != nil {
-		oldest.users++
-		oldest.locked <- struct{}{}
-		p.count(oldest, false)
+	if chosen != nil {
+		chosen.users++
+		chosen.locked <- struct{}{}
+		p.count(chosen, false)
 	}
-	return oldest
+	return chosen
 }
 
-func (p *Pool) stopEvicted(ctx context.Context, s *slot) error {
+func (s *slot) goesBefore(other *slot) bool {
+	if s.watch.working != other.watch.working {
+		return other.watch.working
+	}
+	return s.idleSince.Before(other.idleSince)
+}
+
+func (p *Pool) stopEvicted(s *slot) error {
 	defer p.leave(s)
 	defer func() { <-s.locked }()
-	return p.rest(ctx, s)
+	return p.rest(p.ctx, s, "the server was at its limit of sandboxes and another session needed one")
 }
 
 // count needs p.mu held.

@@ -3,7 +3,6 @@ package hands
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
@@ -15,6 +14,7 @@ import (
 // and there is no result. An error with no instance means that none could be
 // reached. An error with one means that it was lost, perhaps with the call.
 func (g *Grip) Execute(ctx context.Context, want *harness.Execute, call sandbox.Call) (harness.Instance, *sandbox.Result, error) {
+	g.beginCall(want.Sandbox)
 	h := g.use(want.Sandbox)
 	defer h.done()
 	hand, err := h.await(ctx, want.Inherited, call.Interrupt)
@@ -116,48 +116,6 @@ func (h *hold) await(ctx context.Context, inherited bool, interrupt <-chan struc
 func broken(ctx context.Context, err error) bool {
 	return err != nil && ctx.Err() == nil && !errors.Is(err, harness.ErrInterrupted) &&
 		!errors.Is(err, sandbox.ErrFenced) && !errors.Is(err, store.ErrFenced) && !errors.Is(err, store.ErrDetached)
-}
-
-// Save makes a workspace as it is now the checkpoint of a turn. It returns the
-// instance that answered, if any did.
-func (g *Grip) Save(ctx context.Context, want *harness.Save) (instance harness.Instance, taken harness.Checkpoint, err error) {
-	h := g.use(want.Sandbox)
-	defer h.saved()
-	hand, err := h.link(ctx)
-	if err != nil {
-		return instance, taken, err
-	}
-	k, ok := hand.(keeper)
-	if !ok {
-		return instanceOf(hand), taken, fmt.Errorf("saving this provider's workspaces: %w", errors.ErrUnsupported)
-	}
-	err = h.slot.saving.with(ctx, func() (err error) {
-		taken, err = h.save(ctx, k, want.Turn)
-		return err
-	})
-	return instanceOf(hand), taken, err
-}
-
-func (h *hold) save(ctx context.Context, k keeper, turn int) (none harness.Checkpoint, _ error) {
-	db, storedTurn := h.pool.Store, turn
-	if h.slot.box.Load().Owner != h.lease.Session {
-		storedTurn = store.BorrowedTurn
-	}
-	base, err := db.LastCheckpoint(ctx, h.lease.Sandbox)
-	if err != nil {
-		return none, err
-	}
-	limited, cancel := context.WithTimeout(ctx, transferLimit)
-	defer cancel()
-	saved, err := k.Save(limited, base, db.Blobs(h.lease), h.pool.WorkspaceSize)
-	if err == nil {
-		err = db.Checkpoint(ctx, h.lease, storedTurn, saved.Root)
-	}
-	if err != nil {
-		_ = db.AbandonCheckpoint(ctx, h.lease) // or else the next save or a delete does it
-		return none, err
-	}
-	return harness.Checkpoint{Turn: turn, Root: saved.Root.String(), Files: saved.Files, Bytes: saved.Bytes}, nil
 }
 
 func instanceOf(hand sandbox.Hand) harness.Instance {

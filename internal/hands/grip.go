@@ -86,6 +86,17 @@ func (h *hold) saved() {
 	h.done()
 }
 
+// beginCall lets go of a hold that still waits for the last turn's checkpoint. A call
+// comes only after that, so the checkpoint had ended just before its turn did.
+func (g *Grip) beginCall(sandboxID string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if h := g.holds[cmp.Or(sandboxID, g.lease.Sandbox)]; h != nil {
+		h.unsaved = false
+		h.letGoIfSpent()
+	}
+}
+
 // letGoIfSpent needs Grip.mu held.
 func (h *hold) letGoIfSpent() {
 	if h.spent && !h.unsaved && h.uses == 0 {

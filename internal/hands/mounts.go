@@ -23,6 +23,11 @@ func (h *hold) spec(ctx context.Context) (spec sandbox.Spec, err error) {
 	return spec, err
 }
 
+func (h *hold) folders(ctx context.Context) ([]mounts.Folder, error) {
+	source := mounts.Stored{Store: h.pool.Store, Lease: h.lease, Owner: h.slot.box.Load().Owner, Room: h.pool.WorkspaceSize}
+	return source.Folders(ctx)
+}
+
 // visit brings a hand's folders up to date for a call. It returns nil if the hand has
 // none, and for a chore, whose result the model does not see.
 func (h *hold) visit(ctx context.Context, link sandbox.Hand, want *harness.Execute, call sandbox.Call) (v *mounts.Visit, err error) {
@@ -30,9 +35,8 @@ func (h *hold) visit(ctx context.Context, link sandbox.Hand, want *harness.Execu
 	if want.Chore || mirror == nil {
 		return nil, nil
 	}
-	source := mounts.Stored{Store: h.pool.Store, Lease: h.lease, Owner: h.slot.box.Load().Owner, Room: h.pool.WorkspaceSize}
 	err = store.Patiently(ctx, func() error {
-		folders, err := source.Folders(ctx)
+		folders, err := h.folders(ctx)
 		if err == nil {
 			v, err = mirror.Before(ctx, folders, call, want.Reply)
 		}

@@ -14,13 +14,16 @@ import (
 
 	"github.com/wakeful/wakeful/internal/fair"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 // The limits that a server has unless it is told otherwise.
 const (
 	DefaultMaxLive       = 256
 	DefaultIdleAfter     = 30 * time.Minute
+	DefaultBusyLimit     = 24 * time.Hour
 	DefaultWorkspaceSize = 10 << 30
 )
 
@@ -33,7 +36,8 @@ type Config struct {
 
 	MaxLive         int           // sandboxes that have processes
 	MaxPerWorkspace int           // of those; zero for no further limit
-	IdleAfter       time.Duration // a sandbox whose session has had no turn is stopped
+	IdleAfter       time.Duration // a sandbox that has had no turn and done no work is stopped
+	BusyLimit       time.Duration // so is one that has had no turn, whatever its jobs do
 	WorkspaceSize   int64         // bytes
 
 	Temporary bool // no server is expected to follow this one
@@ -43,10 +47,10 @@ type Config struct {
 type Pool struct {
 	Config
 
-	ctx                                      context.Context // ends at Close
-	cancel                                   context.CancelFunc
-	adopting, evicting, building, background sync.WaitGroup
-	builders                                 fair.Gate
+	ctx                                     context.Context // ends at Close
+	cancel                                  context.CancelFunc
+	adopting, tending, building, background sync.WaitGroup
+	builders                                fair.Gate
 
 	mu     sync.Mutex
 	slots  map[string]*slot
@@ -56,6 +60,9 @@ type Pool struct {
 	// kept holds, by session, the slots of unfinished turns that have no brain. A call
 	// may be running there, so each counts as a user.
 	kept map[string][]*slot
+
+	retiring map[string]bool // by id, the sandboxes of archived sessions that are being saved
+	failure  error           // the first of the background's, until Tend reports it
 }
 
 // NewPool returns a pool that takes over an earlier server's sandboxes.
@@ -64,7 +71,7 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{Config: cfg, slots: map[string]*slot{}, kept: map[string][]*slot{}}
+	p := &Pool{Config: cfg, slots: map[string]*slot{}, kept: map[string][]*slot{}, retiring: map[string]bool{}}
 	p.builds, p.shares, p.builders.Limit = map[string]*build{}, map[string]*fair.Gate{}, maxBuilds
 	p.live, p.counts = map[*slot]bool{}, map[string]int{}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -110,7 +117,7 @@ func (p *Pool) providerOf(s *slot) sandbox.Provider {
 func (p *Pool) adopt(ctx context.Context, s *slot, busy bool) {
 	defer p.leave(s)
 	defer func() { <-s.locked }()
-	stop := p.rest
+	stop := func(ctx context.Context, s *slot) error { return p.rest(ctx, s, "it had ended while no server had it") }
 	if busy {
 		stop = p.stop
 	}
@@ -129,11 +136,11 @@ func (p *Pool) adopt(ctx context.Context, s *slot, busy bool) {
 func (p *Pool) Close() (err error) {
 	p.cancel()
 	p.adopting.Wait()
-	p.evicting.Wait()
+	p.tending.Wait()
 	p.building.Wait()
 	for _, s := range p.slots {
 		if p.Temporary && s.ready && s.users == 0 {
-			err = errors.Join(err, p.rest(context.Background(), s))
+			err = errors.Join(err, p.rest(context.Background(), s, "the server that ran it was a temporary one"))
 		}
 		s.unlink()
 	}
@@ -141,26 +148,37 @@ func (p *Pool) Close() (err error) {
 	return err
 }
 
-// Tidy ends the sandboxes of archived and deleted sessions, stops those that
-// have been idle for too long, and removes the layers and blobs that nothing needs.
+// Tidy ends the sandboxes of archived and deleted sessions, and removes the layers
+// and blobs that nothing needs.
 func (p *Pool) Tidy(ctx context.Context) error {
 	doomed, err := p.Store.Doomed(ctx)
 	for _, box := range doomed {
-		if _, absent := p.provider(&box); absent == nil { // or else it waits for a server that has that
+		switch _, absent := p.provider(&box); {
+		case absent != nil: // it waits for a server that has that
+		case box.Fate == store.Stop && box.Live:
+			p.retire(box)
+		default:
 			err = errors.Join(err, p.end(ctx, &box))
 		}
 	}
-	err = errors.Join(err, p.dropStrays(ctx), p.adoptOrphans(ctx))
-	for {
-		p.mu.Lock()
-		s := p.evict(time.Now().Add(-p.IdleAfter), "")
-		p.mu.Unlock()
-		if s == nil {
-			break
-		}
-		err = errors.Join(err, p.stopEvicted(ctx, s))
+	return errors.Join(err, p.dropStrays(ctx), p.adoptOrphans(ctx), p.pruneLayers(ctx), p.Store.Collect(ctx))
+}
+
+// retire is end in the background, since the last save may take long.
+func (p *Pool) retire(box store.Sandbox) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.retiring[box.ID] {
+		return
 	}
-	return errors.Join(err, p.pruneLayers(ctx), p.Store.Collect(ctx))
+	p.retiring[box.ID] = true
+	p.inBackground(func(ctx context.Context) error {
+		err := p.end(ctx, &box)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.retiring, box.ID)
+		return err
+	})
 }
 
 func (p *Pool) end(ctx context.Context, box *store.Sandbox) error {
@@ -172,6 +190,9 @@ func (p *Pool) end(ctx context.Context, box *store.Sandbox) error {
 	s.box.Store(box)
 	return s.locked.with(ctx, func() error {
 		defer p.forget(s)
+		if _, err := p.windDown(ctx, s); err != nil {
+			return err
+		}
 		if box.Fate == store.Stop {
 			if err := p.stop(ctx, s); err != nil {
 				return err
@@ -207,12 +228,24 @@ func (p *Pool) unkeep(s *slot) {
 	}
 }
 
-// rest is stop for a sandbox that no call can be running on.
-func (p *Pool) rest(ctx context.Context, s *slot) error {
+// rest is stop for a sandbox that no call can be running on. It saves the files first.
+// If that cuts jobs short, the clients hear why.
+func (p *Pool) rest(ctx context.Context, s *slot, why string) error {
+	jobs, err := p.windDown(ctx, s)
+	if err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
 	if err := p.halt(ctx, s); err != nil {
 		return err
 	}
-	return p.Store.Rested(ctx, *s.box.Load())
+	box := *s.box.Load()
+	if jobs > 0 {
+		err = p.Store.TellUsers(ctx, box, func(hand wire.Hand) session.Entry {
+			return warning("%s was stopped with %d background process(es) still running, because %s.", hand.Describe("The sandbox"), jobs, why)
+		})
+	}
+	return errors.Join(err, p.Store.Rested(ctx, box))
 }
 
 // stop ends the processes of a sandbox whose slot is locked.

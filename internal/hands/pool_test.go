@@ -187,9 +187,10 @@ func TestTheNextServerLinksStopsAndSparesAsIsDue(t *testing.T) {
 		t.Error("the idle sandbox has no link, and would end by itself")
 	}
 	// No brain has gripped the busy one yet.
-	if err := next.Tidy(t.Context()); err != nil {
+	if err := next.Tend(t.Context()); err != nil {
 		t.Fatal(err)
 	}
+	next.tending.Wait()
 	wantLive(t, next, busy)
 	if _, err := next.Provider.Join(t.Context(), idle.lease.Sandbox); !errors.Is(err, sandbox.ErrNotRunning) {
 		t.Errorf("joining the idle sandbox: %v", err)

@@ -19,6 +19,8 @@ type slot struct {
 	users     int
 	idleSince time.Time
 	seating   *seating // while it waits for a place
+	watch     watch
+	ticket    int64 // of the last save that was asked for and begun
 
 	locked latch // only its holder may change the sandbox
 	hand   sandbox.Hand
@@ -27,6 +29,8 @@ type slot struct {
 
 	mirror atomic.Pointer[mounts.Mirror] // of the last hand
 	saving latch                         // a hand lets a later save end an earlier one
+
+	saveFailed atomic.Bool // the last save did, and the log says so
 }
 
 func (p *Pool) enter(id string) *slot {
@@ -44,10 +48,24 @@ func (p *Pool) enter(id string) *slot {
 func (p *Pool) leave(s *slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.users--; s.users > 0 {
+	s.idleSince = time.Now()
+	p.dropUser(s)
+}
+
+// release is leave for the pool's own use of a slot, which does not end its idleness.
+func (p *Pool) release(s *slot) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropUser(s)
+}
+
+// dropUser needs p.mu held.
+func (p *Pool) dropUser(s *slot) {
+	s.users--
+	if s.users > 0 {
 		return
 	}
-	if s.idleSince = time.Now(); !p.live[s] {
+	if !p.live[s] {
 		delete(p.slots, s.id)
 	}
 	p.seatWaiting()

@@ -67,6 +67,7 @@ func (v *Visit) collect(ctx context.Context, f Folder, items []mnt.Item) (map[st
 			return nil, err
 		}
 	}
+	v.collected = v.collected || len(unsaved) < len(items)
 	if len(removed) > 0 && len(unsaved) > 0 { // as when a file is renamed or packed
 		v.note("though not all was saved, your deletion of %s was.", prompt.Shorten(strings.Join(removed, ", "), 2000))
 	}

@@ -82,7 +82,16 @@ type Mirror struct {
 
 	journal  journal
 	unloaded bool
+
+	lastCaller visitor
+	untold     []string // the notes of flushes since the last call
 }
+
+// maxNotes is how many a model gets with one result.
+const maxNotes = 20
+
+// A visitor is a caller, and what it is at.
+type visitor struct{ name, reply, call string }
 
 // New returns a mirror, or nil for a hand that has no such folders.
 func New(h sandbox.Hand) *Mirror {
@@ -96,10 +105,11 @@ func New(h sandbox.Hand) *Mirror {
 // A Visit is the work around one call.
 type Visit struct {
 	*Mirror
-	name, reply, call string // the caller, and what it is at
+	visitor
 
-	folders  []Folder
-	problems map[string][]string // by folder
+	folders   []Folder
+	problems  map[string][]string // by folder
+	collected bool                // commands had changed something
 
 	mu    sync.Mutex
 	notes []string
@@ -107,7 +117,7 @@ type Visit struct {
 
 // Before brings the sandbox up to date for a call. Calls that were written together have the same reply.
 func (m *Mirror) Before(ctx context.Context, folders []Folder, c sandbox.Call, reply string) (*Visit, error) {
-	v := &Visit{Mirror: m, name: c.Session + "/" + c.Thread, reply: reply, call: c.ID, folders: folders, problems: map[string][]string{}}
+	v := &Visit{Mirror: m, visitor: visitor{c.Session + "/" + c.Thread, reply, c.ID}, folders: folders, problems: map[string][]string{}}
 	return v, v.sync(ctx, true)
 }
 
@@ -117,7 +127,6 @@ func (v *Visit) After(ctx context.Context) (notes []model.Block) {
 	if err := v.sync(ctx, false); err != nil {
 		v.note("your changes in /mnt could not be saved yet, and the next call tries again: %.300v", err)
 	}
-	const maxNotes = 20
 	for _, problems := range v.problems {
 		v.notes = append(v.notes, problems...)
 	}

@@ -22,6 +22,45 @@ func (v *Visit) sync(ctx context.Context, before bool) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	if err := v.syncFolders(ctx, before); err != nil {
+		return err
+	}
+	v.lastCaller = v.visitor
+	if before {
+		return nil
+	}
+	for _, note := range v.untold {
+		v.note("%s", note)
+	}
+	v.untold = nil
+	if v.link.Reset.Swap(false) {
+		v.note("the sandbox's system no longer worked, so all changes to it have been undone. The workspace and the home folder are kept.")
+	}
+	return v.announce(ctx)
+}
+
+// Flush stores what background jobs have changed in the folders that the link has found
+// stale. What the model must hear of that goes with its next call.
+func (m *Mirror) Flush(ctx context.Context, folders []Folder) (changed bool, err error) {
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	// A job knows no more of other writers than the call that started it.
+	v := &Visit{Mirror: m, visitor: m.lastCaller, problems: map[string][]string{}}
+	v.folders = slices.DeleteFunc(slices.Clone(folders), func(f Folder) bool { return !f.Writable })
+	err = v.syncFolders(ctx, false)
+	m.untold = append(m.untold, v.notes...)
+	m.untold = m.untold[:min(len(m.untold), maxNotes)]
+	for name := range v.problems {
+		m.known[name] = nil // so that the next call tells of those that remain
+	}
+	return v.collected, err
+}
+
+func (v *Visit) syncFolders(ctx context.Context, before bool) error {
 	if err := v.load(ctx); err != nil {
 		return err
 	}
@@ -49,13 +88,7 @@ func (v *Visit) sync(ctx context.Context, before bool) error {
 			v.note("this sandbox has no isolation, and so no /mnt: what would be there is in %s.", shelf)
 		}
 	}
-	if before {
-		return nil
-	}
-	if v.link.Reset.Swap(false) {
-		v.note("the sandbox's system no longer worked, so all changes to it have been undone. The workspace and the home folder are kept.")
-	}
-	return v.announce(ctx)
+	return nil
 }
 
 func (v *Visit) syncFolder(ctx context.Context, f Folder, before bool) error {

@@ -63,13 +63,6 @@ func (s *Store) AbandonCheckpoint(ctx context.Context, lease Lease) error {
 // LastCheckpoint returns the root of a sandbox's newest checkpoint, or the
 // zero hash if it has none.
 func (s *Store) LastCheckpoint(ctx context.Context, sandboxID string) (blob.Hash, error) {
-	var roots []string
-	err := Patiently(ctx, func() (err error) {
-		roots, err = s.View(ctx, "").column(`SELECT root FROM checkpoints WHERE sandbox_id = $1 ORDER BY turn DESC LIMIT 1`, sandboxID)
-		return err
-	})
-	if len(roots) == 0 {
-		return blob.Hash{}, err
-	}
-	return toHash([]byte(roots[0])), err
+	root, err := s.NewestCheckpoint(ctx, sandboxID)
+	return root.Hash, err
 }

@@ -152,7 +152,7 @@ func (s *Store) collectDrafts(ctx context.Context) error {
 			err = s.exec(ctx, `UPDATE drafts SET life = $2 WHERE id = $3 AND `+abandoned, s.node.id, s.node.life, d.head.ID)
 		}
 		if err == nil {
-			err = d.drain(dropEntries, dropRoots, dropPins, dropDraft)
+			err = d.drain(dropEntries, dropRoots, dropHiddenFiles, dropPins, dropDraft)
 		}
 	}
 	return err

@@ -29,6 +29,8 @@ type Notice struct {
 	Revoked string `json:",omitempty"` // the id of a key
 	Deliver bool   `json:"-"`          // a webhook is queued
 
+	SaveWanted bool `json:",omitempty"` // a request waits for a sandbox's files
+
 	Remote bool `json:"-"` // it comes from another node
 }
 

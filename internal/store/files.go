@@ -74,9 +74,12 @@ func (v View) Files(r Range, sessionID string, fileIDs ...string) (list []*wire.
 	return decoded[wire.File](v, `SELECT doc FROM files o`, &c, r)
 }
 
-// DeleteFile removes a file.
+// DeleteFile removes a file and, if it is an output, its earlier versions.
 func (tx *Tx) DeleteFile(id string) error {
 	if err := tx.dropReceipts(id); err != nil {
+		return err
+	}
+	if err := tx.dropPastOutputs(id); err != nil {
 		return err
 	}
 	return tx.exec(expire+`workspace_id = $1 AND id = $2`, tx.workspace, id)
@@ -124,8 +127,8 @@ func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
 		if err != nil {
 			return err
 		}
-		var id, present string
-		err = tx.row(`SELECT o.id, c.sha256 FROM `+outputs+` AND o.output = $3`, tx.workspace, box.Owner, o.Content.Path).scan(&id, &present)
+		var present string
+		err = tx.row(`SELECT c.sha256 FROM `+outputs+` AND o.output = $3`, tx.workspace, box.Owner, o.Content.Path).scan(&present)
 		switch {
 		case err != nil && !errors.Is(err, ErrNotFound):
 			return err
@@ -134,7 +137,11 @@ func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
 		case present != o.Was:
 			return ErrChanged
 		}
-		if err := tx.DeleteFile(id); err != nil || o.File == nil {
+		now, err := tx.logTime(box.Owner)
+		if err != nil {
+			return err
+		}
+		if err := tx.replaceOutput(box.Owner, o.Content.Path, now); err != nil || o.File == nil {
 			return err
 		}
 		var files, bytes int64
@@ -145,7 +152,10 @@ func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
 			return wire.Invalid("", "the outputs are at their limit of %d files or %d MiB", o.MaxFiles, o.MaxBytes>>20)
 		}
 		o.File.Scope = &wire.FileScope{Type: "session", ID: box.Owner}
-		return tx.AddFile(o.File, o.Upload, o.Content)
+		if err := tx.AddFile(o.File, o.Upload, o.Content); err != nil {
+			return err
+		}
+		return tx.exec(`UPDATE files SET written_after = $3 WHERE workspace_id = $1 AND id = $2`, tx.workspace, o.File.ID, now)
 	})
 }
 

@@ -16,6 +16,10 @@ func (v View) SandboxOf(h *Head, hand wire.Hand) (Sandbox, error) {
 
 // holds returns [ErrFenced] or [ErrDetached] unless a lease may use its sandbox.
 func (tx *Tx) holds(lease Lease) error {
+	if lease.Epoch == custodyEpoch {
+		_, err := tx.inCustody(lease)
+		return err
+	}
 	head, err := tx.leased(lease)
 	if err == nil && head.hand(lease.Sandbox) == nil {
 		return ErrDetached

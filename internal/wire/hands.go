@@ -43,6 +43,8 @@ type OperatorResult struct {
 	IsError  bool          `json:"is_error,omitempty"`
 	Instance string        `json:"instance,omitempty"` // the one that ran it, if any did
 	Sandbox  string        `json:"sandbox,omitempty"`  // as in its [Hand]
+
+	Workspace WorkspaceEffect `json:"workspace,omitempty"`
 }
 
 // MaxHands is how many hands a session may have.

@@ -1,0 +1,11 @@
+package proc
+
+import "time"
+
+// Activity is what a tree's descendants have done so far. Only the difference between
+// two readings has a meaning.
+type Activity struct {
+	Processes int           `json:"processes"` // that are there now, less the shells
+	CPU       time.Duration `json:"cpu"`
+	Bytes     int64         `json:"bytes"` // read and written, by way of files, pipes or sockets
+}

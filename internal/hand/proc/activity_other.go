@@ -1,0 +1,9 @@
+//go:build !linux
+
+package proc
+
+// Activity is always zero on this system.
+func (t *Tree) Activity() Activity { return Activity{} }
+
+// KillAll does nothing on this system.
+func (t *Tree) KillAll() {}

@@ -1,0 +1,102 @@
+package hands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/checkpoint"
+	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/sandbox"
+)
+
+// Unchanged reports whether a workspace is known to equal its last checkpoint, after a
+// call on that instance. It is quick, and writes nothing.
+func (g *Grip) Unchanged(ctx context.Context, sandboxID string, instance harness.Instance) bool {
+	h := g.use(sandboxID)
+	defer h.done()
+	link, ok := h.slot.currentHand(ctx).(*hand.Link)
+	if !ok || link.Instance() != instance.ID {
+		return false
+	}
+	last, err := h.pool.Store.NewestCheckpoint(ctx, h.lease.Sandbox)
+	return err == nil && h.stands(last, last.Hash) && link.Equals(ctx, last.Hash, h.pool.WorkspaceSize)
+}
+
+// currentHand returns nil if the slot has none.
+func (s *slot) currentHand(ctx context.Context) (current sandbox.Hand) {
+	_ = s.locked.with(ctx, func() error { // whose only error is ctx's
+		current = s.hand
+		return nil
+	})
+	return current
+}
+
+func (h *hold) borrowed() bool { return h.slot.box.Load().Owner != h.lease.Session }
+
+// stands reports whether the last checkpoint can stand for a workspace with that root.
+// A borrower's cannot for the owner, whose forks do not get it.
+func (h *hold) stands(last blob.Root, root blob.Hash) bool {
+	return last.Hash == root && (h.borrowed() || last.Turn != store.BorrowedTurn)
+}
+
+// Save makes a workspace as it is now a checkpoint. It returns the instance that
+// answered, if any did.
+func (g *Grip) Save(ctx context.Context, want *harness.Save) (instance harness.Instance, taken harness.Checkpoint, err error) {
+	h := g.use(want.Sandbox)
+	defer h.saved()
+	link, err := h.link(ctx)
+	if err != nil {
+		return instance, taken, err
+	}
+	k, ok := link.(keeper)
+	if !ok {
+		return instanceOf(link), taken, fmt.Errorf("saving this provider's workspaces: %w", errors.ErrUnsupported)
+	}
+	err = h.save(ctx, k, func(last blob.Root, saved checkpoint.Summary) (err error) {
+		taken = harness.Checkpoint{Turn: want.Turn, Root: saved.Root.String(), Files: saved.Files, Bytes: saved.Bytes}
+		switch {
+		case h.borrowed():
+			err = h.pool.Store.Checkpoint(ctx, h.lease, store.BorrowedTurn, saved.Root)
+		case !want.Keep:
+			err = h.pool.Store.Checkpoint(ctx, h.lease, want.Turn, saved.Root)
+		case h.stands(last, saved.Root):
+			taken.Turn = last.Turn
+		default:
+			taken.Turn, err = h.pool.Store.AddCheckpoint(ctx, h.lease, saved.Root)
+		}
+		return err
+	})
+	if ctx.Err() == nil {
+		h.slot.saveFailed.Store(err != nil)
+	}
+	return instanceOf(link), taken, err
+}
+
+// save stores the blobs of a workspace, and has record make them a checkpoint.
+func (h *hold) save(ctx context.Context, k keeper, record func(last blob.Root, saved checkpoint.Summary) error) error {
+	db := h.pool.Store
+	return h.slot.saving.with(ctx, func() error {
+		last, err := db.NewestCheckpoint(ctx, h.lease.Sandbox)
+		if err != nil {
+			return err
+		}
+		limited, cancel := context.WithTimeout(ctx, transferLimit)
+		defer cancel()
+		saved, err := k.Save(limited, last.Hash, db.Blobs(h.lease), h.pool.WorkspaceSize)
+		if errors.Is(err, store.ErrObjectLost) {
+			// Sending everything again also mends the checkpoints that share the object.
+			saved, err = k.Save(limited, blob.Hash{}, db.Blobs(h.lease), h.pool.WorkspaceSize)
+		}
+		if err == nil {
+			err = record(last, saved)
+		}
+		if err != nil {
+			_ = db.AbandonCheckpoint(ctx, h.lease) // or else the next save or a delete does it
+		}
+		return err
+	})
+}
