@@ -140,7 +140,7 @@ func provision(t testing.TB, p *Provider) sandbox.Hand {
 }
 
 // handOf returns the process of the sandbox "box".
-func handOf(t *testing.T, p *Provider) instance.Process {
+func handOf(t testing.TB, p *Provider) instance.Process {
 	t.Helper()
 	lock, err := os.Open(filepath.Join(p.cfg.Dir, "box", lockFile))
 	must(t, err)
