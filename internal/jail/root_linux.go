@@ -148,7 +148,7 @@ func (p *Plan) buildRoot(trees []tree, overlay string) error {
 	}
 	err := errors.Join(
 		mountNew("devpts", "/dev/pts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=256"),
-		mountNew("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,size=%d", p.SharedSize)),
+		mountNew("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,nr_inodes=64k,size=%d", p.SharedSize)),
 		mount("/proc/sys", "/proc/sys", "", unix.MS_BIND, ""),
 		p.mask(preload),
 	)

@@ -21,6 +21,9 @@ type memoryWatch struct {
 	guard *Guard
 	limit int64
 	known map[string]holding // by [proc.Info.Stat], so that a sleeping process is read once
+
+	// The last two counts. While all sleep, the same quick one means the same exact one.
+	quick, exact int64
 }
 
 // A holding is the memory of one process.
@@ -39,16 +42,21 @@ type tally struct {
 
 func (t tally) total() int64 { return t.processes + t.ownerless }
 
-func (w *memoryWatch) look(list []proc.Info) time.Duration {
+func (w *memoryWatch) look(list []proc.Info, asleep bool) time.Duration {
 	// The quick count is never too low. The exact one walks every page.
-	total := w.count(list, false).total()
-	if total > w.limit {
-		total = w.count(list, true).total()
+	quick := w.count(list, false).total()
+	switch {
+	case quick <= w.limit:
+		w.exact = quick
+	case !asleep || quick != w.quick:
+		w.exact = w.count(list, true).total()
 	}
-	if total > w.limit {
+	w.quick = quick
+	if w.exact > w.limit {
 		w.enforce()
+		w.quick = 0
 	}
-	return restFor(w.limit-total, shortestMemoryRest)
+	return restFor(w.limit-w.exact, shortestMemoryRest)
 }
 
 // enforce counts again while nothing moves, since forks and exits upset a count,

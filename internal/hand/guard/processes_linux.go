@@ -48,7 +48,7 @@ func (w *processWatch) look(context.Context) time.Duration {
 		rest = w.crowd.look(list, busy)
 	}
 	if w.memory != nil {
-		rest = min(rest, w.memory.look(list))
+		rest = min(rest, w.memory.look(list, len(busy) == 0))
 	}
 	return max(rest, min(restFactor*time.Since(began), longestCostlyRest))
 }
