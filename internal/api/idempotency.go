@@ -82,6 +82,7 @@ func once[Out any](w http.ResponseWriter, r *request, subject, key, hash string,
 				return err
 			}
 		}
+		tx.Creator = r.creator()
 		out, err := fn(tx)
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 func overviewRoutes() map[string]handler {
 	return map[string]handler{
 		"GET /wakeful/v1/waiting":                read(listWaiting),
+		"GET /wakeful/v1/own_sessions":           read(listOwnSessions),
 		"GET /wakeful/v1/sandboxes":              read(listSandboxes),
 		"GET /wakeful/v1/sessions/{id}/timeline": read(readTimeline),
 	}

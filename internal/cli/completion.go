@@ -83,7 +83,7 @@ func (r *resource) offers(cmd *cobra.Command, parent, typed string) (offers []st
 		}
 	}
 	if r == sessions {
-		offer("last", "the newest")
+		offer("last", "your newest")
 	}
 	const most = 1000
 	seen := 0

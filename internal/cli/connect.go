@@ -15,6 +15,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
 )
 
 // A connection is a client of the public API, and the server behind it if
@@ -83,6 +84,7 @@ func (c *connection) reconnect(ctx context.Context, s *settings) (*connection, e
 
 func dial(url, key string, opts ...option.RequestOption) *connection {
 	opts = append([]option.RequestOption{option.WithoutEnvironmentDefaults(), option.WithBaseURL(url), option.WithAPIKey(key)}, opts...)
+	opts = append(opts, option.WithHeader(wire.ClientHeader, clientID()))
 	return &connection{Client: anthropic.NewClient(opts...), url: url, close: func() error { return nil }}
 }
 

@@ -84,11 +84,12 @@ func (r *resource) find(ctx context.Context, c *client, given string) (string, e
 	case isID && len(rest) >= 20 && !strings.ContainsAny(rest, "_- /"): // unlike a name such as env_staging
 		return given, nil
 	case r == sessions && given == "last":
-		page, err := c.get(ctx, r.path+"?limit=1")
+		page, err := c.get(ctx, "wakeful/v1/own_sessions?limit=1")
 		if id := page.Get("data.0.id").Str; err != nil || id != "" {
 			return id, err
 		}
-		return "", errors.New("there are no sessions; `wakeful run` starts one")
+		return "", errors.New("last means the newest session that you started here with this key, and there is none; " +
+			"`wakeful sessions list` shows everyone's ids, and `wakeful run` starts one")
 	case r == sessions:
 		return "", fmt.Errorf("%q is not a session's id, or the word last; `wakeful sessions list` shows the ids", given)
 	}

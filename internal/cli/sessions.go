@@ -30,7 +30,7 @@ func sessionsCommand() *cobra.Command {
   wakeful sessions rm last`,
 		sessions.commands(filters, logsCommand(), attachCommand(), sendCommand(), interruptCommand(), verdictCommand(true), verdictCommand(false),
 			execCommand(), forkCommand(), exportCommand(), importCommand(), sessionHands.listCommand("hands"))...)
-	cmd.Long = cmd.Short + ".\n\nName a session by its id, or the newest by the word last."
+	cmd.Long = cmd.Short + ".\n\nName a session by its id, or the newest that you started by the word last."
 	return cmd
 }
 

@@ -18,6 +18,12 @@ func ThreadID(sessionID string) string { return ids.Twin("sthr", sessionID) }
 // SandboxID returns the id of the sandbox that a session starts with.
 func SandboxID(sessionID string) string { return ids.Twin("sbx", sessionID) }
 
+// A Creator is who starts a session. It is zero for a schedule.
+type Creator struct {
+	KeyID  string
+	Client string // one of those that share the key, or empty for any of them
+}
+
 // CreateSession stores a new session and opens its log. The caller gives what of
 // that first entry the session itself does not show.
 func (tx *Tx) CreateSession(s *wire.Session, created wire.Created) (*Head, error) {
@@ -44,9 +50,9 @@ func (tx *Tx) insertSession(s *wire.Session) error {
 		}
 	}
 	return tx.exec(`
-		INSERT INTO sessions (id, workspace_id, agent_id, agent_version, environment_id, sandbox_id, deployment_id, status, seq, state, needs_brain)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, '{}', FALSE)`,
-		s.ID, tx.workspace, s.Agent.ID, s.Agent.Version, s.EnvironmentID, sandboxID, *cmp.Or(s.DeploymentID, new("")))
+		INSERT INTO sessions (id, workspace_id, agent_id, agent_version, environment_id, sandbox_id, deployment_id, status, seq, state, needs_brain, creator_key, creator_client)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, '{}', FALSE, $8, $9)`,
+		s.ID, tx.workspace, s.Agent.ID, s.Agent.Version, s.EnvironmentID, sandboxID, *cmp.Or(s.DeploymentID, new("")), tx.Creator.KeyID, tx.Creator.Client)
 }
 
 // PutSession replaces a session's document.
@@ -116,6 +122,7 @@ type SessionFilter struct {
 	MemoryStoreID string
 	DeploymentID  string
 	Waiting       bool // for the confirmation of a call
+	Creator       Creator
 }
 
 // Sessions returns the sessions in a range that pass a filter, and whether
@@ -126,6 +133,9 @@ func (v View) Sessions(r Range, f SessionFilter) (list []*wire.Session, more boo
 	c.andIf(f.AgentVersion != 0, "s.agent_version = ?", f.AgentVersion)
 	c.andIf(f.MemoryStoreID != "", "EXISTS (SELECT 1 FROM memory_mounts m WHERE m.session_id = s.id AND m.store_id = ?)", f.MemoryStoreID)
 	c.andIf(f.DeploymentID != "", "o.id IN (SELECT id FROM sessions WHERE deployment_id <> '' AND deployment_id = ?)", f.DeploymentID)
+	if f.Creator.KeyID != "" {
+		c.and("o.id IN (SELECT id FROM sessions WHERE creator_key = ? AND creator_client IN (?, ''))", f.Creator.KeyID, f.Creator.Client)
+	}
 	if f.Waiting {
 		c.and("o.id IN (SELECT id FROM sessions WHERE waiting)")
 	}

@@ -22,6 +22,8 @@ var ErrClosed = errors.New("the store is closed")
 // with its deployments count on being run again.
 type Tx struct {
 	View
+	Creator Creator // of any session that it starts
+
 	open     transaction
 	feed     *Feed
 	onCommit []func()
