@@ -114,7 +114,7 @@ func (d *doctor) inSession(ctx context.Context, modelID string, try func(context
 
 func trySandbox(ctx context.Context, v *conversation) error {
 	x, err := v.execute(ctx, v.sessionID, wire.MainHand, "echo ready")
-	if output, _, _ := readExecution(x); err == nil && output != "ready\n" {
+	if err == nil && !strings.Contains(textOf(x, "\n"), "ready\n") {
 		return errors.New(textOf(x, "\n"))
 	}
 	return err

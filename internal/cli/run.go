@@ -83,10 +83,9 @@ func (r *run) do(ctx context.Context, task string) error {
 		talk = r.finishTurn
 	}
 	err := explain(talk(signalled))
-	if stop(); r.screen.ended && !r.screen.closed { // even an interrupted turn may have results
-		return errors.Join(err, explain(r.collect(ctx)))
-	}
-	return err
+	stop()
+	d := delivery{conversation: r.conversation, destination: r.destination, hasProject: r.project != nil, folder: r.folder}
+	return d.after(ctx, err)
 }
 
 // begin starts the session's turn. A signal ends only the steps ahead of the task.
@@ -96,10 +95,13 @@ func (r *run) begin(ctx, signalled context.Context, task string) (err error) {
 	}
 	r.plan.files, err = r.uploadFiles(signalled)
 	for _, file := range r.plan.files {
-		defer r.discard(ctx, file.ID)
+		defer r.conn.discardFile(ctx, file.ID)
 	}
 	if err != nil {
 		return err
+	}
+	if r.folder != nil {
+		r.plan.metadata = folderMetadata(r.folder)
 	}
 	created, err := r.plan.create(ctx, r.client, task)
 	if err != nil {

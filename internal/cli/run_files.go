@@ -8,9 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
@@ -22,22 +20,17 @@ import (
 
 // cargo is what a run takes into its session, and where the results go.
 type cargo struct {
-	dir, outDir string
-	files       []string
-	apply       bool
+	destination
+	files []string
 
+	folder  *project.Folder
 	project *project.Project
-	saved   string // the last file
-	commit  string // of the project as it went in
 }
 
-const defaultOut = "outputs"
-
 func (c *cargo) addFlags(f *pflag.FlagSet) {
-	f.StringVar(&c.dir, "dir", "", "copy this project `folder` in, but for what git ignores, and end with its changes as a patch")
-	f.BoolVar(&c.apply, "apply", false, "apply that patch without asking")
+	c.destination.addFlags(f)
+	f.Lookup("dir").Usage = "copy this project `folder` in, with its history but not what git ignores, and end with its changes as a patch"
 	f.StringArrayVar(&c.files, "file", nil, "mount this `file` read-only in "+wire.UploadsDir+" (repeatable)")
-	f.StringVar(&c.outDir, "out", "", "the `folder` for the agent's outputs and the patch (default: ./"+defaultOut+", and a temporary file for the patch)")
 }
 
 // check finds what is wrong before any server or session is started.
@@ -57,10 +50,15 @@ func (c *cargo) check(ctx context.Context) (err error) {
 	}
 	if c.dir == "" && c.apply {
 		return errors.New("--apply needs --dir, which names the project to change")
-	} else if c.dir != "" {
-		if c.project, err = project.Open(ctx, c.dir); err != nil {
-			return fmt.Errorf("--dir: %w", err)
-		}
+	}
+	if c.dir == "" {
+		return nil
+	}
+	if c.folder, err = openFolder(c.dir); err != nil {
+		return err
+	}
+	if c.project, err = project.Open(ctx, c.folder); err != nil {
+		return fmt.Errorf("--dir: %w", err)
 	}
 	return nil
 }
@@ -83,42 +81,35 @@ func (r *run) uploadFiles(ctx context.Context) (resources []mountedFile, _ error
 	return resources, nil
 }
 
-func (r *run) discard(ctx context.Context, fileID string) {
-	_, _ = r.conn.Beta.Files.Delete(context.WithoutCancel(ctx), fileID, anthropic.BetaFileDeleteParams{}) // one that is left does no harm
-}
-
 // copyProject fills the session's workspace.
 func (r *run) copyProject(ctx context.Context) error {
 	p := r.project
 	for _, name := range p.Outside {
 		r.screen.note("left out %s, a link that leads outside the project", name)
 	}
-	id, err := r.conn.upload(ctx, project.Archive, func(to io.Writer) error { return p.Pack(to, newMeter(r.screen.aside, "uploading "+r.dir, p.Size)) })
+	pkg, err := p.Package(ctx)
 	if err != nil {
 		return err
 	}
-	defer r.discard(ctx, id)
+	defer pkg.Close()
+	for _, note := range pkg.Notes {
+		r.screen.note("%s", note)
+	}
+	id, err := r.conn.upload(ctx, project.Archive, func(to io.Writer) error {
+		return pkg.Write(to, newMeter(r.screen.aside, "uploading "+r.dir, p.Size))
+	})
+	if err != nil {
+		return err
+	}
+	defer r.conn.discardFile(ctx, id)
 	resources := sessions.at(r.sessionID) + "/resources"
 	mounted, err := r.post(ctx, resources, mountedFile{"file", id, wire.Workdir + "/" + project.Archive})
 	if err != nil {
 		return err
 	}
-	if r.commit, err = r.shell(ctx, project.Unpack); err != nil {
+	if err := r.projectCopy().Unpack(ctx); err != nil {
 		return err
 	}
 	r.screen.note("copied in %s (%s) from %s", english.Plural(len(p.Files), "file", ""), humanize.Bytes(uint64(p.Size)), p.Dir)
 	return r.conn.Delete(ctx, resources+"/"+mounted.Get("id").Str, nil, new([]byte))
-}
-
-// shell runs a command in the session's workspace, and returns the last line that it prints.
-func (r *run) shell(ctx context.Context, command string) (string, error) {
-	x, err := r.execute(ctx, r.sessionID, wire.MainHand, command)
-	if err != nil {
-		return "", err
-	}
-	said := strings.TrimSpace(x.Get("content.0.text").Str)
-	if x.Get("is_error").Bool() {
-		return "", fmt.Errorf("in the sandbox, which needs git and tar: %s", said)
-	}
-	return said[strings.LastIndex(said, "\n")+1:], nil
 }

@@ -7,132 +7,236 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
+	"net/http"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/spf13/pflag"
 
 	"github.com/wakeful/wakeful/internal/hand/shell"
 	"github.com/wakeful/wakeful/internal/project"
+	"github.com/wakeful/wakeful/internal/wire"
 )
 
 // patchLines is how much of a patch is shown.
 const patchLines = 2000
 
-// collect saves the session's outputs, and deals with its changes to a project.
-func (r *run) collect(ctx context.Context) error {
-	var failure error
-	if r.project != nil {
-		if _, failure = r.shell(ctx, project.Diff(r.commit)); failure != nil {
-			failure = fmt.Errorf("the changes are in session %s, but no patch could be made of them: %w", r.sessionID, explain(failure))
-		}
-	}
-	var patch *bytes.Buffer
-	files := r.conn.Beta.Files.ListAutoPaging(ctx, anthropic.BetaFileListParams{ScopeID: anthropic.String(r.sessionID), Limit: anthropic.Int(1000)})
-	for files.Next() {
-		var err error
-		switch f := files.Current(); {
-		case r.project != nil && f.Filename == project.Patch:
-			patch = new(bytes.Buffer)
-			err = r.conn.download(ctx, f, patch, r.screen.aside)
-		case f.Downloadable: // as against the mounted ones
-			err = r.saveOutput(f.Filename, func(to io.Writer) error { return r.conn.download(ctx, f, to, r.screen.aside) })
-		}
-		if err != nil {
-			return fmt.Errorf("the outputs of session %s: %w", r.sessionID, explain(err))
-		}
-	}
-	switch err := cmp.Or(files.Err(), failure); {
-	case err != nil || r.project == nil:
-		return err
-	case patch == nil:
-		return fmt.Errorf("the changes are in session %s, but their patch is over the limits on outputs", r.sessionID)
-	}
-	return r.offer(ctx, patch.Bytes())
+const defaultOut = "outputs"
+
+// These keys of a session's metadata say where its project came from. Anyone in the
+// workspace can write them, so the path counts only for the user whose key it has.
+const (
+	dirMetadata    = "wakeful.dir"
+	dirKeyMetadata = "wakeful.dir_key"
+)
+
+// A destination is where the user wants a session's work.
+type destination struct {
+	dir, outDir string
+	apply       bool
 }
 
-// saveOutput writes a file in the folder for outputs. It replaces none, and leaves no half of one.
-func (r *run) saveOutput(name string, write func(io.Writer) error) error {
-	dir := cmp.Or(r.outDir, defaultOut)
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
+func (d *destination) addFlags(f *pflag.FlagSet) {
+	f.StringVar(&d.dir, "dir", "", "the project `folder` that the session's changes are for (default: the one that you copied in)")
+	f.BoolVar(&d.apply, "apply", false, "apply the changes to the project without asking")
+	f.StringVar(&d.outDir, "out", "", "the `folder` for the agent's outputs and the patch (default: ./"+defaultOut+", and a temporary file for the patch)")
+}
+
+// openFolder returns a project folder with its key, which differs for each user and path.
+func openFolder(dir string) (*project.Folder, error) {
+	folder, err := project.OpenFolder(dir)
 	if err != nil {
+		return nil, fmt.Errorf("--dir: %w", err)
+	}
+	folder.Key = shortHash(clientID() + folder.Dir)
+	return folder, nil
+}
+
+// folderMetadata returns the metadata of a session that is given a project.
+func folderMetadata(folder *project.Folder) fields {
+	const maxValue = 512 // a longer path is not found again, and needs --dir
+	return fields{dirMetadata: fmt.Sprintf("%.*s", maxValue, folder.Dir), dirKeyMetadata: folder.Key}
+}
+
+// A delivery brings a session's work out: its outputs, and its changes to a project.
+type delivery struct {
+	*conversation
+	destination
+	hasProject bool
+	folder     *project.Folder // nil if the project is not known to be on this machine
+}
+
+// delivery finds the session's project, and what is wrong with the destination.
+func (v *conversation) delivery(ctx context.Context, to destination) (*delivery, error) {
+	s, err := v.get(ctx, sessions.at(v.sessionID))
+	if err != nil {
+		return nil, err
+	}
+	metadata := s.Get("metadata").Map()
+	d := &delivery{conversation: v, destination: to, hasProject: to.dir != "" || metadata[dirKeyMetadata].Exists()}
+	if to.dir != "" {
+		d.folder, err = openFolder(to.dir)
+		return d, err
+	}
+	if folder, err := openFolder(metadata[dirMetadata].Str); err == nil && clientID() != "" && folder.Key == metadata[dirKeyMetadata].Str {
+		d.folder = folder
+	}
+	if to.apply && d.folder == nil {
+		return nil, fmt.Errorf("--apply needs --dir, since session %s has no project that you copied in from a folder here", v.sessionID)
+	}
+	return d, nil
+}
+
+// after collects the work of a conversation that has ended with err. Even an interrupted turn may have results.
+func (d *delivery) after(ctx context.Context, err error) error {
+	if !d.screen.ended {
 		return err
 	}
-	defer root.Close()
-	segments := strings.Split(name, "/")
-	for i, segment := range segments {
-		if strings.EqualFold(segment, ".git") { // git would run what a sandbox had written there
-			segments[i] = "_git"
-		}
+	ctx, stop := untilSignal(context.WithoutCancel(ctx))
+	defer stop()
+	failure := d.saveOutputs(ctx)
+	if d.hasProject && !d.screen.closed {
+		failure = errors.Join(failure, d.offerChanges(ctx))
+	} else if d.hasProject && failure == nil {
+		d.screen.note("%s", forkAdvice(d.sessionID))
 	}
-	name = strings.Join(segments, "/")
-	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
-		return err
-	}
-	extension := path.Ext(name)
-	for stem, n := strings.TrimSuffix(name, extension), 2; ; name, n = fmt.Sprintf("%s-%d%s", stem, n, extension), n+1 {
-		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if errors.Is(err, fs.ErrExist) {
-			continue
-		} else if err != nil {
-			return err
+	return errors.Join(explain(err), failure)
+}
+
+func forkAdvice(sessionID string) string {
+	return fmt.Sprintf(`An archived session's changes are in any fork of it: wakeful sessions diff "$(wakeful sessions fork %s)"`, sessionID)
+}
+
+// projectCopy returns the project in the session's workspace.
+func (v *conversation) projectCopy() project.Copy {
+	return func(ctx context.Context, command string) ([]byte, error) {
+		var stdout, stderr bytes.Buffer
+		c := &capture{client: v.client, sessionID: v.sessionID, hand: wire.MainHand}
+		status, err := c.run(ctx, command, &stdout, &stderr)
+		if err == nil && status != 0 {
+			err = fmt.Errorf("in the sandbox, which needs git and tar: %.2000s", bytes.TrimSpace(stderr.Bytes()))
 		}
-		if err := errors.Join(write(file), file.Close()); err != nil {
-			return errors.Join(err, root.Remove(name))
+		if err != nil && c.notes != nil {
+			err = fmt.Errorf("%w: %.2000s", err, strings.Join(c.notes, " "))
 		}
-		r.saved = filepath.Join(dir, name)
-		r.screen.note("saved %s", r.saved)
-		return nil
+		return stdout.Bytes(), err
 	}
 }
 
-// offer shows a patch, and applies it if the user has asked for that or now does.
-func (r *run) offer(ctx context.Context, patch []byte) (err error) {
-	if len(patch) == 0 {
-		r.screen.note("no changes to the project")
+func (d *delivery) changes(ctx context.Context) (project.Changes, error) {
+	changes, err := d.projectCopy().Changes(ctx, d.folder)
+	if err == nil {
+		return changes, nil
+	}
+	if s, _ := d.get(ctx, sessions.at(d.sessionID)); s.Get("archived_at").Str != "" {
+		return changes, fmt.Errorf("session %s is archived. %s", d.sessionID, forkAdvice(d.sessionID))
+	}
+	if statusOf(err) == http.StatusForbidden {
+		return changes, errReadOnly
+	}
+	return changes, fmt.Errorf("no patch could be made of session %s: %w", d.sessionID, explain(err))
+}
+
+var errReadOnly = errors.New("making a patch of the session's changes takes a member or admin key")
+
+// offerChanges shows the patch, applies it if the user has asked for that or now does, and else saves it.
+func (d *delivery) offerChanges(ctx context.Context) error {
+	changes, err := d.changes(ctx)
+	switch {
+	case errors.Is(err, errReadOnly) && !d.apply: // such a key may still watch
+		d.screen.note("%s", err)
+		return nil
+	case err != nil:
+		return err
+	case len(changes.Patch) == 0 && changes.Earlier:
+		d.screen.note("%s has all of the session's changes", d.folder.Dir)
+		return nil
+	case len(changes.Patch) == 0:
+		d.screen.note("no changes to the project")
 		return nil
 	}
-	lines := strings.SplitAfterN(string(patch), "\n", patchLines+1)
-	if shown := strings.Join(lines[:min(len(lines), patchLines)], ""); r.screen.answerOnly || r.json {
-		r.screen.note("%s", strings.TrimSuffix(shown, "\n"))
-	} else {
-		r.screen.say(shown)
-	}
-	if len(lines) > patchLines {
-		r.screen.note("… the patch goes on")
-	}
-	if r.apply && r.screen.failure == nil || r.confirm(ctx, "Apply these changes to "+r.project.Dir+"?") {
-		if err = r.project.Apply(ctx, patch); err == nil {
-			r.screen.note("applied the changes to %s", r.project.Dir)
+	d.showPatch(changes)
+	if d.folder != nil && (d.apply && d.screen.failure == nil || d.confirm(ctx, "Apply these changes to "+d.folder.Dir+"?")) {
+		if err = d.folder.Apply(ctx, changes.Patch); err == nil {
+			d.screen.note("applied the changes to %s", d.folder.Dir)
+			_ = d.projectCopy().NoteApplied(ctx, d.folder, changes) // without the note, they count as applied by hand
 			return nil
 		}
 		err = fmt.Errorf("nothing was applied: %w", err)
 	}
-	if r.outDir == "" {
-		var unmade error
-		if r.outDir, unmade = os.MkdirTemp("", "wakeful-run"); unmade != nil {
-			return errors.Join(err, unmade)
+	return errors.Join(err, d.savePatch(changes.Patch))
+}
+
+func (d *delivery) showPatch(changes project.Changes) {
+	if changes.Earlier {
+		d.screen.note("%s has the session's earlier changes. These are new:", d.folder.Dir)
+	}
+	lines := strings.SplitAfterN(string(changes.Patch), "\n", patchLines+1)
+	shown := strings.Join(lines[:min(len(lines), patchLines)], "")
+	if d.screen.answerOnly || d.json || !isTerminal(d.out) {
+		d.screen.note("%s", strings.TrimSuffix(shown, "\n"))
+	} else {
+		d.screen.say(shown)
+	}
+	if len(lines) > patchLines {
+		d.screen.note("… the patch goes on")
+	}
+}
+
+func (d *delivery) savePatch(patch []byte) (err error) {
+	dir := d.outDir
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "wakeful-run"); err != nil {
+			return err
 		}
 	}
-	if unsaved := r.saveOutput("changes.patch", func(to io.Writer) error { _, err := to.Write(patch); return err }); unsaved != nil {
-		return errors.Join(err, unsaved)
+	saved, _, err := saveFile(dir, "changes.patch", func(to io.Writer) error {
+		_, err := to.Write(patch)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	saved, _ := filepath.Abs(r.saved) // which has just been written
-	r.screen.note("The project is unchanged. To apply the patch: git -C %s --git-dir /dev/null apply %s", shell.Quote(r.project.Dir), shell.Quote(saved))
-	return err
+	d.screen.note("saved %s", saved)
+	if d.folder == nil {
+		d.screen.note("To apply the patch to your copy of the project: wakeful sessions diff %s --apply --dir FOLDER", d.sessionID)
+		return nil
+	}
+	saved, _ = filepath.Abs(saved) // which has just been written
+	d.screen.note("The project is unchanged. To apply the patch: git -C %s --git-dir /dev/null apply %s", shell.Quote(d.folder.Dir), shell.Quote(saved))
+	return nil
 }
 
 // confirm asks, if there is a person to ask.
-func (r *run) confirm(ctx context.Context, what string) bool {
-	if !attended() || !isTerminal(r.out) || r.dismissed {
+func (d *delivery) confirm(ctx context.Context, what string) bool {
+	if !attended() || !isTerminal(d.out) || d.dismissed {
 		return false
 	}
 	answer, _ := question(ctx, printable(what)+" [y/N] ") // no answer is a no
 	return isYes(answer)
+}
+
+// saveOutputs saves those of the session's outputs that the folder for them lacks.
+func (d *delivery) saveOutputs(ctx context.Context) error {
+	files := d.conn.listOutputs(ctx, d.sessionID)
+	var err error
+	for err == nil && files.Next() {
+		file := files.Current()
+		if !file.Downloadable || strings.HasPrefix(file.Filename, ownFilePrefix) { // a mounted file is not downloadable
+			continue
+		}
+		var saved string
+		var isNew bool
+		saved, isNew, err = saveFile(cmp.Or(d.outDir, defaultOut), file.Filename, func(to io.Writer) error {
+			return d.conn.download(ctx, file, to, d.screen.aside)
+		})
+		if isNew {
+			d.screen.note("saved %s", saved)
+		}
+	}
+	if err = cmp.Or(err, files.Err()); err != nil && !(d.screen.closed && statusOf(err) == http.StatusNotFound) {
+		return fmt.Errorf("the outputs of session %s: %w", d.sessionID, explain(err))
+	}
+	return nil
 }

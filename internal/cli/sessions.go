@@ -24,12 +24,13 @@ func sessionsCommand() *cobra.Command {
   wakeful sessions send --wait last "Now add a test"
   wakeful sessions approve last
   wakeful sessions deny last --reason "Not on production"
+  wakeful sessions diff last
   wakeful sessions exec last -- git status
   wakeful sessions hands last
   wakeful sessions show last --json
   wakeful sessions rm last`,
 		sessions.commands(filters, logsCommand(), attachCommand(), sendCommand(), interruptCommand(), verdictCommand(true), verdictCommand(false),
-			execCommand(), forkCommand(), exportCommand(), importCommand(), sessionHands.listCommand("hands"))...)
+			diffCommand(), execCommand(), forkCommand(), exportCommand(), importCommand(), sessionHands.listCommand("hands"))...)
 	cmd.Long = cmd.Short + ".\n\nName a session by its id, or the newest that you started by the word last."
 	return cmd
 }
@@ -76,40 +77,59 @@ func attachCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "attach SESSION", Short: "Join a session: watch it, approve its calls and reply",
 		Long: `Show a session's history, and go on as ` + "`wakeful run`" + ` does: Ctrl-C interrupts the
-agent, and Ctrl-D at the prompt leaves. With no terminal, it ends with the turn.`,
+agent, and Ctrl-D at the prompt leaves. With no terminal, it ends with the turn.
+It then saves the agent's outputs, and offers its changes to a project.`,
 		Example: "  wakeful sessions attach last",
 	}
+	var to destination
+	to.addFlags(cmd.Flags())
 	return sessionCommand(cmd, func(ctx context.Context, v *conversation, _ []string) error {
+		d, err := v.delivery(ctx, to)
+		if err != nil {
+			return err
+		}
 		v.screen.transcript, v.screen.answerOnly = true, false
 		if err := v.catchUp(ctx, true); err != nil {
 			return err
 		}
 		v.wake()
 		defer v.settle()
-		return v.talk(ctx)
+		return d.after(ctx, v.talk(ctx))
 	})
 }
 
 // steer completes a command that sends events. It waits for the turn if asked to,
 // or if the server is its own and would end with it. meant is an end of the turn that is no failure of this command.
 func steer(cmd *cobra.Command, meant error, send func(context.Context, *conversation, []string) (gjson.Result, error)) *cobra.Command {
-	wait := cmd.Flags().BoolP("wait", "w", false, "show the turn to its end, as wakeful run does")
+	wait := cmd.Flags().BoolP("wait", "w", false, "show the turn to its end and bring out its work, as wakeful run does")
+	var to destination
+	to.addFlags(cmd.Flags())
 	return sessionCommand(cmd, func(ctx context.Context, v *conversation, args []string) error {
+		d, err := v.delivery(ctx, to)
+		if err != nil {
+			return err
+		}
 		if err := v.catchUp(ctx, false); err != nil {
 			return err
 		}
 		sent, err := send(ctx, v, args)
 		if err != nil {
 			return err
-		} else if !*wait && v.conn.embedded == nil {
-			return v.result(raw(sent), "Sent. To watch: wakeful sessions logs -f "+v.sessionID)
+		}
+		wantsWork := to != destination{}
+		if !*wait && !wantsWork && v.conn.embedded == nil {
+			advice := "Sent. To watch: wakeful sessions logs -f " + v.sessionID
+			if d.hasProject {
+				advice += "\nTo get its work: wakeful sessions attach " + v.sessionID
+			}
+			return v.result(raw(sent), advice)
 		}
 		v.wake()
 		defer v.settle()
-		if err := v.finishTurn(ctx); !errors.Is(err, meant) {
-			return err
+		if err = v.finishTurn(ctx); errors.Is(err, meant) {
+			err = nil
 		}
-		return nil
+		return d.after(ctx, err)
 	})
 }
 

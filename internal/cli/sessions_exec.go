@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"bytes"
 	"context"
-	"regexp"
-	"strconv"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/hand/shell"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -18,7 +23,8 @@ func execCommand() *cobra.Command {
 		Use: "exec SESSION -- COMMAND...", Short: "Run a command in a session's sandbox, unseen by its agent",
 		Long: "Run a command in a session's sandbox, unseen by its agent, and exit with its status.\nOne argument is a line for bash; several are a program and its arguments.",
 		Example: `  wakeful sessions exec last -- ls -la
-  wakeful sessions exec last 'git log | head'`,
+  wakeful sessions exec last 'git log | head'
+  wakeful sessions exec last -- tar -cz build > build.tar.gz`,
 	}
 	hand := cmd.Flags().String("hand", wire.MainHand, "the `name` of the hand")
 	return sessionCommand(cmd, func(ctx context.Context, v *conversation, words []string) error {
@@ -27,45 +33,56 @@ func execCommand() *cobra.Command {
 				words[i] = shell.Quote(words[i])
 			}
 		}
-		// Operators share one shell, which a cd or an exit must leave as it is for the next.
-		execution, err := v.execute(ctx, v.sessionID, *hand, "(eval "+shell.Quote(strings.Join(words, " "))+")")
-		if err != nil {
-			return err
-		}
-		output, notes, status := readExecution(execution)
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed output must not skip the cleaning up
+
+		c := &capture{client: v.client, sessionID: v.sessionID, hand: *hand}
+		run := execPlain
 		if v.json {
-			err = v.object(execution)
-		} else {
-			for _, note := range notes {
-				v.remark("%s", note)
-			}
-			err = v.content(output)
+			run = execJSON
 		}
-		if err == nil && status != 0 {
+		status, err := run(ctx, c, strings.Join(words, " "))
+		for _, note := range c.notes {
+			v.remark("%s", note)
+		}
+		switch {
+		case errors.Is(err, syscall.EPIPE):
+			return exitStatus(128 + int(syscall.SIGPIPE))
+		case err == nil && status != 0:
 			return exitStatus(status)
 		}
 		return err
 	})
 }
 
-// statusNote is how the bash tool tells of a command that failed.
-var statusNote = regexp.MustCompile(`(?m)^\[exit status (\d{1,3})\]\z`)
-
-// readExecution tells what a command printed from what the server says about it.
-func readExecution(execution gjson.Result) (output string, notes []string, status int) {
-	for _, block := range execution.Get("content").Array() {
-		if text := block.Get("text").Str; strings.HasPrefix(text, "[Wakeful:") && strings.HasSuffix(text, "]") {
-			notes = append(notes, text)
-		} else {
-			output += text
+// execPlain passes the command's two streams on: byte for byte, but to a terminal as printable text.
+func execPlain(ctx context.Context, c *capture, command string) (int, error) {
+	streams := []io.Writer{c.out, c.aside}
+	for i, stream := range streams {
+		if isTerminal(stream) {
+			var text strings.Builder
+			streams[i] = &text
+			defer func() { _ = (&printer{out: stream}).content(text.String()) }() // a terminal that has gone needs no telling
 		}
 	}
-	if !execution.Get("is_error").Bool() {
-		return output, notes, 0
+	return c.run(ctx, command, streams[0], streams[1])
+}
+
+// execJSON prints the execution, with the command and its whole output in place of the capture's.
+func execJSON(ctx context.Context, c *capture, command string) (int, error) {
+	var output bytes.Buffer
+	status, err := c.run(ctx, command, &output, &output)
+	if err != nil {
+		return 0, err
 	}
-	if found := statusNote.FindStringSubmatch(output); found != nil {
-		status, _ = strconv.Atoi(found[1])
-		output = strings.TrimSuffix(output, found[0])
+	if !utf8.Valid(output.Bytes()) {
+		return 0, errors.New("the output is not UTF-8 text, which JSON cannot hold; leave out --json")
 	}
-	return output, notes, min(max(status, 1), 255)
+	var execution fields
+	if err := json.Unmarshal([]byte(c.execution.Raw), &execution); err != nil {
+		return 0, err
+	}
+	execution["input"] = fields{"command": command}
+	execution["content"] = []fields{{"type": "text", "text": output.String()}}
+	execution["is_error"] = status != 0
+	return status, c.result(execution, "")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/pagination"
 	"github.com/dustin/go-humanize"
 )
 
@@ -68,6 +69,16 @@ func (c *connection) upload(ctx context.Context, name string, write func(io.Writ
 		return write(part)
 	})
 	return file.ID, err
+}
+
+// discardFile deletes a file that has served its purpose. One that is left does no harm.
+func (c *connection) discardFile(ctx context.Context, fileID string) {
+	_, _ = c.Beta.Files.Delete(context.WithoutCancel(ctx), fileID, anthropic.BetaFileDeleteParams{})
+}
+
+// listOutputs lists a session's outputs and its mounted files, the newest first.
+func (c *connection) listOutputs(ctx context.Context, sessionID string) *pagination.PageCursorAutoPager[anthropic.BetaFileMetadata] {
+	return c.Beta.Files.ListAutoPaging(ctx, anthropic.BetaFileListParams{ScopeID: anthropic.String(sessionID), Limit: anthropic.Int(1000)})
 }
 
 func (c *connection) download(ctx context.Context, file anthropic.BetaFileMetadata, to, aside io.Writer) error {

@@ -28,7 +28,7 @@ func FuzzApply(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, patch string) {
 		parent := t.TempDir()
-		p := &Project{Dir: filepath.Join(parent, "project")}
+		p := &Folder{Dir: filepath.Join(parent, "project")}
 		if err := errors.Join(os.MkdirAll(p.Dir+"/d", 0o700), os.WriteFile(p.Dir+"/file", nil, 0o600), os.Symlink("../file", p.Dir+"/d/old")); err != nil {
 			t.Fatal(err)
 		}

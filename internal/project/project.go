@@ -1,12 +1,12 @@
-// Package project copies a folder into a sandbox and brings its changes back as a
-// patch. Git decides what is ignored, and applies the patch.
+// Package project copies a folder into a sandbox, with its git history, and brings
+// its changes back as a patch. Git decides what is ignored, and applies the patch.
+//
+// A [Project] is the folder as it goes in, and a [Package] its archive. A [Copy] is
+// what the sandbox has, and a [Folder] any place on a host that takes its changes.
 package project
 
 import (
-	"archive/tar"
 	"bytes"
-	"cmp"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -27,25 +27,21 @@ type Project struct {
 	Size  int64
 	// Outside lists the links that are left out, because they lead out of the folder.
 	Outside []string
+
+	folders []string // those that may have a history: the project's own, submodules and repositories within
 }
 
 // maxFiles is as many as a workspace's checkpoint holds, with their copies in git.
 const maxFiles = 400_000
 
 // Open lists a folder's files. It need not be a repository.
-func Open(ctx context.Context, dir string) (*Project, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, cmp.Or(err, fmt.Errorf("%s is not a folder", dir))
-	}
-	p := &Project{Dir: dir}
+func Open(ctx context.Context, folder *Folder) (*Project, error) {
+	p := &Project{Dir: folder.Dir}
 	return p, p.add(ctx, ".")
 }
 
 func (p *Project) add(ctx context.Context, folder string) error {
+	p.folders = append(p.folders, folder)
 	names, err := listFiles(ctx, filepath.Join(p.Dir, folder))
 	for _, name := range names {
 		name = path.Join(folder, name)
@@ -77,7 +73,8 @@ func staysInside(name, target string) bool {
 func listFiles(ctx context.Context, dir string) ([]string, error) {
 	list := []string{"ls-files", "-z", "--cached", "--others", "--exclude-standard"}
 	out, err := git(ctx, dir, nil, list...)
-	if len(out) == 0 && !errors.Is(err, exec.ErrNotFound) { // it is in no repository, or in one that ignores it
+	isOutside := err != nil && !errors.Is(err, exec.ErrNotFound) // of any repository
+	if isOutside || len(out) == 0 && isIgnored(ctx, dir) {
 		var spare string
 		if spare, err = os.MkdirTemp("", "wakeful-git"); err != nil {
 			return nil, err
@@ -87,49 +84,38 @@ func listFiles(ctx context.Context, dir string) ([]string, error) {
 			out, err = git(ctx, dir, nil, append([]string{"--git-dir", spare, "--work-tree", "."}, list...)...)
 		}
 	}
-	names := strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
+	names := splitNUL(out)
 	slices.Sort(names)
 	return slices.Compact(names), err
 }
 
+// isIgnored reports whether a repository ignores a folder as a whole, and not just each file in it.
+func isIgnored(ctx context.Context, dir string) bool {
+	dir, _ = filepath.EvalSymlinks(dir) // git has just run in it
+	_, err := git(ctx, dir, nil, "check-ignore", "--quiet", dir)
+	return err == nil
+}
+
+func splitNUL(list []byte) []string {
+	return strings.FieldsFunc(string(list), func(r rune) bool { return r == 0 })
+}
+
 func git(ctx context.Context, dir string, input io.Reader, args ...string) ([]byte, error) {
+	return output(gitCommand(ctx, dir, input, args...))
+}
+
+func gitCommand(ctx context.Context, dir string, input io.Reader, args ...string) *exec.Cmd {
 	// A folder may be a repository that the user has never looked at, whose settings name a program.
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...)
-	cmd.Dir, cmd.Stdin = dir, input
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false", "-c", "protocol.allow=never"}, args...)...)
+	cmd.Dir = dir
+	cmd.Stdin = input
+	return cmd
+}
+
+func output(cmd *exec.Cmd) ([]byte, error) {
 	out, err := cmd.Output()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		return nil, fmt.Errorf("git: %.2000s", bytes.TrimSpace(failure.Stderr))
 	}
 	return out, err
-}
-
-// Pack writes the files as a compressed tar, and their bytes to progress too.
-func (p *Project) Pack(to, progress io.Writer) error {
-	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // a valid level
-	archive := tar.NewWriter(zipped)
-	for _, name := range p.Files {
-		if err := p.pack(archive, name, progress); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return errors.Join(archive.Close(), zipped.Close())
-}
-
-func (p *Project) pack(archive *tar.Writer, name string, progress io.Writer) error {
-	if target, err := os.Readlink(filepath.Join(p.Dir, name)); err == nil {
-		return archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777})
-	}
-	f, err := os.OpenInRoot(p.Dir, name)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err == nil {
-		err = archive.WriteHeader(&tar.Header{Name: name, Size: info.Size(), Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()})
-	}
-	if err == nil {
-		_, err = io.CopyN(io.MultiWriter(archive, progress), f, info.Size())
-	}
-	return err
 }

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+)
+
+func diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "diff SESSION", Short: "Print or apply a session's changes to the project that it was given",
+		Long: `Print all that has changed in a project since "wakeful run --dir" copied it in,
+committed or not, as a patch. With --dir or --apply, it is only what the folder
+lacks so far. With --out, the session's outputs are saved too.`,
+		Example: `  wakeful sessions diff last > changes.patch
+  wakeful sessions diff last --apply
+  wakeful sessions diff sesn_0sj2… --dir ~/another/clone --apply --out outputs`,
+	}
+	var to destination
+	to.addFlags(cmd.Flags())
+	cmd.Flags().Lookup("out").Usage = "save the agent's outputs in this `folder`"
+	return sessionCommand(cmd, func(ctx context.Context, v *conversation, _ []string) error {
+		if to.apply && v.json {
+			return errors.New("--json prints the patch, and does not go with --apply")
+		}
+		d, err := v.delivery(ctx, to)
+		if err != nil {
+			return err
+		}
+		if to.outDir != "" {
+			if err := d.saveOutputs(ctx); err != nil {
+				return err
+			}
+		}
+		if to.apply {
+			return d.offerChanges(ctx)
+		}
+		if to.dir == "" {
+			d.folder = nil
+		}
+		changes, err := d.changes(ctx)
+		if err != nil {
+			return err
+		}
+		if v.json {
+			return v.result(fields{"session_id": v.sessionID, "patch_base64": changes.Patch}, "")
+		}
+		return v.content(string(changes.Patch))
+	})
+}
