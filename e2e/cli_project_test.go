@@ -72,6 +72,7 @@ func TestExecGivesEveryByteOrFails(t *testing.T) {
 	equal(t, "the output as JSON", whole.Get("content.0.text").Str, strings.Repeat("y\n", 25_000))
 	contains(t, r.cliFails("sessions", "exec", s.id, "--json", `printf '\377'`), "not UTF-8")
 	equal(t, "the outputs that are left", s.outputs(), map[string]string{})
+	lacks(t, strings.Join(s.turn("$ true").raw(), ""), ".wakeful-")
 
 	// A command that is killed has printed something, and not all.
 	killed := r.wakeful("sessions", "exec", s.id, "echo so far; touch begun; sleep 600")

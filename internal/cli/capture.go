@@ -20,9 +20,6 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// ownFilePrefix begins the names of outputs that are the CLI's and not the agent's.
-const ownFilePrefix = ".wakeful-"
-
 // captureScript runs $wakeful_command with each of its two streams going to a file.
 // They go through pipes, since a command that opens /dev/stdout would empty a file,
 // and since only then is a write that fails sure to be noticed. Descriptor 5 carries
@@ -78,7 +75,7 @@ type capture struct {
 
 // run returns the command's exit status. It returns an error if any output is missing.
 func (c *capture) run(ctx context.Context, command string, stdout, stderr io.Writer) (status int, err error) {
-	c.name = ownFilePrefix + rand.Text()
+	c.name = wire.TransferPrefix + rand.Text()
 	c.reports = map[string][]string{}
 	if c.execution, err = c.call(ctx, "wakeful_command="+shell.Quote(command)+"\n"+captureScript+deliverScript); err != nil {
 		return 0, err

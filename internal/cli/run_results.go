@@ -223,7 +223,7 @@ func (d *delivery) saveOutputs(ctx context.Context) error {
 	var err error
 	for err == nil && files.Next() {
 		file := files.Current()
-		if !file.Downloadable || strings.HasPrefix(file.Filename, ownFilePrefix) { // a mounted file is not downloadable
+		if !file.Downloadable || strings.HasPrefix(file.Filename, wire.TransferPrefix) { // a mounted file is not downloadable
 			continue
 		}
 		var saved string

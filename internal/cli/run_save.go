@@ -31,7 +31,7 @@ func saveFile(dir, name string, write func(io.Writer) error) (saved string, isNe
 		return "", false, err
 	}
 
-	draftName := ownFilePrefix + rand.Text()
+	draftName := ".partial-" + rand.Text()
 	draft, err := root.OpenFile(draftName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return "", false, err
