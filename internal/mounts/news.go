@@ -17,7 +17,8 @@ import (
 // record puts other writers' changes in the journal, ahead of their going into the folder.
 func (v *Visit) record(ctx context.Context, f Folder, items []mnt.Item, changes []mnt.Change, opens map[string]func() (io.Reader, error)) error {
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c mnt.Change) bool {
-		return c.Hash == c.Was || strings.HasPrefix(shown(f, c.Path), wire.OutputsDir+"/"+wire.TransferPrefix)
+		isTransfer := mnt.Dir+"/"+f.Name == wire.OutputsDir && strings.HasPrefix(c.Path, wire.TransferPrefix)
+		return c.Hash == c.Was || isTransfer
 	})
 	if len(changes) == 0 {
 		return nil
