@@ -42,6 +42,10 @@ type Config struct {
 	// The default is for good.
 	Retention time.Duration
 
+	// StorageQuota is how many bytes a workspace may store, unless it has a quota
+	// of its own. The default is 100 GiB.
+	StorageQuota int64
+
 	// APIKey is the first admin key. By default one is generated once and kept
 	// in the data directory.
 	APIKey string
@@ -157,6 +161,8 @@ func (cfg Config) check() error {
 		return fmt.Errorf("a context window of %d tokens is below the least, %d", cfg.ContextWindow, wire.LeastWindow)
 	case cfg.Role != "" && cfg.Role != APIOnly && cfg.Role != BrainsOnly:
 		return fmt.Errorf("%q is not a role; use all, api or brain", cfg.Role)
+	case cfg.StorageQuota != 0 && cfg.StorageQuota < wire.LeastQuota:
+		return fmt.Errorf("a storage quota of %d bytes is below the least, 1 MiB", cfg.StorageQuota)
 	case cfg.Role != "" && cfg.Database == "":
 		return fmt.Errorf("a node with the role %s needs others, and so a PostgreSQL database", cfg.Role)
 	case cfg.Retention != 0 && cfg.Retention < time.Hour:

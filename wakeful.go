@@ -69,7 +69,7 @@ func Open(ctx context.Context, cfg Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{role: cfg.Role, grace: cfg.RestartGrace, observer: observe.New(cfg.Traces)}
-	storage := store.Config{Dir: cfg.DataDir, Database: cfg.Database, Log: cfg.Logger, Brains: cfg.Role != APIOnly}
+	storage := store.Config{Dir: cfg.DataDir, Database: cfg.Database, Log: cfg.Logger, Quota: cfg.StorageQuota, Brains: cfg.Role != APIOnly}
 	storage.Prepare = func(db *store.Store) error { return s.unlock(ctx, cfg, db) }
 	if cfg.Blobs.URL != "" {
 		if storage.Bucket, err = s3.Open(ctx, cfg.Blobs.URL, cfg.Blobs.AccessKey, cfg.Blobs.SecretKey, awschain.Credentials); err != nil {

@@ -63,7 +63,7 @@ func TestAMemorysLife(t *testing.T) {
 	r.do("DELETE "+three, nil)
 	equal(t, "the active stores", r.all("/v1/memory_stores").ids(), []string{})
 	r.do("DELETE "+m.path, nil)
-	equal(t, "the rows left", r.storedRows("memories")+r.storedRows("memory_versions"), 0)
+	eventually(t, "its rows to go", func() bool { return r.storedRows("memories")+r.storedRows("memory_versions") == 0 })
 }
 
 func TestARedactedVersionLeavesTheDatabasesFiles(t *testing.T) {

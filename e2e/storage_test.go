@@ -109,7 +109,8 @@ func TestACheckpointThatDoesNotFitLeavesRoomForTheLog(t *testing.T) {
 	eventually(t, "the failed checkpoint's room to come back", func() bool {
 		var room unix.Statfs_t
 		must(t, unix.Statfs(disk, &room))
-		return int64(room.Bavail)*room.Bsize > 24<<20
+		spare, err := os.Stat(filepath.Join(disk, "spare"))
+		return err == nil && int64(room.Bavail)*room.Bsize+spare.Size() > 24<<20
 	})
 	s.stillWorks()
 	r.do("DELETE "+s.path, nil)
@@ -153,7 +154,7 @@ func TestADeletedSessionLeavesNoBytes(t *testing.T) {
 
 	look := func() (size int, found bool) {
 		_ = filepath.WalkDir(r.data, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type().IsRegular() {
+			if err == nil && entry.Type().IsRegular() && entry.Name() != "spare" {
 				data, _ := os.ReadFile(path) // it may be gone by now
 				size, found = size+len(data), found || strings.Contains(string(data), canary)
 			}

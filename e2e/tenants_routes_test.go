@@ -181,4 +181,7 @@ var routeTable = map[string]row{
 	"POST /wakeful/v1/keys/{id}/revoke": {needs: admin, keys: true, path: "/wakeful/v1/keys/$key/revoke"},
 	"POST /wakeful/v1/resume":           {needs: operator, keys: true, path: "/wakeful/v1/resume"},
 	"GET /wakeful/v1/workspaces":        {needs: operator, keys: true, path: "/wakeful/v1/workspaces"},
+
+	"GET /wakeful/v1/storage":                  {path: "/wakeful/v1/storage"},
+	"POST /wakeful/v1/workspaces/{id}/storage": {needs: operator, keys: true, path: "/wakeful/v1/workspaces/default/storage", body: `{"quota_bytes":null}`},
 }

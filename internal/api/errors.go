@@ -65,6 +65,7 @@ var errorTypes = map[int]string{
 
 func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	requestID := w.Header().Get("Request-Id")
+	err = noRoom(w, err)
 	if field, ok := errors.AsType[*wire.FieldError](err); ok {
 		err = invalid("%s", field)
 	}

@@ -23,6 +23,9 @@ func (a *api) keyRoutes() map[string]handler {
 		"GET /wakeful/v1/keys/{id}":         forAdmins(read(getKey)),
 		"POST /wakeful/v1/keys/{id}/revoke": forAdmins(unreceipted(a.revokeKey)),
 		"GET /wakeful/v1/workspaces":        forOperator(read(listWorkspaces)),
+
+		"GET /wakeful/v1/storage":                  read(getStorage),
+		"POST /wakeful/v1/workspaces/{id}/storage": forOperator(unreceipted(a.setQuota)),
 	}
 }
 

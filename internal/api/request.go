@@ -30,6 +30,7 @@ type request struct {
 	workspace string
 	parameter string      // the one that a change takes in its query, if any
 	work      *store.Work // if it came with a work item's token
+	bodySize  int64       // once a JSON body has been read
 }
 
 func (r *request) id() string { return r.PathValue("id") }
@@ -131,6 +132,7 @@ func decodeBody(w http.ResponseWriter, r *request, into any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.bodySize = int64(len(body))
 	return body, wire.Decode(body, into)
 }
 

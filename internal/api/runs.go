@@ -56,6 +56,9 @@ func (a *api) run(tx *store.Tx, d *wire.Deployment, l launch, trigger wire.Trigg
 		if err = cmp.Or(l.err, err); err != nil {
 			return err
 		}
+		if err := tx.Admit(store.Need{}); err != nil {
+			return err
+		}
 		s, err := a.startSession(tx, in, l.events)
 		if err == nil {
 			run.SessionID = &s.ID

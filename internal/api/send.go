@@ -33,6 +33,9 @@ func (a *api) sendEvents(tx *store.Tx, r *request, in *wire.SendEvents) (sent se
 	if head.State.Status == session.Terminated {
 		return sent, invalid("Cannot send events to archived session %s", id)
 	}
+	if err := r.admitEvents(tx.View, in.Events); err != nil {
+		return sent, err
+	}
 	// Whoever writes to a session that a copy holds means it to go on.
 	if r.caller().Role != wire.Worker {
 		if err := tx.DropHold(id); err != nil {
@@ -158,6 +161,9 @@ func sendInterrupt(tx *store.Tx, head *store.Head, threadID string) (session.Ent
 	switch state := &head.State; {
 	case !head.Busy() && len(state.Asks) == 0 && len(state.Queue) == 0 && state.Operations == 0 && len(state.Outcomes) == 0:
 		// With nothing to stop, the session stays idle and can be deleted at once.
+		if _, noRoom := errors.AsType[*store.NoRoomError](tx.Admit(store.Need{})); noRoom {
+			return needless(event), nil
+		}
 		return only(tx.Append(head, event))
 	case len(state.Queue) >= maxQueued && state.Interrupt() >= 0:
 		return session.Entry{}, errQueueFull

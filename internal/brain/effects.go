@@ -65,6 +65,13 @@ func sleep(ctx context.Context, d time.Duration) bool {
 }
 
 func (d *driver) generate(ctx context.Context, g *harness.Generate, thread string, after int64) harness.Outcome {
+	// A turn could otherwise add to its log without end.
+	if err := d.Store.View(ctx, d.lease.Workspace).AwaitRoom(); err != nil {
+		if ctx.Err() == nil {
+			err = &model.Error{Kind: model.Billing, Message: err.Error()}
+		}
+		return harness.Outcome{Err: err}
+	}
 	p := previewer{ids: map[int]string{}, blocks: map[int]*textBlock{}, send: func(preview wire.Preview) {
 		preview.Thread, preview.After = thread, after
 		d.Store.Preview(d.lease.Session, preview)

@@ -110,7 +110,7 @@ func (w *World) audit(ctx context.Context, r egress.Record) error {
 		return nil
 	}
 	err := w.Store.Write(ctx, r.Workspace, func(tx *store.Tx) error { return tx.RecordEgress(record) })
-	if errors.Is(err, store.ErrEgressFull) {
+	if _, noRoom := errors.AsType[*store.NoRoomError](err); noRoom || errors.Is(err, store.ErrEgressFull) {
 		return &egress.Refusal{Reason: err.Error()}
 	}
 	return w.discreet(ctx, err)

@@ -109,16 +109,20 @@ func (b blobs) put(ctx context.Context, batch []packed) error {
 	case <-ctx.Done():
 		return &Outage{overloaded, ctx.Err()}
 	}
-	if err := b.store.engine.roomForBlobs(); err != nil {
-		return err
-	}
 	return b.store.insist(ctx, b.workspace, func(tx *Tx) error {
+		if err := tx.admitBlobs(); err != nil {
+			return err
+		}
 		if err := tx.lockBlobs(); err != nil {
 			return err
 		}
 		return b.keep(tx, batch)
 	})
 }
+
+// admitBlobs keeps blobs of any size out of the disk's reserve. Those of a request are
+// held to the quota itself by its last transaction, so here all count as under way.
+func (v View) admitBlobs() error { return v.Admit(Need{Size: Bulk, UnderWay: true}) }
 
 // lockBlobs must come before any change to the workspace's blobs. Trees share
 // them in no fixed order, so a lock on each would deadlock.
@@ -147,7 +151,8 @@ func (tx *Tx) putBlob(p packed, holder string) error {
 	if err != nil {
 		return err
 	}
-	return tx.exec(`INSERT INTO blob_contents (workspace_id, hash, links, data, object) VALUES ($1, $2, $3, $4, $5)`, tx.workspace, p.hash[:], links, data, object)
+	return tx.exec(`INSERT INTO blob_contents (workspace_id, hash, links, data, object, object_size) VALUES ($1, $2, $3, $4, $5, $6)`,
+		tx.workspace, p.hash[:], links, data, object, len(p.data)-len(data))
 }
 
 // link counts one more or one fewer reference to a blob.
@@ -197,36 +202,46 @@ func toHash(raw []byte) (h blob.Hash) {
 	return h
 }
 
-// Collect removes abandoned drafts, expired files, and every blob that nothing
-// links to or holds. It then scrubs whatever has been deleted from the
-// database's files, or leaves some of that to the next call.
+// Collect removes abandoned drafts, what is in the trash, expired files and receipts,
+// and every blob that nothing links to or holds. It then scrubs whatever has been
+// deleted from the database's files. It may leave some of this to the next call.
 func (s *Store) Collect(ctx context.Context) error {
 	removePartials(s.dir)
-	return errors.Join(s.collectDrafts(ctx), s.collectFiles(ctx), s.collectBlobs(ctx), s.collectObjects(ctx), s.forgetNodes(ctx),
-		s.health.note(s.scrubber.run(ctx, s.engine)))
+	defer s.keepSpare()
+	return errors.Join(
+		s.collectDrafts(ctx),
+		s.collectTrash(ctx),
+		s.collectReceipts(ctx),
+		s.collectFiles(ctx),
+		s.collectBlobs(ctx),
+		s.collectObjects(ctx),
+		s.measureObjects(ctx),
+		s.mergeShards(ctx),
+		s.forgetNodes(ctx),
+		s.health.note(s.scrubber.run(ctx, s.engine)),
+	)
 }
 
 func (s *Store) collectBlobs(ctx context.Context) error {
-	return s.collectEach(ctx, `SELECT workspace_id, hash FROM blobs WHERE refs = 0 AND holder = '' LIMIT $1`, (*Tx).collect)
+	return s.collectEach(ctx, `SELECT workspace_id, hash FROM blobs WHERE refs = 0 AND holder = '' LIMIT $1`, blobsPerWrite, (*Tx).collect)
 }
 
 // collectEach has remove deal with the keys that a query finds, a workspace at a time, until it finds none.
-func (s *Store) collectEach(ctx context.Context, query string, remove func(tx *Tx, keys [][]byte) error) error {
+func (s *Store) collectEach(ctx context.Context, query string, limit int, remove func(tx *Tx, keys []string) error) error {
 	for {
-		garbage := map[string][][]byte{} // by workspace
-		err := s.View(ctx, "").each(query, []any{blobsPerWrite},
+		garbage := map[string][]string{} // by workspace
+		err := s.View(ctx, "").each(query, []any{limit},
 			func(rows *sql.Rows) error {
-				var workspace string
-				var hash []byte
-				err := rows.Scan(&workspace, &hash)
-				garbage[workspace] = append(garbage[workspace], hash)
+				var workspace, key string
+				err := rows.Scan(&workspace, &key)
+				garbage[workspace] = append(garbage[workspace], key)
 				return err
 			})
 		if err != nil || len(garbage) == 0 {
 			return err
 		}
-		for workspace, hashes := range garbage {
-			if err := s.Write(ctx, workspace, func(tx *Tx) error { return remove(tx, hashes) }); err != nil {
+		for workspace, keys := range garbage {
+			if err := s.removeStep(ctx, workspace, func(tx *Tx, _ bool) error { return remove(tx, keys) }); err != nil {
 				return err
 			}
 		}
@@ -234,13 +249,14 @@ func (s *Store) collectEach(ctx context.Context, query string, remove func(tx *T
 }
 
 // collect removes some of the blobs that are still unreferenced.
-func (tx *Tx) collect(hashes [][]byte) error {
+func (tx *Tx) collect(hashes []string) error {
 	if err := tx.lockBlobs(); err != nil {
 		return err
 	}
 	tx.erase()
 	size := 0
-	for _, hash := range hashes {
+	for _, key := range hashes {
+		hash := []byte(key)
 		var links []byte
 		var length int
 		var object string
@@ -258,7 +274,8 @@ func (tx *Tx) collect(hashes [][]byte) error {
 		for link := range slices.Chunk(links, len(hash)) {
 			err = cmp.Or(err, tx.link(link, -1))
 		}
-		if size += length + len(links)/len(hash)*bytesPerLink; err != nil || size >= 4*bytesPerWrite {
+		size += length + len(links)/len(hash)*bytesPerLink + 2*bytesPerRow
+		if err != nil || size >= bytesPerStep {
 			return err
 		}
 	}

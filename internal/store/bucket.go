@@ -162,7 +162,8 @@ func (tx *Tx) replaceObject(p packed) error {
 	if err != nil {
 		return err
 	}
-	err = tx.exec(`UPDATE blob_contents SET data = $3, object = $4 WHERE workspace_id = $1 AND hash = $2`, tx.workspace, p.hash[:], data, object)
+	err = tx.exec(`UPDATE blob_contents SET data = $3, object = $4, object_size = $5 WHERE workspace_id = $1 AND hash = $2`,
+		tx.workspace, p.hash[:], data, object, len(p.data)-len(data))
 	if err != nil || p.replaces == "" {
 		return err
 	}

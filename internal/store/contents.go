@@ -104,8 +104,8 @@ func (tx *Tx) keep(u *Upload, owner string, contents ...Content) error {
 		return err
 	}
 	if u != nil {
-		if err := tx.store.engine.roomForBlobs(); err != nil {
-			return &Outage{"the disk is nearly full", err}
+		if err := tx.admitBlobs(); err != nil {
+			return err
 		}
 		for _, p := range u.pending {
 			if err := tx.putBlob(p, ""); err != nil {
@@ -142,7 +142,7 @@ func (tx *Tx) dropContents(owner string) error {
 
 // Contents returns those of a file or of a skill's version, by their paths.
 func (v View) Contents(owner string) ([]Content, error) {
-	return v.contents(`c.path`, `contents c WHERE c.workspace_id = $1 AND c.owner_id = $2`, owner)
+	return v.contents(`c.path`, `contents c WHERE c.workspace_id = $1 AND c.owner_id = $2 AND `+notTrashed("$2"), owner)
 }
 
 func (v View) contents(path, from, owner string) (list []Content, err error) {

@@ -20,7 +20,7 @@ import (
 const copyMarker = "unfinished_copy"
 
 // uncopied are the tables that belong to a database and not to its data.
-var uncopied = []string{"migrations", "nodes", "ownership", copyMarker}
+var uncopied = []string{"migrations", "nodes", "ownership", "storage_used", copyMarker}
 
 // CopyEmbedded copies the data directory's SQLite database into the PostgreSQL one, which must
 // hold no data, and its blobs into the bucket if there is one. It reads all of it back, and tells
@@ -103,6 +103,7 @@ func (s *Store) beginCopy(ctx context.Context, tables []table) error {
 			`UPDATE ownership SET owns_inherited = FALSE`, // they stay the embedded database's
 			`CREATE TABLE IF NOT EXISTS ` + copyMarker + ` (name TEXT NOT NULL)`,
 			`INSERT INTO ` + copyMarker + ` SELECT object FROM blob_contents WHERE object <> '' UNION ALL SELECT name FROM loose_objects`,
+			`TRUNCATE storage_used`, // the rows are counted as they arrive
 		}
 		for _, t := range tables {
 			statements = append(statements, `TRUNCATE `+t.name)

@@ -63,14 +63,6 @@ func (tx *Tx) drafts(d *Draft) error {
 	return err
 }
 
-// room keeps a draft out of the part of the disk that is kept for live sessions.
-func (d *Draft) room() error {
-	if err := d.view.store.engine.roomForBlobs(); err != nil {
-		return &Outage{"the disk is nearly full", err}
-	}
-	return nil
-}
-
 // State returns the fold of the entries so far.
 func (d *Draft) State() *projection.State { return &d.head.State }
 
@@ -96,7 +88,7 @@ func (d *Draft) Add(e session.Entry) error {
 }
 
 func (d *Draft) flush() error {
-	if err := d.room(); err != nil {
+	if err := d.view.Admit(Need{Size: Bulk}); err != nil {
 		return err
 	}
 	batch := d.pending
@@ -152,7 +144,7 @@ func (s *Store) collectDrafts(ctx context.Context) error {
 			err = s.exec(ctx, `UPDATE drafts SET life = $2 WHERE id = $3 AND `+abandoned, s.node.id, s.node.life, d.head.ID)
 		}
 		if err == nil {
-			err = d.drain(dropEntries, dropRoots, dropHiddenFiles, dropPins, dropDraft)
+			err = d.drain(dropRoots, dropHiddenFiles, dropPins, dropLog)
 		}
 	}
 	return err
@@ -182,10 +174,12 @@ func (d *Draft) drain(steps ...step) error {
 	return nil
 }
 
-func dropEntries(tx *Tx, h *Head) (int64, error) {
-	tx.erase()
-	return tx.changes(`DELETE FROM entries WHERE session_id = $1 AND seq > (SELECT max(seq) FROM entries WHERE session_id = $1) - $2`,
-		h.ID, rowsPerWrite)
+// dropLog hands a draft's entries to the trash, as it ends the draft.
+func dropLog(tx *Tx, h *Head) (int64, error) {
+	if err := tx.trash(h.ID); err != nil {
+		return 0, err
+	}
+	return dropDraft(tx, h)
 }
 
 func dropDraft(tx *Tx, h *Head) (int64, error) {

@@ -11,19 +11,9 @@ import (
 
 // Put stores blobs in order. Each may link only to those that this draft was
 // given, or it fails with [blob.ErrMissing]: knowing a hash grants nothing.
-func (d *Draft) Put(list []blob.Blob) error {
-	if err := d.room(); err != nil {
-		return err
-	}
-	return d.blobs().Put(d.view.ctx, list)
-}
+func (d *Draft) Put(list []blob.Blob) error { return d.blobs().Put(d.view.ctx, list) }
 
-func (d *Draft) put(batch []packed) error {
-	if err := d.room(); err != nil {
-		return err
-	}
-	return d.blobs().put(d.view.ctx, batch)
-}
+func (d *Draft) put(batch []packed) error { return d.blobs().put(d.view.ctx, batch) }
 
 func (d *Draft) blobs() blobs {
 	return blobs{d.view.store, d.view.workspace, func(tx *Tx, batch []packed) error {
@@ -119,20 +109,20 @@ func (v View) Checkpoints(h *Head, lastTurn int) (roots []blob.Root, err error) 
 
 func dropPins(tx *Tx, h *Head) (int64, error) {
 	return tx.unlink(`DELETE FROM draft_blobs WHERE draft_id = $1
-		AND hash IN (SELECT hash FROM draft_blobs WHERE draft_id = $1 LIMIT $2) RETURNING hash`, h.ID)
+		AND hash IN (SELECT hash FROM draft_blobs WHERE draft_id = $1 LIMIT $2) RETURNING hash`, h.ID, rowsPerWrite)
 }
 
 func dropRoots(tx *Tx, h *Head) (int64, error) {
 	return tx.unlink(`DELETE FROM checkpoints WHERE sandbox_id = $1
-		AND turn IN (SELECT turn FROM checkpoints WHERE sandbox_id = $1 LIMIT $2) RETURNING root`, h.sandboxID)
+		AND turn IN (SELECT turn FROM checkpoints WHERE sandbox_id = $1 LIMIT $2) RETURNING root`, h.sandboxID, rowsPerWrite)
 }
 
 // unlink counts one reference fewer for each hash that a statement returns.
-func (tx *Tx) unlink(statement, owner string) (int64, error) {
+func (tx *Tx) unlink(statement string, args ...any) (int64, error) {
 	if err := tx.lockBlobs(); err != nil {
 		return 0, err
 	}
-	hashes, err := tx.column(statement, owner, rowsPerWrite)
+	hashes, err := tx.column(statement, args...)
 	for _, hash := range hashes {
 		if err == nil {
 			err = tx.link([]byte(hash), -1)

@@ -25,6 +25,9 @@ func (tx *Tx) RecordEgress(r wire.EgressRecord) error {
 	if r.Seq > MaxEgress {
 		return ErrEgressFull
 	}
+	if err := tx.Admit(Need{UnderWay: true}); err != nil {
+		return err
+	}
 	return tx.exec(`INSERT INTO egress (workspace_id, session_id, seq, doc) VALUES ($1, $2, $3, $4)`,
 		tx.workspace, r.SessionID, r.Seq, string(wire.JSON(r)))
 }

@@ -17,12 +17,19 @@ type engine interface {
 	// write runs w in a transaction, and has it notify once that is durable.
 	write(ctx context.Context, w *write) error
 
+	// writeUnzeroed is write for a transaction that deletes a very large row. It may
+	// leave the row's bytes to scrub.
+	writeUnzeroed(ctx context.Context, w *write) error
+
 	// scrub does a bounded part of removing deleted rows from the engine's files.
 	// It starts anew if there have been further deletes. Calls do not overlap.
 	scrub(ctx context.Context, anew bool) (done bool, err error)
 
-	// roomForBlobs fails if what is left of the disk must be kept for the log.
-	roomForBlobs() error
+	// admit returns a [NoRoomError] if the disk cannot take so many more bytes.
+	admit(size int64) error
+
+	// settle follows each step of a removal, and reports whether there is room for another.
+	settle() bool
 
 	close() error
 }
@@ -47,6 +54,11 @@ type dialect struct {
 
 	// These hold a numbered lock until the transaction ends.
 	lock, share string
+
+	// deleteRows is the format of a DELETE, from a table and the end of a query with a LIMIT.
+	deleteRows string
+
+	counting string // see [dialect.spellCounts]
 }
 
 // SQLite has one writer at a time, and so needs no locks.
@@ -57,6 +69,8 @@ var sqliteDialect = &dialect{
 		"{now}", `CAST(unixepoch('subsec') * 1000000 AS BIGINT)`,
 		"{for update}", ``,
 	),
+	deleteRows: `DELETE FROM %[1]s WHERE rowid IN (SELECT rowid FROM %[1]s %[2]s)`,
+	counting:   sqliteCounting,
 }
 
 // Advisory locks span a database, so the schema is made part of their number.
@@ -69,6 +83,9 @@ var postgresDialect = &dialect{
 	),
 	lock:  `SELECT pg_advisory_xact_lock(hashtextextended(current_schema(), $1))`,
 	share: `SELECT pg_advisory_xact_lock_shared(hashtextextended(current_schema(), $1))`,
+
+	deleteRows: `DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(SELECT ctid FROM %[1]s %[2]s))`,
+	counting:   postgresCounting,
 }
 
 // errEnough, from a row's callback, ends a query early without an error.

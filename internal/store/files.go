@@ -68,6 +68,7 @@ func (v View) File(id string) (*wire.File, Content, error) {
 func (v View) Files(r Range, sessionID string, fileIDs ...string) (list []*wire.File, more bool, err error) {
 	var c clause
 	c.and("o.workspace_id = ? AND "+unexpired, v.workspace)
+	c.and(notTrashed("o.scope_id"))
 	r.bound(&c)
 	c.andIf(sessionID != "", "o.scope_id = ?", sessionID)
 	c.andIn("o.id", fileIDs)
@@ -160,15 +161,18 @@ func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
 }
 
 func (s *Store) collectFiles(ctx context.Context) error {
-	return s.collectEach(ctx, `SELECT workspace_id, id FROM files WHERE expires_at > 0 AND expires_at <= {now} LIMIT $1`, func(tx *Tx, keys [][]byte) error {
-		for _, id := range keys {
-			if err := tx.dropContents(string(id)); err != nil {
-				return err
-			}
-			if err := tx.exec(`DELETE FROM files WHERE workspace_id = $1 AND id = $2`, tx.workspace, string(id)); err != nil {
-				return err
-			}
+	const expired = `SELECT workspace_id, id FROM files WHERE expires_at > 0 AND expires_at <= {now} LIMIT $1`
+	return s.collectEach(ctx, expired, filesPerStep, (*Tx).dropFiles)
+}
+
+func (tx *Tx) dropFiles(ids []string) error {
+	for _, id := range ids {
+		if err := tx.dropContents(id); err != nil {
+			return err
 		}
-		return nil
-	})
+		if err := tx.exec(`DELETE FROM files WHERE workspace_id = $1 AND id = $2`, tx.workspace, id); err != nil {
+			return err
+		}
+	}
+	return nil
 }

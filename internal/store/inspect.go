@@ -18,5 +18,5 @@ func Inspect(ctx context.Context, dir string) error {
 	if err := withFile(path, "ro", func(db *sql.DB) error { return verify(ctx, db) }); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return (&sqlite{dir: dir}).roomForBlobs()
+	return admitOnDisk(dir, Bulk)
 }

@@ -55,13 +55,19 @@ func (tx *Tx) EnsureWorkspace(at time.Time) (bool, error) {
 
 // Workspaces returns the workspaces in a range of ids, and whether it holds more.
 func (s *Store) Workspaces(ctx context.Context, r Range) ([]*wire.Workspace, bool, error) {
-	return rowsIn(s.View(ctx, ""), `SELECT id, created_at FROM workspaces`, new(clause), r, func(rows *sql.Rows) (*wire.Workspace, error) {
+	list, more, err := rowsIn(s.View(ctx, ""), `SELECT id, created_at FROM workspaces`, new(clause), r, func(rows *sql.Rows) (*wire.Workspace, error) {
 		w := &wire.Workspace{Type: "workspace"}
 		var created int64
 		err := rows.Scan(&w.ID, &created)
 		w.CreatedAt.Time = time.UnixMicro(created)
 		return w, err
 	})
+	for _, w := range list {
+		if err == nil {
+			w.Storage, err = s.View(ctx, w.ID).Storage()
+		}
+	}
+	return list, more, err
 }
 
 // AddKey stores a key of the workspace, with only a hash of its secret.

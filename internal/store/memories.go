@@ -25,16 +25,8 @@ type PathConflict struct{ *wire.Memory }
 
 func (c PathConflict) Error() string { return "the memory " + wire.Quote(c.Path) + " is in the way" }
 
-// DeleteMemoryStore removes a store with its memories and their versions.
-func (tx *Tx) DeleteMemoryStore(id string) error {
-	err := MemoryStores.Delete(tx, id)
-	for _, table := range []string{"memories", "memory_versions"} {
-		if err == nil {
-			err = tx.exec(`DELETE FROM `+table+` WHERE workspace_id = $1 AND store_id = $2`, tx.workspace, id)
-		}
-	}
-	return err
-}
+// DeleteMemoryStore removes a store, and leaves its memories and their versions to [Store.Collect].
+func (tx *Tx) DeleteMemoryStore(id string) error { return MemoryStores.discard(tx, id) }
 
 // Memory returns one without its content, or [ErrNotFound].
 func (v View) Memory(storeID, id string) (*wire.Memory, error) {
@@ -59,7 +51,7 @@ func Past(folder string) string { return strings.TrimSuffix(folder, "/") + strin
 
 func (v View) memories(storeID string, limit int, condition string, args ...any) (list []*wire.Memory, err error) {
 	var c clause
-	c.and("workspace_id = ? AND store_id = ?", v.workspace, storeID)
+	c.and("workspace_id = ? AND store_id = ? AND "+notTrashed("?"), v.workspace, storeID, storeID)
 	c.and(condition, args...)
 	err = v.each(`SELECT doc FROM memories`+c.tail("path", false, limit), c.args, func(rows *sql.Rows) error {
 		var doc []byte
@@ -155,6 +147,9 @@ func (s *Store) SwapMemory(ctx context.Context, lease Lease, storeID, name, was 
 			return ErrChanged
 		case content == nil:
 			return tx.DeleteMemory(m, wire.BySession(lease.Session))
+		}
+		if err := tx.Admit(Need{UnderWay: true}); err != nil {
+			return err
 		}
 		return tx.WriteMemory(m, name, *content, wire.BySession(lease.Session))
 	})

@@ -20,7 +20,7 @@ func (tx *Tx) addVersion(m *wire.Memory, v wire.MemoryVersion, content []byte) e
 
 // MemoryRevision returns how many changes a store has had.
 func (v View) MemoryRevision(storeID string) (revision int64, err error) {
-	err = v.row(`SELECT coalesce(max(seq), 0) FROM memory_versions WHERE store_id = $1`, storeID).scan(&revision)
+	err = v.row(`SELECT coalesce(max(seq), 0) FROM memory_versions WHERE store_id = $1 AND `+notTrashed("$1"), storeID).scan(&revision)
 	return revision, err
 }
 
@@ -30,7 +30,7 @@ type VersionFilter struct{ ID, MemoryID, Operation, SessionID, KeyID string }
 // MemoryVersions returns a store's versions without their contents, and whether there are more.
 func (v View) MemoryVersions(storeID string, r Range, f VersionFilter) (list []*wire.MemoryVersion, more bool, err error) {
 	var c clause
-	c.and("o.workspace_id = ? AND o.store_id = ?", v.workspace, storeID)
+	c.and("o.workspace_id = ? AND o.store_id = ? AND "+notTrashed("?"), v.workspace, storeID, storeID)
 	r.bound(&c)
 	c.andIf(f.ID != "", "o.id = ?", f.ID)
 	c.andIf(f.MemoryID != "", "o.memory_id = ?", f.MemoryID)
@@ -43,7 +43,7 @@ func (v View) MemoryVersions(storeID string, r Range, f VersionFilter) (list []*
 // MemoryText returns a version's content, or nil if it has none.
 func (v View) MemoryText(storeID, versionID string) (*string, error) {
 	var doc, content []byte
-	err := v.row(`SELECT doc, content FROM memory_versions WHERE workspace_id = $1 AND store_id = $2 AND id = $3`,
+	err := v.row(`SELECT doc, content FROM memory_versions WHERE workspace_id = $1 AND store_id = $2 AND id = $3 AND `+notTrashed("$2"),
 		v.workspace, storeID, versionID).scan(&doc, &content)
 	if err != nil || wire.As[wire.MemoryVersion](doc).Size == nil {
 		return nil, err

@@ -72,10 +72,22 @@ func (t Table[T]) Put(tx *Tx, object *T) error {
 
 // Delete removes an object and the stored replies that hold a copy of it, and announces that.
 func (t Table[T]) Delete(tx *Tx, id string) error {
-	if err := tx.Lock(id); err != nil {
+	if err := t.remove(tx, id); err != nil {
 		return err
 	}
-	if err := tx.dropReceipts(id); err != nil {
+	return tx.dropReceipts(id)
+}
+
+// discard is [Table.Delete] for an object that may have any number of rows. They go to the trash.
+func (t Table[T]) discard(tx *Tx, id string) error {
+	if err := t.remove(tx, id); err != nil {
+		return err
+	}
+	return tx.trash(id)
+}
+
+func (t Table[T]) remove(tx *Tx, id string) error {
+	if err := tx.Lock(id); err != nil {
 		return err
 	}
 	if err := tx.Announce(t.Announcement(id, "deleted")); err != nil {

@@ -66,11 +66,15 @@ func (e *postgres) close() error {
 	return err
 }
 
+func (e *postgres) writeUnzeroed(ctx context.Context, w *write) error { return e.write(ctx, w) }
+
 // scrub leaves deleted rows to the server's own vacuum.
 func (*postgres) scrub(context.Context, bool) (bool, error) { return true, nil }
 
-// roomForBlobs cannot see the server's disk.
-func (*postgres) roomForBlobs() error { return nil }
+// admit cannot see the server's disk.
+func (*postgres) admit(int64) error { return nil }
+
+func (*postgres) settle() bool { return true }
 
 var errSilent = &Outage{unreachable, fmt.Errorf("no answer in %v", answerLimit)}
 

@@ -18,21 +18,21 @@ func (v View) Receipt(key string) (r Receipt, err error) {
 	if err := v.hold(v.store.dialect.lock, "receipt", key); err != nil {
 		return r, err
 	}
-	err = v.row(`SELECT request_hash, subject_id, reply FROM receipts WHERE workspace_id = $1 AND key = $2 AND created_at > $3`,
+	err = v.row(`SELECT request_hash, subject_id, reply FROM receipts WHERE workspace_id = $1 AND key = $2 AND created_at > $3
+		AND `+notTrashed("subject_id"),
 		v.workspace, key, time.Now().Add(-receiptLife).UnixMicro()).scan(&r.RequestHash, &r.SubjectID, &r.Reply)
 	return r, err
 }
 
-// PutReceipt stores a receipt under a key that has none, and drops those that
-// have expired.
+// PutReceipt stores a receipt under a key for which [View.Receipt] finds none.
+// The receipt of a delete must outlast what it deleted, so it gets no subject.
 func (tx *Tx) PutReceipt(key string, r Receipt) error {
-	at := time.Now()
-	if err := tx.exec(`DELETE FROM receipts WHERE created_at <= $1`, at.Add(-receiptLife).UnixMicro()); err != nil {
-		return err
-	}
 	return tx.exec(`
-		INSERT INTO receipts (workspace_id, key, request_hash, subject_id, created_at, reply) VALUES ($1, $2, $3, $4, $5, $6)`,
-		tx.workspace, key, r.RequestHash, r.SubjectID, at.UnixMicro(), string(r.Reply))
+		INSERT INTO receipts (workspace_id, key, request_hash, subject_id, created_at, reply)
+		VALUES ($1, $2, $3, CASE WHEN `+notTrashed("$4")+` THEN $4 ELSE '' END, $5, $6)
+		ON CONFLICT (workspace_id, key) DO UPDATE
+		SET request_hash = excluded.request_hash, subject_id = excluded.subject_id, created_at = excluded.created_at, reply = excluded.reply`,
+		tx.workspace, key, r.RequestHash, r.SubjectID, time.Now().UnixMicro(), string(r.Reply))
 }
 
 func (tx *Tx) dropReceipts(subjectID string) error {

@@ -141,22 +141,24 @@ func (s *Store) Live(ctx context.Context) (live []Sandbox, busy map[string][]str
 // Destroyed forgets a sandbox whose files are gone, and lets go of its
 // checkpoints.
 func (s *Store) Destroyed(ctx context.Context, sandboxID string) error {
-	return s.Write(ctx, "", func(tx *Tx) error {
-		err := tx.row(`SELECT workspace_id FROM sandboxes WHERE id = $1`, sandboxID).scan(&tx.workspace)
-		if errors.Is(err, ErrNotFound) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := tx.lockBlobs(); err != nil {
-			return err
-		}
-		if err := tx.dropCheckpoints(sandboxID, 0); err != nil {
-			return err
-		}
-		return tx.exec(`DELETE FROM sandboxes WHERE id = $1`, sandboxID)
-	})
+	box, err := s.View(ctx, "").sandbox(sandboxID)
+	if errors.Is(err, ErrDetached) {
+		return nil
+	}
+	// The row goes last, so that after a crash the rest is done again.
+	for dropped := int64(rowsPerWrite); err == nil && dropped == rowsPerWrite; {
+		err = s.Write(ctx, box.Workspace, func(tx *Tx) (err error) {
+			dropped, err = dropRoots(tx, &Head{sandboxID: sandboxID})
+			if err != nil || dropped == rowsPerWrite {
+				return err
+			}
+			if err := tx.dropHolds(sandboxID); err != nil {
+				return err
+			}
+			return tx.exec(`DELETE FROM sandboxes WHERE id = $1`, sandboxID)
+		})
+	}
+	return err
 }
 
 // LiveSandboxes returns those of the workspace that may have processes.

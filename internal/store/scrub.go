@@ -90,6 +90,9 @@ func (e *sqlite) scrub(ctx context.Context, anew bool) (done bool, err error) {
 		} else {
 			e.round.shrunk, err = e.shrink(ctx)
 		}
+		if !e.settle() {
+			break
+		}
 	}
 	emptied, failed := e.emptyJournal(ctx)
 	err = errors.Join(err, failed)
@@ -103,10 +106,11 @@ func (s *statements) ask(query string, into ...any) error {
 
 // shrink gives some free pages back to the file system.
 func (e *sqlite) shrink(ctx context.Context) (done bool, err error) {
-	free, db := 0, e.db
-	err = e.between(ctx, func() error {
-		return errors.Join(db.ask(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep)), db.ask(`PRAGMA freelist_count`, &free))
-	})
+	free := 0
+	// Taking a trunk off the free list makes one of another page, which may be unzeroed.
+	err = e.writeUnzeroed(ctx, &write{store: new(Store), fn: func(tx *Tx) error {
+		return errors.Join(e.db.ask(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep)), e.db.ask(`PRAGMA freelist_count`, &free))
+	}})
 	return err == nil && free == 0, err
 }
 
@@ -176,17 +180,13 @@ func wiped(ctx context.Context, db reader, first, last int) (map[int][]byte, err
 // emptyJournal truncates the write-ahead log, which holds pages as they were.
 func (e *sqlite) emptyJournal(ctx context.Context) (done bool, err error) {
 	// Copying beside the writer leaves little for the step that holds it up.
-	if _, err := e.exec(ctx, `PRAGMA wal_checkpoint(PASSIVE)`); err != nil {
+	if _, err := e.checkpoint(); err != nil {
 		return false, err
 	}
 	busy, frames := true, 0
 	err = e.between(ctx, func() error {
-		// A long reader, such as a backup, is not worth waiting for. This pragma
-		// acts when it is compiled, so it cannot be a prepared statement.
-		_, err := e.conn.ExecContext(context.Background(), `PRAGMA busy_timeout(10)`)
-		err = errors.Join(err, e.db.ask(`PRAGMA wal_checkpoint(TRUNCATE)`, &busy, &frames, &frames))
-		_, restoring := e.conn.ExecContext(context.Background(), `PRAGMA `+busyTimeout)
-		return errors.Join(err, restoring)
+		// A long reader, such as a backup, is not worth waiting for.
+		return errors.Join(e.set(`busy_timeout(10)`), e.db.ask(`PRAGMA wal_checkpoint(TRUNCATE)`, &busy, &frames, &frames), e.set(busyTimeout))
 	})
 	return !busy, err
 }

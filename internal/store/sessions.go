@@ -76,20 +76,18 @@ func (tx *Tx) followOutcomes(sessionID string, entries []session.Entry) error {
 }
 
 // DeleteSession removes a session with its log, audit, files and secrets, and has its sandboxes destroyed.
+// It is gone at once, and what is large is left to [Store.Collect].
 func (tx *Tx) DeleteSession(h *Head) error {
 	if err := tx.Doom(h, Destroy); err != nil {
 		return err
 	}
-	if err := sessionDocs.Delete(tx, h.ID); err != nil {
+	if err := sessionDocs.discard(tx, h.ID); err != nil {
 		return err
 	}
-	for _, table := range []string{"entries", "snapshots", "egress", "hands", "work", "memory_mounts"} {
+	for _, table := range []string{"hands", "work", "memory_mounts"} {
 		if err := tx.exec(`DELETE FROM `+table+` WHERE session_id = $1`, h.ID); err != nil {
 			return err
 		}
-	}
-	if err := tx.exec(expire+`scope_id = $1`, h.ID); err != nil {
-		return err
 	}
 	if err := tx.exec(`DELETE FROM sessions WHERE id = $1`, h.ID); err != nil {
 		return err

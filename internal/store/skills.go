@@ -42,7 +42,7 @@ func (tx *Tx) DeleteSkillVersion(skillID, versionID string) error {
 	if err := SkillVersions(skillID).Delete(tx, versionID); err != nil {
 		return err
 	}
-	return tx.dropContents(versionID)
+	return tx.trash(versionID)
 }
 
 // DeleteSkill removes a skill with all its versions.
@@ -53,7 +53,7 @@ func (tx *Tx) DeleteSkill(id string) error {
 	versions, err := tx.column(`DELETE FROM objects WHERE workspace_id = $1 AND kind = $2 RETURNING id`, tx.workspace, SkillVersions(id).Kind)
 	for _, version := range versions {
 		if err == nil {
-			err = tx.dropContents(version)
+			err = tx.trash(version)
 		}
 	}
 	return err

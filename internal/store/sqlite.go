@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
+	"sync/atomic"
 
 	driver "modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
+
+	"github.com/wakeful/wakeful/internal/disk"
 )
 
 const (
@@ -29,9 +31,13 @@ type sqlite struct {
 	dir   string
 	round round
 	owed  *scrubber
+
+	spare     *disk.Spare
+	releasing sync.Mutex
+	releases  atomic.Int64 // of the spare's slices
 }
 
-func openSQLite(ctx context.Context, dir string, owed *scrubber) (engine, error) {
+func openSQLite(ctx context.Context, dir string, owed *scrubber, spare *disk.Spare) (engine, error) {
 	path := filepath.Join(dir, databaseFile)
 	// SQLite would make the file readable by all. Its journals copy the mode.
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
@@ -46,7 +52,7 @@ func openSQLite(ctx context.Context, dir string, owed *scrubber) (engine, error)
 	}
 	pool.SetMaxOpenConns(maxReaders + 1)
 	pool.SetMaxIdleConns(maxReaders + 1)
-	e := &sqlite{statements: &statements{on: pool}, pool: pool, dir: dir, owed: owed}
+	e := &sqlite{statements: &statements{on: pool}, pool: pool, dir: dir, owed: owed, spare: spare}
 	if owed.done, err = prepareFile(ctx, pool); err == nil {
 		owed.noted.Store(owed.done)
 		e.writer, err = startWriter(ctx, pool)
@@ -91,20 +97,6 @@ func prepareFile(ctx context.Context, db *sql.DB) (clean bool, err error) {
 	}
 	applied, err := m.Up(ctx)
 	return clean && len(applied) == 0, err
-}
-
-// roomForBlobs keeps a quarter of a small disk free, and 256 MiB of a large one.
-// On a full disk not even the session that filled it could be deleted.
-func (e *sqlite) roomForBlobs() error {
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(e.dir, &disk); err != nil {
-		return err
-	}
-	block := uint64(disk.Bsize)
-	if reserve := min(disk.Blocks*block/4, 256<<20); disk.Bavail*block < reserve {
-		return fmt.Errorf("the server's disk is nearly full, and its last %d MiB are kept for the log", reserve>>20)
-	}
-	return nil
 }
 
 func (e *sqlite) close() error {

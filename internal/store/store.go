@@ -13,7 +13,9 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 
+	"github.com/wakeful/wakeful/internal/disk"
 	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/s3"
 )
@@ -30,6 +32,7 @@ type Config struct {
 	Database string       // a postgres:// URL; by default SQLite in Dir
 	Bucket   *s3.Bucket   // for the bytes of new blobs; by default they are in the database
 	Log      *slog.Logger // hears when an outage begins and ends
+	Quota    int64        // of a workspace that has none of its own; by default [DefaultQuota]
 
 	// Brains says that this node will work on sessions, so that those with a
 	// sandbox here are left to it.
@@ -54,6 +57,10 @@ type Store struct {
 	keys     knownKeys
 	dir      string
 	lock     *os.File
+
+	quota    int64
+	spare    *disk.Spare
+	diskFull atomic.Bool // as the log was last told
 
 	bucketHealth health // only for the log: a node can do most things without its bucket
 
@@ -80,6 +87,7 @@ func (c Config) open(ctx context.Context) (_ *Store, err error) {
 	s := &Store{
 		dir: c.Dir, bucket: c.Bucket, node: node{life: ids.New("life"), brains: c.Brains},
 		health: health{log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}, blobWrites: make(chan struct{}, 2),
+		quota: cmp.Or(c.Quota, DefaultQuota), spare: disk.OpenSpare(c.Dir),
 	}
 	s.bucketHealth.log = s.health.log.With("part", "bucket")
 	prepare := func() error {
@@ -93,7 +101,7 @@ func (c Config) open(ctx context.Context) (_ *Store, err error) {
 	}
 	if c.Database != "" {
 		err = s.openPostgres(ctx, c, prepare)
-	} else if s.engine, err = openSQLite(ctx, c.Dir, &s.scrubber); err == nil {
+	} else if s.engine, err = openSQLite(ctx, c.Dir, &s.scrubber, s.spare); err == nil {
 		s.dialect = sqliteDialect
 		err = prepare()
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 )
 
 // maxGroup bounds how long the first write of a group waits for the last.
@@ -32,6 +33,10 @@ func startWriter(ctx context.Context, db *sql.DB) (*writer, error) {
 	w := &writer{
 		conn: conn, db: &statements{on: conn}, queue: make(chan *member), chores: make(chan func()),
 		stopping: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	// What undoes a savepoint would otherwise go to a temporary file, on a disk that may be full.
+	if err := w.set(`temp_store = MEMORY`); err != nil {
+		return nil, errors.Join(err, conn.Close())
 	}
 	go func() {
 		defer close(w.stopped)
@@ -129,5 +134,11 @@ func (w *writer) apply(m *member) error {
 
 func (w *writer) do(statement string) error {
 	_, err := w.db.exec(context.Background(), statement)
+	return err
+}
+
+// set runs a pragma that acts when it is compiled, and so cannot be a prepared statement.
+func (w *writer) set(pragma string) error {
+	_, err := w.conn.ExecContext(context.Background(), `PRAGMA `+pragma)
 	return err
 }

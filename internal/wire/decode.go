@@ -166,9 +166,13 @@ func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 		out.SetBool(in.Bool())
 		return nil
 	default:
-		n, err := strconv.ParseInt(in.Raw, 10, 32)
+		bits := 32
+		if out.Type() == reflect.TypeFor[Bytes]() {
+			bits = 64
+		}
+		n, err := strconv.ParseInt(in.Raw, 10, bits)
 		if err != nil {
-			return mismatch("a whole number that fits 32 bits", in)
+			return mismatch(fmt.Sprintf("a whole number that fits %d bits", bits), in)
 		}
 		out.SetInt(n)
 		return r.checkSize(int(n), "")

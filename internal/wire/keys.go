@@ -20,9 +20,10 @@ const (
 
 // A Workspace is a tenant. Its id is the name that the operator chose.
 type Workspace struct {
-	Type      string `json:"type"`
-	ID        string `json:"id"`
-	CreatedAt Time   `json:"created_at"`
+	Type      string  `json:"type"`
+	ID        string  `json:"id"`
+	CreatedAt Time    `json:"created_at"`
+	Storage   Storage `json:"storage"`
 }
 
 // A Key is all that is known of an API key, which leaves out the key itself.

@@ -1,0 +1,83 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
+)
+
+// needsNoRoom lists the changes that work past a quota and on a full disk, beside every
+// DELETE and archive. They stop something, or replace a secret that may have leaked.
+// Any other route is refused there, so that a new one is safe.
+var needsNoRoom = []string{
+	"POST /v1/deployments/{id}/pause",
+	"POST /v1/environments/{id}/work/{work}/ack",
+	"POST /v1/environments/{id}/work/{work}/stop",
+	"POST /v1/memory_stores/{id}/memory_versions/{version}/redact",
+	"POST /v1/organizations/webhooks/{id}",
+	"POST /v1/vaults/{id}/credentials/{credential}",
+	"POST /v1/sessions/{id}/events", // which asks by itself; see [request.admitEvents]
+}
+
+// admitChange refuses a change for which the workspace's quota or the disk has no room.
+func (r *request) admitChange(v store.View) error {
+	if r.Method == http.MethodDelete || strings.HasSuffix(r.Pattern, "/archive") || slices.Contains(needsNoRoom, r.Pattern) {
+		return nil
+	}
+	// An operator's call may be the way to fetch a sandbox's work, or to remove its files.
+	underWay := r.work != nil || strings.HasSuffix(r.Pattern, "/execute")
+	return v.Admit(store.Need{Size: r.bodySize, UnderWay: underWay})
+}
+
+// admitEvents lets an interrupt through always, and the answer to a call as work under way.
+func (r *request) admitEvents(v store.View, inputs []wire.Input) error {
+	onlyInterrupts, onlyAnswers := true, true
+	for _, in := range inputs {
+		onlyInterrupts = onlyInterrupts && in.Type == session.UserInterrupt
+		onlyAnswers = onlyAnswers && in.Type != session.UserMessage && in.Type != session.UserDefineOutcome
+	}
+	if onlyInterrupts {
+		return nil
+	}
+	return v.Admit(store.Need{Size: r.bodySize, UnderWay: onlyAnswers})
+}
+
+// noRoom gives a refusal for want of room its status. Any other error is returned as it is.
+func noRoom(w http.ResponseWriter, err error) error {
+	refused, ok := errors.AsType[*store.NoRoomError](err)
+	switch {
+	case !ok:
+		return err
+	case refused.OverQuota:
+		return because("storage_quota_exceeded", "%s", refused)
+	}
+	w.Header().Set("Retry-After", "1")
+	return refuse(http.StatusServiceUnavailable, "%s", refused)
+}
+
+func getStorage(r *request, q *query) (wire.Storage, error) {
+	if err := q.done(); err != nil {
+		return wire.Storage{}, err
+	}
+	return r.view().Storage()
+}
+
+func (a *api) setQuota(r *request, in *wire.SetQuota) (wire.Storage, error) {
+	var quota *int64
+	if !in.QuotaBytes.Null {
+		quota = new(int64(in.QuotaBytes.Value))
+	}
+	if err := r.store.SetQuota(r.Context(), r.id(), quota); err != nil {
+		return wire.Storage{}, orMissing(err, "workspace", r.id())
+	}
+	storage, err := r.store.View(r.Context(), r.id()).Storage()
+	if err == nil {
+		a.Log.Info("set a storage quota", "workspace", r.id(), "bytes", storage.QuotaBytes)
+	}
+	return storage, err
+}

@@ -1,0 +1,134 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/wakeful/wakeful/internal/disk"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// DefaultQuota is how many bytes a workspace may store, unless the operator says otherwise.
+const DefaultQuota = 100 << 30
+
+// A Need describes data that is to be added, and so how near the limits it may go.
+// Whatever only stops or removes something needs no room, and does not ask.
+type Need struct {
+	// Size is that of the data, as far as it is known. Data that is [Bulk] or
+	// more stays out of the disk's reserve.
+	Size int64
+
+	// UnderWay marks what completes work that has begun, such as a call's result
+	// or its checkpoint. That may go a tenth past the quota.
+	UnderWay bool
+}
+
+// Bulk is the size from which data stays out of the disk's reserve.
+const Bulk = 1 << 20
+
+// leastOverdraft is what work under way may add to a small quota.
+const leastOverdraft = 1 << 20
+
+// A NoRoomError refuses data before any of it is stored. It is no [Outage],
+// because it may last until someone deletes something.
+type NoRoomError struct {
+	OverQuota bool // or else the disk is at fault
+	message   string
+}
+
+func (e *NoRoomError) Error() string { return e.message }
+
+// Unwrap makes it a refusal of the data, which an agent or a deployment's run is told of.
+func (e *NoRoomError) Unwrap() error { return wire.Invalid("", "%s", e.message) }
+
+// Admit returns a [NoRoomError] unless the disk and the workspace's quota have room.
+func (v View) Admit(need Need) error {
+	if err := v.store.engine.admit(need.Size); err != nil {
+		return err
+	}
+	storage, err := v.Storage()
+	if err != nil {
+		return err
+	}
+	var overdraft int64
+	if need.UnderWay {
+		overdraft = max(storage.QuotaBytes/10, leastOverdraft)
+	}
+	if storage.UsedBytes-overdraft < storage.QuotaBytes {
+		return nil
+	}
+	return &NoRoomError{OverQuota: true, message: fmt.Sprintf(
+		"the workspace has no room in its storage quota of %s; delete sessions, files or memory stores, or ask the operator to raise the quota",
+		humanize.IBytes(uint64(storage.QuotaBytes)))}
+}
+
+// AwaitRoom is [View.Admit] for the next step of a turn. It waits while the disk is
+// full, as a write does, and returns only a refusal by the quota or the context's error.
+func (v View) AwaitRoom() error {
+	for v.store.engine.admit(0) != nil {
+		if !pause(v.ctx, 500*time.Millisecond) {
+			return v.ctx.Err()
+		}
+	}
+	if refusal, ok := errors.AsType[*NoRoomError](v.Admit(Need{})); ok && refusal.OverQuota {
+		return refusal
+	}
+	return nil // a database that is away stops no model request
+}
+
+// admitOnDisk returns a [NoRoomError] unless the disk of a directory can take so many bytes.
+func admitOnDisk(dir string, size int64) error {
+	space, err := disk.Stat(dir)
+	if err != nil {
+		return err
+	}
+	room := space.Bytes
+	if room.Full() {
+		return &NoRoomError{message: "the server's disk is full, and takes nothing new; interrupting and deleting still work, and make room"}
+	}
+	room.Free -= 2 * size // once in the write-ahead log, and once in the database
+	if size >= Bulk && room.Reserve > 0 && room.InReserve() {
+		return &NoRoomError{message: fmt.Sprintf(
+			"the server's disk is nearly full, and its last %d MiB are kept for the log; delete sessions or files to make room", room.Reserve>>20)}
+	}
+	return nil
+}
+
+// keepSpare takes back what the spare has given up, and tells the log of a full disk.
+func (s *Store) keepSpare() {
+	_ = s.spare.Refill() // something else took the room first; the next call tries again
+	refusal := s.engine.admit(0)
+	full := refusal != nil
+	if s.diskFull.Swap(full) == full {
+		return
+	}
+	if full {
+		s.health.log.Error("new work is refused, and turns wait for room", "error", refusal)
+	} else {
+		s.health.log.Info("the disk has room again")
+	}
+}
+
+// Storage returns how much the workspace stores, and how much it may.
+func (v View) Storage() (wire.Storage, error) {
+	storage := wire.Storage{Type: "storage", Workspace: v.workspace}
+	var own *int64
+	err := v.row(`SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT), (SELECT storage_quota FROM workspaces WHERE id = $1)
+		FROM storage_used WHERE workspace_id = $1`, v.workspace).scan(&storage.UsedBytes, &own)
+	storage.QuotaBytes = *cmp.Or(own, &v.store.quota)
+	storage.DefaultQuota = own == nil
+	return storage, err
+}
+
+// SetQuota gives a workspace a quota of its own or, with nil, the server's default
+// again. It returns [ErrNotFound] if there is no such workspace.
+func (s *Store) SetQuota(ctx context.Context, workspace string, bytes *int64) error {
+	return s.Write(ctx, workspace, func(tx *Tx) error {
+		return tx.row(`UPDATE workspaces SET storage_quota = $2 WHERE id = $1 RETURNING id`, workspace, bytes).scan(new(string))
+	})
+}

@@ -1,0 +1,77 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	driver "modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+)
+
+// maxUncopied is how many pages may wait in the write-ahead log of a nearly full disk
+// before removing rows stops adding to them.
+const maxUncopied = 1024
+
+func (e *sqlite) admit(size int64) error { return admitOnDisk(e.dir, size) }
+
+func (e *sqlite) write(ctx context.Context, job *write) error {
+	return e.withSpare(func() error { return e.writer.write(ctx, job) })
+}
+
+func (e *sqlite) writeUnzeroed(ctx context.Context, job *write) error {
+	return e.withSpare(func() error { return e.commitUnzeroed(ctx, job) })
+}
+
+// withSpare repeats a commit that finds the disk full, for as long as room can be made.
+// New data has been refused well before that, so this is a write that ends some
+// work, or removes something.
+func (e *sqlite) withSpare(commit func() error) error {
+	for attempt := 0; ; attempt++ {
+		releases := e.releases.Load()
+		err := commit()
+		if !outOfSpace(err) || e.admit(0) == nil {
+			return err
+		}
+		// The first time, it may be enough to reuse the write-ahead log.
+		if attempt > 0 && !e.releaseSpare(releases) {
+			return err
+		}
+		_, _ = e.checkpoint() // the next attempt shows whether it has helped
+	}
+}
+
+// releaseSpare gives up a slice, unless another write has done so since the caller
+// read the count of releases. So a whole group that fails costs one slice.
+func (e *sqlite) releaseSpare(seen int64) bool {
+	e.releasing.Lock()
+	defer e.releasing.Unlock()
+	if e.releases.Load() == seen && e.spare.Release() {
+		e.releases.Add(1)
+	}
+	return e.releases.Load() != seen
+}
+
+// outOfSpace reports whether a write failed for want of room, and is known not to stand.
+func outOfSpace(err error) bool {
+	outage, ok := errors.AsType[*Outage](err)
+	if !ok {
+		return false
+	}
+	cause, ok := errors.AsType[*driver.Error](outage.err)
+	return ok && (cause.Code() == codes.SQLITE_FULL || cause.Code() == codes.SQLITE_IOERR_SHMSIZE)
+}
+
+// checkpoint copies the write-ahead log into the database, beside the writer. It
+// returns how many pages a reader has kept it from copying.
+func (e *sqlite) checkpoint() (backlog int, err error) {
+	var busy, logged, copied int
+	err = e.ask(`PRAGMA wal_checkpoint(PASSIVE)`, &busy, &logged, &copied)
+	return logged - copied, err
+}
+
+// settle copies a step's pages at once. Otherwise the writer would copy those of several
+// steps, with every commit waiting.
+func (e *sqlite) settle() bool {
+	backlog, _ := e.checkpoint() // the next write meets the same fault, and can make room
+	return backlog <= maxUncopied || e.admit(Bulk) == nil
+}
