@@ -77,6 +77,9 @@ func once[Out any](w http.ResponseWriter, r *request, subject, key, hash string,
 		if fn == nil {
 			return refuse(http.StatusConflict, "Idempotency-Key: its object was deleted or its time ran out just now; try again")
 		}
+		if err := r.admitChange(tx.View); err != nil {
+			return err
+		}
 		if subject != "" {
 			if err := tx.Lock(subject); err != nil {
 				return err

@@ -32,7 +32,7 @@ type Tx struct {
 // Write runs fn in a transaction and returns once that is on disk. If fn
 // fails, nothing is changed; after an [Outage], the write may or may not
 // stand. Other writes wait while fn runs, so it must not block, and it is run
-// again if it meets a deadlock.
+// again if it meets a deadlock or a full disk.
 func (s *Store) Write(ctx context.Context, workspace string, fn func(*Tx) error) error {
 	return s.health.note(s.engine.write(ctx, &write{store: s, workspace: workspace, fn: fn}))
 }
