@@ -5,12 +5,9 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
-	"maps"
 	"math"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/datadir"
@@ -89,8 +86,8 @@ func (a *api) workStats(r *request, q *query) (stats wire.WorkStats, err error) 
 	if err != nil {
 		return stats, err
 	}
-	stats = wire.WorkStats{Type: "work_queue_stats", Depth: queued - offered, Pending: offered, Workers: a.pollers.count(r.id(), "")}
-	oldest, err := r.view().NextWork(r.id(), time.Now().Add(time.Hour))
+	stats = wire.WorkStats{Type: "work_queue_stats", Depth: queued - offered, Pending: offered, Workers: a.pollers.count(r.id())}
+	oldest, err := r.view().OldestWork(r.id())
 	if err == nil {
 		stats.Oldest = &oldest.CreatedAt
 	} else if !errors.Is(err, store.ErrNotFound) {
@@ -110,13 +107,20 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 	if err := cmp.Or(q.done(), selfHosted(r.view(), r.id())); err != nil {
 		return err
 	}
-	a.pollers.count(r.id(), r.Header.Get("Anthropic-Worker-ID"))
+	poller, err := a.pollers.identify(r)
+	if err != nil {
+		return err
+	}
+	settled, err := r.store.NotePoll(r.Context(), r.workspace, r.id(), poller)
+	if err != nil {
+		return err
+	}
 	queued, cancel := a.Store.Subscribe(r.id(), false)
 	defer cancel()
 	patience, stop := context.WithTimeout(r.Context(), block)
 	defer stop()
 	for {
-		work, err := offerWork(r, time.Now().Add(-reclaim))
+		work, err := offerWork(r, time.Now().Add(-reclaim), poller.ID, settled)
 		if err != nil {
 			return err
 		}
@@ -125,6 +129,7 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 			case <-queued.Ready:
 				continue
 			case <-patience.Done():
+				a.pollers.note(r.id(), poller.ID, true)
 			}
 		}
 		w.Header().Set("Cache-Control", "no-store")
@@ -134,10 +139,10 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 }
 
 // offerWork returns, with a new token, an item that has not been offered since a time, or nil.
-func offerWork(r *request, since time.Time) (*wire.Work, error) {
+func offerWork(r *request, since time.Time, workerID string, settled bool) (*wire.Work, error) {
 	token, taken := tokenPrefix+strings.TrimPrefix(datadir.NewKey(), datadir.KeyPrefix), errors.New("another poll has it")
 	for {
-		next, err := r.view().NextWork(r.id(), since)
+		next, err := r.view().NextWork(r.id(), since, workerID, settled)
 		if errors.Is(err, store.ErrNotFound) {
 			return nil, nil
 		} else if err != nil {
@@ -148,7 +153,7 @@ func offerWork(r *request, since time.Time) (*wire.Work, error) {
 				if w.State != wire.WorkQueued || !w.OfferedAt.Before(since) {
 					return taken
 				}
-				w.Offer(r.caller().ID, token)
+				w.Offer(r.caller().ID, workerID, token)
 				return nil
 			})
 			return err
@@ -202,41 +207,9 @@ func heartbeat(r *request, q *query) (beat wire.Heartbeat, err error) {
 				w.State, w.StartedAt, w.HeartbeatAt, w.ExpiresAt = wire.WorkActive, cmp.Or(w.StartedAt, &at), &at, at.Add(time.Duration(ttl)*time.Second)
 			}
 			beat = wire.Heartbeat{Type: "work_heartbeat", Last: w.LastHeartbeat(), Extended: w.State == wire.WorkActive, State: w.State, TTL: ttl}
-			return nil
+			return tx.NoteHeartbeat(w)
 		})
 		return err
 	})
 	return beat, orMissing(err, "work item of this environment", r.PathValue("work"))
-}
-
-// pollers remembers which workers have polled each environment of late.
-type pollers struct {
-	mu   sync.Mutex
-	seen map[string]map[string]time.Time // by environment and worker
-}
-
-const (
-	pollerMemory = 30 * time.Second
-	maxPollers   = 10_000 // of one environment; more are not counted
-)
-
-// count notes a worker, if one is named, and returns how many there are.
-func (p *pollers) count(environmentID, workerID string) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.seen == nil {
-		p.seen = map[string]map[string]time.Time{}
-	}
-	workers := p.seen[environmentID]
-	if workers == nil {
-		workers = map[string]time.Time{}
-		p.seen[environmentID] = workers
-	}
-	if _, known := workers[workerID]; !known {
-		maps.DeleteFunc(workers, func(_ string, at time.Time) bool { return time.Since(at) > pollerMemory })
-	}
-	if workerID != "" && len(workers) < maxPollers {
-		workers[fmt.Sprintf("%.128s", workerID)] = time.Now()
-	}
-	return len(workers)
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/egress"
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/worker"
 )
@@ -43,7 +43,7 @@ func (s *workerSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.environment, "environment", "", "the `id` of the self_hosted environment to serve")
 	f.StringVar(&s.environmentKey, "environment-key", "", "")
 	f.StringArrayVar(&s.allowedHosts, "allowed-host", nil, "a `host[:port]` that sandboxes may reach, to the exclusion of all others (repeatable; default: any)")
-	f.DurationVar(&s.lease, "lease", 2*time.Minute, "how long the server waits for this worker before it gives its calls up")
+	f.DurationVar(&s.lease, "lease", 2*time.Minute, "how long the server waits for this worker before it gives its calls up, and its sessions to another")
 }
 
 var environmentID = regexp.MustCompile(`^env_\w{1,100}$`)
@@ -101,6 +101,10 @@ func runWorker(ctx context.Context, s *settings, out io.Writer, log *slog.Logger
 	}
 	defer gateway.Close()
 	dir := filepath.Join(s.data, "worker", s.environment)
+	id, err := datadir.WorkerID(dir)
+	if err != nil {
+		return err
+	}
 	s.sandboxGrace = s.lease / 2 // so that a killed worker's commands end before the server gives them up
 	sandboxes, err := s.openSandboxes(ctx, dir)
 	if err != nil {
@@ -108,7 +112,7 @@ func runWorker(ctx context.Context, s *settings, out io.Writer, log *slog.Logger
 	}
 	fmt.Fprintf(out, "Wakeful is working for %s\n  Server   %s\n  Data     %s\n  Sandbox  %s\n", s.environment, s.url, dir, sandboxes.describe())
 	return worker.Run(ctx, worker.Config{
-		Client: anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(s.url)), ID: ids.New("worker"),
+		Client: anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(s.url)), ID: id,
 		EnvironmentID: s.environment, Key: s.environmentKey, Provider: sandboxes.first, Dir: filepath.Join(dir, "sessions"),
 		Gateway: gateway, Roots: roots, Policy: egress.Policy{Limited: s.allowedHosts != nil, Hosts: s.allowedHosts},
 		MaxSessions: s.maxSandboxes, Lease: s.lease, Idle: s.sandboxIdle, Log: log,

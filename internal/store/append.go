@@ -118,6 +118,10 @@ func (tx *Tx) Append(h *Head, entries ...session.Entry) ([]session.Entry, error)
 
 // AppendInput is [Tx.Append] for entries that a brain must look at.
 func (tx *Tx) AppendInput(h *Head, entries ...session.Entry) ([]session.Entry, error) {
+	entries, err := tx.noteResult(h, entries)
+	if err != nil {
+		return nil, err
+	}
 	h.unread, h.needsBrain = true, true
 	return tx.Append(h, entries...)
 }

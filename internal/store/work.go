@@ -26,20 +26,30 @@ type Work struct {
 	OfferedAt time.Time // zero if it has not been
 	ExpiresAt time.Time // zero unless a worker has it
 	tokenHash string
+
+	workerID string // of the worker that it was last offered to
+	ranCalls bool
+
+	// These are written with a new item, and only [View.NextWork] reads them.
+	reservedFor   string // a worker's id
+	reservedUntil int64
 }
 
 // Offer notes a poll, whose token replaces that of any earlier one.
-func (w *Work) Offer(keyID, token string) {
-	w.KeyID, w.OfferedAt, w.tokenHash = keyID, ids.Now(), hashKey(token)
+func (w *Work) Offer(keyID, workerID, token string) {
+	w.KeyID = keyID
+	w.OfferedAt = ids.Now()
+	w.workerID = workerID
+	w.tokenHash = hashKey(token)
 }
 
-const selectWork = `SELECT doc, workspace_id, key_id, offered_at, expires_at, token_hash FROM work`
+const selectWork = `SELECT doc, workspace_id, key_id, offered_at, expires_at, token_hash, worker_id, ran_calls FROM work`
 
 func scanWork(rows *sql.Rows) (*Work, error) {
 	var w Work
 	var doc []byte
 	var offered, expires int64
-	if err := rows.Scan(&doc, &w.Workspace, &w.KeyID, &offered, &expires, &w.tokenHash); err != nil {
+	if err := rows.Scan(&doc, &w.Workspace, &w.KeyID, &offered, &expires, &w.tokenHash, &w.workerID, &w.ranCalls); err != nil {
 		return nil, err
 	}
 	if offered > 0 {
@@ -66,9 +76,24 @@ func (v View) Work(environmentID, id string) (*Work, error) {
 	return v.firstWork("id = ? AND environment_id = ? AND workspace_id = ?", id, environmentID, v.workspace)
 }
 
-// NextWork returns the oldest queued item that has not been offered since a time and is not held, or [ErrNotFound].
-func (v View) NextWork(environmentID string, since time.Time) (*Work, error) {
-	return v.firstWork("environment_id = ? AND workspace_id = ? AND state = 'queued' AND offered_at < ? AND session_id NOT IN "+onHold, environmentID, v.workspace, since.UnixMicro())
+const queuedIn = "environment_id = ? AND workspace_id = ? AND state = 'queued'"
+
+// OldestWork returns the oldest queued item, or [ErrNotFound].
+func (v View) OldestWork(environmentID string) (*Work, error) {
+	return v.firstWork(queuedIn, environmentID, v.workspace)
+}
+
+// NextWork returns the oldest queued item that has not been offered since a time and
+// that a worker may have, or [ErrNotFound]. [Store.NotePoll] says whether it has settled.
+func (v View) NextWork(environmentID string, since time.Time, workerID string, settled bool) (*Work, error) {
+	now := time.Now().UnixMicro()
+	presentAt := now
+	if !settled {
+		presentAt = 0 // so that a worker which seems gone still counts
+	}
+	return v.firstWork(queuedIn+` AND offered_at < ? AND (reserved_for = ? OR reserved_until < ? OR NOT EXISTS (
+		SELECT 1 FROM workers home WHERE home.environment_id = work.environment_id AND home.id = work.reserved_for AND home.present_until > ?))`,
+		environmentID, v.workspace, since.UnixMicro(), workerID, now, presentAt)
 }
 
 // WorkOf returns the item, of any workspace, that a token was given out for, or [ErrNotFound].
@@ -97,11 +122,12 @@ func (v View) QueuedWork(environmentID string) (all, offered int, err error) {
 
 func (tx *Tx) putWork(w *Work) error {
 	return tx.exec(`
-		INSERT INTO work (id, workspace_id, environment_id, session_id, state, offered_at, expires_at, key_id, token_hash, doc)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-		ON CONFLICT (id) DO UPDATE SET state = $5, offered_at = $6, expires_at = $7, key_id = $8, token_hash = $9, doc = $10`,
+		INSERT INTO work (id, workspace_id, environment_id, session_id, state, offered_at, expires_at, key_id, token_hash, doc,
+			worker_id, ran_calls, reserved_for, reserved_until)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+		ON CONFLICT (id) DO UPDATE SET state = $5, offered_at = $6, expires_at = $7, key_id = $8, token_hash = $9, doc = $10, worker_id = $11, ran_calls = $12`,
 		w.ID, tx.workspace, w.EnvironmentID, w.Data.ID, w.State, max(w.OfferedAt.UnixMicro(), 0), max(w.ExpiresAt.UnixMicro(), 0),
-		w.KeyID, w.tokenHash, string(wire.JSON(w.Work)))
+		w.KeyID, w.tokenHash, string(wire.JSON(w.Work)), w.workerID, w.ranCalls, w.reservedFor, w.reservedUntil)
 }
 
 // ChangeWork stores what fn makes of an item. If that stops it, the calls that its
@@ -134,6 +160,7 @@ func (tx *Tx) stopWork(h *Head, w *Work, closeCalls bool) error {
 		return err
 	}
 	var results []session.Entry
+	usedFiles := false
 	for _, ask := range h.State.Asks {
 		// A worker may run custom tools too, and does not say which.
 		if closeCalls && ask.Result && !ask.Confirmation && h.State.Status != session.Terminated {
@@ -141,12 +168,19 @@ func (tx *Tx) stopWork(h *Head, w *Work, closeCalls bool) error {
 			e := wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: ask.ID, Content: []model.Block{said}, IsError: true})
 			e.Thread, e.Surfaced = ask.Thread, ask.Thread != ""
 			results = append(results, e)
+			usedFiles = usedFiles || ask.Worker
 		}
 	}
 	if len(results) == 0 {
 		return tx.summonWorker(h, false)
 	}
-	_, err := tx.AppendInput(h, results...)
+	var err error
+	if usedFiles {
+		results, err = tx.ranCalls(w, results)
+	}
+	if err == nil {
+		_, err = tx.AppendInput(h, results...)
+	}
 	return err
 }
 
@@ -178,6 +212,9 @@ func (tx *Tx) summonWorker(h *Head, newHand bool) error {
 		Type: "work", ID: ids.At("work", at), EnvironmentID: hand.EnvironmentID, State: wire.WorkQueued, Metadata: wire.Metadata{}, CreatedAt: wire.Time{Time: at},
 	}}
 	w.Data.Type, w.Data.ID = "session", h.ID
+	if err := tx.reserve(w); err != nil {
+		return err
+	}
 	tx.onCommit = append(tx.onCommit, func() { tx.feed.publish(w.EnvironmentID, Update{}) }) // for the polls that wait
 	return tx.putWork(w)
 }

@@ -14,6 +14,10 @@ const (
 // NoHeartbeat is what the first heartbeat expects to follow.
 const NoHeartbeat = "NO_HEARTBEAT"
 
+// PatienceHeader is how a worker that keeps its sessions' files says, with a poll,
+// for how many seconds they are to wait for it once it is out of touch.
+const PatienceHeader = "Wakeful-Worker-Patience"
+
 // Work is one spell in which a worker serves one session.
 type Work struct {
 	Type          string `json:"type"`

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -29,6 +30,7 @@ func (w *worker) as(credential string) remote {
 	return remote{w, []option.RequestOption{
 		option.WithHeader("Authorization", "Bearer "+credential), option.WithHeader("Anthropic-Worker-ID", w.ID),
 		option.WithHeader("Anthropic-Beta", "managed-agents-2026-04-01"), option.WithMaxRetries(0),
+		option.WithHeader(wire.PatienceHeader, strconv.Itoa(int(w.Lease.Seconds()))),
 	}}
 }
 

@@ -33,7 +33,7 @@ type Config struct {
 	Client        anthropic.Client // with no credential
 	EnvironmentID string
 	Key           string // the environment's
-	ID            string // what the server counts this worker by
+	ID            string // by which the server sends sessions back to their files
 
 	// Provider's sandboxes must end by themselves within half a Lease of losing their link.
 	Provider sandbox.Provider
@@ -44,7 +44,7 @@ type Config struct {
 	Roots   string // PEM, for sandboxes to trust beside the system's
 
 	MaxSessions int           // at once
-	Lease       time.Duration // how long the server waits for a heartbeat
+	Lease       time.Duration // how long the server waits for a heartbeat, and a session for this worker
 	Idle        time.Duration // how long a session is kept after its turn
 	Log         *slog.Logger
 }
