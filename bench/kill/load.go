@@ -49,8 +49,8 @@ func newLoad(ctx context.Context, c *cluster, effects ledger) (*load, error) {
 // add starts a client, which finishes at least one turn.
 func (l *load) add(ctx context.Context, r *rand.Rand) {
 	l.clients.Go(func() {
-		for more := true; more; more = !l.stopping.Load() {
-			if err := l.converse(ctx, r); err != nil {
+		for first := true; first || !l.stopping.Load(); first = false {
+			if err := l.converse(ctx, r, first); err != nil {
 				l.mu.Lock()
 				defer l.mu.Unlock()
 				l.err = cmp.Or(l.err, err)
@@ -61,8 +61,8 @@ func (l *load) add(ctx context.Context, r *rand.Rand) {
 }
 
 // converse holds one session, whose own failures go into its record.
-func (l *load) converse(ctx context.Context, r *rand.Rand) error {
-	s := &session{api: l.api, sandboxes: l.sandboxes, ledger: l.ledger, hogs: l.hogs, rand: r, unseen: map[string]bool{}, answered: map[string]bool{}}
+func (l *load) converse(ctx context.Context, r *rand.Rand, first bool) error {
+	s := &session{api: l.api, sandboxes: l.sandboxes, ledger: l.ledger, hogs: l.hogs, first: first, rand: r, unseen: map[string]bool{}, answered: map[string]bool{}}
 	agent := l.agents[0]
 	if r.IntN(4) == 0 {
 		agent = l.agents[1]

@@ -26,6 +26,7 @@ type session struct {
 	sandboxes sandboxes
 	ledger    ledger
 	hogs      []hog
+	first     bool // of its client; it begins with every hog, so that a short trial meets them too
 	rand      *rand.Rand
 
 	stream   *ssestream.Stream[anthropic.BetaManagedAgentsStreamSessionEventsUnion]
@@ -111,7 +112,11 @@ func (s *session) plan(suffix string) object {
 	for range 1 + s.rand.IntN(4) {
 		words = append(words, steps[s.rand.IntN(len(steps))])
 	}
-	if s.rand.IntN(10) == 0 {
+	if s.first && s.messages == 0 {
+		for _, h := range s.hogs {
+			words = append(words, h.word)
+		}
+	} else if s.rand.IntN(10) == 0 {
 		words[s.rand.IntN(len(words))] = s.hogs[s.rand.IntN(len(s.hogs))].word
 	}
 	return s.message(strings.Join(words, " "), suffix)
