@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/wakeful/wakeful/internal/hand/guard"
@@ -32,6 +34,53 @@ const dataFrame = 256 << 10
 type mounts struct {
 	*mnt.Tree
 	latest atomic.Pointer[context.CancelCauseFunc] // ends a frozen server's hold on a folder
+
+	// postponed has, by folder, the size of the smallest file that the disk had no room for.
+	mu        sync.Mutex
+	postponed map[string]int64
+}
+
+// Changed also names the folders whose postponed files would fit now, so that the
+// server sends them again.
+func (m *mounts) Changed(all bool) []string {
+	names := m.Tree.Changed(all)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name, size := range m.postponed {
+		if !slices.Contains(names, name) && guard.NewIntake(m.Shelf).Admit(size) == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// place makes a server's changes to a folder, but for the files that would fill the disk.
+func (m *mounts) place(ctx context.Context, folder *mnt.Folder, t *transfer) (problems []string, err error) {
+	intake := guard.NewIntake(m.Shelf)
+	from := &arrivals{transfer: t}
+	var refused []int64
+	problems, err = folder.Place(ctx, func() (mnt.Change, io.Reader, error) {
+		c, content, err := from.next()
+		if err != nil || !c.Carries() || folder.Name == mnt.Own {
+			return c, content, err
+		}
+		size := c.Size
+		if c.Copy {
+			size *= 2
+		}
+		if noRoom := intake.Admit(size); noRoom != nil {
+			refused = append(refused, size)
+			content = failedReader{noRoom}
+		}
+		return c, content, nil
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.postponed, folder.Name)
+	if len(refused) > 0 {
+		m.postponed[folder.Name] = slices.Min(refused)
+	}
+	return problems, err
 }
 
 func (m *mounts) serve(stream io.ReadWriter, h header) (reply, error) {
@@ -63,7 +112,7 @@ func (m *mounts) serve(stream io.ReadWriter, h header) (reply, error) {
 		}
 		err = cmp.Or(err, t.flush())
 	} else {
-		problems, err = folder.Place(ctx, (&arrivals{transfer: t, intake: guard.NewIntake(m.Shelf)}).next)
+		problems, err = m.place(ctx, folder, t)
 	}
 	var r reply
 	copy(r.Problems[:], problems)
@@ -97,9 +146,8 @@ func (t *transfer) queueData(r io.Reader, progress func()) error {
 // arrivals reads the frames of a place.
 type arrivals struct {
 	*transfer
-	intake guard.Intake
-	data   []byte
-	left   int64 // of the present change, beyond data
+	data []byte
+	left int64 // of the present change, beyond data
 }
 
 func (a *arrivals) next() (c mnt.Change, _ io.Reader, _ error) {
@@ -114,9 +162,6 @@ func (a *arrivals) next() (c mnt.Change, _ io.Reader, _ error) {
 	}
 	if err = json.Unmarshal(frame[1:], &c); c.Carries() {
 		a.left = c.Size
-		if noRoom := a.intake.Admit(c.Size); noRoom != nil {
-			return c, failedReader{noRoom}, err
-		}
 	}
 	return c, a, err
 }

@@ -98,7 +98,7 @@ func Serve(l net.Listener, cfg Config) error {
 		calls:     newLedger(),
 		workspace: newWorkspace(cfg.Workdir, cfg.Origin),
 		guard:     guard.Start(ctx, tree, limits),
-		mounts:    mounts{Tree: folders},
+		mounts:    mounts{Tree: folders, postponed: map[string]int64{}},
 		homeless:  make(chan struct{}, 1),
 	}
 

@@ -1,7 +1,10 @@
 package local
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -14,6 +17,7 @@ import (
 	"github.com/wakeful/wakeful/internal/blob/blobtest"
 	"github.com/wakeful/wakeful/internal/disk"
 	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/hand/mnt"
 	"github.com/wakeful/wakeful/internal/testsize"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -244,6 +248,41 @@ func TestRootRestoresNoWorkspaceThatWouldFillTheDisk(t *testing.T) {
 	if room := spaceOf(t, p).Bytes; room.InReserve() {
 		t.Errorf("it left %+v", room)
 	}
+}
+
+func TestRootPostponesAFileThatWouldFillTheDisk(t *testing.T) {
+	t.Parallel()
+	p := smallDisk(t, "size=32m")
+	h, err := p.Provision(t.Context(), sandbox.Spec{ID: "box", Mounts: []sandbox.Mount{{Name: mnt.Uploads}}})
+	must(t, err)
+	defer h.Close()
+	link := h.(*hand.Link)
+	content := make([]byte, 10<<20)
+	place := func() string {
+		change := mnt.Change{Path: "upload", Hash: fmt.Sprintf("%x", sha256.Sum256(content)), Size: int64(len(content))}
+		problems, err := link.Place(t.Context(), mnt.Uploads, []mnt.Change{change}, func(mnt.Change) (io.Reader, error) {
+			return bytes.NewReader(content), nil
+		})
+		must(t, err)
+		return strings.Join(problems, "\n")
+	}
+
+	bash(t, h, "head -c 14M /dev/zero >file")
+	if got := place(); !strings.Contains(got, "the disk is nearly full") {
+		t.Errorf("placing gave %q", got)
+	}
+	bash(t, h, "true")
+	if link.Stale(mnt.Uploads) {
+		t.Error("the hand asks for the file while there is no room")
+	}
+	bash(t, h, "rm file")
+	if !link.Stale(mnt.Uploads) {
+		t.Error("the hand does not ask for the file again")
+	}
+	if got := place(); got != "" {
+		t.Errorf("placing again gave %q", got)
+	}
+	expect(t, h, "wc -c </mnt/"+mnt.Uploads+"/upload", fmt.Sprint(len(content)))
 }
 
 func TestRootDestroysASandboxOnAFullDisk(t *testing.T) {
