@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"sync/atomic"
 
 	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/ids"
@@ -69,7 +68,6 @@ type api struct {
 	underway underway
 	buckets  buckets
 	pollers  pollers
-	imports  atomic.Int32 // under way
 }
 
 // New returns the API's handler.
@@ -104,7 +102,9 @@ func Routes() []string { return slices.Sorted(maps.Keys(new(api).routes())) }
 // serve puts every route behind [api.admit]. Only those of health need no key.
 func (a *api) serve(routes map[string]handler) http.Handler {
 	mux := http.NewServeMux()
+	limits := newInFlight()
 	for pattern, h := range routes {
+		h = limits.bound(pattern, h)
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := a.admit(w, r, h); err != nil {
 				a.fail(w, r, err)

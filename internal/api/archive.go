@@ -19,9 +19,6 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// maxImports bounds memory: a small compressed archive can hold a very large entry.
-const maxImports = 4
-
 // importLimit is how long an import may take in all.
 const importLimit = 2 * time.Hour
 
@@ -85,11 +82,6 @@ func (p placement) check(v store.View, servers []wire.MCPServer) ([]session.Entr
 }
 
 func (a *api) importSession(w http.ResponseWriter, r *request) error {
-	defer a.imports.Add(-1)
-	if a.imports.Add(1) > maxImports {
-		w.Header().Set("Retry-After", "5")
-		return refuse(http.StatusTooManyRequests, "the server is at its limit of %d imports at once; try again", maxImports)
-	}
 	ctx, cancel := context.WithTimeout(r.Context(), importLimit)
 	defer cancel()
 	r.Request = r.WithContext(ctx)

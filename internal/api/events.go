@@ -13,7 +13,7 @@ import (
 )
 
 // maxPageBytes ends a page early, so that large events cannot exhaust memory.
-const maxPageBytes = 16 << 20
+const maxPageBytes = store.MaxPageBytes
 
 // eventTypes are the types that a client may filter by, emitted here or not.
 var eventTypes = strings.Fields(`

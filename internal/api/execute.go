@@ -30,6 +30,7 @@ func (a *api) execute(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
+	r.hold.Shrink(0) // the body is not kept while the call runs
 	callID := gjson.GetBytes(receipt, "id").Str
 	for {
 		// An outage is waited out, since its 503 would have an SDK make the call again.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/fair"
 	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/vault"
@@ -28,6 +29,7 @@ type request struct {
 	store     *store.Store
 	vault     *vault.Vault
 	workspace string
+	hold      *fair.Hold  // its part of what may be in flight
 	parameter string      // the one that a change takes in its query, if any
 	work      *store.Work // if it came with a work item's token
 	bodySize  int64       // once a JSON body has been read
@@ -51,9 +53,15 @@ func now() wire.Time { return wire.Time{Time: ids.Now()} }
 // method once it has asked for every parameter that it knows.
 func read[Out any](fn func(r *request, q *query) (Out, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		out, err := fn(r, parseQuery(r))
+		reply, err := r.buildReply(func() ([]byte, error) {
+			out, err := fn(r, parseQuery(r))
+			if err != nil {
+				return nil, err
+			}
+			return wire.JSON(out), nil
+		})
 		if err == nil {
-			writeJSON(w, http.StatusOK, wire.JSON(out))
+			writeJSON(w, http.StatusOK, reply)
 		}
 		return err
 	}
@@ -146,7 +154,7 @@ func readBody(w http.ResponseWriter, r *request) ([]byte, error) {
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(transferLimit)) // not every server has deadlines
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	body, err := io.ReadAll(http.MaxBytesReader(w, keptBody{r.Body, r}, maxBody))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	}

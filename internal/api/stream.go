@@ -45,8 +45,10 @@ func (a *api) streamEvents(w http.ResponseWriter, r *request) error {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
+	r.hold.Shrink(0) // nothing that was read so far is kept
 	if s.seq < head.Seq {
-		err = s.catchUp()
+		// The headers go first, because the replay may have to wait for room.
+		err = cmp.Or(s.control.Flush(), s.catchUp())
 	}
 	if err == nil && head.State.Status != session.Terminated && head.State.Thread(string(from)) != nil {
 		err = s.follow(updates, a.Closing)
@@ -179,7 +181,13 @@ func (s *stream) update(u store.Update) error {
 	return nil
 }
 
-func (s *stream) catchUp() error { return s.view.Replay(s.sessionID, s.seq, s.entry) }
+func (s *stream) catchUp() error {
+	err := s.view.Replay(s.sessionID, s.seq, s.entry)
+	if errors.Is(err, store.ErrNotFound) {
+		return s.update(store.Update{Deleted: true})
+	}
+	return err
+}
 
 func (s *stream) entry(e session.Entry) (err error) {
 	own := e.Thread == string(s.from)
@@ -227,6 +235,11 @@ func (s *stream) frame(id, name string, data []byte) error {
 	if id != "" {
 		id = "id: " + id + "\n"
 	}
-	_, err := fmt.Fprintf(s.w, "%sevent: %s\ndata: %s\n\n", id, name, data)
-	return err
+	// In parts, so that a large event is not copied once more.
+	for _, part := range [][]byte{fmt.Appendf(nil, "%sevent: %s\ndata: ", id, name), data, []byte("\n\n")} {
+		if _, err := s.w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }

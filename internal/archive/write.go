@@ -83,7 +83,8 @@ func (w *writer) entry(e session.Entry) error {
 
 func (w *writer) endPart() error {
 	part := w.part
-	if w.part = w.part[:0]; len(part) == 0 {
+	w.part = nil // one large entry must not keep its buffer for the rest of the export
+	if len(part) == 0 {
 		return nil
 	}
 	w.parts++

@@ -59,6 +59,9 @@ func (v View) matching(sessionID string, q session.Query) *clause {
 }
 
 func (v View) entries(c *clause, q session.Query) ([]session.Entry, error) {
+	if err := v.makeRoomForEntries(c, q); err != nil {
+		return nil, err
+	}
 	query := `SELECT seq, id, type, time, body, private, thread, surfaced FROM entries` + c.tail("seq", q.Desc, q.Limit)
 	var list []session.Entry
 	size := 0
@@ -78,26 +81,56 @@ func (v View) entries(c *clause, q session.Query) ([]session.Entry, error) {
 	return list, err
 }
 
+// The size of a replay's pages. A client sets its own pace, and may stall on any page.
+const (
+	replayEntries     = 1000
+	replayBytes       = 4 << 20
+	clientReplayBytes = 48 << 10
+)
+
 // Replay calls fn for each entry after a position, in order, with bounded
-// memory and with no query open while fn runs.
+// memory and with no query open while fn runs. If it finds that the session
+// has been deleted meanwhile, it returns [ErrNotFound].
 func (v View) Replay(sessionID string, after int64, fn func(session.Entry) error) error {
-	const pageEntries, pageBytes = 1000, 4 << 20
-	for limit := pageEntries; ; {
-		page, err := v.Entries(sessionID, session.Query{After: after, Limit: limit, MaxBytes: pageBytes})
-		if err != nil {
+	q := session.Query{After: after, Limit: replayEntries, MaxBytes: replayBytes}
+	if v.clientHold() != nil {
+		q.MaxBytes = clientReplayBytes
+	}
+	for {
+		count, more, err := v.replayPage(sessionID, q, func(e session.Entry) error {
+			// A log has gaps only while it is being removed.
+			if e.Seq != after+1 {
+				if err := v.row(`SELECT 1 FROM sessions WHERE id = $1`, sessionID).scan(new(int)); err != nil {
+					return err
+				}
+			}
+			after = e.Seq
+			return fn(e)
+		})
+		if err != nil || !more {
 			return err
 		}
-		size := 0
-		for _, e := range page {
-			if err := fn(e); err != nil {
-				return err
-			}
-			after, size = e.Seq, size+len(e.Body)+len(e.Private)
-		}
-		if len(page) < limit && size < pageBytes {
-			return nil
-		}
+		q.After = after
 		// PostgreSQL sends all that was asked for, even past the last entry wanted.
-		limit = min(2*len(page), pageEntries)
+		q.Limit = min(2*count, replayEntries)
 	}
+}
+
+// replayPage returns how many entries the page had, and whether more may follow.
+func (v View) replayPage(sessionID string, q session.Query, fn func(session.Entry) error) (count int, more bool, err error) {
+	if hold := v.clientHold(); hold != nil {
+		defer hold.Shrink(hold.Amount())
+	}
+	page, err := v.Entries(sessionID, q)
+	if err != nil {
+		return 0, false, err
+	}
+	size := 0
+	for _, e := range page {
+		if err := fn(e); err != nil {
+			return 0, false, err
+		}
+		size += len(e.Body) + len(e.Private)
+	}
+	return len(page), len(page) == q.Limit || size >= q.MaxBytes, nil
 }

@@ -125,12 +125,18 @@ func (tx *Tx) resume(h heldObject) error {
 		return err
 	}
 	err := tx.row(`DELETE FROM holds WHERE id = $1 RETURNING id`, h.id).scan(new(string))
-	if err != nil || h.kind != Deployments.Kind {
-		return err
-	}
-	d, err := Deployments.Get(tx.View, h.id)
 	if err != nil {
 		return err
 	}
-	return tx.pauseQuietly(d, nil)
+	switch h.kind {
+	case Endpoints.Kind:
+		return tx.requeue(h.id)
+	case Deployments.Kind:
+		d, err := Deployments.Get(tx.View, h.id)
+		if err != nil {
+			return err
+		}
+		return tx.pauseQuietly(d, nil)
+	}
+	return nil
 }

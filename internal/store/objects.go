@@ -48,10 +48,13 @@ func (t Table[T]) Get(v View, id string) (*T, error) {
 	if err := v.hold(v.store.dialect.share, "object", id); err != nil {
 		return nil, err
 	}
+	const query = `SELECT doc FROM objects o WHERE workspace_id = $1 AND kind = $2 AND id = $3`
+	args := []any{v.workspace, t.Kind, id}
+	if err := v.makeRoomForDocuments(query, args); err != nil {
+		return nil, err
+	}
 	var doc []byte
-	err := v.row(`SELECT doc FROM objects WHERE workspace_id = $1 AND kind = $2 AND id = $3`,
-		v.workspace, t.Kind, id).scan(&doc)
-	if err != nil {
+	if err := v.row(query, args...).scan(&doc); err != nil {
 		return nil, err
 	}
 	object := new(T)
@@ -137,8 +140,8 @@ func (r Range) bound(c *clause) {
 	c.andIf(!r.Until.IsZero(), "o.created_at <= ?", r.Until.UnixMicro())
 }
 
-// maxListBytes ends a list early, so that large objects cannot exhaust memory.
-const maxListBytes = 16 << 20
+// MaxPageBytes ends a page early, so that large objects cannot exhaust memory.
+const MaxPageBytes = 4 << 20
 
 // List returns the objects in a range, and whether it holds more than those.
 func (t Table[T]) List(v View, r Range) (list []*T, more bool, err error) {
@@ -156,9 +159,12 @@ func decoded[T any](v View, from string, c *clause, r Range) (list []*T, more bo
 // documents calls fn with each row's first column, having scanned its others.
 func (v View) documents(from string, c *clause, r Range, others []any, fn func(doc []byte) error) (more bool, err error) {
 	query := from + c.tail("o.id", r.Desc, r.Limit+1)
+	if err := v.makeRoomForDocuments(query, c.args); err != nil {
+		return false, err
+	}
 	count, size := 0, 0
 	err = v.each(query, c.args, func(rows *sql.Rows) error {
-		if more = count == r.Limit || size >= maxListBytes; more {
+		if more = count == r.Limit || size >= MaxPageBytes; more {
 			return errEnough
 		}
 		var doc []byte

@@ -20,8 +20,14 @@ func (tx *Tx) PutEndpoint(e *wire.Endpoint) error {
 	if err := Endpoints.Put(tx, e); err != nil {
 		return err
 	}
-	if err := tx.unsubscribe(e.ID); err != nil || e.State != wire.Enabled {
+	subscribed, err := tx.unsubscribe(e.ID)
+	if err != nil || e.State != wire.Enabled {
 		return err
+	}
+	if subscribed == 0 { // it was disabled
+		if err := tx.requeue(e.ID); err != nil {
+			return err
+		}
 	}
 	for _, eventType := range e.Events {
 		err := tx.exec(`INSERT INTO subscriptions (workspace_id, type, endpoint_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, tx.workspace, eventType, e.ID)
@@ -32,8 +38,13 @@ func (tx *Tx) PutEndpoint(e *wire.Endpoint) error {
 	return nil
 }
 
-func (tx *Tx) unsubscribe(endpointID string) error {
-	return tx.exec(`DELETE FROM subscriptions WHERE workspace_id = $1 AND endpoint_id = $2`, tx.workspace, endpointID)
+func (tx *Tx) unsubscribe(endpointID string) (removed int64, err error) {
+	return tx.changes(`DELETE FROM subscriptions WHERE workspace_id = $1 AND endpoint_id = $2`, tx.workspace, endpointID)
+}
+
+// requeue gives the deliveries that an endpoint has kept waiting their whole time for attempts.
+func (tx *Tx) requeue(endpointID string) error {
+	return tx.exec(`UPDATE deliveries SET queued_at = {now} WHERE endpoint_id = $1 AND state = 'pending'`, endpointID)
 }
 
 // DeleteEndpoint removes an endpoint and its secret. Its deliveries, which nothing
@@ -42,7 +53,7 @@ func (tx *Tx) DeleteEndpoint(id string) error {
 	if err := Endpoints.Delete(tx, id); err != nil {
 		return err
 	}
-	if err := tx.unsubscribe(id); err != nil {
+	if _, err := tx.unsubscribe(id); err != nil {
 		return err
 	}
 	if err := tx.DropHold(id); err != nil {
@@ -146,9 +157,12 @@ func (v View) Deliveries(r Range, endpointID, state string) (list []*wire.Delive
 	return list[:min(len(list), r.Limit)], len(list) > r.Limit, err
 }
 
-// ExpireDeliveries deletes those that were queued so long ago, whatever has become of them.
+// ExpireDeliveries deletes those that were queued so long ago, but for those that wait
+// for an endpoint which is disabled or held.
 func (s *Store) ExpireDeliveries(ctx context.Context, age time.Duration) error {
-	const old = `SELECT endpoint_id, id FROM deliveries WHERE queued_at < (SELECT {now}) - $1 LIMIT $2`
+	const parked = `SELECT 1 FROM objects o WHERE o.workspace_id = d.workspace_id AND o.kind = 'webhook_endpoint' AND o.id = d.endpoint_id
+		AND (o.id IN ` + onHold + ` OR o.id NOT IN (SELECT endpoint_id FROM subscriptions))`
+	const old = `SELECT endpoint_id, id FROM deliveries d WHERE queued_at < (SELECT {now}) - $1 AND (state <> 'pending' OR NOT EXISTS (` + parked + `)) LIMIT $2`
 	for {
 		if err := s.View(ctx, "").row(old, age.Microseconds(), 1).scan(new(string), new(string)); errors.Is(err, ErrNotFound) {
 			return nil

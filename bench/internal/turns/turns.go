@@ -32,15 +32,20 @@ func (c Client) Ask(ctx context.Context, path string, body object) (gjson.Result
 	return gjson.ParseBytes(reply), err
 }
 
-// Session starts one, and returns what takes it through a turn.
-func (c Client) Session(ctx context.Context, message string) (turn func() error, _ error) {
+// Create returns the id of a new session.
+func (c Client) Create(ctx context.Context) (string, error) {
 	agent, noAgent := c.Ask(ctx, "v1/agents", object{"name": "a", "model": "scripted", "tools": []object{{"type": "agent_toolset_20260401"}}})
 	environment, noEnvironment := c.Ask(ctx, "v1/environments", object{"name": "e"})
 	created, err := c.Ask(ctx, "v1/sessions", object{"agent": agent.Get("id").Str, "environment_id": environment.Get("id").Str})
-	if err := cmp.Or(noAgent, noEnvironment, err); err != nil {
+	return created.Get("id").Str, cmp.Or(noAgent, noEnvironment, err)
+}
+
+// Session starts one, and returns what takes it through a turn.
+func (c Client) Session(ctx context.Context, message string) (turn func() error, _ error) {
+	id, err := c.Create(ctx)
+	if err != nil {
 		return nil, err
 	}
-	id := created.Get("id").Str
 	stream := c.Beta.Sessions.Events.StreamEvents(ctx, id, anthropic.BetaSessionEventStreamParams{})
 	return func() error {
 		_, err := c.Ask(ctx, "v1/sessions/"+id+"/events", object{"events": []object{{"type": "user.message", "content": []object{{"type": "text", "text": message}}}}})

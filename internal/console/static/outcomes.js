@@ -30,7 +30,13 @@ export const outcomeOpener = (id) =>
 async function showGrading(id, end) {
   const range = new URLSearchParams({ thread_id: "grader", after: end.outcome_evaluation_start_id, before: end.id });
   /** @type {Wire[]} */
-  const events = (await get(`/wakeful/v1/sessions/${id}/events?${range}`)).data;
+  const events = [];
+  for (let more = true; more; ) {
+    const page = await get(`/wakeful/v1/sessions/${id}/events?${range}`);
+    events.push(...page.data);
+    range.set("after", String(events.at(-1)?.position));
+    more = page.has_more;
+  }
   const calls = events.filter((e) => e.type === "agent.tool_use").map((call) =>
     fold([h("b", "", revealed(call.name)), h("code", "", gist(call))], () => [callInput(call), content(events.find((e) => e.tool_use_id === call.id)?.content)]));
   dialog("What the grader did", calls.length ? h("div", "call", calls) : empty("It made no call.")).classList.add("wide");
