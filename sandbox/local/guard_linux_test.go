@@ -120,6 +120,7 @@ func TestACrowdIsKeptOffOneProcessor(t *testing.T) {
 
 	bash(t, h, fmt.Sprintf("for i in {0..%d}; do setsid sh -c 'while :; do :; done' >/dev/null 2>&1 & done", 2*processors))
 	await(t, h, "echo [$(nproc)] $(grep Cpus_allowed: /proc/{$!,$$}/status -h | uniq | wc -l)", fmt.Sprintf("[%d] 1", processors-1))
+	await(t, h, "echo [$(cut -d' ' -f19 /proc/$!/stat)]", "[19]")
 	bash(t, h, "kill $(jobs -p)")
 	await(t, h, "echo [$(nproc)]", fmt.Sprintf("[%d]", processors))
 }

@@ -3,7 +3,6 @@ package guard
 import (
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -20,19 +19,22 @@ const (
 	crowdThreads  = 16
 )
 
-const crowdRest = 250 * time.Millisecond
+const (
+	crowdRest = 250 * time.Millisecond
+	nicest    = 19
+)
 
 // A crowdWatch keeps a sandbox off the first processor for as long as it has so
-// much to run that being nice is not enough.
+// much to run that being nice is not enough, and makes its busy processes nicer still.
 type crowdWatch struct {
 	all, others unix.CPUSet
 	confined    bool
 }
 
-// newCrowdWatch returns nil if there is no processor to spare.
+// newCrowdWatch returns nil if the processors cannot be told.
 func newCrowdWatch() *crowdWatch {
 	w := &crowdWatch{}
-	if unix.SchedGetaffinity(0, &w.all) != nil || runtime.NumCPU() < 2 {
+	if unix.SchedGetaffinity(0, &w.all) != nil {
 		return nil
 	}
 	first := 0
@@ -40,7 +42,9 @@ func newCrowdWatch() *crowdWatch {
 		first++
 	}
 	w.others = w.all
-	w.others.Clear(first)
+	if w.all.Count() > 1 {
+		w.others.Clear(first)
+	}
 	return w
 }
 
@@ -53,11 +57,26 @@ func (w *crowdWatch) look(all, busy []proc.Info) time.Duration {
 			}
 		}
 	}
+	if crowded {
+		demote(busy)
+	}
 	w.confined = crowded
 	if len(busy) == 0 {
 		return longestRest
 	}
 	return crowdRest
+}
+
+// demote cannot be undone, so it spares the shells, whose later commands would inherit it.
+func demote(busy []proc.Info) {
+	for _, p := range busy {
+		if p.Shell {
+			continue
+		}
+		for _, thread := range threadsOf(p) {
+			_ = unix.Setpriority(unix.PRIO_PROCESS, thread, nicest) // it may have ended
+		}
+	}
 }
 
 func (w *crowdWatch) isCrowd(busy []proc.Info) bool {
