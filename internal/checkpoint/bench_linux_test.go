@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -146,4 +147,30 @@ func (w *bench) save() cost {
 		w.root, w.turn = saved.Root, w.turn+1
 		w.must(w.db.Checkpoint(w.Context(), w.lease, w.turn, w.root))
 	})
+}
+
+// BenchmarkALargeFile times the first save of a file of random bytes, one after an append, and a restore.
+func BenchmarkALargeFile(b *testing.B) {
+	for _, size := range []int64{20 << 20, 200 << 20} {
+		b.Run(fmt.Sprint("MiB=", size>>20), func(b *testing.B) {
+			w, rng := newBench(b), rand.NewChaCha8([32]byte{})
+			file, err := os.Create(filepath.Join(w.dir, w.lease.Sandbox, "workspace", "large"))
+			w.must(err)
+			defer file.Close()
+			grow := func(by int64) {
+				_, err := io.CopyN(file, rng, by)
+				w.must(err)
+			}
+			grow(size)
+			full := w.save()
+			for b.Loop() {
+				grow(4000)
+				w.save()
+			}
+			w.must(w.provider.Destroy(b.Context(), w.lease.Sandbox))
+			b.ReportMetric(w.measure(w.provision).ms, "restore-ms")
+			b.ReportMetric(full.ms, "full-ms")
+			b.ReportMetric(full.blobs, "full-blobs")
+		})
+	}
 }
