@@ -40,7 +40,7 @@ var localFileSystems = []uint32{
 type monitor struct {
 	events     *os.File // keeps fd open until the monitor is closed or dropped
 	fd         int
-	path       string // of the workspace, as /proc shows it
+	workspace  unix.Stat_t
 	maxWatches int
 
 	// Of the last walk.
@@ -62,7 +62,7 @@ func canMonitor(top folder) bool {
 
 // newMonitor returns nil if the system has none to spare.
 func newMonitor(top folder) *monitor {
-	path, err := os.Readlink(top.procPath())
+	workspace, err := top.stat(".")
 	if err != nil {
 		return nil
 	}
@@ -70,7 +70,7 @@ func newMonitor(top folder) *monitor {
 	if err != nil {
 		return nil
 	}
-	m := &monitor{events: os.NewFile(uintptr(fd), "inotify"), fd: fd, path: path, maxWatches: shareOfWatches()}
+	m := &monitor{events: os.NewFile(uintptr(fd), "inotify"), fd: fd, workspace: workspace, maxWatches: shareOfWatches()}
 	m.unchangedSince(blob.Hash{})
 	return m
 }
@@ -93,7 +93,7 @@ func (m *monitor) unchangedSince(base blob.Hash) bool {
 		return false
 	}
 	// In this order, a file that is closed meanwhile shows in one or the other.
-	now, known := findWriters(m.path)
+	now, known := findWriters(&m.workspace)
 	quiet := m.drain()
 	if known && quiet && base == m.root && base != (blob.Hash{}) && maps.Equal(now, m.writers) {
 		return true

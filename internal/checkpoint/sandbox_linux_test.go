@@ -42,6 +42,15 @@ func TestASandboxsLargeWorkspaceIsNotWalkedForNothing(t *testing.T) {
 	if n, _ := unix.Read(opens, make([]byte, 1024)); n > 0 || w.root != before {
 		t.Error("a save with no change walked")
 	}
+
+	// Opening is no event, and what is open could be mapped and written with none.
+	w.bash("exec 5<>/mnt/user/many/1")
+	_, _ = unix.Read(opens, make([]byte, 1024))
+	w.save()
+	if n, _ := unix.Read(opens, make([]byte, 1024)); n <= 0 {
+		t.Error("a writer by way of the workspace's other mount went unnoticed")
+	}
+
 	w.bash("echo new >many/500")
 	w.save()
 	if w.root == before {

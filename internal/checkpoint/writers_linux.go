@@ -3,52 +3,66 @@ package checkpoint
 import (
 	"errors"
 	"os"
+	"path"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// writers holds the files of a workspace that processes have open for writing,
-// with the stamp of each.
+// writers holds the stamps of a workspace's files that processes have open for writing.
 type writers map[stamp]bool
 
-// findWriters reports whether its list is all that could write with no event. It
-// is not if a process cannot be looked into, or has a shared mapping of a file there.
-func findWriters(workspace string) (_ writers, known bool) {
-	found, prefix := writers{}, workspace+"/"
+var errMapped = errors.New("a file of the workspace is mapped")
+
+// findWriters reports whether its list is all that could write with no event. It is
+// not if a command's process cannot be looked into, or shares a mapping of a file there.
+func findWriters(workspace *unix.Stat_t) (_ writers, known bool) {
+	s := &writerSearch{workspace: workspace, found: writers{}, inside: map[string]bool{}}
 	list := processes()
 	for _, process := range list {
-		// Descriptors come first, since a process may map a file and then close it.
-		err := found.addOpenFiles(process, prefix)
-		mapped := false
-		if err == nil {
-			err = eachSharedMapping(process, func(_ uint64, line string) {
-				mapped = mapped || strings.Contains(line, " "+prefix)
-			})
+		err := s.look(process)
+		if errors.Is(err, unix.EACCES) && isAnotherUsers(process) {
+			continue // no command's, such as the relay to a container
 		}
-		if mapped || err != nil && !isGone(err) {
+		if err != nil && !isGone(err) {
 			return nil, false
 		}
 	}
-	return found, len(list) > 0
+	return s.found, len(list) > 0
 }
 
-func (w writers) addOpenFiles(process, prefix string) error {
+type writerSearch struct {
+	workspace *unix.Stat_t
+	found     writers
+	inside    map[string]bool // by folder
+}
+
+func (s *writerSearch) look(process string) error {
+	// Descriptors come first, since a process may map a file and then close it.
 	descriptors, err := os.ReadDir(process + "/fd")
 	if err != nil {
 		return err
 	}
 	for _, descriptor := range descriptors {
-		if err := w.addOpenFile(process+"/fd/"+descriptor.Name(), prefix); err != nil && !isGone(err) {
+		if err := s.addOpenFile(process + "/fd/" + descriptor.Name()); err != nil && !isGone(err) {
 			return err
 		}
 	}
-	return nil
+	mapped := false
+	err = eachSharedMapping(process, func(_ uint64, line string) {
+		_, file, named := strings.Cut(line, "/")
+		mapped = mapped || named && s.isInside(path.Dir("/"+file))
+	})
+	if mapped {
+		return errMapped
+	}
+	return err
 }
 
-func (w writers) addOpenFile(link, prefix string) error {
-	path, err := os.Readlink(link)
-	if err != nil || !strings.HasPrefix(path, prefix) {
+func (s *writerSearch) addOpenFile(link string) error {
+	file, err := os.Readlink(link)
+	if err != nil || !path.IsAbs(file) || !s.isInside(path.Dir(file)) {
 		return err
 	}
 	// The link's own mode tells what the file was opened for.
@@ -59,8 +73,31 @@ func (w writers) addOpenFile(link, prefix string) error {
 	if err := unix.Stat(link, &st); err != nil {
 		return err
 	}
-	w[stamp{st.Ctim.Nano(), st.Ino}] = true
+	s.found[stamp{st.Ctim.Nano(), st.Ino}] = true
 	return nil
+}
+
+// isInside reports whether a folder is the workspace or below it. That goes by
+// inodes and not by the path, since the workspace is mounted in more than one place.
+func (s *writerSearch) isInside(folder string) bool {
+	inside, known := s.inside[folder]
+	if known || folder == "/" {
+		return inside
+	}
+	inside = s.isInside(path.Dir(folder))
+	if !inside {
+		st, err := anywhere.stat(folder)
+		inside = err == nil && st.Dev == s.workspace.Dev && st.Ino == s.workspace.Ino
+	}
+	s.inside[folder] = inside
+	return inside
+}
+
+// isAnotherUsers reports whether a process has a user that ours cannot become.
+func isAnotherUsers(process string) bool {
+	status, _ := os.ReadFile(process + "/status")
+	_, users, found := strings.Cut(string(status), "\nUid:\t")
+	return found && os.Getuid() != 0 && !strings.HasPrefix(users, strconv.Itoa(os.Getuid())+"\t")
 }
 
 // isGone reports whether an error comes of a process having ended, or closed a file.
