@@ -27,24 +27,32 @@ func TestACommandThatFillsTheDiskHarmsNobodyElse(t *testing.T) {
 	hog := r.serve().session()
 	otherTenant, _ := r.newKey(obj{"workspace": "other", "role": "member"})
 	neighbour := otherTenant.session()
-	fill := func() {
+	fill := func(source string) {
 		t.Helper()
-		result := hog.turn("$ head -c 1G /dev/zero >big").of("agent.tool_result").last()
+		result := hog.turn("$ head -c 1G " + source + " >big").of("agent.tool_result").last()
 		has(t, result, obj{"is_error": true})
 		contains(t, result.Get("content").Raw, "the disk is nearly full", "Remove files")
 	}
 
 	// The rig repeats no request, so a 503 anywhere fails the test.
-	fill()
+	fill("/dev/zero")
 	contains(t, neighbour.turn("$ head -c 1M /dev/urandom >file && echo wrote $?").answer(), "wrote 0")
 	contains(t, hog.turn("$ rm big; head -c 20M /dev/zero >smaller && echo wrote $?").answer(), "wrote 0")
 
-	fill()
+	fill("/dev/zero")
 	hog.send(message("$ sleep 1000"))
 	hog.until("agent.tool_use")
 	hog.send(obj{"type": "user.interrupt"})
 	hog.untilIdle("end_turn")
 	equal(t, "the errors", len(hog.history().of("session.error"))+len(neighbour.history().of("session.error")), 0)
+
+	if !*onPostgres {
+		hog.turn("$ rm big")
+		fill("/dev/urandom")
+		// This does not compress, so the database on the same disk has no room for it.
+		contains(t, hog.until("session.error").last().Get("error.message").Str, "disk is nearly full")
+	}
+	neighbour.stillWorks()
 
 	r.restart(syscall.SIGKILL)
 	r.do("DELETE "+hog.path, nil)

@@ -203,7 +203,7 @@ func (w *diskWatch) refusal(ctx context.Context) string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.headroom(w.space()) < 0 {
-		w.judge(ctx)
+		w.judge(context.WithoutCancel(ctx)) // a count that is cut short would be kept
 	}
 	space := w.space()
 	if space.Bytes.InReserve() && w.bytes.isOver(space.Bytes) || space.Files.InReserve() && w.files.isOver(space.Files) {
