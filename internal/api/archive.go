@@ -36,6 +36,9 @@ func (a *api) exportSession(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
+	if err := source.ListOutputs(); err != nil {
+		return err
+	}
 	if caveat := source.Caveat(); caveat != "" {
 		w.Header().Set("Wakeful-Files-Warning", "The archive's "+caveat)
 	}
@@ -168,6 +171,9 @@ func (a *api) settleImport(tx *store.Tx, c *fork.Copy, place placement) (*wire.S
 	head, err := tx.Publish(c.Draft, &s)
 	if err == nil {
 		err = a.placeCopy(tx, head, &s)
+	}
+	if err == nil {
+		err = tx.ShowOutputs(s.ID)
 	}
 	if err != nil {
 		return nil, err

@@ -16,11 +16,12 @@ import (
 // without a new version.
 const (
 	format  = "wakeful-session"
-	version = 1
+	version = 2 // which added the outputs
 
 	manifestName    = "manifest.json"
 	logPrefix       = "log/"
 	blobPrefix      = "blobs/"
+	outputPrefix    = "outputs/"
 	checkpointsName = "checkpoints.json"
 	digestName      = "digest"
 )

@@ -75,20 +75,37 @@ func sparse(h *tar.Header) bool {
 }
 
 // take returns the member at hand, which must have this name, and goes on.
-func (m *members) take(name string, limit int64) ([]byte, error) {
+func (m *members) take(name string, limit int64) (data []byte, err error) {
+	err = m.use(name, limit, func(content io.Reader) (err error) {
+		data, err = io.ReadAll(content) // so that a header alone costs no memory
+		return err
+	})
+	return data, err
+}
+
+// use is take for a member that is too large to hold.
+func (m *members) use(name string, limit int64, read func(io.Reader) error) error {
 	switch {
 	case m.name == "":
-		return nil, refuse("is cut short: it ends before %s; export it again", name)
+		return refuse("is cut short: it ends before %s; export it again", name)
 	case m.name != name:
-		return nil, refuse("has %s where %s belongs; its members must stay in the order of the export", wire.Quote(m.name), name)
+		return refuse("has %s where %s belongs; its members must stay in the order of the export", wire.Quote(m.name), name)
 	case m.size > limit:
-		return nil, refuse("%s is larger than the limit of %s", wire.Quote(name), checkpoint.Size(limit))
+		return refuse("%s is larger than the limit of %s", wire.Quote(name), checkpoint.Size(limit))
 	}
-	data, err := io.ReadAll(m.tar) // so that a header alone costs no memory
-	if err != nil {
-		return nil, m.broken(err)
+	if err := read(m); err != nil {
+		return err
 	}
-	return data, m.next()
+	return m.next()
+}
+
+// Read reads the member at hand. Its failures are refusals.
+func (m *members) Read(p []byte) (int, error) {
+	n, err := m.tar.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = m.broken(err)
+	}
+	return n, err
 }
 
 func (m *members) broken(err error) error {

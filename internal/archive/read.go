@@ -29,6 +29,7 @@ type Sink interface {
 	Put([]blob.Blob) error
 	Blob(blob.Hash) (blob.Blob, error)
 	Checkpoints([]blob.Root) error
+	AddOutput(path string, createdAt time.Time, content io.Reader) error // reads it to its end
 }
 
 // A Reader reads one archive. What is the archive's fault is a [wire.FieldError].
@@ -83,6 +84,9 @@ func (r *Reader) Read(ctx context.Context, to Sink) error {
 	if err := r.blobs(to); errors.Is(err, blob.ErrMissing) {
 		return refuse("a blob links to one that does not come before it (%v)", err)
 	} else if err != nil {
+		return err
+	}
+	if err := r.outputs(to); err != nil {
 		return err
 	}
 	list, err := r.text(checkpointsName, maxList)
@@ -173,7 +177,7 @@ func (r *Reader) end() error {
 	case err != nil:
 		return err
 	case string(bytes.TrimSpace(digest)) != hex.EncodeToString(r.digest.Sum(nil)):
-		return refuse("is damaged or was edited: its manifest, log and checkpoints do not match its %s; export it again", digestName)
+		return refuse("is damaged or was edited: its manifest, log, outputs and checkpoints do not match its %s; export it again", digestName)
 	case r.members.name != "":
 		return refuse("has %s after its %s", wire.Quote(r.members.name), digestName)
 	}

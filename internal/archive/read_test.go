@@ -8,11 +8,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wakeful/wakeful/internal/apispec"
 	"github.com/wakeful/wakeful/internal/blob"
@@ -72,6 +74,36 @@ type sink struct {
 	blobs   blobtest.Store
 	entries []session.Entry
 	roots   []blob.Root
+	outputs []member
+}
+
+func (s *sink) AddOutput(path string, _ time.Time, content io.Reader) error {
+	data, err := io.ReadAll(content)
+	s.outputs = append(s.outputs, member{path, string(data)})
+	return err
+}
+
+// withOutput returns the members of version 2, with one output.
+func withOutput(path, data string) []member {
+	members := sample(strings.Replace(manifestV1, `"version":1`, `"version":2`, 1), logV1, pageV1)
+	head := fmt.Sprintf(`{"path":%q,"created_at":"2026-01-01T00:00:00.000005Z"}`, path)
+	return slices.Insert(members, len(members)-1, member{"outputs/000001.json", head}, member{"outputs/000001", data})
+}
+
+func TestVersionTwoOpens(t *testing.T) {
+	whole := pack(withOutput("a/report", "its text"))
+	if got, err := read(t, whole); err != nil || !slices.Equal(got.outputs, []member{{"a/report", "its text"}}) {
+		t.Fatalf("the outputs are %v: %v", got.outputs, err)
+	}
+	at := bytes.Index(whole, []byte("its text"))
+	for cause, data := range map[string][]byte{
+		"do not match its digest": bytes.Replace(whole, []byte("its text"), []byte("our text"), 1),
+		"is cut short":            whole[:at+1],
+	} {
+		if _, err := read(t, data); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
 }
 
 func (s *sink) Add(e session.Entry) error           { s.entries = append(s.entries, e); return nil }
@@ -134,7 +166,10 @@ func TestABadArchiveIsRefusedWithItsCause(t *testing.T) {
 	nested := func(n int) string { return `"input":{"a":` + strings.Repeat("[", n) + strings.Repeat("]", n) + "}" }
 	longQueued := `{"id":"q","type":"input.queued","time":"2026-01-02T00:00:00Z","private":{"type":"user.message","body":{},"id":"` + strings.Repeat("x", 129) + `"}}`
 	for cause, members := range map[string][]member{
-		"version 2 of the format":           edit(`"version":1,"session_id"`, `"version":2,"new":1,"session_id"`),
+		"not one within the outputs":        withOutput("../up", "x"),
+		"holds a control character":         withOutput("a\nb", "x"),
+		"its outputs are over the limit":    withOutput("large", strings.Repeat("x", 1<<20+1)),
+		"version 3 of the format":           edit(`"version":1,"session_id"`, `"version":3,"new":1,"session_id"`),
 		"not a session archive":             good[1:],
 		"where log/000001.jsonl belongs":    slices.Delete(slices.Clone(good), 1, 2),
 		"does not come before it":           slices.Delete(slices.Clone(good), 2, 3),

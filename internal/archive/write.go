@@ -30,6 +30,9 @@ func Write(to io.Writer, from *fork.Source, labels wire.Labels) error {
 	if err := checkpoint.Walk(from.Roots, from.Blob, w.blob); err != nil {
 		return err
 	}
+	if err := w.outputs(from); err != nil {
+		return err
+	}
 	if err := w.text(checkpointsName, wire.JSON(append([]blob.Root{}, from.Roots...))); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -45,8 +46,8 @@ type Origin struct {
 	Behind bool `json:"workspace_behind"`
 	Ahead  bool `json:"workspace_ahead,omitempty"`
 
-	// OutputsLost says that outputs of the cut may have been replaced before versions were kept.
-	OutputsLost bool `json:"-"`
+	// OutputsLost says that outputs of the cut may have been replaced with no version kept.
+	OutputsLost bool `json:"outputs_lost,omitempty"`
 }
 
 // Caveat says how a copy's files differ from those of its cut. It is empty if they do not.
@@ -68,6 +69,8 @@ func (o Origin) Caveat() string {
 type Source struct {
 	Origin
 	Roots []blob.Root // the oldest first
+
+	Outputs []wire.File // at the cut, once ListOutputs has been called
 
 	view store.View
 	cut  int64
@@ -153,6 +156,23 @@ func (s *Source) CopyOutputs(to *store.Draft) error {
 	exact, err := to.CopyOutputs(s.SessionID, s.outputsBefore)
 	s.OutputsLost = !exact
 	return err
+}
+
+// ListOutputs fills in Outputs.
+func (s *Source) ListOutputs() error {
+	files, exact, err := s.view.OutputsBefore(s.SessionID, s.outputsBefore)
+	s.Outputs = files
+	s.OutputsLost = !exact
+	return err
+}
+
+// OpenOutput returns the bytes of one of the Outputs.
+func (s *Source) OpenOutput(file wire.File) (io.Reader, error) {
+	contents, err := s.view.Contents(file.ID)
+	if len(contents) == 0 {
+		return nil, cmp.Or(err, ErrChanged)
+	}
+	return s.view.Open(contents[0]), nil
 }
 
 // leaveSpan moves a cut that is inside a request of its own thread. A reply is

@@ -1,7 +1,6 @@
 package mounts
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -11,13 +10,9 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/hand/mnt"
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
-
-// maxOutputs is how many files a session may put out.
-const maxOutputs = 10_000
 
 // copyRoom is how many bytes of a session's files are copied to their mount paths,
 // where they take room in the workspace or in memory. The rest are linked.
@@ -107,7 +102,7 @@ func (s Stored) skills(refs wire.Skills) Folder {
 }
 
 func (s Stored) outputs(ctx context.Context) (f Folder, err error) {
-	f = Folder{Mount: mount(wire.OutputsDir, true), Limit: wire.MaxFileSize, MaxFiles: maxOutputs, MaxBytes: s.Room}
+	f = Folder{Mount: mount(wire.OutputsDir, true), Limit: wire.MaxFileSize, MaxFiles: wire.MaxOutputs, MaxBytes: s.Room}
 	f.Stamp, err = s.view(ctx).OutputsStamp(s.Owner)
 	f.List = func(ctx context.Context) (files []File, err error) {
 		contents, err := s.view(ctx).Outputs(s.Owner)
@@ -121,23 +116,18 @@ func (s Stored) outputs(ctx context.Context) (f Folder, err error) {
 }
 
 func (s Stored) swapOutput(ctx context.Context, name, was string, content io.Reader) error {
-	change := store.Output{Was: was, Content: store.Content{Path: name}, MaxFiles: maxOutputs, MaxBytes: s.Room}
+	change := store.Output{Was: was, Content: store.Content{Path: name}, MaxFiles: wire.MaxOutputs, MaxBytes: s.Room}
 	if content != nil {
 		if err := wire.CheckFilename(name); err != nil {
 			return wire.Invalid("", "%v", err)
 		}
 		change.Upload = s.Store.Upload(ctx, s.Lease.Workspace)
 		defer change.Upload.Close()
-		body := bufio.NewReader(content)
-		start, _ := body.Peek(512) // the next read meets the same error
-		mediaType := wire.MediaTypeOf("", name, start)
-		stored, err := change.Upload.Add(body, wire.MaxFileSize)
+		var err error
+		change.File, change.Content, err = change.Upload.AddOutput(name, content)
 		if err != nil {
 			return err
 		}
-		at := ids.Now()
-		change.Content, change.Content.Path = stored, name
-		change.File = &wire.File{ID: ids.At("file", at), Filename: name, MediaType: mediaType, Downloadable: true, CreatedAt: wire.Time{Time: at}}
 	}
 	return s.Store.SwapOutput(ctx, s.Lease, change)
 }

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"bufio"
+	"cmp"
 	"database/sql"
 	"encoding/json"
+	"io"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/ids"
@@ -38,7 +41,7 @@ func (tx *Tx) dropPastOutputs(fileID string) error {
 type outputVersion struct {
 	file                        wire.File
 	path                        string
-	writtenAfter, replacedAfter int64 // zero if it is from before versions were kept; zero if it stands
+	writtenAfter, replacedAfter int64 // zero if no earlier versions were kept; zero if it stands
 }
 
 func (v View) outputVersions(sessionID, afterID string, limit int) (list []outputVersion, err error) {
@@ -57,36 +60,61 @@ func (v View) outputVersions(sessionID, afterID string, limit int) (list []outpu
 	return list, err
 }
 
-// CopyOutputs gives the draft the outputs that a session had before a time, with their
-// earlier versions. They share their bytes, and stay hidden until [Tx.ShowOutputs].
-// It is not exact if a later output may have replaced one of which no version was kept.
-func (d *Draft) CopyOutputs(sessionID string, before time.Time) (exact bool, err error) {
-	const perWrite = rowsPerWrite / 4 // each is several statements
+// written returns the time after which the version was there.
+func (o outputVersion) written() int64 { return cmp.Or(o.writtenAfter, o.file.CreatedAt.UnixMicro()) }
+
+// outputsBefore passes the versions that a session had written before a time to use, a few at
+// once and as they stood then. They are not exact if a later output may have replaced one that was not kept.
+func (v View) outputsBefore(sessionID string, before time.Time, use func([]outputVersion) error) (exact bool, err error) {
+	const perWrite = rowsPerWrite / 4 // copying one takes several statements
 	exact = true
 	cut := before.UnixMicro()
 	for afterID := ""; ; {
-		versions, err := d.view.outputVersions(sessionID, afterID, perWrite)
+		versions, err := v.outputVersions(sessionID, afterID, perWrite)
 		if len(versions) == 0 || err != nil {
 			return exact, err
 		}
 		afterID = versions[len(versions)-1].file.ID
 		var wanted []outputVersion
 		for _, version := range versions {
-			if version.writtenAfter == 0 {
-				version.writtenAfter = version.file.CreatedAt.UnixMicro()
-				exact = exact && version.writtenAfter < cut
-			}
 			if version.replacedAfter >= cut {
 				version.replacedAfter = 0
 			}
-			if version.writtenAfter < cut {
+			if version.written() < cut {
 				wanted = append(wanted, version)
+			} else if version.writtenAfter == 0 {
+				exact = false
 			}
 		}
-		if err := d.write(func(tx *Tx) error { return tx.copyOutputs(d.head.ID, wanted) }); err != nil {
+		if len(wanted) == 0 {
+			continue
+		}
+		if err := use(wanted); err != nil {
 			return false, err
 		}
 	}
+}
+
+// OutputsBefore returns the outputs that a session had just before a time, and whether that is
+// known exactly. Their bytes are their [View.Contents].
+func (v View) OutputsBefore(sessionID string, before time.Time) (files []wire.File, exact bool, err error) {
+	exact, err = v.outputsBefore(sessionID, before, func(versions []outputVersion) error {
+		for _, version := range versions {
+			if version.replacedAfter == 0 {
+				files = append(files, version.file)
+			}
+		}
+		return nil
+	})
+	return files, exact, err
+}
+
+// CopyOutputs gives the draft the outputs of [View.OutputsBefore], with their earlier versions.
+// They share their bytes, and stay hidden until [Tx.ShowOutputs].
+func (d *Draft) CopyOutputs(sessionID string, before time.Time) (exact bool, err error) {
+	return d.view.outputsBefore(sessionID, before, func(versions []outputVersion) error {
+		return d.write(func(tx *Tx) error { return tx.copyOutputs(d.head.ID, versions) })
+	})
 }
 
 func (tx *Tx) copyOutputs(sessionID string, versions []outputVersion) error {
@@ -101,27 +129,60 @@ func (tx *Tx) copyOutputs(sessionID string, versions []outputVersion) error {
 		if len(contents) == 0 {
 			continue // a client has just deleted it
 		}
-		file := version.file
-		file.ID = ids.New("file")
-		file.Scope = &wire.FileScope{Type: "session", ID: sessionID}
-		if err := tx.AddFile(&file, nil, contents[0]); err != nil {
-			return err
-		}
-		output, past := "", version.path
-		if version.replacedAfter == 0 {
-			output, past = version.path, ""
-			// The parent may have replaced one that was copied a moment ago.
-			if err := tx.replaceOutput(sessionID, output, version.writtenAfter); err != nil {
-				return err
-			}
-		}
-		err = tx.exec(`UPDATE files SET expires_at = `+hidden+`, output = $3, past_output = $4, written_after = $5, replaced_after = $6
-			WHERE workspace_id = $1 AND id = $2`, tx.workspace, file.ID, output, past, version.writtenAfter, version.replacedAfter)
-		if err != nil {
+		if err := tx.addHiddenOutput(sessionID, version, nil, contents[0]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// AddOutput is [Upload.Add] for the file at a path of a session's outputs.
+func (u *Upload) AddOutput(path string, content io.Reader) (*wire.File, Content, error) {
+	body := bufio.NewReader(content)
+	start, _ := body.Peek(512) // the next read meets the same error
+	mediaType := wire.MediaTypeOf("", path, start)
+	stored, err := u.Add(body, wire.MaxFileSize)
+	stored.Path = path
+	at := ids.Now()
+	return &wire.File{ID: ids.At("file", at), Filename: path, MediaType: mediaType, Downloadable: true, CreatedAt: wire.Time{Time: at}}, stored, err
+}
+
+// AddOutput gives the draft an output of its entries so far, which has no earlier versions.
+// It stays hidden until [Tx.ShowOutputs].
+func (d *Draft) AddOutput(path string, createdAt time.Time, content io.Reader) error {
+	upload := d.view.store.Upload(d.view.ctx, d.view.workspace)
+	defer upload.Close()
+	file, stored, err := upload.AddOutput(path, content)
+	if err != nil {
+		return err
+	}
+	file.CreatedAt.Time = createdAt
+	if last := d.head.State.Updated; createdAt.After(last) {
+		file.CreatedAt.Time = last // or a fork might leave it out
+	}
+	return d.write(func(tx *Tx) error {
+		return tx.addHiddenOutput(d.head.ID, outputVersion{file: *file, path: path}, upload, stored)
+	})
+}
+
+func (tx *Tx) addHiddenOutput(sessionID string, version outputVersion, u *Upload, content Content) error {
+	file := version.file
+	file.ID = ids.New("file")
+	file.Scope = &wire.FileScope{Type: "session", ID: sessionID}
+	content.Path = ""
+	if err := tx.AddFile(&file, u, content); err != nil {
+		return err
+	}
+	output, past := "", version.path
+	if version.replacedAfter == 0 {
+		output, past = version.path, ""
+		// A running parent may have replaced one that was copied a moment ago.
+		if err := tx.replaceOutput(sessionID, output, version.written()); err != nil {
+			return err
+		}
+	}
+	return tx.exec(`UPDATE files SET expires_at = `+hidden+`, output = $3, past_output = $4, written_after = $5, replaced_after = $6
+		WHERE workspace_id = $1 AND id = $2`, tx.workspace, file.ID, output, past, version.writtenAfter, version.replacedAfter)
 }
 
 // ShowOutputs makes those that a draft was given its session's.

@@ -32,6 +32,9 @@ type File struct {
 	ExpiresAt    *Time      `json:"expires_at"`
 }
 
+// MaxOutputs is how many files a session may put out.
+const MaxOutputs = 10_000
+
 // A FileScope names the session that a file lasts as long as.
 type FileScope struct {
 	Type string `json:"type"`
