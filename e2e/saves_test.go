@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -68,7 +69,9 @@ func TestWhatAJobWroteIsSavedBeforeItIsNeeded(t *testing.T) {
 	archive := exported.export()
 	contains(t, manifestOf(t, archive), `"workspace_behind":false`)
 	imported := r.attach(r.do("POST "+importPath+r.environment(), archive).Get("id").Str)
-	equal(t, "an import's file", imported.output("cat result"), "r\n")
+	equal(t, "an import's outputs", imported.outputs(), result)
+	equal(t, "an import's files", imported.output("cat result /mnt/session/outputs/result"), "r\nr\n")
+	equal(t, "the outputs of a fork of that", imported.fork(obj{}).outputs(), result)
 }
 
 func TestASandboxIsSavedBeforeItMakesRoom(t *testing.T) {
@@ -119,7 +122,7 @@ func TestASandboxOnAnotherNodeIsSavedForAFork(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).clustered()
 	other := r.peer()
-	s := r.serve().session()
+	s := r.serve("--restart-grace", "0s").session()
 	s.startLateJob()
 	other.serve()
 	s.finishJob()
@@ -128,6 +131,9 @@ func TestASandboxOnAnotherNodeIsSavedForAFork(t *testing.T) {
 	equal(t, "the fork's file", f.output("cat result"), "r\n")
 
 	r.server.signal(syscall.SIGTERM)
+	contains(t, other.do(s.forkRoute(), obj{}).Get("files_warning").Str, "may lack")
+	other.post(s.path+"/archive", nil)
+	eventually(t, "the sandbox's stop", func() bool { return other.storedRows("sandboxes WHERE fate <> ''") == 0 })
 	contains(t, other.do(s.forkRoute(), obj{}).Get("files_warning").Str, "may lack")
 }
 
@@ -214,4 +220,34 @@ func TestALostSandboxCostsNoCallThatWasFollowedByAnother(t *testing.T) {
 	s.reconnect()
 	equal(t, "the files", s.untilIdle("end_turn").of("agent.tool_result").last().Get("content.0.text").Str, "a\nb\n")
 	contains(t, r.told(), "It holds the changes of all earlier calls")
+}
+
+func TestTheCommandsSayWhenACopysFilesAreNotExact(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).serve("--workspace-size", "1MiB")
+	s := r.session()
+	s.turn("$ touch kept")
+	_, remarks := r.piped("", 0, "sessions", "fork", s.id)
+	equal(t, "the remarks on an exact fork", remarks, "")
+
+	s.turn("$ truncate -s 900K a b")
+	archive := filepath.Join(r.home, "session.tar")
+	for _, command := range [][]string{{"fork", s.id}, {"export", s.id, archive}, {"import", archive, "--environment", r.environment()}} {
+		_, remarks := r.piped("", 0, append([]string{"sessions"}, command...)...)
+		contains(t, remarks, "from an earlier checkpoint")
+	}
+}
+
+func TestAJobsFilesThatCannotBeSavedAreReported(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).serve("--workspace-size", "1MiB")
+	s := r.session()
+	s.turn("$ mkfifo go; (read <go; truncate -s 900K a b; touch finished) >/dev/null 2>&1 &")
+	r.awaitCheckpoints()
+	s.finishJob()
+	contains(t, manifestOf(t, s.export()), `"workspace_behind":true`)
+	contains(t, s.through("session.error").last().Get("error.message").Str, "could not be saved", "size limit")
+
+	s.turn("$ rm a b")
+	contains(t, manifestOf(t, s.export()), `"workspace_behind":false`)
 }

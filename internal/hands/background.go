@@ -35,8 +35,11 @@ type custodian struct {
 	mirror *mounts.Mirror
 }
 
-// errNothingToSave means that a sandbox has no files here that could be newer than those stored.
-var errNothingToSave = errors.New("the sandbox has nothing to save")
+var (
+	// errNothingToSave means that a sandbox has no files here that could be newer than those stored.
+	errNothingToSave = errors.New("the sandbox has nothing to save")
+	errFilesGone     = fmt.Errorf("%w: its files are lost, or on a node that is not running", errNothingToSave)
+)
 
 func (p *Pool) custodianOf(ctx context.Context, s *slot) (*custodian, error) {
 	custody, err := p.Store.Custody(ctx, s.id)
@@ -64,7 +67,7 @@ func (c *custodian) connect(ctx context.Context) error {
 	if s.hand == nil && roams(provider) {
 		joined, err := provider.Join(ctx, s.id)
 		if errors.Is(err, sandbox.ErrNotRunning) {
-			return errNothingToSave
+			return errFilesGone
 		}
 		if err != nil {
 			return err
@@ -77,7 +80,7 @@ func (c *custodian) connect(ctx context.Context) error {
 	}
 	guest, ok := s.hand.(*hand.Link)
 	if !ok || origin != c.custody.Origin {
-		return errNothingToSave
+		return errFilesGone
 	}
 	c.guest = guest
 	c.mirror = s.mirror.Load()
@@ -119,7 +122,11 @@ func (c *custodian) saveMounts(ctx context.Context) (changed bool, err error) {
 
 // report logs a save's failure, for clients and for forks, unless the last one failed too.
 func (c *custodian) report(ctx context.Context, failure error) error {
-	if errors.Is(failure, errNothingToSave) || !broken(ctx, failure) || c.slot.saveFailed.Swap(true) {
+	// A session that goes on learns of lost files at its next call. An archived one has none.
+	if errors.Is(failure, errFilesGone) && c.custody.Sandbox.Fate != store.Stop {
+		return nil
+	}
+	if !broken(ctx, failure) || c.slot.saveFailed.Swap(true) {
 		return nil
 	}
 	cause := failure.Error()
@@ -146,6 +153,11 @@ func warning(format string, args ...any) session.Entry {
 // nothing is written after the save, and returns how many processes they had. After an
 // error the sandbox must not be stopped yet: neither its files nor their loss is on record.
 func (p *Pool) windDown(ctx context.Context, s *slot) (jobs int, err error) {
+	defer func() {
+		if err != nil {
+			s.unlink() // so that it ends by itself if nobody tries again
+		}
+	}()
 	c, err := p.custodianOf(ctx, s)
 	if errors.Is(err, errNothingToSave) {
 		return 0, nil
