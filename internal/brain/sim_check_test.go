@@ -47,6 +47,21 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 	}
 }
 
+// checkSavedFirst requires that a lone thread's call begins with all earlier ones saved,
+// unless a save or the sandbox has failed since the last checkpoint.
+func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
+	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0
+	failed := false
+	for _, e := range w.log {
+		if gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
+			failed = e.Type == session.CheckpointFailed || e.Type == session.SandboxFailed || failed && e.Type != session.CheckpointSaved
+		}
+	}
+	if !excused && !failed && !maps.Equal(box.workspace, box.checkpoint) {
+		w.violate("call %s began with %v in the workspace, and %v saved", call.ID, box.workspace, box.checkpoint)
+	}
+}
+
 // checkOver requires that a call is not still running when its result is logged.
 func (w *world) checkOver(e session.Entry) {
 	id, _, isResult := resultOf(e)

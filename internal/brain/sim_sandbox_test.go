@@ -187,6 +187,7 @@ func (s *simSandbox) admit(w *world, e *simEffect, epoch int64) {
 	}
 	w.checkMayRun(e.ID)
 	w.checkHand(e, s)
+	w.checkSavedFirst(e, s)
 	if e.Execute.Name != "read" {
 		s.workspace[e.ID] = true
 		w.begin(e.ID)
