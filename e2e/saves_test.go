@@ -122,7 +122,7 @@ func TestASandboxOnAnotherNodeIsSavedForAFork(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).clustered()
 	other := r.peer()
-	s := r.serve("--restart-grace", "0s").session()
+	s := r.serve().session()
 	s.startLateJob()
 	other.serve()
 	s.finishJob()
