@@ -157,3 +157,22 @@ func TestTwoWorkersKeepTheirOwnSessions(t *testing.T) {
 	contains(t, said(events.of("user.tool_result")), "kept\n")
 	equal(t, "the errors", len(events.of("session.error")), 0)
 }
+
+func TestAFullWorkerMakesRoomOnlyForASessionWithFilesThere(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	first, environment, key := r.hosted(nil)
+	another := func() *session {
+		return r.attach(r.create("/v1/sessions", obj{"agent": r.agent("a", nil), "environment_id": environment}))
+	}
+	_, work := r.farSide(environment, key.key)
+	worker := work()
+	first.workerTurn("$ echo first >file")
+	worker.signal(syscall.SIGTERM)
+	work("--max-sandboxes", "1")
+	another().workerTurn("$ true")
+
+	stranger := another()
+	contains(t, first.workerTurn("$ cat file"), "first\n")
+	has(t, key.get("/v1/environments/"+environment+"/work/poll"), obj{"data.id": stranger.id})
+}

@@ -28,7 +28,7 @@ type lastPoll struct {
 // identify returns the worker behind a poll, and notes that it polls.
 func (p *pollers) identify(r *request) (store.Poller, error) {
 	id := strings.ToValidUTF8(r.Header.Get("Anthropic-Worker-ID"), "?")
-	poller := store.Poller{ID: fmt.Sprintf("%.128s", id)}
+	poller := store.Poller{ID: fmt.Sprintf("%.128s", id), Full: r.Header.Get(wire.FullHeader) == "true"}
 	if text := r.Header.Get(wire.PatienceHeader); text != "" {
 		seconds, err := strconv.Atoi(text)
 		if err != nil || seconds < 1 || seconds > maxTTL {

@@ -120,7 +120,7 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 	patience, stop := context.WithTimeout(r.Context(), block)
 	defer stop()
 	for {
-		work, err := offerWork(r, time.Now().Add(-reclaim), poller.ID, settled)
+		work, err := offerWork(r, time.Now().Add(-reclaim), poller, settled)
 		if err != nil {
 			return err
 		}
@@ -139,10 +139,10 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 }
 
 // offerWork returns, with a new token, an item that has not been offered since a time, or nil.
-func offerWork(r *request, since time.Time, workerID string, settled bool) (*wire.Work, error) {
+func offerWork(r *request, since time.Time, poller store.Poller, settled bool) (*wire.Work, error) {
 	token, taken := tokenPrefix+strings.TrimPrefix(datadir.NewKey(), datadir.KeyPrefix), errors.New("another poll has it")
 	for {
-		next, err := r.view().NextWork(r.id(), since, workerID, settled)
+		next, err := r.view().NextWork(r.id(), since, poller, settled)
 		if errors.Is(err, store.ErrNotFound) {
 			return nil, nil
 		} else if err != nil {
@@ -153,7 +153,7 @@ func offerWork(r *request, since time.Time, workerID string, settled bool) (*wir
 				if w.State != wire.WorkQueued || !w.OfferedAt.Before(since) {
 					return taken
 				}
-				w.Offer(r.caller().ID, workerID, token)
+				w.Offer(r.caller().ID, poller.ID, token)
 				return nil
 			})
 			return err

@@ -85,15 +85,19 @@ func (v View) OldestWork(environmentID string) (*Work, error) {
 
 // NextWork returns the oldest queued item that has not been offered since a time and
 // that a worker may have, or [ErrNotFound]. [Store.NotePoll] says whether it has settled.
-func (v View) NextWork(environmentID string, since time.Time, workerID string, settled bool) (*Work, error) {
+func (v View) NextWork(environmentID string, since time.Time, poller Poller, settled bool) (*Work, error) {
+	const open = queuedIn + " AND offered_at < ?"
+	if poller.Full {
+		return v.firstWork(open+" AND reserved_for <> '' AND reserved_for = ?", environmentID, v.workspace, since.UnixMicro(), poller.ID)
+	}
 	now := time.Now().UnixMicro()
 	presentAt := now
 	if !settled {
 		presentAt = 0 // so that a worker which seems gone still counts
 	}
-	return v.firstWork(queuedIn+` AND offered_at < ? AND (reserved_for = ? OR reserved_until < ? OR NOT EXISTS (
+	return v.firstWork(open+` AND (reserved_for = ? OR reserved_until < ? OR NOT EXISTS (
 		SELECT 1 FROM workers home WHERE home.environment_id = work.environment_id AND home.id = work.reserved_for AND home.present_until > ?))`,
-		environmentID, v.workspace, since.UnixMicro(), workerID, now, presentAt)
+		environmentID, v.workspace, since.UnixMicro(), poller.ID, now, presentAt)
 }
 
 // WorkOf returns the item, of any workspace, that a token was given out for, or [ErrNotFound].

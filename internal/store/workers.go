@@ -44,6 +44,9 @@ type Poller struct {
 	// Resident says that it goes on polling an empty queue. One that does not may
 	// have been started for one session, so nothing is ever reserved for it.
 	Resident bool
+
+	// Full says that it wants only the items that are reserved for it.
+	Full bool
 }
 
 // A presence is a row of the table workers.

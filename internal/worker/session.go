@@ -24,8 +24,9 @@ import (
 )
 
 var (
-	errEnded = errors.New("the session has ended")
-	errIdle  = errors.New("the session has been idle for a while")
+	errEnded   = errors.New("the session has ended")
+	errIdle    = errors.New("the session has been idle for a while")
+	errEvicted = errors.New("the session is idle, and another with files here needs its place")
 )
 
 // serve runs a session's calls until it has ended or lain idle, or ctx ends.
@@ -38,6 +39,7 @@ func (w *worker) serve(ctx context.Context, server remote, b *box) error {
 	running.Go(func() { fail(w.persist(ctx, func() error { return follow(ctx, server, b.id, batches) })) })
 
 	cs, idle := newCalls(w.Provider.Tools()), time.NewTimer(w.Idle)
+	var evicted <-chan struct{} // nil unless the session is known to be idle
 	for {
 		select {
 		case events := <-batches:
@@ -46,6 +48,8 @@ func (w *worker) serve(ctx context.Context, server remote, b *box) error {
 			}
 		case c := <-finished:
 			delete(cs.busy, c.Thread)
+		case <-evicted:
+			return errEvicted
 		case <-idle.C:
 			return errIdle
 		case <-ctx.Done():
@@ -57,8 +61,11 @@ func (w *worker) serve(ctx context.Context, server remote, b *box) error {
 		if cs.ended {
 			return errEnded
 		}
-		if idle.Stop(); cs.resting {
+		idle.Stop()
+		evicted = nil
+		if cs.resting {
 			idle.Reset(w.Idle)
+			evicted = w.evict
 		}
 		for _, c := range cs.due() {
 			used := cs.results > 0

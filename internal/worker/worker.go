@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/hand"
@@ -53,6 +54,9 @@ type worker struct {
 	Config
 	authority *egress.Authority
 
+	places chan struct{} // holds a value for each item that is being served
+	evict  chan struct{} // makes one idle session give its place up
+
 	mu      sync.Mutex
 	serving map[string]chan struct{} // by session; closed once its sandbox has stopped
 }
@@ -62,7 +66,7 @@ const sweepEvery = time.Hour
 
 // Run serves sessions until ctx ends or the server refuses the key.
 func Run(ctx context.Context, cfg Config) (err error) {
-	w := &worker{Config: cfg, serving: map[string]chan struct{}{}}
+	w := &worker{Config: cfg, serving: map[string]chan struct{}{}, places: make(chan struct{}, cfg.MaxSessions), evict: make(chan struct{})}
 	if err := os.MkdirAll(w.Dir, 0o700); err != nil {
 		return err
 	}
@@ -77,13 +81,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	defer sessions.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	places := make(chan struct{}, w.MaxSessions)
 	for swept := (time.Time{}); ctx.Err() == nil; {
-		select {
-		case places <- struct{}{}:
-		case <-ctx.Done():
-			return nil
-		}
 		work, err := w.claim(ctx)
 		if err != nil && ctx.Err() == nil {
 			return err
@@ -92,28 +90,51 @@ func Run(ctx context.Context, cfg Config) (err error) {
 			swept = time.Now()
 			sessions.Go(func() { w.sweep(ctx) })
 		}
-		sessions.Go(func() {
-			if work != nil {
+		if work != nil {
+			sessions.Go(func() {
 				w.handle(ctx, work)
-			}
-			<-places
-		})
+				<-w.places
+			})
+		}
 	}
 	return nil
 }
 
-// claim waits a moment for an item, and acknowledges it.
+// claim waits a moment for an item. It takes a place for that, and acknowledges it.
 func (w *worker) claim(ctx context.Context) (work *wire.Work, err error) {
 	queue := w.as(w.Key)
+	full := len(w.places) == cap(w.places) // only this goroutine takes places
+	if full {
+		queue.options = append(queue.options, option.WithHeader(wire.FullHeader, "true"))
+	}
 	if err := queue.insist(ctx, http.MethodGet, w.workPath("poll?block_ms=999"), nil, &work); err != nil || work == nil {
 		return nil, err
 	}
-	if err := queue.insist(ctx, http.MethodPost, w.workPath(url.PathEscape(work.ID)+"/ack"), nil, nil); status(err) == http.StatusNotFound {
-		return nil, nil // its session has been deleted
-	} else if err != nil {
-		return nil, err
+	if !w.takePlace() {
+		return nil, nil // it is offered again in a while
 	}
-	return work, nil
+	err = queue.insist(ctx, http.MethodPost, w.workPath(url.PathEscape(work.ID)+"/ack"), nil, nil)
+	if err == nil {
+		return work, nil
+	}
+	<-w.places
+	if status(err) == http.StatusNotFound {
+		return nil, nil // its session has been deleted
+	}
+	return nil, err
+}
+
+// takePlace takes a free place or else an idle session's, and reports whether there was either.
+func (w *worker) takePlace() bool {
+	if len(w.places) == cap(w.places) {
+		select {
+		case w.evict <- struct{}{}:
+		default:
+			return false
+		}
+	}
+	w.places <- struct{}{}
+	return true
 }
 
 func (w *worker) workPath(rest string) string {
