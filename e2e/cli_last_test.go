@@ -4,10 +4,6 @@ package e2e
 
 import "testing"
 
-func init() {
-	routeTable["GET /wakeful/v1/own_sessions"] = row{path: "/wakeful/v1/own_sessions"}
-}
-
 // colleague returns a user of the rig's server with a key, and a home folder of their own.
 func (r *rig) colleague(key string) *rig {
 	other := r.as(key)

@@ -57,6 +57,19 @@ func TestWorkComesBackHoweverTheSessionIsContinued(t *testing.T) {
 	contains(t, r.cliFails("sessions", "diff", r.session().id), "no project")
 }
 
+func TestAProjectOutlastsAnExportBeforeAnyWork(t *testing.T) {
+	t.Parallel()
+	needPrograms(t, "git", "tar")
+	r, dir := start(t), t.TempDir()
+	script(t, dir, "git init -q; echo draft >file")
+	r.cli("run", "--model", "scripted", "--dir", dir, "Hello")
+	archive := filepath.Join(r.home, "session.tar")
+	r.cli("sessions", "export", "last", archive)
+	r.cli("sessions", "import", archive)
+	r.cli("sessions", "send", "last", "--apply", "$ echo more >>file")
+	equal(t, "the project", readFile(t, filepath.Join(dir, "file")), "draft\nmore\n")
+}
+
 func TestExecGivesEveryByteOrFails(t *testing.T) {
 	t.Parallel()
 	r := start(t)
@@ -73,6 +86,10 @@ func TestExecGivesEveryByteOrFails(t *testing.T) {
 	contains(t, r.cliFails("sessions", "exec", s.id, "--json", `printf '\377'`), "not UTF-8")
 	equal(t, "the outputs that are left", s.outputs(), map[string]string{})
 	lacks(t, strings.Join(s.turn("$ true").raw(), ""), ".wakeful-")
+
+	stdout, stderr = r.piped("", 0, "sessions", "exec", s.id, "sleep 600 & echo started")
+	equal(t, "the output of a command that leaves a job", stdout, "started\n")
+	contains(t, stderr, "left a job running")
 
 	// A command that is killed has printed something, and not all.
 	killed := r.wakeful("sessions", "exec", s.id, "echo so far; touch begun; sleep 600")

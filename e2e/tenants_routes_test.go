@@ -86,6 +86,7 @@ var routeTable = map[string]row{
 	"POST /v1/environments/{id}/work/{work}/stop":      {needs: member, path: "/v1/environments/$hosted/work/$work/stop"},
 
 	"GET /wakeful/v1/waiting":                {path: "/wakeful/v1/waiting"},
+	"GET /wakeful/v1/own_sessions":           {path: "/wakeful/v1/own_sessions"},
 	"GET /wakeful/v1/sandboxes":              {path: "/wakeful/v1/sandboxes"},
 	"GET /wakeful/v1/sessions/{id}/timeline": {path: "/wakeful/v1/sessions/$session/timeline"},
 

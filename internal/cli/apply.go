@@ -180,7 +180,8 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 	next := plan.Object
 	if len(plan.Changes) == 0 {
 		next, action = old, "unchanged"
-	} else if !a.dryRun {
+	}
+	if !a.dryRun && (len(plan.Changes) > 0 || plan.HasToken) {
 		if next, err = post(ctx, route, plan.Body); err != nil {
 			return outcome{}, d.Locate(explain(err))
 		}

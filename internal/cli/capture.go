@@ -24,22 +24,32 @@ import (
 // They go through pipes, since a command that opens /dev/stdout would empty a file,
 // and since only then is a write that fails sure to be noticed. Descriptor 5 carries
 // the reports, and closes once both files are whole. A background job can put that
-// off for ever, so the wait for it is short.
+// off for ever, so the wait ends once neither cat is running or waiting for the disk.
 const captureScript = `mkdir -m 700 "$wakeful_dir" || exit
 touch "$wakeful_dir"/{stdout,stderr}
+wakeful_waits() {
+  [[ -e $wakeful_dir/$1.pid ]] && ! grep -qs ') [RD] ' "/proc/$(<"$wakeful_dir/$1.pid")/stat"
+}
 {
   while read -r line; do
     echo "$line"
     [[ $line == status* ]] && break
   done
-  while read -r -t 2 line || { (($? > 128)) && echo background; false; }; do
-    echo "$line"
+  while true; do
+    if read -r -t 1 line; then
+      echo "$line"
+    elif (($? <= 128)); then
+      break
+    elif wakeful_waits stdout && wakeful_waits stderr; then
+      echo background
+      break
+    fi
   done
 } < <(
   exec 5>&1 2>/dev/null
   wakeful_keep() {
     ulimit -S -f $((wakeful_limit / 1024))
-    cat >"$wakeful_dir/$1" || echo cut >&5
+    (echo "$BASHPID" >"$wakeful_dir/$1.pid"; exec cat >"$wakeful_dir/$1") || echo cut >&5
   }
   { { (eval "$wakeful_command") 2>&1 >&3 3>&- 5>&-; echo "status $?" >&5; } | wakeful_keep stderr; } 3>&1 | wakeful_keep stdout
 )

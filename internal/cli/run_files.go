@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -87,7 +88,9 @@ func (r *run) copyProject(ctx context.Context) error {
 	for _, name := range p.Outside {
 		r.screen.note("left out %s, a link that leads outside the project", name)
 	}
+	slow := time.AfterFunc(progressEvery, func() { r.remark("packing the history of %s", r.dir) })
 	pkg, err := p.Package(ctx)
+	slow.Stop()
 	if err != nil {
 		return err
 	}

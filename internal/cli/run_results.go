@@ -98,10 +98,15 @@ func (d *delivery) after(ctx context.Context, err error) error {
 	failure := d.saveOutputs(ctx)
 	if d.hasProject && !d.screen.closed {
 		failure = errors.Join(failure, d.offerChanges(ctx))
-	} else if d.hasProject && failure == nil {
+	} else if d.hasProject && d.isArchived(ctx) {
 		d.screen.note("%s", forkAdvice(d.sessionID))
 	}
 	return errors.Join(explain(err), failure)
+}
+
+func (d *delivery) isArchived(ctx context.Context) bool {
+	s, _ := d.get(ctx, sessions.at(d.sessionID)) // a deleted one is not
+	return s.Get("archived_at").Str != ""
 }
 
 func forkAdvice(sessionID string) string {
@@ -129,7 +134,7 @@ func (d *delivery) changes(ctx context.Context) (project.Changes, error) {
 	if err == nil {
 		return changes, nil
 	}
-	if s, _ := d.get(ctx, sessions.at(d.sessionID)); s.Get("archived_at").Str != "" {
+	if d.isArchived(ctx) {
 		return changes, fmt.Errorf("session %s is archived. %s", d.sessionID, forkAdvice(d.sessionID))
 	}
 	if statusOf(err) == http.StatusForbidden {
@@ -235,7 +240,9 @@ func (d *delivery) saveOutputs(ctx context.Context) error {
 			d.screen.note("saved %s", saved)
 		}
 	}
-	if err = cmp.Or(err, files.Err()); err != nil && !(d.screen.closed && statusOf(err) == http.StatusNotFound) {
+	err = cmp.Or(err, files.Err())
+	isDeleted := d.screen.closed && statusOf(err) == http.StatusNotFound
+	if err != nil && !isDeleted {
 		return fmt.Errorf("the outputs of session %s: %w", d.sessionID, explain(err))
 	}
 	return nil

@@ -146,11 +146,15 @@ func draftDeployment(body []byte, old gjson.Result, named map[string]gjson.Resul
 	// Only what differs is sent: that keeps the stored tokens, and a deployment that cannot run may be renamed.
 	next := gjson.ParseBytes(wire.JSON(d))
 	for _, name := range []string{"description", "agent", "environment_id", "vault_ids", "initial_events", "resources", "schedule", "budget"} {
-		if len(compare(nil, name, old.Get(name), next.Get(name))) > 0 || name == "resources" && gjson.GetBytes(body, "resources.#.authorization_token|0").Exists() {
+		if len(compare(nil, name, old.Get(name), next.Get(name))) > 0 || name == "resources" && hasToken(body) {
 			update[name] = json.RawMessage(cmp.Or(gjson.GetBytes(body, name).Raw, "null"))
 		}
 	}
 	return draft{d, update}, nil
+}
+
+func hasToken(body []byte) bool {
+	return gjson.GetBytes(body, "resources.#.authorization_token|0").Exists()
 }
 
 // metadataPatch sets the keys that differ, and deletes all that are not wanted.

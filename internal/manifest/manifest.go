@@ -152,7 +152,11 @@ func (d *Document) references() (all []reference) {
 type Plan struct {
 	Body    json.RawMessage // creates the object, or updates it if there is one
 	Object  gjson.Result    // as it will then be, but for what only the server knows
-	Changes []Change        // none if no request is needed
+	Changes []Change        // none if nothing differs that the server shows
+
+	// HasToken says that the body holds a repository's token. The stored one cannot
+	// be read, so the request is needed even with no changes.
+	HasToken bool
 }
 
 // Plan compares the document with the object that has its name, which need not
@@ -176,5 +180,5 @@ func (d *Document) Plan(old gjson.Result, find func(objectType, nameOrID string)
 		body = wire.JSON(draft.update)
 	}
 	object := gjson.ParseBytes(wire.JSON(draft.object))
-	return Plan{Body: body, Object: object, Changes: Compare(old, object)}, nil
+	return Plan{Body: body, Object: object, Changes: Compare(old, object), HasToken: hasToken(body)}, nil
 }

@@ -73,7 +73,7 @@ func (f *Folder) Apply(ctx context.Context, patch []byte) error {
 			return fmt.Errorf("the patch makes %.200q a link that leads outside the project", name)
 		}
 	}
-	_, err = apply(ctx, f.Dir, patch)
+	_, err = apply(context.WithoutCancel(ctx), f.Dir, patch) // killed, git would leave half
 	return err
 }
 
