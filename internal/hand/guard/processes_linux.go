@@ -26,7 +26,10 @@ type processWatch struct {
 	guard  *Guard
 	memory *memoryWatch // nil if it is not watched
 	crowd  *crowdWatch  // likewise
-	ticks  map[int]int64
+
+	// As of the last look.
+	ticks    map[int]int64
+	lastTook time.Duration
 }
 
 func newProcessWatch(g *Guard, cfg Config) *processWatch {
@@ -50,7 +53,11 @@ func (w *processWatch) look(context.Context) time.Duration {
 	if w.memory != nil {
 		rest = min(rest, w.memory.look(list, len(busy) == 0))
 	}
-	return max(rest, min(restFactor*time.Since(began), longestCostlyRest))
+	// One slow look may only have been held up, or have ended a job.
+	took := time.Since(began)
+	cost := min(took, w.lastTook)
+	w.lastTook = took
+	return max(rest, min(restFactor*cost, longestCostlyRest))
 }
 
 // list returns the processes, and those of them that have worked since the last look.
