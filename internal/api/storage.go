@@ -54,7 +54,7 @@ func noRoom(w http.ResponseWriter, err error) error {
 	case !ok:
 		return err
 	case refused.OverQuota:
-		return because("storage_quota_exceeded", "%s", refused)
+		return invalid("%s (storage_quota_exceeded)", refused) // the API has no field for a code here
 	}
 	w.Header().Set("Retry-After", "1")
 	return refuse(http.StatusServiceUnavailable, "%s", refused)

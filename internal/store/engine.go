@@ -28,8 +28,8 @@ type engine interface {
 	// admit returns a [NoRoomError] if the disk cannot take so many more bytes.
 	admit(size int64) error
 
-	// settle follows each step of a removal, and reports whether there is room for another.
-	settle() bool
+	// settle follows each step of a removal, and fails if the next has to wait for room.
+	settle(ctx context.Context) error
 
 	close() error
 }

@@ -74,7 +74,7 @@ func (*postgres) scrub(context.Context, bool) (bool, error) { return true, nil }
 // admit cannot see the server's disk.
 func (*postgres) admit(int64) error { return nil }
 
-func (*postgres) settle() bool { return true }
+func (*postgres) settle(context.Context) error { return nil }
 
 var errSilent = &Outage{unreachable, fmt.Errorf("no answer in %v", answerLimit)}
 

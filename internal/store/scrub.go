@@ -90,7 +90,7 @@ func (e *sqlite) scrub(ctx context.Context, anew bool) (done bool, err error) {
 		} else {
 			e.round.shrunk, err = e.shrink(ctx)
 		}
-		if !e.settle() {
+		if !e.keepsUp() {
 			break
 		}
 	}

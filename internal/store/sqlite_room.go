@@ -8,9 +8,13 @@ import (
 	codes "modernc.org/sqlite/lib"
 )
 
-// maxUncopied is how many pages may wait in the write-ahead log of a nearly full disk
-// before removing rows stops adding to them.
-const maxUncopied = 1024
+const (
+	// maxUncopied is how many pages may wait in the write-ahead log of a nearly full disk
+	// before removing rows stops adding to them.
+	maxUncopied = 1024
+
+	maxFreePages = 1024 // that a removal leaves to the scrubber
+)
 
 func (e *sqlite) admit(size int64) error { return admitOnDisk(e.dir, size) }
 
@@ -69,9 +73,30 @@ func (e *sqlite) checkpoint() (backlog int, err error) {
 	return logged - copied, err
 }
 
-// settle copies a step's pages at once. Otherwise the writer would copy those of several
-// steps, with every commit waiting.
-func (e *sqlite) settle() bool {
+// keepsUp copies a step's pages at once, and reports whether there is room for another step.
+// Otherwise the writer would copy those of several steps, with every commit waiting.
+func (e *sqlite) keepsUp() bool {
 	backlog, _ := e.checkpoint() // the next write meets the same fault, and can make room
 	return backlog <= maxUncopied || e.admit(Bulk) == nil
+}
+
+// settle also gives the freed pages back as a removal goes on. SQLite searches its
+// whole free list for each page that it gives back, so a long list would make that slow.
+func (e *sqlite) settle(ctx context.Context) error {
+	var free int
+	if err := e.ask(`PRAGMA freelist_count`, &free); err != nil {
+		return err
+	}
+	for shrunk := free < maxFreePages; e.keepsUp(); {
+		if shrunk {
+			return nil
+		}
+		var err error
+		shrunk, err = e.shrink(ctx)
+		e.owed.noted.Store(false) // pages have moved, so any sweep must begin again
+		if err != nil {
+			return err
+		}
+	}
+	return &Outage{overloaded, errors.New("a long read keeps the write-ahead log from being reused")}
 }

@@ -4,7 +4,9 @@ import "context"
 
 // These let a test act between the parts of [Store.Collect].
 
-func (s *Store) CollectTrash(ctx context.Context) error { return s.collectTrash(ctx) }
+func (s *Store) ReduceTrashOnce(ctx context.Context, id string) error {
+	return s.engine.writeUnzeroed(ctx, &write{store: s, workspace: DefaultWorkspace, fn: func(tx *Tx) error { return tx.reduceTrash(id, true) }})
+}
 
 func (s *Store) ShrinkOnce(ctx context.Context) error {
 	_, err := s.engine.(*sqlite).shrink(ctx)

@@ -84,7 +84,7 @@ func (h heap) reduce(tx *Tx, owner any, anySize bool) (cost int, err error) {
 }
 
 // removeStep runs one step of a removal. If that fails with [errOversized], it is run again
-// in a write that can take any size. It returns [errPostponed] if the next step has to wait.
+// in a write that can take any size.
 func (s *Store) removeStep(ctx context.Context, workspace string, step func(tx *Tx, anySize bool) error) error {
 	err := s.Write(ctx, workspace, func(tx *Tx) error { return step(tx, false) })
 	if errors.Is(err, errOversized) {
@@ -93,14 +93,11 @@ func (s *Store) removeStep(ctx context.Context, workspace string, step func(tx *
 			return step(tx, true)
 		}}))
 	}
-	if err == nil && !s.engine.settle() {
-		return errPostponed
+	if err != nil {
+		return err
 	}
-	return err
+	return s.engine.settle(ctx)
 }
-
-// errPostponed means that the disk has no room for further steps until a reader has finished.
-var errPostponed = &Outage{overloaded, errors.New("a long read keeps the write-ahead log from being reused")}
 
 // collectTrash takes some steps of removing what is in the trash.
 func (s *Store) collectTrash(ctx context.Context) error {

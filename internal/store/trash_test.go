@@ -142,7 +142,7 @@ func TestAnOversizedRowLeavesNoBytesInPagesThatAreUsedAgain(t *testing.T) {
 		id := storetest.Session(t, s)
 		addNotes(t, s, id, strings.Repeat("canary! ", (5<<20)/8), 1)
 		deleteSession(t, s, id)
-		must(0, s.CollectTrash(t.Context()))
+		must(0, s.ReduceTrashOnce(t.Context(), id))
 		for round := range 9 {
 			addNotes(t, s, kept, strings.Repeat("k", 4100+random.IntN(100)), 100)
 			if round == 3 {
