@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeful/wakeful/internal/disk"
@@ -133,6 +134,8 @@ func TestUploadsAndLargeMessagesStayOutOfTheReserve(t *testing.T) {
 
 	body, contentType := form([3]string{"file", "a.txt", "text"})
 	r.refuses(503, "nearly full", "POST /v1/files", body, contentType)
+	body, contentType = form([3]string{"files", "large/data", strings.Repeat("x", 100_000)})
+	r.refuses(503, "nearly full", "POST /v1/skills", body, contentType)
 	r.refuses(503, "nearly full", "POST /wakeful"+s.path+"/fork", obj{})
 	r.refuses(503, "nearly full", "POST "+s.path+"/events", batch(message(strings.Repeat("x", 1<<20))))
 	contains(t, s.sh("echo kept > /mnt/session/outputs/result"), "is not saved", "nearly full")
@@ -178,6 +181,10 @@ func TestPastItsQuotaAWorkspaceCanReadStopAndDelete(t *testing.T) {
 	equal(t, "the file", r.download(fileID), "kept")
 	contains(t, s.operate("main", "ls /mnt/session/outputs"), "large")
 	r.post(deployment+"/pause", nil)
+	// So far past the quota, not even the sandbox's new files can be saved.
+	writeFile(t, s.file("unsaved"), "text")
+	operator.post("/wakeful/v1/workspaces/team/storage", obj{"quota_bytes": 1 << 20})
+	contains(t, s.export(), "/mnt/session/outputs/large")
 	waiting.send(obj{"type": "user.interrupt"})
 	waiting.until("session.status_idle")
 	r.post(waiting.path+"/archive", nil)
@@ -205,4 +212,28 @@ func TestTheOperatorSetsAndSeesQuotas(t *testing.T) {
 	contains(t, printed("quota", "nobody", "5GiB"), "no workspace")
 	r.refuses(400, "quota_bytes", "POST /wakeful/v1/workspaces/team/storage", obj{})
 	contains(t, printed("quota", "team", "default"), "100 GiB")
+}
+
+func TestAReleasesDataIsCountedAsItIsMigrated(t *testing.T) {
+	t.Parallel()
+	files, err := filepath.Glob(filepath.Join(fixtures, "*.zip"))
+	must(t, err)
+	r := newRig(t)
+	r.unpackFixture(files[0])
+	p := r.wakeful("storage", "show", "--all", "--json")
+	equal(t, "the exit status", p.wait(), 0)
+	var counted, stored int64
+	for _, used := range gjson.Get(p.stdout.String(), "#.used_bytes").Array() {
+		counted += used.Int()
+	}
+	db := r.openDatabase("ro")
+	defer db.Close()
+	must(t, db.QueryRow(`SELECT
+		(SELECT sum(length(CAST(coalesce(body, '') || coalesce(private, '') AS BLOB))) FROM entries) +
+		(SELECT sum(length(data)) FROM blob_contents WHERE workspace_id IN (SELECT id FROM workspaces))`).Scan(&stored))
+	info, err := os.Stat(filepath.Join(r.data, "wakeful.db"))
+	must(t, err)
+	if counted < stored || counted > info.Size() {
+		t.Errorf("%d bytes are counted; the logs and blobs alone have %d, and the file has %d", counted, stored, info.Size())
+	}
 }

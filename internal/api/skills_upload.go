@@ -7,10 +7,12 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/wakeful/wakeful/internal/disk"
 	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/skill"
 	"github.com/wakeful/wakeful/internal/store"
@@ -102,7 +104,7 @@ func (a *api) receiveSkill(w http.ResponseWriter, r *request, keep func(*store.T
 			return wire.Invalid("files", "the skill is over the limit of %d files", skill.MaxFiles)
 		}
 		from := size
-		n, err := io.Copy(spool, p)
+		n, err := io.Copy(disk.OutsideReserve(spool, filepath.Dir(spool.Name())), p)
 		if size += n; size > skill.MaxSize {
 			return store.ErrTooLarge
 		}

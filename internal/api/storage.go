@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wakeful/wakeful/internal/disk"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
@@ -50,14 +51,14 @@ func (r *request) admitEvents(v store.View, inputs []wire.Input) error {
 // noRoom gives a refusal for want of room its status. Any other error is returned as it is.
 func noRoom(w http.ResponseWriter, err error) error {
 	refused, ok := errors.AsType[*store.NoRoomError](err)
-	switch {
-	case !ok:
-		return err
-	case refused.OverQuota:
+	if ok && refused.OverQuota {
 		return invalid("%s (storage_quota_exceeded)", refused) // the API has no field for a code here
 	}
+	if !ok && !errors.Is(err, disk.ErrReserve) {
+		return err
+	}
 	w.Header().Set("Retry-After", "1")
-	return refuse(http.StatusServiceUnavailable, "%s", refused)
+	return errors.Join(refuse(http.StatusServiceUnavailable, "%s", err), particulars{"type": "overloaded_error"})
 }
 
 func getStorage(r *request, q *query) (wire.Storage, error) {

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/wakeful/wakeful/internal/disk"
 )
 
 // Limits on all of an image's layers together.
@@ -146,7 +148,7 @@ func (u *unpacker) write(name string, content io.Reader, modified time.Time) err
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
+	_, err = io.Copy(disk.OutsideReserve(file, u.root.Name()), content)
 	return errors.Join(err, file.Close(), u.root.Chtimes(name, modified, modified)) // by which Python trusts its caches
 }
 

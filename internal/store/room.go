@@ -91,10 +91,8 @@ func admitOnDisk(dir string, size int64) error {
 	if room.Full() {
 		return &NoRoomError{message: "the server's disk is full, and takes nothing new; interrupting and deleting still work, and make room"}
 	}
-	room.Free -= 2 * size // once in the write-ahead log, and once in the database
-	if size >= Bulk && room.Reserve > 0 && room.InReserve() {
-		return &NoRoomError{message: fmt.Sprintf(
-			"the server's disk is nearly full, and its last %d MiB are kept for the log; delete sessions or files to make room", room.Reserve>>20)}
+	if size >= Bulk && !room.Fits(2*size) { // once in the write-ahead log, and once in the database
+		return &NoRoomError{message: disk.ErrReserve.Error()}
 	}
 	return nil
 }

@@ -115,3 +115,17 @@ func TestACopyToPostgresCountsTheSame(t *testing.T) {
 		t.Errorf("the copy counts %d bytes, and its original %d", got, want)
 	}
 }
+
+func TestAMigrationCountsTheRowsThatAreThere(t *testing.T) {
+	t.Parallel()
+	storetest.Each(t, func(t *testing.T, s *store.Store) {
+		must(0, s.Migrate(t.Context(), `CREATE TABLE notes (workspace_id TEXT, note TEXT);
+			INSERT INTO notes VALUES ('default', 'één'), ('default', 'two'), ('another', 'three');
+			{count notes: octet_length(r.note)}`))
+		counted := usedBytes(t, s)
+		must(0, s.Exec(t.Context(), `DELETE FROM notes`))
+		if left := usedBytes(t, s); counted != 2*200+5+3 || left != 0 {
+			t.Errorf("%d bytes were counted, and %d are left with no rows", counted, left)
+		}
+	})
+}

@@ -15,3 +15,8 @@ func (s *Store) ShrinkOnce(ctx context.Context) error {
 
 // Exec lets a test leave rows as time, or an earlier version, would have.
 func (s *Store) Exec(ctx context.Context, query string) error { return s.exec(ctx, query) }
+
+// Migrate runs a script as a migration would.
+func (s *Store) Migrate(ctx context.Context, script string) error {
+	return s.exec(ctx, s.dialect.spellCounts(script))
+}

@@ -1,10 +1,10 @@
 package store_test
 
 import (
+	"encoding/hex"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,13 +23,13 @@ func BenchmarkDelete(b *testing.B) {
 			id := storetest.Session(b, s)
 			batch := max(1_000_000/size, 1)
 			for range total / size / batch {
-				addNotes(b, s, id, strings.Repeat("x", size), batch)
+				addNotes(b, s, id, hex.EncodeToString([]byte(randomText(size/2))), batch)
 			}
 			return func() { deleteSession(b, s, id) }
 		}
 	}
 	memories := func(b *testing.B, s *store.Store) func() {
-		id := addMemoryStore(b, s, strings.Repeat("x", 100_000), total/100_000)
+		id := addMemoryStore(b, s, randomText(100_000), total/100_000)
 		return func() { mustWrite(b, s, func(tx *store.Tx) error { return tx.DeleteMemoryStore(id) }) }
 	}
 	for _, engine := range []string{"sqlite", "postgres"} {
