@@ -44,6 +44,8 @@ func TestARestoredCopyRepeatsNothingUntilItIsResumed(t *testing.T) {
 	equal(t, "the ticks to come", copied.storedRows("deployments WHERE due > 0"), 0)
 	copied.refuses(400, "wakeful resume", "POST /wakeful/v1/sessions/"+waiting.id+"/hands/main/execute", obj{"name": "bash", "input": obj{"command": "true"}})
 
+	equal(t, "that a held session exports", waiting.via(copied).export() != "", true)
+
 	// What is asked of the copy itself is done, and gives the rest its chance to start.
 	s := interrupted.via(copied)
 	s.send(obj{"type": "user.interrupt"})

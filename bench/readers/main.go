@@ -36,7 +36,7 @@ const stallTime = 15 * time.Second
 
 func main() {
 	program := flag.String("server", "./wakeful", "the `path` of the program to measure")
-	events := flag.Int("events", 100, "how many `messages` make up the session's 30 MB")
+	events := flag.Int("events", 30, "how many `messages` make up the session's 30 MB")
 	flag.Parse()
 	if *events < 1 || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "usage: readers [-server PATH] [-events N], with at least one event")

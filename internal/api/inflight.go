@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -64,7 +65,7 @@ func reading(budget *fair.Budget, amount int, h handler) handler {
 			return err
 		}
 		r.Request = r.WithContext(fair.WithHold(r.Context(), r.hold))
-		return h(watchedWriter{w, r.hold}, r)
+		return h(watchedWriter{w, r}, r)
 	}
 }
 
@@ -75,7 +76,7 @@ func (f *inFlight) changing(h handler) handler {
 		r.hold = f.bodies.Hold(r.workspace)
 		defer r.hold.Shrink(0)
 		r.Body = watchedBody{r.Body, w, r.hold}
-		return refuseStalled(w, r, h(watchedWriter{w, r.hold}, r))
+		return refuseStalled(w, r, h(watchedWriter{w, r}, r))
 	}
 }
 
@@ -107,19 +108,39 @@ func refuseStalled(w http.ResponseWriter, r *request, err error) error {
 // longAgo is a deadline that ends a read or a write at once.
 var longAgo = time.Unix(1, 0)
 
+// resetLimit is how long HTTP/2 gets to reset a stream that is cut off. It cannot while
+// its whole connection stands still, and the write returns only once that is closed.
+const resetLimit = time.Second
+
+type connKey struct{}
+
+// ConnContext is for the [http.Server] of [New]'s handler, which may have to close a stalled connection.
+func ConnContext(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
 // A watchedWriter lets a reply be cut off if its client stalls.
 type watchedWriter struct {
 	http.ResponseWriter
-	hold *fair.Hold
+	r *request
 }
 
 // Unwrap is for [http.ResponseController].
 func (w watchedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w watchedWriter) Write(data []byte) (written int, err error) {
-	interrupt := func() { _ = http.NewResponseController(w).SetWriteDeadline(longAgo) }
+	var closer *time.Timer
+	interrupt := func() {
+		_ = http.NewResponseController(w).SetWriteDeadline(longAgo)
+		if conn, ok := w.r.Context().Value(connKey{}).(net.Conn); ok {
+			closer = time.AfterFunc(resetLimit, func() { conn.Close() })
+		}
+	}
 	for part := range slices.Chunk(data, fair.StallBytes) {
-		n, err := w.hold.Transfer(func() (int, error) { return w.ResponseWriter.Write(part) }, interrupt)
+		n, err := w.r.hold.Transfer(func() (int, error) { return w.ResponseWriter.Write(part) }, interrupt)
+		if closer != nil {
+			closer.Stop()
+		}
 		written += n
 		if err != nil {
 			return written, err

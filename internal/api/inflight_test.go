@@ -2,10 +2,12 @@ package api
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,6 +44,10 @@ func servePipes(t *testing.T, limits *inFlight, pattern string, h handler) pipeS
 			new(api).fail(w, r, err)
 		}
 	})}
+	server.ConnContext = ConnContext
+	server.Protocols = new(http.Protocols)
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = server.Serve(p) }()
 	t.Cleanup(func() { server.Close() })
 	return p
@@ -131,6 +137,48 @@ func TestAStalledReplyYieldsOnlyToOneThatWaits(t *testing.T) {
 		if p.finish(stalled, http.StatusOK, 0) == nil {
 			t.Error("the stalled reply was kept")
 		}
+	})
+}
+
+// A stallingConn reads nothing more after some bytes, like that of a process which was suspended.
+type stallingConn struct {
+	net.Conn
+	left int
+	done <-chan struct{}
+}
+
+func (c *stallingConn) Read(data []byte) (int, error) {
+	if c.left <= 0 {
+		<-c.done
+		return 0, io.EOF
+	}
+	n, err := c.Conn.Read(data)
+	c.left -= n
+	return n, err
+}
+
+func TestAStalledHTTP2ConnectionYields(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limits := newInFlight()
+		limits.reads.Share = 2 * uncounted
+		p := servePipes(t, limits, "GET /list", read(func(*request, *query) ([]byte, error) { return make([]byte, 2*uncounted), nil }))
+		transport := &http.Transport{Protocols: new(http.Protocols), DialContext: func(context.Context, string, string) (net.Conn, error) {
+			client, server := net.Pipe()
+			p.conns <- server
+			return &stallingConn{client, 4096, t.Context().Done()}, nil
+		}}
+		transport.Protocols.SetUnencryptedHTTP2(true)
+		req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://a/", nil)
+		req.Header.Set("Workspace", "a")
+		resp, err := transport.RoundTrip(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+
+		next := p.begin("GET", "a", 0, nil)
+		_ = next.SetReadDeadline(time.Now().Add(time.Minute))
+		p.expect(next, http.StatusOK, fair.StallLimit+resetLimit)
 	})
 }
 
