@@ -150,13 +150,12 @@ func TestPastItsQuotaAWorkspaceCanReadStopAndDelete(t *testing.T) {
 	operator := newRig(t).serve("--storage-quota", "2MiB")
 	r := operator.as(operator.post("/wakeful/v1/keys", obj{"workspace": "team"}).Get("secret").Str)
 	r.data = operator.data
+	r.env = operator.env
 	has(t, r.get("/wakeful/v1/storage"), obj{"workspace": "team", "used_bytes": 0, "quota_bytes": 2 << 20, "default_quota": true})
 	fileID := r.upload("notes.txt", "kept")
 	once := option.WithHeader("Idempotency-Key", "before")
 	environment := r.post("/v1/environments", obj{"name": "e"}, once)
-	deployment := "/v1/deployments/" + r.create("/v1/deployments", obj{
-		"name": "d", "agent": r.agent("a", nil), "environment_id": environment.Get("id").Str, "initial_events": list{message("hi")},
-	})
+	deployment := r.deploy(obj{"schedule": leapDays})
 	waiting := r.session()
 	waiting.send(message("$ touch started; sleep 1000"))
 	waiting.awaitFile("started")
@@ -174,13 +173,16 @@ func TestPastItsQuotaAWorkspaceCanReadStopAndDelete(t *testing.T) {
 	r.refuses(400, code, "POST /v1/agents", obj{"name": "a", "model": "scripted"})
 	r.refuses(400, code, "POST /v1/memory_stores", obj{"name": "m"})
 	r.refuses(400, code, "POST /wakeful"+s.path+"/fork", obj{})
-	r.refuses(400, code, "POST "+deployment+"/run", nil)
+	r.refuses(400, code, "POST "+deployment.path+"/run", nil)
+	r.passLeapDays()
+	contains(t, deployment.awaitRun().Get("error.message").Str, "storage quota")
+	has(t, r.get(deployment.path), obj{"status": "active"})
 	r.refusesForm(code, "/v1/files", [3]string{"file", "a.txt", "text"})
 
 	equal(t, "a repeated request", r.post("/v1/environments", obj{"name": "e"}, once).Raw, environment.Raw)
 	equal(t, "the file", r.download(fileID), "kept")
 	contains(t, s.operate("main", "ls /mnt/session/outputs"), "large")
-	r.post(deployment+"/pause", nil)
+	r.post(deployment.path+"/pause", nil)
 	// So far past the quota, not even the sandbox's new files can be saved.
 	writeFile(t, s.file("unsaved"), "text")
 	operator.post("/wakeful/v1/workspaces/team/storage", obj{"quota_bytes": 1 << 20})
