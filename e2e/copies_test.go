@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/wakeful/wakeful/internal/store/storetest"
@@ -95,4 +96,27 @@ func TestAKilledBackupLeavesNothingForGood(t *testing.T) {
 	killBackup()
 	r.serve()
 	eventually(t, "the server to remove it", isEmpty)
+}
+
+func TestLostObjectsAreRepairedByWhatIsStoredNext(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	bucket := r.useBucket()
+	file := r.serve().upload("note", "the same bytes")
+	s := r.session()
+	s.turn("$ echo first >one")
+	r.awaitCheckpoints()
+	for _, object := range bucket.Objects() {
+		bucket.Lose(object)
+	}
+	r.restart(syscall.SIGTERM)
+
+	r.refuses(500, "upload the same bytes again", "GET /v1/files/"+file+"/content", nil)
+	r.upload("again", "the same bytes")
+	equal(t, "the first file", r.download(file), "the same bytes")
+
+	s.reconnect()
+	s.turn("$ echo second >two")
+	r.awaitCheckpoints()
+	contains(t, s.fork(obj{}).sh("cat one two"), "first\nsecond\n")
 }

@@ -86,12 +86,20 @@ func (h *hold) save(ctx context.Context, k keeper, record func(last blob.Root, s
 		}
 		limited, cancel := context.WithTimeout(ctx, transferLimit)
 		defer cancel()
-		saved, err := k.Save(limited, last.Hash, db.Blobs(h.lease), h.pool.WorkspaceSize)
+		// Any checkpoint may have an object that the bucket has lost. A save with no base
+		// sends everything again, which also mends the checkpoints that share the object.
+		base := last.Hash
+		losses := db.LostObjects(h.lease.Workspace)
+		if losses != h.slot.lossesSeen {
+			base = blob.Hash{}
+		}
+		saved, err := k.Save(limited, base, db.Blobs(h.lease), h.pool.WorkspaceSize)
 		if errors.Is(err, store.ErrObjectLost) {
-			// Sending everything again also mends the checkpoints that share the object.
+			losses = db.LostObjects(h.lease.Workspace)
 			saved, err = k.Save(limited, blob.Hash{}, db.Blobs(h.lease), h.pool.WorkspaceSize)
 		}
 		if err == nil {
+			h.slot.lossesSeen = losses
 			err = record(last, saved)
 		}
 		if err != nil {

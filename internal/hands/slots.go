@@ -31,6 +31,9 @@ type slot struct {
 	saving latch                         // a hand lets a later save end an earlier one
 
 	saveFailed atomic.Bool // the last save did, and the log says so
+
+	// lossesSeen is the count of the workspace's lost objects as of the last save. Its guard is saving.
+	lossesSeen int
 }
 
 func (p *Pool) enter(id string) *slot {

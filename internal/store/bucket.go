@@ -187,6 +187,7 @@ func (v View) download(object string) ([]byte, error) {
 	}
 	data, err := s.bucket.Get(ctx, object, 2*blob.MaxData)
 	if errors.Is(err, s3.ErrNotFound) {
+		s.losses.add(v.workspace, object)
 		err = fmt.Errorf("%w, %s", ErrObjectLost, object)
 	}
 	return data, s.transferred(ctx, err)

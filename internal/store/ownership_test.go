@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/s3/s3test"
 	"github.com/wakeful/wakeful/internal/store"
@@ -298,4 +299,20 @@ func TestAnUploadHealsAMissingObject(t *testing.T) {
 			wantObjects(t, server, 1)
 		})
 	}
+}
+
+func TestACopiedFolderForgetsItsOriginalsContainers(t *testing.T) {
+	t.Parallel()
+	config := store.Config{Dir: t.TempDir()}
+	storetest.Migrated(t, config.Dir)
+	_, stop := start(t, config)
+	stop()
+	is(t, "the provider's folder", os.Mkdir(datadir.Docker(config.Dir), 0o700), nil)
+	copied := copiers["cp"].copy(t, config)
+
+	start(t, copied)
+	_, err := os.Stat(datadir.Docker(copied.Dir))
+	is(t, "the copy's mark", err, os.ErrNotExist)
+	start(t, config)
+	must(os.Stat(datadir.Docker(config.Dir)))
 }

@@ -63,6 +63,7 @@ type Store struct {
 	diskFull atomic.Bool // as the log was last told
 
 	bucketHealth health // only for the log: a node can do most things without its bucket
+	losses       losses
 
 	blobWrites chan struct{} // a token for each that is under way
 	drafting   sync.Map      // the ids of the drafts that are open
