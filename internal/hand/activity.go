@@ -34,7 +34,7 @@ func (d *daemon) status(h header) (r reply) {
 		r.Activity = d.tree.Activity()
 	case kindEndJobs:
 		r.Activity = d.tree.Activity()
-		d.tree.KillAll()
+		d.tree.KillJobs()
 	}
 	return r
 }
@@ -111,8 +111,8 @@ func (l *Link) Activity(ctx context.Context) (Activity, error) {
 	return r.Activity, err
 }
 
-// EndJobs kills the shells and all that they have started, and returns how many
-// processes the latter were. The hand stays, so that the files can be saved.
+// EndJobs kills all that the shells have started, and returns how many processes
+// that was. The hand stays, so that the files can be saved.
 func (l *Link) EndJobs(ctx context.Context) (processes int, err error) {
 	r, err := l.ask(ctx, header{Kind: kindEndJobs})
 	return max(r.Activity.Processes, 0), err

@@ -14,7 +14,6 @@ import (
 // and there is no result. An error with no instance means that none could be
 // reached. An error with one means that it was lost, perhaps with the call.
 func (g *Grip) Execute(ctx context.Context, want *harness.Execute, call sandbox.Call) (harness.Instance, *sandbox.Result, error) {
-	g.beginCall(want.Sandbox)
 	h := g.use(want.Sandbox)
 	defer h.done()
 	hand, err := h.await(ctx, want.Inherited, call.Interrupt)

@@ -38,6 +38,7 @@ type hold struct {
 	lastUsed time.Time
 	spent    bool // its turn has ended
 	unsaved  bool // and that turn's checkpoint is still to be taken
+	isSaved  bool // its last use was a checkpoint, of whose end the harness may not have heard
 }
 
 // Grip takes hold of a lease's main sandbox, and of those that an earlier brain
@@ -67,6 +68,7 @@ func (g *Grip) use(sandboxID string) *hold {
 	}
 	h := g.holds[lease.Sandbox]
 	h.uses++
+	h.isSaved = false
 	h.spent = h.spent && h.unsaved // or else a new turn has a use for it
 	return h
 }
@@ -82,19 +84,9 @@ func (h *hold) done() {
 func (h *hold) saved() {
 	h.mu.Lock()
 	h.unsaved = false
+	h.isSaved = true
 	h.mu.Unlock()
 	h.done()
-}
-
-// beginCall lets go of a hold that still waits for the last turn's checkpoint. A call
-// comes only after that, so the checkpoint had ended just before its turn did.
-func (g *Grip) beginCall(sandboxID string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if h := g.holds[cmp.Or(sandboxID, g.lease.Sandbox)]; h != nil {
-		h.unsaved = false
-		h.letGoIfSpent()
-	}
 }
 
 // letGoIfSpent needs Grip.mu held.
@@ -119,7 +111,7 @@ func (g *Grip) EndTurn(next []harness.Action) {
 	for id, h := range g.holds {
 		h.spent, h.unsaved = true, false
 		for _, a := range next {
-			h.unsaved = h.unsaved || a.Save != nil && cmp.Or(a.Save.Sandbox, g.lease.Sandbox) == id
+			h.unsaved = h.unsaved || a.Save != nil && !h.isSaved && cmp.Or(a.Save.Sandbox, g.lease.Sandbox) == id
 			h.spent = h.spent && (a.Execute == nil || cmp.Or(a.Execute.Sandbox, g.lease.Sandbox) != id)
 		}
 		h.letGoIfSpent()

@@ -231,21 +231,22 @@ func (p *Pool) unkeep(s *slot) {
 // rest is stop for a sandbox that no call can be running on. It saves the files first.
 // If that cuts jobs short, the clients hear why.
 func (p *Pool) rest(ctx context.Context, s *slot, why string) error {
+	box := *s.box.Load()
+	if err := p.Store.Resting(ctx, box); err != nil {
+		s.unlink() // so that it ends by itself if nobody tries again
+		return err
+	}
 	jobs, err := p.windDown(ctx, s)
 	if err != nil {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)
-	if err := p.halt(ctx, s); err != nil {
-		return err
-	}
-	box := *s.box.Load()
 	if jobs > 0 {
 		err = p.Store.TellUsers(ctx, box, func(hand wire.Hand) session.Entry {
 			return warning("%s was stopped with %d background process(es) still running, because %s.", hand.Describe("The sandbox"), jobs, why)
 		})
 	}
-	return errors.Join(err, p.Store.Rested(ctx, box))
+	return errors.Join(err, p.stop(ctx, s))
 }
 
 // stop ends the processes of a sandbox whose slot is locked.

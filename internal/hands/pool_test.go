@@ -135,9 +135,9 @@ func TestAtTheCapTheLongestIdleSandboxMakesRoom(t *testing.T) {
 	a.Release(true)
 	c.start()
 	wantLive(t, p, a, c)
-	last, err := p.Store.Log(store.DefaultWorkspace).Events(t.Context(), b.lease.Session, session.Query{Last: 1})
-	if err != nil || last[0].Type != session.SandboxStopped {
-		t.Errorf("the log does not tell of the stop: %v, %v", last, err)
+	last, err := p.Store.Log(store.DefaultWorkspace).Events(t.Context(), b.lease.Session, session.Query{Last: 2})
+	if err != nil || last[0].Type != session.SandboxStopped || last[1].Type != session.CheckpointSaved {
+		t.Errorf("the log does not tell of the stop and its save: %v, %v", last, err)
 	}
 
 	a.again().succeeds("test $kept = yes")
@@ -330,5 +330,14 @@ func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 	b.use("").done()
 	if link.done(); b.holds[b.lease.Sandbox] == nil {
 		t.Error("the place was given up during the next turn")
+	}
+}
+
+func TestACheckpointThatEndsJustBeforeItsTurnKeepsNoPlace(t *testing.T) {
+	a := newTurn(t, newPool(t, 1))
+	a.use("").saved()
+	a.EndTurn([]harness.Action{{Save: &harness.Save{Keep: true}}})
+	if a.holds[a.lease.Sandbox] != nil {
+		t.Error("the place outlasted the turn and its checkpoint")
 	}
 }

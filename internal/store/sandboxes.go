@@ -87,18 +87,16 @@ func (s *Store) SetOrigin(ctx context.Context, lease Lease, origin string) error
 	})
 }
 
-// What a node does to its copy of a sandbox that has moved is no news of that.
-const markStopped = `UPDATE sandboxes SET live = FALSE WHERE id = $1 AND node = $2`
-
-// Stopped records that a sandbox has no processes.
+// Stopped records that a sandbox has no processes. What a node does to its copy of
+// one that has moved is no news of that.
 func (s *Store) Stopped(ctx context.Context, sandboxID string) error {
-	return s.exec(ctx, markStopped, sandboxID, s.node.id)
+	return s.exec(ctx, `UPDATE sandboxes SET live = FALSE WHERE id = $1 AND node = $2`, sandboxID, s.node.id)
 }
 
-// Rested is [Store.Stopped] for a sandbox that was stopped with no call on it. It
-// says so in its sessions' logs, so that a brain which takes over while the
-// sandbox comes back knows that no call can have been lost with it.
-func (s *Store) Rested(ctx context.Context, box Sandbox) error {
+// Resting logs that a sandbox with no call on it is about to be stopped. No call is
+// meant for its instance from then on, however long its last save takes, so a brain
+// that takes over knows that none can have been lost with it.
+func (s *Store) Resting(ctx context.Context, box Sandbox) error {
 	err := s.Write(ctx, box.Workspace, func(tx *Tx) error {
 		err := tx.eachUser(box.ID, func(h *Head, hand wire.Hand) error {
 			_, err := tx.Append(h, wire.Private(session.SandboxStopped, struct {
@@ -109,7 +107,7 @@ func (s *Store) Rested(ctx context.Context, box Sandbox) error {
 		if err != nil {
 			return err
 		}
-		return tx.row(markStopped+` RETURNING id`, box.ID, s.node.id).scan(new(string))
+		return tx.row(`SELECT id FROM sandboxes WHERE id = $1 AND node = $2`, box.ID, s.node.id).scan(new(string))
 	})
 	if errors.Is(err, ErrNotFound) {
 		return nil

@@ -58,7 +58,7 @@ func bytesOf(pid int) int64 {
 	return read + written
 }
 
-// KillAll kills every descendant. Unlike after Close, more can be started.
-func (t *Tree) KillAll() {
-	killAll(func(member) bool { return true })
+// KillJobs kills every descendant but the shells.
+func (t *Tree) KillJobs() {
+	killAll(func(m member) bool { return !t.started(m.pid) })
 }

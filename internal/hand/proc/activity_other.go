@@ -5,5 +5,5 @@ package proc
 // Activity is always zero on this system.
 func (t *Tree) Activity() Activity { return Activity{} }
 
-// KillAll does nothing on this system.
-func (t *Tree) KillAll() {}
+// KillJobs does nothing on this system.
+func (t *Tree) KillJobs() {}
