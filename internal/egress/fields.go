@@ -1,12 +1,15 @@
 package egress
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"html"
 	"mime"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -63,6 +66,44 @@ var (
 		escape: html.EscapeString,
 	}
 )
+
+// A sectionTracker follows XML into and out of CDATA sections and comments, where
+// tags are only text. A section may have begun long before the window of a match.
+type sectionTracker struct {
+	end  string // of the section that the text is in, if any
+	tail []byte // the last bytes, which may be the first of a marker
+}
+
+func (s *sectionTracker) inside() bool { return s.end != "" }
+
+// follow takes the next piece of the text.
+func (s *sectionTracker) follow(piece []byte) {
+	const cdata, comment = "<![CDATA[", "<!--"
+	text := slices.Concat(s.tail, piece)
+	for {
+		marker := cmp.Or(s.end, "<!")
+		at := bytes.Index(text, []byte(marker))
+		if at < 0 {
+			s.tail = text[max(0, len(text)-len(marker)):]
+			return
+		}
+		text = text[at:]
+		switch {
+		case s.inside():
+			s.end = ""
+		case bytes.HasPrefix(text, []byte(cdata)):
+			marker = cdata
+			s.end = "]]>"
+		case bytes.HasPrefix(text, []byte(comment)):
+			marker = comment
+			s.end = "-->"
+		case len(text) < len(cdata):
+			s.tail = text
+			return
+		}
+		text = text[len(marker):]
+	}
+}
 
 // multipartBody matches the parts that have no file name. It returns nil for a
 // boundary that is missing or is not text.

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -29,9 +28,6 @@ func (x *exchange) swapBody(secrets []Secret) error {
 		return &failure{errors.New("the request's body ended early")}
 	}
 	out.Header.Del("Expect")
-	if format == formBody && json.Valid(body) { // curl -d calls everything a form
-		format = jsonBody
-	}
 	swapper := newFieldSwapper(bytes.NewReader(body), format, secrets)
 	swapped, _ := io.ReadAll(io.LimitReader(swapper, 2*maxBuffered)) // reading from memory cannot fail
 	if len(swapped) == 2*maxBuffered {
@@ -64,6 +60,9 @@ type fieldSwapper struct {
 	secrets []Secret
 	pattern *regexp.Regexp // matches any placeholder
 	used    []string       // the ids of the secrets that were swapped in
+
+	begun    bool // the body has shown more than white space
+	sections sectionTracker
 
 	window []byte // the text that was last passed on, and then the text that is undecided
 	next   int    // where the undecided text begins
@@ -108,9 +107,23 @@ func (f *fieldSwapper) fill() {
 
 	var n int
 	n, f.err = f.body.Read(f.window[len(f.window):cap(f.window)])
+	f.recognizeJSON(f.window[len(f.window) : len(f.window)+n])
 	f.window = f.window[:len(f.window)+n]
 	if f.complete() {
 		f.window = append(f.window, bodyEdge...)
+	}
+}
+
+// recognizeJSON goes by the body's first character, because curl -d calls everything
+// a form. Read as one, a URL inside a JSON string would seem to have fields.
+func (f *fieldSwapper) recognizeJSON(text []byte) {
+	text = bytes.TrimLeft(text, " \t\r\n")
+	if f.begun || len(text) == 0 {
+		return
+	}
+	f.begun = true
+	if f.format == formBody && (text[0] == '{' || text[0] == '[') {
+		f.format = jsonBody
 	}
 }
 
@@ -130,6 +143,9 @@ func (f *fieldSwapper) advance() bool {
 
 	placeholder := string(undecided[:match[1]])
 	after := undecided[match[1]:]
+	if f.sections.inside() {
+		return f.pass(len(placeholder))
+	}
 	if !f.format.isField(f.window[:f.next], after) {
 		if len(after) < lookAhead && !f.complete() {
 			return false
@@ -164,7 +180,11 @@ func (f *fieldSwapper) heldBack(text []byte) int {
 
 // pass sends n bytes on unchanged, and reports whether there were any.
 func (f *fieldSwapper) pass(n int) bool {
-	f.output.Write(f.window[f.next : f.next+n])
+	text := f.window[f.next : f.next+n]
+	f.output.Write(text)
+	if f.format == xmlBody {
+		f.sections.follow(text)
+	}
 	f.next += n
 	return n > 0
 }

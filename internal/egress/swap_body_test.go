@@ -42,6 +42,7 @@ func TestOnlyAWholeFieldIsSwapped(t *testing.T) {
 		formType: {
 			"key=SWAP", "a=1&user[key]=SWAP&b=KEEP+too", "text=two words&key=SWAP",
 			"report: TOKEN=KEEP", "report=TOKEN=KEEP", "A=1\nTOKEN=KEEP", "TOKEN=KEEP\n", "KEEP=1", "KEEP", "key=KEEPKEEP", "",
+			`{"text":"see https://api.test/?a=1&key=KEEP&b=2"}`, ` ["not quite JSON&key=KEEP&`,
 		},
 		"application/json": {
 			`{"key":"SWAP"}`, "{\n  \"key\": \"SWAP\"\n}", `{"params":["db","SWAP",1]}`,
@@ -50,6 +51,8 @@ func TestOnlyAWholeFieldIsSwapped(t *testing.T) {
 		"application/soap+xml": {
 			`<a><w:key type="x">SWAP</w:key></a>`, `<a b="c" key="SWAP"/>`, `<a key='SWAP'>`,
 			`<a>key="KEEP"</a>`, `<a>see KEEP</a>`, `<a><br/>KEEP</a>`, `<a b='key="KEEP"'/>`,
+			`<!DOCTYPE a><a><![CDATA[my settings: <key>KEEP</key>]]><key>SWAP</key></a>`, `<!-- <a key="KEEP"/> --><a>SWAP</a>`,
+			`<a><![CDATA[` + strings.Repeat("--> ", lookBehind) + `<key>KEEP</key>]]></a>`,
 		},
 		parts: {
 			partStart + "\r\n\r\nSWAP\r\n--b--\r\n", partStart + "\r\nContent-Type: text/plain\r\n\r\nSWAP\r\n--b--\r\n",
@@ -72,6 +75,13 @@ func TestOnlyAWholeFieldIsSwapped(t *testing.T) {
 				t.Errorf("%s: %q became %q", contentType, body, got)
 			}
 		}
+	}
+}
+
+func TestJSONThatIsSentAsAFormIsRecognized(t *testing.T) {
+	got := swapped(t, formType, ` {"key":"`+placeholder+`"}`)
+	if want := ` {"key":"` + escapeJSON(secret) + `"}`; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
