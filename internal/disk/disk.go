@@ -36,7 +36,7 @@ func Stat(path string) (Space, error) {
 		return Space{}, &os.PathError{Op: "statfs", Path: path, Err: err}
 	}
 	return Space{
-		Bytes: roomOf(fs.Blocks, fs.Bavail, uint64(fs.Bsize), mostReservedBytes),
+		Bytes: roomOf(fs.Blocks, fs.Bavail, blockSize(&fs), mostReservedBytes),
 		Files: roomOf(fs.Files, fs.Ffree, 1, mostReservedFiles),
 	}, nil
 }
