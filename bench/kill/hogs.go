@@ -39,7 +39,7 @@ var (
 	memoryHog = hog{
 		word:    "memory",
 		command: "(for i in 1 2 3; do tail /dev/zero & done; tail /dev/zero; status=$?; wait; exit $status)",
-		says:    []string{"ran out of memory", "exit status 137", "memory exhausted"},
+		says:    []string{"ran out of memory", "memory exhausted"},
 	}
 )
 

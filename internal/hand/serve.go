@@ -50,6 +50,8 @@ type Config struct {
 	// Memory and SpareCPU stand in for cgroups, as [guard.Config] describes.
 	Memory   int64
 	SpareCPU bool
+	// Cgroup lets the hand tell the model of out-of-memory kills.
+	Cgroup guard.Cgroup
 
 	// Origin keeps the workspace's origin for later instances, and must be out of
 	// the commands' reach. Without it the origin ends with the hand.
@@ -88,7 +90,8 @@ func Serve(l net.Listener, cfg Config) error {
 	ctx, hangUp := context.WithCancel(context.Background())
 	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, withPackages(cfg.Env, cfg.Packages))
 	limits := guard.Config{
-		Disk: cfg.Workdir, Folders: cfg.Watched, FolderSize: cfg.SizeLimit, Memory: cfg.Memory, SpareCPU: cfg.SpareCPU,
+		Disk: cfg.Workdir, Folders: cfg.Watched, FolderSize: cfg.SizeLimit,
+		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
 	}
 	d := &daemon{
 		instance:  cfg.Instance,

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/hand/guard"
 	"github.com/wakeful/wakeful/internal/hand/mnt"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -169,6 +170,10 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) obj
 	o := order{Building: building, Config: hand.Config{
 		Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: hand.ProxyPort,
 		SizeLimit: p.cfg.WorkspaceSize, Watched: []string{workdir, home, "/tmp", ownDir}, Mnt: mnt.Config{Mounts: spec.Mounts},
+		Cgroup: guard.Cgroup{
+			Events: []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"},
+			Memory: p.cfg.Memory,
+		},
 	}}
 	if spec.Layer != "" {
 		o.Packages = hand.PackagesDir

@@ -83,7 +83,7 @@ func TestConfinement(t *testing.T) {
 		"ls /proc/1/fd":                                                           "Permission denied",
 		"kill -9 1; kill -9 $(grep -l '^Uid:.1001' /proc/*/status | cut -d/ -f3)": "Operation not permitted",
 		"echo $MIRROR $HOME ${" + configVariable + "-unset}":                      "here /home/agent unset\n",
-		"head -c 700M /dev/zero | tail -n 1 >/dev/null; echo $?":                  "137\n",
+		"head -c 700M /dev/zero | tail -n 1 >/dev/null; echo $?":                  "137\n\n[The kernel killed a process because the sandbox ran out of memory",
 	} {
 		if got := run(t, h, command); !strings.Contains(got, want) || strings.HasSuffix(want, "0\n") && got != want {
 			t.Errorf("%s\ngave %q\nwant %q", command, got, want)

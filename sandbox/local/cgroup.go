@@ -182,6 +182,19 @@ func (h hierarchies) entrances() (files []string) {
 	return files
 }
 
+// memoryEvents returns the file that counts out-of-memory kills, or "" if there is none.
+func (h hierarchies) memoryEvents() string {
+	for _, c := range h {
+		for _, name := range []string{"memory.events", "memory.oom_control"} {
+			path := filepath.Join(c.dir, name)
+			if strings.Contains(readText(path), "oom_kill ") {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
 // remove deletes the cgroups. The kernel refuses while one holds a process.
 func (h hierarchies) remove() {
 	for _, c := range h {

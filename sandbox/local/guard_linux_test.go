@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -57,6 +58,9 @@ const (
 	outOfMemory = "was ended because the sandbox ran out of memory"
 	diskIsFull  = "because the disk is nearly full"
 
+	fillSegments = "c = ctypes.CDLL(None)\nc.shmat.restype = ctypes.c_void_p\n" +
+		"for i in range(32): ctypes.memset(c.shmat(c.shmget(0, 8 * M, 0o600), None, 0), 1, 8 * M)"
+
 	startBystander = "sleep 1000 >/dev/null 2>&1 & bystander=$!"
 	bystanderLives = `kill -0 $bystander && ! grep -q stopped /proc/$bystander/status && echo lives`
 )
@@ -70,9 +74,8 @@ func TestMemoryIsLimitedInTotalWithoutCgroups(t *testing.T) {
 		"a shared mapping": python("m = mmap.mmap(-1, 256 * M)\nfor i in range(256): m.write(bytes(M))"),
 		"a mapping that a child filled": python(
 			"m = mmap.mmap(-1, 96 * M)\nif os.fork() == 0:\n  for i in range(96): m.write(bytes(M))\n  os._exit(0)"),
-		"a memfd": python("f = os.memfd_create(\"f\")\nfor i in range(256): os.write(f, bytes(M))"),
-		"System V segments": python("c = ctypes.CDLL(None)\nc.shmat.restype = ctypes.c_void_p\n" +
-			"for i in range(32): ctypes.memset(c.shmat(c.shmget(0, 8 * M, 0o600), None, 0), 1, 8 * M)"),
+		"a memfd":             python("f = os.memfd_create(\"f\")\nfor i in range(256): os.write(f, bytes(M))"),
+		"System V segments":   python(fillSegments),
 		"/dev/shm and a heap": "head -c 30M /dev/zero >/dev/shm/f; " + python(`b = b"x" * (40 * M)`),
 		"many processes":      "for i in {1..6}; do setsid -w " + python(`b = b"x" * (16 * M)`) + " & done; wait $!",
 	} {
@@ -84,9 +87,52 @@ func TestMemoryIsLimitedInTotalWithoutCgroups(t *testing.T) {
 		expect(t, h, bystanderLives, "lives")
 	}
 
-	bash(t, h, "(until [ -e go ]; do sleep 0.01; done; "+python("m = mmap.mmap(-1, 96 * M)")+") >/dev/null 2>&1 &")
+	bash(t, h, "(until [ -e go ]; do sleep 0.01; done; "+python("m = mmap.mmap(-1, 96 * M)\nfor i in range(96): m.write(bytes(M))")+") >/dev/null 2>&1 &")
 	await(t, h, "touch go", `A background job ("python3") `+outOfMemory)
 	expect(t, h, bystanderLives, "lives")
+}
+
+func TestTheJobThatHoldsSystemVMemoryIsTheOneEnded(t *testing.T) {
+	t.Parallel()
+	h := provision(t, withoutCgroups(t, Config{Memory: 64 << 20}))
+	needs(t, h, "python3")
+	bash(t, h, python("b = b\"x\" * (16 * M)\nopen(\"ready\", \"w\")")+" >/dev/null 2>&1 & bystander=$!")
+	await(t, h, "ls", "ready")
+	expect(t, h, python(fillSegments), "The call "+outOfMemory)
+	expect(t, h, bystanderLives, "lives")
+}
+
+// A database maps all its buffers when it starts, and fills them only as it needs to.
+func TestAnUntouchedSharedMappingIsNotCounted(t *testing.T) {
+	t.Parallel()
+	h := provision(t, withoutCgroups(t, Config{}))
+	needs(t, h, "python3")
+	inUse, err := strconv.Atoi(bash(t, h, `awk '/^(Shmem|SwapTotal):/ { n += $2 } /^SwapFree:/ { n -= $2 } END { print n }' /proc/meminfo`))
+	must(t, err)
+	if inUse > 2<<20 {
+		t.Skipf("this machine has %d MiB in shared memory and swap, which the hand cannot tell from a mapping's", inUse>>10)
+	}
+	// The hand looks at least once a second.
+	expect(t, h, python(fmt.Sprintf("m = mmap.mmap(-1, 8192 * M, flags=%d)\ntime.sleep(1.2)\nexit()", unix.MAP_SHARED|unix.MAP_NORESERVE))+
+		" && echo fits", "fits")
+}
+
+func TestRootTellsOfTheKernelsKills(t *testing.T) {
+	t.Parallel()
+	p := open(t, Config{Memory: 64 << 20})
+	if len(p.cgroups) == 0 {
+		t.Skip("this machine gives the tests no cgroups")
+	}
+	h := provision(t, p)
+	const hog = "dd if=/dev/zero of=/dev/null count=1 bs=128M"
+	const note = "The kernel killed a process because the sandbox ran out of memory: the limit is 64"
+	expect(t, h, hog, note)
+	if got := bash(t, h, "sh -c 'kill -9 $$'"); strings.Contains(got, "memory") {
+		t.Errorf("a kill for another reason gave %q", got)
+	}
+	bash(t, h, "(until [ -e go ]; do sleep 0.01; done; "+hog+") >/dev/null 2>&1 &")
+	await(t, h, "touch go", note)
+	expect(t, h, "echo [$(ls -l /proc/self/fd/ | grep -c memory)]", "[0]")
 }
 
 func TestMemoryThatIsSharedCountsOnce(t *testing.T) {
@@ -133,6 +179,26 @@ func smallDisk(t testing.TB, options string) *Provider {
 	}
 	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	return open(t, Config{Dir: filepath.Join(dir, "boxes")})
+}
+
+// Ext4 gives a file its blocks some time after the write, and a tmpfs at once.
+func TestRootSandboxesLeaveRoomOnExt4(t *testing.T) {
+	t.Parallel()
+	image, dir := filepath.Join(t.TempDir(), "disk"), t.TempDir()
+	cmd := exec.Command("sh", "-c", `mkfs.ext4 -qF "$0" $2 && mount -o loop "$0" "$1"`, image, dir, testsize.Pick("100M", "400M"))
+	cmd.Env = []string{"PATH=" + strings.Join(systemPath, ":")}
+	if said, err := cmd.CombinedOutput(); err != nil {
+		t.Skipf("an ext4 disk takes root, mkfs.ext4 and a loop device: %s", said)
+	}
+	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	p := open(t, Config{Dir: filepath.Join(dir, "boxes")})
+	h := provision(t, p)
+
+	expect(t, h, "head -c 1G /dev/zero >big", "The call was ended "+diskIsFull)
+	if room := spaceOf(t, p).Bytes; room.Free < room.LowestFloor() {
+		t.Errorf("it left %+v", room)
+	}
+	expect(t, h, "rm big; head -c 9M /dev/zero >big && echo wrote", "wrote")
 }
 
 func spaceOf(t testing.TB, p *Provider) disk.Space {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -131,7 +132,7 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe, grace time.D
 		err = p.confine(cmd, f, r, cgroups)
 	}
 	if err == nil {
-		err = cmd.Start()
+		err = startHand(cmd, cgroups)
 	}
 	if err != nil {
 		cgroups.remove()
@@ -142,6 +143,17 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe, grace time.D
 		cgroups.remove()
 	}()
 	return nil
+}
+
+// startHand passes on the count of out-of-memory kills, to which a jail has no path.
+func startHand(cmd *exec.Cmd, cgroups hierarchies) error {
+	events, err := os.Open(cmp.Or(cgroups.memoryEvents(), os.DevNull))
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	cmd.ExtraFiles = append(cmd.ExtraFiles, events)
+	return cmd.Start()
 }
 
 func (p *Provider) confine(cmd *exec.Cmd, f folder, r *recipe, cgroups hierarchies) error {

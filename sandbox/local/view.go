@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/hand/guard"
 	"github.com/wakeful/wakeful/internal/hand/mnt"
 	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
 
 // private maps the writable parts of a sandbox's folder to their paths inside.
@@ -133,6 +135,8 @@ func (p *Provider) handConfig(f folder, r *recipe) hand.Config {
 	cfg := hand.Config{ProxyPort: hand.ProxyPort, SizeLimit: p.cfg.WorkspaceSize, Packages: hand.PackagesDir}
 	if len(p.cgroups) == 0 {
 		cfg.Memory = p.cfg.Memory
+	} else {
+		cfg.Cgroup = guard.Cgroup{Events: []string{fdPath(instance.MemoryEventsFD)}, Memory: p.cfg.Memory}
 	}
 	cfg.SpareCPU = !p.cgroups.weighCPU()
 	cfg.Mnt = mnt.Config{Mounts: r.mounts, Shelf: fdPath(jail.ShelfFD), Root: fdPath(jail.RootFD)}

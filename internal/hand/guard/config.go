@@ -22,6 +22,17 @@ type Config struct {
 	Memory int64
 	// SpareCPU keeps one processor free of a sandbox that would crowd the server out.
 	SpareCPU bool
+
+	// Cgroup is the one that limits the sandbox's memory, if there is one.
+	Cgroup Cgroup
+}
+
+// A Cgroup is what the guard needs to explain the kernel's out-of-memory kills.
+type Cgroup struct {
+	// Events lists the paths at which it may count them: its memory.events, or
+	// under cgroup v1 its memory.oom_control.
+	Events []string
+	Memory int64 // its limit, in bytes
 }
 
 // A Call is what the guard needs to know of one.

@@ -29,6 +29,7 @@ const (
 // A Guard watches one sandbox. It is safe for concurrent use.
 type Guard struct {
 	tree    *proc.Tree
+	oom     *oomWatch
 	disk    *diskWatch      // nil if it is not watched
 	wakeUps []chan struct{} // one for each watch, which gets a token when a call begins
 
@@ -53,7 +54,7 @@ type running struct {
 
 // Start watches the processes of tree until ctx ends.
 func Start(ctx context.Context, tree *proc.Tree, cfg Config) *Guard {
-	g := &Guard{tree: tree, calls: map[*running]bool{}}
+	g := &Guard{tree: tree, oom: newOOMWatch(cfg.Cgroup), calls: map[*running]bool{}}
 	if cfg.FolderSize == 0 && cfg.Memory == 0 && !cfg.SpareCPU {
 		return g
 	}
@@ -136,7 +137,7 @@ func (g *Guard) During(ctx context.Context, call Call, run func(context.Context)
 		res = withNote(res, "A command that writes more will be ended, because "+warning)
 	}
 	if call.ByModel {
-		res = withNote(res, g.takeNotes()...)
+		res = withNote(res, append(g.takeNotes(), g.oom.takeNotes()...)...)
 	}
 	return res
 }

@@ -2,9 +2,11 @@ package guard
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +39,7 @@ type holding struct {
 type tally struct {
 	byProcess map[int]int64
 	processes int64 // the sum of those
-	ownerless int64 // /dev/shm and System V segments, which outlast processes
+	ownerless int64 // /dev/shm, and the System V segments whose creator is gone
 }
 
 func (t tally) total() int64 { return t.processes + t.ownerless }
@@ -82,7 +84,7 @@ func (w *memoryWatch) enforce() {
 			return // it is slow to die, and the next look tries again
 		}
 		ended[culprit.Job] = true
-		w.guard.end(culprit, reason+" Use less at once, such as with fewer parallel jobs.")
+		w.guard.end(culprit, reason+" "+useLessMemory)
 		if culprit.Shell && t.byProcess[culprit.PID] > w.limit/8 {
 			_ = unix.Kill(culprit.PID, unix.SIGKILL) // its variables hold the memory
 			return
@@ -92,9 +94,7 @@ func (w *memoryWatch) enforce() {
 
 func (w *memoryWatch) count(list []proc.Info, exact bool) tally {
 	t := tally{byProcess: map[int]int64{}, ownerless: shmUsed()}
-	for _, s := range readSegments() {
-		t.ownerless += s.size
-	}
+	shared := t.ownerless // the shared memory whose size is known
 	known := make(map[string]holding, len(list))
 	open := map[uint64]bool{}
 	for _, p := range list {
@@ -111,23 +111,50 @@ func (w *memoryWatch) count(list []proc.Info, exact bool) tally {
 			if !open[inode] {
 				open[inode] = true
 				t.byProcess[p.PID] += size
+				shared += size
 			}
 		}
 	}
-	// How full a mapping is shows only in pages that a living process has touched.
-	// So it counts whole, as a private one does under ulimit -d.
+	w.known = known
+
+	for _, s := range readSegments() {
+		shared += s.size
+		if _, alive := t.byProcess[s.creator]; alive {
+			t.byProcess[s.creator] += s.size
+		} else {
+			t.ownerless += s.size
+		}
+	}
+
+	// How full a mapping is shows only in pages that a living process has touched,
+	// and a child may have filled it and gone. So a mapping counts whole, as far as
+	// the machine has shared memory that could be in it.
+	unexplained := sync.OnceValue(func() int64 { return max(machineSharedMemory()-shared, 0) })
+	var mapped int64
 	counted := map[uint64]int64{}
 	for _, p := range list {
 		for inode, extent := range known[p.Stat].mapped {
 			if !open[inode] && extent > counted[inode] {
-				t.byProcess[p.PID] += extent - counted[inode]
+				size := min(extent-counted[inode], unexplained()-mapped)
+				t.byProcess[p.PID] += size
+				mapped += size
 				counted[inode] = extent
 			}
 		}
 		t.processes += t.byProcess[p.PID]
 	}
-	w.known = known
 	return t
+}
+
+// machineSharedMemory returns the most that all the machine's shared mappings and
+// tmpfs files can hold now. What is in swap may be theirs too.
+func machineSharedMemory() int64 {
+	memory := readCounters("/proc/meminfo")
+	resident, ok := memory["Shmem"]
+	if !ok {
+		return math.MaxInt64
+	}
+	return resident + memory["SwapTotal"] - memory["SwapFree"]
 }
 
 func readHolding(p proc.Info) holding {
@@ -197,13 +224,14 @@ func shmUsed() int64 {
 // A segment is a piece of System V shared memory.
 type segment struct {
 	id       int
+	creator  int   // its pid
 	size     int64 // what has been touched
 	attached bool
 }
 
 // readSegments lists those of the sandbox's own IPC namespace.
 func readSegments() []segment {
-	const id, attachments, resident, swapped = 1, 6, 14, 15
+	const id, creator, attachments, resident, swapped = 1, 4, 6, 14, 15
 	table, _ := os.ReadFile("/proc/sysvipc/shm") // a kernel may have none
 	_, rows, _ := strings.Cut(string(table), "\n")
 	var segments []segment
@@ -217,7 +245,10 @@ func readSegments() []segment {
 			return n
 		}
 		segments = append(segments, segment{
-			id: int(number(id)), size: number(resident) + number(swapped), attached: number(attachments) > 0,
+			id:       int(number(id)),
+			creator:  int(number(creator)),
+			size:     number(resident) + number(swapped),
+			attached: number(attachments) > 0,
 		})
 	}
 	return segments

@@ -18,4 +18,5 @@ const (
 	lockFD
 	originFD
 	ProgramFD
+	MemoryEventsFD
 )

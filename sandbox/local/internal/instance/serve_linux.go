@@ -37,6 +37,7 @@ func serve() error {
 	unix.CloseOnExec(socketFD)
 	unix.CloseOnExec(lockFD)
 	unix.CloseOnExec(originFD)
+	unix.CloseOnExec(MemoryEventsFD)
 	if os.Getenv(jail.PIDVariable) != "" { // or else these are the server's, if anything
 		unix.CloseOnExec(jail.ShelfFD)
 		unix.CloseOnExec(jail.RootFD)
