@@ -2,80 +2,112 @@ package blob
 
 import "github.com/restic/chunker"
 
-// A body's chunks average 96 KiB, which keeps a large file's rows and objects few.
-// What follows the last of them is stored again after each append, so that tail
-// is cut finer, into chunks that average 24 KiB.
-//
-// Any other numbers would read as well, but would share no chunk with what is stored.
 const (
 	// MinChunk is the least size of any chunk but the last before a [Splitter.Flush].
 	MinChunk = 16 << 10
 
-	maxTailChunk = 64 << 10
-	tailBits     = 13
-
-	minBodyChunk = 32 << 10
-	maxBodyChunk = 256 << 10
-	bodyBits     = 16
+	// largeFrom is how many bytes are cut into small chunks before the large ones begin.
+	largeFrom = 32 << 20
 
 	polynomial chunker.Pol = 0x3DA3358B4DC173 // irreducible, of degree 53
 )
 
+// A chunkSize bounds chunks. They average about least + 2^bits bytes.
+type chunkSize struct{ least, most, bits int }
+
+// Any other sizes would read as well, but would share no chunk with what is stored.
+var (
+	// Small chunks make an edit cheap.
+	smallChunks = chunkSize{least: 32 << 10, most: 256 << 10, bits: 16}
+
+	// Large chunks keep a large file's rows and objects few.
+	largeChunks = chunkSize{least: 256 << 10, most: 1 << 20, bits: 18}
+
+	// What follows the last of either is stored again after each append, so it is cut finer.
+	tailChunks = chunkSize{least: MinChunk, most: 64 << 10, bits: 13}
+)
+
+// scan returns the chunk that data begins with, or nil if data ends before it does.
+func (c chunkSize) scan(data []byte) []byte {
+	if len(data) < c.least {
+		return nil
+	}
+	bounds := chunker.WithBaseBoundaries(uint(c.least), uint(c.most))
+	end := chunker.NewBase(polynomial, bounds, chunker.WithBaseAverageBits(c.bits)).NextSplitPoint(data)
+	if end < 0 {
+		return nil
+	}
+	return data[:end]
+}
+
 // A Splitter cuts bytes into chunks where their content says so. An insertion or
 // a removal therefore changes only the chunks around it.
 type Splitter struct {
-	emit    func(chunk []byte) error
-	body    *chunker.BaseChunker // nil until pending is long enough to be cut
+	emit    func(h Hash, chunk []byte) error
+	cuts    *Cuts
+	emitted int64
 	pending []byte
 }
 
-// NewSplitter returns a splitter that passes each chunk to emit, which must not keep it.
-func NewSplitter(emit func(chunk []byte) error) *Splitter { return &Splitter{emit: emit} }
+// NewSplitter returns a splitter that passes each chunk and its hash to emit, which
+// must not keep the chunk. It is faster with cuts, which may be nil.
+func NewSplitter(cuts *Cuts, emit func(h Hash, chunk []byte) error) *Splitter {
+	return &Splitter{emit: emit, cuts: cuts}
+}
 
-func newChunker(least, most uint, bits int) *chunker.BaseChunker {
-	return chunker.NewBase(polynomial, chunker.WithBaseBoundaries(least, most), chunker.WithBaseAverageBits(bits))
+func (s *Splitter) size() chunkSize {
+	if s.emitted < largeFrom {
+		return smallChunks
+	}
+	return largeChunks
 }
 
 // Write implements [io.Writer]. The chunks do not depend on how the bytes are divided among calls.
 func (s *Splitter) Write(data []byte) (int, error) {
-	if s.body == nil && len(s.pending)+len(data) >= minBodyChunk {
-		s.body = newChunker(minBodyChunk, maxBodyChunk, bodyBits)
-		s.body.NextSplitPoint(s.pending) // too short to have one
+	s.pending = append(s.pending, data...)
+	if err := s.emitWhole(false); err != nil {
+		return 0, err
 	}
-	rest := data
-	for s.body != nil {
-		end := s.body.NextSplitPoint(rest)
-		if end < 0 {
+	return len(data), nil
+}
+
+// emitWhole emits the chunks that end within the pending bytes. While more are to
+// come it looks only where a chunk must end, so that it scans no byte twice.
+func (s *Splitter) emitWhole(atEnd bool) error {
+	rest := s.pending
+	for atEnd || len(rest) >= s.size().most {
+		h, chunk := s.cuts.next(s.size(), rest)
+		if chunk == nil {
 			break
 		}
-		s.pending = append(s.pending, rest[:end]...)
-		if err := s.emit(s.pending); err != nil {
-			return 0, err
+		if err := s.emit(h, chunk); err != nil {
+			return err
 		}
-		s.pending = s.pending[:0]
-		rest = rest[end:]
+		s.emitted += int64(len(chunk))
+		rest = rest[len(chunk):]
 	}
-	s.pending = append(s.pending, rest...)
-	return len(data), nil
+	if len(rest) < len(s.pending) {
+		s.pending = append(s.pending[:0], rest...)
+	}
+	return nil
 }
 
 // Flush emits all that is left. What is written next begins a new chunk.
 func (s *Splitter) Flush() error {
-	tail := s.pending
-	s.pending = s.pending[:0]
-	s.body = nil
-	for len(tail) > 0 {
-		end := -1
-		if len(tail) > MinChunk {
-			end = newChunker(MinChunk, maxTailChunk, tailBits).NextSplitPoint(tail)
+	if err := s.emitWhole(true); err != nil {
+		return err
+	}
+	for tail := s.pending; len(tail) > 0; {
+		chunk := tailChunks.scan(tail)
+		if chunk == nil {
+			chunk = tail
 		}
-		if end < 0 {
-			end = len(tail)
-		}
-		if err := s.emit(tail[:end]); err != nil {
+		if err := s.emit(Blob{Data: chunk}.Hash(), chunk); err != nil {
 			return err
 		}
-		tail = tail[end:]
+		s.emitted += int64(len(chunk))
+		tail = tail[len(chunk):]
 	}
+	s.pending = s.pending[:0]
 	return nil
 }

@@ -51,25 +51,69 @@ type fileBuilder struct {
 	index    blob.Indexer
 
 	old      ref
-	unlisted bool // old may be an index, whose chunks are not yet in diff.had
+	oldSize  int64
+	unlisted bool        // old may be an index, whose chunks are not yet in diff.had
+	oldFirst []blob.Hash // the first of those chunks, as many as it had blocks
+
+	kept     int  // how many blocks have each been one of the old chunks
+	diverged bool // a block has not
 }
 
 func newFileBuilder(s *saver, old ref, oldSize int64) *fileBuilder {
 	d := &diff{saver: s, had: hashSet{}}
-	b := &fileBuilder{diff: d, index: blob.Indexer{Put: d.putIndex}, old: old, unlisted: oldSize > blob.MinChunk}
-	b.splitter = blob.NewSplitter(func(data []byte) error {
-		chunk := blob.Blob{Data: data}
-		return b.addChunk(chunk.Hash(), chunk)
+	b := &fileBuilder{diff: d, index: blob.Indexer{Put: d.putIndex}, old: old, oldSize: oldSize}
+	b.unlisted = oldSize > blob.MinChunk
+	b.diverged = !b.unlisted // so small a file is one chunk in either version
+	b.splitter = blob.NewSplitter(&s.cuts, func(h blob.Hash, data []byte) error {
+		return b.addChunk(h, blob.Blob{Data: data})
 	})
 	return b
 }
 
+// add adds the file's next block.
+func (b *fileBuilder) add(block []byte) error {
+	if !b.diverged {
+		h := blob.Blob{Data: block}.Hash()
+		kept, err := b.keep(h)
+		if kept || err != nil {
+			return err
+		}
+	}
+	_, err := b.splitter.Write(block)
+	return err
+}
+
+// keep adds a block as one chunk, if it and all before it are the old content's chunks.
+// Version 1 cut files in that way, and cutting them anew would store them whole again.
+func (b *fileBuilder) keep(h blob.Hash) (bool, error) {
+	if b.diverged {
+		return false, nil
+	}
+	isOld := b.kept == 0 && h == b.old.hash
+	if !isOld {
+		if err := b.listOld(); err != nil {
+			return false, err
+		}
+		isOld = b.kept < len(b.oldFirst) && h == b.oldFirst[b.kept]
+	}
+	if !isOld {
+		b.diverged = true
+		return false, nil
+	}
+	b.kept++
+	return true, b.index.Add(h, h.Rank())
+}
+
 // addZeros adds a whole block of zeros as a chunk of its own, which a restore makes a hole.
 func (b *fileBuilder) addZeros() error {
+	chunk, h := zeros()
+	kept, err := b.keep(h)
+	if kept || err != nil {
+		return err
+	}
 	if err := b.splitter.Flush(); err != nil {
 		return err
 	}
-	chunk, h := zeros()
 	return b.addChunk(h, chunk)
 }
 
@@ -107,6 +151,9 @@ func (b *fileBuilder) listOld() error {
 			return err
 		}
 		b.diff.had.add(chunk.hash)
+		if int64(len(b.oldFirst))*maxChunk < b.oldSize {
+			b.oldFirst = append(b.oldFirst, chunk.hash)
+		}
 	}
 }
 

@@ -74,17 +74,32 @@ func TestHolesComeBackWhereverTheDataEnds(t *testing.T) {
 func TestATreeOfVersionOneIsABase(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	data := noise(1, maxChunk+100_000)
-	first, last := r.chunk(data[:maxChunk]), r.chunk(data[maxChunk:])
+	data := slices.Concat(noise(1, maxChunk), make([]byte, maxChunk), noise(2, maxChunk+100_000))
+	var chunks []blob.Hash
+	for chunk := range slices.Chunk(data, maxChunk) {
+		chunks = append(chunks, r.chunk(chunk))
+	}
 	r.root = r.put(asVersionOne(encodeRoot(Summary{Files: 2, Bytes: int64(len(data)) + 100_000}, r.page(
-		entry{kind: kindFile, name: "big", mode: 0o644, size: int64(len(data)), content: r.index(1, first, last)},
-		entry{kind: kindFile, name: "small", mode: 0o644, size: 100_000, content: last},
+		entry{kind: kindFile, name: "big", mode: 0o644, size: int64(len(data)), content: r.index(1, chunks...)},
+		entry{kind: kindFile, name: "small", mode: 0o644, size: 100_000, content: chunks[3]},
 	))))
 	must(t, r.verifier().Verify(r.root))
 	must(t, r.tryRestore())
 	if got, _ := os.ReadFile(r.at("big")); !bytes.Equal(got, data) {
 		t.Fatal("big has other content")
 	}
+	r.store.Received()
+	r.sendsAtMost("a restore", 2, 1000)
+	for range 2 {
+		data = append(data, "one more line\n"...)
+		r.write("big", data)
+		r.restart()
+		r.sendsAtMost("an append", 5, 102_000)
+		r = r.roundTrip()
+		r.sendsAtMost("a later restore", 2, 1000)
+	}
+	data[maxChunk+5]++
+	r.write("big", data)
 	r.write("small", data[5:200_000])
 	r.save()
 	r.roundTrip()
@@ -121,4 +136,25 @@ func TestTheSmallestChunksFitTheBudgets(t *testing.T) {
 	r.save()
 	must(t, r.verifier().Verify(r.root))
 	r.roundTrip()
+}
+
+// BenchmarkAnAppend gives the processor time of the hand's part, which a busy machine hardly changes.
+func BenchmarkAnAppend(b *testing.B) {
+	r := newRig(b)
+	r.write("large", noise(1, 200<<20))
+	blobs, _ := r.save()
+	file, err := os.OpenFile(r.at("large"), os.O_WRONLY|os.O_APPEND, 0)
+	must(b, err)
+	defer file.Close()
+	var before, after unix.Rusage
+	must(b, unix.Getrusage(unix.RUSAGE_SELF, &before))
+	for b.Loop() {
+		_, err := file.Write(noise(2, 4000))
+		must(b, err)
+		r.save()
+	}
+	must(b, unix.Getrusage(unix.RUSAGE_SELF, &after))
+	used := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()
+	b.ReportMetric(float64(used)/1e6/float64(b.N), "cpu-ms/op")
+	b.ReportMetric(float64(blobs), "full-blobs")
 }

@@ -57,7 +57,7 @@ func (s *saver) file(f folder, name string, seen *unix.Stat_t, was entry, conten
 	return e, err
 }
 
-// readAll passes a file's bytes to a builder, and returns how many there were.
+// readAll passes a file's bytes to a builder in blocks of [maxChunk], and returns how many there were.
 func (s *saver) readAll(fd int, name string, st *unix.Stat_t, to *fileBuilder) (int64, error) {
 	sparse := st.Blocks*blockSize < st.Size
 	for at := int64(0); at < st.Size; at += maxChunk {
@@ -74,7 +74,7 @@ func (s *saver) readAll(fd int, name string, st *unix.Stat_t, to *fileBuilder) (
 		case hole || len(data) == maxChunk && allZero(data):
 			err = to.addZeros()
 		default:
-			_, err = to.splitter.Write(data)
+			err = to.add(data)
 		}
 		if err := cmp.Or(err, s.to.Tick()); err != nil {
 			return 0, err

@@ -24,6 +24,7 @@ const monitorFrom = 1000
 type Workspace struct {
 	path  string
 	cache *cache // of the last tree
+	cuts  blob.Cuts
 
 	monitor       *monitor
 	unmonitorable bool // it has more folders than there are watches for

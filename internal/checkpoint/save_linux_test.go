@@ -44,10 +44,12 @@ func TestContentIsSentOnce(t *testing.T) {
 
 	r.write("a/log", data)
 	r.restart()
-	r.sendsAtMost("an append", 5, 20_000)
+	r.sendsAtMost("an append", 5, 12_000)
 	r.sendsAtMost("no change", 0, 0)
 	r.write("copy", data)
 	r.sendsAtMost("a copy", 2, 1000)
+	r.write("start", data[:maxChunk])
+	r.sendsAtMost("a copy of the start, whose end is cut anew", 6, 40_000)
 	r = r.roundTrip()
 	must(t, os.Rename(r.at("a"), r.at("b")))
 	r.sendsAtMost("a move after a restore", 3, 1000)
@@ -78,7 +80,7 @@ func TestASparseFileWithTwoLevelsOfIndexesStaysSparse(t *testing.T) {
 	const size = fanout*maxChunk + 1
 	r.write("sparse", []byte("start"))
 	must(t, os.Truncate(r.at("sparse"), size))
-	r.sendsAtMost("a sparse file", 10, 2*maxChunk)
+	r.sendsAtMost("a sparse file", 9, maxChunk+100_000)
 	var st unix.Stat_t
 	must(t, unix.Stat(r.clone().at("sparse"), &st))
 	if st.Size != size || st.Blocks*512 > 4*maxChunk {

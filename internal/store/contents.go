@@ -44,7 +44,7 @@ func (u *Upload) Add(r io.Reader, limit int64) (c Content, err error) {
 	index := blob.Indexer{Put: func(_ int, links []blob.Hash) (blob.Hash, error) {
 		return u.put(blob.Blob{Links: links})
 	}}
-	splitter := blob.NewSplitter(func(chunk []byte) error {
+	splitter := blob.NewSplitter(nil, func(_ blob.Hash, chunk []byte) error {
 		h, err := u.put(blob.Blob{Data: chunk})
 		if err != nil {
 			return err
@@ -156,37 +156,4 @@ func (v View) contents(path, from, owner string) (list []Content, err error) {
 		return err
 	})
 	return list, err
-}
-
-// Open returns a content's bytes. If its owner is deleted meanwhile, a read may
-// fail with [blob.ErrMissing].
-func (v View) Open(c Content) io.Reader {
-	return &chunks{view: v, next: []blob.Hash{c.root}}
-}
-
-// chunks holds one chunk at a time.
-type chunks struct {
-	view View
-	next []blob.Hash
-	data []byte
-}
-
-func (c *chunks) Read(p []byte) (int, error) {
-	for len(c.data) == 0 {
-		if len(c.next) == 0 {
-			return 0, io.EOF
-		}
-		b, err := c.view.Blob(c.next[0])
-		if err != nil {
-			return 0, err
-		}
-		c.data = b.Data
-		c.next = c.next[1:]
-		if len(b.Links) > 0 {
-			c.next = append(b.Links, c.next...)
-		}
-	}
-	n := copy(p, c.data)
-	c.data = c.data[n:]
-	return n, nil
 }
