@@ -94,7 +94,7 @@ func TestASessionWaitsForItsWorkerUntilThatIsGone(t *testing.T) {
 	f.getsNothing("just after an outage", "other", patience)
 	f.tellsOfAMove(f.answer(call, "home", patience), false)
 
-	// A worker with no room does not poll, and its heartbeats show that it lives.
+	// A worker that is busy need not poll, and its heartbeats show that it lives.
 	f.create("/v1/sessions", obj{"agent": f.agent("a", nil), "environment_id": f.get(f.s.path).Get("environment_id").Str})
 	busy := f.queue + f.poll("home", patience).Get("id").Str
 	f.key.post(busy+"/ack", nil)
@@ -114,6 +114,33 @@ func TestASessionWaitsForItsWorkerUntilThatIsGone(t *testing.T) {
 	f.getsNothing("now that the session has moved", "home", patience)
 	f.tellsOfAMove(f.answer(call, "other", patience), false)
 	f.key.refuses(400, "number of seconds", "GET "+f.queue+"poll", nil, option.WithHeader("Wakeful-Worker-Patience", "2m"))
+}
+
+func TestAnOutageThatOutlastsOnlyTheHomesPatienceMovesNoSession(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	const patience = "120"
+	f.poll("other", patience) // takes the first item, and lets it lapse
+	f.alter(`UPDATE work SET offered_at = 0`)
+	f.pass(20 * time.Second)
+	f.answer(f.begin(), "home", patience)
+	f.pass(20 * time.Second)
+	f.getsNothing("with no turn", "other", patience)
+
+	call := f.begin()
+	f.pass(131 * time.Second)
+	f.getsNothing("just after an outage", "other", patience)
+	f.tellsOfAMove(f.answer(call, "home", patience), false)
+}
+
+func TestAWorkerThatSeldomPollsTakesTheSessionOfOneThatIsGone(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.answer(f.begin(), "home", "120")
+	call := f.begin()
+	f.getsNothing("while the home lives", "seldom", "5")
+	f.pass(time.Hour)
+	f.tellsOfAMove(f.answer(call, "seldom", "5"), true)
 }
 
 func TestAnSDKsWorkerHoldsUpNoSessionForLong(t *testing.T) {

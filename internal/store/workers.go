@@ -61,10 +61,13 @@ func (v View) presence(environmentID, workerID string) (presence, error) {
 	var patience, since, until int64
 	err := v.row(`SELECT declared, patience, arrived_at, present_until FROM workers WHERE environment_id = $1 AND id = $2`,
 		environmentID, workerID).scan(&p.declared, &patience, &since, &until)
+	if err != nil {
+		return presence{}, err
+	}
 	p.patience = time.Duration(patience) * time.Microsecond
 	p.since = time.UnixMicro(since)
 	p.until = time.UnixMicro(until)
-	return p, err
+	return p, nil
 }
 
 // extend notes that the worker is in touch. It looks a quarter further ahead than
@@ -73,11 +76,22 @@ func (p *presence) extend(now time.Time) bool {
 	if p.until.Sub(now) >= p.patience {
 		return false
 	}
-	if p.until.Before(now) {
+	if p.since.IsZero() || p.isBackFromOutage(now) {
 		p.since = now
 	}
-	p.until = now.Add(p.patience + p.patience/4)
+	p.until = now.Add(p.lookAhead())
 	return true
+}
+
+func (p *presence) lookAhead() time.Duration { return p.patience + p.patience/4 }
+
+// isBackFromOutage reports whether the worker was in touch for a while, and then
+// silent for long. Half its patience is long: an outage that makes a like worker
+// seem gone can leave this one a quarter. A worker that only ever polls at such
+// intervals is not back from anything, and would otherwise never settle.
+func (p *presence) isBackFromOutage(now time.Time) bool {
+	stayed := p.until.Sub(p.since) > p.lookAhead()
+	return stayed && p.until.Sub(now) < p.patience/2
 }
 
 func (tx *Tx) putPresence(environmentID, workerID string, p presence) error {
