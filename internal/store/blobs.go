@@ -72,8 +72,10 @@ type packed struct {
 	replaces string // the blob's present object, if that is missing or inherited
 }
 
-func pack(b blob.Blob) packed {
-	return packed{hash: b.Hash(), links: b.Links, data: compressor().EncodeAll(b.Data, nil)}
+func pack(b blob.Blob) packed { return packHashed(b.Hash(), b) }
+
+func packHashed(h blob.Hash, b blob.Blob) packed {
+	return packed{hash: h, links: b.Links, data: compressor().EncodeAll(b.Data, nil)}
 }
 
 func (b blobs) Put(ctx context.Context, list []blob.Blob) error {

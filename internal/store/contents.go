@@ -42,11 +42,12 @@ func (s *Store) Upload(ctx context.Context, workspace string) *Upload {
 // Add reads r to its end, or fails with [ErrTooLarge].
 func (u *Upload) Add(r io.Reader, limit int64) (c Content, err error) {
 	index := blob.Indexer{Put: func(_ int, links []blob.Hash) (blob.Hash, error) {
-		return u.put(blob.Blob{Links: links})
+		node := blob.Blob{Links: links}
+		h := node.Hash()
+		return h, u.put(h, node)
 	}}
-	splitter := blob.NewSplitter(nil, func(_ blob.Hash, chunk []byte) error {
-		h, err := u.put(blob.Blob{Data: chunk})
-		if err != nil {
+	splitter := blob.NewSplitter(nil, func(h blob.Hash, chunk []byte) error {
+		if err := u.put(h, blob.Blob{Data: chunk}); err != nil {
 			return err
 		}
 		return index.Add(h, h.Rank())
@@ -63,7 +64,8 @@ func (u *Upload) Add(r io.Reader, limit int64) (c Content, err error) {
 		return c, err
 	}
 	if c.Size == 0 {
-		c.root, err = u.put(blob.Blob{})
+		c.root = blob.Blob{}.Hash()
+		err = u.put(c.root, blob.Blob{})
 	} else {
 		c.root, err = index.Finish()
 	}
@@ -74,7 +76,7 @@ func (u *Upload) Add(r io.Reader, limit int64) (c Content, err error) {
 	return c, u.view.store.offload(u.view.ctx, u.view.workspace, u.pending) // the transaction that keeps them must not wait
 }
 
-func (u *Upload) put(b blob.Blob) (h blob.Hash, err error) {
+func (u *Upload) put(h blob.Hash, b blob.Blob) (err error) {
 	if u.size >= bytesPerWrite || len(u.pending) >= blobsPerWrite || len(b.Links) > 0 && u.size+len(b.Links)*bytesPerLink > bytesPerWrite {
 		if u.draft == nil {
 			u.draft, err = u.view.store.Draft(u.view.ctx, u.view.workspace, ids.New("upload"))
@@ -84,9 +86,9 @@ func (u *Upload) put(b blob.Blob) (h blob.Hash, err error) {
 		}
 		u.pending, u.size = nil, 0
 	}
-	p := pack(b)
+	p := packHashed(h, b)
 	u.pending, u.size = append(u.pending, p), u.size+len(b.Data)+len(b.Links)*bytesPerLink
-	return p.hash, err
+	return err
 }
 
 // Close lets go of all that has not been kept.
