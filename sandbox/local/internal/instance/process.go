@@ -15,18 +15,34 @@ type Process struct {
 	PID      int
 	Birth    string // see BirthOf
 	Isolated bool
+	Lock     uint64 // the inode of the file that it wrote this into
 }
 
-// Read returns the record in a lock file, or one that is not running.
+// Read returns the record in a lock file, or one that is not running. It ignores the
+// record in a copy of that file, which names the hand of another data directory.
 func Read(lock *os.File) Process {
 	var p Process
 	if json.NewDecoder(io.NewSectionReader(lock, 0, 1<<10)).Decode(&p) != nil {
 		return Process{}
 	}
+	inode := inodeOf(lock)
+	if p.Lock != 0 && inode != 0 && p.Lock != inode {
+		return Process{}
+	}
 	return p
 }
 
+// inodeOf returns 0 if it is unknown.
+func inodeOf(file *os.File) uint64 {
+	var info syscall.Stat_t
+	if syscall.Fstat(int(file.Fd()), &info) != nil {
+		return 0
+	}
+	return info.Ino
+}
+
 func (p Process) write(lock *os.File) error {
+	p.Lock = inodeOf(lock)
 	record, err := json.Marshal(p)
 	if err != nil {
 		return err
