@@ -2,12 +2,15 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/wakeful/wakeful/internal/fair"
 )
@@ -116,7 +119,28 @@ type connKey struct{}
 
 // ConnContext is for the [http.Server] of [New]'s handler, which may have to close a stalled connection.
 func ConnContext(ctx context.Context, conn net.Conn) context.Context {
+	limitUnsent(conn)
 	return context.WithValue(ctx, connKey{}, conn)
+}
+
+// limitUnsent makes writes follow the client's pace. Otherwise the kernel queues megabytes, and
+// takes more only when a third of them has gone, so a slow client would look like a stalled one.
+func limitUnsent(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return
+	}
+	// A connection works without it.
+	_ = raw.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, fair.StallBytes)
+	})
 }
 
 // A watchedWriter lets a reply be cut off if its client stalls.
