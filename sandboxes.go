@@ -10,7 +10,7 @@ import (
 )
 
 // openSandboxes returns the providers by name. That of "" is the default.
-func openSandboxes(ctx context.Context, cfg Config) (map[string]sandbox.Provider, error) {
+func openSandboxes(ctx context.Context, cfg Config, scope string) (map[string]sandbox.Provider, error) {
 	if cfg.Sandbox == nil {
 		cfg.Sandbox = func(ctx context.Context, dir string) (sandbox.Provider, error) {
 			return local.New(ctx, local.Config{Dir: dir, Hide: []string{cfg.DataDir}, WorkspaceSize: cfg.WorkspaceSize})
@@ -28,6 +28,11 @@ func openSandboxes(ctx context.Context, cfg Config) (map[string]sandbox.Provider
 	for name, p := range named {
 		if providers[name] = p; name == "" || p == nil {
 			return nil, fmt.Errorf("the sandbox provider %q is nil, or has no name", name)
+		}
+	}
+	for _, p := range providers {
+		if scoper, ok := p.(sandbox.Scoper); ok && scope != "" {
+			scoper.Scope(scope)
 		}
 	}
 	return providers, nil

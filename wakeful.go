@@ -46,6 +46,7 @@ type Server struct {
 	observer *observe.Observer
 	api      api.Config
 	key      string
+	held     bool
 	console  *console.Console
 	world    *outside.World
 	hands    *hands.Pool
@@ -98,33 +99,33 @@ func (s *Server) unlock(ctx context.Context, cfg Config, db *store.Store) (err e
 	if err := db.CheckBucket(ctx); err != nil {
 		return err
 	}
-	if err := warnOfCopy(ctx, db, cfg.Logger); err != nil {
+	if err := s.warnOfCopy(ctx, db, cfg.Logger); err != nil {
 		return err
 	}
 	return db.SetFirstKey(ctx, s.key)
 }
 
 // warnOfCopy says what a database leaves undone for its original's sake, and how to change that.
-func warnOfCopy(ctx context.Context, db *store.Store, log *slog.Logger) error {
+func (s *Server) warnOfCopy(ctx context.Context, db *store.Store, log *slog.Logger) error {
 	held, err := db.Holds(ctx)
 	if err != nil {
 		return err
 	}
-	if held != (store.Holds{}) {
+	s.held = held != store.Holds{}
+	if s.held {
 		log.Warn("this database is a copy, so its deployments are paused, and its webhooks and unfinished turns are held; `wakeful resume` lets them go",
 			"deployments", held.Deployments, "webhooks", held.Webhooks, "turns", held.Sessions)
 	}
-	spared, err := db.SparedObjects(ctx)
-	if spared > 0 {
-		log.Warn("this database was copied or moved, and leaves in the bucket what its original may need; if that is gone for good, run `wakeful resume --take-over-blobs`",
-			"objects", spared)
-	}
-	return err
+	return db.WarnOfSparedObjects(ctx)
 }
 
 func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models *router) error {
 	secrets := s.api.Vault
-	providers, err := openSandboxes(ctx, cfg)
+	scope, err := db.SandboxScope(ctx)
+	if err != nil {
+		return err
+	}
+	providers, err := openSandboxes(ctx, cfg, scope)
 	if err != nil {
 		return err
 	}
@@ -196,6 +197,9 @@ func (s *Server) ConsoleLink() string { return s.console.Link() }
 
 // Log returns the logs of the sessions that [Server.APIKey] can reach.
 func (s *Server) Log() session.Log { return s.api.Store.Log(store.DefaultWorkspace) }
+
+// Held reports whether the database was a copy whose work waited for `wakeful resume`, as it was opened.
+func (s *Server) Held() bool { return s.held }
 
 // Wake has a brain look at a session now. It is never needed for progress.
 func (s *Server) Wake(sessionID string) { s.brain.Wake(sessionID) }

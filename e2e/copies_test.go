@@ -10,13 +10,59 @@ import (
 	"testing"
 
 	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testkube"
 )
+
+// restored returns a rig on a copy of the database, made as the manual says.
+func (r *rig) restored() *rig {
+	r.t.Helper()
+	copied := r.peer()
+	if database := r.env["WAKEFUL_DATABASE"]; database != "" {
+		copied.env["WAKEFUL_DATABASE"] = storetest.Dump(r.t, database)
+		return copied
+	}
+	file := filepath.Join(r.t.TempDir(), "backup")
+	r.succeeds("backup", file)
+	contains(r.t, copied.cli("restore", file), "wakeful resume --data")
+	return copied
+}
+
+// shareKeys gives a rig keys that a copy of its database gets too.
+func (r *rig) shareKeys() {
+	r.env["WAKEFUL_API_KEY"] = "the-key-of-both-servers"
+	r.env["WAKEFUL_VAULT_KEY"] = "dGhlIHZhdWx0IGtleSBvZiB0aGUgY2x1c3RlciAgICA="
+}
+
+func TestACopyLeavesItsOriginalsPodsAlone(t *testing.T) {
+	t.Parallel()
+	needIsolation(t)
+	cluster := testkube.Open(t)
+	namespace := cluster.Namespace()
+	cluster.Node(namespace, binary)
+	flags := []string{
+		"--sandbox", "kubernetes", "--kubernetes-config", cluster.Kubeconfig(), "--kubernetes-namespace", namespace,
+		"--kubernetes-image", testkube.Image, "--kubernetes-hand-image", testkube.HandImage,
+	}
+	r := newRig(t)
+	r.shareKeys()
+	s := r.serve(flags...).session()
+	s.sh("KEPT=yes; echo original >file")
+	r.awaitCheckpoints()
+
+	copied := r.restored().serve(flags...)
+	twin := s.via(copied)
+	contains(t, twin.sh("cat file; echo copy >file"), "original")
+	contains(t, s.sh("cat file"), "original")
+	copied.do("DELETE "+twin.path, nil)
+	eventually(t, "the end of the copy's sandbox", func() bool { return copied.storedRows("sandboxes") == 0 })
+	contains(t, s.sh("echo $KEPT"), "yes")
+}
 
 func TestARestoredCopyRepeatsNothingUntilItIsResumed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	hook := r.hook()
-	r.env["WAKEFUL_API_KEY"], r.env["WAKEFUL_VAULT_KEY"] = "the-key-of-both-servers", "dGhlIHZhdWx0IGtleSBvZiB0aGUgY2x1c3RlciAgICA="
+	r.shareKeys()
 	hook.subscribe(r.serve(), "vault.created")
 	hook.answers(failWith(http.StatusServiceUnavailable))
 	vault := r.create("/v1/vaults", obj{"display_name": "announced"})
@@ -30,14 +76,9 @@ func TestARestoredCopyRepeatsNothingUntilItIsResumed(t *testing.T) {
 	r.passLeapDays()
 	r.alter(`UPDATE deliveries SET due = 1`)
 
-	copied := r.peer()
-	if database := r.env["WAKEFUL_DATABASE"]; database != "" {
-		copied.env["WAKEFUL_DATABASE"] = storetest.Dump(t, database)
-	} else {
-		file := filepath.Join(t.TempDir(), "backup")
-		r.succeeds("backup", file)
-		contains(t, copied.cli("restore", file), "wakeful resume --data")
-	}
+	copied := r.restored()
+	_, said := copied.piped("", 0, "sessions", "list")
+	contains(t, said, "wait for `wakeful resume`")
 	hook.answers(nil)
 	heard := len(hook.events())
 	copied.serve().server.await("`wakeful resume` lets them go")

@@ -105,6 +105,14 @@ type Roamer interface {
 	Roams()
 }
 
+// A Scoper is a [Provider] that finds a sandbox by its id alone, such as in a cluster.
+// A copy of a database has the same ids as its original, and so needs a scope of its own.
+type Scoper interface {
+	// Scope confines the provider to the sandboxes that were made under the same name.
+	// A server on a copy calls it before it uses any sandbox.
+	Scope(name string)
+}
+
 // A Tool is something that a hand can do.
 type Tool struct {
 	model.Tool

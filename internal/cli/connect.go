@@ -37,6 +37,9 @@ func connect(ctx context.Context, s *settings) (*connection, error) {
 		if err != nil {
 			return nil, err
 		}
+		if srv.Held() {
+			fmt.Fprintln(os.Stderr, "This database is a copy. Its deployments, webhooks and unfinished turns wait for `wakeful resume`.")
+		}
 		return embed(ctx, srv), nil
 	})
 }

@@ -222,6 +222,11 @@ func (s *Store) collectObjects(ctx context.Context) error {
 		if err := s.changeLoose(ctx, fmt.Sprint(`UPDATE loose_objects SET due = `, spared), inherited); err != nil {
 			return err
 		}
+		if len(inherited) > 0 && !s.warnedOfSpared.Load() {
+			if err := s.WarnOfSparedObjects(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

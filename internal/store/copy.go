@@ -75,7 +75,14 @@ func (s *Store) copyFrom(ctx context.Context, from *Store, report func(string, i
 	if lost > 0 {
 		report("blobs whose objects the bucket had lost", lost)
 	}
+	scope, err := from.SandboxScope(ctx)
+	if err != nil {
+		return err
+	}
 	return s.Write(ctx, "", func(tx *Tx) error {
+		if err := tx.exec(`UPDATE ownership SET sandbox_scope = $1`, scope); err != nil {
+			return err
+		}
 		// The sandboxes stay in this data directory, running or not.
 		if err := tx.exec(`UPDATE sandboxes SET node = $1 WHERE live OR origin <> ''`, s.node.id); err != nil {
 			return err

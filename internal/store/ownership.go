@@ -52,7 +52,12 @@ func (s *Store) noticeCopy(ctx context.Context) error {
 	}
 	if len(recorded) == 0 {
 		// It is new, or from before places were recorded.
-		return s.Write(ctx, "", func(tx *Tx) error { return tx.newOwner(here, here.createdHere) })
+		return s.Write(ctx, "", func(tx *Tx) error {
+			if here.createdHere {
+				return tx.newOwner(here, true)
+			}
+			return tx.settleCopy(here)
+		})
 	}
 	var last place
 	if err := json.Unmarshal(recorded, &last); err != nil {
@@ -66,17 +71,37 @@ func (s *Store) noticeCopy(ctx context.Context) error {
 		}
 	}
 	switch {
-	case copied || here.ID != last.ID:
+	case copied:
 		return s.Write(ctx, "", func(tx *Tx) error {
-			if err := tx.newOwner(here, false); err != nil || !copied {
+			if err := tx.settleCopy(here); err != nil {
+				return err
+			}
+			if err := tx.exec(`UPDATE ownership SET sandbox_scope = owner`); err != nil {
 				return err
 			}
 			return tx.holdWork()
 		})
+	case here.ID != last.ID:
+		return s.Write(ctx, "", func(tx *Tx) error { return tx.newOwner(here, false) })
 	case here.Path != last.Path: // its folder was renamed
 		return s.exec(ctx, `UPDATE ownership SET place = $1`, string(wire.JSON(here)))
 	}
 	return nil
+}
+
+// settleCopy records the place of a database that was copied there.
+func (tx *Tx) settleCopy(here place) error {
+	here, err := tx.distinguish(here)
+	if err != nil {
+		return err
+	}
+	return tx.newOwner(here, false)
+}
+
+// SandboxScope returns the name under which a copy keeps its sandboxes. An original has none.
+func (s *Store) SandboxScope(ctx context.Context) (scope string, err error) {
+	err = s.View(ctx, "").row(`SELECT sandbox_scope FROM ownership`).scan(&scope)
+	return scope, err
 }
 
 func (tx *Tx) newOwner(here place, ownsInherited bool) error {
@@ -95,8 +120,14 @@ func (s *Store) TakeOverObjects(ctx context.Context) error {
 	})
 }
 
-// SparedObjects counts the inherited objects that this database no longer needs, and has not deleted.
-func (s *Store) SparedObjects(ctx context.Context) (count int, err error) {
-	err = s.View(ctx, "").row(`SELECT count(*) FROM loose_objects WHERE due = $1`, int64(spared)).scan(&count)
-	return count, err
+// WarnOfSparedObjects tells the log, once, if there are inherited objects that this database
+// no longer needs and has not deleted.
+func (s *Store) WarnOfSparedObjects(ctx context.Context) error {
+	var count int
+	err := s.View(ctx, "").row(`SELECT count(*) FROM loose_objects WHERE due = $1`, int64(spared)).scan(&count)
+	if count > 0 && !s.warnedOfSpared.Swap(true) {
+		s.health.log.Warn("this database was copied, moved or failed over, so what it deletes from before then stays in the bucket; "+
+			"if no other database uses those objects, run `wakeful resume --take-over-blobs`", "objects", count)
+	}
+	return err
 }

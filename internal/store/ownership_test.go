@@ -3,6 +3,7 @@ package store_test
 import (
 	"database/sql"
 	"io"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -203,10 +204,12 @@ func TestACopyThatTakesOverDeletesWhatItInherited(t *testing.T) {
 	before, after := storeFile(t, original, "deleted before"), storeFile(t, original, "deleted after")
 	stop()
 
+	var log strings.Builder
+	config.Log = slog.New(slog.NewTextHandler(&log, nil))
 	copied, _ := start(t, copiers["restore"].copy(t, config))
 	before.deleteFrom(t, copied)
-	if spared := must(copied.SparedObjects(t.Context())); spared != 1 {
-		t.Errorf("%d objects were spared", spared)
+	if !strings.Contains(log.String(), "--take-over-blobs`\" objects=1") {
+		t.Errorf("the log does not tell of the object that was spared: %s", &log)
 	}
 	is(t, "taking over", copied.TakeOverObjects(t.Context()), nil)
 	after.deleteFrom(t, copied)
@@ -269,10 +272,41 @@ func TestOnlyACopyBeyondDoubtIsHeld(t *testing.T) {
 			stop()
 
 			s, _ := start(t, way.copy(t, config))
-			if name == "restore" || name == "cp" || name == "pg_dump" {
+			isCopy := name == "restore" || name == "cp" || name == "pg_dump"
+			if scope := must(s.SandboxScope(t.Context())); (scope != "") != isCopy {
+				t.Errorf("its sandboxes have the scope %q", scope)
+			}
+			if isCopy {
 				_, err := s.Bid(t.Context(), id)
 				is(t, "taking up a held turn", err, store.ErrNoWork)
 				is(t, "resuming", s.Resume(t.Context()), nil)
+			}
+			must(s.Bid(t.Context(), id))
+		})
+	}
+}
+
+func TestACopyKeepsItsSandboxesAndIsNotHeldAgain(t *testing.T) {
+	t.Parallel()
+	for first, next := range map[string]string{"restore": "migrate", "pg_dump": "restart"} {
+		t.Run(first+" and "+next, func(t *testing.T) {
+			t.Parallel()
+			config, _ := emptyConfig(t, copiers[first].postgres)
+			_, stop := start(t, config)
+			stop()
+			config = copiers[first].copy(t, config)
+			s, stop := start(t, config)
+			scope := must(s.SandboxScope(t.Context()))
+			id := storetest.Session(t, s)
+			must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("unfinished")))
+			stop()
+
+			if next != "restart" {
+				config = copiers[next].copy(t, config)
+			}
+			s, _ = start(t, config)
+			if now := must(s.SandboxScope(t.Context())); now != scope {
+				t.Errorf("the scope %q has become %q", scope, now)
 			}
 			must(s.Bid(t.Context(), id))
 		})

@@ -28,7 +28,7 @@ type placeID struct {
 	Born  int64  `json:"born,omitempty"` // in microseconds; 0 if the file system does not say
 
 	// PostgreSQL's. The last two are empty where the server does not show them.
-	Tables   string `json:"tables,omitempty"`   // two OIDs, which pg_upgrade keeps and pg_restore does not
+	Tables   string `json:"tables,omitempty"`   // OIDs, which pg_upgrade keeps and pg_restore does not
 	Database string `json:"database,omitempty"` // its OID
 	Cluster  string `json:"cluster,omitempty"`  // changes with pg_upgrade
 	Timeline string `json:"timeline,omitempty"` // changes with a failover, and with recovery from a base backup
@@ -78,10 +78,13 @@ func (v View) locateFile(path string) (p place, err error) {
 	return p, err
 }
 
+// tableOIDs must not change with a migration, or every database would take itself for a copy.
+const tableOIDs = `concat_ws(' ', 'sessions'::regclass::oid, 'blobs'::regclass::oid, to_regclass('copy_mark')::oid)`
+
 func (v View) locateSchema() (p place, err error) {
 	// The migrations create sessions before blobs, and pg_dump goes by the alphabet.
-	err = v.row(`SELECT s || ' ' || b, s < b, (SELECT oid::text FROM pg_database WHERE datname = current_database())
-		FROM (SELECT 'sessions'::regclass::oid AS s, 'blobs'::regclass::oid AS b) AS oids`).scan(&p.ID.Tables, &p.createdHere, &p.ID.Database)
+	err = v.row(`SELECT `+tableOIDs+`, 'sessions'::regclass::oid < 'blobs'::regclass::oid,
+		(SELECT oid::text FROM pg_database WHERE datname = current_database())`).scan(&p.ID.Tables, &p.createdHere, &p.ID.Database)
 	if err != nil {
 		return p, err
 	}
@@ -90,6 +93,21 @@ func (v View) locateSchema() (p place, err error) {
 	}
 	p.ID.Timeline, err = v.ifShown(`SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`)
 	return p, err
+}
+
+// distinguish makes a restored schema differ from any that is restored from it in turn, and
+// returns its place. Two restores into new clusters would otherwise get the very same OIDs.
+func (tx *Tx) distinguish(here place) (place, error) {
+	if tx.store.dialect != postgresDialect {
+		return here, nil
+	}
+	for _, statement := range []string{`DROP TABLE IF EXISTS copy_mark`, `CREATE TABLE copy_mark ()`} {
+		if err := tx.exec(statement); err != nil {
+			return here, err
+		}
+	}
+	err := tx.row(`SELECT ` + tableOIDs).scan(&here.ID.Tables)
+	return here, err
 }
 
 // ifShown returns a query's one value, or nothing if the server refuses the query, as a hosted one may.

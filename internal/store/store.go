@@ -65,6 +65,8 @@ type Store struct {
 	bucketHealth health // only for the log: a node can do most things without its bucket
 	losses       losses
 
+	warnedOfSpared atomic.Bool
+
 	blobWrites chan struct{} // a token for each that is under way
 	drafting   sync.Map      // the ids of the drafts that are open
 }

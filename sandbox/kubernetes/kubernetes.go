@@ -100,10 +100,11 @@ func (c *Config) settle() error {
 }
 
 // A Provider makes sandboxes in one namespace. It implements [sandbox.Provider],
-// [sandbox.Imager] and [sandbox.Roamer].
+// [sandbox.Imager], [sandbox.Roamer] and [sandbox.Scoper].
 type Provider struct {
-	cfg Config
-	api *client
+	cfg   Config
+	api   *client
+	scope string
 
 	// How long a running pod may fail to answer, and a deleted one to go.
 	answerLimit, stopLimit time.Duration
@@ -115,6 +116,7 @@ var _ interface {
 	sandbox.Provider
 	sandbox.Imager
 	sandbox.Roamer
+	sandbox.Scoper
 } = (*Provider)(nil)
 
 // New returns a provider whose pods the cluster would admit. It starts none, since
@@ -178,6 +180,9 @@ func (p *Provider) Images() []string { return slices.Clone(p.cfg.Images) }
 
 // Roams implements [sandbox.Roamer].
 func (p *Provider) Roams() {}
+
+// Scope implements [sandbox.Scoper].
+func (p *Provider) Scope(name string) { p.scope = name }
 
 // Provision implements [sandbox.Provider]. It waits for a pod that another server
 // has begun, and replaces one that has ended or does not answer.

@@ -27,7 +27,7 @@ func (p *Provider) find(ctx context.Context, id string) (*pod, error) {
 	if err := hand.CheckID(id); err != nil {
 		return nil, err
 	}
-	return p.api.pod(ctx, podName(id))
+	return p.api.pod(ctx, podName(p.scope, id))
 }
 
 func (p *Provider) provision(ctx context.Context, spec sandbox.Spec) (*hand.Link, error) {
@@ -72,7 +72,7 @@ func (p *Provider) create(ctx context.Context, spec sandbox.Spec) (*pod, error) 
 	if err != nil {
 		return nil, err
 	}
-	return p.submit(ctx, spec.ID, p.manifest(podName(spec.ID), spec, image, key))
+	return p.submit(ctx, spec.ID, p.manifest(podName(p.scope, spec.ID), spec, image, key))
 }
 
 // submit waits for room in the namespace's quota. A conflict with no rival is the

@@ -117,7 +117,7 @@ func TestAPodOnADrainedNodeIsReplaced(t *testing.T) {
 // evict does what kubectl drain does.
 func (r *rig) evict() {
 	r.t.Helper()
-	r.Do("POST "+r.path()+"/eviction", object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": podName(testSpec.ID)}})
+	r.Do("POST "+r.path()+"/eviction", object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": podName("", testSpec.ID)}})
 }
 
 func TestAPodOnALostNodeIsForgotten(t *testing.T) {

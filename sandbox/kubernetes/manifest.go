@@ -57,8 +57,9 @@ type order struct {
 }
 
 // podName ends in a digest, since a name has less room and fewer characters than an id.
-func podName(id string) string {
-	return fmt.Sprintf("wakeful-%.36s-%.8x", strings.ToLower(strings.ReplaceAll(id, "_", "-")), sha256.Sum256([]byte(id)))
+func podName(scope, id string) string {
+	digest := sha256.Sum256([]byte(scope + id))
+	return fmt.Sprintf("wakeful-%.36s-%.8x", strings.ToLower(strings.ReplaceAll(id, "_", "-")), digest)
 }
 
 // inVolume returns where in the volume of files a folder of the hand's container lies.

@@ -75,7 +75,7 @@ func (r *rig) provision(p *Provider) sandbox.Hand {
 	return h
 }
 
-func (r *rig) path() string { return testkube.Pods(r.namespace) + "/" + podName(testSpec.ID) }
+func (r *rig) path() string { return testkube.Pods(r.namespace) + "/" + podName("", testSpec.ID) }
 
 func (r *rig) pod() gjson.Result { return r.Do("GET "+r.path(), nil) }
 
