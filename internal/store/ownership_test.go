@@ -313,6 +313,25 @@ func TestACopyKeepsItsSandboxesAndIsNotHeldAgain(t *testing.T) {
 	}
 }
 
+// A restore of a restored database can repeat the OIDs of all tables but the one that the first has added.
+func TestARestoreWithTheSameOIDsIsStillACopy(t *testing.T) {
+	t.Parallel()
+	config, _ := emptyConfig(t, true)
+	_, stop := start(t, config)
+	stop()
+	config = copiers["pg_dump"].copy(t, config)
+	s, stop := start(t, config)
+	scope := must(s.SandboxScope(t.Context()))
+	stop()
+
+	storetest.Exec(t, config.Database, `DROP TABLE copy_mark`)
+	storetest.Exec(t, config.Database, `CREATE TABLE copy_mark ()`)
+	s, _ = start(t, config)
+	if must(s.SandboxScope(t.Context())) == scope {
+		t.Error("it was taken for the same database")
+	}
+}
+
 func TestAnUploadHealsAMissingObject(t *testing.T) {
 	t.Parallel()
 	for name, postgres := range map[string]bool{"sqlite": false, "postgres": true} {
