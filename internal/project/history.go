@@ -34,36 +34,36 @@ type history struct {
 	scratch string // a bare repository that borrows the source's objects
 	target  string // the .git folder to be
 
-	format      string            // of the object ids
-	branch      string            // the ref that HEAD names, or empty if it is detached
-	head        string            // a commit, or empty ahead of the first
-	refs        map[string]string // object ids by name
-	hostShallow []string          // the commits whose parents the host lacks
-	staged      []string          // the index's blobs
+	format  string            // of the object ids
+	branch  string            // the ref that HEAD names, or empty if it is detached
+	head    string            // a commit, or empty ahead of the first
+	refs    map[string]string // object ids by name
+	shallow []string          // the commits whose parents the host lacks, or must keep
+	staged  []string          // the index's blobs
 }
 
 // copyTo makes the target, with a pack of at most room bytes. It returns the pack's
-// size and, if not all of the history fits, words for the part that does. The
+// size, and words for how and why the history is cut, if it is. The
 // omitted files are those that the index may list and the sandbox will lack.
-func (h *history) copyTo(ctx context.Context, room int64, omitted []string) (size int64, part string, err error) {
+func (h *history) copyTo(ctx context.Context, room int64, omitted []string) (size int64, cuts []string, err error) {
 	if err := h.open(ctx); err != nil {
-		return 0, "", err
+		return 0, nil, err
 	}
 	if err := h.copyIndex(ctx, omitted); err != nil {
-		return 0, "", err
+		return 0, nil, err
 	}
 	prefix, err := h.ask(ctx, "rev-parse", "--show-prefix")
 	if err == nil && prefix != "" && h.head != "" {
 		err = h.narrow(ctx, strings.TrimSuffix(prefix, "/"))
 	}
 	if err != nil {
-		return 0, "", err
+		return 0, nil, err
 	}
-	size, part, err = h.packWhatFits(ctx, room)
+	size, cuts, err = h.packWithoutIgnored(ctx, room)
 	if err != nil {
-		return 0, "", err
+		return 0, nil, err
 	}
-	return size, part, h.writeSettings(ctx)
+	return size, cuts, h.writeSettings(ctx)
 }
 
 // ask returns the one line that git prints in the source.
@@ -99,7 +99,7 @@ func (h *history) open(ctx context.Context) (err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	h.hostShallow = strings.Fields(string(shallow))
+	h.shallow = strings.Fields(string(shallow))
 
 	// Each of these fails where the answer is "none".
 	h.branch, _ = h.ask(ctx, "symbolic-ref", "--quiet", "HEAD")
@@ -119,7 +119,7 @@ func (h *history) open(ctx context.Context) (err error) {
 	}
 	return errors.Join(
 		os.WriteFile(filepath.Join(h.scratch, "objects", "info", "alternates"), []byte(objects+"\n"), 0o600),
-		writeLines(filepath.Join(h.scratch, "shallow"), h.hostShallow),
+		writeLines(filepath.Join(h.scratch, "shallow"), h.shallow),
 		os.MkdirAll(filepath.Join(h.target, "refs"), 0o700),
 	)
 }
@@ -209,9 +209,14 @@ func (h *history) tips() []string {
 
 // readParents returns the parents of the newest commits, by commit.
 func (h *history) readParents(ctx context.Context, tips []string, limit int) (map[string][]string, error) {
-	if err := writeLines(filepath.Join(h.scratch, "shallow"), h.hostShallow); err != nil {
+	if err := writeLines(filepath.Join(h.scratch, "shallow"), h.shallow); err != nil {
 		return nil, err
 	}
+	return h.readNewest(ctx, tips, limit)
+}
+
+// readNewest is readParents as far as the scratch repository's present cut.
+func (h *history) readNewest(ctx context.Context, tips []string, limit int) (map[string][]string, error) {
 	listing, err := h.inScratch(ctx, joinLines(tips), "rev-list", "--parents", "--max-count="+strconv.Itoa(limit), "--stdin")
 	parents := map[string][]string{}
 	for line := range strings.Lines(listing) {
@@ -250,7 +255,7 @@ func nearest(parents map[string][]string, tips []string, count int) (kept map[st
 
 // pack writes the objects of the kept commits and of the index to the target.
 func (h *history) pack(ctx context.Context, kept map[string][]string, cut []string, room int64) (int64, error) {
-	for _, commit := range h.hostShallow {
+	for _, commit := range h.shallow {
 		if _, isKept := kept[commit]; isKept {
 			cut = append(cut, commit)
 		}
@@ -275,7 +280,8 @@ func (h *history) pack(ctx context.Context, kept map[string][]string, cut []stri
 	if estimate, _ := strconv.ParseInt(strings.TrimSpace(usage), 10, 64); estimate > room {
 		return 0, errTooLarge
 	}
-	name, err := h.inScratch(ctx, wanted, "pack-objects", "--quiet", "--revs", "--delta-base-offset", filepath.Join(packs, "pack"))
+	// A cut leaves deltas without their bases. A wider search for new ones takes half as long again, and saves next to nothing.
+	name, err := h.inScratch(ctx, wanted, "pack-objects", "--quiet", "--revs", "--window=2", "--delta-base-offset", filepath.Join(packs, "pack"))
 	if err != nil {
 		return 0, err
 	}

@@ -97,15 +97,16 @@ func (pkg *Package) addHistory(ctx context.Context, folder string, room int64) (
 		omitted = append(omitted, strings.TrimPrefix(name, folder+"/"))
 	}
 	h := history{source: filepath.Join(pkg.project.Dir, folder), scratch: scratch, target: filepath.Join(pkg.extras, folder, ".git")}
-	size, part, err := h.copyTo(ctx, room, omitted)
+	size, cuts, err := h.copyTo(ctx, room, omitted)
 	switch {
 	case ctx.Err() != nil:
 		return 0, ctx.Err()
 	case err != nil:
 		pkg.Notes = append(pkg.Notes, fmt.Sprintf("left out the history of %s: %v", h.source, err))
 		return 0, os.RemoveAll(h.target)
-	case part != "":
-		pkg.Notes = append(pkg.Notes, fmt.Sprintf("cut the history of %s to %s: the whole is over the limit, or is not all on this machine", h.source, part))
+	}
+	for _, cut := range cuts {
+		pkg.Notes = append(pkg.Notes, fmt.Sprintf("cut the history of %s %s", h.source, cut))
 	}
 	return size, nil
 }

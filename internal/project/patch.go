@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -69,8 +70,9 @@ func (f *Folder) Apply(ctx context.Context, patch []byte) error {
 		return err
 	}
 	for _, name := range names {
-		if target, err := os.Readlink(filepath.Join(trial, name)); err == nil && !staysInside(name, target) {
-			return fmt.Errorf("the patch makes %.200q a link that leads outside the project", name)
+		target, err := os.Readlink(filepath.Join(trial, name))
+		if err == nil && (!staysInside(name, target) || slices.Contains(strings.Split(strings.ToLower(target), "/"), ".git")) {
+			return fmt.Errorf("the patch makes %.200q a link that leads outside the project, or into .git", name)
 		}
 	}
 	_, err = apply(context.WithoutCancel(ctx), f.Dir, patch) // killed, git would leave half
