@@ -128,7 +128,8 @@ type Config struct {
 
 	// Temporary suits a short-lived server. It leaves alone the turns that an
 	// earlier one left unfinished, whose models it may lack, unless they are
-	// woken or sent input. Close stops the idle sandboxes that it has used.
+	// woken or sent input. Close stops the idle sandboxes that it has used,
+	// and finishes removing what has been deleted.
 	Temporary bool
 
 	// Logger gets the server's own log. The default is [slog.Default].

@@ -132,8 +132,12 @@ func (p *Pool) adopt(ctx context.Context, s *slot, busy bool) {
 }
 
 // Close drops the links and leaves the sandboxes running, but for those that a
-// temporary pool has used and no turn needs. Nothing else may be using the pool.
+// temporary pool has used and no turn needs. Such a pool also finishes what has been
+// archived and deleted. Nothing else may be using the pool.
 func (p *Pool) Close() (err error) {
+	if p.Temporary {
+		err = p.endDoomed(p.ctx)
+	}
 	p.cancel()
 	p.adopting.Wait()
 	p.tending.Wait()
@@ -145,6 +149,25 @@ func (p *Pool) Close() (err error) {
 		s.unlink()
 	}
 	p.background.Wait()
+	if p.Temporary {
+		err = errors.Join(err, p.Store.FinishDeleting(context.Background()))
+	}
+	return err
+}
+
+// endDoomed ends the sandboxes of archived and deleted sessions, and waits for their last saves.
+func (p *Pool) endDoomed(ctx context.Context) error {
+	doomed, err := p.Store.Doomed(ctx)
+	if len(doomed) == 0 {
+		return err
+	}
+	p.tending.Wait() // for those that Tidy has begun
+	doomed, err = p.Store.Doomed(ctx)
+	for _, box := range doomed {
+		if _, absent := p.provider(&box); absent == nil {
+			err = errors.Join(err, p.end(ctx, &box))
+		}
+	}
 	return err
 }
 

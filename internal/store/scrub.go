@@ -27,6 +27,9 @@ type scrubber struct {
 	noted  atomic.Bool // the engine has been told of every delete
 	putOff atomic.Bool // something is left to the next server
 
+	// What this process has done, for [Store.FinishDeleting].
+	erased, removedTrash atomic.Bool
+
 	mu   sync.Mutex
 	done bool
 	last time.Time
@@ -34,7 +37,10 @@ type scrubber struct {
 
 // erase has what this transaction deletes scrubbed by a later [Store.Collect].
 func (tx *Tx) erase() {
-	tx.onCommit = append(tx.onCommit, func() { tx.store.scrubber.noted.Store(false) })
+	tx.onCommit = append(tx.onCommit, func() {
+		tx.store.scrubber.noted.Store(false)
+		tx.store.scrubber.erased.Store(true)
+	})
 }
 
 func (s *scrubber) run(ctx context.Context, e engine) (err error) {
@@ -80,11 +86,16 @@ type round struct {
 
 // scrub does what secure_delete, which zeroes a deleted row, leaves undone.
 func (e *sqlite) scrub(ctx context.Context, anew bool) (done bool, err error) {
+	return e.scrubFor(ctx, anew, stepsPerCall)
+}
+
+// scrubFor takes at most so many steps.
+func (e *sqlite) scrubFor(ctx context.Context, anew bool, steps int) (done bool, err error) {
 	if anew {
 		e.round.shrunk, e.round.swept = false, 0
 	}
 	// Shrinking moves pages, so it must be over before they are swept.
-	for step := 0; err == nil && !done && step < stepsPerCall; step++ {
+	for step := 0; err == nil && !done && step < steps; step++ {
 		if e.round.shrunk {
 			done, err = e.sweep(ctx)
 		} else {

@@ -123,6 +123,7 @@ func (tx *Tx) reduceTrash(id string, anySize bool) error {
 		return err
 	}
 	tx.erase()
+	tx.store.scrubber.removedTrash.Store(true)
 	for _, reduce := range []func(*Tx, string) (int, error){reduceScopedFiles, reduceContents} {
 		if removed, err := reduce(tx, id); err != nil || removed > 0 {
 			return err
