@@ -76,6 +76,7 @@ done
 type capture struct {
 	*client
 	sessionID, hand string
+	interleave      bool // both streams come as standard output, in the order of their writing
 
 	name      string              // of its files
 	execution gjson.Result        // the operator's call that ran it
@@ -87,6 +88,9 @@ type capture struct {
 func (c *capture) run(ctx context.Context, command string, stdout, stderr io.Writer) (status int, err error) {
 	c.name = wire.TransferPrefix + rand.Text()
 	c.reports = map[string][]string{}
+	if c.interleave {
+		command = "exec 2>&1; " + command
+	}
 	if c.execution, err = c.call(ctx, "wakeful_command="+shell.Quote(command)+"\n"+captureScript+deliverScript); err != nil {
 		return 0, err
 	}

@@ -231,6 +231,10 @@ func (d *delivery) saveOutputs(ctx context.Context) error {
 		if !file.Downloadable || strings.HasPrefix(file.Filename, wire.TransferPrefix) { // a mounted file is not downloadable
 			continue
 		}
+		// A patch may have made the link, and led it through one of the user's own to any place.
+		if _, notLink := os.Readlink(defaultOut); notLink == nil && d.outDir == "" {
+			return fmt.Errorf("./%s is a link, so no output was saved; name a folder: wakeful sessions attach %s --out FOLDER", defaultOut, d.sessionID)
+		}
 		var saved string
 		var isNew bool
 		saved, isNew, err = saveFile(cmp.Or(d.outDir, defaultOut), file.Filename, func(to io.Writer) error {

@@ -40,6 +40,7 @@ func execCommand() *cobra.Command {
 		if v.json {
 			run = execJSON
 		}
+		c.interleave = v.json || sameFile(c.out, c.aside)
 		status, err := run(ctx, c, strings.Join(words, " "))
 		for _, note := range c.notes {
 			v.remark("%s", note)
@@ -52,6 +53,23 @@ func execCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+
+// sameFile reports whether two streams go to one terminal, pipe or file.
+func sameFile(a, b io.Writer) bool {
+	var infos []os.FileInfo
+	for _, stream := range []io.Writer{a, b} {
+		file, isFile := stream.(*os.File)
+		if !isFile {
+			return false
+		}
+		info, err := file.Stat()
+		if err != nil {
+			return false
+		}
+		infos = append(infos, info)
+	}
+	return os.SameFile(infos[0], infos[1])
 }
 
 // execPlain passes the command's two streams on: byte for byte, but to a terminal as printable text.
