@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -31,7 +32,8 @@ type connection struct {
 // connect reaches the server named, or else the data directory's, or else
 // starts one that lasts until close.
 func connect(ctx context.Context, s *settings) (*connection, error) {
-	return reach(s, func() (*connection, error) {
+	// An owner that is stopping may have a large workspace to save or to remove.
+	return reachWithin(s, 2*time.Minute, func() (*connection, error) {
 		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 		srv, err := openServer(ctx, s, true, log)
 		if err != nil {
@@ -47,19 +49,27 @@ func connect(ctx context.Context, s *settings) (*connection, error) {
 // reach is [connect] with the caller's way to start a server, which fails with
 // [store.ErrLocked] if the data directory has one.
 func reach(s *settings, start func() (*connection, error)) (*connection, error) {
+	return reachWithin(s, 10*time.Second, start)
+}
+
+// reachWithin waits for so long for a data directory's owner that is starting or stopping.
+func reachWithin(s *settings, wait time.Duration, start func() (*connection, error)) (*connection, error) {
 	if s.url != "" {
 		if s.apiKey == "" {
 			return nil, errors.New("set WAKEFUL_API_KEY to the key of the server at " + s.url)
 		}
 		return join(s, datadir.Address{URL: s.url})
 	}
-	// The directory's owner may be just starting or stopping.
-	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(50 * time.Millisecond) {
-		if c, err := start(); !errors.Is(err, store.ErrLocked) || time.Now().After(deadline) {
+	tell := sync.OnceFunc(func() { fmt.Fprintln(os.Stderr, "waiting for another process to finish with the data directory") })
+	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		if c, err := start(); !errors.Is(err, store.ErrLocked) || time.Since(began) > wait {
 			return c, err
 		}
 		if address, err := datadir.ReadAddress(s.data); err == nil {
 			return join(s, address)
+		}
+		if time.Since(began) > 15*time.Second {
+			tell()
 		}
 	}
 }
