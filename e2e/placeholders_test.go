@@ -43,7 +43,8 @@ func TestAPlaceholderInAFileWorksInAFork(t *testing.T) {
 	parent.needs("curl")
 	parent.sh(`echo "Authorization: $TOKEN" > headers`)
 	grandchild := parent.fork(obj{}).fork(obj{})
+	grandchild.sh("true") // the first result has the fork's note
 	answer := grandchild.sh("curl -sS -H @headers " + site.url("api", "/echo"))
 	equal(t, "what the host got", site.drain(), []string{"api /echo s3cr3t"})
-	contains(t, answer, "api /echo "+grandchild.sh("echo $TOKEN"))
+	equal(t, "the answer", answer, "api /echo "+grandchild.sh("echo $TOKEN"))
 }
