@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -19,6 +20,7 @@ const shellIsLost = "The shell's directory and variables and all background proc
 type box struct {
 	wire.Hand
 	instance Instance // its ID is empty while there is none
+	stopped  string   // the id of the last instance that the server stopped
 	saves    saves
 	oversize string // said with every result, until a checkpoint succeeds
 }
@@ -123,6 +125,7 @@ func (b *box) apply(e session.Entry, t *thread) {
 			c.aim, c.sent, c.inherited = "", false, false
 		}
 	case session.SandboxStopped:
+		b.stopped = cmp.Or(b.instance.ID, b.stopped)
 		b.replace(Instance{Files: b.instance.Files}, t.s)
 	case session.SandboxFailed:
 		failure := wire.As[sandboxFailure](e.Private)

@@ -167,7 +167,8 @@ func (s *state) dueSaves() (actions []Action) {
 func (b *box) saveID() string { return "save " + b.saves.pending.id + " " + b.Sandbox }
 
 func (s *state) recordSave(b *box, o Outcome) (entries []session.Entry) {
-	if o.Instance.ID != "" && o.Instance != b.instance {
+	// A sandbox can be stopped between its save and this entry. No call must be aimed at it then.
+	if o.Instance.ID != "" && o.Instance.ID != b.stopped && o.Instance != b.instance {
 		entries = append(entries, wire.Private(session.SandboxStarted, sandboxStart{Instance: o.Instance, Sandbox: b.Sandbox}))
 	}
 	if o.Err == nil {

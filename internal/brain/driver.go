@@ -113,6 +113,12 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 		d.offer.Decision, d.offer.actions = d.mind.decide(d.resumed, d.outcomes)
 	}
 	o := d.offer
+	for _, a := range o.actions {
+		if a.Execute != nil && d.running[a.ID] == nil {
+			release := d.grip.Reserve(ctx, a.Execute.Sandbox)
+			defer release()
+		}
+	}
 
 	// Starting an action takes a commit even with nothing to log, because the
 	// commit is what checks the lease and that no interrupt has come.

@@ -92,8 +92,8 @@ func (p *Pool) seatWaiting() {
 }
 
 // evict takes the place of the sandbox that has been idle the longest, and returns its
-// slot locked. One whose jobs are at work goes only if all are. A workspace narrows
-// the choice. It needs p.mu held.
+// slot locked. One whose jobs are at work goes only if all are, and one whose files would be
+// lost with it goes last of all. A workspace narrows the choice. It needs p.mu held.
 func (p *Pool) evict(workspace string) (chosen *slot) {
 	for s := range p.live {
 		if s.users > 0 || s.seating != nil || workspace != "" && s.box.Load().Workspace != workspace {
@@ -105,13 +105,15 @@ func (p *Pool) evict(workspace string) (chosen *slot) {
 	}
 	if chosen != nil {
 		chosen.users++
-		chosen.locked <- struct{}{}
-		p.count(chosen, false)
+		p.beginStop(chosen)
 	}
 	return chosen
 }
 
 func (s *slot) goesBefore(other *slot) bool {
+	if s.watch.atRisk != other.watch.atRisk {
+		return other.watch.atRisk
+	}
 	if s.watch.working != other.watch.working {
 		return other.watch.working
 	}

@@ -32,6 +32,8 @@ type watch struct {
 
 	working  bool // at the last look; jobs count as working until a second look can tell
 	workedAt time.Time
+
+	atRisk bool // as in the last [sighting]
 }
 
 // Tend begins the saves that are asked for, and the looks at sandboxes between their turns.
@@ -82,8 +84,7 @@ func (p *Pool) look(ctx context.Context, s *slot) error {
 		p.mu.Unlock()
 		return nil
 	}
-	s.locked <- struct{}{}
-	p.count(s, false)
+	p.beginStop(s)
 	p.mu.Unlock()
 
 	defer func() { <-s.locked }()
@@ -113,6 +114,7 @@ func (w *watch) see(now time.Time, seen sighting, idleAfter, busyLimit time.Dura
 	}
 	w.lookedAt = now
 	w.activity = seen.activity
+	w.atRisk = seen.atRisk
 
 	limit := max(busyLimit, idleAfter)
 	idleAt := w.workedAt.Add(idleAfter)

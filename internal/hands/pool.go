@@ -255,7 +255,7 @@ func (p *Pool) unkeep(s *slot) {
 // If that cuts jobs short, the clients hear why.
 func (p *Pool) rest(ctx context.Context, s *slot, why string) error {
 	box := *s.box.Load()
-	if err := p.Store.Resting(ctx, box); err != nil {
+	if err := p.logStop(ctx, s); err != nil {
 		s.unlink() // so that it ends by itself if nobody tries again
 		return err
 	}

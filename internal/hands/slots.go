@@ -22,6 +22,9 @@ type slot struct {
 	watch     watch
 	ticket    int64 // of the last save that was asked for and begun
 
+	// stopLogged is set from the decision to stop the sandbox until the log tells of that. It is then closed.
+	stopLogged chan struct{}
+
 	locked latch // only its holder may change the sandbox
 	hand   sandbox.Hand
 	ready  bool   // the hand's workspace is known to be the stored one

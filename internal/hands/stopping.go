@@ -1,0 +1,43 @@
+package hands
+
+import "context"
+
+// A call that is logged for an instance which is then stopped would, after a crash, look as
+// if it might have run there. So a stop and a call's commit take turns: either the call
+// keeps the sandbox running, or the stop is logged first and the call goes to the next instance.
+
+// beginStop locks a slot whose only user is the caller, and frees its place. It needs
+// p.mu held, and [Pool.rest] must follow.
+func (p *Pool) beginStop(s *slot) {
+	s.locked <- struct{}{}
+	s.stopLogged = make(chan struct{})
+	p.count(s, false)
+}
+
+// logStop tells the sandbox's sessions of its stop, and lets [Grip.Reserve] return.
+func (p *Pool) logStop(ctx context.Context, s *slot) error {
+	err := p.Store.Resting(ctx, *s.box.Load())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.stopLogged != nil {
+		close(s.stopLogged)
+		s.stopLogged = nil
+	}
+	return err
+}
+
+// Reserve keeps a sandbox from being stopped while a call on it is committed. If a stop has
+// begun, it waits until that is logged, so that the commit fails and is decided again.
+func (g *Grip) Reserve(ctx context.Context, sandboxID string) (release func()) {
+	h := g.use(sandboxID)
+	g.pool.mu.Lock()
+	stopLogged := h.slot.stopLogged
+	g.pool.mu.Unlock()
+	if stopLogged != nil {
+		select {
+		case <-stopLogged:
+		case <-ctx.Done():
+		}
+	}
+	return h.done
+}
