@@ -147,7 +147,7 @@ func (a *api) routes() map[string]handler {
 		"GET /v1/sessions":               read(listSessions),
 		"GET /v1/sessions/{id}":          read(getSession),
 		"POST /v1/sessions/{id}":         change(a.updateSession),
-		"DELETE /v1/sessions/{id}":       change(deleteSession),
+		"DELETE /v1/sessions/{id}":       changeAfter(saveBeforeDelete, deleteRequested),
 		"POST /v1/sessions/{id}/archive": changeAfter(saveBeforeArchive, archiveRequested),
 
 		"POST /v1/sessions/{id}/events":       changeAfter(a.prepareEvents, a.sendEvents),

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/store"
@@ -33,6 +34,22 @@ func saveBeforeDetach(r *request, _ *noBody) error {
 	return nil
 }
 
+// saveBeforeDelete stores what background jobs have written to memory stores, which outlast the session.
+func saveBeforeDelete(r *request, _ *noBody) error {
+	if restingHead(r) == nil {
+		return nil
+	}
+	s, err := r.view().Session(r.id())
+	if err == nil && slices.ContainsFunc(s.Resources, isWritableMemory) {
+		saveSandboxes(r, "")
+	}
+	return nil
+}
+
+func isWritableMemory(r wire.Resource) bool {
+	return r.Type == wire.MemoryResource && r.Access != wire.MountReadOnly
+}
+
 // restingHead returns nil if the request is not going to stop anything. Its transaction says why.
 func restingHead(r *request) *store.Head {
 	head, err := r.head()
@@ -42,7 +59,8 @@ func restingHead(r *request) *store.Head {
 	return head
 }
 
-// saveSandboxes never fails the request, because the stop saves again, for as long as that takes.
+// saveSandboxes never fails the request. An archive's or a detach's stop saves again, for as
+// long as that takes, and a delete must work on a full disk.
 func saveSandboxes(r *request, sandboxID string) {
 	ctx, cancel := context.WithTimeout(r.Context(), savePatience)
 	defer cancel()
@@ -51,4 +69,8 @@ func saveSandboxes(r *request, sandboxID string) {
 
 func archiveRequested(tx *store.Tx, r *request, in *noBody) (*wire.Session, error) {
 	return archiveSession(tx, r.id(), in)
+}
+
+func deleteRequested(tx *store.Tx, r *request, in *noBody) (map[string]string, error) {
+	return deleteSession(tx, r.id(), in)
 }
