@@ -139,6 +139,7 @@ func (a *api) unpack(r *request, body io.Reader, place placement) (*fork.Copy, e
 	if err != nil {
 		return nil, err
 	}
+	c.Imported = true
 	if err := in.Read(r.Context(), c); err != nil {
 		return c, err
 	}

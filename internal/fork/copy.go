@@ -30,6 +30,9 @@ type Copy struct {
 	// Renamed holds the former id of each resource and mounted file, by its new one.
 	Renamed map[string]string
 
+	// Imported is to be set if the history comes from an archive.
+	Imported bool
+
 	// Caveat is [Origin.Caveat], once the copy has ended.
 	Caveat string
 
@@ -160,7 +163,7 @@ func (c *Copy) End(from Origin) error {
 		warning := wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: "This fork's " + c.Caveat})
 		entries = append(entries, warning, prompt.Note("this session is a fork. Whatever else you are told, its "+c.Caveat))
 	}
-	entries = append(entries, wire.Private(session.Forked, wire.Forked{SessionID: from.SessionID, EventID: from.EventID}))
+	entries = append(entries, wire.Private(session.Forked, wire.Forked{SessionID: from.SessionID, EventID: from.EventID, Imported: c.Imported}))
 	if changes := c.relabel(); changes.Title != nil || changes.Metadata != nil {
 		entries = append(entries, wire.Event(session.Updated, changes))
 	}

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -46,7 +45,7 @@ type Origin struct {
 	Behind bool `json:"workspace_behind"`
 	Ahead  bool `json:"workspace_ahead,omitempty"`
 
-	// OutputsLost says that outputs of the cut may have been replaced with no version kept.
+	// OutputsLost says that outputs of the cut may have been replaced or removed with no version kept.
 	OutputsLost bool `json:"outputs_lost,omitempty"`
 }
 
@@ -60,7 +59,7 @@ func (o Origin) Caveat() string {
 		parts = append(parts, "workspace is from a later checkpoint, since there is none of this very point, so it may have the changes of calls that are not in its history.")
 	}
 	if o.OutputsLost {
-		parts = append(parts, "outputs may lack files that were replaced later, since no earlier version of those was kept.")
+		parts = append(parts, "outputs may lack files that were replaced or removed later, since no earlier version of those was kept.")
 	}
 	return strings.Join(parts, " Its ")
 }
@@ -138,6 +137,10 @@ func Open(ctx context.Context, db *store.Store, workspace, sessionID, eventID st
 	if eventID == "" {
 		s.outputsBefore = head.State.Updated.Add(time.Microsecond) // with those that jobs wrote after the last entry
 	}
+	s.OutputsLost, err = s.removalsUnrecorded()
+	if err != nil {
+		return nil, err
+	}
 	_, err = v.Head(sessionID) // or else a deletion may have taken them
 	return s, err
 }
@@ -149,30 +152,6 @@ func (s *Source) replaced(logged *wire.CheckpointEntry) bool {
 	}
 	stored := s.Roots[len(s.Roots)-1]
 	return stored.Turn == logged.Number && stored.Hash.String() != logged.Root
-}
-
-// CopyOutputs gives a draft the outputs as they were at the cut.
-func (s *Source) CopyOutputs(to *store.Draft) error {
-	exact, err := to.CopyOutputs(s.SessionID, s.outputsBefore)
-	s.OutputsLost = !exact
-	return err
-}
-
-// ListOutputs fills in Outputs.
-func (s *Source) ListOutputs() error {
-	files, exact, err := s.view.OutputsBefore(s.SessionID, s.outputsBefore)
-	s.Outputs = files
-	s.OutputsLost = !exact
-	return err
-}
-
-// OpenOutput returns the bytes of one of the Outputs.
-func (s *Source) OpenOutput(file wire.File) (io.Reader, error) {
-	contents, err := s.view.Contents(file.ID)
-	if len(contents) == 0 {
-		return nil, cmp.Or(err, ErrChanged)
-	}
-	return s.view.Open(contents[0]), nil
 }
 
 // leaveSpan moves a cut that is inside a request of its own thread. A reply is

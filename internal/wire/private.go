@@ -37,6 +37,7 @@ type Created struct {
 type Forked struct {
 	SessionID string `json:"session_id"`
 	EventID   string `json:"event_id"`
+	Imported  bool   `json:"imported,omitempty"` // by way of an archive
 }
 
 type queued struct {
