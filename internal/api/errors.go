@@ -60,7 +60,7 @@ var errorTypes = map[int]string{
 	http.StatusNotFound:            "not_found_error",
 	http.StatusTooManyRequests:     "rate_limit_error",
 	http.StatusInternalServerError: "api_error",
-	http.StatusServiceUnavailable:  "api_error",
+	http.StatusServiceUnavailable:  "overloaded_error",
 }
 
 func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {

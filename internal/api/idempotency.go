@@ -90,8 +90,12 @@ func once[Out any](w http.ResponseWriter, r *request, subject, key, hash string,
 		if err != nil {
 			return err
 		}
-		if reply = wire.JSON(out); key == "" {
+		reply = wire.JSON(out)
+		if key == "" {
 			return nil
+		}
+		if fits, err := r.admitReceipt(tx.View); !fits {
+			return err
 		}
 		return tx.PutReceipt(key, store.Receipt{RequestHash: hash, SubjectID: cmp.Or(subject, gjson.GetBytes(reply, "id").Str), Reply: reply})
 	})

@@ -33,6 +33,7 @@ type request struct {
 	parameter string      // the one that a change takes in its query, if any
 	work      *store.Work // if it came with a work item's token
 	bodySize  int64       // once a JSON body has been read
+	admitted  bool        // the quota and the disk were asked, and have room for it
 }
 
 func (r *request) id() string { return r.PathValue("id") }

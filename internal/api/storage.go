@@ -21,6 +21,7 @@ var needsNoRoom = []string{
 	"POST /v1/environments/{id}/work/{work}/stop",
 	"POST /v1/memory_stores/{id}/memory_versions/{version}/redact",
 	"POST /v1/organizations/webhooks/{id}",
+	"POST /v1/sessions/{id}/resources/{resource}",
 	"POST /v1/vaults/{id}/credentials/{credential}",
 	"POST /v1/sessions/{id}/events", // which asks by itself; see [request.admitEvents]
 }
@@ -32,7 +33,27 @@ func (r *request) admitChange(v store.View) error {
 	}
 	// An operator's call may be the way to fetch a sandbox's work, or to remove its files.
 	underWay := r.work != nil || strings.HasSuffix(r.Pattern, "/execute")
-	return v.Admit(store.Need{Size: r.bodySize, UnderWay: underWay})
+	return r.admit(v, underWay)
+}
+
+func (r *request) admit(v store.View, underWay bool) error {
+	err := v.Admit(store.Need{Size: r.bodySize, UnderWay: underWay})
+	r.admitted = err == nil
+	return err
+}
+
+// admitReceipt reports whether the reply may be kept for the request's Idempotency-Key.
+// A change that needs no room can be repeated without end, so its replies could fill
+// the disk. Such a change is safe to make twice, and a delete succeeds only once.
+func (r *request) admitReceipt(v store.View) (bool, error) {
+	if r.admitted || r.Method == http.MethodDelete {
+		return true, nil
+	}
+	err := v.Admit(store.Need{UnderWay: true})
+	if _, refused := errors.AsType[*store.NoRoomError](err); refused {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // admitEvents lets an interrupt through always, and the answer to a call as work under way.
@@ -45,7 +66,7 @@ func (r *request) admitEvents(v store.View, inputs []wire.Input) error {
 	if onlyInterrupts {
 		return nil
 	}
-	return v.Admit(store.Need{Size: r.bodySize, UnderWay: onlyAnswers})
+	return r.admit(v, onlyAnswers)
 }
 
 // noRoom gives a refusal for want of room its status. Any other error is returned as it is.
@@ -58,7 +79,7 @@ func noRoom(w http.ResponseWriter, err error) error {
 		return err
 	}
 	w.Header().Set("Retry-After", "1")
-	return errors.Join(refuse(http.StatusServiceUnavailable, "%s", err), particulars{"type": "overloaded_error"})
+	return refuse(http.StatusServiceUnavailable, "%s", err)
 }
 
 func getStorage(r *request, q *query) (wire.Storage, error) {
