@@ -111,7 +111,8 @@ func (b *Bucket) Put(ctx context.Context, name string, data []byte) error {
 
 // Get returns at most limit bytes of an object, or [ErrNotFound].
 func (b *Bucket) Get(ctx context.Context, name string, limit int64) ([]byte, error) {
-	return b.do(ctx, http.MethodGet, name, nil, limit)
+	got, err := b.do(ctx, http.MethodGet, name, nil, limit)
+	return got.data, err
 }
 
 // Has reports whether an object is known to be there. Any refusal counts as no, because
@@ -122,6 +123,15 @@ func (b *Bucket) Has(ctx context.Context, name string) (bool, error) {
 		return false, err
 	}
 	return err == nil, nil
+}
+
+// Size returns an object's size without fetching it, or 0 if [Bucket.Has] would say no.
+func (b *Bucket) Size(ctx context.Context, name string) (int64, error) {
+	got, err := b.do(ctx, http.MethodHead, name, nil, 0)
+	if errors.Is(err, ErrUnavailable) {
+		return 0, err
+	}
+	return got.size, nil
 }
 
 // Address tells the bucket and its prefix from any other.
@@ -145,52 +155,59 @@ func (b *Bucket) Probe(ctx context.Context) error {
 	return errors.Join(err, b.Delete(ctx, name))
 }
 
-func (b *Bucket) do(ctx context.Context, method, name string, body []byte, limit int64) (data []byte, err error) {
+// An object is what a reply has of one.
+type object struct {
+	data []byte
+	size int64
+}
+
+func (b *Bucket) do(ctx context.Context, method, name string, body []byte, limit int64) (got object, err error) {
 	for attempt := range attempts {
 		select {
 		case <-time.After(time.Duration(attempt) * 200 * time.Millisecond):
 		case <-ctx.Done():
 		}
-		if data, err = b.attempt(ctx, method, name, body, limit); !errors.Is(err, ErrUnavailable) {
+		got, err = b.attempt(ctx, method, name, body, limit)
+		if !errors.Is(err, ErrUnavailable) {
 			break
 		}
 	}
-	return data, err
+	return got, err
 }
 
-func (b *Bucket) attempt(ctx context.Context, method, name string, body []byte, limit int64) ([]byte, error) {
+func (b *Bucket) attempt(ctx context.Context, method, name string, body []byte, limit int64) (object, error) {
 	req, err := http.NewRequestWithContext(ctx, method, b.base+name, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return object{}, err
 	}
 	keys, err := b.credentials.Retrieve(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: there are no credentials for it (%w); set WAKEFUL_S3_ACCESS_KEY and WAKEFUL_S3_SECRET_KEY", ErrUnavailable, err)
+		return object{}, fmt.Errorf("%w: there are no credentials for it (%w); set WAKEFUL_S3_ACCESS_KEY and WAKEFUL_S3_SECRET_KEY", ErrUnavailable, err)
 	}
 	sum := sha256.Sum256(body)
 	req.Header.Set("X-Amz-Content-Sha256", hex.EncodeToString(sum[:]))
 	if err := b.signer.SignHTTP(ctx, keys, req, hex.EncodeToString(sum[:]), "s3", b.region, time.Now()); err != nil {
-		return nil, err
+		return object{}, err
 	}
 	res, err := b.client.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return object{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	defer res.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(res.Body, max(limit, 64<<10)))
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return object{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	if res.StatusCode/100 == 2 {
-		return data[:min(int64(len(data)), limit)], nil
+		return object{data: data[:min(int64(len(data)), limit)], size: res.ContentLength}, nil
 	}
 	var refusal struct{ Code string }
 	_ = xml.Unmarshal(data, &refusal) // the status says enough
 	switch {
 	case refusal.Code == "NoSuchKey":
-		return nil, ErrNotFound
+		return object{}, ErrNotFound
 	case res.StatusCode >= 500 || res.StatusCode == http.StatusTooManyRequests:
-		return nil, fmt.Errorf("%w: it answered %d %.64q", ErrUnavailable, res.StatusCode, refusal.Code)
+		return object{}, fmt.Errorf("%w: it answered %d %.64q", ErrUnavailable, res.StatusCode, refusal.Code)
 	}
-	return nil, fmt.Errorf("the S3 service refused a %s with %d %.64q; check that the bucket exists, its region, and that the keys may put, get and delete", method, res.StatusCode, refusal.Code)
+	return object{}, fmt.Errorf("the S3 service refused a %s with %d %.64q; check that the bucket exists, its region, and that the keys may put, get and delete", method, res.StatusCode, refusal.Code)
 }

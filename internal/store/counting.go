@@ -5,8 +5,6 @@ import (
 	"errors"
 	"regexp"
 	"strings"
-
-	"github.com/wakeful/wakeful/internal/blob"
 )
 
 // What a workspace stores is counted by triggers, so the count changes in the same
@@ -92,17 +90,16 @@ func (s *Store) measureObjects(ctx context.Context) error {
 		return nil
 	}
 	const unmeasured = `object <> '' AND object_size = 0`
-	v := s.View(ctx, "")
-	names, err := v.column(`SELECT object FROM blob_contents WHERE `+unmeasured+` LIMIT $1`, blobsPerWrite)
+	names, err := s.View(ctx, "").column(`SELECT object FROM blob_contents WHERE `+unmeasured+` LIMIT $1`, blobsPerWrite)
 	if err != nil {
 		return err
 	}
 	return inParallel(ctx, names, func(ctx context.Context, name string) error {
-		data, err := v.download(name)
-		if err != nil && !errors.Is(err, blob.ErrMissing) {
+		size, err := s.bucket.Size(ctx, name)
+		if err := s.transferred(ctx, err); err != nil {
 			return err
 		}
 		// A missing object counts as a byte, so that it is not asked for again.
-		return s.exec(ctx, `UPDATE blob_contents SET object_size = $2 WHERE object = $1 AND `+unmeasured, name, max(len(data), 1))
+		return s.exec(ctx, `UPDATE blob_contents SET object_size = $2 WHERE object = $1 AND `+unmeasured, name, max(size, 1))
 	})
 }
