@@ -84,7 +84,10 @@ func (tx *Tx) DeleteSession(h *Head) error {
 	if err := sessionDocs.discard(tx, h.ID); err != nil {
 		return err
 	}
-	for _, table := range []string{"hands", "work", "memory_mounts"} {
+	if err := tx.dropOpenWork(h); err != nil {
+		return err
+	}
+	for _, table := range []string{"hands", "memory_mounts"} {
 		if err := tx.exec(`DELETE FROM `+table+` WHERE session_id = $1`, h.ID); err != nil {
 			return err
 		}

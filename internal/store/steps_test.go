@@ -20,3 +20,9 @@ func (s *Store) Exec(ctx context.Context, query string) error { return s.exec(ct
 func (s *Store) Migrate(ctx context.Context, script string) error {
 	return s.exec(ctx, s.dialect.spellCounts(script))
 }
+
+// CountRows counts those of a table, hidden or not.
+func (s *Store) CountRows(ctx context.Context, table string) (count int, err error) {
+	err = s.View(ctx, "").row(`SELECT count(*) FROM ` + table).scan(&count)
+	return count, err
+}

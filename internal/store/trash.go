@@ -52,6 +52,7 @@ var trashHeaps = []heap{
 	{"snapshots", `WHERE session_id = $1`, `octet_length(data)`},
 	{"egress", `WHERE session_id = $1 ORDER BY seq DESC`, `octet_length(doc)`},
 	{"receipts", `WHERE subject_id = $1`, `octet_length(reply)`},
+	{"work", `WHERE session_id = $1`, `octet_length(doc)`},
 	{"memories", `WHERE store_id = $1 ORDER BY path`, `octet_length(doc)`},
 	{"memory_versions", `WHERE store_id = $1 ORDER BY seq DESC`, `octet_length(doc) + coalesce(octet_length(content), 0)`},
 }

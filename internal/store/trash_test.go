@@ -168,3 +168,35 @@ func TestAnOversizedRowLeavesNoBytesInPagesThatAreUsedAgain(t *testing.T) {
 		t.Errorf("the database is damaged: %s, %v", verdict, err)
 	}
 }
+
+func TestADeletedSessionsWorkItemsGoInSteps(t *testing.T) {
+	t.Parallel()
+	storetest.Each(t, func(t *testing.T, s *store.Store) {
+		v := s.View(t.Context(), store.DefaultWorkspace)
+		id := storetest.Session(t, s)
+		must(0, s.Exec(t.Context(), `
+			WITH RECURSIVE turns (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM turns WHERE n < 300)
+			INSERT INTO work (id, workspace_id, environment_id, session_id, state, offered_at, expires_at, key_id, token_hash, doc)
+			SELECT 'work_' || n, 'default', 'env', '`+id+`', CASE WHEN n = 300 THEN 'queued' ELSE 'stopped' END, 0, 0, '', '', '{}' FROM turns`))
+		rowsLeft := func() int { return must(s.CountRows(t.Context(), "work")) }
+
+		deleteSession(t, s, id)
+		listed, _, listErr := v.Works("env", store.Range{Limit: 10})
+		queued, _, queueErr := v.QueuedWork("env")
+		must(0, errors.Join(listErr, queueErr))
+		if len(listed) > 0 || queued > 0 || rowsLeft() != 299 {
+			t.Errorf("%d items are listed, %d are queued, and %d rows are left", len(listed), queued, rowsLeft())
+		}
+		_, err := v.Work("env", "work_1")
+		is(t, "a stopped item", err, store.ErrNotFound)
+
+		must(0, s.ReduceTrashOnce(t.Context(), id))
+		if left := rowsLeft(); left == 0 || left == 299 {
+			t.Errorf("one step has left %d rows", left)
+		}
+		must(0, s.Collect(t.Context()))
+		if left := rowsLeft(); left > 0 {
+			t.Errorf("%d rows are left for good", left)
+		}
+	})
+}

@@ -61,10 +61,16 @@ func scanWork(rows *sql.Rows) (*Work, error) {
 	return &w, json.Unmarshal(doc, &w.Work)
 }
 
-func (v View) firstWork(condition string, args ...any) (*Work, error) {
+// works leaves out the items of deleted sessions.
+func (v View) works(r Range, condition string, args ...any) (list []*Work, more bool, err error) {
 	var c clause
 	c.and(condition, args...)
-	found, _, err := rowsIn(v, selectWork, &c, Range{Limit: 1}, scanWork)
+	c.and(notTrashed("work.session_id"))
+	return rowsIn(v, selectWork, &c, r, scanWork)
+}
+
+func (v View) firstWork(condition string, args ...any) (*Work, error) {
+	found, _, err := v.works(Range{Limit: 1}, condition, args...)
 	if len(found) == 0 || err != nil {
 		return nil, cmp.Or(err, ErrNotFound)
 	}
@@ -107,9 +113,7 @@ func (s *Store) WorkOf(ctx context.Context, token string) (*Work, error) {
 
 // Works returns an environment's items in a range of ids, and whether it holds more.
 func (v View) Works(environmentID string, r Range) ([]*Work, bool, error) {
-	var c clause
-	c.and("environment_id = ? AND workspace_id = ?", environmentID, v.workspace)
-	return rowsIn(v, selectWork, &c, r, scanWork)
+	return v.works(r, "environment_id = ? AND workspace_id = ?", environmentID, v.workspace)
 }
 
 // SessionsAtWork returns the ids of the sessions that an environment's workers have taken.
@@ -188,8 +192,16 @@ func (tx *Tx) stopWork(h *Head, w *Work, closeCalls bool) error {
 	return err
 }
 
+const notStopped = `state IN ('queued', 'starting', 'active', 'stopping')`
+
 func (tx *Tx) openWork(h *Head) (*Work, error) {
-	return tx.firstWork("session_id = ? AND state IN ('queued', 'starting', 'active', 'stopping')", h.ID)
+	return tx.firstWork("session_id = ? AND "+notStopped, h.ID)
+}
+
+// dropOpenWork takes a deleted session out of its queue. Its stopped items, of which
+// there may be one for each turn, go with the trash.
+func (tx *Tx) dropOpenWork(h *Head) error {
+	return tx.exec(`DELETE FROM work WHERE session_id = $1 AND `+notStopped, h.ID)
 }
 
 // summonWorker queues an item for a session that has a use for a worker, unless it has one.
@@ -236,9 +248,7 @@ func (tx *Tx) dismissWorker(h *Head) error {
 
 // ExpireWork stops the items whose leases have run out.
 func (s *Store) ExpireWork(ctx context.Context) error {
-	var c clause
-	c.and("expires_at > 0 AND expires_at < ?", time.Now().UnixMicro())
-	lapsed, _, err := rowsIn(s.View(ctx, ""), selectWork, &c, Range{Limit: rowsPerWrite}, scanWork)
+	lapsed, _, err := s.View(ctx, "").works(Range{Limit: rowsPerWrite}, "expires_at > 0 AND expires_at < ?", time.Now().UnixMicro())
 	for _, w := range lapsed {
 		failure := s.Write(ctx, w.Workspace, func(tx *Tx) error {
 			_, err := tx.ChangeWork(w.EnvironmentID, w.ID, func(w *Work) error {
