@@ -43,7 +43,8 @@ type Config struct {
 	Retention time.Duration
 
 	// StorageQuota is how many bytes a workspace may store, unless it has a quota
-	// of its own. The default is 100 GiB.
+	// of its own. The default is 100 GiB, or half of a smaller disk on which
+	// several workspaces keep all their data.
 	StorageQuota int64
 
 	// APIKey is the first admin key. By default one is generated once and kept

@@ -18,7 +18,7 @@ import (
 // it needs no sandbox and no vault key, and leaves every session as it is.
 func serveKeys(ctx context.Context, s *settings, aside io.Writer) (*connection, error) {
 	log := slog.New(slog.NewTextHandler(aside, &slog.HandlerOptions{Level: slog.LevelError}))
-	db, err := store.Config{Dir: s.data, Database: s.database, Log: log, Quota: int64(s.storageQuota)}.Open(ctx)
+	db, err := store.Config{Dir: s.data, Database: s.database, Log: log, Quota: int64(s.storageQuota.byteSize)}.Open(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/wakeful/wakeful/internal/datadir"
-	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -20,11 +19,31 @@ const maxRateLimit = 1_000_000
 type apiSettings struct {
 	listen          string
 	rateLimit       int
-	storageQuota    byteSize
+	storageQuota    quotaSize
 	tlsCert, tlsKey string
 	consoleHosts    []string
 
 	keyPair *keyPair // nil for plain HTTP
+}
+
+// A quotaSize is zero until it is set, which leaves the choice to the store.
+type quotaSize struct{ byteSize }
+
+func (q *quotaSize) Set(text string) error {
+	if err := q.byteSize.Set(text); err != nil {
+		return err
+	}
+	if q.byteSize < wire.LeastQuota {
+		return errors.New("it must be at least 1MiB; give it a unit, as in 500GiB")
+	}
+	return nil
+}
+
+func (q *quotaSize) String() string {
+	if q.byteSize == 0 {
+		return ""
+	}
+	return q.byteSize.String()
 }
 
 func (s *apiSettings) addFlags(f *pflag.FlagSet) {
@@ -33,8 +52,7 @@ func (s *apiSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.tlsKey, "tls-key", "", "a PEM `file` of the certificate's private key")
 	f.StringArrayVar(&s.consoleHosts, "console-host", nil, "a host `name` by which plain HTTP or a proxy may reach the console; repeatable")
 	f.IntVar(&s.rateLimit, "rate-limit", 0, "the `requests` a minute of each key with no limit of its own (default: any)")
-	s.storageQuota = store.DefaultQuota
-	f.Var(&s.storageQuota, "storage-quota", "how much each workspace with no quota of its own may store")
+	f.Var(&s.storageQuota, "storage-quota", "how much each workspace with no quota of its own may store (default: 100GiB, or half of a smaller disk that workspaces share)")
 }
 
 func (s *apiSettings) check() error {
@@ -45,8 +63,6 @@ func (s *apiSettings) check() error {
 		return errors.New("tls-key is set without tls-cert; name the certificate's file too")
 	case s.rateLimit < 0 || s.rateLimit > maxRateLimit:
 		return fmt.Errorf("rate-limit must be 1 to %d requests a minute, or 0 for no limit", maxRateLimit)
-	case s.storageQuota < wire.LeastQuota:
-		return errors.New("storage-quota must be at least 1MiB; give it a unit, as in 500GiB")
 	}
 	return nil
 }

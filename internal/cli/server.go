@@ -40,7 +40,7 @@ func openServer(ctx context.Context, s *settings, embedded bool, log *slog.Logge
 	srv.Server, err = wakeful.Open(ctx, wakeful.Config{
 		DataDir: s.data, Database: s.database, APIKey: s.apiKey, Logger: log, Temporary: embedded, ConsoleHosts: s.consoleHosts,
 		Role: s.nodeRole(embedded), Blobs: s.blobs, RestartGrace: s.restartGrace, Retention: time.Duration(s.retention), Traces: s.tracer,
-		VaultKey: s.vaultKey, OldVaultKey: s.oldVaultKey, RateLimit: s.rateLimit, StorageQuota: int64(s.storageQuota), Network: network, Search: search,
+		VaultKey: s.vaultKey, OldVaultKey: s.oldVaultKey, RateLimit: s.rateLimit, StorageQuota: int64(s.storageQuota.byteSize), Network: network, Search: search,
 		MaxSandboxes: s.maxSandboxes, MaxSandboxesPerWorkspace: s.maxSandboxesPerWorkspace,
 		SandboxIdle: s.sandboxIdle, SandboxBusy: s.sandboxBusy, WorkspaceSize: int64(s.workspaceSize),
 		Models: models, MaxRequests: s.requestLimits(models), Aliases: s.aliases, Prices: s.prices,

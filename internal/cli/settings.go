@@ -165,8 +165,11 @@ func repeatable(flag *pflag.Flag) bool {
 func set(flag *pflag.Flag, value string) error {
 	flag.Changed = true
 	err := flag.Value.Set(value)
-	_, explainsItself := flag.Value.(*retention)
-	if err == nil || explainsItself || repeatable(flag) {
+	switch flag.Value.(type) {
+	case *retention, *quotaSize: // their errors say what to write
+		return err
+	}
+	if err == nil || repeatable(flag) {
 		return err
 	}
 	return fmt.Errorf("%q is not a valid %s; the default is %s", value, flag.Value.Type(), flag.DefValue)

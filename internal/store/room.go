@@ -13,7 +13,8 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// DefaultQuota is how many bytes a workspace may store, unless the operator says otherwise.
+// DefaultQuota is how many bytes a workspace may store, unless the operator says
+// otherwise or it shares a small disk with other workspaces.
 const DefaultQuota = 100 << 30
 
 // A Need describes data that is to be added, and so how near the limits it may go.
@@ -116,11 +117,34 @@ func (s *Store) keepSpare() {
 func (v View) Storage() (wire.Storage, error) {
 	storage := wire.Storage{Type: "storage", Workspace: v.workspace}
 	var own *int64
-	err := v.row(`SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT), (SELECT storage_quota FROM workspaces WHERE id = $1)
-		FROM storage_used WHERE workspace_id = $1`, v.workspace).scan(&storage.UsedBytes, &own)
-	storage.QuotaBytes = *cmp.Or(own, &v.store.quota)
-	storage.DefaultQuota = own == nil
+	var hasNeighbours bool
+	err := v.row(`SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT),
+			(SELECT storage_quota FROM workspaces WHERE id = $1),
+			EXISTS (SELECT 1 FROM workspaces WHERE id <> $1)
+		FROM storage_used WHERE workspace_id = $1`, v.workspace).scan(&storage.UsedBytes, &own, &hasNeighbours)
+	if err != nil {
+		return storage, err
+	}
+	if own != nil {
+		storage.QuotaBytes = *own
+		return storage, nil
+	}
+	storage.DefaultQuota = true
+	storage.QuotaBytes, err = v.store.defaultQuota(hasNeighbours)
 	return storage, err
+}
+
+// defaultQuota returns the operator's, if there is one. Otherwise it keeps a workspace from
+// filling the disk for its neighbours, where all that it stores is on a disk that the server can see.
+func (s *Store) defaultQuota(hasNeighbours bool) (int64, error) {
+	if s.quota != 0 || !hasNeighbours || s.dialect != sqliteDialect || s.bucket != nil {
+		return cmp.Or(s.quota, DefaultQuota), nil
+	}
+	space, err := disk.Stat(s.dir)
+	if err != nil || space.Bytes.Size == 0 { // the file system sets no limit
+		return DefaultQuota, err
+	}
+	return min(space.Bytes.Size/2, DefaultQuota), nil
 }
 
 // SetQuota gives a workspace a quota of its own or, with nil, the server's default

@@ -32,7 +32,7 @@ type Config struct {
 	Database string       // a postgres:// URL; by default SQLite in Dir
 	Bucket   *s3.Bucket   // for the bytes of new blobs; by default they are in the database
 	Log      *slog.Logger // hears when an outage begins and ends
-	Quota    int64        // of a workspace that has none of its own; by default [DefaultQuota]
+	Quota    int64        // of a workspace that has none of its own; by default [DefaultQuota] at most
 
 	// Brains says that this node will work on sessions, so that those with a
 	// sandbox here are left to it.
@@ -58,7 +58,7 @@ type Store struct {
 	dir      string
 	lock     *os.File
 
-	quota    int64
+	quota    int64 // zero if the operator has set none
 	spare    *disk.Spare
 	diskFull atomic.Bool // as the log was last told
 
@@ -90,7 +90,7 @@ func (c Config) open(ctx context.Context) (_ *Store, err error) {
 	s := &Store{
 		dir: c.Dir, bucket: c.Bucket, node: node{life: ids.New("life"), brains: c.Brains},
 		health: health{log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}, blobWrites: make(chan struct{}, 2),
-		quota: cmp.Or(c.Quota, DefaultQuota), spare: disk.OpenSpare(c.Dir),
+		quota: c.Quota, spare: disk.OpenSpare(c.Dir),
 	}
 	s.bucketHealth.log = s.health.log.With("part", "bucket")
 	prepare := func() error {
