@@ -22,7 +22,8 @@ func (g *Grip) Unchanged(ctx context.Context, sandboxID string, instance harness
 	if !ok || link.Instance() != instance.ID {
 		return false
 	}
-	last, err := h.pool.Store.NewestCheckpoint(ctx, h.lease.Sandbox)
+	// This must not wait out an outage: the brain does that, and tells the log.
+	last, err := h.pool.Store.View(ctx, h.lease.Workspace).NewestCheckpoint(h.lease.Sandbox)
 	return err == nil && h.stands(last, last.Hash) && link.Equals(ctx, last.Hash, h.pool.WorkspaceSize)
 }
 

@@ -15,9 +15,14 @@ import (
 // which of them belongs to which event.
 
 // NewestCheckpoint returns a sandbox's, or the zero root if it has none.
+func (v View) NewestCheckpoint(sandboxID string) (blob.Root, error) {
+	return v.checkpointUpTo(sandboxID, BorrowedTurn)
+}
+
+// NewestCheckpoint is [View.NewestCheckpoint], done [Patiently].
 func (s *Store) NewestCheckpoint(ctx context.Context, sandboxID string) (root blob.Root, err error) {
 	err = Patiently(ctx, func() error {
-		root, err = s.View(ctx, "").checkpointUpTo(sandboxID, BorrowedTurn)
+		root, err = s.View(ctx, "").NewestCheckpoint(sandboxID)
 		return err
 	})
 	return root, err
