@@ -94,10 +94,12 @@ func (c *custodian) saveAll(ctx context.Context) (changed bool, err error) {
 	if !c.custody.Attached {
 		return changed, err // its checkpoints are about to go
 	}
+	// A checkpoint that is logged again tells the session that an earlier failure is over.
+	recovered := err == nil && c.slot.saveFailed.Load()
 	failure := c.save(ctx, c.guest, func(last blob.Root, saved checkpoint.Summary) error {
 		stands := c.stands(last, saved.Root)
 		changed = changed || !stands
-		if stands && (err != nil || !c.slot.saveFailed.Load()) {
+		if stands && !recovered {
 			return nil
 		}
 		return c.pool.Store.AddBackgroundCheckpoint(ctx, c.lease, saved.Root)

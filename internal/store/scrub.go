@@ -119,7 +119,7 @@ func (s *statements) ask(query string, into ...any) error {
 func (e *sqlite) shrink(ctx context.Context) (done bool, err error) {
 	free := 0
 	// Taking a trunk off the free list makes one of another page, which may be unzeroed.
-	err = e.writeUnzeroed(ctx, &write{store: new(Store), fn: func(tx *Tx) error {
+	err = e.writeUnzeroed(ctx, &write{store: new(Store), fn: func(*Tx) error {
 		return errors.Join(e.db.ask(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep)), e.db.ask(`PRAGMA freelist_count`, &free))
 	}})
 	return err == nil && free == 0, err

@@ -18,7 +18,7 @@ const NoHeartbeat = "NO_HEARTBEAT"
 // for how many seconds they are to wait for it once it is out of touch.
 const PatienceHeader = "Wakeful-Worker-Patience"
 
-// FullHeader, with the value "true", asks a poll for only the sessions that wait for this very worker.
+// FullHeader set to "true" asks a poll for only the sessions that wait for this very worker.
 const FullHeader = "Wakeful-Worker-Full"
 
 // Work is one spell in which a worker serves one session.

@@ -23,7 +23,7 @@ func BenchmarkMemoryOvershoot(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			h := provision(b, withoutCgroups(b, Config{Memory: limit << 20}))
-			needs(b, h, "python3")
+			needsPython(b, h)
 			most := 0
 			for b.Loop() {
 				expect(b, h, "rm -f count; "+c.command, outOfMemory)

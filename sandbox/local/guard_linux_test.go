@@ -30,9 +30,9 @@ func withoutCgroups(t testing.TB, cfg Config) *Provider {
 	return p
 }
 
-func needs(t testing.TB, h sandbox.Hand, program string) {
-	if !strings.HasPrefix(bash(t, h, "command -v "+program), "/") {
-		t.Skip("this machine has no", program)
+func needsPython(t testing.TB, h sandbox.Hand) {
+	if !strings.HasPrefix(bash(t, h, "command -v python3"), "/") {
+		t.Skip("this machine has no python3")
 	}
 }
 
@@ -68,7 +68,7 @@ const (
 func TestMemoryIsLimitedInTotalWithoutCgroups(t *testing.T) {
 	t.Parallel()
 	h := provision(t, withoutCgroups(t, Config{Memory: 64 << 20}))
-	needs(t, h, "python3")
+	needsPython(t, h)
 	bash(t, h, startBystander)
 	for name, command := range map[string]string{
 		"a shared mapping": python("m = mmap.mmap(-1, 256 * M)\nfor i in range(256): m.write(bytes(M))"),
@@ -95,7 +95,7 @@ func TestMemoryIsLimitedInTotalWithoutCgroups(t *testing.T) {
 func TestTheJobThatHoldsSystemVMemoryIsTheOneEnded(t *testing.T) {
 	t.Parallel()
 	h := provision(t, withoutCgroups(t, Config{Memory: 64 << 20}))
-	needs(t, h, "python3")
+	needsPython(t, h)
 	bash(t, h, python("b = b\"x\" * (16 * M)\nopen(\"ready\", \"w\")")+" >/dev/null 2>&1 & bystander=$!")
 	await(t, h, "ls", "ready")
 	expect(t, h, python(fillSegments), "The call "+outOfMemory)
@@ -106,7 +106,7 @@ func TestTheJobThatHoldsSystemVMemoryIsTheOneEnded(t *testing.T) {
 func TestAnUntouchedSharedMappingIsNotCounted(t *testing.T) {
 	t.Parallel()
 	h := provision(t, withoutCgroups(t, Config{}))
-	needs(t, h, "python3")
+	needsPython(t, h)
 	inUse, err := strconv.Atoi(bash(t, h, `awk '/^(Shmem|SwapTotal):/ { n += $2 } /^SwapFree:/ { n -= $2 } END { print n }' /proc/meminfo`))
 	must(t, err)
 	if inUse > 2<<20 {
@@ -138,7 +138,7 @@ func TestRootTellsOfTheKernelsKills(t *testing.T) {
 func TestMemoryThatIsSharedCountsOnce(t *testing.T) {
 	t.Parallel()
 	h := provision(t, withoutCgroups(t, Config{Memory: 64 << 20}))
-	needs(t, h, "python3")
+	needsPython(t, h)
 	// Each of seven processes has 44 MiB, and so does each child between its vfork and exec.
 	expect(t, h, python(`b = b"x" * (28 * M)
 m = mmap.mmap(-1, 16 * M)
