@@ -21,7 +21,7 @@ var newFixture = flag.String("fixture", "", "keep what TestAFixtureCanBeMade mak
 // Without the flag it keeps nothing, and only proves that the next release can
 // make its fixture. When Wakeful learns to store a new thing, store one here.
 //
-//	go test ./e2e -run TestAFixtureCanBeMade -fixture format-17
+//	go test ./e2e -run TestAFixtureCanBeMade -fixture format-N
 func TestAFixtureCanBeMade(t *testing.T) {
 	t.Parallel()
 	needIsolation(t)
@@ -283,11 +283,14 @@ func timeless(value any) any {
 func (m *maker) pack(export string) string {
 	m.t.Helper()
 	equal(m.t, "the server's exit status", m.server.signal(syscall.SIGTERM), 0)
+	// A database records where it lies, and a fixture must not name a path of this machine.
+	m.alter(`UPDATE ownership SET place = replace(place, $1, '/data')`, m.data)
+	m.alter(`VACUUM`)
 	entries := []string{"record.json", encode(m.record), "export.tar", export}
 	files, err := os.ReadDir(m.data)
 	must(m.t, err)
 	for _, file := range files {
-		if file.Type().IsRegular() && file.Name() != "lock" {
+		if file.Type().IsRegular() && file.Name() != "lock" && file.Name() != "spare" {
 			entries = append(entries, "data/"+file.Name(), readFile(m.t, filepath.Join(m.data, file.Name())))
 		}
 	}

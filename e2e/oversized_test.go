@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/store"
 )
 
 func imageBlock(t *testing.T, width int) obj {
@@ -65,7 +66,7 @@ func TestAPageOfLargeObjectsEndsEarly(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	tool := customTool("large")
-	tool["input_schema"] = obj{"type": "object", "description": strings.Repeat("x", 9<<20)}
+	tool["input_schema"] = obj{"type": "object", "description": strings.Repeat("x", store.MaxPageBytes*9/16)}
 	ask := func(route, body string) gjson.Result { // too large to check against the spec
 		res, reply := r.visit(route, body, "X-Api-Key", r.key)
 		equal(t, "the status", res.StatusCode, 200)
