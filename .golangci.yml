@@ -34,13 +34,13 @@ linters:
           deny:
             - pkg: github.com/wakeful/wakeful/internal/store
               desc: the harness, the models and the hands must not reach storage
-            - pkg: github.com/wakeful/wakeful/internal/api
+            - pkg: github.com/wakeful/wakeful/internal/server/api
               desc: the harness, the models and the hands must not reach the API
-            - pkg: github.com/wakeful/wakeful/internal/vault
+            - pkg: github.com/wakeful/wakeful/internal/egress/vault
               desc: the harness, the models and the hands must not reach secrets
-            - { pkg: github.com/wakeful/wakeful/internal/outside, desc: it handles secrets }
+            - { pkg: github.com/wakeful/wakeful/internal/egress/externaltools, desc: it handles secrets }
             - { pkg: github.com/wakeful/wakeful/internal/egress, desc: it handles secrets }
-            - { pkg: github.com/wakeful/wakeful/internal/mcp, desc: it handles secrets }
+            - { pkg: github.com/wakeful/wakeful/internal/egress/mcp, desc: it handles secrets }
         pure:
           files: ["**/harness/*.go", "**/internal/prompt/*.go", "!$test"]
           deny:
@@ -48,7 +48,7 @@ linters:
             - { pkg: net, desc: deciding does no I/O }
             - { pkg: math/rand, desc: deciding uses no randomness }
             - { pkg: crypto/rand, desc: deciding uses no randomness }
-            - { pkg: github.com/wakeful/wakeful/internal/ids, desc: the driver assigns ids }
+            - { pkg: github.com/wakeful/wakeful/internal/wire/ids, desc: the driver assigns ids }
         examples:
           files: ["**/examples/**", "!$test"]
           deny:
@@ -62,7 +62,7 @@ linters:
         brain:
           files: ["**/internal/brain/**"]
           deny:
-            - pkg: github.com/wakeful/wakeful/internal/api
+            - pkg: github.com/wakeful/wakeful/internal/server/api
               desc: the API and the brain meet only in the store
     nolintlint:
       require-explanation: true

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/fair"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/model"
 )
 

@@ -5,8 +5,8 @@ import (
 	"net/url"
 
 	"github.com/wakeful/wakeful/internal/egress"
-	"github.com/wakeful/wakeful/internal/outside"
-	"github.com/wakeful/wakeful/internal/web"
+	"github.com/wakeful/wakeful/internal/egress/externaltools"
+	"github.com/wakeful/wakeful/internal/egress/web"
 )
 
 // Network configures the way out, for sandboxes and for the requests that the
@@ -55,7 +55,7 @@ func (s Search) open() (web.Searcher, error) {
 	return nil, nil
 }
 
-func openWorld(cfg Config, parts outside.Config) (*outside.World, error) {
+func openWorld(cfg Config, parts externaltools.Config) (*externaltools.Runner, error) {
 	n := cfg.Network
 	parts.Roots, parts.PackageHosts, parts.Egress.Upstream = n.Roots, n.PackageHosts, n.Proxy
 	allow := func(e egress.Exception) { parts.Egress.AllowPrivate = append(parts.Egress.AllowPrivate, e) }
@@ -69,5 +69,5 @@ func openWorld(cfg Config, parts outside.Config) (*outside.World, error) {
 	if parts.Search = backEnd; backEnd != nil { // the operator has chosen it
 		allow(egress.Exception{Host: backEnd.Host(), Purpose: egress.Search})
 	}
-	return outside.New(parts)
+	return externaltools.New(parts)
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/wakeful/wakeful/internal/modelid"
-	"github.com/wakeful/wakeful/internal/price"
+	"github.com/wakeful/wakeful/internal/brain/modelid"
+	"github.com/wakeful/wakeful/internal/brain/price"
 )
 
 // A Price is what a model charges, in dollars per million tokens. The zero

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/fair"
-	"github.com/wakeful/wakeful/internal/modelid"
-	"github.com/wakeful/wakeful/internal/observe"
-	"github.com/wakeful/wakeful/internal/price"
+	"github.com/wakeful/wakeful/internal/brain/modelid"
+	"github.com/wakeful/wakeful/internal/brain/observe"
+	"github.com/wakeful/wakeful/internal/brain/price"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/model"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/price"
+	"github.com/wakeful/wakeful/internal/brain/price"
 	"github.com/wakeful/wakeful/model"
 )
 

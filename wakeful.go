@@ -22,18 +22,18 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/api"
 	"github.com/wakeful/wakeful/internal/brain"
-	"github.com/wakeful/wakeful/internal/console"
-	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/brain/observe"
+	"github.com/wakeful/wakeful/internal/egress/externaltools"
+	"github.com/wakeful/wakeful/internal/egress/vault"
 	"github.com/wakeful/wakeful/internal/hands"
-	"github.com/wakeful/wakeful/internal/observe"
-	"github.com/wakeful/wakeful/internal/outside"
-	"github.com/wakeful/wakeful/internal/s3"
-	"github.com/wakeful/wakeful/internal/s3/awschain"
+	"github.com/wakeful/wakeful/internal/server/api"
+	"github.com/wakeful/wakeful/internal/server/console"
+	"github.com/wakeful/wakeful/internal/service/webhook"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/vault"
-	"github.com/wakeful/wakeful/internal/webhook"
+	"github.com/wakeful/wakeful/internal/store/datadir"
+	"github.com/wakeful/wakeful/internal/store/s3"
+	"github.com/wakeful/wakeful/internal/store/s3/awschain"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
 )
@@ -48,7 +48,7 @@ type Server struct {
 	key      string
 	held     bool
 	console  *console.Console
-	world    *outside.World
+	world    *externaltools.Runner
 	hands    *hands.Pool
 	brain    *brain.Brain
 
@@ -130,7 +130,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		return err
 	}
 	provider := providers[""]
-	world, err := openWorld(cfg, outside.Config{Store: db, Vault: secrets, Log: cfg.Logger, Providers: providers})
+	world, err := openWorld(cfg, externaltools.Config{Store: db, Vault: secrets, Log: cfg.Logger, Providers: providers})
 	if err != nil {
 		return err
 	}

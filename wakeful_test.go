@@ -9,7 +9,7 @@ import (
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # A Kubernetes API server for the tests, on loopback, and the tools that check
-# deploy/. It has no kubelet: internal/testkube stands in for one.
+# deploy/. It has no kubelet: internal/testing/testkube stands in for one.
 # .ci/run sources this file, and supplies $tools and fail.
 # shellcheck disable=SC2154
 

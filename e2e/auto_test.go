@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 var automatic = obj{"type": "agent_toolset_20260401", "default_config": obj{"permission_policy": obj{"type": "auto"}}}

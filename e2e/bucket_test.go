@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 func TestBlobsInABucket(t *testing.T) {

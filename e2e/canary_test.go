@@ -22,7 +22,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/wakeful/wakeful/internal/mcp/mcptest"
+	"github.com/wakeful/wakeful/internal/testing/mcptest"
 )
 
 // Every secret of the test begins with the canary.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 // databaseSize returns the room that the database's tables and indexes take, free pages included.

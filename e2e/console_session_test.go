@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 // saysAndCalls returns a reply with a remark before its call.

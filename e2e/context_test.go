@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 // narrow gives the rig a model service with a small window, whose refusals the

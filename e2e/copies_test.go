@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/store/storetest"
-	"github.com/wakeful/wakeful/internal/testkube"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
+	"github.com/wakeful/wakeful/internal/testing/testkube"
 )
 
 // restored returns a rig on a copy of the database, made as the manual says.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/api"
+	"github.com/wakeful/wakeful/internal/server/api"
 )
 
 // mayBeUnsupported must not grow.

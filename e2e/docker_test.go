@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/testdocker"
+	"github.com/wakeful/wakeful/internal/testing/testdocker"
 )
 
 // withDocker gives the rig's commands the tests' engine.

@@ -14,7 +14,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 func TestListEvents(t *testing.T) {

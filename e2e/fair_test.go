@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 // crowd starts sessions with one message each, and returns once all have asked for the model.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 var newFixture = flag.String("fixture", "", "keep what TestAFixtureCanBeMade makes under this `name`, such as format-17")

@@ -5,7 +5,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 func TestAnInterruptClosesTheModelsStream(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 func TestAnAgentFixesABug(t *testing.T) {

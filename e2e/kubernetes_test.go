@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/testkube"
+	"github.com/wakeful/wakeful/internal/testing/testkube"
 )
 
 func TestAPodOutlivesItsServerAndAWorkspaceItsPod(t *testing.T) {

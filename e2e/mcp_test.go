@@ -16,8 +16,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/wakeful/wakeful/internal/mcp/mcptest"
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/mcptest"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 func (r *rig) mcpServer(options mcptest.Options) *mcptest.Server {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/standin/compat"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin/compat"
 )
 
 // startOnOpenAI returns a session on a server that has no Anthropic key.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/standin"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 func imageBlock(t *testing.T, width int) obj {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 // onProxy returns a serving rig whose PostgreSQL can be taken away.

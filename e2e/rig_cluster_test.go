@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/wakeful/wakeful/internal/s3/s3test"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/s3test"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 // clustered gives a rig a PostgreSQL database, and keys that its peers can share.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/apispec"
 	"github.com/wakeful/wakeful/internal/cli"
-	"github.com/wakeful/wakeful/internal/testbin"
+	"github.com/wakeful/wakeful/internal/testing/apispec"
+	"github.com/wakeful/wakeful/internal/testing/testbin"
 	"github.com/wakeful/wakeful/sandbox/local"
 )
 

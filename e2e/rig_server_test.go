@@ -18,9 +18,9 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
-	"github.com/wakeful/wakeful/internal/apispec"
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/apispec"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/sandbox/local"
 )
 

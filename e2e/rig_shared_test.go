@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/ids"
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // shared is the server of the tests that need only its API. The first of them starts it.

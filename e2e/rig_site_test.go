@@ -20,7 +20,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/testca"
+	"github.com/wakeful/wakeful/internal/testing/testca"
 )
 
 // Every name below this one leads to the server's loopback, with no lookup.

@@ -10,7 +10,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 func TestByDefaultOneWorkspaceCannotFillTheDiskForAnother(t *testing.T) {

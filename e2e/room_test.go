@@ -14,8 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/disk"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/quota/disk"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 // onTinyDisk returns a rig that is not serving yet, whose data and SQLite database have a disk of their own.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 // sandboxAlive reports whether a hand still holds its sandbox's lock.

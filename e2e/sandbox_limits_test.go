@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 func TestACommandThatFillsTheDiskHarmsNobodyElse(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 // onSQLite returns a serving rig with the embedded database, whatever -postgres says.

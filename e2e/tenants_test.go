@@ -18,9 +18,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/api"
-	"github.com/wakeful/wakeful/internal/ids"
+	"github.com/wakeful/wakeful/internal/server/api"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // A tenant is a workspace with a key of each rank and an object of each kind.

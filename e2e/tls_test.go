@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/apispec"
-	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/store/datadir"
+	"github.com/wakeful/wakeful/internal/testing/apispec"
 )
 
 const publicHost = "agents.example"

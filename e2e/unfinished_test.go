@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 func TestATurnThatGetsNowhereSaysSo(t *testing.T) {

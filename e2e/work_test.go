@@ -13,8 +13,8 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/api"
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/server/api"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 // take polls for an item and acknowledges it. It returns its path, and a client with its token.

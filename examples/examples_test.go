@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful"
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/testbin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/testbin"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/anthropic"
 	"github.com/wakeful/wakeful/model/scripted"

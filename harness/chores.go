@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/clone"
+	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )

@@ -1,7 +1,7 @@
 package harness
 
 import (
-	"github.com/wakeful/wakeful/internal/prompt"
+	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )

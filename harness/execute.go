@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/prompt"
+	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"

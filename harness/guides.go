@@ -11,10 +11,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/clone"
-	"github.com/wakeful/wakeful/internal/projection"
-	"github.com/wakeful/wakeful/internal/prompt"
+	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )

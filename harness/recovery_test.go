@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/clone"
+	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )

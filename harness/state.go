@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/projection"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/session"
 )
 

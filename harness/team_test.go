@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/projection"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"

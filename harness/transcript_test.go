@@ -20,8 +20,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/clone"
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/guest/clone"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"

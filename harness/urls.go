@@ -8,8 +8,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/projection"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/session"
 )
 

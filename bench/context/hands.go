@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -15,7 +15,7 @@ import (
 // nothing, and answers each command with its step's output.
 type hands struct{ workload }
 
-func (hands) Tools() []sandbox.Tool                                           { return hand.Tools() }
+func (hands) Tools() []sandbox.Tool                                           { return guest.Tools() }
 func (h hands) Provision(context.Context, sandbox.Spec) (sandbox.Hand, error) { return h, nil }
 func (h hands) Join(context.Context, string) (sandbox.Hand, error)            { return h, nil }
 func (hands) Stop(context.Context, string) error                              { return nil }

@@ -18,8 +18,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful"
-	"github.com/wakeful/wakeful/internal/prompt"
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	adapter "github.com/wakeful/wakeful/model/anthropic"

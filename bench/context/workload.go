@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 const (

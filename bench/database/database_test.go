@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/sandbox/local"
 )
 

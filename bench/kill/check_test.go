@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 const unknown = "[Wakeful: the sandbox was lost. The outcome of this call is unknown: it may have run.]"

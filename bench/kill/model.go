@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 // A user's message is a plan for the model: a name, and a word for each reply.

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 // A server is one data directory, and the process that serves it now.

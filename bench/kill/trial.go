@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 // A trial is what to do.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	_ "github.com/wakeful/wakeful/internal/cli" // so that a change to the binary voids cached results
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/sandbox/local"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/wakeful/wakeful"
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/model"
 	adapter "github.com/wakeful/wakeful/model/anthropic"
 	"github.com/wakeful/wakeful/sandbox"

@@ -26,7 +26,7 @@ import (
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/internal/egress"
-	"github.com/wakeful/wakeful/internal/testca"
+	"github.com/wakeful/wakeful/internal/testing/testca"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/scripted"

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/testbin"
+	"github.com/wakeful/wakeful/internal/testing/testbin"
 )
 
 func TestTheRunnerWithAScriptedModel(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/brain/observe"
 	"github.com/wakeful/wakeful/internal/hands"
-	"github.com/wakeful/wakeful/internal/observe"
-	"github.com/wakeful/wakeful/internal/repeat"
+	"github.com/wakeful/wakeful/internal/service/repeat"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -131,7 +131,7 @@ func (b *Brain) wake(sessionID string, tell, start bool) {
 // session still needs a brain, and the sweep finds it again.
 func (b *Brain) attend(sessionID string, input chan struct{}) {
 	for again := true; again; {
-		lease, err := b.Store.Bid(b.ctx, sessionID)
+		lease, err := b.Store.ClaimLazily(b.ctx, sessionID)
 		if err == nil {
 			err = b.drive(lease, input)
 		}

@@ -17,10 +17,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/brain/observe"
 	"github.com/wakeful/wakeful/internal/hands"
-	"github.com/wakeful/wakeful/internal/observe"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox/local"

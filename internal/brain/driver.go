@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/fair"
+	"github.com/wakeful/wakeful/internal/brain/observe"
 	"github.com/wakeful/wakeful/internal/hands"
-	"github.com/wakeful/wakeful/internal/observe"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/clone"
+	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/manifest"
-	"github.com/wakeful/wakeful/internal/yamlfile"
+	"github.com/wakeful/wakeful/internal/cli/manifest"
+	"github.com/wakeful/wakeful/internal/format/yamlfile"
 )
 
 // applicable holds the types that a document may describe or refer to.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 )
 
 func backupCommand() *cobra.Command {

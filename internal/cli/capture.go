@@ -15,8 +15,8 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/checkpoint"
-	"github.com/wakeful/wakeful/internal/hand/shell"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
+	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

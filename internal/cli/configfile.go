@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/wakeful/wakeful/internal/oci"
-	"github.com/wakeful/wakeful/internal/yamlfile"
+	"github.com/wakeful/wakeful/internal/format/yamlfile"
+	"github.com/wakeful/wakeful/internal/hands/oci"
 )
 
 // fromFile fills in the settings that are still open from the YAML file.

@@ -14,8 +14,8 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/sandbox/local"
 )
 

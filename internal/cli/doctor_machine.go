@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/egress/vault"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/vault"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 )

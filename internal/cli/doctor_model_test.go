@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/wakeful/wakeful"
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/standin/compat"
-	"github.com/wakeful/wakeful/internal/standin/patient"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin/compat"
+	"github.com/wakeful/wakeful/internal/testing/standin/patient"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/wakeful/wakeful/internal/yamlfile"
+	"github.com/wakeful/wakeful/internal/format/yamlfile"
 )
 
 // maxInput is the most text that is read from a pipe or a file.

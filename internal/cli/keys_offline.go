@@ -9,9 +9,9 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/wakeful/wakeful/internal/api"
-	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/server/api"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 )
 
 // serveKeys serves the key routes to this process from the database alone, so

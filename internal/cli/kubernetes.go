@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox/kubernetes"
 )
 
@@ -23,7 +23,7 @@ func (s *kubernetesSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.Kubeconfig, "kubernetes-config", "", "a kubeconfig `file` (default: the service account of this server's pod)")
 	f.StringVar(&s.Namespace, "kubernetes-namespace", "wakeful-sandboxes", "the `namespace` for sandboxes, and for nothing else")
 	f.StringArrayVar(&s.Images, "kubernetes-image", nil,
-		"an `image` that environments may choose (repeatable, the default first; default: "+hand.DefaultImage+")")
+		"an `image` that environments may choose (repeatable, the default first; default: "+guest.DefaultImage+")")
 	f.StringVar(&s.HandImage, "kubernetes-hand-image", "", "an `image` of this version of Wakeful, from which pods get their hand")
 	f.StringVar(&s.RuntimeClass, "kubernetes-runtime-class", "", "the `name` of a RuntimeClass for pods, such as gvisor")
 	f.StringArrayVar(&s.nodeLabels, "kubernetes-node-selector", nil, "a label `NAME=VALUE` that a pod's node must have (repeatable)")

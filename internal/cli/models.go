@@ -14,7 +14,7 @@ import (
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/modelid"
+	"github.com/wakeful/wakeful/internal/brain/modelid"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/anthropic"

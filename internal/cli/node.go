@@ -20,8 +20,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wakeful/wakeful"
-	"github.com/wakeful/wakeful/internal/s3"
-	"github.com/wakeful/wakeful/internal/s3/awschain"
+	"github.com/wakeful/wakeful/internal/store/s3"
+	"github.com/wakeful/wakeful/internal/store/s3/awschain"
 )
 
 // nodeSettings are for running a server among others, and watching it.

@@ -14,8 +14,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
-	"github.com/wakeful/wakeful/internal/checkpoint"
-	"github.com/wakeful/wakeful/internal/project"
+	"github.com/wakeful/wakeful/internal/cli/project"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

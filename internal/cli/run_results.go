@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/wakeful/wakeful/internal/hand/shell"
-	"github.com/wakeful/wakeful/internal/project"
+	"github.com/wakeful/wakeful/internal/cli/project"
+	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/wakeful/wakeful/internal/datadir"
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/hands"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/docker"
 	"github.com/wakeful/wakeful/sandbox/local"
@@ -65,7 +65,7 @@ func (s *sandboxSettings) addFlags(f *pflag.FlagSet) {
 	f.Var(&s.workspaceSize, "workspace-size", "the size limit of one workspace")
 	f.StringVar(&s.dockerHost, "docker-host", "", "the engine's `address`, unix:///PATH or tcp://HOST:PORT (default: DOCKER_HOST, or the usual socket)")
 	f.StringVar(&s.dockerCerts, "docker-certs", "", "a `folder` with ca.pem, cert.pem and key.pem for a tcp:// engine")
-	f.StringArrayVar(&s.dockerImages, "docker-image", nil, "an `image` that environments may choose (repeatable, the default first; default: "+hand.DefaultImage+")")
+	f.StringArrayVar(&s.dockerImages, "docker-image", nil, "an `image` that environments may choose (repeatable, the default first; default: "+guest.DefaultImage+")")
 	f.StringVar(&s.dockerRuntime, "docker-runtime", "", "the `name` of another runtime of the engine's, such as runsc for gVisor")
 	f.StringVar(&s.dockerHand, "docker-hand", "", "the `file` of a Linux build of Wakeful, to run in containers (default: this program)")
 	f.Float64Var(&s.dockerCPUs, "docker-cpus", 0, "the `processors` of one container (default: all)")

@@ -11,8 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/wakeful/wakeful"
-	"github.com/wakeful/wakeful/internal/modelid"
-	"github.com/wakeful/wakeful/internal/price"
+	"github.com/wakeful/wakeful/internal/brain/modelid"
+	"github.com/wakeful/wakeful/internal/brain/price"
 )
 
 // sections are the settings that only the file has, each with an example entry.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/sandbox"
 )
 

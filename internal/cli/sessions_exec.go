@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeful/wakeful/internal/hand/shell"
+	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

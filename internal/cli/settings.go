@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 )
 
 // settings holds every setting. Each is a flag, a WAKEFUL_ variable and a key

@@ -20,10 +20,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/wakeful/wakeful/internal/datadir"
 	"github.com/wakeful/wakeful/internal/egress"
+	"github.com/wakeful/wakeful/internal/hands/worker"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/internal/worker"
 )
 
 // workerSettings are those that only `wakeful worker` has.

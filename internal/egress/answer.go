@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
 // A shorter secret could be part of an ordinary field's name by chance.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
 // An exchange is one request of a sandbox and its answer.

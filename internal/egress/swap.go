@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
 var errProxyLogin = errors.New("the server's upstream proxy wants another login: its operator should check HTTPS_PROXY and HTTP_PROXY")

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
 // The parts of a frame's first two bytes (RFC 6455, section 5.2).

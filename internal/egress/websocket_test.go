@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/websocket"
 	"pgregory.net/rapid"
 
-	"github.com/wakeful/wakeful/internal/redact"
+	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
 func TestWebSocket(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/fair"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 )
 
 // yieldAfter is how long a session that waits for a place keeps those that it has

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/checkpoint"
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/mounts"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
+	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
@@ -31,7 +31,7 @@ type custodian struct {
 	custody store.Custody
 
 	// Set by connect.
-	guest  *hand.Link
+	guest  *guest.Link
 	mirror *mounts.Mirror
 }
 
@@ -78,7 +78,7 @@ func (c *custodian) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	guest, ok := s.hand.(*hand.Link)
+	guest, ok := s.hand.(*guest.Link)
 	if !ok || origin != c.custody.Origin {
 		return errFilesGone
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 )
 
 // Between two looks, jobs are at work if they have changed a saved file or reached one
@@ -28,7 +28,7 @@ type watch struct {
 	next  time.Time // of the next look
 
 	lookedAt time.Time
-	activity hand.Activity // as it was then
+	activity guest.Activity // as it was then
 
 	working  bool // at the last look; jobs count as working until a second look can tell
 	workedAt time.Time
@@ -67,7 +67,7 @@ func (p *Pool) Tend(ctx context.Context) error {
 
 func (p *Pool) look(ctx context.Context, s *slot) error {
 	var seen sighting
-	if guest, ok := s.currentHand(ctx).(*hand.Link); ok && guest.Alive() {
+	if guest, ok := s.currentHand(ctx).(*guest.Link); ok && guest.Alive() {
 		seen.activity, _ = guest.Activity(ctx) // an older hand cannot tell, and so has no jobs
 		changed, failed, err := p.saveNow(ctx, s)
 		if err != nil {
@@ -99,7 +99,7 @@ func (p *Pool) look(ctx context.Context, s *slot) error {
 
 // A sighting is what one look has found.
 type sighting struct {
-	activity hand.Activity
+	activity guest.Activity
 	changed  bool // files have, since the last save
 	atRisk   bool // the save failed, and the files would end with the sandbox
 }
@@ -138,7 +138,7 @@ func (w *watch) see(now time.Time, seen sighting, idleAfter, busyLimit time.Dura
 }
 
 // atWork compares two readings. A count falls when a process ends, which is work too.
-func atWork(before, after hand.Activity, elapsed time.Duration) bool {
+func atWork(before, after guest.Activity, elapsed time.Duration) bool {
 	cpu := after.CPU - before.CPU
 	bytes := after.Bytes - before.Bytes
 	return cpu < 0 || bytes < 0 || cpu.Seconds() >= busyCPUShare*elapsed.Seconds() || float64(bytes) >= busyBytesPerSecond*elapsed.Seconds()

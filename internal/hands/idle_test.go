@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 )
 
 func TestWhenASandboxIsStopped(t *testing.T) {
 	t.Parallel()
 	job := func(cpu time.Duration, bytes int64) sighting {
-		return sighting{activity: hand.Activity{Processes: 1, CPU: cpu, Bytes: bytes}}
+		return sighting{activity: guest.Activity{Processes: 1, CPU: cpu, Bytes: bytes}}
 	}
 	for name, c := range map[string]struct {
 		at    func(since time.Duration) sighting
@@ -24,7 +24,7 @@ func TestWhenASandboxIsStopped(t *testing.T) {
 		"an endless loop":   {func(d time.Duration) sighting { return job(d, 0) }, DefaultBusyLimit, "--sandbox-busy"},
 		"an endless copy":   {func(d time.Duration) sighting { return job(0, d.Milliseconds()*2) }, DefaultBusyLimit, "--sandbox-busy"},
 		"a slow writer": {func(time.Duration) sighting {
-			return sighting{activity: hand.Activity{Processes: 1}, changed: true}
+			return sighting{activity: guest.Activity{Processes: 1}, changed: true}
 		}, DefaultBusyLimit, "--sandbox-busy"},
 		"a pod that cannot be saved for an hour": {func(d time.Duration) sighting { return sighting{atRisk: d < time.Hour} }, time.Hour, "--sandbox-idle"},
 	} {

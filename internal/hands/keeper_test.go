@@ -1,5 +1,5 @@
 package hands
 
-import "github.com/wakeful/wakeful/internal/hand"
+import "github.com/wakeful/wakeful/internal/guest"
 
-var _ keeper = (*hand.Link)(nil)
+var _ keeper = (*guest.Link)(nil)

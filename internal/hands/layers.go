@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/fair"
-	"github.com/wakeful/wakeful/internal/install"
+	"github.com/wakeful/wakeful/internal/hands/install"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )

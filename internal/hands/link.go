@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/checkpoint"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/mounts"
+	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -30,7 +30,7 @@ func (h *hold) folders(ctx context.Context) ([]mounts.Folder, error) {
 
 // visit brings a hand's folders up to date for a call. It returns nil if the hand has
 // none, and for a chore, whose result the model does not see.
-func (h *hold) visit(ctx context.Context, link sandbox.Hand, want *harness.Execute, call sandbox.Call) (v *mounts.Visit, err error) {
+func (h *hold) visit(ctx context.Context, link sandbox.Hand, want *harness.Execute, call sandbox.Call) (v *mounts.MountSync, err error) {
 	mirror := h.slot.mirror.Load()
 	if want.Chore || mirror == nil {
 		return nil, nil

@@ -4,8 +4,8 @@ import (
 	"context"
 	"net"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/mounts"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -16,14 +16,14 @@ type Proxy interface {
 	Serve(ctx context.Context, l net.Listener, box store.Sandbox)
 
 	// Network returns what a sandbox needs to use the proxy.
-	Network(ctx context.Context, box store.Sandbox) (hand.Network, error)
+	Network(ctx context.Context, box store.Sandbox) (guest.Network, error)
 }
 
 // A wired hand sends its commands' connections over its link, as our own
 // daemon does.
 type wired interface {
 	Outbound() net.Listener
-	SetNetwork(hand.Network)
+	SetNetwork(guest.Network)
 }
 
 // attach gives a locked slot its hand, and serves that for as long as the link

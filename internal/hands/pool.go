@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/fair"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"

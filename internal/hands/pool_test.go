@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/local"
 	"github.com/wakeful/wakeful/session"

@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/wakeful/wakeful/harness"
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/checkpoint"
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -18,7 +18,7 @@ import (
 func (g *Grip) Unchanged(ctx context.Context, sandboxID string, instance harness.Instance) bool {
 	h := g.use(sandboxID)
 	defer h.done()
-	link, ok := h.slot.currentHand(ctx).(*hand.Link)
+	link, ok := h.slot.currentHand(ctx).(*guest.Link)
 	if !ok || link.Instance() != instance.ID {
 		return false
 	}

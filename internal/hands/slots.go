@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/mounts"
+	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )

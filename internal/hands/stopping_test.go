@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/session"
 )
@@ -43,7 +43,7 @@ func TestACallIsCommittedBeforeAStopBeginsOrAfterItIsLogged(t *testing.T) {
 func TestAtTheCapASandboxWhoseFilesWouldBeLostGoesLast(t *testing.T) {
 	t.Parallel()
 	unsaved, working := &slot{}, &slot{}
-	for s, seen := range map[*slot]sighting{unsaved: {atRisk: true}, working: {activity: hand.Activity{Processes: 1}}} {
+	for s, seen := range map[*slot]sighting{unsaved: {atRisk: true}, working: {activity: guest.Activity{Processes: 1}}} {
 		s.watch.see(time.Now(), seen, DefaultIdleAfter, DefaultBusyLimit)
 	}
 	if unsaved.goesBefore(working) || !working.goesBefore(unsaved) {

@@ -11,9 +11,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/wakeful/wakeful/internal/ids"
-	"github.com/wakeful/wakeful/internal/projection"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/session"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
 // Blobs are rows, beside those that refer to them, even if their bytes are in a

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/s3"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/store/s3"
 )
 
 // With a bucket, the rows still decide what exists. An object is recorded as loose

@@ -8,12 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/ids"
-	"github.com/wakeful/wakeful/internal/s3"
-	"github.com/wakeful/wakeful/internal/s3/s3test"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/store/s3"
+	"github.com/wakeful/wakeful/internal/testing/s3test"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 func newBucket(t *testing.T) (*s3test.Bucket, *s3.Bucket) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
 // BorrowedTurn is the turn of a checkpoint that a session takes of another's

@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
 // Limits on what a reader asks of a bucket at once. Chunks are small, and a

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 func TestADownloadFromABucketReadsAhead(t *testing.T) {

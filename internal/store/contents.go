@@ -8,8 +8,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/ids"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // ErrTooLarge means that an upload went past its limit.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
 // Put stores blobs in order. Each may link only to those that this draft was

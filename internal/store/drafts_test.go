@@ -4,11 +4,11 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/ids"
+	"github.com/wakeful/wakeful/internal/format/blob"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/session"
 )
 

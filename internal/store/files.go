@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // ErrChanged means that what was to be replaced is no longer what its writer had seen.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/fair"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/session"
 )
 

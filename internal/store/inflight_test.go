@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/fair"
+	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )

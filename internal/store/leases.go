@@ -64,10 +64,10 @@ func (s *Store) Claim(ctx context.Context, sessionID string) (Lease, error) {
 	return lease, err
 }
 
-// Bid is [Store.Claim] for a node's brain, which never holds two leases on a session.
+// ClaimLazily is [Store.Claim] for a node's brain, which never holds two leases on a session.
 // On SQLite that has no rival, so a free lease is taken by the first write under it,
 // and a turn begins one commit sooner.
-func (s *Store) Bid(ctx context.Context, sessionID string) (Lease, error) {
+func (s *Store) ClaimLazily(ctx context.Context, sessionID string) (Lease, error) {
 	if s.member == nil {
 		lease, v := Lease{Session: sessionID, bid: true}, s.View(ctx, "")
 		err := v.row(`SELECT workspace_id FROM sessions WHERE id = $1 AND needs_brain AND lease_holder = '' AND id NOT IN `+onHold, sessionID).scan(&v.workspace)

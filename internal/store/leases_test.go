@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
@@ -46,7 +46,7 @@ func TestAStaleHolderCannotAppend(t *testing.T) {
 func TestABidIsTheLeaseFromItsFirstDecision(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		id := sessionWithInput(t, s)
-		first := must(s.Bid(t.Context(), id))
+		first := must(s.ClaimLazily(t.Context(), id))
 		if err := s.Decide(t.Context(), first, decision(1, "early")); !errors.Is(err, store.ErrBehind) {
 			t.Fatalf("got %v, want ErrBehind", err)
 		}
@@ -59,19 +59,19 @@ func TestABidIsTheLeaseFromItsFirstDecision(t *testing.T) {
 			t.Errorf("the lease is not held: %+v", chances)
 		}
 
-		second := must(s.Bid(t.Context(), id))
+		second := must(s.ClaimLazily(t.Context(), id))
 		if err := s.Decide(t.Context(), first, decision(4, "late")); !errors.Is(err, store.ErrFenced) || !second.MidTurn {
 			t.Errorf("got %v and MidTurn %v, want ErrFenced and true", err, second.MidTurn)
 		}
 		if err := s.Decide(t.Context(), second, store.Decision{After: 4, Done: true}); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := s.Bid(t.Context(), id); !errors.Is(err, store.ErrNoWork) {
+		if _, err := s.ClaimLazily(t.Context(), id); !errors.Is(err, store.ErrNoWork) {
 			t.Errorf("bidding for a session with no work: %v", err)
 		}
 
 		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("more")))
-		third := must(s.Bid(t.Context(), id))
+		third := must(s.ClaimLazily(t.Context(), id))
 		for _, old := range []store.Lease{first, second} {
 			if err := s.Decide(t.Context(), old, decision(5, "late")); !errors.Is(err, store.ErrFenced) || third.Epoch <= old.Epoch {
 				t.Errorf("epoch %d, before %d: got %v, want ErrFenced", old.Epoch, third.Epoch, err)
@@ -86,13 +86,13 @@ func TestABidEndsWithTheSandboxThatItNames(t *testing.T) {
 		write(t, s, func(tx *store.Tx) error {
 			return tx.Borrow(must(tx.Head(id)), wire.MainHand, must(tx.SandboxOf(must(tx.Head(lender)), wire.Hand{})))
 		})
-		lease := must(s.Bid(t.Context(), id))
+		lease := must(s.ClaimLazily(t.Context(), id))
 		write(t, s, func(tx *store.Tx) error { return tx.Doom(must(tx.Head(lender)), store.Destroy) })
 		due := decision(must(s.View(t.Context(), store.DefaultWorkspace).Head(id)).Seq, session.StatusRunning)
 		if err := s.Decide(t.Context(), lease, due); !errors.Is(err, store.ErrFenced) {
 			t.Errorf("got %v, want ErrFenced", err)
 		}
-		lease = must(s.Bid(t.Context(), id))
+		lease = must(s.ClaimLazily(t.Context(), id))
 		if err := s.Decide(t.Context(), lease, due); err != nil || lease.Sandbox != store.SandboxID(id) {
 			t.Errorf("the next bid got %v, and the sandbox %s", err, lease.Sandbox)
 		}

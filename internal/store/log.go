@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/session"
 )
 

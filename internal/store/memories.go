@@ -11,8 +11,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // MemoryStores is the table of stores. Whoever changes a memory locks its store first.

@@ -1,8 +1,8 @@
 package store
 
 import (
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // addVersion records the change that has just been made to a memory.

@@ -8,8 +8,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // An output that is replaced or removed in the sandbox stays as a hidden file, for forks

@@ -8,7 +8,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/datadir"
+	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

@@ -11,13 +11,13 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/datadir"
-	"github.com/wakeful/wakeful/internal/ids"
-	"github.com/wakeful/wakeful/internal/s3/s3test"
+	"github.com/wakeful/wakeful/internal/format/blob"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/store/datadir"
+	"github.com/wakeful/wakeful/internal/testing/s3test"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // start opens a store as a server does. It is closed with the test, or by stop.
@@ -277,11 +277,11 @@ func TestOnlyACopyBeyondDoubtIsHeld(t *testing.T) {
 				t.Errorf("its sandboxes have the scope %q", scope)
 			}
 			if isCopy {
-				_, err := s.Bid(t.Context(), id)
+				_, err := s.ClaimLazily(t.Context(), id)
 				is(t, "taking up a held turn", err, store.ErrNoWork)
 				is(t, "resuming", s.Resume(t.Context()), nil)
 			}
-			must(s.Bid(t.Context(), id))
+			must(s.ClaimLazily(t.Context(), id))
 		})
 	}
 }
@@ -308,7 +308,7 @@ func TestACopyKeepsItsSandboxesAndIsNotHeldAgain(t *testing.T) {
 			if now := must(s.SandboxScope(t.Context())); now != scope {
 				t.Errorf("the scope %q has become %q", scope, now)
 			}
-			must(s.Bid(t.Context(), id))
+			must(s.ClaimLazily(t.Context(), id))
 		})
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 func tryOpen(t *testing.T, database string) error {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/wakeful/wakeful/internal/disk"
+	"github.com/wakeful/wakeful/internal/quota/disk"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/blob"
+	"github.com/wakeful/wakeful/internal/format/blob"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )

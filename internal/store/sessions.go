@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/session"
 )
 

@@ -14,7 +14,7 @@ import (
 	driver "modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
 
-	"github.com/wakeful/wakeful/internal/disk"
+	"github.com/wakeful/wakeful/internal/quota/disk"
 )
 
 const (

@@ -15,9 +15,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/wakeful/wakeful/internal/disk"
-	"github.com/wakeful/wakeful/internal/ids"
-	"github.com/wakeful/wakeful/internal/s3"
+	"github.com/wakeful/wakeful/internal/quota/disk"
+	"github.com/wakeful/wakeful/internal/store/s3"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // ErrNotFound means that the workspace has no such object.

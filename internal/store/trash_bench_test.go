@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 // BenchmarkDelete deletes 300 MB while another session appends without a pause.

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/session"
 )
 

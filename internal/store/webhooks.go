@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/ids"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 // Endpoints is for reading; [Tx.PutEndpoint] and [Tx.DeleteEndpoint] change one.

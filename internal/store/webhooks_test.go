@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/storetest"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/ids"
-	"github.com/wakeful/wakeful/internal/projection"
-	"github.com/wakeful/wakeful/internal/prompt"
+	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/cron"
+	"github.com/wakeful/wakeful/internal/format/cron"
 	"github.com/wakeful/wakeful/session"
 )
 

@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"unicode/utf8"
 
-	"github.com/wakeful/wakeful/internal/media"
-	"github.com/wakeful/wakeful/internal/yamlfile"
+	"github.com/wakeful/wakeful/internal/format/media"
+	"github.com/wakeful/wakeful/internal/format/yamlfile"
 	"github.com/wakeful/wakeful/model"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/ids"
+	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/session"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 	"pgregory.net/rapid"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/standin/compat"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin/compat"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/modeltest"
 )

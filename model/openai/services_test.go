@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/standin/compat"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin/compat"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/modeltest"
 )

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin/compat"
+	"github.com/wakeful/wakeful/internal/testing/standin/compat"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/modeltest"
 )

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/wakeful/wakeful/internal/yamlfile"
+	"github.com/wakeful/wakeful/internal/format/yamlfile"
 	"github.com/wakeful/wakeful/model"
 )
 

@@ -14,9 +14,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/hand/guard"
-	"github.com/wakeful/wakeful/internal/hand/mnt"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/guard"
+	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -55,8 +55,8 @@ var volumes = []struct{ name, target string }{
 }
 
 // join links to a sandbox's running container, or returns [sandbox.ErrNotRunning].
-func (p *Provider) join(ctx context.Context, id string) (*hand.Link, error) {
-	if err := hand.CheckID(id); err != nil {
+func (p *Provider) join(ctx context.Context, id string) (*guest.Link, error) {
+	if err := guest.CheckID(id); err != nil {
 		return nil, err
 	}
 	conn, err := p.engine.exec(ctx, p.name(id), object{
@@ -67,7 +67,7 @@ func (p *Provider) join(ctx context.Context, id string) (*hand.Link, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	link, err := hand.Attach(ctx, conn)
+	link, err := guest.Attach(ctx, conn)
 	if err != nil && ctx.Err() == nil {
 		return nil, fmt.Errorf("%w: %w", sandbox.ErrNotRunning, err)
 	}
@@ -75,7 +75,7 @@ func (p *Provider) join(ctx context.Context, id string) (*hand.Link, error) {
 }
 
 // start runs a new instance in place of whatever there is, and links to it.
-func (p *Provider) start(ctx context.Context, spec sandbox.Spec, building bool) (*hand.Link, error) {
+func (p *Provider) start(ctx context.Context, spec sandbox.Spec, building bool) (*guest.Link, error) {
 	image, err := p.image(spec)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (p *Provider) start(ctx context.Context, spec sandbox.Spec, building bool) 
 	if err == nil {
 		err = p.engine.call(ctx, http.MethodPost, "/containers/"+p.name(spec.ID)+"/start", nil, nil)
 	}
-	var link *hand.Link
+	var link *guest.Link
 	if err == nil {
 		if link, err = p.join(ctx, spec.ID); err == nil {
 			return link, nil
@@ -112,7 +112,7 @@ func (p *Provider) image(spec sandbox.Spec) (string, error) {
 	if !slices.Contains(p.cfg.Images, image) {
 		return "", fmt.Errorf("the image %q is no longer allowed; start the server with --docker-image for it", image)
 	}
-	return image, hand.CheckSpec(spec)
+	return image, guest.CheckSpec(spec)
 }
 
 // forgetLostWorkspace keeps a volume that the engine is about to make anew from
@@ -146,7 +146,7 @@ func (p *Provider) mount(volume, target string, readOnly bool) object {
 
 // An order is what a container's set-up is told.
 type order struct {
-	hand.Config
+	guest.Config
 	Links    []string
 	Building bool // the hand stays root
 }
@@ -165,10 +165,10 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) obj
 	// The set-up needs these, and gives them up before any command runs.
 	capabilities := []string{"CHOWN", "SETUID", "SETGID", "SETPCAP"}
 	if building {
-		env, capabilities = append(env, hand.WritableSystem), []string{"CHOWN", "SETUID", "SETGID", "DAC_OVERRIDE", "FOWNER", "FSETID"}
+		env, capabilities = append(env, guest.WritableSystem), []string{"CHOWN", "SETUID", "SETGID", "DAC_OVERRIDE", "FOWNER", "FSETID"}
 	}
-	o := order{Building: building, Config: hand.Config{
-		Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: hand.ProxyPort,
+	o := order{Building: building, Config: guest.Config{
+		Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: guest.ProxyPort,
 		SizeLimit: p.cfg.WorkspaceSize, Watched: []string{workdir, home, "/tmp", ownDir}, Mnt: mnt.Config{Mounts: spec.Mounts},
 		Cgroup: guard.Cgroup{
 			Events: []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"},
@@ -176,7 +176,7 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) obj
 		},
 	}}
 	if spec.Layer != "" {
-		o.Packages = hand.PackagesDir
+		o.Packages = guest.PackagesDir
 	}
 	// The hand makes those in volumes. For any other the root must be writable, if only by root.
 	o.Links = slices.DeleteFunc(slices.Clone(spec.Links), func(link string) bool {
@@ -193,7 +193,7 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) obj
 			"NetworkMode": "none", "ReadonlyRootfs": !building && len(o.Links) == 0, "Init": false, "Runtime": p.cfg.Runtime,
 			"CapDrop": []string{"ALL"}, "CapAdd": capabilities, "SecurityOpt": []string{"no-new-privileges"},
 			"Memory": p.cfg.Memory, "MemorySwap": p.cfg.Memory, "ShmSize": p.cfg.Memory / 2, "NanoCpus": int64(p.cfg.CPUs * 1e9),
-			"PidsLimit": p.cfg.Processes + hand.Threads, "Ulimits": []object{limit("core", 0), limit("fsize", max(p.cfg.WorkspaceSize, 1<<20))},
+			"PidsLimit": p.cfg.Processes + guest.Threads, "Ulimits": []object{limit("core", 0), limit("fsize", max(p.cfg.WorkspaceSize, 1<<20))},
 			"Mounts": mounts, "Tmpfs": object{linkDir: fmt.Sprintf("mode=0750,gid=%d,size=64k", relayID)},
 			"LogConfig": object{"Type": "json-file", "Config": object{"max-size": "1m"}},
 		},

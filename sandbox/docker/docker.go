@@ -25,8 +25,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/checkpoint"
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -84,14 +84,14 @@ var _ interface {
 
 // New returns a provider that has proved itself by running a command in the default image.
 func New(ctx context.Context, cfg Config) (_ *Provider, err error) {
-	if err := hand.Settle(&cfg.Memory, &cfg.Processes, &cfg.WorkspaceSize, &cfg.Grace, cfg.Env); err != nil {
+	if err := guest.Settle(&cfg.Memory, &cfg.Processes, &cfg.WorkspaceSize, &cfg.Grace, cfg.Env); err != nil {
 		return nil, err
 	}
 	if !(cfg.CPUs >= 0 && cfg.CPUs < 1e6) {
 		return nil, errors.New("the limit on processors is out of range: set --docker-cpus to a number such as 1.5")
 	}
 	if cfg.Images = slices.Clone(cfg.Images); len(cfg.Images) == 0 {
-		cfg.Images = []string{hand.DefaultImage}
+		cfg.Images = []string{guest.DefaultImage}
 	}
 	p := &Provider{cfg: cfg}
 	if p.engine, err = connect(ctx, cfg.Host, cfg.TLS); err != nil {
@@ -143,7 +143,7 @@ func (p *Provider) Describe() string {
 }
 
 // Tools implements [sandbox.Provider].
-func (p *Provider) Tools() []sandbox.Tool { return hand.Tools() }
+func (p *Provider) Tools() []sandbox.Tool { return guest.Tools() }
 
 // Images implements [sandbox.Imager].
 func (p *Provider) Images() []string { return slices.Clone(p.cfg.Images) }
@@ -173,7 +173,7 @@ func (p *Provider) Join(ctx context.Context, id string) (sandbox.Hand, error) {
 // Stop implements [sandbox.Provider]. A container lasts for one instance, so each
 // has the present settings.
 func (p *Provider) Stop(ctx context.Context, id string) error {
-	if err := hand.CheckID(id); err != nil {
+	if err := guest.CheckID(id); err != nil {
 		return err
 	}
 	if err := p.engine.remove(ctx, "/containers/"+p.name(id)+"?force=1&v=1"); err != nil {

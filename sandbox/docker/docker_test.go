@@ -20,11 +20,11 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/testdocker"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/testing/testdocker"
 	"github.com/wakeful/wakeful/sandbox"
-	"github.com/wakeful/wakeful/sandbox/internal/sandboxtest"
+	"github.com/wakeful/wakeful/sandbox/sandboxtest"
 )
 
 func open(t *testing.T, cfg Config) *Provider {
@@ -38,14 +38,14 @@ func open(t *testing.T, cfg Config) *Provider {
 	return p
 }
 
-func provision(t *testing.T, p *Provider) *hand.Link {
+func provision(t *testing.T, p *Provider) *guest.Link {
 	t.Helper()
 	h, err := p.Provision(t.Context(), sandbox.Spec{ID: "sbx_test"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { h.Close() })
-	return h.(*hand.Link)
+	return h.(*guest.Link)
 }
 
 func run(t *testing.T, h sandbox.Hand, command string) (said string) {

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/hand/mnt"
-	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/jail"
+	"github.com/wakeful/wakeful/internal/guest/mnt"
 )
 
 // The descriptors that the set-up leaves to the hand. They are far above those
@@ -142,7 +142,7 @@ func serve() error {
 	if socket.Close(); err != nil {
 		return fmt.Errorf("take over the hand's socket: %w", err)
 	}
-	return hand.Serve(l, cfg)
+	return guest.Serve(l, cfg)
 }
 
 // relay joins the engine's exec to the hand's socket, until either hangs up.

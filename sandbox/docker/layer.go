@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -33,7 +33,7 @@ func (p *Provider) HasLayer(ctx context.Context, spec sandbox.Spec) (bool, error
 // and the container becomes an image.
 func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install func(sandbox.Hand) error) (err error) {
 	base, err := p.image(spec)
-	if err = cmp.Or(err, hand.CheckLayer(spec.Layer)); err != nil {
+	if err = cmp.Or(err, guest.CheckLayer(spec.Layer)); err != nil {
 		return err
 	}
 	spec.ID = builder(spec.Layer)
@@ -60,7 +60,7 @@ func builder(layer string) string { return "build_" + layer }
 
 // RemoveLayer implements [sandbox.Layerer].
 func (p *Provider) RemoveLayer(ctx context.Context, name string) error {
-	if err := hand.CheckLayer(name); err != nil {
+	if err := guest.CheckLayer(name); err != nil {
 		return err
 	}
 	var images []struct{ ID string }

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 )
 
 // The files beside the hand, and what they hold.
@@ -27,7 +27,7 @@ const limitsFile, gitFile = "limits.sh", "gitconfig"
 var companions = map[string]string{
 	// When memory runs out, the kernel is to pick a command and not the hand.
 	limitsFile: "unset BASH_ENV\n{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null\ntrue\n",
-	gitFile:    hand.GitConfig,
+	gitFile:    guest.GitConfig,
 }
 
 // A program is the build that runs as the hand. It stays open, so that replacing

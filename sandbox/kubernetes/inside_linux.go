@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 )
 
 const (
@@ -78,7 +78,7 @@ func setUp(o order) error {
 	err := errors.Join(
 		copySelf(at(handPath)),
 		os.WriteFile(at(limitsPath), []byte(limits), 0o644),
-		os.WriteFile(at(gitPath), []byte(hand.GitConfig), 0o644),
+		os.WriteFile(at(gitPath), []byte(guest.GitConfig), 0o644),
 		os.WriteFile(keyPath, seed, 0o600),
 		<-denied)
 	if err != nil {
@@ -154,5 +154,5 @@ func serve(o order) error {
 		}
 	}
 	o.Env, o.Instance = append(env, o.Env...), rand.Text()
-	return hand.Serve(newGate(l, config, silenceLimit), o.Config)
+	return guest.Serve(newGate(l, config, silenceLimit), o.Config)
 }

@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/wakeful/wakeful/internal/yamlfile"
+	"github.com/wakeful/wakeful/internal/format/yamlfile"
 )
 
 // A section is one of a kubeconfig's contexts, clusters or users.

@@ -23,8 +23,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/checkpoint"
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -82,7 +82,7 @@ func (c *Config) settle() error {
 	c.CPUs, c.Reserve, c.StartTimeout = cmp.Or(c.CPUs, 2), cmp.Or(c.Reserve, 0.1), cmp.Or(c.StartTimeout, 4*time.Minute)
 	c.Env, c.NodeSelector, c.PullSecrets = slices.Clone(c.Env), maps.Clone(c.NodeSelector), slices.Clone(c.PullSecrets)
 	if c.Images = slices.Clone(c.Images); len(c.Images) == 0 {
-		c.Images = []string{hand.DefaultImage}
+		c.Images = []string{guest.DefaultImage}
 	}
 	switch {
 	case c.HandImage == "":
@@ -96,7 +96,7 @@ func (c *Config) settle() error {
 	case c.StartTimeout < 0:
 		return errors.New("the time to start is negative: set --kubernetes-start-timeout to a duration such as 4m")
 	}
-	return hand.Settle(&c.Memory, new(int), &c.WorkspaceSize, &c.Grace, c.Env)
+	return guest.Settle(&c.Memory, new(int), &c.WorkspaceSize, &c.Grace, c.Env)
 }
 
 // A Provider makes sandboxes in one namespace. It implements [sandbox.Provider],
@@ -173,7 +173,7 @@ func (p *Provider) Describe() string {
 }
 
 // Tools implements [sandbox.Provider].
-func (p *Provider) Tools() []sandbox.Tool { return hand.Tools() }
+func (p *Provider) Tools() []sandbox.Tool { return guest.Tools() }
 
 // Images implements [sandbox.Imager].
 func (p *Provider) Images() []string { return slices.Clone(p.cfg.Images) }
@@ -197,7 +197,7 @@ func (p *Provider) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Ha
 // Join implements [sandbox.Provider]. Its error says what became of a pod that has ended.
 func (p *Provider) Join(ctx context.Context, id string) (sandbox.Hand, error) {
 	found, err := p.find(ctx, id)
-	var link *hand.Link
+	var link *guest.Link
 	if err == nil {
 		link, err = p.join(ctx, found, p.answerLimit)
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/testkube"
+	"github.com/wakeful/wakeful/internal/testing/testkube"
 	"github.com/wakeful/wakeful/sandbox"
-	"github.com/wakeful/wakeful/sandbox/internal/sandboxtest"
+	"github.com/wakeful/wakeful/sandbox/sandboxtest"
 )
 
 func TestSuite(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -24,13 +24,13 @@ const listenLimit = 30 * time.Second
 
 // find returns a sandbox's pod, or nil.
 func (p *Provider) find(ctx context.Context, id string) (*pod, error) {
-	if err := hand.CheckID(id); err != nil {
+	if err := guest.CheckID(id); err != nil {
 		return nil, err
 	}
 	return p.api.pod(ctx, podName(p.scope, id))
 }
 
-func (p *Provider) provision(ctx context.Context, spec sandbox.Spec) (*hand.Link, error) {
+func (p *Provider) provision(ctx context.Context, spec sandbox.Spec) (*guest.Link, error) {
 	found, err := p.find(ctx, spec.ID)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (p *Provider) create(ctx context.Context, spec sandbox.Spec) (*pod, error) 
 	if spec.Layer != "" {
 		return nil, fmt.Errorf("%w: a pod cannot have an environment's packages; put them in its image", sandbox.ErrSetup)
 	}
-	if err := hand.CheckSpec(spec); err != nil {
+	if err := guest.CheckSpec(spec); err != nil {
 		return nil, err
 	}
 	if err := p.ensurePolicy(ctx); err != nil {
@@ -97,7 +97,7 @@ func (p *Provider) submit(ctx context.Context, id string, manifest object) (*pod
 
 // awaitStart links to a pod once it runs, and removes one that does not. If ctx ends
 // first, the pod is left for the server that takes over.
-func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *hand.Link, err error) {
+func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *guest.Link, err error) {
 	starting, cancel := context.WithTimeout(ctx, p.cfg.StartTimeout)
 	defer cancel()
 	last, pullFailure := created, ""
@@ -133,7 +133,7 @@ func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *hand.Lin
 
 // join links to a pod's hand, or returns [sandbox.ErrNotRunning]. It keeps trying for
 // a while: a new hand may not be listening yet, and an old one has files to lose.
-func (p *Provider) join(ctx context.Context, found *pod, limit time.Duration) (*hand.Link, error) {
+func (p *Provider) join(ctx context.Context, found *pod, limit time.Duration) (*guest.Link, error) {
 	deadline := time.Now().Add(limit)
 	for wait := 10 * time.Millisecond; found.running(); wait = min(2*wait, time.Second) {
 		key, err := p.serverKey(ctx)

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/testkube"
+	"github.com/wakeful/wakeful/internal/testing/testkube"
 	"github.com/wakeful/wakeful/sandbox"
 )
 

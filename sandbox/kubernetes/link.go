@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 )
 
 // A link is TLS between two Ed25519 keys. The servers share one, which lies in a
@@ -80,7 +80,7 @@ func pinned(own ed25519.PrivateKey, peer ed25519.PublicKey) (*tls.Config, error)
 }
 
 // dial links to the hand that has a key, given in base64.
-func dial(ctx context.Context, address string, own ed25519.PrivateKey, handKey string) (*hand.Link, error) {
+func dial(ctx context.Context, address string, own ed25519.PrivateKey, handKey string) (*guest.Link, error) {
 	peer, err := base64.StdEncoding.DecodeString(handKey)
 	if err != nil || len(peer) != ed25519.PublicKeySize {
 		return nil, errors.New("its set-up gave no key, so --kubernetes-hand-image may not be an image of Wakeful")
@@ -95,5 +95,5 @@ func dial(ctx context.Context, address string, own ed25519.PrivateKey, handKey s
 	if err != nil {
 		return nil, err
 	}
-	return hand.Attach(ctx, conn)
+	return guest.Attach(ctx, conn)
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 )
 
 func TestALinkNeedsBothKeys(t *testing.T) {
@@ -33,7 +33,7 @@ func TestALinkNeedsBothKeys(t *testing.T) {
 	} {
 		conn, err := net.Dial("tcp", address)
 		must(t, err)
-		if _, err := hand.Attach(t.Context(), wrap(conn)); err == nil {
+		if _, err := guest.Attach(t.Context(), wrap(conn)); err == nil {
 			t.Errorf("the hand served a link with %s", name)
 		}
 	}

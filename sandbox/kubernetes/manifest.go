@@ -9,8 +9,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/hand/mnt"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -51,7 +51,7 @@ const (
 
 // An order is what a pod's containers are told. None of it is secret.
 type order struct {
-	hand.Config
+	guest.Config
 	ServerKey   ed25519.PublicKey
 	CheckEgress bool
 }
@@ -70,8 +70,8 @@ func (p *Provider) order(spec sandbox.Spec, key ed25519.PrivateKey) string {
 	env := []string{"USER=agent", "HOME=" + home, "LANG=C.UTF-8", "TERM=dumb", "BASH_ENV=" + limitsPath, "GIT_CONFIG_SYSTEM=" + gitPath}
 	text, _ := json.Marshal(order{ // which holds only numbers and text
 		ServerKey: key.Public().(ed25519.PublicKey), CheckEgress: !p.cfg.SkipEgressCheck,
-		Config: hand.Config{
-			Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: hand.ProxyPort,
+		Config: guest.Config{
+			Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: guest.ProxyPort,
 			SizeLimit: p.cfg.WorkspaceSize, Watched: writable, Mnt: mnt.Config{Mounts: spec.Mounts, Shelf: shelfDir, Sealed: true},
 		},
 	})

@@ -3,7 +3,7 @@ package kubernetes
 import (
 	"testing"
 
-	"github.com/wakeful/wakeful/sandbox/internal/sandboxtest"
+	"github.com/wakeful/wakeful/sandbox/sandboxtest"
 )
 
 func TestTheFoldersInMnt(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/testkube"
+	"github.com/wakeful/wakeful/internal/testing/testkube"
 	"github.com/wakeful/wakeful/sandbox"
 )
 

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/internal/guest/jail"
 )
 
 // A host is what a diagnosis looks at.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
@@ -39,7 +39,7 @@ const (
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }
 
 // join links to the running instance.
-func (f folder) join(ctx context.Context) (*hand.Link, error) {
+func (f folder) join(ctx context.Context) (*guest.Link, error) {
 	var conn net.Conn
 	err := withShortPath(string(f), socketFile, func(path string) (err error) {
 		conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
@@ -53,7 +53,7 @@ func (f folder) join(ctx context.Context) (*hand.Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	link, err := hand.Attach(ctx, conn)
+	link, err := guest.Attach(ctx, conn)
 	if err != nil {
 		conn.Close()
 		if ctx.Err() != nil {

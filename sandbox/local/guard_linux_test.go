@@ -14,12 +14,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/blob/blobtest"
-	"github.com/wakeful/wakeful/internal/disk"
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/hand/mnt"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/mnt"
+	"github.com/wakeful/wakeful/internal/quota/disk"
+	"github.com/wakeful/wakeful/internal/testing/blobtest"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -302,13 +302,13 @@ func TestRootSandboxesTogetherLeaveRoomOnTheDisk(t *testing.T) {
 func TestRootRestoresNoWorkspaceThatWouldFillTheDisk(t *testing.T) {
 	t.Parallel()
 	p, store := smallDisk(t, "size=32m"), new(blobtest.Store)
-	first := provision(t, p).(*hand.Link)
+	first := provision(t, p).(*guest.Link)
 	must(t, first.Restore(t.Context(), blob.Hash{}, store))
 	bash(t, first, "head -c 14M /dev/urandom >file")
 	saved, err := first.Save(t.Context(), blob.Hash{}, store, 1<<30)
 	must(t, err)
 
-	err = another(t, p, "fork").(*hand.Link).Restore(t.Context(), saved.Root, store)
+	err = another(t, p, "fork").(*guest.Link).Restore(t.Context(), saved.Root, store)
 	if err == nil || !strings.Contains(err.Error(), "the disk is nearly full") {
 		t.Errorf("the restore gave %v", err)
 	}
@@ -323,7 +323,7 @@ func TestRootPostponesAFileThatWouldFillTheDisk(t *testing.T) {
 	h, err := p.Provision(t.Context(), sandbox.Spec{ID: "box", Mounts: []sandbox.Mount{{Name: mnt.Uploads}}})
 	must(t, err)
 	defer h.Close()
-	link := h.(*hand.Link)
+	link := h.(*guest.Link)
 	content := make([]byte, 10<<20)
 	place := func() string {
 		change := mnt.Change{Path: "upload", Hash: fmt.Sprintf("%x", sha256.Sum256(content)), Size: int64(len(content))}

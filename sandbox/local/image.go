@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/jail"
-	"github.com/wakeful/wakeful/internal/oci"
+	"github.com/wakeful/wakeful/internal/guest/jail"
+	"github.com/wakeful/wakeful/internal/hands/oci"
 )
 
 // Host stands among [Config.Images] for this machine's own system, read-only.

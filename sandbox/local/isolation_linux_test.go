@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/jail"
-	"github.com/wakeful/wakeful/internal/testsize"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/jail"
+	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
 func TestHostFilesAreOutOfSight(t *testing.T) {
@@ -193,7 +193,7 @@ func TestProcessLimit(t *testing.T) {
 		t.Fatalf("got %q, want fewer than 64 forks", got)
 	}
 	expect(t, h, "ulimit -u 1000", "not permitted")
-	expect(t, h, `read -r _ _ most _ < <(grep processes /proc/1/limits); echo "[$most]"`, fmt.Sprintf("[%d]", 64+hand.Threads))
+	expect(t, h, `read -r _ _ most _ < <(grep processes /proc/1/limits); echo "[$most]"`, fmt.Sprintf("[%d]", 64+guest.Threads))
 	call(t, h, "write", map[string]any{"file_path": "/workspace/file", "content": "alive\n"})
 	expect(t, h, `read -r line <file; echo "$line"`, "alive")
 }

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -24,7 +24,7 @@ func (p *Provider) HasLayer(_ context.Context, spec sandbox.Spec) (bool, error) 
 // BuildLayer implements [sandbox.Layerer].
 func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install func(sandbox.Hand) error) (err error) {
 	r, err := p.recipe(spec)
-	if err = cmp.Or(err, hand.CheckLayer(spec.Layer)); err != nil {
+	if err = cmp.Or(err, guest.CheckLayer(spec.Layer)); err != nil {
 		return err
 	}
 	f := r.layer
@@ -58,7 +58,7 @@ func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install fu
 
 // RemoveLayer implements [sandbox.Layerer].
 func (p *Provider) RemoveLayer(ctx context.Context, name string) error {
-	if err := hand.CheckLayer(name); err != nil {
+	if err := guest.CheckLayer(name); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(p.cfg.Dir)

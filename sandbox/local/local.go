@@ -22,7 +22,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -118,7 +118,7 @@ func (c *Config) settle() (err error) {
 	if c.Dir == "" {
 		return errors.New("sandboxes have no folder to keep their files in: set Config.Dir")
 	}
-	if err := hand.Settle(&c.Memory, &c.Processes, &c.WorkspaceSize, &c.Grace, c.Env); err != nil {
+	if err := guest.Settle(&c.Memory, &c.Processes, &c.WorkspaceSize, &c.Grace, c.Env); err != nil {
 		return err
 	}
 	if c.Images = slices.Clone(c.Images); len(c.Images) == 0 {
@@ -163,7 +163,7 @@ func (p *Provider) Describe() string {
 }
 
 // Tools implements [sandbox.Provider].
-func (p *Provider) Tools() []sandbox.Tool { return hand.Tools() }
+func (p *Provider) Tools() []sandbox.Tool { return guest.Tools() }
 
 // Provision implements [sandbox.Provider]. An instance that does not answer is
 // ended and replaced.
@@ -196,7 +196,7 @@ func (p *Provider) Join(ctx context.Context, id string) (sandbox.Hand, error) {
 }
 
 // rejoin takes an instance that does not answer for one that is not running.
-func (p *Provider) rejoin(ctx context.Context, f folder) (*hand.Link, error) {
+func (p *Provider) rejoin(ctx context.Context, f folder) (*guest.Link, error) {
 	limited, cancel := context.WithTimeout(ctx, p.answerLimit)
 	defer cancel()
 	link, err := f.join(limited)
@@ -231,7 +231,7 @@ func (p *Provider) Destroy(ctx context.Context, id string) error {
 }
 
 func (p *Provider) folder(id string) (folder, error) {
-	if err := hand.CheckID(id); err != nil {
+	if err := guest.CheckID(id); err != nil {
 		return "", err
 	}
 	return folder(filepath.Join(p.cfg.Dir, id)), nil

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
-	"github.com/wakeful/wakeful/sandbox/internal/sandboxtest"
+	"github.com/wakeful/wakeful/sandbox/sandboxtest"
 )
 
 func TestSuite(t *testing.T) {
@@ -224,7 +224,7 @@ func BenchmarkProvision(b *testing.B) {
 		if spec.Layer != "" {
 			name = "layer"
 			must(b, p.BuildLayer(b.Context(), spec, func(h sandbox.Hand) error {
-				return h.(*hand.Link).Try(b.Context(), "cd $WAKEFUL_PACKAGES && touch {1..10000} && echo ready")
+				return h.(*guest.Link).Try(b.Context(), "cd $WAKEFUL_PACKAGES && touch {1..10000} && echo ready")
 			}))
 		}
 		b.Run(name, func(b *testing.B) {

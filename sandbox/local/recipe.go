@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/hand/mnt"
-	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/jail"
+	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -36,7 +36,7 @@ func (p *Provider) recipe(spec sandbox.Spec) (*recipe, error) {
 	if spec.Layer != "" {
 		r.layer = folder(filepath.Join(p.cfg.Dir, layerPrefix+spec.Layer+"-"+r.baseID(p.cfg.Unisolated)))
 	}
-	return r, hand.CheckSpec(spec)
+	return r, guest.CheckSpec(spec)
 }
 
 // baseID names what lies beneath the layer. Paths differ without isolation, and packages record theirs.
@@ -85,7 +85,7 @@ func (r *recipe) addTo(plan *jail.Plan, f folder) {
 		add(m.Writable, filepath.Join(plan.Shelf, m.Name), filepath.Join(mnt.Dir, m.Name))
 	}
 	if r.layer != "" {
-		add(r.building, r.layer.path(packagesDir), hand.PackagesDir)
+		add(r.building, r.layer.path(packagesDir), guest.PackagesDir)
 	}
 	if r.image == nil {
 		return

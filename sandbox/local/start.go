@@ -12,14 +12,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/jail"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
 
 // start runs a new instance in place of whatever there is, and links to it.
-func (p *Provider) start(ctx context.Context, f folder, spec sandbox.Spec, grace time.Duration) (*hand.Link, error) {
+func (p *Provider) start(ctx context.Context, f folder, spec sandbox.Spec, grace time.Duration) (*guest.Link, error) {
 	r, err := p.recipe(spec)
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func (p *Provider) start(ctx context.Context, f folder, spec sandbox.Spec, grace
 }
 
 // startAnew starts a sandbox without its changes to its image. It keeps them if they were not the trouble.
-func (p *Provider) startAnew(ctx context.Context, f folder, r *recipe, grace time.Duration) (*hand.Link, error) {
+func (p *Provider) startAnew(ctx context.Context, f folder, r *recipe, grace time.Duration) (*guest.Link, error) {
 	upper := f.path(r.upper())
 	aside := upper + ".broken"
 	if err := f.stop(ctx); err != nil {
@@ -66,7 +66,7 @@ func (p *Provider) startAnew(ctx context.Context, f folder, r *recipe, grace tim
 	return link, nil
 }
 
-func (p *Provider) startFrom(ctx context.Context, f folder, r *recipe, grace time.Duration) (*hand.Link, error) {
+func (p *Provider) startFrom(ctx context.Context, f folder, r *recipe, grace time.Duration) (*guest.Link, error) {
 	if err := p.launch(ctx, f, r, grace); err != nil {
 		return nil, err
 	}
@@ -160,7 +160,7 @@ func (p *Provider) confine(cmd *exec.Cmd, f folder, r *recipe, cgroups hierarchi
 	if err := cgroups.record(f.path(cgroupsFile)); err != nil {
 		return err
 	}
-	if err := cgroups.create(p.cfg.Memory, p.cfg.Processes+hand.Threads); err != nil {
+	if err := cgroups.create(p.cfg.Memory, p.cfg.Processes+guest.Threads); err != nil {
 		return err
 	}
 	plan := p.plan(f, r)

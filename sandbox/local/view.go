@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/hand/guard"
-	"github.com/wakeful/wakeful/internal/hand/mnt"
-	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/guard"
+	"github.com/wakeful/wakeful/internal/guest/jail"
+	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
 
@@ -60,7 +60,7 @@ func (p *Provider) plan(f folder, r *recipe) jail.Plan {
 	plan := jail.Plan{
 		Hostname:   hostname,
 		Hidden:     p.cfg.hidden(),
-		Tasks:      uint64(p.cfg.Processes + hand.Threads),
+		Tasks:      uint64(p.cfg.Processes + guest.Threads),
 		SharedSize: p.cfg.Memory / 2,
 		Links:      map[string]string{},
 		Files:      map[string]string{limitsScript: p.commandLimits()},
@@ -104,7 +104,7 @@ func (p *Provider) plan(f folder, r *recipe) jail.Plan {
 var identity = map[string]string{
 	"/etc/hostname":  hostname + "\n",
 	"/etc/hosts":     "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
-	"/etc/gitconfig": hand.GitConfig,
+	"/etc/gitconfig": guest.GitConfig,
 }
 
 // noApt says why, where apt itself would speak only of locks.
@@ -129,10 +129,10 @@ func (p *Provider) commandLimits() string {
 }
 
 // handConfig returns the paths and the whole environment that commands get.
-func (p *Provider) handConfig(f folder, r *recipe) hand.Config {
+func (p *Provider) handConfig(f folder, r *recipe) guest.Config {
 	where := func(name string) string { return private[name] }
 	env, path := []string{"USER=agent", "BASH_ENV=" + limitsScript}, p.cfg.searchPath()
-	cfg := hand.Config{ProxyPort: hand.ProxyPort, SizeLimit: p.cfg.WorkspaceSize, Packages: hand.PackagesDir}
+	cfg := guest.Config{ProxyPort: guest.ProxyPort, SizeLimit: p.cfg.WorkspaceSize, Packages: guest.PackagesDir}
 	if len(p.cgroups) == 0 {
 		cfg.Memory = p.cfg.Memory
 	} else {
@@ -143,9 +143,9 @@ func (p *Provider) handConfig(f folder, r *recipe) hand.Config {
 	switch {
 	case p.cfg.Unisolated:
 		where, env = f.path, []string{"TMPDIR=" + f.path("tmp")}
-		cfg = hand.Config{Mnt: mnt.Config{Mounts: r.mounts, Shelf: f.path(shelfDir), Bare: true}, Packages: r.layer.path(packagesDir)}
+		cfg = guest.Config{Mnt: mnt.Config{Mounts: r.mounts, Shelf: f.path(shelfDir), Bare: true}, Packages: r.layer.path(packagesDir)}
 	case r.image != nil:
-		env, path = slices.Concat(r.image.Env, env[1:], []string{"USER=root", hand.WritableSystem}), r.image.searchPath(path)
+		env, path = slices.Concat(r.image.Env, env[1:], []string{"USER=root", guest.WritableSystem}), r.image.searchPath(path)
 		cfg.Mnt.Root, cfg.Watched = "", []string{changesDir}
 	}
 	if r.layer == "" {

@@ -5,15 +5,15 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/blob"
-	"github.com/wakeful/wakeful/internal/blob/blobtest"
-	"github.com/wakeful/wakeful/internal/hand"
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/testing/blobtest"
 )
 
 func TestAWorkspaceRemovedOnTheHostHasNoOrigin(t *testing.T) {
 	bothModes(t, func(t *testing.T, cfg Config) {
 		p, store := open(t, cfg), new(blobtest.Store)
-		link := provision(t, p).(*hand.Link)
+		link := provision(t, p).(*guest.Link)
 		must(t, link.Restore(t.Context(), blob.Hash{}, store))
 		expect(t, link, "ls -l /proc/$$/fd | grep -c /"+originFile+"$", "0")
 
@@ -21,7 +21,7 @@ func TestAWorkspaceRemovedOnTheHostHasNoOrigin(t *testing.T) {
 		if _, err := link.Save(t.Context(), blob.Hash{}, store, 1<<20); err == nil {
 			t.Error("it was saved as an empty one")
 		}
-		if origin := provision(t, p).(*hand.Link).Origin(); origin != "" {
+		if origin := provision(t, p).(*guest.Link).Origin(); origin != "" {
 			t.Errorf("its origin is %q", origin)
 		}
 	})

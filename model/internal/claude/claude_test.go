@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/remote"
 )

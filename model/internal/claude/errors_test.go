@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/model"
 )
 

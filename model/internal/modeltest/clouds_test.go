@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/bedrock"
 	"github.com/wakeful/wakeful/model/internal/modeltest"

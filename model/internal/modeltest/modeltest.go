@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/model"
 )
 

@@ -6,8 +6,8 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/standin"
-	"github.com/wakeful/wakeful/internal/standin/compat"
+	"github.com/wakeful/wakeful/internal/testing/standin"
+	"github.com/wakeful/wakeful/internal/testing/standin/compat"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/anthropic"
 	"github.com/wakeful/wakeful/model/internal/modeltest"

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/hand"
-	"github.com/wakeful/wakeful/internal/jail"
+	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/jail"
 )
 
 // Taking over here spares a sandbox the start-up of later packages, and works
@@ -29,7 +29,7 @@ func init() {
 }
 
 func serve() error {
-	var cfg hand.Config
+	var cfg guest.Config
 	if err := json.Unmarshal([]byte(os.Getenv(ConfigVariable)), &cfg); err != nil {
 		return fmt.Errorf("read the hand's configuration: %w", err)
 	}
@@ -58,7 +58,7 @@ func serve() error {
 		return fmt.Errorf("take over the hand's socket: %w", err)
 	}
 	cfg.Origin = os.NewFile(originFD, "origin")
-	return hand.Serve(l, cfg)
+	return guest.Serve(l, cfg)
 }
 
 // closeInherited closes the program's descriptor and whatever the server's own

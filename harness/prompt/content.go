@@ -1,0 +1,133 @@
+package prompt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/wakeful/wakeful/internal/format/media"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
+)
+
+// MaxResultChars is how much of a custom or MCP tool's text a model gets.
+const MaxResultChars = 100_000
+
+// A piece is a block for the user's turn, and the block of the log behind it.
+type piece struct {
+	model.Block
+	from Ref // zero for Wakeful's own words
+}
+
+// Blank reports whether a block is text that a model service would refuse.
+func Blank(b model.Block) bool { return b.Type == model.Text && strings.TrimSpace(b.Text) == "" }
+
+// usable returns those of an entry's blocks that may stand in the user's turn,
+// or else a placeholder.
+func usable(e session.Entry, blocks []model.Block, placeholder string) (pieces []piece) {
+	scaled := wire.As[wire.Scaled](e.Private).Blocks
+	for i := range blocks {
+		shown := scaled[i]
+		if shown == nil {
+			shown = blocks[i : i+1]
+		}
+		for _, block := range shown {
+			if block, ok := mend(block); ok {
+				pieces = append(pieces, piece{block, Ref{e.ID, i}})
+			}
+		}
+	}
+	if len(pieces) == 0 {
+		return []piece{{Block: model.TextBlock(placeholder)}}
+	}
+	return pieces
+}
+
+// mend returns a block as a model service takes it, if anything is left of it.
+func mend(b model.Block) (model.Block, bool) {
+	switch {
+	case b.Type == model.Text:
+		return b, !Blank(b)
+	case b.Source == nil:
+		return b, false
+	case b.Source.Type == "url" || b.Source.Type == "file": // only another server's log lacks the copy
+		return Aside("an image or document is left out here, because its content is not in the log."), true
+	case b.Type == model.Image:
+		if err := media.CheckEncodedImage(b.Source.MediaType, b.Source.Data); err != nil {
+			return Aside(fmt.Sprintf(unusableImage, err)), true
+		}
+		return b, true
+	case b.Type == model.SearchResult:
+		b.Content = slices.DeleteFunc(b.Content, func(c model.Block) bool { return c.Type != model.Text || Blank(c) })
+		return b, len(b.Content) > 0
+	}
+	return b, b.Type == model.Document
+}
+
+// fitResult meets two rules for a tool result: search results stand only among
+// their own kind, and an error holds only text. It reports whether the result
+// can still be flagged as an error; if not, it says so in words, since a failed
+// step's screenshot is worth more than the flag.
+func fitResult(pieces []piece, isError bool) ([]piece, bool) {
+	if isError || slices.ContainsFunc(pieces, func(p piece) bool { return p.Type != model.SearchResult }) {
+		for i, p := range pieces {
+			if p.Type == model.SearchResult {
+				pieces[i].Block = searchText(p.Block)
+			}
+		}
+	}
+	if isError && slices.ContainsFunc(pieces, func(p piece) bool { return p.Type != model.Text }) {
+		return slices.Insert(pieces, 0, piece{Block: Aside(failedCall)}), false
+	}
+	return pieces, isError
+}
+
+func searchText(b model.Block) model.Block {
+	lines := []string{b.Title, b.Source.URL}
+	for _, c := range b.Content {
+		lines = append(lines, c.Text)
+	}
+	return model.TextBlock(strings.Join(lines, "\n"))
+}
+
+// clip cuts the middle out of the text that blocks hold between them. It leaves
+// blocks blank where nothing remains of them.
+func clip(blocks []model.Block) {
+	var texts []*string
+	for i := range blocks {
+		texts = append(texts, &blocks[i].Text)
+		for j := range blocks[i].Content {
+			texts = append(texts, &blocks[i].Content[j].Text)
+		}
+	}
+	total := 0
+	for _, text := range texts {
+		total += utf8.RuneCountInString(*text)
+	}
+	if total <= MaxResultChars {
+		return
+	}
+	// The cut, counted from the start of each text in turn.
+	from, to := MaxResultChars/2, total-MaxResultChars/2
+	for _, text := range texts {
+		n, note := utf8.RuneCountInString(*text), ""
+		if 0 <= from && from < n {
+			note = "\n" + Aside(fmt.Sprintf(clipped, total-MaxResultChars)).Text + "\n"
+		}
+		*text = (*text)[:offset(*text, from)] + note + (*text)[offset(*text, to):]
+		from, to = from-n, to-n
+	}
+}
+
+// offset returns the length in bytes of the first n characters of s.
+func offset(s string, n int) int {
+	for i := range s {
+		if n <= 0 {
+			return i
+		}
+		n--
+	}
+	return len(s)
+}

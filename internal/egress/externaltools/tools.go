@@ -1,0 +1,119 @@
+package externaltools
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/brain/recall"
+	"github.com/wakeful/wakeful/internal/egress"
+	"github.com/wakeful/wakeful/internal/egress/mcp"
+	"github.com/wakeful/wakeful/internal/egress/vault"
+	"github.com/wakeful/wakeful/internal/egress/web"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/sandbox"
+)
+
+// Tools lists the standard tools that need no sandbox.
+func (w *Runner) Tools() []sandbox.Tool {
+	tools := web.Tools(w.Search != nil)
+	for i := range tools {
+		tools[i].Outside = true
+	}
+	return append(tools, recall.Tool())
+}
+
+// Discover asks an MCP server for its tools and its instructions.
+func (w *Runner) Discover(ctx context.Context, lease store.Lease, s harness.MCPServer) harness.Outcome {
+	server, err := w.server(ctx, lease, s)
+	if err != nil {
+		return harness.Outcome{Err: fault(err)}
+	}
+	listing, err := w.mcp.List(ctx, server)
+	if err != nil {
+		return harness.Outcome{Err: fault(err)}
+	}
+	outcome := harness.Outcome{Dropped: listing.Dropped, Instructions: listing.Instructions, DynamicTools: listing.Dynamic}
+	for _, t := range listing.Tools {
+		outcome.Tools = append(outcome.Tools, model.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema})
+	}
+	return outcome
+}
+
+// Invoke runs a call that needs no sandbox.
+func (w *Runner) Invoke(ctx context.Context, lease store.Lease, call *harness.Invoke) (*sandbox.Result, error) {
+	run := w.invokeWeb
+	if call.Server.URL != "" {
+		run = w.invokeMCP
+	} else if call.Name == wire.GetEvents {
+		run = w.invokeRecall
+	}
+	result, err := run(ctx, lease, call)
+	if err != nil && ctx.Err() != nil {
+		return nil, err // which is no fault, and says nothing of whether the call ran
+	}
+	if err != nil {
+		return nil, fault(err)
+	}
+	return &result, nil
+}
+
+func (w *Runner) invokeMCP(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
+	server, err := w.server(ctx, lease, call.Server)
+	if err != nil {
+		return sandbox.Result{}, err
+	}
+	return w.mcp.Call(ctx, server, call.Name, call.Input)
+}
+
+func (w *Runner) server(ctx context.Context, lease store.Lease, s harness.MCPServer) (mcp.Server, error) {
+	caller := egress.Caller{Workspace: lease.Workspace, Session: lease.Session, Purpose: egress.MCP}
+	g, err := w.grant(ctx, caller, "")
+	if err != nil {
+		return mcp.Server{}, err
+	}
+	// An issuer is the credential's own business, whatever the environment allows.
+	issuers := &http.Client{Transport: w.gateway.Transport(caller, egress.Policy{})}
+	return mcp.Server{
+		Key: lease.Session + " " + s.Name, URL: s.URL, Transport: w.gateway.Transport(caller, g.Policy), Secrets: g.hidden(),
+		Bearer: func(ctx context.Context, rejected string) (vault.Bearer, error) {
+			bearer, err := w.Vault.Bearer(ctx, vault.BearerRequest{
+				Workspace: lease.Workspace, VaultIDs: g.session.VaultIDs, URL: s.URL, Rejected: rejected, Client: issuers,
+			})
+			return bearer, w.discreet(ctx, err)
+		},
+	}, nil
+}
+
+func (w *Runner) invokeRecall(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
+	result, err := recall.Run(w.Store.View(ctx, lease.Workspace), lease.Session, wire.Viewpoint(call.Thread), call.Input, call.Room)
+	return result, w.discreet(ctx, err)
+}
+
+func (w *Runner) invokeWeb(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
+	caller := egress.Caller{Workspace: lease.Workspace, Session: lease.Session, Purpose: egress.Purpose(call.Name)}
+	g, err := w.grant(ctx, caller, "")
+	if err != nil {
+		return sandbox.Result{}, err
+	}
+	c := web.Call{Input: call.Input, Config: wire.As[wire.ToolConfig](call.Settings), Policy: g.Policy, Secrets: g.hidden()}
+	switch {
+	case call.Name == wire.WebFetch:
+		c.Transport = w.gateway.Transport(caller, g.Policy)
+		return web.Fetch(ctx, c), nil
+	case call.Name == wire.WebSearch && w.Search != nil:
+		c.Transport = w.gateway.Transport(caller, egress.Policy{})
+		return web.Search(ctx, w.Search, c), nil
+	}
+	return sandbox.Result{}, errors.New("this server does not provide the tool " + wire.Quote(call.Name))
+}
+
+func fault(err error) error {
+	if e, ok := errors.AsType[*mcp.Error](err); ok {
+		return &harness.Fault{Message: e.Message, Auth: e.Auth, Sent: e.Sent}
+	}
+	return &harness.Fault{Message: err.Error()}
+}

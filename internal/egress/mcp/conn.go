@@ -1,0 +1,118 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wakeful/wakeful/internal/egress/redact"
+)
+
+const (
+	maxTokens        = 256 // remembered for each connection
+	tokenPlaceholder = "[redacted]"
+)
+
+// A conn is one session's connection to one server. It outlives its links.
+type conn struct {
+	place
+	pool    *Pool
+	url     *url.URL
+	server  atomic.Pointer[Server]
+	dialing chan struct{} // a lock that a waiter can give up on
+
+	mu     sync.Mutex
+	link   *link
+	tokens []string // that were sent, the latest last
+}
+
+func newConn(p *Pool, key connKey) (*conn, error) {
+	u, err := url.Parse(key.url)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, &Error{Message: "the server's URL must be an http or https address"}
+	}
+	return &conn{place: place{key: key}, pool: p, url: u, dialing: make(chan struct{}, 1)}, nil
+}
+
+// connect returns a link, and whether it was open already. The caller must
+// call its users.Done.
+func (c *conn) connect(ctx context.Context) (l *link, kept bool, err error) {
+	select {
+	case c.dialing <- struct{}{}:
+		defer func() { <-c.dialing }()
+	case <-ctx.Done():
+		return nil, false, context.Cause(ctx)
+	}
+	if l = c.current(); l != nil {
+		if l.alive() {
+			return l, true, nil
+		}
+		c.retire(l)
+		l.users.Done()
+	}
+	if l, err = c.dial(ctx); err != nil {
+		return nil, false, err
+	}
+	l.users.Add(1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.link = l
+	return l, false, nil
+}
+
+func (c *conn) current() *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.link != nil {
+		c.link.users.Add(1)
+	}
+	return c.link
+}
+
+// dial tries streamable HTTP, and the older transport if the server refuses it.
+func (c *conn) dial(ctx context.Context) (*link, error) {
+	l, err := c.open(ctx, false)
+	if status, ok := errors.AsType[*statusError](err); !ok || !status.misunderstood() {
+		return l, err
+	}
+	l, sseErr := c.open(ctx, true)
+	if step, ok := errors.AsType[*stepError](sseErr); ok && step.method == "" && !isAuth(sseErr) {
+		return nil, err // there is no stream either, so the first answer says more
+	}
+	return l, sseErr
+}
+
+// retire gives l no more users, and closes it once the present ones are done.
+func (c *conn) retire(l *link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l != nil && l == c.link {
+		c.link = nil
+		c.pool.closing.Go(l.close)
+	}
+}
+
+// remember notes a token before it is sent, since the server may echo it later.
+func (c *conn) remember(token string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tokens = append(slices.DeleteFunc(c.tokens, func(t string) bool { return t == token }), token)
+	c.tokens = c.tokens[max(len(c.tokens)-maxTokens, 0):]
+}
+
+// scrubber knows the secrets of s, those of any later caller, and every token sent so far.
+func (c *conn) scrubber(s Server) scrubber {
+	secrets := map[string]string{}
+	c.mu.Lock()
+	for _, token := range c.tokens {
+		secrets[token] = tokenPlaceholder
+	}
+	c.mu.Unlock()
+	maps.Copy(secrets, c.server.Load().Secrets)
+	maps.Copy(secrets, s.Secrets)
+	return scrubber{redact.Secrets(secrets)}
+}

@@ -1,0 +1,152 @@
+package vault
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
+)
+
+const (
+	exchangeLimit = 15 * time.Second
+	claimTerm     = 2 * exchangeLimit
+
+	// While the database is away, new tokens wait in memory.
+	saveEvery, saveLimit = 250 * time.Millisecond, time.Hour
+
+	// The rest after a failure doubles with each further one.
+	restAfterFault, restAfterRefusal = 2 * time.Second, 30 * time.Second
+	maxDoublings                     = 5
+)
+
+// awaitRefresh refreshes a credential or, if somebody else is, waits a moment.
+// A refresh outlives its caller, since the issuer may already have replaced
+// the refresh token with one that only the answer holds.
+func (v *Vault) awaitRefresh(ctx context.Context, client *http.Client, c *opened) error {
+	result := make(chan error, 1)
+	var poll <-chan time.Time
+	if done := make(chan struct{}); c.Refreshing || !v.takeOff(c.ID, done) {
+		poll = time.After(pollEvery)
+	} else {
+		go func() {
+			err := v.refresh(context.WithoutCancel(ctx), client, c)
+			v.flights.Delete(c.ID)
+			close(done)
+			result <- err
+		}()
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-poll:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// takeOff keeps this process from a second refresh while the first has tokens
+// to save, even if an outage has let its claim expire.
+func (v *Vault) takeOff(id string, done chan struct{}) bool {
+	_, taken := v.flights.LoadOrStore(id, done)
+	return !taken
+}
+
+// Close gives the refreshes under way time to save their tokens. Call it before
+// closing the store.
+func (v *Vault) Close() error {
+	deadline := time.After(exchangeLimit + time.Second)
+	for id, done := range v.flights.Range {
+		select {
+		case <-done.(chan struct{}):
+		case <-deadline:
+			return fmt.Errorf("the refresh of credential %s was not saved; it may need a new refresh token", id)
+		}
+	}
+	return nil
+}
+
+// refresh claims a refresh, makes it and records how it went. It does nothing
+// if the credential is no longer as it was seen.
+func (v *Vault) refresh(ctx context.Context, client *http.Client, seen *opened) error {
+	claimant := rand.Text()
+	var claimed *opened
+	err := v.change(ctx, seen, func(tx *store.Tx, c *opened) error {
+		if claimed = nil; c.Refreshing || string(c.Secret.Sealed) != string(seen.Secret.Sealed) {
+			return nil
+		}
+		claimed = c
+		return tx.ClaimRefresh(c.ID, claimant, claimTerm)
+	})
+	if err != nil || claimed == nil {
+		return err
+	}
+	got := exchange(ctx, client, claimed.Auth.Refresh, claimed.CredentialSecrets)
+	for deadline := time.Now().Add(saveLimit); ; time.Sleep(saveEvery) {
+		err := v.change(ctx, claimed, func(tx *store.Tx, c *opened) error {
+			if err := tx.ReleaseRefresh(c.ID, claimant, c.absorb(got, claimed)); err != nil {
+				return err
+			}
+			if err := store.Credentials(c.VaultID).Put(tx, c.Credential); err != nil {
+				return err
+			}
+			if got.failure != nil && c.Failure == got.failure {
+				if err := tx.Announce(c.Announcement("refresh_failed")); err != nil {
+					return err
+				}
+			}
+			return tx.RenewSecret(v.key.seal(c.Secret, wire.JSON(c.contents)))
+		})
+		if _, outage := errors.AsType[*store.Outage](err); !outage || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// change runs fn on a credential as it is now, unless it is gone.
+func (v *Vault) change(ctx context.Context, was *opened, fn func(*store.Tx, *opened) error) error {
+	return v.store.Write(ctx, was.Secret.Workspace, func(tx *store.Tx) error {
+		if err := tx.Lock(was.VaultID); err != nil {
+			return err
+		}
+		c, err := v.find(tx.View, withID(was.ID), was.VaultID)
+		if errors.Is(err, store.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return fn(tx, c)
+	})
+}
+
+// absorb takes in what a refresh got for the credential as it was then, apart
+// from what a user has replaced meanwhile. It returns how long to rest.
+func (c *opened) absorb(got answer, used *opened) (rest time.Duration) {
+	if c.RefreshToken != used.RefreshToken {
+		return 0
+	}
+	c.RefreshToken = cmp.Or(got.refreshToken, c.RefreshToken)
+	switch {
+	case got.failure == nil && c.Value == used.Value:
+		now := ids.Now()
+		c.contents = contents{CredentialSecrets: c.CredentialSecrets, Refreshes: c.Refreshes + 1, Life: got.life}
+		c.Value, c.Auth.ExpiresAt, c.UpdatedAt = got.accessToken, nil, wire.Time{Time: now}
+		if got.life > 0 {
+			c.Auth.ExpiresAt = &wire.Time{Time: now.Add(got.life)}
+		}
+	case got.failure != nil && c.UpdatedAt.Equal(used.UpdatedAt.Time):
+		if rest = restAfterFault; got.failure.Refused() {
+			rest = restAfterRefusal
+		}
+		rest <<= min(c.Failures, maxDoublings)
+		c.Failure, c.Failures = got.failure, c.Failures+1
+	}
+	return rest
+}

@@ -1,0 +1,298 @@
+package checkpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wakeful/wakeful/internal/format/blob"
+)
+
+// measureAfter is how much a save sends before it makes sure that the whole
+// workspace is within the limit. A small change is spared that second walk.
+const measureAfter = 4 << 20
+
+// monitorFrom is how many entries make a walk slow enough to be worth a [monitor].
+// A user may have only 128 of those by default, for all sandboxes and their commands.
+const monitorFrom = 1000
+
+// A Workspace is a folder that is saved and restored. It is not safe for
+// concurrent use.
+type Workspace struct {
+	path  string
+	cache *cache // of the last tree
+	cuts  blob.Cuts
+
+	monitor       *monitor
+	unmonitorable bool // it has more folders than there are watches for
+}
+
+// NewWorkspace returns the workspace at a path, which must be a folder itself.
+func NewWorkspace(path string) *Workspace { return &Workspace{path: path, cache: newCache()} }
+
+// A Remote is where a workspace is saved to: a [Receiver], or a way to one.
+type Remote interface {
+	// Get returns a blob of the base.
+	Get(Path) (blob.Blob, error)
+	// Put takes a blob after all that it links to. It must not keep b.Data.
+	Put(b blob.Blob) error
+	// Tick is called whenever work has been done. An error ends the save.
+	Tick() error
+}
+
+// Save sends what the tree base lacks of the workspace, and returns the new
+// tree's root. That is the last blob sent, unless it is base.
+func (w *Workspace) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error) {
+	if w.monitor.unchangedSince(base) {
+		return base, nil
+	}
+	top, release, err := anywhere.enter(w.path, toList)
+	if err != nil {
+		return blob.Hash{}, fmt.Errorf("open %s: %w", w.path, err)
+	}
+	defer release()
+	s := &saver{Workspace: w, to: to, base: base, limit: limit, began: time.Now(), next: newCache(), links: linkSet{}}
+	was, old, err := s.readBase()
+	if err != nil {
+		return blob.Hash{}, err
+	}
+	if w.monitor == nil && !w.unmonitorable && was.Files >= monitorFrom && canMonitor(top) {
+		w.monitor = newMonitor(top)
+	}
+	content, err := s.folder(top, old, 0)
+	if err != nil {
+		return blob.Hash{}, err
+	}
+	// One that was removed on the host looks empty, and must not pass for that.
+	if st, err := top.stat("."); err == nil && st.Nlink == 0 {
+		return blob.Hash{}, fmt.Errorf("the folder %s has been removed", w.path)
+	}
+	node := encodeRoot(s.total, content)
+	root := node.Hash()
+	s.next.nodes[root], w.cache = node, s.next
+	if !s.links.complete() {
+		w.monitor.doubt()
+	}
+	w.monitor.walked(root)
+	if root == base {
+		return root, nil
+	}
+	return root, to.Put(node)
+}
+
+// watch has the monitor watch a folder. If there is no room for that, it gives
+// back all watches, which commands may need.
+func (w *Workspace) watch(f folder) {
+	if !w.monitor.watch(f) {
+		w.monitor.close()
+		w.monitor = nil
+		w.unmonitorable = true
+	}
+}
+
+// A saver walks a workspace and its base side by side.
+type saver struct {
+	*Workspace
+	to    Remote
+	base  blob.Hash
+	limit int64
+	began time.Time
+
+	next     *cache
+	known    hashSet // made when the first change is found
+	links    linkSet
+	mapped   mappings // found when the first file is read
+	chunk    []byte
+	total    Summary
+	sent     int
+	measured bool
+}
+
+// readBase returns the base's summary and its top folder.
+func (s *saver) readBase() (Summary, ref, error) {
+	root := ref{hash: s.base}
+	if root.none() {
+		return Summary{}, root, nil
+	}
+	node, err := s.get(root)
+	if err != nil {
+		return Summary{}, ref{}, err
+	}
+	summary, top, err := decodeRoot(node)
+	return summary, root.child(0, top), err
+}
+
+func (s *saver) get(r ref) (blob.Blob, error) {
+	if node, ok := s.cache.nodes[r.hash]; ok {
+		return node, nil
+	}
+	node, err := s.to.Get(r.path)
+	if err == nil && node.Hash() != r.hash {
+		err = errWrongBlob
+	}
+	return node, err
+}
+
+// A diff holds the blobs that the base has for one file or folder.
+type diff struct {
+	*saver
+	had hashSet
+}
+
+func (d *diff) getNode(r ref) (blob.Blob, error) {
+	d.had.add(r.hash)
+	return d.get(r)
+}
+
+func (d *diff) putNode(node blob.Blob) (blob.Hash, error) {
+	h := node.Hash()
+	if d.next.add(h, node); d.had[h] {
+		return h, nil
+	}
+	return h, d.send(h, node)
+}
+
+func (d *diff) putIndex(height int, links []blob.Hash) (blob.Hash, error) {
+	return d.putNode(encodeIndex(height, links))
+}
+
+// send sends a blob that the base lacks in this place, unless it is known to
+// have it in another, as it does after a move.
+func (s *saver) send(h blob.Hash, b blob.Blob) error {
+	if s.known == nil {
+		s.known = hashSet{}
+		s.known.addTree(s.cache, s.base)
+	}
+	if s.known[h] {
+		return nil
+	}
+	s.known.add(h)
+	if s.sent += weight(b); s.sent > measureAfter && !s.measured {
+		if err := s.measure(); err != nil {
+			return err
+		}
+	}
+	return s.to.Put(b)
+}
+
+func (s *saver) measure() error {
+	s.measured = true
+	m := measurer{tick: s.to.Tick, needed: toList, links: linkSet{}}
+	return cmp.Or(m.folder(anywhere, s.path, 0), m.check(s.limit))
+}
+
+// admit fails if one more entry is too much. It says how large the whole is.
+func (s *saver) admit(size int64) error {
+	total := s.total
+	total.count(size)
+	if err := total.check(s.limit); err != nil {
+		return cmp.Or(s.measure(), err)
+	}
+	return nil
+}
+
+func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
+	if depth > maxDepth {
+		return blob.Hash{}, errTooDeep
+	}
+	s.watch(f)
+	d := &diff{saver: s, had: hashSet{}}
+	before, err := listingOf(d.getNode, old)
+	if err != nil {
+		return blob.Hash{}, err
+	}
+	pages := newPager(d)
+	err = f.each(func(name string) error {
+		was, content, err := before.seek(name)
+		if err = cmp.Or(err, s.to.Tick()); err != nil {
+			return err
+		}
+		e, err := s.entry(f, name, was, content, depth)
+		if errors.Is(err, errUnsettled) {
+			e, err = s.entry(f, name, was, content, depth)
+		}
+		if err != nil || e.kind == kindFile && e.stamp == (stamp{}) {
+			s.monitor.doubt()
+		}
+		if errors.Is(err, errUnsettled) && was.kind == kindFile {
+			e, err = was, nil
+			e.link = 0 // by now the number may be another file's
+		}
+		if errors.Is(err, errUnsettled) || err == nil && e.kind == 0 {
+			return nil
+		}
+		if err == nil {
+			err = s.admit(e.size)
+		}
+		if err != nil {
+			return err
+		}
+		s.total.count(e.size)
+		return pages.add(e)
+	})
+	if err != nil {
+		return blob.Hash{}, err
+	}
+	return pages.finish()
+}
+
+// errUnsettled means that a name exists but changed between two looks at it, or
+// cannot be opened.
+var errUnsettled = errors.New("unsettled")
+
+func failed(name string, err error) error {
+	if changed(err) {
+		return errUnsettled
+	}
+	return fmt.Errorf("read %q: %w", name, err)
+}
+
+// entry saves what a name stands for. It returns no kind if that is nothing.
+func (s *saver) entry(f folder, name string, was entry, content ref, depth int) (entry, error) {
+	st, err := f.stat(name)
+	if errors.Is(err, unix.ENOENT) {
+		return entry{}, nil
+	}
+	if err != nil {
+		return entry{}, failed(name, err)
+	}
+	e := entryOf(name, &st)
+	if e.kind == kindFile && s.links.again(&st) {
+		e.kind, e.link, e.size, e.stamp = kindLink, st.Ino, 0, stamp{}
+	}
+	if was.link = 0; was.kind != e.kind {
+		was, content = entry{}, ref{}
+	}
+	switch e.kind {
+	case kindFile:
+		if e.content = was.content; e != was || e.stamp == (stamp{}) {
+			e, err = s.file(f, name, &st, was, content)
+		} else {
+			s.next.addTree(s.cache, e.content)
+		}
+		// What was read may be another file, which has taken the name meanwhile.
+		if sec, nsec := st.Mtim.Unix(); err == nil && e.sec == sec && e.nsec == nsec && s.links.first(&st) {
+			e.link = st.Ino
+		}
+		return e, err
+	case kindSymlink:
+		target := make([]byte, maxTarget)
+		n, err := unix.Readlinkat(int(f), name, target)
+		if err != nil {
+			return e, failed(name, err)
+		}
+		e.target, e.size = string(target[:n]), int64(n)
+	case kindFolder:
+		fd, release, err := f.force(name, &st, openFolder, toList)
+		if err != nil {
+			return e, failed(name, err)
+		}
+		defer release()
+		e.content, err = s.folder(folder(fd), content, depth+1)
+		return e, err
+	}
+	return e, nil
+}

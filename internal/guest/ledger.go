@@ -1,0 +1,151 @@
+package guest
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/wakeful/wakeful/sandbox"
+)
+
+// Limits on a ledger's memory. Only a sandbox with very many callers meets the
+// first two, since each caller has one result kept.
+const (
+	maxKept      = 1024
+	maxKeptBytes = 64 << 20
+	minRecalled  = 250_000 // ids; at most twice as many are held
+)
+
+// A ledger decides whether a call runs, and remembers what came of it.
+type ledger struct {
+	mu     sync.Mutex
+	epochs map[string]int64 // by session
+	runs   map[string]*run  // by call id: running, or finished and kept
+	kept   []*run           // the finished runs, oldest first
+
+	// The ids of runs no longer kept, in two generations.
+	recent, older map[digest]struct{}
+}
+
+type digest [16]byte
+
+type run struct {
+	head      callHead
+	interrupt context.CancelFunc
+	done      chan struct{}
+	result    sandbox.Result // set before done is closed
+}
+
+func newLedger() *ledger {
+	return &ledger{epochs: map[string]int64{}, runs: map[string]*run{}, recent: map[digest]struct{}{}}
+}
+
+// admit returns the call's one run, which it starts with do if the id is new.
+func (l *ledger) admit(head callHead, do func(context.Context) sandbox.Result) (*run, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if head.ID == "" {
+		return nil, errors.New("the call has no id")
+	}
+	if seen := l.epochs[head.Session]; head.Epoch < seen {
+		return nil, fmt.Errorf("%w: epoch %d is over, and %d has begun", sandbox.ErrFenced, head.Epoch, seen)
+	}
+	l.epochs[head.Session] = head.Epoch
+
+	if r := l.runs[head.ID]; r != nil {
+		if head.Interrupted {
+			r.interrupt()
+		}
+		return r, nil
+	}
+	r := &run{head: head, done: make(chan struct{})}
+	if l.recalls(head.ID) {
+		r.result = failure("This call was already made and its result is no longer kept. It was not run again; check its effects before repeating it.")
+		close(r.done)
+		return r, nil
+	}
+
+	// A new call shows that the caller has logged its last result.
+	l.drop(func(old *run) bool { return old.head.Session == head.Session && old.head.Thread == head.Thread })
+	ctx, cancel := context.WithCancel(context.Background())
+	r.interrupt = cancel
+	l.runs[head.ID] = r
+	go func() {
+		defer cancel()
+		if head.Interrupted {
+			l.finish(r, failure("The call was interrupted before it began, and did not run."))
+			return
+		}
+		l.finish(r, do(ctx))
+	}()
+	return r, nil
+}
+
+// interrupt ends a running call, unless the asker has lost the session since.
+func (l *ledger) interrupt(head callHead) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r := l.runs[head.ID]; r != nil && head.Epoch >= l.epochs[head.Session] {
+		r.interrupt()
+	}
+}
+
+func (l *ledger) finish(r *run, result sandbox.Result) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r.result = result
+	close(r.done)
+	l.kept = append(l.kept, r)
+
+	count, size := len(l.kept), 0
+	for _, r := range l.kept {
+		size += r.size()
+	}
+	l.drop(func(old *run) bool {
+		if count <= maxKept && size <= maxKeptBytes {
+			return false
+		}
+		count, size = count-1, size-old.size()
+		return true
+	})
+}
+
+// drop forgets all but the ids of the kept runs that match, oldest first.
+func (l *ledger) drop(match func(*run) bool) {
+	l.kept = slices.DeleteFunc(l.kept, func(r *run) bool {
+		if !match(r) {
+			return false
+		}
+		delete(l.runs, r.head.ID)
+		if len(l.recent) == minRecalled {
+			l.older, l.recent = l.recent, map[digest]struct{}{}
+		}
+		l.recent[digestOf(r.head.ID)] = struct{}{}
+		return true
+	})
+}
+
+func (l *ledger) recalls(id string) bool {
+	d := digestOf(id)
+	_, recent := l.recent[d]
+	_, older := l.older[d]
+	return recent || older
+}
+
+func digestOf(id string) digest {
+	sum := sha256.Sum256([]byte(id))
+	return digest(sum[:])
+}
+
+func (r *run) size() (n int) {
+	for _, b := range r.result.Content {
+		n += len(b.Text)
+		if b.Source != nil {
+			n += len(b.Source.Data)
+		}
+	}
+	return n
+}

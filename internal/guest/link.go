@@ -1,0 +1,189 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/wakeful/wakeful/sandbox"
+)
+
+// A silent hand is given up on after at most the sum of these.
+const (
+	pingInterval = 4 * time.Second
+	patience     = 10 * time.Second
+)
+
+const maxInstance = 256
+
+// A Link is a server's connection to a hand. It is safe for concurrent use,
+// and trusts nothing that the hand sends.
+type Link struct {
+	// Reset says that the provider has undone the changes to the system, until the model has heard.
+	Reset atomic.Bool
+
+	mux      *mux
+	instance string
+	origin   atomic.Value // string
+
+	wanted, delivered atomic.Pointer[Network]
+
+	shelf string
+	mu    sync.Mutex
+	stale map[string]bool // by folder
+}
+
+var _ sandbox.Hand = (*Link)(nil)
+
+// Attach greets the hand at the other end of conn. The link owns conn, which
+// is closed on failure. The end of ctx matters only until Attach returns.
+func Attach(ctx context.Context, conn net.Conn) (*Link, error) {
+	return attach(ctx, conn, pingInterval, patience)
+}
+
+func attach(ctx context.Context, conn net.Conn, pingInterval, patience time.Duration) (*Link, error) {
+	cfg := yamux.DefaultConfig()
+	cfg.LogOutput = io.Discard
+	cfg.AcceptBacklog = backlog // bounds what a hand can make us buffer unasked
+	cfg.KeepAliveInterval = pingInterval
+	cfg.ConnectionWriteTimeout = patience
+	cfg.StreamOpenTimeout = patience
+	cfg.StreamCloseTimeout = drainLimit
+	mux, err := newMux(yamux.Client, conn, cfg)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	l := &Link{mux: mux, stale: map[string]bool{}}
+
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %v", patience))
+	defer cancel()
+	r, err := l.exchange(ctx, nil, maxHeader, encode(header{Version: version, Kind: kindHello}))
+	switch {
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case err == nil && (r.Instance == "" || len(r.Instance) > maxInstance || len(r.Origin) > maxInstance):
+		err = errors.New("it gave no usable instance id")
+	}
+	if err != nil {
+		l.Close()
+		return nil, fmt.Errorf("attach to the sandbox's hand: %w", err)
+	}
+	l.instance, l.shelf = r.Instance, fmt.Sprintf("%.1000s", r.Shelf)
+	l.noteStale(r)
+	l.origin.Store(r.Origin)
+	return l, nil
+}
+
+// Instance implements [sandbox.Hand].
+func (l *Link) Instance() string { return l.instance }
+
+// Alive implements [sandbox.Hand].
+func (l *Link) Alive() bool { return !l.mux.IsClosed() }
+
+// Close implements [sandbox.Hand].
+func (l *Link) Close() error { return l.mux.Close() }
+
+// SetNetwork gives the sandbox's commands a way out, from the next call on.
+func (l *Link) SetNetwork(n Network) {
+	if old := l.wanted.Load(); old == nil || !reflect.DeepEqual(*old, n) {
+		l.wanted.Store(&n)
+	}
+}
+
+// Execute implements [sandbox.Hand].
+func (l *Link) Execute(ctx context.Context, call sandbox.Call) (sandbox.Result, error) {
+	if err := ctx.Err(); err != nil {
+		return sandbox.Result{}, err
+	}
+	if len(call.Input) > maxPayload {
+		return failure(fmt.Sprintf("The input is over the limit of %d MiB. Split the work into smaller calls.", maxPayload>>20)), nil
+	}
+	network := l.wanted.Load()
+	head := header{Version: version, Kind: kindCall, Network: network != l.delivered.Load(), Call: callHead{
+		ID: call.ID, Name: call.Name, Session: call.Session, Thread: call.Thread,
+		Epoch: call.Epoch, Interrupted: isClosed(call.Interrupt),
+	}}
+	frames := [][]byte{encode(head), call.Input}
+	if head.Network {
+		frames = append(frames, encode(*network))
+	}
+	r, err := l.exchange(ctx, call.Interrupt, maxPayload, frames...)
+	if err != nil {
+		if ctx.Err() != nil {
+			return sandbox.Result{}, ctx.Err()
+		}
+		return sandbox.Result{}, fmt.Errorf("call the sandbox's hand: %w", err)
+	}
+	l.delivered.Store(network)
+	l.noteStale(r)
+	res, err := r.result()
+	if err != nil {
+		return sandbox.Result{}, fmt.Errorf("the sandbox's hand sent %w", err)
+	}
+	return res, nil
+}
+
+// exchange sends frames on a new stream and waits for the reply. The work is
+// done aside because no yamux operation heeds a context.
+func (l *Link) exchange(ctx context.Context, interrupt <-chan struct{}, limit int64, frames ...[]byte) (*reply, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var r reply
+	done := make(chan error, 1)
+	go func() {
+		stream, err := l.mux.OpenStream()
+		if err != nil {
+			done <- err
+			return
+		}
+		defer stream.Close()
+		if err := writeFrames(stream, frames...); err != nil {
+			done <- err
+			return
+		}
+		go func() { done <- readJSON(stream, limit, &r) }()
+		select {
+		case <-interrupt:
+		case <-ctx.Done():
+		}
+		if isClosed(interrupt) {
+			_ = writeFrames(stream, nil) // the read reports a broken stream
+		}
+		<-ctx.Done()
+	}()
+
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-done:
+		switch {
+		case err != nil && l.mux.IsClosed():
+			return nil, errors.New("the link is down: the sandbox has ended or stopped answering")
+		case err != nil:
+			return nil, err
+		case r.Fenced:
+			return nil, sandbox.ErrFenced
+		case r.Refusal != "":
+			return nil, fmt.Errorf("refused: %.300q", r.Refusal)
+		}
+		return &r, nil
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

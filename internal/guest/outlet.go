@@ -1,0 +1,106 @@
+package guest
+
+import (
+	"context"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+)
+
+// An outlet is the sandbox's end of its way out. It turns each connection to
+// the proxy's address into a stream on the newest link, and knows nothing of
+// what passes. While there is no link, connections wait.
+type outlet struct {
+	port int
+
+	mu       sync.Mutex
+	changed  sync.Cond
+	links    []*mux
+	listener net.Listener
+}
+
+func newOutlet(port int) *outlet {
+	o := &outlet{port: port}
+	o.changed.L = &o.mu
+	return o
+}
+
+// open returns the proxy's address, on which it listens from the first call on.
+func (o *outlet) open() (string, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.listener != nil {
+		return o.listener.Addr().String(), nil
+	}
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false) // whose probe would lengthen a sandbox's first call
+	l, err := plain.Listen(context.Background(), "tcp", "127.0.0.1:"+strconv.Itoa(o.port))
+	if err != nil {
+		return "", err
+	}
+	conns := make(chan net.Conn)
+	go func() {
+		defer close(conns)
+		_ = accept(context.Background(), l, conns) // it lasts as long as the hand
+	}()
+	go func() {
+		for conn := range conns {
+			// One at a time, so that what the server has no room for waits in the kernel.
+			go relay(conn.(*net.TCPConn), o.stream())
+		}
+	}()
+	o.listener = l
+	return l.Addr().String(), nil
+}
+
+// use sends connections over a link until the function returned is called.
+func (o *outlet) use(link *mux) (stop func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.links = append(o.links, link)
+	o.changed.Broadcast()
+	return func() { o.drop(link) }
+}
+
+func (o *outlet) drop(link *mux) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.links = slices.DeleteFunc(o.links, func(l *mux) bool { return l == link })
+}
+
+// stream waits for a link that takes a stream.
+func (o *outlet) stream() proxyStream {
+	for {
+		o.mu.Lock()
+		for len(o.links) == 0 {
+			o.changed.Wait()
+		}
+		link := o.links[len(o.links)-1]
+		o.mu.Unlock()
+		stream, err := link.OpenStream()
+		if err == nil {
+			return proxyStream{stream, link}
+		}
+		o.drop(link)
+	}
+}
+
+// relay copies both ways, and passes on the end of each.
+func relay(conn *net.TCPConn, stream proxyStream) {
+	defer conn.Close()
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
+		defer stream.Close() // which only ends our writing
+		_, _ = io.Copy(stream, conn)
+	}()
+	_, err := io.Copy(conn, stream)
+	if err != nil || stream.mux.IsClosed() {
+		_ = conn.SetLinger(0) // a download that is cut short must not look complete
+		return
+	}
+	_ = conn.CloseWrite()
+	<-sent
+}

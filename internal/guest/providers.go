@@ -1,0 +1,106 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
+	"github.com/wakeful/wakeful/sandbox"
+)
+
+const (
+	// ProxyPort is the same in every isolated sandbox, so that an address which a
+	// command has written down outlasts a restart.
+	ProxyPort = 7421
+
+	// Threads is how far a hand may go beyond the limit on processes. Go dies if it
+	// is refused a thread, so commands must run out first.
+	Threads = 256
+
+	// DefaultImage is for containers and pods. It has bash, git and curl.
+	DefaultImage = "buildpack-deps:bookworm-scm"
+
+	// GitConfig is the system's in every sandbox, so that a commit needs no set-up.
+	GitConfig = "[user]\n\tname = Agent\n\temail = agent@example.com\n"
+
+	// Below these the hand and a shell leave no room for a command.
+	leastMemory    = 64 << 20
+	leastProcesses = 64
+)
+
+var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=[^\x00]*$`)
+
+// Settle fills in the defaults of the settings that every provider of this hand
+// has, and checks them. Its errors name the flags.
+func Settle(memory *int64, processes *int, size *int64, grace *time.Duration, env []string) error {
+	*memory, *processes = cmp.Or(*memory, 4<<30), cmp.Or(*processes, 1024)
+	*size, *grace = cmp.Or(*size, 10<<30), cmp.Or(*grace, 10*time.Minute)
+	switch i := slices.IndexFunc(env, func(v string) bool { return !assignment.MatchString(v) }); {
+	case *memory < leastMemory:
+		return fmt.Errorf("a sandbox cannot run in %d bytes: set --sandbox-memory to %s or more", *memory, checkpoint.Size(leastMemory))
+	case *processes < leastProcesses:
+		return fmt.Errorf("a sandbox cannot run with %d processes and threads: set --sandbox-processes to %d or more", *processes, leastProcesses)
+	case *size < 0:
+		return errors.New("the size limit is negative: set --workspace-size to a size such as 10GiB")
+	case *grace < 0:
+		return fmt.Errorf("the grace period %s is negative: set --sandbox-grace to a duration such as 10m", *grace)
+	case i >= 0:
+		return fmt.Errorf("--sandbox-env %.40q: write NAME=VALUE, with letters, digits and underscores in the name", env[i])
+	}
+	return nil
+}
+
+var validID = regexp.MustCompile(`^\w+$`)
+
+// CheckID refuses what could not be part of a folder's name or a container's.
+func CheckID(id string) error {
+	if len(id) > 200 || !validID.MatchString(id) {
+		return fmt.Errorf("%q is not a sandbox id: use 1 to 200 letters, digits and underscores", id)
+	}
+	return nil
+}
+
+var validLayer = regexp.MustCompile(`^[0-9a-f]+$`)
+
+// CheckLayer refuses what is not a layer's name.
+func CheckLayer(name string) error {
+	if len(name) != 32 || !validLayer.MatchString(name) {
+		return fmt.Errorf("%.100q is not the name of a layer, which is 32 hexadecimal digits", name)
+	}
+	return nil
+}
+
+// CheckSpec refuses a layer or a mount that could not be a folder of the provider's.
+func CheckSpec(spec sandbox.Spec) error {
+	for _, m := range spec.Mounts {
+		if !fs.ValidPath(m.Name) || m.Name == "." || len(spec.Mounts) > len(folders{}) {
+			return fmt.Errorf("%.100q is not one of at most %d folders below /mnt", m.Name, len(folders{}))
+		}
+	}
+	if spec.Layer == "" {
+		return nil
+	}
+	return CheckLayer(spec.Layer)
+}
+
+// Try proves a new sandbox by a command, which must print "ready".
+func (l *Link) Try(ctx context.Context, command string) error {
+	input, _ := json.Marshal(map[string]string{"command": command}) // any text can be encoded
+	result, err := l.Execute(ctx, sandbox.Call{ID: "probe", Name: "bash", Input: input, Session: "probe"})
+	var said strings.Builder
+	for _, block := range result.Content {
+		said.WriteString(block.Text)
+	}
+	if err == nil && !strings.HasPrefix(said.String(), "ready") {
+		return fmt.Errorf("a trial command gave %q", said.String())
+	}
+	return err
+}

@@ -1,0 +1,288 @@
+// Package guest owns the daemon that runs tools inside a sandbox, and the link
+// by which a server speaks to it.
+//
+// The daemon runs each call at most once and holds on to its result, so a
+// server may die at any moment and its successor ask again. A link is one
+// connection with a stream for each call, save, restore or proxy connection.
+// It notices a dead or frozen hand, and bounds and checks everything that a
+// hand sends.
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/wakeful/wakeful/internal/guest/guard"
+	"github.com/wakeful/wakeful/internal/guest/mnt"
+	"github.com/wakeful/wakeful/internal/guest/proc"
+	"github.com/wakeful/wakeful/internal/guest/shell"
+	"github.com/wakeful/wakeful/internal/guest/tools"
+	"github.com/wakeful/wakeful/sandbox"
+)
+
+// Config describes a hand's surroundings.
+type Config struct {
+	Instance string        // reported to whoever attaches
+	Workdir  string        // where shells start and relative paths lead
+	OwnDir   string        // the hand's own, for pipes and saved output; commands must be able to reach it
+	Env      []string      // the commands' entire environment
+	Grace    time.Duration // Serve returns once no link has been attached for this long
+
+	ProxyPort int // on which commands reach the server's proxy; zero for any
+
+	Mnt mnt.Config
+	// Packages is the folder of an environment's packages, if it has any.
+	Packages string
+
+	// SizeLimit is how many bytes commands may grow each of Watched to. With zero
+	// they may also fill the disk.
+	SizeLimit int64
+	Watched   []string
+
+	// Memory and SpareCPU stand in for cgroups, as [guard.Config] describes.
+	Memory   int64
+	SpareCPU bool
+	// Cgroup lets the hand tell the model of out-of-memory kills.
+	Cgroup guard.Cgroup
+
+	// Origin keeps the workspace's origin for later instances, and must be out of
+	// the commands' reach. Without it the origin ends with the hand.
+	Origin *os.File `json:"-"`
+}
+
+// Tools lists what a hand can do.
+func Tools() []sandbox.Tool { return tools.List() }
+
+// Serve runs the daemon on l, which it closes. It needs Linux and a process of
+// its own: it takes over signals, reaps every child, and kills everything that
+// it started before it returns. It returns nil when the grace period is over
+// or, unless it is PID 1, on SIGTERM. It fails if Workdir, which must exist, is
+// found to have been removed.
+func Serve(l net.Listener, cfg Config) error {
+	defer l.Close()
+	if cfg.Instance == "" || cfg.Workdir == "" || cfg.OwnDir == "" || cfg.Grace <= 0 {
+		return errors.New("a hand needs an instance id, a working folder, a folder of its own and a grace period")
+	}
+	tree, err := proc.Own()
+	if err != nil {
+		return fmt.Errorf("start the hand: %w", err)
+	}
+	defer tree.Close()
+	folders, err := mnt.Open(cfg.Mnt, cfg.Workdir)
+	if err != nil {
+		return fmt.Errorf("open the folders in /mnt: %w", err)
+	}
+	for _, m := range cfg.Mnt.Mounts {
+		if m.Writable {
+			cfg.Watched = append(cfg.Watched, path.Join(mnt.Dir, m.Name))
+		}
+	}
+
+	// Links go first, so that a call cut short by our end has no result.
+	ctx, hangUp := context.WithCancel(context.Background())
+	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, withPackages(cfg.Env, cfg.Packages))
+	limits := guard.Config{
+		Disk: cfg.Workdir, Folders: cfg.Watched, FolderSize: cfg.SizeLimit,
+		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
+	}
+	d := &daemon{
+		instance:  cfg.Instance,
+		tree:      tree,
+		tools:     tools.New(cfg.Workdir, shells),
+		wiring:    &wiring{outlet: newOutlet(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
+		calls:     newLedger(),
+		workspace: newWorkspace(cfg.Workdir, cfg.Origin),
+		guard:     guard.Start(ctx, tree, limits),
+		mounts:    mounts{Tree: folders, postponed: map[string]int64{}},
+		homeless:  make(chan struct{}, 1),
+	}
+
+	arrived, left, failed := make(chan net.Conn), make(chan net.Conn), make(chan error, 1)
+	go func() { failed <- accept(ctx, l, arrived) }()
+	links := map[net.Conn]bool{}
+	defer func() {
+		hangUp()
+		for conn := range links {
+			conn.Close()
+		}
+	}()
+	grace := time.NewTimer(cfg.Grace)
+	for {
+		select {
+		case conn := <-arrived:
+			links[conn] = true
+			grace.Stop()
+			go func() {
+				d.serveLink(conn)
+				select {
+				case left <- conn:
+				case <-ctx.Done():
+				}
+			}()
+		case conn := <-left:
+			if delete(links, conn); len(links) == 0 {
+				grace.Reset(cfg.Grace)
+			}
+		case <-grace.C:
+			return nil
+		case <-tree.Terminated():
+			return nil
+		case <-d.homeless:
+			return errors.Join(errWorkspaceGone, d.workspace.disown())
+		case err := <-failed:
+			return fmt.Errorf("wait for a link: %w", err)
+		}
+	}
+}
+
+func accept(ctx context.Context, l net.Listener, arrived chan<- net.Conn) error {
+	for {
+		conn, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return err
+		}
+		if err != nil { // short of descriptors or memory, which is no reason to drop work
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		select {
+		case arrived <- conn:
+		case <-ctx.Done():
+			return conn.Close()
+		}
+	}
+}
+
+type daemon struct {
+	instance  string
+	tree      *proc.Tree
+	tools     *tools.Set
+	wiring    *wiring
+	calls     *ledger
+	workspace *workspace
+	mounts    mounts
+	guard     *guard.Guard
+	homeless  chan struct{} // tells Serve that the workspace is gone
+}
+
+func (d *daemon) serveLink(conn net.Conn) {
+	defer conn.Close()
+	// A slow or frozen server is still a server: only its hanging up ends a link.
+	cfg := yamux.DefaultConfig()
+	cfg.LogOutput = io.Discard
+	cfg.EnableKeepAlive = false
+	cfg.ConnectionWriteTimeout = 365 * 24 * time.Hour
+	cfg.StreamOpenTimeout, cfg.StreamCloseTimeout = 0, 0
+	cfg.AcceptBacklog = backlog
+	mux, err := newMux(yamux.Server, conn, cfg)
+	if err != nil {
+		return
+	}
+	defer mux.Close()
+	defer d.wiring.outlet.use(mux)()
+	for {
+		stream, err := mux.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer stream.Close()
+			r, err := d.answer(stream)
+			if errors.Is(err, errWorkspaceGone) {
+				// Our end is the answer: any other could bring the server back to us.
+				select {
+				case d.homeless <- struct{}{}:
+				default:
+				}
+				<-mux.CloseChan()
+				return
+			}
+			if err != nil {
+				r = reply{Refusal: err.Error(), Fenced: errors.Is(err, sandbox.ErrFenced)}
+			}
+			_ = writeFrames(stream, encode(r)) // whoever missed it will ask again
+		}()
+	}
+}
+
+func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
+	var h header
+	if err := readJSON(stream, maxHeader, &h); err != nil {
+		return reply{}, err
+	}
+	if h.Version != version {
+		return reply{}, fmt.Errorf("this hand speaks protocol %d, not %d; stop the sandbox to get a new hand", version, h.Version)
+	}
+	if h.Kind != kindHello && d.workspace.gone() {
+		return reply{}, errWorkspaceGone
+	}
+	switch h.Kind {
+	case kindHello:
+		r := reply{Instance: d.instance, Origin: d.workspace.currentOrigin()}
+		if copy(r.Changed[:], d.mounts.Changed(true)); d.mounts.Bare {
+			r.Shelf = d.mounts.Shelf
+		}
+		return r, nil
+	case kindList, kindTake, kindPlace:
+		return d.mounts.serve(stream, h)
+	case kindSave, kindRestore:
+		return d.workspace.serve(stream, h)
+	case kindCompare, kindStale, kindActivity, kindEndJobs:
+		return d.status(h), nil
+	case kindCall:
+		return d.call(stream, h.Call, h.Network)
+	}
+	return reply{}, fmt.Errorf("this hand knows no %q stream; stop the sandbox to get a new hand", h.Kind)
+}
+
+func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, error) {
+	input, err := readFrame(stream, maxPayload)
+	if err != nil {
+		return reply{}, err
+	}
+	var network *Network
+	if newNetwork {
+		if err := readJSON(stream, maxPayload, &network); err != nil {
+			return reply{}, err
+		}
+	}
+	if err := d.wiring.update(network); err != nil {
+		return reply{}, err
+	}
+	r, err := d.calls.admit(head, func(ctx context.Context) sandbox.Result {
+		caller := tools.Caller{Session: head.Session, Thread: head.Thread}
+		call := guard.Call{Writes: tools.WritesDirectly(head.Name), ByModel: caller.IsModel(head.Name)}
+		return d.guard.During(ctx, call, func(ctx context.Context) sandbox.Result {
+			return d.tools.Run(ctx, caller, head.Name, input)
+		})
+	})
+	if err != nil {
+		return reply{}, err
+	}
+	gone := make(chan error, 1)
+	go func() {
+		for {
+			if _, err := readFrame(stream, maxHeader); err != nil {
+				gone <- err
+				return
+			}
+			d.calls.interrupt(head)
+		}
+	}()
+	select {
+	case <-r.done:
+		answer := replyOf(r.result)
+		copy(answer.Changed[:], d.mounts.Changed(false))
+		return answer, nil
+	case err := <-gone:
+		return reply{}, err
+	}
+}

@@ -1,0 +1,183 @@
+// Package shell owns the persistent bash shells of a hand.
+//
+// A command's output is its own, in bounded memory. A command that is stopped
+// leaves no process behind, and spares the jobs of earlier ones. No command
+// can wedge a shell beyond its own time limit: one that is lost is replaced,
+// and the outcome says so.
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/wakeful/wakeful/internal/guest/proc"
+)
+
+// A Pool holds a shell for each caller.
+type Pool struct {
+	tree    *proc.Tree
+	workdir string
+	env     []string
+	pipes   string // apart from the archive, since a search that reads a pipe hangs
+	archive *archive
+
+	mu        sync.Mutex
+	shells    map[any]*Shell
+	recent    []*Shell // those that may have a bash, the last used last
+	variables map[string]string
+}
+
+// NewPool returns a pool whose shells start in workdir with env, and keep their
+// pipes and long output in ownDir.
+func NewPool(tree *proc.Tree, workdir, ownDir string, env []string) *Pool {
+	return &Pool{
+		tree: tree, workdir: workdir, env: env, shells: map[any]*Shell{},
+		pipes: filepath.Join(ownDir, "pipes"), archive: &archive{dir: filepath.Join(ownDir, "output")},
+	}
+}
+
+// Home returns the folder that ~ stands for in a new shell.
+func (p *Pool) Home() string { return getenv(p.env, "HOME") }
+
+func getenv(env []string, name string) (value string) {
+	for _, v := range env {
+		if rest, ok := strings.CutPrefix(v, name+"="); ok {
+			value = rest
+		}
+	}
+	return value
+}
+
+// Get returns the shell of a caller, which is any comparable value.
+func (p *Pool) Get(caller any) *Shell {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.shells[caller] == nil {
+		p.shells[caller] = &Shell{pool: p, busy: make(chan struct{}, 1)}
+	}
+	return p.shells[caller]
+}
+
+// maxShells bounds the processes that callers leave behind, since a hand never
+// hears that a thread or a session has ended.
+const maxShells = 64
+
+// touch notes that a shell is in use, and ends the longest unused if there are too many.
+func (p *Pool) touch(s *Shell) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recent = append(slices.DeleteFunc(p.recent, func(other *Shell) bool { return other == s }), s)
+	for i := 0; i < len(p.recent) && len(p.recent) > maxShells; i++ {
+		old := p.recent[i]
+		select {
+		case old.busy <- struct{}{}:
+			old.evicted, p.recent = old.bash != nil, slices.Delete(p.recent, i, i+1)
+			old.discard()
+			old.release()
+		default:
+		}
+	}
+}
+
+// A Shell runs commands one at a time, in a bash that it starts when needed.
+type Shell struct {
+	pool *Pool
+	busy chan struct{}
+
+	// Guarded by busy.
+	bash    *bash
+	evicted bool
+}
+
+// An Outcome is what came of a command.
+type Outcome struct {
+	Output string // valid UTF-8; of a long output, the two ends and a note between
+	Status int    // unless Stopped
+
+	Stopped   bool // the context ended first
+	Survivors bool // some of a stopped command's processes would not die
+	Replaced  bool // the shell had died since the last command; this one ran in a new shell
+	Ended     bool // the shell ended with this command
+}
+
+// Run runs a command until it finishes or ctx ends. An error means that the
+// command did not begin.
+func (s *Shell) Run(ctx context.Context, command string) (Outcome, error) {
+	return s.run(ctx, command, false)
+}
+
+// RunRendered is Run for a reader that is not a program. The output is what a
+// terminal would show of it in the end: without colours, and with only the last
+// frame of a progress bar.
+func (s *Shell) RunRendered(ctx context.Context, command string) (Outcome, error) {
+	return s.run(ctx, command, true)
+}
+
+func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome, error) {
+	if strings.ContainsRune(command, 0) {
+		return Outcome{}, errors.New(`bash cannot run a command that holds a NUL byte; write it as an escape, as in printf '\0'`)
+	}
+	if err := s.acquire(ctx); err != nil {
+		return Outcome{}, err
+	}
+	defer s.release()
+
+	out, err := newCapture(output{archive: s.pool.archive, rendered: rendered}, s.pool.pipes)
+	if err != nil {
+		return Outcome{}, fmt.Errorf("make a pipe for the command's output: %w", err)
+	}
+	defer out.close()
+
+	s.pool.touch(s)
+	replaced := s.evicted || s.bash != nil && s.bash.ended()
+	if s.bash == nil || replaced {
+		fresh, err := startBash(s.pool.tree, s.pool.workdir, s.pool.env)
+		if err != nil {
+			return Outcome{}, err
+		}
+		s.discard()
+		s.bash, s.evicted = fresh, false
+	}
+	outcome := s.bash.run(ctx, s.pool.catchUp(s.bash), command, out)
+	outcome.Replaced = replaced
+	if outcome.Ended {
+		s.discard()
+	}
+	return outcome, nil
+}
+
+// Restart drops the shell's state. Its background jobs carry on.
+func (s *Shell) Restart(ctx context.Context) error {
+	if err := s.acquire(ctx); err != nil {
+		return err
+	}
+	defer s.release()
+	s.discard()
+	return nil
+}
+
+func (s *Shell) acquire(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case s.busy <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *Shell) release() { <-s.busy }
+
+func (s *Shell) discard() {
+	if s.bash != nil {
+		s.bash.close()
+		s.bash = nil
+	}
+}

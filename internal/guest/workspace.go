@@ -1,0 +1,150 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
+	"github.com/wakeful/wakeful/internal/guest/guard"
+)
+
+const beatInterval = 5 * time.Second
+
+var errWorkspaceGone = errors.New("the workspace has been removed; the next hand will restore it")
+
+// A workspace is the daemon's side of saves and restores.
+type workspace struct {
+	path   string
+	marker *os.File     // holds the origin and a newline, or else is void
+	origin atomic.Value // string
+
+	latest atomic.Pointer[context.CancelCauseFunc]
+	mu     sync.Mutex // held by the one transfer that runs
+	files  *checkpoint.Workspace
+}
+
+func newWorkspace(path string, marker *os.File) *workspace {
+	w := &workspace{path: path, marker: marker, files: checkpoint.NewWorkspace(path)}
+	w.origin.Store("")
+	if marker != nil {
+		text, _ := io.ReadAll(io.NewSectionReader(marker, 0, maxInstance))
+		if origin, whole := strings.CutSuffix(string(text), "\n"); whole {
+			w.origin.Store(origin)
+		}
+	}
+	return w
+}
+
+func (w *workspace) currentOrigin() string { return w.origin.Load().(string) }
+
+// gone reports whether the folder has been removed on the host. Where it is a
+// mount it is still there, with no links and no way to put anything in it.
+func (w *workspace) gone() bool {
+	var st syscall.Stat_t
+	err := syscall.Stat(w.path, &st)
+	return errors.Is(err, syscall.ENOENT) || err == nil && st.Nlink == 0
+}
+
+// disown voids the marker, so that a folder which has taken the workspace's
+// place is not taken for it.
+func (w *workspace) disown() error {
+	if w.marker == nil {
+		return nil
+	}
+	return errors.Join(w.marker.Truncate(0), w.marker.Sync())
+}
+
+// serve runs a transfer until its server hangs up or another begins: the
+// server of an earlier one may be frozen, and have lost its session.
+func (w *workspace) serve(stream io.ReadWriter, h header) (reply, error) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	if earlier := w.latest.Swap(&cancel); earlier != nil {
+		(*earlier)(errors.New("a later save or restore took its place"))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if ctx.Err() != nil {
+		return reply{}, context.Cause(ctx)
+	}
+	t := newTransfer(ctx, stream, cancel)
+	if h.Kind == kindSave {
+		return w.save(t, h.Transfer)
+	}
+	err := w.restore(t, h.Transfer.Root)
+	return reply{Origin: w.currentOrigin()}, err
+}
+
+func (w *workspace) restore(t *transfer, root blob.Hash) error {
+	if w.currentOrigin() != "" {
+		return nil
+	}
+	intake := guard.NewIntake(w.path)
+	next := func() (blob.Blob, error) {
+		if err := intake.Admit(0); err != nil {
+			return blob.Blob{}, err
+		}
+		return t.receiveBlob()
+	}
+	if err := w.files.Restore(root, next); err != nil {
+		return err
+	}
+	origin := rand.Text()
+	if w.marker != nil {
+		// Were it lost with the power, the next start would restore over later work.
+		_, err := w.marker.WriteAt([]byte(origin+"\n"), 0)
+		if err = cmp.Or(err, w.marker.Sync()); err != nil {
+			return fmt.Errorf("mark the workspace as restored: %w", err)
+		}
+	}
+	w.origin.Store(origin)
+	return nil
+}
+
+func (w *workspace) save(t *transfer, head transferHead) (reply, error) {
+	if w.currentOrigin() == "" {
+		return reply{}, errors.New("it may be incomplete; restore it first")
+	}
+	root, err := w.files.Save(head.Root, &remote{t, time.Now()}, head.Limit)
+	if errors.Is(err, checkpoint.ErrTooLarge) {
+		return reply{Refusal: err.Error(), TooLarge: true}, nil
+	}
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{Root: root}, t.flush()
+}
+
+// A remote is the way to a server's [checkpoint.Receiver].
+type remote struct {
+	*transfer
+	lastBeat time.Time
+}
+
+func (r *remote) Put(b blob.Blob) error { return r.queueBlob(b) }
+
+func (r *remote) Get(path checkpoint.Path) (blob.Blob, error) {
+	if err := r.send(append([]byte{tagGet}, path...)); err != nil {
+		return blob.Blob{}, err
+	}
+	return r.receiveBlob()
+}
+
+func (r *remote) Tick() error {
+	if time.Since(r.lastBeat) < beatInterval {
+		return context.Cause(r.ctx)
+	}
+	r.lastBeat = time.Now()
+	return r.send([]byte{tagBeat})
+}

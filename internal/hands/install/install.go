@@ -1,0 +1,63 @@
+// Package install has a sandbox install an environment's packages and run its
+// set-up script. Every name goes to its package manager as one argument.
+package install
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/wakeful/wakeful/internal/guest/shell"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/sandbox"
+)
+
+// managers defines a function for each, named install_MANAGER.
+//
+//go:embed managers.sh
+var managers string
+
+// maxOutput is how much of the end of a failed step's output is shown.
+const maxOutput = 4000
+
+// Run fails with [sandbox.ErrSetup] and the output, if a step does.
+func Run(ctx context.Context, h sandbox.Hand, packages *wire.Packages, setup string) error {
+	for manager, names := range packages.All {
+		command := []string{"install_" + manager}
+		for _, name := range names {
+			command = append(command, shell.Quote(name))
+		}
+		if err := step(ctx, h, "installing the "+manager+" packages", managers+strings.Join(command, " ")); err != nil {
+			return err
+		}
+	}
+	if setup == "" {
+		return nil
+	}
+	run := "bash -e"
+	if strings.HasPrefix(setup, "#!") {
+		run = ""
+	}
+	return step(ctx, h, "the set-up script", fmt.Sprintf("printf '%%s\\n' %s >~/setup && chmod +x ~/setup && %s ~/setup", shell.Quote(setup), run))
+}
+
+func step(ctx context.Context, h sandbox.Hand, what, script string) error {
+	command := "(set -e; umask 022; mkdir -p \"$WAKEFUL_PACKAGES/bin\"\n" + script + "\n)"
+	input := wire.JSON(map[string]any{"command": command, "timeout_ms": (24 * time.Hour).Milliseconds()})
+	result, err := h.Execute(ctx, sandbox.Call{ID: ids.New("step"), Name: "bash", Input: input, Session: "install"})
+	if err != nil || !result.IsError {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	var output string
+	for _, block := range result.Content {
+		output += block.Text
+	}
+	if cut := len(output) - maxOutput; cut > 0 {
+		output = "…" + strings.ToValidUTF8(output[cut:], "")
+	}
+	return fmt.Errorf("%w: %s failed:\n%s", sandbox.ErrSetup, what, strings.TrimSpace(output))
+}

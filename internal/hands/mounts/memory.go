@@ -1,0 +1,51 @@
+package mounts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/wakeful/wakeful/internal/guest/mnt"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// Memory returns the folder of a memory store, with no stamp. Its source lists the
+// memories, reads one, and swaps as a [Folder] does, with paths that begin with a slash.
+func Memory(
+	r wire.Resource,
+	list func(context.Context) ([]*wire.Memory, error),
+	read func(context.Context, *wire.Memory) (*string, error),
+	swap func(ctx context.Context, path, was string, content *string) error,
+) Folder {
+	f := Folder{Mount: mount(r.MountPath, r.Access != wire.MountReadOnly), Limit: wire.MaxMemorySize}
+	f.MaxFiles, f.MaxBytes = wire.MaxMemories, wire.MaxMemories*wire.MaxMemorySize
+	f.List = func(ctx context.Context) (files []File, err error) {
+		memories, err := list(ctx)
+		for _, m := range memories {
+			files = append(files, File{mnt.Change{Path: m.Path[1:], Hash: m.SHA256, Size: m.Size}, func() (io.Reader, error) {
+				text, err := read(ctx, m)
+				if err != nil || text == nil || store.Digest(*text) != m.SHA256 {
+					return nil, cmp.Or(err, errOutdated)
+				}
+				return strings.NewReader(*text), nil
+			}})
+		}
+		return files, err
+	}
+	f.Swap = func(ctx context.Context, name, was string, content io.Reader) error {
+		if content == nil {
+			return swap(ctx, "/"+name, was, nil)
+		}
+		text, err := io.ReadAll(content)
+		if err = cmp.Or(err, wire.CheckMemory("/"+name, string(text))); err != nil {
+			return err
+		}
+		return swap(ctx, "/"+name, was, new(string(text)))
+	}
+	return f
+}
+
+var errOutdated = errors.New("a memory changed while it was being read")

@@ -1,0 +1,150 @@
+package mounts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/wakeful/wakeful/internal/guest/mnt"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// copyRoom is how many bytes of a session's files are copied to their mount paths,
+// where they take room in the workspace or in memory. The rest are linked.
+const copyRoom = 32 << 20
+
+// Stored is the store as the source of one sandbox's folders.
+type Stored struct {
+	Store *store.Store
+	Lease store.Lease // whose session the writes count as
+	Owner string      // the session whose folders they are
+	Room  int64       // for all of its outputs, in bytes
+}
+
+func (s Stored) view(ctx context.Context) store.View { return s.Store.View(ctx, s.Lease.Workspace) }
+
+// Folders returns them as they are now.
+func (s Stored) Folders(ctx context.Context) ([]Folder, error) {
+	owner, err := s.view(ctx).Session(s.Owner)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, store.ErrDetached
+	} else if err != nil {
+		return nil, err
+	}
+	outputs, err := s.outputs(ctx)
+	folders := []Folder{s.uploads(wire.OfType(owner.Resources, wire.FileResource)), outputs}
+	if skills := owner.Agent.AllSkills(); len(skills) > 0 {
+		folders = append(folders, s.skills(skills))
+	}
+	for _, r := range wire.OfType(owner.Resources, wire.MemoryResource) {
+		memory, failure := s.memory(ctx, r)
+		folders, err = append(folders, memory), cmp.Or(err, failure)
+	}
+	return folders, err
+}
+
+func fileOf(v store.View, name string, c store.Content) File {
+	return File{mnt.Change{Path: name, Hash: c.SHA256, Size: c.Size, Executable: c.Executable}, func() (io.Reader, error) { return v.Open(c), nil }}
+}
+
+func (s Stored) uploads(resources []wire.Resource) Folder {
+	f := Folder{Mount: mount(wire.UploadsDir, false)}
+	if n := len(resources); n > 0 {
+		f.Stamp = fmt.Sprint(n, resources[n-1].ID) // new ones come last
+	}
+	f.List = func(ctx context.Context) (files []File, _ error) {
+		room := int64(copyRoom)
+		for _, r := range resources {
+			contents, err := s.view(ctx).Contents(r.FileID)
+			if err != nil {
+				return nil, err
+			}
+			for _, c := range contents {
+				file := fileOf(s.view(ctx), strings.TrimPrefix(r.UploadPath(), wire.UploadsDir+"/"), c)
+				if r.MountPath != r.UploadPath() {
+					file.Link = r.MountPath
+					file.Copy = c.Size <= room
+				}
+				if file.Copy {
+					room -= c.Size
+				}
+				files = append(files, file)
+			}
+		}
+		return files, nil
+	}
+	return f
+}
+
+func (s Stored) skills(refs wire.Skills) Folder {
+	return Skills(func(ctx context.Context) (files []File, _ error) {
+		for _, ref := range refs {
+			v := s.view(ctx).SkillsOf(ref.Type)
+			version, err := store.SkillVersions(ref.SkillID).Get(v, ref.Version)
+			if errors.Is(err, store.ErrNotFound) {
+				continue // it has been deleted
+			}
+			contents, failure := v.Contents(ref.Version)
+			if err != nil || failure != nil {
+				return nil, cmp.Or(err, failure)
+			}
+			for _, c := range contents {
+				files = append(files, fileOf(v, version.Name+"/"+c.Path, c))
+			}
+		}
+		return files, nil
+	})
+}
+
+func (s Stored) outputs(ctx context.Context) (f Folder, err error) {
+	f = Folder{Mount: mount(wire.OutputsDir, true), Limit: wire.MaxFileSize, MaxFiles: wire.MaxOutputs, MaxBytes: s.Room}
+	f.Stamp, err = s.view(ctx).OutputsStamp(s.Owner)
+	f.List = func(ctx context.Context) (files []File, err error) {
+		contents, err := s.view(ctx).Outputs(s.Owner)
+		for _, c := range contents {
+			files = append(files, fileOf(s.view(ctx), c.Path, c))
+		}
+		return files, err
+	}
+	f.Swap = s.swapOutput
+	return f, err
+}
+
+func (s Stored) swapOutput(ctx context.Context, name, was string, content io.Reader) error {
+	change := store.Output{Was: was, Content: store.Content{Path: name}, MaxFiles: wire.MaxOutputs, MaxBytes: s.Room}
+	if content != nil {
+		if err := wire.CheckFilename(name); err != nil {
+			return wire.Invalid("", "%v", err)
+		}
+		change.Upload = s.Store.Upload(ctx, s.Lease.Workspace)
+		defer change.Upload.Close()
+		var err error
+		change.File, change.Content, err = change.Upload.AddOutput(name, content)
+		if err != nil {
+			return err
+		}
+	}
+	return s.Store.SwapOutput(ctx, s.Lease, change)
+}
+
+func (s Stored) memory(ctx context.Context, r wire.Resource) (Folder, error) {
+	revision, err := s.view(ctx).MemoryRevision(r.StoreID)
+	f := Memory(r, func(ctx context.Context) ([]*wire.Memory, error) { return s.view(ctx).Memories(r.StoreID, "/", "", 0) },
+		func(ctx context.Context, m *wire.Memory) (*string, error) {
+			return s.view(ctx).MemoryText(m.StoreID, m.VersionID)
+		},
+		func(ctx context.Context, name, was string, content *string) error {
+			err := s.Store.SwapMemory(ctx, s.Lease, r.StoreID, name, was, content)
+			if other, ok := errors.AsType[store.PathConflict](err); ok {
+				return wire.Invalid("", "%v; move yours elsewhere", other)
+			}
+			return err
+		})
+	f.Stamp = strconv.FormatInt(revision, 10)
+	return f, err
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/wakeful/wakeful/internal/guest/checkpoint"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// maxField bounds a part of a form that is no file.
+const maxField = 4 << 10
+
+// A part is a field of a multipart form, to be read once.
+type part struct {
+	io.Reader
+	field     string
+	filename  string // with its folders
+	mediaType string
+}
+
+// readForm streams a request's form of at most limit bytes. It returns the fields
+// with some names, and passes the parts with the name of files to take.
+func readForm(w http.ResponseWriter, r *request, limit int64, files string, take func(part) error, names ...string) (map[string]string, error) {
+	if err := parseQuery(r).done(); err != nil {
+		return nil, err
+	}
+	mediaType, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if mediaType != "multipart/form-data" || params["boundary"] == "" {
+		return nil, invalid("the body must be multipart/form-data with a part named %s, as curl -F %[1]s=@PATH sends", files)
+	}
+	const framing = 4 << 20
+	if r.ContentLength > limit+framing {
+		return nil, tooLarge(limit)
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, limit+framing)
+	fields := map[string]string{}
+	for form := multipart.NewReader(paced{w, r}, params["boundary"]); ; {
+		next, err := form.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // a body that is cut short has it wrapped
+			return fields, nil
+		}
+		if err != nil {
+			return nil, formError(brokenBody{err}, limit)
+		}
+		_, disposition, _ := mime.ParseMediaType(next.Header.Get("Content-Disposition"))
+		p := part{blaming{next}, strings.TrimSuffix(disposition["name"], "[]"), formEscapes.Replace(disposition["filename"]), next.Header.Get("Content-Type")}
+		switch {
+		case p.field == files:
+			err = take(p)
+		case slices.Contains(names, p.field):
+			var value []byte
+			if value, err = io.ReadAll(io.LimitReader(p, maxField+1)); len(value) > maxField || !plainText(string(value)) {
+				err = wire.Invalid(p.field, "must be text of at most %d bytes", maxField)
+			}
+			fields[p.field] = string(value)
+		default:
+			err = invalid("unknown part %s; known parts: %s", wire.Quote(p.field), strings.Join(append([]string{files}, names...), ", "))
+		}
+		if err != nil {
+			return nil, formError(err, limit)
+		}
+	}
+}
+
+func formError(err error, limit int64) error {
+	if _, over := errors.AsType[*http.MaxBytesError](err); over || errors.Is(err, store.ErrTooLarge) {
+		return tooLarge(limit)
+	}
+	if _, broken := errors.AsType[brokenBody](err); broken {
+		return invalid("the body could not be read: %v", err)
+	}
+	return err
+}
+
+func tooLarge(limit int64) error {
+	return refuse(http.StatusRequestEntityTooLarge, "the upload exceeds the limit of %s", checkpoint.Size(limit))
+}
+
+// blaming tells the client's errors from those of where its bytes go.
+type blaming struct{ io.Reader }
+
+func (b blaming) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if err != nil && err != io.EOF {
+		err = brokenBody{err}
+	}
+	return n, err
+}
+
+type brokenBody struct{ error }
+
+func (b brokenBody) Unwrap() error { return b.error }
+
+// formEscapes undoes the way in which browsers, and the SDKs for Python and TypeScript, write a quote in a name.
+var formEscapes = strings.NewReplacer("%22", `"`)

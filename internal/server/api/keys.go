@@ -1,0 +1,165 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/store/datadir"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/ids"
+)
+
+const (
+	maxKeys    = 1000 // in force in one workspace
+	hintLength = 4
+)
+
+func (a *api) keyRoutes() map[string]handler {
+	return map[string]handler{
+		"POST /wakeful/v1/keys":             forAdmins(unreceipted(a.createKey)),
+		"GET /wakeful/v1/keys":              forAdmins(read(listKeys)),
+		"GET /wakeful/v1/keys/{id}":         forAdmins(read(getKey)),
+		"POST /wakeful/v1/keys/{id}/revoke": forAdmins(unreceipted(a.revokeKey)),
+		"GET /wakeful/v1/workspaces":        forOperator(read(listWorkspaces)),
+
+		"GET /wakeful/v1/storage":                  read(getStorage),
+		"POST /wakeful/v1/workspaces/{id}/storage": forOperator(unreceipted(a.setQuota)),
+	}
+}
+
+// unreceipted is [change] for a reply that must not be stored: it may hold a
+// secret, or tell of another workspace than the one that would keep it.
+func unreceipted[In, Out any](fn func(r *request, in *In) (Out, error)) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		if r.Header.Get("Idempotency-Key") != "" {
+			return invalid("Idempotency-Key: replies about keys and secrets are never stored, so they cannot be replayed; leave it out")
+		}
+		in := new(In)
+		if _, err := decodeBody(w, r, in); err != nil {
+			return err
+		}
+		out, err := fn(r, in)
+		if err == nil {
+			w.Header().Set("Cache-Control", "no-store")
+			writeJSON(w, http.StatusOK, wire.JSON(out))
+		}
+		return err
+	}
+}
+
+func (r *request) manages(workspace string) bool {
+	return r.caller().Operator || workspace == r.workspace
+}
+
+// notManaged reads the same whether or not the workspace exists.
+func notManaged(workspace string) error {
+	return refuse(http.StatusNotFound, "there is no workspace %s for this key; only the operator's key makes workspaces and reaches into others", wire.Quote(workspace))
+}
+
+func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error) {
+	caller, workspace := r.caller(), *cmp.Or(in.Workspace, &r.workspace)
+	if !r.manages(workspace) {
+		return nil, notManaged(workspace)
+	}
+	limit := cmp.Or(in.RateLimit, caller.RateLimit)
+	if most := a.limitOf(caller); !caller.Operator && most > 0 && limit != nil && *limit > most {
+		return nil, forbidden("rate_limit: only the operator can give a key more than this one's %d requests a minute", most)
+	}
+
+	at, secret := now(), datadir.NewKey()
+	created := &wire.CreatedKey{Secret: secret, Key: wire.Key{
+		Type: "api_key", ID: ids.At("key", at.Time), Name: in.Name, Workspace: workspace, Role: in.Role, EnvironmentID: in.EnvironmentID,
+		Hint: secret[len(secret)-hintLength:], RateLimit: limit, CreatedAt: at,
+	}}
+	err := a.Store.Write(r.Context(), workspace, func(tx *store.Tx) error {
+		if in.Role == wire.Worker {
+			if err := selfHosted(tx.View, in.EnvironmentID); err != nil {
+				return err
+			}
+		}
+		count, err := tx.CountKeys()
+		if err != nil {
+			return err
+		}
+		if count >= maxKeys {
+			return invalid("the workspace has reached the limit of %d keys; revoke one first", maxKeys)
+		}
+		if created.WorkspaceCreated, err = tx.EnsureWorkspace(at.Time); err != nil {
+			return err
+		}
+		return tx.AddKey(&created.Key, secret)
+	})
+	if err == nil {
+		a.Log.Info("created a key", "key", created.ID, "workspace", workspace, "role", in.Role, "by", caller.ID)
+	}
+	return created, err
+}
+
+func (a *api) revokeKey(r *request, _ *noBody) (*wire.Key, error) {
+	key, err := managedKey(r)
+	if err != nil {
+		return nil, err
+	}
+	if key.Operator {
+		return nil, forbidden("the operator's key cannot be revoked; to replace it, restart the server with another WAKEFUL_API_KEY")
+	}
+	if key.RevokedAt == nil {
+		key.RevokedAt = new(now())
+		err := a.Store.Write(r.Context(), key.Workspace, func(tx *store.Tx) error { return tx.RevokeKey(key.ID, key.RevokedAt.Time) })
+		if err != nil {
+			return nil, err
+		}
+		a.Log.Info("revoked a key", "key", key.ID, "workspace", key.Workspace, "by", r.caller().ID)
+	}
+	a.underway.end(key.ID)
+	return key, nil
+}
+
+// managedKey returns the key that the path names. Its error does not repeat the
+// id, which may be a secret given by mistake.
+func managedKey(r *request) (*wire.Key, error) {
+	key, err := r.store.Key(r.Context(), r.id())
+	if errors.Is(err, store.ErrNotFound) || err == nil && !r.manages(key.Workspace) {
+		return nil, refuse(http.StatusNotFound, "there is no key with that id; `wakeful keys list` shows the ids")
+	}
+	return key, err
+}
+
+func getKey(r *request, q *query) (*wire.Key, error) {
+	if err := q.done(); err != nil {
+		return nil, err
+	}
+	return managedKey(r)
+}
+
+func listKeys(r *request, q *query) (page wire.Page[*wire.Key], err error) {
+	p, workspace := pager{q.page("key", true), q.number("limit", 20, 1000)}, q.text("workspace")
+	if err := q.done(); err != nil {
+		return page, err
+	}
+	if !r.caller().Operator {
+		workspace = cmp.Or(workspace, r.workspace)
+	}
+	if !r.manages(workspace) {
+		return page, notManaged(workspace)
+	}
+	found, more, err := r.store.Keys(r.Context(), workspace, p.rangeFrom(store.Range{}))
+	// Keys are never deleted, so every workspace has one.
+	if err == nil && len(found) == 0 && p.ID == "" {
+		return page, refuse(http.StatusNotFound, "there is no workspace %s", wire.Quote(workspace))
+	}
+	page, _ = paginate(p, found, more, func(k *wire.Key) string { return k.ID })
+	return page, err
+}
+
+func listWorkspaces(r *request, q *query) (page wire.Page[*wire.Workspace], err error) {
+	p := pager{q.page("workspace", false), q.number("limit", 20, 1000)}
+	if err := q.done(); err != nil {
+		return page, err
+	}
+	found, more, err := r.store.Workspaces(r.Context(), p.rangeFrom(store.Range{}))
+	page, _ = paginate(p, found, more, func(w *wire.Workspace) string { return w.ID })
+	return page, err
+}

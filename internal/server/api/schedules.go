@@ -1,0 +1,116 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/wakeful/wakeful/internal/service/repeat"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// maxLaunches bounds what one workspace's runs fetch at once, and keeps a slow URL from delaying other workspaces.
+const maxLaunches = 4
+
+// A tick gets so many tries, outages aside, before a failure of the server's own becomes its run's.
+const maxTries = 3
+
+var errUnknown = wire.Unusable("unknown", "", "the server failed; its log has the cause under this deployment's id")
+
+// RunSchedules starts the deployments' runs when they are due, until ctx ends. Any number of
+// nodes may call it: a run, its session and the step to the next tick are one transaction.
+func RunSchedules(ctx context.Context, cfg Config) {
+	a := &api{Config: cfg}
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	var busy sync.Map                    // by deployment
+	places := map[string]chan struct{}{} // by workspace
+	repeat.Run(ctx, a.Log, "looking for deployments to run", repeat.Sweep, nil, func(ctx context.Context) error {
+		ticks, err := a.Store.DueTicks(ctx)
+		for _, t := range ticks {
+			if _, taken := busy.LoadOrStore(t.DeploymentID, nil); taken {
+				continue
+			}
+			if places[t.Workspace] == nil {
+				places[t.Workspace] = make(chan struct{}, maxLaunches)
+			}
+			place := places[t.Workspace]
+			workers.Go(func() {
+				defer busy.Delete(t.DeploymentID)
+				place <- struct{}{}
+				a.firePatiently(ctx, t)
+				<-place
+			})
+		}
+		return err
+	})
+}
+
+// firePatiently leaves a tick for the next sweep if the storage is away or the deployment has changed.
+func (a *api) firePatiently(ctx context.Context, t store.Tick) {
+	for try := 0; try <= maxTries; try++ {
+		err := a.fire(ctx, t, try == maxTries)
+		if errors.Is(err, errOutdated) || !repeat.Newsworthy(ctx, err) {
+			return
+		}
+		a.Log.Error("a scheduled run failed", "deployment", t.DeploymentID, "error", err)
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// fire gives a tick its run. Of several that passed while no node was running, only the last gets one.
+func (a *api) fire(ctx context.Context, t store.Tick, giveUp bool) error {
+	seen, err := store.Deployments.Get(a.Store.View(ctx, t.Workspace), t.DeploymentID)
+	if err != nil || seen.Schedule == nil {
+		return err
+	}
+	next, err := seen.Schedule.Ticks()
+	if err != nil {
+		return err
+	}
+	tick := t.Due
+	for later := next(tick); !later.IsZero() && !later.After(t.ReadAt); later = next(later) {
+		tick = later
+	}
+	l := launch{of: seen, err: errUnknown}
+	if !giveUp {
+		l = a.prepareLaunch(ctx, t.Workspace, seen)
+	}
+	return a.Store.Write(ctx, t.Workspace, func(tx *store.Tx) error {
+		if due, err := tx.TakeTick(t); !due {
+			return err
+		}
+		d, err := store.Deployments.Get(tx.View, t.DeploymentID)
+		if err != nil {
+			return err
+		}
+		run, err := a.run(tx, d, l, wire.Trigger{Type: "schedule", ScheduledAt: wire.Time{Time: tick}})
+		if err != nil {
+			return err
+		}
+		if err := tx.Fired(d, tick); err != nil {
+			return err
+		}
+		return conclude(tx, d, run)
+	})
+}
+
+// conclude does what follows from a scheduled run, and from no manual one.
+func conclude(tx *store.Tx, d *wire.Deployment, run *wire.Run) (err error) {
+	result := "failed"
+	if run.Error == nil {
+		result, d.Schedule.LastRunAt = "succeeded", &run.CreatedAt
+		err = tx.PutDeployment(d)
+	} else if run.Error.Type != rejected && run.Error.Type != "unknown_error" { // which may pass by themselves
+		err = pause(tx, d, &wire.PausedReason{Type: "error", Error: &wire.Tag{Type: run.Error.Type}})
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Announce(wire.Announcement{Type: "deployment_run.started", ID: run.ID}, wire.Announcement{Type: "deployment_run." + result, ID: run.ID})
+}

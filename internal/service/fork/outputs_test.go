@@ -1,0 +1,36 @@
+package fork
+
+import (
+	"testing"
+
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/testing/storetest"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
+)
+
+func TestAForkAheadOfACallOfTheFirstReleaseMayLackOutputs(t *testing.T) {
+	db := storetest.Open(t)
+	id := storetest.Session(t, db)
+	var entries []session.Entry
+	err := db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+		head, err := tx.Head(id)
+		if err != nil {
+			return err
+		}
+		entries, err = tx.Append(head,
+			wire.Private("filler", "before the upgrade"),
+			wire.Private(session.OperatorResult, wire.OperatorResult{Instance: "A"}),
+			wire.Private(session.OperatorResult, wire.OperatorResult{Instance: "A", Workspace: wire.WorkspaceUnchanged}))
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []bool{true, false, false} {
+		source := &Source{Origin: Origin{SessionID: id}, view: db.View(t.Context(), store.DefaultWorkspace), cut: entries[i].Seq}
+		if got, err := source.removalsUnrecorded(); got != want || err != nil {
+			t.Errorf("at entry %d: got %v, %v", i, got, err)
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package fork
+
+import (
+	"slices"
+
+	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/projection"
+	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
+)
+
+const (
+	cutOff = "the session was forked before this call had a result. The call may have run, in full or in part, and the workspace may hold its changes. Check before you repeat it."
+	halted = "this session is a fork. Your agents are all idle in it, and any report that had yet to reach you is lost; " + wire.SendToAgentTool + " sets one going again."
+)
+
+// unfinished follows what a history would leave open if it ended here.
+type unfinished struct {
+	calls    []call
+	requests map[string]string    // the open span of each thread
+	stops    map[string]wire.Stop // why each thread is idle, if it is
+	advisors []string
+	round    wire.Verdict // the outcome that was last graded, as far as its next verdict is known
+	idling   bool         // a thread has gone idle since the session last did
+	tallied  bool         // the last entry is the usage that comes before an idle
+}
+
+type call struct {
+	id, thread              string
+	mcp, surfaced, unlisted bool
+}
+
+func (u *unfinished) apply(e session.Entry) {
+	unlisted := e.Type == session.Unlisted
+	u.tallied = e.Type == session.Usage
+	switch e = wire.Listed(e); e.Type {
+	case session.AgentToolUse, session.AgentCustomToolUse, session.AgentMCPToolUse:
+		u.calls = append(u.calls, call{e.ID, e.Thread, e.Type == session.AgentMCPToolUse, e.Surfaced, unlisted})
+	case session.AgentToolResult, session.UserCustomToolResult, session.UserToolResult, session.AgentMCPToolResult:
+		answered := projection.AnsweredCall(e)
+		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.id == answered })
+	case session.RequestStart:
+		u.requests[e.Thread] = e.ID
+	case session.RequestEnd:
+		delete(u.requests, e.Thread)
+	case session.ThreadCreated:
+		if wire.As[wire.Spawned](e.Private).Agent.Type == wire.AdvisorAgent {
+			u.advisors = append(u.advisors, wire.As[wire.Thread](e.Body).ThreadID)
+		}
+	case session.EvaluationStart:
+		u.round = wire.Verdict{Round: wire.As[wire.Round](e.Body), StartID: e.ID}
+	case session.EvaluationEnd:
+		u.round.Iteration, u.round.StartID = u.round.Iteration+1, ""
+		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.thread == wire.Grader })
+	case session.ThreadRunning:
+		delete(u.stops, e.Thread)
+	case session.ThreadIdle:
+		u.stops[e.Thread], u.idling = wire.As[wire.Stop](e.Body), true
+	case session.ThreadTerminated:
+		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.thread == e.Thread })
+		u.advisors = slices.DeleteFunc(u.advisors, func(id string) bool { return id == e.Thread })
+		delete(u.requests, e.Thread)
+		delete(u.stops, e.Thread)
+	case session.StatusIdle:
+		u.idling = false
+		clear(u.requests) // a turn that is given up leaves them open
+	}
+}
+
+// closing returns the entries that end every thread's turn, as an interrupt would have.
+func (u *unfinished) closing(state *projection.State) (entries []session.Entry) {
+	ended := wire.Stop{Reason: wire.StopReason{Type: wire.EndTurn}}
+	for i := range state.Threads {
+		t, id := &state.Threads[i], ""
+		if i > 0 {
+			id = t.ID
+		}
+		own := u.closeCalls(id)
+		if i == 0 {
+			own = append(own, u.closeOutcomes(state)...)
+		}
+		if len(own) > 0 || t.Status != session.Idle || u.stops[id].Reason.Type == wire.RequiresAction {
+			idle := wire.Event(session.ThreadIdle, wire.ThreadStop{Thread: wire.Thread{ThreadID: t.ID, AgentName: t.Name}, Stop: ended})
+			idle.Surfaced, u.stops[id] = id != "", ended
+			own = append(own, idle)
+		}
+		if slices.Contains(u.advisors, id) {
+			own = append(own, state.Termination(t))
+		}
+		for _, e := range own {
+			e.Thread = id
+			entries = append(entries, e)
+		}
+	}
+	if state.Status == session.Idle && len(entries) == 0 {
+		return nil
+	}
+	if len(state.Threads) > 1+len(u.advisors) {
+		entries = append(entries, prompt.Note(halted))
+	}
+	if len(entries) > 0 || !u.tallied {
+		entries = append(entries, wire.Event(session.Usage, wire.UsageEvent{Usage: state.Usage(state.Updated), Budget: state.Budget}))
+	}
+	if stop, stopped := u.stops[""]; stopped && u.idling {
+		ended = stop
+	}
+	return append(entries, wire.Event(session.StatusIdle, ended))
+}
+
+func (u *unfinished) closeOutcomes(state *projection.State) (entries []session.Entry) {
+	for _, o := range state.Outcomes {
+		v := wire.Verdict{Round: wire.Round{OutcomeID: o.ID}}
+		if u.round.OutcomeID == o.ID {
+			v = u.round
+		}
+		v.Result, v.Explanation = wire.Interrupted, "The session was forked first."
+		entries = append(entries, wire.Event(session.EvaluationEnd, v))
+	}
+	return entries
+}
+
+// closeCalls ends a thread's request and its calls.
+func (u *unfinished) closeCalls(thread string) (entries []session.Entry) {
+	if start, open := u.requests[thread]; open {
+		entries = append(entries, wire.Event(session.RequestEnd, wire.RequestEnd{StartID: start, IsError: true}))
+	}
+	for _, c := range u.calls {
+		if c.thread != thread {
+			continue
+		}
+		eventType, result := session.AgentToolResult, wire.ToolResult{ToolUseID: c.id}
+		if c.mcp {
+			eventType, result = session.AgentMCPToolResult, wire.ToolResult{MCPToolUseID: c.id}
+		}
+		result.Content, result.IsError = []model.Block{prompt.Aside(cutOff)}, true
+		e := wire.Event(eventType, result)
+		if e.Surfaced = c.surfaced; c.unlisted {
+			e = wire.Unlist(e)
+		}
+		entries = append(entries, e)
+	}
+	return entries
+}

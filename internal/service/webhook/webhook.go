@@ -1,0 +1,142 @@
+// Package webhook sends the deliveries that the store has queued. Each arrives at
+// least once, in no fixed order, unless its endpoint fails for a whole day.
+// Endpoints share nothing, so a slow one delays only itself.
+package webhook
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/wakeful/wakeful/internal/egress/vault"
+	"github.com/wakeful/wakeful/internal/service/repeat"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+const (
+	atOnce      = 8 // for one endpoint, from one node
+	answerLimit = 10 * time.Second
+	claimTerm   = answerLimit + 5*time.Second
+
+	firstPause, longestPause = 5 * time.Second, time.Hour
+	retryFor                 = 24 * time.Hour
+	keepFor                  = 7 * 24 * time.Hour
+)
+
+// A Sender is one node's.
+type Sender struct {
+	Store *store.Store
+	Vault *vault.Vault
+	Log   *slog.Logger
+
+	// Transport returns a workspace's way out.
+	Transport func(workspace string) http.RoundTripper
+}
+
+// A round is one call of [Sender.Run].
+type round struct {
+	Sender
+	queued  chan struct{}
+	workers sync.WaitGroup
+
+	mu    sync.Mutex
+	taken map[string]int // of each endpoint's places for attempts
+}
+
+// Run sends until ctx ends. An attempt that this cuts short is made again.
+func (s Sender) Run(ctx context.Context) {
+	r := &round{Sender: s, queued: make(chan struct{}, 1), taken: map[string]int{}}
+	defer r.workers.Wait()
+	s.Store.Listen(func(n store.Notice) {
+		if n.Deliver {
+			repeat.Signal(r.queued)
+		}
+	})
+	r.workers.Go(func() {
+		repeat.Run(ctx, s.Log, "deleting old webhooks", time.Hour, nil, func(ctx context.Context) error { return s.Store.ExpireDeliveries(ctx, keepFor) })
+	})
+	repeat.Run(ctx, s.Log, "looking for webhooks to send", repeat.Sweep, r.queued, func(ctx context.Context) error {
+		due, err := s.Store.DueEndpoints(ctx)
+		for id, workspace := range due {
+			if places := r.takePlaces(id); places > 0 {
+				r.workers.Go(func() { r.fill(ctx, workspace, id, places) })
+			}
+		}
+		return err
+	})
+}
+
+// takePlaces takes all that an endpoint has free.
+func (r *round) takePlaces(id string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	free := atOnce - r.taken[id]
+	r.taken[id] = atOnce
+	return free
+}
+
+func (r *round) freePlaces(id string, n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.taken[id] -= n; r.taken[id] == 0 {
+		delete(r.taken, id)
+	}
+}
+
+// fill begins an attempt in each place, at the deliveries that have waited the longest.
+func (r *round) fill(ctx context.Context, workspace, id string, places int) {
+	to, claimed, err := r.claim(ctx, workspace, id, places)
+	repeat.Report(ctx, r.Log, "sending webhooks", err)
+	if r.freePlaces(id, places-len(claimed)); len(claimed) > 0 {
+		repeat.Signal(r.queued) // for any that were queued while the places were taken
+	}
+	for _, d := range claimed {
+		r.workers.Go(func() {
+			repeat.Report(ctx, r.Log, "sending a webhook", r.attempt(ctx, workspace, to, d))
+			r.freePlaces(id, 1)
+			repeat.Signal(r.queued)
+		})
+	}
+}
+
+func (s Sender) claim(ctx context.Context, workspace, id string, n int) (to target, claimed []*wire.Delivery, _ error) {
+	err := s.Store.Write(ctx, workspace, func(tx *store.Tx) error {
+		claimed = nil
+		endpoint, err := store.Endpoints.Get(tx.View, id)
+		if errors.Is(err, store.ErrNotFound) || err == nil && endpoint.State != wire.Enabled {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		to = target{url: endpoint.URL, by: s.Transport(workspace)}
+		if to.secret, err = s.Vault.Get(tx.View, id); err == nil || errors.Is(err, store.ErrNotFound) {
+			claimed, err = tx.ClaimDeliveries(id, n, claimTerm)
+		}
+		return err
+	})
+	if err != nil {
+		return to, nil, err
+	}
+	return to, claimed, nil
+}
+
+func (s Sender) attempt(ctx context.Context, workspace string, to target, d *wire.Delivery) error {
+	result, ok := to.post(ctx, d)
+	if ctx.Err() != nil && !ok {
+		result = "the server stopped"
+	}
+	return s.Store.Write(context.WithoutCancel(ctx), workspace, func(tx *store.Tx) error {
+		if ok {
+			return tx.Delivered(d, result)
+		}
+		return tx.Undelivered(d, result, pauseAfter(d.Attempts), retryFor)
+	})
+}
+
+func pauseAfter(attempts int) time.Duration {
+	return min(firstPause<<min(attempts-1, 20), longestPause)
+}
