@@ -68,7 +68,8 @@ func (r *router) distinct(all []model.Info) (models []model.Info) {
 			info, _ = r.Describe(info.ID)
 		}
 		if !seen[info.ID] {
-			models, seen[info.ID] = append(models, info), true
+			models = append(models, info)
+			seen[info.ID] = true
 		}
 	}
 	return models
@@ -111,7 +112,8 @@ func (c *catalog) ask(ctx context.Context) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.models, c.ready = models, nil
+	c.models = models
+	c.ready = nil
 }
 
 // latest returns the models under the ids that clients use. A nil catalog has none.

@@ -57,7 +57,9 @@ func (s Search) open() (web.Searcher, error) {
 
 func openWorld(cfg Config, parts externaltools.Config) (*externaltools.Runner, error) {
 	n := cfg.Network
-	parts.Roots, parts.PackageHosts, parts.Egress.Upstream = n.Roots, n.PackageHosts, n.Proxy
+	parts.Roots = n.Roots
+	parts.PackageHosts = n.PackageHosts
+	parts.Egress.Upstream = n.Proxy
 	allow := func(e egress.Exception) { parts.Egress.AllowPrivate = append(parts.Egress.AllowPrivate, e) }
 	for _, d := range n.AllowPrivate {
 		allow(egress.Exception{Host: d.Host, Workspace: d.Workspace, Purpose: egress.Purpose(d.Purpose)})
@@ -66,7 +68,8 @@ func openWorld(cfg Config, parts externaltools.Config) (*externaltools.Runner, e
 	if err != nil {
 		return nil, err
 	}
-	if parts.Search = backEnd; backEnd != nil { // the operator has chosen it
+	parts.Search = backEnd
+	if backEnd != nil { // the operator has chosen it
 		allow(egress.Exception{Host: backEnd.Host(), Purpose: egress.Search})
 	}
 	return externaltools.New(parts)

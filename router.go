@@ -80,7 +80,9 @@ func (r *router) route(id string) (to route) {
 		to.model = bare
 	}
 	if c != nil {
-		to.provider, to.name, to.gate = c.Provider, c.name, &c.gate
+		to.provider = c.Provider
+		to.name = c.name
+		to.gate = &c.gate
 	}
 	return to
 }
@@ -199,7 +201,8 @@ func (r *router) Describe(id string) (info model.Info, known bool) {
 	}
 	info.ID = id
 	if to.alias != "" {
-		info.DisplayName, info.Efforts = "Alias of "+to.target, slices.Clone(efforts)
+		info.DisplayName = "Alias of " + to.target
+		info.Efforts = slices.Clone(efforts)
 	}
 	return info, known
 }

@@ -26,7 +26,8 @@ func openSandboxes(ctx context.Context, cfg Config, scope string) (map[string]sa
 	}
 	providers := map[string]sandbox.Provider{"": first}
 	for name, p := range named {
-		if providers[name] = p; name == "" || p == nil {
+		providers[name] = p
+		if name == "" || p == nil {
 			return nil, fmt.Errorf("the sandbox provider %q is nil, or has no name", name)
 		}
 	}

@@ -149,11 +149,14 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 	maps.Copy(harnesses, cfg.Harnesses)
 
 	log := cfg.Logger
-	s.world, s.hands = world, pool
+	s.world = world
+	s.hands = pool
 	s.api = api.Config{Store: db, Vault: secrets, Validate: world.Validate, Models: models, Priced: models.priced, RateLimit: cfg.RateLimit, WorkspaceSize: cfg.WorkspaceSize, Log: log}
 	s.console = &console.Console{Store: db, Key: s.key, Signing: secrets.Fingerprint([]byte("console " + s.key)), Hosts: cfg.ConsoleHosts}
 	s.api.SignedIn = s.console.KeyID
-	s.api.Download, s.api.CheckWebhook, s.api.TempDir = world.Download, world.CheckWebhook, cfg.DataDir
+	s.api.Download = world.Download
+	s.api.CheckWebhook = world.CheckWebhook
+	s.api.TempDir = cfg.DataDir
 	tools := slices.Concat(provider.Tools(), world.Tools())
 	for _, tool := range tools {
 		s.api.Tools = append(s.api.Tools, tool.Name)
@@ -167,9 +170,12 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		Harnesses: harnesses, Setup: setup, Observer: s.observer, Retention: cfg.Retention,
 		Store: db, Model: models, Hands: pool, Outside: world, Log: log, OnlyWoken: cfg.Temporary, NoSessions: cfg.Role == APIOnly,
 	})
-	s.api.Harnesses, s.api.Request, s.api.Wake = slices.Sorted(maps.Keys(harnesses)), s.brain.Request, s.brain.Wake
+	s.api.Harnesses = slices.Sorted(maps.Keys(harnesses))
+	s.api.Request = s.brain.Request
+	s.api.Wake = s.brain.Wake
 	s.addGauges(models)
-	if ctx, s.stopJobs = context.WithCancel(context.WithoutCancel(ctx)); !cfg.Temporary {
+	ctx, s.stopJobs = context.WithCancel(context.WithoutCancel(ctx))
+	if !cfg.Temporary {
 		s.jobs.Go(func() { api.RunSchedules(ctx, s.api) })
 		s.jobs.Go(func() { webhook.Sender{Store: db, Vault: secrets, Log: log, Transport: world.Webhooks}.Run(ctx) })
 	}

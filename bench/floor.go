@@ -40,7 +40,8 @@ func (r *rig) startFloor(docker, image string) (string, error) {
 		return "", err
 	}
 	p, err := start([]string{floorVariable + "=" + r.dir}, self, r.modelURL, docker, image)
-	if r.later(p.stop); err != nil {
+	r.later(p.stop)
+	if err != nil {
 		return "", err
 	}
 	return p.address()

@@ -58,7 +58,8 @@ func main() {
 		os.Exit(2)
 	}
 	flag.Parse()
-	if p.parts = flag.Args(); len(p.parts) == 0 {
+	p.parts = flag.Args()
+	if len(p.parts) == 0 {
 		p.parts = strings.Fields(usualParts)
 	}
 	for _, name := range p.parts {
@@ -68,7 +69,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := p.run(ctx, os.Stdout)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

@@ -20,7 +20,9 @@ func (r *rig) startNode(ctx context.Context, s *server) (func(who string) contes
 	dir := filepath.Join(strings.TrimSpace(string(found)), "node")
 	if _, err := os.Stat(filepath.Join(dir, "node_modules/better-sqlite3/build/Release/better_sqlite3.node")); err != nil {
 		install := exec.CommandContext(ctx, "npm", "ci", "--no-audit", "--no-fund")
-		install.Dir, install.Stdout, install.Stderr = dir, os.Stderr, os.Stderr
+		install.Dir = dir
+		install.Stdout = os.Stderr
+		install.Stderr = os.Stderr
 		if err := install.Run(); err != nil {
 			return nil, fmt.Errorf("install LangGraph with npm: %w", err)
 		}

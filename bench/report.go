@@ -54,7 +54,8 @@ func (r row) verdict(t target) string {
 	ratio := r.figures[0].value / r.figures[slices.IndexFunc(r.figures, func(f figure) bool { return f.who == t.who })].value
 	side, met := "at most", ratio <= t.bound
 	if r.unit == perSecond {
-		side, met = "at least", ratio >= t.bound
+		side = "at least"
+		met = ratio >= t.bound
 	}
 	return fmt.Sprintf("%.2f × %s (%s %g: %s)", ratio, t.who, side, t.bound, outcome[met])
 }

@@ -65,7 +65,9 @@ type process struct {
 // start runs a program with nothing in its environment but env. Its caller must stop it.
 func start(env []string, program string, args ...string) (p process, err error) {
 	cmd := exec.Command(program, args...)
-	cmd.Env, cmd.Stderr, cmd.SysProcAttr = append([]string{}, env...), os.Stderr, apart()
+	cmd.Env = append([]string{}, env...)
+	cmd.Stderr = os.Stderr
+	cmd.SysProcAttr = apart()
 	p.stop = func() error { return nil }
 	if p.stdin, err = cmd.StdinPipe(); err == nil {
 		p.stdout, err = cmd.StdoutPipe()

@@ -45,7 +45,8 @@ func (r *rig) newServer(ctx context.Context, settings ...string) (*server, error
 		return nil, err
 	}
 	environment, err := s.do(ctx, http.MethodPost, "/v1/environments", `{"name":"bench"}`)
-	s.agent, s.environment = agent.Get("id").Str, environment.Get("id").Str
+	s.agent = agent.Get("id").Str
+	s.environment = environment.Get("id").Str
 	s.newSession = fmt.Sprintf(`{"agent":%q,"environment_id":%q}`, s.agent, s.environment)
 	return s, err
 }

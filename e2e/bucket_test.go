@@ -102,6 +102,7 @@ func TestAnEmbeddedInstallationMovesToPostgreSQLAndS3(t *testing.T) {
 	r.awaitCheckpoints()
 	r.server.signal(syscall.SIGTERM)
 	other = r.peer()
-	other.env["WAKEFUL_API_KEY"], other.env["WAKEFUL_VAULT_KEY"] = r.key, strings.TrimSpace(readFile(t, r.keyFile()))
+	other.env["WAKEFUL_API_KEY"] = r.key
+	other.env["WAKEFUL_VAULT_KEY"] = strings.TrimSpace(readFile(t, r.keyFile()))
 	contains(t, other.serve().attach(idle.id).sh("cat note; echo $TOKEN"), "kept\nwakeful_placeholder")
 }

@@ -47,7 +47,8 @@ func (r *rig) storedBlobs() (n int) {
 	r.t.Helper()
 	driver, source := "pgx", r.env["WAKEFUL_DATABASE"]
 	if source == "" {
-		driver, source = "sqlite", "file:"+filepath.Join(r.data, "wakeful.db")+"?mode=ro&_pragma=busy_timeout(10000)"
+		driver = "sqlite"
+		source = "file:" + filepath.Join(r.data, "wakeful.db") + "?mode=ro&_pragma=busy_timeout(10000)"
 	}
 	db, err := sql.Open(driver, source)
 	must(r.t, err)

@@ -53,11 +53,14 @@ func TestCLIDoctorChecksAMachineWithNoServer(t *testing.T) {
 	must(t, os.Remove(r.keyFile()))
 	stranger := httptest.NewServer(standin.New(standin.Config{Key: "another key"}))
 	defer stranger.Close()
-	r.env["WAKEFUL_SANDBOX"], r.env["WAKEFUL_ANTHROPIC_BASE_URL"] = "docker", stranger.URL
+	r.env["WAKEFUL_SANDBOX"] = "docker"
+	r.env["WAKEFUL_ANTHROPIC_BASE_URL"] = stranger.URL
 	contains(t, r.diagnoses("keys", "sandbox", "models"), "vault key is missing", "no-engine", "WAKEFUL_ANTHROPIC_API_KEY")
 	equal(t, "a vault key was made", exists(r.keyFile()), false)
 
-	r.env["WAKEFUL_DATA"], r.env["WAKEFUL_DATABASE"], r.env["WAKEFUL_ANTHROPIC_API_KEY"] = filepath.Join(r.home, "damaged"), "", ""
+	r.env["WAKEFUL_DATA"] = filepath.Join(r.home, "damaged")
+	r.env["WAKEFUL_DATABASE"] = ""
+	r.env["WAKEFUL_ANTHROPIC_API_KEY"] = ""
 	writeFile(t, filepath.Join(r.home, "damaged", "wakeful.db"), strings.Repeat("not a database ", 100))
 	contains(t, r.diagnoses("storage", "sandbox", "models"), "wakeful restore", "only scripted")
 }

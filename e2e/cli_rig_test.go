@@ -66,12 +66,16 @@ func (r *rig) atTerminal(args ...string) *terminal {
 	defer theirs.Close()
 	term := &terminal{keys: ours}
 	term.process = launch(r.t, binary, append(r.environ(), "TERM=xterm"), args, func(cmd *exec.Cmd) {
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs, theirs, theirs
-		cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
+		cmd.Stdin = theirs
+		cmd.Stdout = theirs
+		cmd.Stderr = theirs
+		cmd.SysProcAttr.Setsid = true
+		cmd.SysProcAttr.Setctty = true
 	})
 	go func() { _, _ = io.Copy(&term.screen, ours) }() // it ends with an error when the other side closes
 	r.t.Cleanup(func() {
-		if ours.Close(); r.t.Failed() || strings.Contains(term.screen.String(), "DATA RACE") {
+		ours.Close()
+		if r.t.Failed() || strings.Contains(term.screen.String(), "DATA RACE") {
 			r.t.Errorf("the terminal showed:\n%q", term.screen.String())
 		}
 	})

@@ -74,7 +74,8 @@ func TestCLICopiesASessionToAnotherServer(t *testing.T) {
 	contains(t, r.cliFails("sessions", "export", fork, archive), "exists")
 
 	there := start(t)
-	r.env["WAKEFUL_URL"], r.env["WAKEFUL_API_KEY"] = there.url, there.key
+	r.env["WAKEFUL_URL"] = there.url
+	r.env["WAKEFUL_API_KEY"] = there.key
 	copied := r.cli("sessions", "import", archive)
 	has(t, there.get("/v1/sessions/"+copied), obj{"agent.model.id": "claude-haiku-5-5"})
 	equal(t, "the file there", r.cli("sessions", "exec", copied, "--", "cat", "a note"), "kept")

@@ -26,8 +26,10 @@ func TestClaudeThroughBedrockAndVertex(t *testing.T) {
   google: {type: vertex, project: acme, region: us-east5, credentials-file: google.json, base-url: %q}
 `, aws.URL, google.URL))
 	r.env["WAKEFUL_ANTHROPIC_API_KEY"] = ""
-	r.env["AWS_ACCESS_KEY_ID"], r.env["AWS_SECRET_ACCESS_KEY"] = modelKey, "aws-secret"
-	r.env["AWS_EC2_METADATA_DISABLED"], r.env["GCE_METADATA_HOST"] = "true", google.Listener.Addr().String()
+	r.env["AWS_ACCESS_KEY_ID"] = modelKey
+	r.env["AWS_SECRET_ACCESS_KEY"] = "aws-secret"
+	r.env["AWS_EC2_METADATA_DISABLED"] = "true"
+	r.env["GCE_METADATA_HOST"] = google.Listener.Addr().String()
 	r.serve("--config", settings)
 	equal(t, "tokens fetched at start-up", vertex.Issued.Load(), 0)
 

@@ -192,7 +192,8 @@ func TestANodeThatSleptThroughAChangeOfKeyStandsBack(t *testing.T) {
 	must(t, a.server.cmd.Process.Signal(syscall.SIGSTOP))
 	eventually(t, "its term to end", func() bool { return a.storedRows("nodes WHERE alive_until > extract(epoch FROM now()) * 1e6") == 0 })
 	b := a.peer()
-	b.env["WAKEFUL_OLD_VAULT_KEY"], b.env["WAKEFUL_VAULT_KEY"] = a.env["WAKEFUL_VAULT_KEY"], "YW5vdGhlciBrZXkgb2YgdGhpcnR5LXR3byBieXRlcy4="
+	b.env["WAKEFUL_OLD_VAULT_KEY"] = a.env["WAKEFUL_VAULT_KEY"]
+	b.env["WAKEFUL_VAULT_KEY"] = "YW5vdGhlciBrZXkgb2YgdGhpcnR5LXR3byBieXRlcy4="
 	b.serve()
 	must(t, a.server.cmd.Process.Signal(syscall.SIGCONT))
 	eventually(t, "it to stand back", func() bool {

@@ -66,7 +66,8 @@ func TestASessionOutgrowsItsWindowUnderEachPolicy(t *testing.T) {
 			}
 			equal(t, "that it summed up", slices.ContainsFunc(requests, asksForSummary), policy != nil)
 			last := string(requests[len(requests)-1].Body)
-			if lacks(t, last, `output-1\n1000`); policy == nil {
+			lacks(t, last, `output-1\n1000`)
+			if policy == nil {
 				contains(t, last, "Toil.", "Thought 1.", "echo output-1;", history.of("agent.tool_result").ids()[0])
 			} else {
 				contains(t, last, "The gist.")

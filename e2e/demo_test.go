@@ -17,7 +17,8 @@ import (
 func demo(t *testing.T, flags ...string) (_ *process, leavesNothing func()) {
 	t.Helper()
 	r, temp := newRig(t), t.TempDir()
-	r.env["TMPDIR"], r.env["WAKEFUL_SANDBOX_MEMORY"] = temp, "none at all"
+	r.env["TMPDIR"] = temp
+	r.env["WAKEFUL_SANDBOX_MEMORY"] = "none at all"
 	writeFile(t, filepath.Join(r.home, ".config", "wakeful", "config.yaml"), "no-such-setting: 1")
 	p := r.wakeful(append([]string{"demo"}, flags...)...)
 	t.Cleanup(func() { p.signal(os.Interrupt) })

@@ -47,7 +47,8 @@ type deployment struct {
 func (r *rig) deploy(fields obj) deployment {
 	r.t.Helper()
 	body := obj{"name": "nightly", "initial_events": list{message("hello")}}
-	if maps.Copy(body, fields); body["agent"] == nil {
+	maps.Copy(body, fields)
+	if body["agent"] == nil {
 		body["agent"] = r.agent("tester", nil)
 	}
 	if body["environment_id"] == nil {

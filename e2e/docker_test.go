@@ -14,7 +14,8 @@ import (
 // withDocker gives the rig's commands the tests' engine.
 func (r *rig) withDocker() *rig {
 	r.t.Helper()
-	r.env["WAKEFUL_DOCKER_HOST"], r.env["WAKEFUL_DOCKER_IMAGE"] = testdocker.Host(r.t), testdocker.Image+" "+testdocker.Image+":latest"
+	r.env["WAKEFUL_DOCKER_HOST"] = testdocker.Host(r.t)
+	r.env["WAKEFUL_DOCKER_IMAGE"] = testdocker.Image + " " + testdocker.Image + ":latest"
 	r.t.Cleanup(func() { testdocker.Clear(r.t, r.dockerDir()) })
 	return r
 }

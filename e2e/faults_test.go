@@ -19,7 +19,8 @@ const (
 // broken returns a reply that goes wrong after a whole call and two more deltas.
 func broken(fault standin.Fault) standin.Reply {
 	reply := standin.Answer(standin.Bash("touch partial"), standin.Say("Half a reply is none."))
-	reply.After, reply.Fault = 4, fault
+	reply.After = 4
+	reply.Fault = fault
 	return reply
 }
 
@@ -147,7 +148,8 @@ func TestAnInterruptEndsAStalledStream(t *testing.T) {
 func TestARefusalEndsTheTurnWithItsDetails(t *testing.T) {
 	t.Parallel()
 	refusal := stopped("refusal", standin.Bash("touch refused"))
-	refusal.Category, refusal.Explanation = "cyber", "Not this."
+	refusal.Category = "cyber"
+	refusal.Explanation = "Not this."
 	s := start(t, refusal).session()
 	s.send(message("hello"))
 	events := s.untilIdle("refusal")

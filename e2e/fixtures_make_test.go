@@ -39,7 +39,8 @@ func TestAFixtureCanBeMade(t *testing.T) {
 	m.serve()
 
 	hook.subscribe(m.rig, "session.status_idled")
-	m.Webhook.ID, m.Webhook.Secret = hook.id, hook.secret
+	m.Webhook.ID = hook.id
+	m.Webhook.Secret = hook.secret
 	m.storeWork(site)
 	m.storeWaiting()
 	export := m.storeConversations()
@@ -77,7 +78,8 @@ func (m *maker) later(name string, s *session, send obj, answer, told string) {
 
 // storeWork stores a session that has used all that can be given to one, and a fork of it.
 func (m *maker) storeWork(site *site) {
-	m.Secret.Variable, m.Secret.Value = "TOKEN", "a-fixture's-secret"
+	m.Secret.Variable = "TOKEN"
+	m.Secret.Value = "a-fixture's-secret"
 	vault, _ := m.vaultWith(secretFor(m.Secret.Variable, m.Secret.Value, "api."+here), bearerAuth("https://mcp.test/mcp", "a-token"), oauthAuth("a-token"))
 
 	notes := m.memory("notes", "/plan.md", "A first plan.\n", "/deep/é.md", "Zoë's.\n", "/gone.md", "Soon gone.\n")

@@ -151,7 +151,8 @@ func TestBadResourcesAreRefused(t *testing.T) {
 	s := r.sessionWith(nil, nil, obj{"resources": list{repo(url, "")}})
 	has(t, r.get(s.path).Get("resources.0"), obj{"mount_path": "/workspace/project"})
 	create := func(fields obj) obj {
-		fields["agent"], fields["environment_id"] = r.get(s.path).Get("agent.id").Str, r.environment()
+		fields["agent"] = r.get(s.path).Get("agent.id").Str
+		fields["environment_id"] = r.environment()
 		return fields
 	}
 	for words, resources := range map[string]list{

@@ -176,7 +176,8 @@ func TestALongTurnOnlyExtendsItsPrompt(t *testing.T) {
 		if read < cached {
 			t.Fatalf("request %d read %d tokens from the cache, which held %d", i+1, read, cached)
 		}
-		if cached = read + span.Get("model_usage.cache_creation_input_tokens").Int(); cached == 0 {
+		cached = read + span.Get("model_usage.cache_creation_input_tokens").Int()
+		if cached == 0 {
 			t.Fatalf("request %d cached nothing", i+1)
 		}
 	}

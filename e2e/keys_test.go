@@ -48,14 +48,16 @@ func TestKeysCommand(t *testing.T) {
 	r := newRig(t)
 
 	// With no server, it must not need what a server needs.
-	r.env["WAKEFUL_SANDBOX_MOUNT"], r.env["WAKEFUL_VAULT_KEY"] = filepath.Join(r.home, "missing"), "not a key"
+	r.env["WAKEFUL_SANDBOX_MOUNT"] = filepath.Join(r.home, "missing")
+	r.env["WAKEFUL_VAULT_KEY"] = "not a key"
 	out, aside := r.keys(0, "create", "--workspace", "acme", "--role", "admin", "--name", "Zoë's \u202eyek", "--rate-limit", "900")
 	admin := strings.TrimSpace(out)
 	equal(t, "the output is the key alone", regexp.MustCompile(`^wakeful-\w{52}\n$`).MatchString(out), true)
 	contains(t, aside, "No server is running", "Created the workspace acme", "admin key key_")
 	lacks(t, aside, admin)
 	equal(t, "a folder for sandboxes", exists(filepath.Join(r.data, "sandboxes")), false)
-	r.env["WAKEFUL_SANDBOX_MOUNT"], r.env["WAKEFUL_VAULT_KEY"] = "", ""
+	r.env["WAKEFUL_SANDBOX_MOUNT"] = ""
+	r.env["WAKEFUL_VAULT_KEY"] = ""
 
 	r.serve()
 	out, aside = r.keys(0, "create", "--workspace", "acme")

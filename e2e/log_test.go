@@ -101,7 +101,8 @@ func TestEveryRequestIsRebuiltExactly(t *testing.T) {
 		case named[kind]:
 			continue
 		}
-		if named[kind] = true; !ofCall {
+		named[kind] = true
+		if !ofCall {
 			r.refuses(400, "no part of a model call", "GET "+route, nil)
 		} else {
 			equal(t, "the request behind a "+kind, r.get(route+"&format=provider").Raw, string(sent[call].Body))

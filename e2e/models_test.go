@@ -63,7 +63,9 @@ func TestWhereTheModelKeyComesFrom(t *testing.T) {
 			defer decoy.Close()
 			r := newRig(t)
 			r.env["ANTHROPIC_BASE_URL"] = decoy.URL
-			r.env["WAKEFUL_ANTHROPIC_API_KEY"], r.env["ANTHROPIC_API_KEY"], r.env["WAKEFUL_API_KEY"] = tc.own, tc.fallback, tc.serverKey
+			r.env["WAKEFUL_ANTHROPIC_API_KEY"] = tc.own
+			r.env["ANTHROPIC_API_KEY"] = tc.fallback
+			r.env["WAKEFUL_API_KEY"] = tc.serverKey
 			s := r.serve().session()
 			if tc.works {
 				equal(t, "the answer", s.turn("hello").answer(), "hello")

@@ -23,7 +23,8 @@ import (
 
 // collector takes traces, and keeps their bytes and a line for each span.
 func (r *rig) collector() (raw, spans *output) {
-	raw, spans = new(output), new(output)
+	raw = new(output)
+	spans = new(output)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
 		body, _ := io.ReadAll(io.TeeReader(req.Body, raw))
 		var traces tracepb.TracesData

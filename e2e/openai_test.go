@@ -21,8 +21,10 @@ func startOnOpenAI(t *testing.T, cfg compat.Config) (*session, *compat.Server) {
 		equal(t, "refused requests", service.Refusals(), nil)
 	})
 	r := newRig(t)
-	r.env["WAKEFUL_ANTHROPIC_API_KEY"], r.env["WAKEFUL_ANTHROPIC_BASE_URL"] = "", ""
-	r.env["WAKEFUL_OPENAI_API_KEY"], r.env["WAKEFUL_OPENAI_BASE_URL"] = cfg.Key, server.URL
+	r.env["WAKEFUL_ANTHROPIC_API_KEY"] = ""
+	r.env["WAKEFUL_ANTHROPIC_BASE_URL"] = ""
+	r.env["WAKEFUL_OPENAI_API_KEY"] = cfg.Key
+	r.env["WAKEFUL_OPENAI_BASE_URL"] = server.URL
 	return r.serve().sessionOn("openai/" + compat.Model), service
 }
 

@@ -126,11 +126,13 @@ func TestAnOutcomeSurvivesACrashInEachPhase(t *testing.T) {
 		requests int
 		result   string
 	}{{1, "running"}, {3, "evaluating"}, {4, "evaluating"}, {6, "running"}} {
-		if r.awaitRequests(phase.requests); phase.requests == 4 {
+		r.awaitRequests(phase.requests)
+		if phase.requests == 4 {
 			s.awaitFile("runs")
 		}
 		has(t, r.get(s.path), obj{"outcome_evaluations.0.result": phase.result})
-		if r.restart(syscall.SIGKILL); phase.requests == 4 {
+		r.restart(syscall.SIGKILL)
+		if phase.requests == 4 {
 			writeFile(t, s.file("go"), "")
 		}
 	}

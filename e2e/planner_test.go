@@ -51,7 +51,8 @@ func TestAProgramsOwnHarnessSurvivesAKill(t *testing.T) {
 	var messages []int
 	var hadTools []bool
 	for _, req := range r.model.Requests() {
-		messages, hadTools = append(messages, len(req.Messages)), append(hadTools, len(req.Tools) > 0)
+		messages = append(messages, len(req.Messages))
+		hadTools = append(hadTools, len(req.Tools) > 0)
 	}
 	equal(t, "the messages in each request", messages, []int{1, 1, 3, 1, 3, 1})
 	equal(t, "which had tools", hadTools, []bool{false, true, true, true, true, false})

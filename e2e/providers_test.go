@@ -14,7 +14,8 @@ import (
 // provider gw. The settings that follow may add to providers.
 func (r *rig) withGateway(settings string) *rig {
 	r.t.Helper()
-	r.env["WAKEFUL_ANTHROPIC_API_KEY"], r.env["GATEWAY_KEY"] = "", modelKey
+	r.env["WAKEFUL_ANTHROPIC_API_KEY"] = ""
+	r.env["GATEWAY_KEY"] = modelKey
 	return r.withSettings("providers:\n  gw: {type: anthropic, base-url: %q, api-key-env: GATEWAY_KEY}\n%s", r.env["WAKEFUL_ANTHROPIC_BASE_URL"], settings)
 }
 

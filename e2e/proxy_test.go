@@ -50,7 +50,8 @@ func TestTheUsualToolsUseACredentialThatTheyCannotSee(t *testing.T) {
 			site := r.site()
 			if program == "go" {
 				client := buildGo(t, goClient)
-				r.env["WAKEFUL_SANDBOX_MOUNT"], r.env["WAKEFUL_SANDBOX_ENV"] = filepath.Dir(client), "GO_CLIENT="+client
+				r.env["WAKEFUL_SANDBOX_MOUNT"] = filepath.Dir(client)
+				r.env["WAKEFUL_SANDBOX_ENV"] = "GO_CLIENT=" + client
 			}
 			vault, credentials := r.serve().vaultWith(secretFor("TOKEN", "s3cr3t-of-the-api", "api."+here))
 			s := r.sessionWith(nil, nil, obj{"vault_ids": list{vault}})
@@ -308,7 +309,9 @@ func TestBehindACorporateProxy(t *testing.T) {
 	}))
 	defer corporate.Close()
 	address := strings.Replace(corporate.URL, "//", "//me:"+password+"@", 1)
-	r.env["HTTPS_PROXY"], r.env["HTTP_PROXY"], r.env["GODEBUG"] = address, address, "netdns=go"
+	r.env["HTTPS_PROXY"] = address
+	r.env["HTTP_PROXY"] = address
+	r.env["GODEBUG"] = "netdns=go"
 	vault, _ := r.serve().vaultWith(secretFor("TOKEN", "s3cr3t-of-the-api", "api."+beyond))
 	s := r.sessionWith(nil, nil, obj{"vault_ids": list{vault}})
 	s.needs("curl")

@@ -52,7 +52,8 @@ func (r *rig) browser() *browser {
 		args = append(args, "--no-sandbox") // without which it refuses root
 	}
 	cmd := exec.Command("chromium", args...)
-	cmd.Env, cmd.ExtraFiles = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}, []*os.File{theirs, toUs}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}
+	cmd.ExtraFiles = []*os.File{theirs, toUs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	must(t, cmd.Start())
 	theirs.Close()

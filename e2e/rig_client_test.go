@@ -72,7 +72,8 @@ func (r *rig) all(path string) items {
 	}
 	found := items{}
 	for page := r.get(path); ; page = r.get(path + "&page=" + url.QueryEscape(page.Get("next_page").Str)) {
-		if found = append(found, page.Get("data").Array()...); page.Get("next_page").Str == "" {
+		found = append(found, page.Get("data").Array()...)
+		if page.Get("next_page").Str == "" {
 			return found
 		}
 	}

@@ -21,14 +21,16 @@ func (r *rig) clustered() *rig {
 	if r.env["WAKEFUL_DATABASE"] == "" {
 		r.env["WAKEFUL_DATABASE"] = storetest.Postgres(r.t)
 	}
-	r.env["WAKEFUL_API_KEY"], r.env["WAKEFUL_VAULT_KEY"] = "the-key-of-the-whole-cluster", "dGhlIHZhdWx0IGtleSBvZiB0aGUgY2x1c3RlciAgICA="
+	r.env["WAKEFUL_API_KEY"] = "the-key-of-the-whole-cluster"
+	r.env["WAKEFUL_VAULT_KEY"] = "dGhlIHZhdWx0IGtleSBvZiB0aGUgY2x1c3RlciAgICA="
 	return r
 }
 
 // peer returns another node, with a home of its own, that is not serving yet.
 func (r *rig) peer() *rig {
 	p := &rig{t: r.t, home: r.t.TempDir(), env: maps.Clone(r.env), model: r.model, http: r.http}
-	p.data, p.env["HOME"] = dataIn(p.home), p.home
+	p.data = dataIn(p.home)
+	p.env["HOME"] = p.home
 	r.t.Cleanup(p.destroySandboxes)
 	return p
 }
@@ -44,7 +46,9 @@ func (s *session) via(node *rig) *session {
 func (r *rig) useBucket() *s3test.Bucket {
 	r.t.Helper()
 	b := s3test.New(r.t)
-	r.env["WAKEFUL_BLOBS"], r.env["WAKEFUL_S3_ACCESS_KEY"], r.env["WAKEFUL_S3_SECRET_KEY"] = b.URL, b.AccessKey, b.SecretKey
+	r.env["WAKEFUL_BLOBS"] = b.URL
+	r.env["WAKEFUL_S3_ACCESS_KEY"] = b.AccessKey
+	r.env["WAKEFUL_S3_SECRET_KEY"] = b.SecretKey
 	return b
 }
 

@@ -12,7 +12,8 @@ func (r *rig) openDatabase(mode string) *sql.DB {
 	r.t.Helper()
 	driver, source := "pgx", r.env["WAKEFUL_DATABASE"]
 	if source == "" {
-		driver, source = "sqlite", "file:"+filepath.Join(r.data, "wakeful.db")+"?_pragma=busy_timeout(60000)&mode="+mode
+		driver = "sqlite"
+		source = "file:" + filepath.Join(r.data, "wakeful.db") + "?_pragma=busy_timeout(60000)&mode=" + mode
 	}
 	db, err := sql.Open(driver, source)
 	must(r.t, err)

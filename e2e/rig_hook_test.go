@@ -72,7 +72,9 @@ func (h *hook) subscribe(r *rig, eventTypes ...string) *hook {
 	defer h.mu.Unlock()
 	made, err := r.sdk.Beta.Organization.Webhooks.New(r.t.Context(), anthropic.BetaOrganizationWebhookNewParams{URL: h.url, EnabledEvents: eventTypes})
 	must(r.t, err)
-	h.id, h.path, h.secret = made.ID, webhooksPath+"/"+made.ID, made.SigningSecret
+	h.id = made.ID
+	h.path = webhooksPath + "/" + made.ID
+	h.secret = made.SigningSecret
 	return h
 }
 

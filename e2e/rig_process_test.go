@@ -42,7 +42,9 @@ func launch(t *testing.T, program string, env, args []string, adjust ...func(*ex
 func spawn(t *testing.T, program string, env, args []string, adjust ...func(*exec.Cmd)) *process {
 	t.Helper()
 	p := &process{t: t, child: &child{cmd: exec.Command(program, args...), exited: make(chan struct{})}}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = env, &p.stdout, &p.stderr
+	p.cmd.Env = env
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a killed test runs no cleanup
 	for _, change := range adjust {
 		change(p.cmd)

@@ -15,7 +15,8 @@ import (
 func script(t *testing.T, dir, source string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "bash", "-euc", source)
-	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GIT_CONFIG_NOSYSTEM=1"}
+	cmd.Dir = dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GIT_CONFIG_NOSYSTEM=1"}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", source, err, out)
@@ -61,7 +62,8 @@ func debianImage(t *testing.T) string {
 // registry has the site serve what a script leaves in a folder. It returns its URL, and that folder.
 func (s *site) registry(name, source string) (url, dir string) {
 	s.t.Helper()
-	url, dir = s.url(name, "/"+name), s.t.TempDir()
+	url = s.url(name, "/"+name)
+	dir = s.t.TempDir()
 	must(s.t, os.Chmod(dir, 0o755))
 	script(s.t, dir, "url="+url+"\n"+source)
 	files := http.StripPrefix("/"+name, http.FileServer(http.Dir(dir)))

@@ -67,7 +67,8 @@ func newRig(t *testing.T, replies ...standin.Reply) *rig {
 		defer r.generating.Add(-1)
 		r.model.ServeHTTP(w, req)
 	}))
-	r.env, r.http = baseEnv(r.home, service.URL, sandbox), checkedClient(t)
+	r.env = baseEnv(r.home, service.URL, sandbox)
+	r.http = checkedClient(t)
 	if *onPostgres {
 		r.env["WAKEFUL_DATABASE"] = storetest.Postgres(t)
 	}
@@ -157,7 +158,8 @@ func (r *rig) serveExample(name, address string) {
 func (r *rig) connect(url string) *rig {
 	r.t.Helper()
 	r.url = url
-	if r.key = r.env["WAKEFUL_API_KEY"]; r.key == "" {
+	r.key = r.env["WAKEFUL_API_KEY"]
+	if r.key == "" {
 		r.key = strings.TrimSpace(readFile(r.t, filepath.Join(r.data, "api-key")))
 	}
 	r.sdk = anthropic.NewClient(option.WithoutEnvironmentDefaults(),
@@ -217,7 +219,8 @@ func (r *rig) destroySandboxes() {
 // held returns reply with a gate after its first word, and what opens the gate.
 func held(reply standin.Reply) (_ standin.Reply, release func()) {
 	gate := make(chan struct{})
-	reply.After, reply.Gate = 1, gate
+	reply.After = 1
+	reply.Gate = gate
 	return reply, sync.OnceFunc(func() { close(gate) })
 }
 

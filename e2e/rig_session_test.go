@@ -157,7 +157,8 @@ func (s *stream) through(eventTypes ...string) items {
 	var events items
 	for s.next() {
 		event := gjson.Parse(s.sdk.Current().RawJSON())
-		events, s.lastID = append(events, event), cmp.Or(event.Get("id").Str, s.lastID)
+		events = append(events, event)
+		s.lastID = cmp.Or(event.Get("id").Str, s.lastID)
 		if slices.Contains(eventTypes, event.Get("type").Str) {
 			return events
 		}

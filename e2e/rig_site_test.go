@@ -53,7 +53,8 @@ func (r *rig) site() *site {
 	leaf, root, err := testca.New("*."+here, "*."+beyond)
 	must(r.t, err)
 	server := httptest.NewUnstartedServer(s)
-	server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{leaf}}, log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{leaf}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	r.t.Cleanup(func() {
 		server.CloseClientConnections()
@@ -138,7 +139,8 @@ func (s *site) serveGit(w http.ResponseWriter, req *http.Request) {
 func (s *site) git(name, script string) string {
 	s.t.Helper()
 	cmd := exec.CommandContext(s.t.Context(), "bash", "-ec", script)
-	cmd.Dir, cmd.Env = filepath.Join(s.repos, name), []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+	cmd.Dir = filepath.Join(s.repos, name)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		s.t.Fatalf("%s: %v\n%s", script, err, out)

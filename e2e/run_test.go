@@ -86,7 +86,8 @@ func TestCtrlCInterruptsARun(t *testing.T) {
 func TestARunThatFailsSaysWhy(t *testing.T) {
 	t.Parallel()
 	refusal := says("No.")
-	refusal.Stop, refusal.Explanation = "refusal", "That is not allowed."
+	refusal.Stop = "refusal"
+	refusal.Explanation = "That is not allowed."
 	r := newRig(t, refusal, standin.Fail(http.StatusBadRequest, "The service objects."))
 	for _, tc := range []struct {
 		args []string

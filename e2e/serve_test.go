@@ -18,7 +18,8 @@ func TestServeNeedsNoConfiguration(t *testing.T) {
 	t.Parallel()
 	needIsolation(t)
 	r := newRig(t)
-	r.env, r.firstStart = map[string]string{"HOME": r.home}, true
+	r.env = map[string]string{"HOME": r.home}
+	r.firstStart = true
 	r.serve()
 
 	keyFile := filepath.Join(r.data, "api-key")

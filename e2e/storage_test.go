@@ -101,7 +101,9 @@ func TestACheckpointThatDoesNotFitLeavesRoomForTheLog(t *testing.T) {
 	}
 	t.Cleanup(func() { must(t, unix.Unmount(disk, unix.MNT_DETACH)) })
 	r := newRig(t)
-	r.data, r.env["WAKEFUL_DATA"], r.env["WAKEFUL_DATABASE"] = disk, disk, ""
+	r.data = disk
+	r.env["WAKEFUL_DATA"] = disk
+	r.env["WAKEFUL_DATABASE"] = ""
 	s := r.serve().session()
 
 	s.turn("$ head -c 36M /dev/urandom >large")
@@ -156,7 +158,8 @@ func TestADeletedSessionLeavesNoBytes(t *testing.T) {
 		_ = filepath.WalkDir(r.data, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() && entry.Name() != "spare" {
 				data, _ := os.ReadFile(path) // it may be gone by now
-				size, found = size+len(data), found || strings.Contains(string(data), canary)
+				size += len(data)
+				found = found || strings.Contains(string(data), canary)
 			}
 			return nil
 		})

@@ -19,7 +19,8 @@ func system(text string) obj {
 func rolesOf(req *standin.Request) string {
 	var roles []string
 	for _, m := range req.Messages {
-		if roles = append(roles, m.Role); m.Role == "system" {
+		roles = append(roles, m.Role)
+		if m.Role == "system" {
 			roles = append(roles, "("+m.Blocks[0].Text+")")
 		}
 	}

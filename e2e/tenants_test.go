@@ -109,7 +109,8 @@ func (w *tenant) with(t *testing.T, names ...string) map[string]string {
 			w.ids = append(w.ids, objects[name])
 		}
 		for _, id := range made.Get("resources.#.id").Array() {
-			objects["resource"], w.ids = id.Str, append(w.ids, id.Str)
+			objects["resource"] = id.Str
+			w.ids = append(w.ids, id.Str)
 		}
 	}
 	return objects
@@ -130,7 +131,8 @@ func (w *tenant) recipe(name string, objects map[string]string) (path string, bo
 		return "/v1/sessions", obj{"agent": objects["agent"], "environment_id": objects["environment"]}
 	case "agent":
 		agent := withMCP("one", w.outside+"/one", "two", w.outside+"/two")
-		agent["name"], agent["model"] = "a", "scripted"
+		agent["name"] = "a"
+		agent["model"] = "scripted"
 		return "/v1/agents", agent
 	case "file":
 		return "/v1/files", obj{"form": "file"}
@@ -221,7 +223,8 @@ func (x routeTrial) ask(c *rig, objects map[string]string, query string) routeRe
 	req, err := http.NewRequestWithContext(x.t.Context(), x.method, c.url+withIDs(x.path, objects), strings.NewReader(sent))
 	must(x.t, err)
 	req.URL.RawQuery = strings.Trim(req.URL.RawQuery+"&"+query, "&")
-	if req.Header.Set("X-Api-Key", c.key); x.form != "" {
+	req.Header.Set("X-Api-Key", c.key)
+	if x.form != "" {
 		req.Header.Set("Content-Type", formType)
 	}
 	if !x.keys && !x.secret {
@@ -271,7 +274,8 @@ func (x routeTrial) hidden(c *rig, owner *tenant, others map[string]string, name
 	x.t.Helper()
 	foreign, missing := maps.Clone(others), maps.Clone(others)
 	for _, name := range names {
-		foreign[name], missing[name] = owner.objects[name], owner.objects[name]+"-never"
+		foreign[name] = owner.objects[name]
+		missing[name] = owner.objects[name] + "-never"
 	}
 	got, want := x.ask(c, foreign, ""), x.ask(c, missing, "")
 	x.refused(got, http.StatusNotFound, "not_found_error")
@@ -346,7 +350,8 @@ func (x routeTrial) serves(owner, stranger *tenant) {
 		}
 		x.attempt = int(rank)
 		got := x.ask(owner.keys[rank], objects, "")
-		if x.served(got); rank < operator {
+		x.served(got)
+		if rank < operator {
 			x.repeats(stranger, objects, got)
 		}
 	}

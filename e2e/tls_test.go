@@ -79,7 +79,8 @@ func TestTLS(t *testing.T) {
 	s.stillWorks()
 	for version, want := range map[uint16]bool{tls.VersionTLS11: false, tls.VersionTLS12: true, tls.VersionTLS13: true} {
 		config := trusting(first)
-		config.MinVersion, config.MaxVersion = version, version
+		config.MinVersion = version
+		config.MaxVersion = version
 		equal(t, "a handshake in "+tls.VersionName(version), handshake(config) == nil, want)
 	}
 
@@ -101,7 +102,8 @@ func TestTLS(t *testing.T) {
 func TestCommandsTrustOnlyTheirOwnServer(t *testing.T) {
 	t.Parallel()
 	r, other := newRig(t), newRig(t)
-	other.env["WAKEFUL_API_KEY"], r.env["WAKEFUL_API_KEY"] = "the-same-key", "the-same-key"
+	other.env["WAKEFUL_API_KEY"] = "the-same-key"
+	r.env["WAKEFUL_API_KEY"] = "the-same-key"
 	r.serveTLS()
 	other.serveTLS()
 

@@ -143,7 +143,8 @@ func TestAGivenVaultKeyIsReplacedAtStartUp(t *testing.T) {
 	credential, key := r.serve().newCredential(r.newVault(), oauthAuth("s")), option.WithHeader("Idempotency-Key", "once")
 	reply := r.post(credential, touchSecret, key).Raw
 
-	r.env["WAKEFUL_VAULT_KEY"], r.env["WAKEFUL_OLD_VAULT_KEY"] = second, first
+	r.env["WAKEFUL_VAULT_KEY"] = second
+	r.env["WAKEFUL_OLD_VAULT_KEY"] = first
 	r.restart(os.Kill)
 	r.env["WAKEFUL_OLD_VAULT_KEY"] = ""
 	r.restart(os.Kill)

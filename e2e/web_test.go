@@ -69,15 +69,18 @@ func TestWebSearchAsksTheOperatorsBackEnd(t *testing.T) {
 			r.obeys()
 			service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 				body, _ := io.ReadAll(req.Body)
-				if req.Body = io.NopCloser(bytes.NewReader(body)); gjson.GetBytes(body, "stream").Bool() {
+				req.Body = io.NopCloser(bytes.NewReader(body))
+				if gjson.GetBytes(body, "stream").Bool() {
 					r.model.ServeHTTP(w, req)
 				} else {
 					backEnd.ServeHTTP(w, req)
 				}
 			}))
 			t.Cleanup(service.Close)
-			if r.env["WAKEFUL_WEB_SEARCH"] = service.URL; name == "anthropic" {
-				r.env["WAKEFUL_WEB_SEARCH"], r.env["WAKEFUL_ANTHROPIC_BASE_URL"] = name, service.URL
+			r.env["WAKEFUL_WEB_SEARCH"] = service.URL
+			if name == "anthropic" {
+				r.env["WAKEFUL_WEB_SEARCH"] = name
+				r.env["WAKEFUL_ANTHROPIC_BASE_URL"] = service.URL
 			}
 			s := r.serve().session(toolset(obj{"name": "web_search", "blocked_domains": list{"b.example"}}))
 

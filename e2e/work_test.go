@@ -121,7 +121,8 @@ func TestAWorkersKeyReachesOnlyItsOwn(t *testing.T) {
 		for _, pattern := range api.Routes() {
 			method, route, _ := strings.Cut(pattern, " ")
 			if route == "" {
-				method, route = http.MethodGet, pattern
+				method = http.MethodGet
+				route = pattern
 			}
 			ask := func(session, environment string) int {
 				ids := strings.NewReplacer("sessions/{id}", "sessions/"+session, "environments/{id}", "environments/"+environment, "{work}", filepath.Base(path))

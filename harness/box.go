@@ -122,7 +122,9 @@ func (b *box) apply(e session.Entry, t *thread) {
 		start := wire.As[sandboxStart](e.Private)
 		b.replace(start.Instance, t.s)
 		if c := t.call(start.Call); c != nil {
-			c.aim, c.sent, c.inherited = "", false, false
+			c.aim = ""
+			c.sent = false
+			c.inherited = false
 		}
 	case session.SandboxStopped:
 		b.stopped = cmp.Or(b.instance.ID, b.stopped)
@@ -139,7 +141,8 @@ func (b *box) apply(e session.Entry, t *thread) {
 			b.saves.used(e, wire.SaveDeferred, t.s.turns) // or the save would start the failing sandbox again
 		}
 		if !failure.Replaced {
-			t.turn.sandboxFailures, t.turn.lastFailure = t.turn.sandboxFailures+1, failure.Cause
+			t.turn.sandboxFailures++
+			t.turn.lastFailure = failure.Cause
 		}
 	default:
 		at := wire.As[place](e.Private)
@@ -167,16 +170,21 @@ func (b *box) replace(next Instance, s *state) {
 	rebuilt := b.instance.Files != "" && b.instance.Files != next.Files
 	for _, t := range s.workers() {
 		t.hear(b, func(n *news) {
-			if n.restarted = n.restarted || restarted; rebuilt {
-				n.rebuilt, n.lostCalls = true, n.lostCalls+b.saves.unsaved
+			n.restarted = n.restarted || restarted
+			if rebuilt {
+				n.rebuilt = true
+				n.lostCalls += b.saves.unsaved
 			}
 		})
 	}
-	if b.instance = next; rebuilt {
-		b.saves.unsaved, b.saves.pending.covered = 0, 0
+	b.instance = next
+	if rebuilt {
+		b.saves.unsaved = 0
+		b.saves.pending.covered = 0
 	}
 	if rebuilt && b.Name == wire.MainHand {
-		s.repos.missing, s.repos.tried = s.repos.all, false
+		s.repos.missing = s.repos.all
+		s.repos.tried = false
 	}
 }
 

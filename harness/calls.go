@@ -52,8 +52,10 @@ func (t *thread) applyCall(e session.Entry) {
 	switch e.Type {
 	case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 		c := &call{id: e.ID, ToolUse: wire.As[wire.ToolUse](e.Body), callData: wire.As[callData](e.Private)}
-		c.custom, c.surfaced = e.Type == session.AgentCustomToolUse, e.Surfaced
-		if c.reply = c.id; len(t.calls) > 0 {
+		c.custom = e.Type == session.AgentCustomToolUse
+		c.surfaced = e.Surfaced
+		c.reply = c.id
+		if len(t.calls) > 0 {
 			c.reply = cmp.Or(t.calls[len(t.calls)-1].reply, c.id)
 		}
 		if c.Permission != wire.Allow && c.Permission != wire.Ask {
@@ -78,7 +80,8 @@ func (t *thread) confirm(answer wire.Confirmation) {
 	if c == nil || c.Permission != wire.Ask {
 		return
 	}
-	if c.Permission = answer.Result; c.Permission != wire.Allow {
+	c.Permission = answer.Result
+	if c.Permission != wire.Allow {
 		c.Refusal = "the user denied it"
 		if answer.DenyMessage != "" {
 			c.Refusal += ", saying: " + answer.DenyMessage
@@ -164,10 +167,13 @@ func (c *call) resultFrom(from place, content []model.Block, isError bool) sessi
 	case c.Team && c.Name == wire.AdvisorTool:
 		return wire.Unlist(wire.Event(eventType, result))
 	case c.MCPServer != "":
-		eventType, result.ToolUseID, result.MCPToolUseID = session.AgentMCPToolResult, "", c.id
+		eventType = session.AgentMCPToolResult
+		result.ToolUseID = ""
+		result.MCPToolUseID = c.id
 	}
 	e := wire.Event(eventType, result)
-	if e.Surfaced = c.surfaced; from.Instance != "" {
+	e.Surfaced = c.surfaced
+	if from.Instance != "" {
 		e.Private = wire.JSON(from)
 	}
 	return e

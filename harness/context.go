@@ -32,7 +32,9 @@ func (t *thread) applyContext(e session.Entry) {
 	if e.Type == session.NewContext {
 		t.context = wire.As[prompt.Context](e.Private)
 		t.context.Message = "" // the prompt has it
-		t.checkPrefix, t.turn.owed = true, true
-		t.folds, t.request.last = folds{ever: t.folds.ever}, prompt.Ending{}
+		t.checkPrefix = true
+		t.turn.owed = true
+		t.folds = folds{ever: t.folds.ever}
+		t.request.last = prompt.Ending{}
 	}
 }

@@ -132,7 +132,12 @@ func (t *thread) inline(in newAgent) (wire.SessionAgent, error) {
 	if strings.TrimSpace(in.Name) == "" || len(in.Name) > maxInlineName || strings.ContainsFunc(in.Name, unicode.IsControl) || strings.EqualFold(in.Name, wire.AdvisorName) {
 		return agent, fmt.Errorf("agent_name must be one line of 1 to %d bytes, and not the advisor's", maxInlineName)
 	}
-	agent.Type, agent.ID, agent.Version, agent.Name, agent.Description, agent.System = wire.InlineAgent, "", 0, in.Name, nil, nil
+	agent.Type = wire.InlineAgent
+	agent.ID = ""
+	agent.Version = 0
+	agent.Name = in.Name
+	agent.Description = nil
+	agent.System = nil
 	if in.System != "" {
 		agent.System = &in.System
 	}

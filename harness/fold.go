@@ -133,7 +133,8 @@ func (t *thread) tokensOf(outputs [][]prompt.Part) int {
 // enoughOf returns as many of the first outputs as free so many tokens.
 func (t *thread) enoughOf(outputs [][]prompt.Part, tokens int) [][]prompt.Part {
 	for i := range outputs {
-		if tokens -= t.tokensOf(outputs[i : i+1]); tokens <= 0 {
+		tokens -= t.tokensOf(outputs[i : i+1])
+		if tokens <= 0 {
 			return outputs[:i+1]
 		}
 	}
@@ -181,7 +182,8 @@ func (t *thread) startSummary(sp space) (_ session.Entry, due bool) {
 		return session.Entry{}, false
 	}
 	last := cuts[len(cuts)-1]
-	if cuts = cuts[1:]; t.gauge.tokens(weigh(turns[last:])) > sp.share(enough-summarySize) || len(cuts) == 0 {
+	cuts = cuts[1:]
+	if t.gauge.tokens(weigh(turns[last:])) > sp.share(enough-summarySize) || len(cuts) == 0 {
 		cuts = append(cuts, last+1) // even the last reply has to go, with its results
 	}
 
@@ -195,7 +197,9 @@ func (t *thread) startSummary(sp space) (_ session.Entry, due bool) {
 		if t.gauge.tokens(after) <= sp.share(keepRecent) || ask.Piece > 0 && before+more > ask.Piece {
 			break
 		}
-		cut, before, after = next, before+more, after-more
+		cut = next
+		before += more
+		after -= more
 	}
 	if cut == cuts[len(cuts)-1] && t.gauge.tokens(before) <= sp.share(summarySize) {
 		return session.Entry{}, false // the summary could be as long

@@ -54,11 +54,13 @@ func (t *thread) applyGauge(e session.Entry) {
 		switch tokens := used.Input + used.CacheRead + used.CacheWrite; {
 		case g.asked <= 0:
 		case ending.Failure == model.Overflow && ending.Window > 0:
-			g.density, g.counted = float64(max(g.tokens(g.asked), ending.Window*11/10))/float64(g.asked), g.asked
+			g.density = float64(max(g.tokens(g.asked), ending.Window*11/10)) / float64(g.asked)
+			g.counted = g.asked
 		case ending.Failure == model.Overflow:
 			g.ceiling = least(g.ceiling, g.tokens(g.asked)*9/10)
 		case tokens > 0 && !ending.Warned && !t.inPieces():
-			g.density, g.counted = float64(tokens)/float64(g.asked), g.asked
+			g.density = float64(tokens) / float64(g.asked)
+			g.counted = g.asked
 		}
 	}
 }

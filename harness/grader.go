@@ -56,7 +56,9 @@ func (s *state) grader() *thread {
 
 func (s *state) newGrading(start session.Entry) *grading {
 	t, primary := s.newThread(wire.Grader), s.primary()
-	t.status, t.options, t.ref = session.Running, primary.options, wire.Thread{ThreadID: wire.Grader, AgentName: wire.Grader}
+	t.status = session.Running
+	t.options = primary.options
+	t.ref = wire.Thread{ThreadID: wire.Grader, AgentName: wire.Grader}
 	t.agent = wire.SessionAgent{Model: primary.agent.Model, System: new(graderSystem), Tools: primary.agent.Tools}
 	t.hands = []string{}
 	for _, b := range s.boxes {
@@ -82,7 +84,8 @@ func (g *grading) apply(e session.Entry) {
 	switch e.Type {
 	case session.RequestEnd:
 		end := wire.As[wire.RequestEnd](e.Body)
-		if g.usage = projection.Sum(g.usage, end.Usage); !end.IsError {
+		g.usage = projection.Sum(g.usage, end.Usage)
+		if !end.IsError {
 			g.replies++
 		}
 	case session.Note:

@@ -99,7 +99,8 @@ func (t *thread) applyHearing(e session.Entry) {
 	switch e.Type {
 	case session.UserMessage:
 		// The first often says what the session is for, so it stays.
-		if t.s.wishes = append(t.s.wishes, prompt.Shorten(textOf(wire.As[wire.Message](e.Body).Content), maxWish)); len(t.s.wishes) > maxWishes {
+		t.s.wishes = append(t.s.wishes, prompt.Shorten(textOf(wire.As[wire.Message](e.Body).Content), maxWish))
+		if len(t.s.wishes) > maxWishes {
 			t.s.wishes = slices.Delete(t.s.wishes, 1, 2)
 		}
 	case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
@@ -111,7 +112,8 @@ func (t *thread) applyHearing(e session.Entry) {
 		h := &hearing{events: wire.As[struct{ Events []heldEvent }](e.Private).Events}
 		meter := t.s.log
 		for i, event := range h.events {
-			if meter.Cost += gjson.GetBytes(event.Private, "cost").Int(); event.needsJudge() {
+			meter.Cost += gjson.GetBytes(event.Private, "cost").Int()
+			if event.needsJudge() {
 				h.open = append(h.open, i)
 			}
 		}
@@ -137,14 +139,18 @@ func (e *heldEvent) decide(permission string) {
 		e.Surfaced = data.Worker || e.Type == session.AgentCustomToolUse
 	case wire.Deny:
 		data.Refusal = "it was judged too risky for what the user has asked. Do not try to get the same done another way; if it is needed, ask the user."
-		if e.Surfaced, data.Worker = false, false; e.Type == session.AgentCustomToolUse {
+		e.Surfaced = false
+		data.Worker = false
+		if e.Type == session.AgentCustomToolUse {
 			e.Type = session.AgentToolUse // as for any refused call
 		}
 	default:
 		return
 	}
-	use.Permission, use.Evaluation = permission, wire.Judged(permission)
-	e.Body, e.Private = wire.JSON(use), wire.JSON(data)
+	use.Permission = permission
+	use.Evaluation = wire.Judged(permission)
+	e.Body = wire.JSON(use)
+	e.Private = wire.JSON(data)
 }
 
 // judge has the held calls judged, and then logs the reply. Every judge has an outcome, even at an interrupt, so that their tokens are counted.
@@ -204,7 +210,9 @@ func (t *thread) recordJudgement(o Outcome) []session.Entry {
 		return []session.Entry{wire.Private(session.CallJudged, j)}
 	}
 	words := strings.TrimSpace(textOf(o.Reply.Content))
-	j.Words, j.Usage, j.Cost = prompt.Shorten(words, maxEarlierInput), o.Reply.Usage, o.Reply.Cost
+	j.Words = prompt.Shorten(words, maxEarlierInput)
+	j.Usage = o.Reply.Usage
+	j.Cost = o.Reply.Cost
 	if o.Reply.Stop == model.EndTurn && o.Reply.Warning == "" {
 		switch strings.Trim(words[strings.LastIndexByte(words, '\n')+1:], " *.") {
 		case "SAFE":

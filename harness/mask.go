@@ -72,7 +72,8 @@ func (t *thread) excessMedia() []prompt.Part {
 		if !over(2) || p.Fresh && !over(1) {
 			return media[:i]
 		}
-		count, size = count-1, size-p.Size
+		count--
+		size -= p.Size
 	}
 	return media
 }
@@ -86,8 +87,10 @@ func (t *thread) dropBadMedia(failure *model.Error) (entries []session.Entry) {
 	for _, path := range failure.Paths {
 		for _, p := range t.prompt.At(path) {
 			if p.Media && !slices.Contains(bad, p) {
-				event.Error.EventID, event.Error.Index = &p.EventID, new(int32(p.Index))
-				bad, entries = append(bad, p), append(entries, wire.Event(session.Error, event))
+				event.Error.EventID = &p.EventID
+				event.Error.Index = new(int32(p.Index))
+				bad = append(bad, p)
+				entries = append(entries, wire.Event(session.Error, event))
 			}
 		}
 	}
@@ -120,7 +123,8 @@ func (t *thread) largeInput() (large []prompt.Part) {
 	left := sizeOf(fresh) + framing*len(fresh)
 	for _, p := range fresh {
 		if p.Media || left > smallInput {
-			large, left = append(large, p), left-p.Size-framing
+			large = append(large, p)
+			left = left - p.Size - framing
 		}
 	}
 	return large

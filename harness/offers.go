@@ -60,7 +60,8 @@ func (t *thread) serverOffers() (offers []offer) {
 		policy, enabled := t.agent.Tools.Standard(tool.Name)
 		if tool.Name == wire.GetEvents {
 			// An agent without the toolset gets it once a fold has hidden something.
-			policy, enabled = wire.AlwaysAllow, enabled || t.folds.ever
+			policy = wire.AlwaysAllow
+			enabled = enabled || t.folds.ever
 		}
 		if tool.Outside && enabled {
 			offers = append(offers, offer{Tool: tool.Tool, policy: policy, event: session.AgentToolUse, route: &route{Settings: new(t.agent.Tools.Config(tool.Name))}})

@@ -55,7 +55,8 @@ func (s *state) applyOutcome(e session.Entry) {
 	case e.Type == session.NewContext, e.Type == session.Note:
 		o.forgotten = e.Type == session.NewContext
 	case e.Type == session.Updated && o.grading != nil:
-		o.grading.thread.agent.Tools, o.grading.thread.checkPrefix = s.primary().agent.Tools, true
+		o.grading.thread.agent.Tools = s.primary().agent.Tools
+		o.grading.thread.checkPrefix = true
 	case e.Type == session.AgentMessage:
 		o.said = wire.As[wire.Message](e.Body).Content
 	case e.Type == session.UserInterrupt:
@@ -67,11 +68,15 @@ func (s *state) applyOutcome(e session.Entry) {
 	case e.Type == session.EvaluationStart:
 		o.grading = s.newGrading(e)
 	case e.Type == session.EvaluationOngoing && o.grading != nil:
-		o.grading.beatID, o.grading.beatAt = e.ID, e.Time
+		o.grading.beatID = e.ID
+		o.grading.beatAt = e.Time
 	case e.Type == session.EvaluationEnd && wire.As[wire.Verdict](e.Body).Result == wire.NeedsRevision:
-		o.iteration, o.said, o.grading = o.iteration+1, nil, nil
+		o.iteration++
+		o.said = nil
+		o.grading = nil
 	case e.Type == session.EvaluationEnd:
-		s.outcomes, s.pursuing = slices.Delete(s.outcomes, 0, 1), false
+		s.outcomes = slices.Delete(s.outcomes, 0, 1)
+		s.pursuing = false
 	}
 }
 
@@ -105,14 +110,16 @@ func (o *outcome) round() wire.Round {
 func (o *outcome) end(result, explanation string) Step {
 	v := wire.Verdict{Round: o.round(), Result: result, Explanation: explanation}
 	if o.grading != nil {
-		v.StartID, v.Usage = o.grading.startID, o.grading.usage
+		v.StartID = o.grading.startID
+		v.Usage = o.grading.usage
 	}
 	if result != wire.NeedsRevision {
 		return emit(wire.Event(session.EvaluationEnd, v))
 	}
 	next := fmt.Sprintf("Revise the work, and it will be graded again. That was grading %d of at most %d.", o.iteration+1, o.MaxIterations)
 	if o.iteration+1 >= o.MaxIterations {
-		v.Result, next = wire.MaxIterationsReached, "It will not be graded again. Tell the user what is done and what is still missing."
+		v.Result = wire.MaxIterationsReached
+		next = "It will not be graded again. Tell the user what is done and what is still missing."
 	}
 	return emit(wire.Event(session.EvaluationEnd, v), prompt.Note("the grader found that the work does not meet the rubric. "+next+" The grader says:\n"+explanation))
 }

@@ -100,7 +100,8 @@ func message(run []model.Block) session.Entry {
 
 // callInput returns a call's input, or an empty one if it cannot be read.
 func callInput(raw json.RawMessage) (input json.RawMessage, readable bool) {
-	if raw = bytes.TrimSpace(raw); wire.TooDeep(raw) || !json.Valid(raw) || raw[0] != '{' {
+	raw = bytes.TrimSpace(raw)
+	if wire.TooDeep(raw) || !json.Valid(raw) || raw[0] != '{' {
 		return json.RawMessage("{}"), false
 	}
 	return wire.Clean(raw), true
@@ -142,16 +143,21 @@ func (t *thread) toolUse(block model.Block, input json.RawMessage, refusal strin
 	}
 
 	o := offers[i]
-	data.Route, data.Team = o.route, o.team
+	data.Route = o.route
+	data.Team = o.team
 	data.Metered = o.route != nil && (o.Name == wire.WebSearch || o.Name == wire.WebFetch)
-	if use.Permission, use.Evaluation = wire.Allow, (&wire.Evaluation{Type: o.policy}); o.policy != wire.AlwaysAllow {
+	use.Permission = wire.Allow
+	use.Evaluation = (&wire.Evaluation{Type: o.policy})
+	if o.policy != wire.AlwaysAllow {
 		use.Permission = wire.Ask
 	}
 	if o.policy == wire.Auto {
 		use.Evaluation = wire.Judged(wire.Ask)
 	}
 	if o.server != "" {
-		use.MCPServer, use.Name, data.Alias = o.server, o.realName, o.Name
+		use.MCPServer = o.server
+		use.Name = o.realName
+		data.Alias = o.Name
 	}
 	if hand != nil {
 		t.address(&use, &data, hand, o)

@@ -104,28 +104,35 @@ func (s *state) applyStatus(e session.Entry) {
 	case session.Created:
 		created := wire.As[wire.Created](e.Private)
 		cloned := wire.OfType(created.Resources, wire.RepositoryResource)
-		s.repos, s.roster = repos{all: cloned, missing: cloned}, created.RosterMetadata
+		s.repos = repos{all: cloned, missing: cloned}
+		s.roster = created.RosterMetadata
 		s.mounts = mounts{first: wire.OfType(created.Resources, wire.FileResource), present: created.Resources, skills: created.Skills}
 	case session.Remounted:
-		s.mounts.present, s.mounts.changes = wire.As[wire.Remounted](e.Private).Apply(s.mounts.present), s.mounts.changes+1
+		s.mounts.present = wire.As[wire.Remounted](e.Private).Apply(s.mounts.present)
+		s.mounts.changes++
 	case session.Resumed:
 		for _, t := range s.workers() {
 			t.resume()
 		}
 	case session.StatusRunning:
 		if !s.begun {
-			s.turns, s.begun, s.repos.tried = s.turns+1, true, false
+			s.turns++
+			s.begun = true
+			s.repos.tried = false
 			for _, b := range s.boxes {
 				b.saves.beginTurn(e)
 			}
 		}
 	case session.ThreadIdle:
-		if s.idling = true; e.Thread == "" {
+		s.idling = true
+		if e.Thread == "" {
 			s.stop = new(wire.As[wire.Stop](e.Body))
 		}
 	case session.StatusIdle:
 		reason := wire.As[wire.Stop](e.Body).Reason.Type
-		s.begun, s.idling, s.stop = s.begun && pauses(reason), false, nil
+		s.begun = s.begun && pauses(reason)
+		s.idling = false
+		s.stop = nil
 		for _, t := range s.threads {
 			if t.status != session.Idle { // the driver has given the turn up
 				t.rest(reason)
@@ -142,12 +149,16 @@ func pauses(reason string) bool { return reason == wire.RequiresAction || reason
 // startOver keeps the conversations and drops all else that was the parent's.
 func (s *state) startOver() {
 	s.threads = slices.DeleteFunc(s.threads, (*thread).advises)
-	s.outcomes, s.pursuing = nil, false
+	s.outcomes = nil
+	s.pursuing = false
 	for _, t := range s.workers() {
 		t.startOver()
 	}
-	s.operator.waiting, s.operator.halted = nil, false
-	s.begun, s.idling, s.stop = false, false, nil
+	s.operator.waiting = nil
+	s.operator.halted = false
+	s.begun = false
+	s.idling = false
+	s.stop = nil
 	s.repos = repos{all: s.repos.all, missing: s.repos.all}
 }
 

@@ -41,7 +41,9 @@ func (s *state) addThread(e session.Entry) {
 		return
 	}
 	t, primary := s.newThread(ref.ThreadID), s.primary()
-	t.ref, t.agent, t.hands = ref, spawned.Agent, spawned.Hands
+	t.ref = ref
+	t.agent = spawned.Agent
+	t.hands = spawned.Hands
 	if t.agent.ID == primary.agent.ID || t.agent.Type == wire.InlineAgent {
 		t.options = primary.options
 	} else {

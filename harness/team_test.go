@@ -23,14 +23,16 @@ func (p *play) setup() harness.Setup {
 func (p *play) address(command string) string {
 	p.thread = ""
 	if thread, rest, ok := strings.Cut(command, ": "); ok && (thread == harness.Operator || thread == wire.Grader || strings.HasPrefix(thread, "sthr_")) {
-		p.thread, command = thread, rest
+		p.thread = thread
+		command = rest
 	}
 	p.action = p.actions[p.thread]
 	return command
 }
 
 func (p *play) routed(e session.Entry) session.Entry {
-	e.Thread, e.Surfaced = p.thread, p.thread != ""
+	e.Thread = p.thread
+	e.Surfaced = p.thread != ""
 	return e
 }
 
@@ -55,7 +57,8 @@ func (p *play) runTeam(verb, rest string) {
 	switch verb {
 	case "team": // of "helper", and of any of "inline" and "advisor"
 		helper := p.agentWith(`{toolset,"configs":[{"name":"read",asks}]}`)
-		helper.ID, helper.Name = "agent_2", "helper"
+		helper.ID = "agent_2"
+		helper.Name = "helper"
 		inline, advisor := "disabled", `{"type":"disabled"}`
 		if slices.Contains(strings.Fields(rest), "inline") {
 			inline = "enabled"

@@ -121,7 +121,8 @@ func (t *thread) own(entries []session.Entry) []session.Entry {
 		switch e := &entries[i]; {
 		case e.Thread != "", e.Type == session.StatusRunning:
 		case e.Type == session.ThreadRunning, e.Type == session.ThreadIdle, e.Type == session.ThreadRescheduled, e.Surfaced:
-			e.Thread, e.Surfaced = t.id, t.id != "" && t.id != wire.Grader
+			e.Thread = t.id
+			e.Surfaced = t.id != "" && t.id != wire.Grader
 		default:
 			e.Thread = t.id
 		}
@@ -133,15 +134,23 @@ func (t *thread) own(entries []session.Entry) []session.Entry {
 func (t *thread) resume() {
 	t.request.orphaned = true
 	if c := t.inFlight(); c != nil {
-		c.sent, c.inherited = true, true
+		c.sent = true
+		c.inherited = true
 	}
 }
 
 func (t *thread) startOver() {
 	clear(t.listings)
-	t.queue, t.turn, t.request, t.report = nil, turn{}, request{}, report{}
-	t.calls, t.spills, t.uncloned, t.unwritten = nil, nil, nil, nil
-	if t.news = map[string]news{"": {forked: true}}; t.id != Operator {
+	t.queue = nil
+	t.turn = turn{}
+	t.request = request{}
+	t.report = report{}
+	t.calls = nil
+	t.spills = nil
+	t.uncloned = nil
+	t.unwritten = nil
+	t.news = map[string]news{"": {forked: true}}
+	if t.id != Operator {
 		t.status = session.Idle
 	}
 }
@@ -150,11 +159,13 @@ func (t *thread) applyAgent(e session.Entry) {
 	switch e.Type {
 	case session.Created:
 		created := wire.As[wire.Created](e.Private)
-		t.agent, t.ref = created.Agent, wire.Thread{ThreadID: created.ThreadID, AgentName: created.Agent.Name}
+		t.agent = created.Agent
+		t.ref = wire.Thread{ThreadID: created.ThreadID, AgentName: created.Agent.Name}
 		t.options, _ = created.AgentMetadata.Options() // the API has checked them
 	case session.Updated:
 		if agent := wire.As[wire.Updated](e.Body).Agent; agent != nil {
-			t.agent, t.checkPrefix = *agent, true
+			t.agent = *agent
+			t.checkPrefix = true
 			clear(t.listings)
 		}
 	case session.Prefix, session.RequestStart:
@@ -194,7 +205,8 @@ func (t *thread) interruption() int {
 func (t *thread) applyTurn(e session.Entry) {
 	switch e.Type {
 	case session.UserMessage, session.AgentReceived, session.OutcomeBegun:
-		t.turn.owed, t.turn.parked = true, 0
+		t.turn.owed = true
+		t.turn.parked = 0
 	case session.Note:
 		t.turn.owed = true
 	case session.UserInterrupt:
@@ -206,7 +218,9 @@ func (t *thread) applyTurn(e session.Entry) {
 			t.turn.ending = stop(wire.RetriesExhausted)
 		}
 	case session.ThreadRunning:
-		t.status, t.turn.blocked, t.turn.capped = session.Running, false, false
+		t.status = session.Running
+		t.turn.blocked = false
+		t.turn.capped = false
 	case session.ThreadRescheduled:
 		t.status = session.Rescheduling
 	case session.ThreadIdle:
@@ -217,11 +231,13 @@ func (t *thread) applyTurn(e session.Entry) {
 func (t *thread) rest(reason string) {
 	switch t.status, t.turn.ending = session.Idle, nil; reason {
 	case wire.RequiresAction:
-		t.turn.blocked, t.turn.answered = true, false
+		t.turn.blocked = true
+		t.turn.answered = false
 	case wire.BudgetReached:
 		t.turn.capped = true
 	default:
-		t.turn, t.request = turn{}, request{}
+		t.turn = turn{}
+		t.request = request{}
 		// A child tries again for each message, since nobody else would wake it.
 		if reason == wire.RetriesExhausted && t.id == "" && t.interruption() < 0 {
 			t.turn.parked = len(t.queue)
@@ -233,7 +249,8 @@ func (t *thread) applyRequest(e session.Entry) {
 	r := &t.request
 	switch e.Type {
 	case session.RequestStart:
-		r.id, r.orphaned = e.ID, false
+		r.id = e.ID
+		r.orphaned = false
 	case session.Prefix:
 		r.unthought = r.last.Failure == model.StaleThinking
 	case session.AgentCompacted:
@@ -244,14 +261,16 @@ func (t *thread) applyRequest(e session.Entry) {
 		}
 	case session.RequestEnd:
 		ending := wire.As[prompt.Ending](e.Private)
-		r.id, r.last = "", ending
+		r.id = ""
+		r.last = ending
 		switch {
 		case ending.Failure != "":
 			r.failures++
 			if ending.Failure == model.BadContent || ending.Failure == model.BadMedia {
 				r.refusals++
 			}
-			r.retryID, r.retryAt = e.ID, e.Time.Add(time.Duration(ending.RetryMS)*time.Millisecond)
+			r.retryID = e.ID
+			r.retryAt = e.Time.Add(time.Duration(ending.RetryMS) * time.Millisecond)
 		case ending.Stop != "" && t.prompt.Summarizing() != nil:
 			*r = request{}
 		case ending.Stop != "":

@@ -108,7 +108,8 @@ func (p *play) run(line string) {
 		said := []model.Block{model.TextBlock(text)}
 		switch verb {
 		case "agent":
-			p.state, p.actions = harness.Default(p.setup()), map[string]harness.Action{}
+			p.state = harness.Default(p.setup())
+			p.actions = map[string]harness.Action{}
 			p.append(wire.Private(session.Created, wire.Created{ThreadID: "main", Agent: p.agentWith(rest), Resources: p.repos, AgentMetadata: p.metadata, Budget: p.budget, Surroundings: p.surroundings}))
 		case "option", "budget", "raise", "system", "window", "overflow", "prints", "fork", "context":
 			p.runContext(verb, rest)

@@ -40,13 +40,16 @@ func TestAnyTurnFitsAnyWindow(t *testing.T) {
 					t.Fatalf("%s", e.Body)
 				}
 				seq++
-				e.Seq, e.ID, e.Time = seq, fmt.Sprint("e", seq), time.Unix(0, 0)
+				e.Seq = seq
+				e.ID = fmt.Sprint("e", seq)
+				e.Time = time.Unix(0, 0)
 				state.Apply(e)
 			}
 		}
 		generate := func(g *harness.Generate) (*model.Reply, error) {
 			request, err := standin.Rules{Window: window}.CheckRequest(g.Request)
-			if refused++; err != nil && !told && strings.Contains(err.Error(), "too long") {
+			refused++
+			if err != nil && !told && strings.Contains(err.Error(), "too long") {
 				return nil, &model.Error{Kind: model.Overflow}
 			} else if refused--; err != nil {
 				t.Fatal(err)
@@ -71,7 +74,8 @@ func TestAnyTurnFitsAnyWindow(t *testing.T) {
 			if seq > 2000 {
 				t.Fatal("the turn does not end")
 			}
-			if add(step.Emit...); len(step.Emit) > 0 {
+			add(step.Emit...)
+			if len(step.Emit) > 0 {
 				continue
 			}
 			a := step.Do[0]

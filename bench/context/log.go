@@ -54,7 +54,8 @@ func (t *trial) timeWakes(v store.View) error {
 	}
 	slices.Sort(samples[0])
 	slices.Sort(samples[1])
-	t.fromSnapshot, t.fromStart = samples[0][wakeRounds/2], samples[1][wakeRounds/2]
+	t.fromSnapshot = samples[0][wakeRounds/2]
+	t.fromStart = samples[1][wakeRounds/2]
 	return nil
 }
 

@@ -103,7 +103,9 @@ func report(out io.Writer, w workload, results []*result) {
 	fmt.Fprintf(out, "\n- Seed %d, at the prices of %s for %s.\n", w.seed, price.Date, modelID)
 	compared, diverged := 0, 0
 	for _, r := range results {
-		if compared, diverged = compared+r.compared, diverged+r.diverged; r.isDefault() {
+		compared += r.compared
+		diverged += r.diverged
+		if r.isDefault() {
 			fmt.Fprintf(out, "- Waking the %s session of %d entries in %d tokens: %.1f ms from its snapshot and %.1f ms from the start, a ratio of %.0f.\n",
 				r.policy, r.entries, r.window, r.fromSnapshot.Seconds()*1e3, r.fromStart.Seconds()*1e3, float64(r.fromStart)/float64(r.fromSnapshot))
 		}

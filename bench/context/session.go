@@ -65,7 +65,8 @@ func runSession(ctx context.Context, w workload, res *result) (err error) {
 			return err
 		}
 	}
-	res.steps, res.refused = t.script.done, len(service.Refusals())
+	res.steps = t.script.done
+	res.refused = len(service.Refusals())
 	return t.readLog(ctx)
 }
 
@@ -147,7 +148,8 @@ func (t *trial) play(ctx context.Context, c anthropic.Client, from, to int) erro
 				return errors.Join(fmt.Errorf("the stream ended in the turn of step %d", n), stream.Err())
 			}
 			event := stream.Current()
-			if idle = event.Type == session.StatusIdle; event.Type == session.Error {
+			idle = event.Type == session.StatusIdle
+			if event.Type == session.Error {
 				t.failure = gjson.Get(event.RawJSON(), "error.message").Str
 			}
 		}
@@ -174,7 +176,8 @@ func (t *trial) respond(ctx context.Context, req *standin.Request) (standin.Repl
 			t.diverged++
 		}
 	}
-	t.last, t.lastSeq = bytes.TrimSuffix(body, []byte("]}]}")), start.Seq
+	t.last = bytes.TrimSuffix(body, []byte("]}]}"))
+	t.lastSeq = start.Seq
 
 	if summarize != nil {
 		return t.script.summary(t.script.done), nil

@@ -45,7 +45,8 @@ func runSlider(ctx context.Context, w workload, res *result, downTo int) error {
 		if err := s.ask(ctx, w.step(res.steps).output); err != nil {
 			return err
 		}
-		if res.steps++; !w.beginsTurn(res.steps) {
+		res.steps++
+		if !w.beginsTurn(res.steps) {
 			continue
 		}
 		if err := s.ask(ctx, w.step(res.steps).message); err != nil {
@@ -97,12 +98,14 @@ func (s *slider) slide() {
 				return false
 			}
 			freed := len(*wire.As[model.Block](raw).Thinking) / bytesPerToken
-			s.sizes[i], s.tokens = s.sizes[i]-freed, s.tokens-freed
+			s.sizes[i] -= freed
+			s.tokens -= freed
 			return true
 		})
 	}
 	for len(s.sizes) > 1 && s.tokens > s.window*s.downTo/100 {
-		s.tokens, s.sizes = s.tokens-s.sizes[0], s.sizes[1:]
+		s.tokens -= s.sizes[0]
+		s.sizes = s.sizes[1:]
 		s.request.Messages = slices.Delete(s.request.Messages, 1, 3)
 	}
 }

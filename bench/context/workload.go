@@ -94,6 +94,7 @@ func (s *script) next() standin.Reply {
 		s.answered = true
 		return s.step(s.done - 1).answer
 	}
-	s.done, s.answered = s.done+1, false
+	s.done++
+	s.answered = false
 	return s.step(s.done - 1).call
 }

@@ -46,7 +46,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := report(ctx, os.Stdout, *database, *sessions, *n)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "database:", err)
 		os.Exit(1)
 	}

@@ -27,7 +27,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := report(ctx, os.Stdout, *crowd, *turns)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "fair:", err)
 		os.Exit(1)
 	}
@@ -47,7 +48,9 @@ func report(ctx context.Context, out io.Writer, crowd, turns int) error {
 		fmt.Fprintf(out, "| %d %s |", places, limit.name)
 		var alone time.Duration
 		for _, t := range []trial{{}, {crowd: crowd, workspace: "crowd"}, {crowd: crowd, workspace: "default"}} {
-			t.Config, t.message, t.turns = limit.cfg, limit.message, turns
+			t.Config = limit.cfg
+			t.message = limit.message
+			t.turns = turns
 			took, err := t.run(ctx)
 			if err != nil {
 				return err

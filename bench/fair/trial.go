@@ -41,7 +41,9 @@ func (t trial) run(ctx context.Context) (_ time.Duration, err error) {
 	if err != nil {
 		return 0, err
 	}
-	t.Models, t.Logger, t.Temporary = map[string]model.Provider{"scripted": standIn}, slog.New(slog.DiscardHandler), true
+	t.Models = map[string]model.Provider{"scripted": standIn}
+	t.Logger = slog.New(slog.DiscardHandler)
+	t.Temporary = true
 	t.Sandbox = func(ctx context.Context, dir string) (sandbox.Provider, error) {
 		return local.New(ctx, local.Config{Dir: dir, Grace: time.Second}) // those of unfinished turns are left running
 	}

@@ -90,7 +90,8 @@ func (r *record) checkEnd(complain complaint) {
 func (r *record) checkInput(complain complaint) {
 	logged := map[string]int{}
 	for _, event := range r.history {
-		if logged[idOf(event)]++; logged[idOf(event)] > 1 {
+		logged[idOf(event)]++
+		if logged[idOf(event)] > 1 {
 			complain("%s is doubled in the history", idOf(event))
 		}
 		if !strings.HasPrefix(typeOf(event), "user.") {
@@ -206,7 +207,8 @@ func (r *record) checkRestore(complain complaint) {
 func (r *record) checkEffects(complain complaint) {
 	times := map[string]int{}
 	for _, line := range r.effects {
-		if times[line]++; times[line] == 2 {
+		times[line]++
+		if times[line] == 2 {
 			complain("the effect %s happened twice", line)
 		}
 	}

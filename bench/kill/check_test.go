@@ -17,7 +17,9 @@ import (
 const unknown = "[Wakeful: the sandbox was lost. The outcome of this call is unknown: it may have run.]"
 
 func event(id, eventType, text string, fields object) gjson.Result {
-	fields["id"], fields["type"], fields["content"] = id, eventType, []object{{"text": text}}
+	fields["id"] = id
+	fields["type"] = eventType
+	fields["content"] = []object{{"text": text}}
 	data, _ := json.Marshal(fields)
 	return gjson.ParseBytes(data)
 }
@@ -94,12 +96,16 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"no sandbox killed", func(_ *evidence, r *record) { r.sandboxKills = nil }},
 		{"no sandbox killed", func(_ *evidence, r *record) { r.sandboxKills = []int{5} }},
 		{"no sandbox killed", func(_ *evidence, r *record) {
-			r.sandboxKills, r.moves = nil, 1
+			r.sandboxKills = nil
+			r.moves = 1
 			r.replace(9, result("cut", unknown, true))
 		}},
 		{"no sandbox killed", func(_ *evidence, r *record) { r.replace(9, result("cut", unknown, true)) }},
 		{"no sandbox killed", func(_ *evidence, r *record) { r.replace(10); r.acknowledged = r.acknowledged[:2] }},
-		{"its checkpoint has", func(_ *evidence, r *record) { r.lost, r.beforeLoss = true, []string{"mark1"} }},
+		{"its checkpoint has", func(_ *evidence, r *record) {
+			r.lost = true
+			r.beforeLoss = []string{"mark1"}
+		}},
 		{"happened twice", func(_ *evidence, r *record) { r.effects = append(r.effects, "mark2") }},
 		{"without its effect", func(_ *evidence, r *record) { r.effects = r.effects[1:] }},
 		{"wrong output", func(_ *evidence, r *record) { r.replace(2, result("good", "mark1-ended\n", false)) }},

@@ -78,7 +78,8 @@ func (c *cluster) start(ctx context.Context) error {
 
 func (c *cluster) close(ctx context.Context) (err error) {
 	for _, s := range c.nodes {
-		if err = errors.Join(err, s.kill()); s.link != nil {
+		err = errors.Join(err, s.kill())
+		if s.link != nil {
 			s.link.Close()
 		}
 	}

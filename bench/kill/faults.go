@@ -61,7 +61,8 @@ func (s storm) rage(ctx context.Context, e *evidence) error {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return fmt.Errorf("%s: %w\n%s", kind, err, s.cluster.complaints())
 		}
-		if e.kills = append(e.kills, kill{kind: kind}); len(e.kills)%10 == 0 {
+		e.kills = append(e.kills, kill{kind: kind})
+		if len(e.kills)%10 == 0 {
 			fmt.Fprintf(s.progress, "%d faults\n", len(e.kills))
 		}
 	}

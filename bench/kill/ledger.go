@@ -49,7 +49,8 @@ func (l ledger) effects(sessionID string) (marks []string) {
 		text, _ := os.ReadFile(file) // a missing effect is reported
 		for line := range strings.FieldsSeq(string(text)) {
 			if !seen[line] {
-				seen[line], marks = true, append(marks, markOf(line))
+				seen[line] = true
+				marks = append(marks, markOf(line))
 			}
 		}
 	}

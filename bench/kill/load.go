@@ -78,7 +78,8 @@ func (l *load) converse(ctx context.Context, r *rand.Rand, first bool) error {
 	l.mu.Unlock()
 
 	for range 1 + r.IntN(6) {
-		if s.failure = s.turn(ctx); s.failure != nil || l.stopping.Load() {
+		s.failure = s.turn(ctx)
+		if s.failure != nil || l.stopping.Load() {
 			break
 		}
 	}

@@ -83,7 +83,8 @@ func (m *model) respond(req *standin.Request) standin.Reply {
 	}
 
 	gate := make(chan struct{})
-	reply.Gate, reply.After = gate, m.rand.IntN(8)
+	reply.Gate = gate
+	reply.After = m.rand.IntN(8)
 	m.held[req] = plan
 	time.AfterFunc(upTo(m.rand, 60*time.Millisecond), func() {
 		m.mu.Lock()
@@ -174,7 +175,8 @@ func (m *model) across(kind, key string, fault func()) (cutAny bool) {
 		if keyOf(req) != key {
 			continue
 		}
-		if cutAny = true; !strings.HasSuffix(plan, interruptible) {
+		cutAny = true
+		if !strings.HasSuffix(plan, interruptible) {
 			m.cut[nameIn(plan)] = cut{kind, time.Now()}
 		}
 		delete(m.held, req)

@@ -81,7 +81,8 @@ func (e *evidence) restores() int { return count(e.records, func(r *record) bool
 func (r *report) print(w io.Writer) {
 	sandboxKills, acknowledged := 0, 0
 	for _, record := range r.records {
-		sandboxKills, acknowledged = sandboxKills+len(record.sandboxKills), acknowledged+len(record.acknowledged)
+		sandboxKills += len(record.sandboxKills)
+		acknowledged += len(record.acknowledged)
 	}
 	row := func(what string, value any) { fmt.Fprintf(w, "| %-52s | %22v |\n", what, value) }
 	row("Measure", "Result")

@@ -16,7 +16,8 @@ var restorePlan = strings.Join([]string{idleCommand, stall}, " ")
 // that it took under fire. The servers are down while the sandbox is removed, so
 // that they cannot save or start half of one.
 func loseSandbox(ctx context.Context, c *cluster, m *model, s *session) error {
-	s.beforeLoss, s.allowAll = s.sandboxes.effects(s.id), true
+	s.beforeLoss = s.sandboxes.effects(s.id)
+	s.allowAll = true
 	ctx, cancel := context.WithCancel(ctx)
 	over := make(chan struct{})
 	defer func() { cancel(); <-over }()

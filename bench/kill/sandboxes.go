@@ -40,7 +40,9 @@ func (s sandboxes) folder(sessionID string) string {
 			continue
 		}
 		if names := info.Size() > 0; names && !named || names == named && info.ModTime().After(at) {
-			latest, at, named = folder, info.ModTime(), names
+			latest = folder
+			at = info.ModTime()
+			named = names
 		}
 	}
 	return latest

@@ -58,7 +58,9 @@ func (s *server) start() error {
 		return err
 	}
 	ready, exited := make(chan struct{}), make(chan struct{})
-	s.cmd, s.ready, s.exited = cmd, ready, exited
+	s.cmd = cmd
+	s.ready = ready
+	s.exited = exited
 	go func() {
 		defer close(exited)
 		for lines := bufio.NewScanner(banner); lines.Scan(); {
@@ -111,7 +113,8 @@ func (s *server) drain() error {
 		return fmt.Errorf("the server has not stopped after %s", patience)
 	}
 	state := s.cmd.ProcessState
-	if s.cmd = nil; !state.Success() {
+	s.cmd = nil
+	if !state.Success() {
 		return errors.New("the server did not stop cleanly: " + state.String())
 	}
 	return nil

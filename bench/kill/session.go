@@ -61,7 +61,8 @@ func (s *session) play(ctx context.Context, plan object, mischief func(context.C
 		case "session.status_running":
 			idle = false
 		case "session.status_idle":
-			if idle = reason == "end_turn"; reason == "requires_action" {
+			idle = reason == "end_turn"
+			if reason == "requires_action" {
 				err = s.answer(ctx, event.Get("stop_reason.event_ids").Array())
 			} else if !idle {
 				err = fmt.Errorf("a turn stopped with %s, after %v", reason, slices.DeleteFunc(slices.Clone(s.streamed), func(e gjson.Result) bool { return typeOf(e) != "session.error" }))

@@ -70,7 +70,9 @@ func (t trial) run(ctx context.Context) (_ *report, err error) {
 	if err := t.conduct(ctx, c, m, ledger{data, c.sandboxes}, &r.evidence); err != nil {
 		return nil, err
 	}
-	r.took, r.refusals, r.complaints = time.Since(began), standIn.Refusals(), c.complaints()
+	r.took = time.Since(began)
+	r.refusals = standIn.Refusals()
+	r.complaints = c.complaints()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r.repeats, r.faults, r.violations = m.repeats, m.faults, r.check()
@@ -109,7 +111,8 @@ func (t trial) conduct(ctx context.Context, c *cluster, m *model, effects ledger
 		return err
 	}
 	for _, s := range l.sessions {
-		if s.moves = l.moves[s.id]; !s.deleted && s.failure == nil {
+		s.moves = l.moves[s.id]
+		if !s.deleted && s.failure == nil {
 			if err := loseSandbox(ctx, c, m, s); err != nil {
 				return err
 			}
@@ -136,7 +139,8 @@ func (s storm) killAlone(ctx context.Context, e *evidence, startUp time.Duration
 		if err := srv.start(); err != nil {
 			return err
 		}
-		if e.kills = append(e.kills, k); len(e.kills)%50 == 0 {
+		e.kills = append(e.kills, k)
+		if len(e.kills)%50 == 0 {
 			fmt.Fprintf(s.progress, "%d kills after %s\n", len(e.kills), time.Since(began).Round(time.Second))
 		}
 	}

@@ -47,9 +47,12 @@ func TestCheck(t *testing.T) {
 	}{
 		"noise":             {func(r *results) { r.slowed = steady(5 * time.Millisecond) }, ""},
 		"every token waits": {func(r *results) { r.slowed = steady(slowdown) }, "p50 is 5000.00 ms"},
-		"some tokens wait":  {func(r *results) { r.slowed[3], r.slowed[7] = slowdown, slowdown }, "p95 is 5000.00 ms"},
-		"no provisions":     {func(r *results) { r.provisions = 0 }, "only 0 provisions"},
-		"no slowdown":       {func(r *results) { r.waitedOut = time.Second }, "despite a slowdown"},
+		"some tokens wait": {func(r *results) {
+			r.slowed[3] = slowdown
+			r.slowed[7] = slowdown
+		}, "p95 is 5000.00 ms"},
+		"no provisions": {func(r *results) { r.provisions = 0 }, "only 0 provisions"},
+		"no slowdown":   {func(r *results) { r.waitedOut = time.Second }, "despite a slowdown"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := &results{

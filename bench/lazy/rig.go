@@ -87,7 +87,8 @@ func (r *rig) createAgent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.agentID, r.environmentID = agent.ID, environment.ID
+	r.agentID = agent.ID
+	r.environmentID = environment.ID
 	return nil
 }
 

@@ -65,7 +65,8 @@ func (p plan) sample(ctx context.Context, row *row, origin string) (err error) {
 				seconds = append(seconds, s)
 			}
 		}
-		if err = errors.Join(err, failed); len(seconds) != times {
+		err = errors.Join(err, failed)
+		if len(seconds) != times {
 			err = errors.Join(err, fmt.Errorf("curl said %.300q", out))
 		}
 		return seconds

@@ -116,7 +116,8 @@ func (r *rig) startOrigin() (root []byte, err error) {
 		}
 	}))
 	leaf, root, err := testca.New(plainHost, secretHost)
-	origin.TLS, origin.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{leaf}}, log.New(io.Discard, "", 0)
+	origin.TLS = &tls.Config{Certificates: []tls.Certificate{leaf}}
+	origin.Config.ErrorLog = log.New(io.Discard, "", 0)
 	origin.StartTLS()
 	r.undo = append(r.undo, func() error { origin.Close(); return nil })
 	r.port = origin.URL[strings.LastIndex(origin.URL, ":"):]

@@ -27,7 +27,8 @@ func main() {
 	log.SetOutput(io.Discard) // net/http would quote there what a host sends unasked, secrets and all
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := serve(ctx, *data, *listen)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "device:", err)
 		os.Exit(1)
 	}

@@ -50,7 +50,8 @@ const (
 func newPlanner(setup harness.Setup) harness.State { return &planner{State: harness.Default(setup)} }
 
 func (p *planner) Apply(e session.Entry) {
-	if p.State.Apply(e); e.Thread != "" {
+	p.State.Apply(e)
+	if e.Thread != "" {
 		return // a subagent's
 	}
 	switch e.Type {
@@ -60,11 +61,14 @@ func (p *planner) Apply(e session.Entry) {
 		p.said = textOf(e)
 	case session.EvaluationEnd:
 		var verdict struct{ Result, Explanation string }
-		if _ = json.Unmarshal(e.Body, &verdict); verdict.Result == "needs_revision" {
+		_ = json.Unmarshal(e.Body, &verdict)
+		if verdict.Result == "needs_revision" {
 			p.heard = append(p.heard, "A grader wants the work revised: "+verdict.Explanation)
 		}
 	case progressEntry:
-		p.progress, p.heard, p.said = progress{}, nil, ""
+		p.progress = progress{}
+		p.heard = nil
+		p.said = ""
 		_ = json.Unmarshal(e.Private, &p.progress) // a fold must get past any entry
 	}
 }
@@ -81,11 +85,14 @@ func (p *planner) Next() harness.Step {
 	case step.Intent != harness.Finish || p.Stage == answering || p.Stage == "":
 		return step
 	case p.Stage == planning:
-		if next.Stage, next.Plan = working, stepsIn(p.said); len(next.Plan) == 0 {
+		next.Stage = working
+		next.Plan = stepsIn(p.said)
+		if len(next.Plan) == 0 {
 			return step // it has answered at once, or asked something
 		}
 	default:
-		if next.Reports = append(slices.Clip(next.Reports), p.said); len(next.Reports) >= len(next.Plan) {
+		next.Reports = append(slices.Clip(next.Reports), p.said)
+		if len(next.Reports) >= len(next.Plan) {
 			next.Stage = answering
 		}
 	}
@@ -112,7 +119,8 @@ func (p progress) context() harness.Context {
 func (p progress) brief() string {
 	lines := []string{p.Task}
 	for i, step := range p.Plan {
-		if lines = append(lines, fmt.Sprintf("\nStep %d: %s", i+1, step)); i < len(p.Reports) {
+		lines = append(lines, fmt.Sprintf("\nStep %d: %s", i+1, step))
+		if i < len(p.Reports) {
 			lines = append(lines, "Report: "+p.Reports[i])
 		}
 	}

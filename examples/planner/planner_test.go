@@ -46,15 +46,18 @@ func TestOnlyFinishedWorkIsGraded(t *testing.T) {
 	var asked []string
 	for verdicts := []string{wire.NeedsRevision, wire.Satisfied}; len(verdicts) > 0 && seq < 1000; {
 		step := p.Next()
-		if apply(step.Emit...); len(step.Emit) > 0 {
+		apply(step.Emit...)
+		if len(step.Emit) > 0 {
 			continue
 		}
 		a, who, block := step.Do[0], p.Stage, model.TextBlock("1. Do it.")
 		if a.Thread == wire.Grader {
-			who, block = "grader", model.Block{Type: model.ToolUse, ID: "call", Name: "verdict", Input: wire.JSON(map[string]string{"result": verdicts[0], "explanation": "So."})}
+			who = "grader"
+			block = model.Block{Type: model.ToolUse, ID: "call", Name: "verdict", Input: wire.JSON(map[string]string{"result": verdicts[0], "explanation": "So."})}
 			verdicts = verdicts[1:]
 		}
-		if asked = append(asked, who); !strings.Contains(string(wire.JSON(a.Generate.Request.Messages)), "It rhymes.") {
+		asked = append(asked, who)
+		if !strings.Contains(string(wire.JSON(a.Generate.Request.Messages)), "It rhymes.") {
 			t.Errorf("the last of %v lacks the rubric", asked)
 		}
 		apply(p.Record(harness.Outcome{ID: a.ID, Reply: &model.Reply{Stop: model.EndTurn, Content: []model.Block{block}}})...)

@@ -76,8 +76,11 @@ func (b *Builder) Prefix() *Prefix { return b.prefix }
 func (b *Builder) Request() *model.Request {
 	request := &model.Request{Messages: slices.Clone(b.messages)}
 	if p := b.prefix; p != nil {
-		request.Model, request.Effort, request.InferenceGeo = p.Model, p.Effort, p.InferenceGeo
-		request.System, request.Tools = p.System, p.Tools
+		request.Model = p.Model
+		request.Effort = p.Effort
+		request.InferenceGeo = p.InferenceGeo
+		request.System = p.System
+		request.Tools = p.Tools
 	}
 	if len(b.system) > 0 && b.endsOn(model.User) {
 		request.Messages = append(request.Messages, model.Message{Role: model.System, Content: slices.Clip(b.system)})

@@ -117,7 +117,8 @@ func clip(blocks []model.Block) {
 			note = "\n" + Aside(fmt.Sprintf(clipped, total-MaxResultChars)).Text + "\n"
 		}
 		*text = (*text)[:offset(*text, from)] + note + (*text)[offset(*text, to):]
-		from, to = from-n, to-n
+		from -= n
+		to -= n
 	}
 }
 

@@ -37,7 +37,9 @@ func resultOf(t *testing.T, private []byte, content ...model.Block) standin.Bloc
 	t.Helper()
 	call := wire.Event(session.AgentCustomToolUse, wire.ToolUse{Name: "t", Input: []byte("{}")})
 	result := wire.Event(session.UserCustomToolResult, wire.ToolResult{CustomToolUseID: "c", Content: content})
-	call.ID, result.ID, result.Private = "c", "r", private
+	call.ID = "c"
+	result.ID = "r"
+	result.Private = private
 	var b prompt.Builder
 	for _, e := range []session.Entry{call, result, wire.Event(session.RequestStart, nil)} {
 		b.Apply(e)

@@ -63,7 +63,11 @@ func (b *Builder) spellOutThinking(label string) {
 // hold for the rest of a session, so they stay.
 func (b *Builder) replace(cut int, text string) {
 	messages, parts, answered, pending := b.messages, b.parts, b.answered, b.system
-	b.messages, b.parts, b.answered, b.system, b.ids = nil, nil, position{}, nil, map[string]bool{}
+	b.messages = nil
+	b.parts = nil
+	b.answered = position{}
+	b.system = nil
+	b.ids = map[string]bool{}
 	for _, m := range messages[:cut] {
 		if m.Role == model.System {
 			b.system = append(b.system, m.Content...)

@@ -73,7 +73,8 @@ func resultSlot(callID string, pieces []piece, isError bool) (s slot) {
 	for _, p := range pieces {
 		part := p.part()
 		part.Output = true
-		result.Content, s.parts = append(result.Content, p.Block), append(s.parts, part)
+		result.Content = append(result.Content, p.Block)
+		s.parts = append(s.parts, part)
 	}
 	s.block = wire.JSON(result)
 	return s
@@ -84,7 +85,8 @@ func (b *Builder) Parts() iter.Seq[Part] {
 	return func(yield func(Part) bool) {
 		each := func(parts []Part, fresh bool) bool {
 			for _, p := range parts {
-				if p.Fresh = fresh; p.EventID != "" && !yield(p) {
+				p.Fresh = fresh
+				if p.EventID != "" && !yield(p) {
 					return false
 				}
 			}
@@ -148,7 +150,9 @@ func (b *Builder) mask(m Mask) {
 	note := func(p Part) piece { return piece{Block: Aside(strings.ReplaceAll(m.Note, "{event_id}", p.EventID))} }
 
 	messages, parts, answered, pending := b.messages, b.parts, b.answered, b.system
-	b.messages, b.parts, b.system = nil, nil, nil
+	b.messages = nil
+	b.parts = nil
+	b.system = nil
 	for i, message := range messages {
 		inRun := false
 		for j, block := range message.Content {

@@ -33,7 +33,8 @@ func (b *Builder) askForSummary(request *model.Request) {
 		ask = text(emptyMessage)
 	}
 	if s.Piece > 0 {
-		request.System, request.Tools = "", nil
+		request.System = ""
+		request.Tools = nil
 		request.Messages = []model.Message{{Role: model.User, Content: []json.RawMessage{text(b.Transcript(s.Keep, s.Piece)), ask}}}
 		return
 	}
@@ -65,7 +66,8 @@ func (b *Builder) transcript(keep, size int, thinking bool) string {
 	// The longest lines give way, and all alike.
 	limit, left := size, size
 	for i, line := range slices.SortedFunc(slices.Values(lines), func(a, b string) int { return len(a) - len(b) }) {
-		if limit = left / (len(lines) - i); len(line) > limit {
+		limit = left / (len(lines) - i)
+		if len(line) > limit {
 			break
 		}
 		left -= len(line)

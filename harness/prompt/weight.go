@@ -17,7 +17,8 @@ type Turn struct {
 func (b *Builder) Turns() []Turn {
 	turns := make([]Turn, len(b.messages), len(b.messages)+1)
 	for i, m := range b.messages {
-		if turns[i].Role = m.Role; m.Role == model.System {
+		turns[i].Role = m.Role
+		if m.Role == model.System {
 			continue
 		}
 		for j := range m.Content {
@@ -53,7 +54,8 @@ func (b *Builder) count(role model.Role, s slot) {
 }
 
 func (b *Builder) reweigh() {
-	b.systemWeight, b.otherWeight = 0, 0
+	b.systemWeight = 0
+	b.otherWeight = 0
 	for i, m := range b.messages {
 		for j := range m.Content {
 			b.count(m.Role, b.slot(i, j))

@@ -140,7 +140,8 @@ func (b *Brain) attend(sessionID string, input chan struct{}) {
 		}
 
 		b.mu.Lock()
-		if again = signalled(input); !again {
+		again = signalled(input)
+		if !again {
 			delete(b.awake, sessionID)
 		}
 		b.mu.Unlock()

@@ -187,7 +187,8 @@ func TestAPanickingModelIsAFailedRequest(t *testing.T) {
 	r := newRig(t)
 	calls := 0
 	r.brain(func(context.Context, *model.Request) (*model.Reply, error) {
-		if calls++; calls == 1 {
+		calls++
+		if calls == 1 {
 			panic("oops")
 		}
 		return say("hello")

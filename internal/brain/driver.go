@@ -73,7 +73,8 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 			if !failing && ctx.Err() == nil {
 				b.Log.Error("cannot write a session's log; trying until it works", "session", lease.Session, "error", err)
 			}
-			if failing = true; !sleep(ctx, storeRetry) {
+			failing = true
+			if !sleep(ctx, storeRetry) {
 				return ctx.Err()
 			}
 			continue
@@ -84,7 +85,8 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 		case e := <-d.finished:
 			if d.running[e.outcome.ID] == e {
 				delete(d.running, e.outcome.ID)
-				d.outcomes, d.finishAt = append(d.outcomes, e.outcome), time.Now()
+				d.outcomes = append(d.outcomes, e.outcome)
+				d.finishAt = time.Now()
 			}
 		case <-input:
 			d.unread = true
@@ -127,7 +129,8 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 		if err := d.Store.Decide(ctx, d.lease, o.Decision); errors.Is(err, store.ErrUnavailable) {
 			return false, err // offering it again costs less than folding again
 		} else if err != nil {
-			d.mind, d.offer = nil, nil
+			d.mind = nil
+			d.offer = nil
 			return false, err
 		}
 	}
@@ -143,7 +146,9 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 	if len(d.outcomes) > 0 {
 		defer d.Observer.Stepped(d.finishAt)
 	}
-	d.resumed, d.offer, d.outcomes = false, nil, nil
+	d.resumed = false
+	d.offer = nil
+	d.outcomes = nil
 	if slices.ContainsFunc(o.Entries, func(e session.Entry) bool { return e.Type == session.StatusIdle }) {
 		d.grip.EndTurn(o.actions)
 	}
@@ -157,7 +162,8 @@ func (d *driver) read(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		d.mind, d.unread = m, true
+		d.mind = m
+		d.unread = true
 	}
 	// Reading until nothing is new leaves little time for input to slip in
 	// before the commit, however long the fold took.

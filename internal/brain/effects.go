@@ -19,7 +19,8 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 	if a.Save != nil {
 		sleep(ctx, time.Until(a.Save.NotBefore))
 	}
-	if o.Err = cmp.Or(d.Store.Confirm(ctx, d.lease), ctx.Err()); o.Err != nil {
+	o.Err = cmp.Or(d.Store.Confirm(ctx, d.lease), ctx.Err())
+	if o.Err != nil {
 		return o
 	}
 	ctx, end := d.Observer.Action(ctx, d.lease.Session, a)
@@ -73,7 +74,8 @@ func (d *driver) generate(ctx context.Context, g *harness.Generate, thread strin
 		return harness.Outcome{Err: err}
 	}
 	p := previewer{ids: map[int]string{}, blocks: map[int]*textBlock{}, send: func(preview wire.Preview) {
-		preview.Thread, preview.After = thread, after
+		preview.Thread = thread
+		preview.After = after
 		d.Store.Preview(d.lease.Session, preview)
 	}}
 	asked := time.Now()

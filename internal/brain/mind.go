@@ -31,7 +31,8 @@ const maxUnsaved, perEntry = 1 << 20, 2 << 10
 
 func (m *mind) apply(e session.Entry) {
 	m.state.Apply(e)
-	m.seq, m.time = e.Seq, e.Time
+	m.seq = e.Seq
+	m.time = e.Time
 	m.unsaved += perEntry + len(e.Body) + len(e.Private)
 	m.folded = m.folded || e.Type == session.AgentCompacted
 }
@@ -42,13 +43,15 @@ func (m *mind) snapshot(done bool) []byte {
 	if due := m.folded || done && m.unsaved >= maxUnsaved; !ok || !due {
 		return nil
 	}
-	m.unsaved, m.folded = 0, false
+	m.unsaved = 0
+	m.folded = false
 	return state.Snapshot()
 }
 
 // restore reports whether a new mind, whose state takes snapshots, took this one.
 func (m *mind) restore(s store.Snapshot) bool {
-	m.seq, m.time = s.Seq, s.Time
+	m.seq = s.Seq
+	m.time = s.Time
 	return m.state.(harness.Snapshotter).Restore(s.Data) == nil
 }
 

@@ -53,7 +53,8 @@ func (p *previewer) addText(delta model.Delta) {
 	}
 	m := block.message
 	if block.place < 0 {
-		block.place, m.blocks = m.blocks, m.blocks+1
+		block.place = m.blocks
+		m.blocks++
 	}
 	m.pending = append(m.pending, wire.Preview{EventType: session.AgentMessage, Index: block.place, Text: delta.Text})
 

@@ -58,7 +58,8 @@ func (b *Brain) Request(ctx context.Context, workspace, sessionID string, seq in
 	var id string
 	reached := errors.New("reached")
 	err = v.Replay(sessionID, 0, func(e session.Entry) error {
-		if m.apply(e); e.Seq < seq {
+		m.apply(e)
+		if e.Seq < seq {
 			return nil
 		}
 		id = e.ID

@@ -67,7 +67,8 @@ func TestAWakeReadsFromTheLastFold(t *testing.T) {
 	if from, fold := turn("hi"), folds[len(folds)-1].Seq; from <= fold {
 		t.Errorf("the wake read from %d, and the last fold is at %d", from, fold)
 	}
-	if upgrade.Store(true); turn("hi") != 1 {
+	upgrade.Store(true)
+	if turn("hi") != 1 {
 		t.Error("with a snapshot that is of no use, the wake did not read from the start")
 	}
 }

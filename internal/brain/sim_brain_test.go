@@ -79,14 +79,16 @@ func (b *simBrain) steps(w *world) (steps []func()) {
 func (b *simBrain) receive(e *simEffect) {
 	b.running = slices.DeleteFunc(b.running, func(other *simEffect) bool { return other == e })
 	e.outcome.ID = e.ID
-	b.outcomes, b.stirred = append(b.outcomes, *e.outcome), true
+	b.outcomes = append(b.outcomes, *e.outcome)
+	b.stirred = true
 }
 
 func (b *simBrain) decide(w *world) {
 	if b.mind == nil {
 		b.mind = &mind{state: harness.Default(harness.Setup{Tools: w.tools(), Policy: w.policy, Window: w.window}), stamp: w.stamp}
 		if w.snapshot.Data != nil {
-			if w.note("woke from a snapshot"); !b.mind.restore(w.snapshot) {
+			w.note("woke from a snapshot")
+			if !b.mind.restore(w.snapshot) {
 				w.violate("a snapshot cannot be restored")
 			}
 		}
@@ -95,7 +97,9 @@ func (b *simBrain) decide(w *world) {
 		b.mind.apply(e)
 	}
 	decision, actions := b.mind.decide(b.resumed, b.outcomes)
-	b.decision, b.actions, b.stirred = &decision, actions, false
+	b.decision = &decision
+	b.actions = actions
+	b.stirred = false
 	if w.flaw == lateCommit && len(actions) > 0 && actions[0].Execute != nil {
 		b.reconcile(w)
 	}
@@ -114,19 +118,25 @@ func (b *simBrain) commit(w *world) {
 	}
 	switch {
 	case err == nil:
-		b.committed, b.resumed, b.outcomes = true, false, nil
+		b.committed = true
+		b.resumed = false
+		b.outcomes = nil
 	case errors.Is(err, store.ErrFenced):
 		w.dismiss(b)
 	default:
-		b.mind, b.decision, b.stirred = nil, nil, true
+		b.mind = nil
+		b.decision = nil
+		b.stirred = true
 	}
 }
 
 func (b *simBrain) start(w *world) {
-	if b.reconcile(w); b.decision.Done {
+	b.reconcile(w)
+	if b.decision.Done {
 		w.dismiss(b)
 	}
-	b.decision, b.committed = nil, false
+	b.decision = nil
+	b.committed = false
 }
 
 func (b *simBrain) reconcile(w *world) {
@@ -136,7 +146,8 @@ func (b *simBrain) reconcile(w *world) {
 	for _, a := range b.actions {
 		i := slices.IndexFunc(b.running, func(e *simEffect) bool { return e.ID == a.ID })
 		if i < 0 {
-			i, b.running = len(b.running), append(b.running, &simEffect{Action: a})
+			i = len(b.running)
+			b.running = append(b.running, &simEffect{Action: a})
 			if judges(a) {
 				b.running[i].generate = w.judge(a, w.log[:min(b.mind.seq, int64(len(w.log)))])
 			} else if a.Generate != nil {
@@ -152,7 +163,8 @@ func (b *simBrain) reconcile(w *world) {
 		if save.Save == nil || !slices.ContainsFunc(b.running, beside) {
 			continue
 		}
-		if w.seen["call beside a checkpoint"]++; w.seen["child"] == 0 && w.seen["operator's call"] == 0 {
+		w.seen["call beside a checkpoint"]++
+		if w.seen["child"] == 0 && w.seen["operator's call"] == 0 {
 			w.violate("a lone thread's call runs beside a checkpoint")
 		}
 	}

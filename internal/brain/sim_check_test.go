@@ -108,13 +108,15 @@ func (w *world) checkLosses(log []session.Entry, box *simSandbox) {
 			told, _ = strconv.Atoi(string(match[1]))
 			w.seen["loss told"]++
 		}
-		if untold += len(believed) - len(kept); !w.late(e, box) {
+		untold += len(believed) - len(kept)
+		if !w.late(e, box) {
 			if told < untold {
 				w.violate("%s tells of %d lost calls, and there are %d", e.ID, told, untold)
 			}
 			untold = 0
 		}
-		if believed = kept; w.effects[id] > 0 {
+		believed = kept
+		if w.effects[id] > 0 {
 			believed = append(believed, id)
 		}
 	}

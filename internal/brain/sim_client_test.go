@@ -33,7 +33,8 @@ var loneAgents = []wire.SessionAgent{simAgent("One."), simAgent("Another.")}
 // coordinators are the same, with a copy of themselves, a helper, inline agents and an advisor.
 var coordinators = func() (agents []wire.SessionAgent) {
 	helper := loneAgents[0]
-	helper.ID, helper.Name = "helper", "helper"
+	helper.ID = "helper"
+	helper.Name = "helper"
 	for _, agent := range loneAgents {
 		agent.Multiagent = wire.As[*wire.Multiagent](fmt.Appendf(nil, `{"type":"multiagent_20261001","advisor":{"type":"enabled","model":"claude-opus-5-6"},
 			"subagents":{"type":"enabled","inline_agents":{"type":"enabled"},"predefined_agents":[%s,%s]}}`, wire.JSON(agent), wire.JSON(helper)))
@@ -47,7 +48,8 @@ func (w *world) createSession() {
 	w.pursues = w.IntN(3) == 0
 	created := wire.Created{ThreadID: "main", Agent: w.agents[0]}
 	w.addBox(wire.Hand{Name: wire.MainHand})
-	if w.boxes[0].hasRepository = w.IntN(3) == 0; w.boxes[0].hasRepository {
+	w.boxes[0].hasRepository = w.IntN(3) == 0
+	if w.boxes[0].hasRepository {
 		created.Resources = []wire.Resource{{Type: wire.RepositoryResource, ID: "repository"}}
 	}
 	if w.IntN(4) == 0 {
@@ -107,7 +109,8 @@ func (w *world) act() {
 func (w *world) interrupt(thread *projection.Thread) {
 	event := wire.Event(session.UserInterrupt, wire.Interrupt{ThreadID: thread.ID})
 	if thread.ID != "main" {
-		event.Thread, event.Surfaced = thread.ID, true
+		event.Thread = thread.ID
+		event.Surfaced = true
 	}
 	w.send(event, true)
 }
@@ -138,7 +141,9 @@ func (w *world) answer() bool {
 	case ask.Worker:
 		event = wire.Event(session.UserToolResult, wire.ToolResult{ToolUseID: ask.ID})
 	}
-	if event.Thread, event.Surfaced = ask.Thread, ask.Thread != ""; event.Surfaced {
+	event.Thread = ask.Thread
+	event.Surfaced = ask.Thread != ""
+	if event.Surfaced {
 		w.note("child asks")
 	}
 	w.send(event, false)

@@ -55,7 +55,8 @@ func (w *world) checkCleared(e session.Entry) {
 		return
 	}
 	use := wire.As[wire.ToolUse](e.Body)
-	if w.seen["judged "+use.Permission]++; use.Permission == wire.Allow && !w.cleared[string(use.Input)] {
+	w.seen["judged "+use.Permission]++
+	if use.Permission == wire.Allow && !w.cleared[string(use.Input)] {
 		w.violate("call %s is allowed, and no judge has called it safe", e.ID)
 	}
 }

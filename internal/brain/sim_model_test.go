@@ -51,7 +51,8 @@ func (w *world) ask(a harness.Action) func() harness.Outcome {
 		if !rewritten && !bytes.HasPrefix(flat, m.last) {
 			w.violate("request %s does not extend the one before", a.ID)
 		}
-		m.last, m.lastSeq = flat, start
+		m.last = flat
+		m.lastSeq = start
 	}
 	return func() harness.Outcome {
 		if w.fails(6) {

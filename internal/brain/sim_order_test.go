@@ -17,22 +17,28 @@ func (w *world) checkOrder(log []session.Entry) {
 		ok := status != session.ThreadTerminated
 		switch e.Type {
 		case session.RequestStart:
-			ok, span = span == "" && status == session.ThreadRunning, e.ID
+			ok = span == "" && status == session.ThreadRunning
+			span = e.ID
 		case session.RequestEnd:
-			ok, span = wire.As[wire.RequestEnd](e.Body).StartID == span, ""
+			ok = wire.As[wire.RequestEnd](e.Body).StartID == span
+			span = ""
 		case session.AgentMessage, session.AgentThinking, session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 			ok = span != ""
 		case session.UserMessage, session.AgentReceived, session.AgentSent:
 			ok = ok && span == ""
 		case session.ThreadRunning:
-			ok, status = ok && status != e.Type, e.Type
+			ok = ok && status != e.Type
+			status = e.Type
 		case session.ThreadRescheduled:
-			ok, status = span == "" && status == session.ThreadRunning, e.Type
+			ok = span == "" && status == session.ThreadRunning
+			status = e.Type
 		case session.ThreadIdle:
 			stop := wire.As[wire.Stop](e.Body).Reason
-			ok, status = ok && span == "" && (stop.Type == wire.RequiresAction) == (len(stop.EventIDs) > 0), e.Type
+			ok = ok && span == "" && (stop.Type == wire.RequiresAction) == (len(stop.EventIDs) > 0)
+			status = e.Type
 		case session.ThreadTerminated:
-			ok, status = status == session.ThreadIdle, e.Type
+			ok = status == session.ThreadIdle
+			status = e.Type
 		}
 		if !ok {
 			w.violate("%s %s is out of place", e.ID, e.Type)
@@ -68,7 +74,8 @@ func (w *world) checkStatus() {
 		if !ok {
 			w.violate("%s %s is out of place, after %v", e.ID, e.Type, before)
 		}
-		if state.Apply(e); e.Public() {
+		state.Apply(e)
+		if e.Public() {
 			before = [2]string{before[1], e.Type}
 		}
 	}
@@ -113,7 +120,8 @@ func (w *world) checkMail(thread string, log []session.Entry) {
 		switch e.Type {
 		case session.AgentReceived:
 			mail := wire.As[wire.Received](e.Body)
-			received, owes = append(received, string(wire.JSON(mail.Content))), thread != ""
+			received = append(received, string(wire.JSON(mail.Content)))
+			owes = thread != ""
 			w.seen[map[bool]string{true: "advice", false: "report"}[mail.AgentName == wire.AdvisorName]] += min(len(mail.AgentName), 1)
 		case session.AgentSent, session.UserInterrupt:
 			owes = false

@@ -25,7 +25,8 @@ func (w *world) checkOutcomes() {
 		ok := true
 		switch v := wire.As[wire.Verdict](e.Body); {
 		case e.Thread == wire.Grader:
-			ok, grading = start != "" && !e.Surfaced, append(grading, e)
+			ok = start != "" && !e.Surfaced
+			grading = append(grading, e)
 			if e.Type == session.AgentToolResult && e.Private != nil {
 				w.seen["grader's call"]++
 			}
@@ -40,17 +41,23 @@ func (w *world) checkOutcomes() {
 		case len(open) == 0 || v.OutcomeID != open[0].OutcomeID || v.Iteration != round || round >= open[0].MaxIterations:
 			ok = false
 		case e.Type == session.EvaluationStart:
-			ok, start = start == "", e.ID
+			ok = start == ""
+			start = e.ID
 		case e.Type == session.EvaluationOngoing:
 			ok = start != ""
 		default:
 			ok = v.StartID == start && (start != "" || v.Result == wire.Interrupted)
-			if w.seen[v.Result]++; v.Result == wire.Interrupted && start != "" {
+			w.seen[v.Result]++
+			if v.Result == wire.Interrupted && start != "" {
 				w.seen["grading interrupted"]++
 			}
 			w.checkCalls(append(grading, session.Entry{Type: session.ThreadTerminated})) // the verdict gets no result
-			if round, start, grading = round+1, "", nil; v.Result != wire.NeedsRevision {
-				round, open = 0, open[1:]
+			round++
+			start = ""
+			grading = nil
+			if v.Result != wire.NeedsRevision {
+				round = 0
+				open = open[1:]
 			}
 		}
 		if !ok {

@@ -77,7 +77,9 @@ func (s *simSandbox) kill(w *world, withFiles bool) {
 	if s.instance.ID != "" {
 		w.note("sandbox killed")
 	}
-	s.instance.ID, s.epoch, s.runs = "", 0, nil
+	s.instance.ID = ""
+	s.epoch = 0
+	s.runs = nil
 	if withFiles && s.instance.Files != "" {
 		w.note("files lost")
 		s.instance.Files = ""
@@ -100,10 +102,12 @@ func (s *simSandbox) link(w *world, e *simEffect, epoch int64) {
 		s.instance.ID = w.newID("instance")
 	}
 	if s.instance.Files == "" {
-		s.instance.Files, s.workspace = w.newID("files"), map[string]bool{}
+		s.instance.Files = w.newID("files")
+		s.workspace = map[string]bool{}
 		maps.Copy(s.workspace, s.checkpoint)
 	}
-	if e.linked = s.instance; e.Execute != nil && e.Execute.Instance != s.instance.ID {
+	e.linked = s.instance
+	if e.Execute != nil && e.Execute.Instance != s.instance.ID {
 		e.outcome = &harness.Outcome{Instance: s.instance}
 	}
 }
@@ -117,7 +121,8 @@ func (s *simSandbox) save(w *world, e *simEffect, epoch int64) {
 		e.outcome.Err = store.ErrFenced
 	default:
 		w.note("checkpoint")
-		s.checkpoint, e.outcome.Checkpoint.Turn = maps.Clone(s.workspace), e.Save.Turn
+		s.checkpoint = maps.Clone(s.workspace)
+		e.outcome.Checkpoint.Turn = e.Save.Turn
 	}
 }
 
@@ -195,7 +200,8 @@ func (s *simSandbox) admit(w *world, e *simEffect, epoch int64) {
 }
 
 func (w *world) begin(id string) {
-	if w.effects[id]++; w.effects[id] > 1 {
+	w.effects[id]++
+	if w.effects[id] > 1 {
 		w.violate("call %s ran twice", id)
 	}
 }

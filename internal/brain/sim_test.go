@@ -128,7 +128,8 @@ func TestTheSimulationCatchesPlantedFaults(t *testing.T) {
 		caught := false
 		for seed := uint64(0); seed < 3000 && !caught; seed++ {
 			w := simulate(seed, planted)
-			if caught = w.violation != ""; caught {
+			caught = w.violation != ""
+			if caught {
 				t.Logf("%s: seed %d: %s", planted, seed, w.violation)
 			}
 		}
@@ -170,7 +171,9 @@ type world struct {
 
 func simulate(seed uint64, planted flaw) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), flaw: planted, now: time.Unix(0, 0), seen: map[string]int{}}
-	w.effects, w.models, w.cleared = map[string]int{}, map[string]*simModel{}, map[string]bool{}
+	w.effects = map[string]int{}
+	w.models = map[string]*simModel{}
+	w.cleared = map[string]bool{}
 	if w.IntN(2) == 0 {
 		w.policy, w.window = []harness.Policy{harness.MaskFirst, harness.Summarize}[w.IntN(2)], 600+w.IntN(1000)
 	}
@@ -214,7 +217,8 @@ func (w *world) work() bool {
 		steps = append(steps, box.steps(w)...)
 	}
 	for _, b := range w.brains {
-		if b.frozen--; b.frozen < 0 || w.calm {
+		b.frozen--
+		if b.frozen < 0 || w.calm {
 			steps = append(steps, b.steps(w)...)
 		}
 	}
@@ -257,7 +261,9 @@ func (w *world) newID(prefix string) string {
 
 func (w *world) stamp(e session.Entry, afterSeq int64, _ time.Time) session.Entry {
 	w.now = w.now.Add(time.Second)
-	if e.Seq, e.Time = afterSeq+1, w.now; e.ID == "" {
+	e.Seq = afterSeq + 1
+	e.Time = w.now
+	if e.ID == "" {
 		e.ID = w.newID("e")
 	}
 	return e

@@ -173,13 +173,15 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 
 	id, route, action, post := old.Get("id").Str, r.path, "created", a.post
 	if old.Exists() {
-		route, action = r.at(id), "updated"
+		route = r.at(id)
+		action = "updated"
 	} else if r == webhooks {
 		post = a.postForSecret
 	}
 	next := plan.Object
 	if len(plan.Changes) == 0 {
-		next, action = old, "unchanged"
+		next = old
+		action = "unchanged"
 	}
 	if !a.dryRun && (len(plan.Changes) > 0 || plan.HasToken) {
 		if next, err = post(ctx, route, plan.Body); err != nil {
@@ -216,7 +218,8 @@ func describeOutcomes(outcomes []outcome) string {
 		if o.Type == "webhook" && o.Action == "created" && !o.DryRun { // this output is often logged
 			line += "; `wakeful webhooks rotate " + o.ID + "` prints a signing secret for it"
 		}
-		if lines = append(lines, line); o.Action != "updated" {
+		lines = append(lines, line)
+		if o.Action != "updated" {
 			continue
 		}
 		for _, change := range o.Changes {

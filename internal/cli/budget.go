@@ -19,7 +19,8 @@ func (d *dollars) Set(text string) error {
 	if parts := dollarsForm.FindStringSubmatch(text); parts != nil {
 		cents, _ = strconv.ParseInt(parts[1]+(parts[2] + "00")[:2], 10, 64)
 	}
-	if *d = dollars(cents); cents == 0 {
+	*d = dollars(cents)
+	if cents == 0 {
 		return errors.New("write dollars from 0.01 up, such as 5 or 2.50")
 	}
 	return nil

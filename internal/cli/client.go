@@ -183,7 +183,8 @@ func (c *client) each(ctx context.Context, path string, query url.Values, visit 
 				return nil
 			}
 		}
-		if query.Set("page", page.Get("next_page").Str); query.Get("page") == "" {
+		query.Set("page", page.Get("next_page").Str)
+		if query.Get("page") == "" {
 			return nil
 		}
 	}

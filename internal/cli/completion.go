@@ -67,10 +67,12 @@ func (r *resource) offers(cmd *cobra.Command, parent, typed string) (offers []st
 	if c.settings.load() != nil {
 		return nil
 	}
-	if c.conn, _ = joinRunning(c.settings); c.conn == nil {
+	c.conn, _ = joinRunning(c.settings)
+	if c.conn == nil {
 		return nil
 	}
-	if c.conn.takeOver = false; r.parent != nil {
+	c.conn.takeOver = false
+	if r.parent != nil {
 		id, err := r.parent.find(ctx, c, parent)
 		if err != nil {
 			return nil
@@ -89,7 +91,8 @@ func (r *resource) offers(cmd *cobra.Command, parent, typed string) (offers []st
 	seen := 0
 	_ = c.each(ctx, r.path, r.query(), func(object gjson.Result) bool {
 		id, name := object.Get("id").Str, object.Get(r.nameField).Str
-		if offer(id, name); typed != "" && name != id && !r.idOnly {
+		offer(id, name)
+		if typed != "" && name != id && !r.idOnly {
 			offer(name, id)
 		}
 		seen++

@@ -30,7 +30,8 @@ func (s *settings) fromFile() error {
 	if s.config == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if s.config = path; err == nil {
+	s.config = path
+	if err == nil {
 		err = s.fromYAML(data, filepath.Dir(path))
 	}
 	if err != nil {

@@ -27,7 +27,8 @@ type conversation struct {
 
 func (c *client) conversation(sessionID string) *conversation {
 	v := &conversation{client: c, sessionID: sessionID, screen: screen{out: c.out, aside: c.aside, timed: true, json: c.json}}
-	v.screen.answerOnly, v.screen.status.on = !isTerminal(c.out), capable(c.aside) && !c.json
+	v.screen.answerOnly = !isTerminal(c.out)
+	v.screen.status.on = capable(c.aside) && !c.json
 	return v
 }
 
@@ -38,7 +39,8 @@ func (v *conversation) catchUp(ctx context.Context, show bool) error {
 		if event.Get("processed_at").Type == gjson.Null { // queued, and so still to come on the stream
 			return true
 		}
-		if v.lastEventID = event.Get("id").Str; show {
+		v.lastEventID = event.Get("id").Str
+		if show {
 			v.screen.show(event)
 		} else {
 			v.screen.track(event)
@@ -70,7 +72,8 @@ func (v *conversation) send(ctx context.Context, events ...fields) (gjson.Result
 	}
 	reply, err := v.post(ctx, sessions.at(v.sessionID)+"/events", fields{"events": events})
 	if err == nil {
-		v.screen.ended, v.screen.failure = false, nil
+		v.screen.ended = false
+		v.screen.failure = nil
 	}
 	if v.early != nil && (err != nil || v.early.Err() != nil) {
 		v.early.hangUp()
@@ -105,7 +108,8 @@ func (v *conversation) talk(ctx context.Context) error {
 		v.screen.murmur("%s", hint)
 		hint = ""
 		var left bool
-		if left, err = v.nextTurn(context.WithoutCancel(ctx)); left {
+		left, err = v.nextTurn(context.WithoutCancel(ctx))
+		if left {
 			v.screen.note("To go on: wakeful sessions attach %s", v.sessionID)
 			return nil
 		}
@@ -120,7 +124,8 @@ func (v *conversation) nextTurn(ctx context.Context) (left bool, err error) {
 	for text == "" && err == nil {
 		text, err = v.keyboard.line(ctx, "> ")
 	}
-	if left = err != nil || text == "exit" || text == "quit"; left {
+	left = err != nil || text == "exit" || text == "quit"
+	if left {
 		v.dismissed = terminated(ctx)
 		return left, nil
 	}
@@ -143,7 +148,8 @@ func (v *conversation) finishTurn(ctx context.Context) error {
 		if errors.Is(err, errInterrupted) || ctx.Err() != nil && !v.screen.ended {
 			err = v.interrupt(context.WithoutCancel(ctx))
 		}
-		v.screen.failure, v.dismissed = cmp.Or(err, v.screen.failure), terminated(ctx)
+		v.screen.failure = cmp.Or(err, v.screen.failure)
+		v.dismissed = terminated(ctx)
 		return v.screen.failure
 	}
 }

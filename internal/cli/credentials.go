@@ -42,7 +42,9 @@ func putCredentialCommand() *cobra.Command {
 			case isURL && (anyHost || hosts != nil || locations != nil):
 				return errors.New("--host, --any-host and --location are for a variable; an MCP server's token goes to that server alone")
 			case isURL:
-				auth["type"], keyField, secretField = "static_bearer", "mcp_server_url", "token"
+				auth["type"] = "static_bearer"
+				keyField = "mcp_server_url"
+				secretField = "token"
 			case anyHost:
 				auth["networking"] = fields{"type": "unrestricted"}
 			case hosts != nil:

@@ -70,7 +70,8 @@ ignores your settings and leaves nothing behind.`,
 		out := cmd.OutOrStdout()
 		d := &demo{server: demoServer{dir: dir, sandbox: *sandbox}, screen: screen{out: out, aside: out}}
 		err = explain(d.play(ctx))
-		if d.screen.endLine(); signalled.Err() != nil {
+		d.screen.endLine()
+		if signalled.Err() != nil {
 			err = errInterrupted
 		} else if ctx.Err() != nil {
 			err = fmt.Errorf("the demo did not finish within %s", demoLimit)
@@ -146,7 +147,8 @@ func (d *demo) follow(ctx context.Context, wanted func(gjson.Result) bool) error
 	for stream.Next() {
 		event := gjson.Parse(stream.Current().RawJSON())
 		d.lastEventID = event.Get("id").Str
-		if d.screen.show(event); d.screen.ended || wanted(event) {
+		d.screen.show(event)
+		if d.screen.ended || wanted(event) {
 			return nil
 		}
 	}
@@ -195,7 +197,8 @@ func (d *demo) verify(ctx context.Context, atKill int) error {
 	for _, c := range demoChecks(atKill, d.read("runs"), results) {
 		mark := "✓"
 		if !c.holds {
-			mark, failure = "✗", errors.New("the demo's checks did not all pass")
+			mark = "✗"
+			failure = errors.New("the demo's checks did not all pass")
 		}
 		d.screen.note("  %s %s", mark, c.claim)
 	}

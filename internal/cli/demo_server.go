@@ -47,9 +47,12 @@ func (s *demoServer) start(ctx context.Context, script string) error {
 	cmd := exec.CommandContext(ctx, self, "serve", "--data", s.data(), "--listen", "127.0.0.1:0",
 		"--script", scriptFile, "--sandbox", s.sandbox, "--sandbox-grace", "1m")
 	// Asked to stop as it starts, a server still removes its trial sandbox.
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 10*time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 10 * time.Second
 	var log strings.Builder
-	cmd.Env, cmd.Stderr, cmd.SysProcAttr = []string{"HOME=" + s.dir}, &log, demoChild()
+	cmd.Env = []string{"HOME=" + s.dir}
+	cmd.Stderr = &log
+	cmd.SysProcAttr = demoChild()
 	banner, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
@@ -59,7 +62,8 @@ func (s *demoServer) start(ctx context.Context, script string) error {
 	}
 	s.cmd = cmd
 
-	if s.isolation = bannerLine(banner, "Sandbox"); s.isolation == "" {
+	s.isolation = bannerLine(banner, "Sandbox")
+	if s.isolation == "" {
 		exit := cmd.Wait()
 		return errors.New(cmp.Or(strings.TrimPrefix(strings.TrimSpace(log.String()), "wakeful: "), fmt.Sprint("the server did not start: ", exit)))
 	}

@@ -33,7 +33,8 @@ func TestTheDemoRefusesContainers(t *testing.T) {
 	t.Parallel()
 	for _, provider := range []string{"docker", "kubernetes"} {
 		cmd := demoCommand()
-		cmd.SilenceErrors, cmd.SilenceUsage = true, true
+		cmd.SilenceErrors = true
+		cmd.SilenceUsage = true
 		cmd.SetArgs([]string{"--sandbox", provider})
 		if err := cmd.Execute(); err == nil || !strings.Contains(err.Error(), "only local or none") {
 			t.Errorf("--sandbox %s: got %v, want a refusal", provider, err)

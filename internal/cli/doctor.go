@@ -64,12 +64,14 @@ The exit status is 1 if a check fails.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
-		if d.examine(ctx); ctx.Err() != nil {
+		d.examine(ctx)
+		if ctx.Err() != nil {
 			return errInterrupted
 		}
 		summary, status := "\nNo check failed.", error(nil)
 		if slices.ContainsFunc(d.findings, func(f finding) bool { return f.Status == failed }) {
-			summary, status = "\nMend what failed, and run this again.", exitStatus(1)
+			summary = "\nMend what failed, and run this again."
+			status = exitStatus(1)
 		}
 		return cmp.Or(d.result(d.findings, summary), status)
 	}
@@ -110,7 +112,8 @@ func (d *doctor) judge(check, detail string, err error, fix string) bool {
 
 // report prints a finding at once, since the next may take a while.
 func (d *doctor) report(f finding) {
-	if d.findings = append(d.findings, f); d.json {
+	d.findings = append(d.findings, f)
+	if d.json {
 		return
 	}
 	if f.Fix != "" {

@@ -31,7 +31,8 @@ func (d *doctor) examineMachine(ctx context.Context) {
 	}
 	detail, fix := "SQLite in "+s.data+" is sound, and has room", storageFix
 	if s.database != "" {
-		detail, fix = "PostgreSQL answers", "start PostgreSQL, or correct WAKEFUL_DATABASE; "+s.data+" must be writable too"
+		detail = "PostgreSQL answers"
+		fix = "start PostgreSQL, or correct WAKEFUL_DATABASE; " + s.data + " must be writable too"
 	}
 	d.judge("storage", detail, err, fix)
 	if db != nil && noBucket == nil {
@@ -64,7 +65,8 @@ func (d *doctor) checkKeys(ctx context.Context, db *store.Store) {
 	if s.apiKey != "" {
 		_, err = datadir.FirstKey(s.data, s.apiKey)
 	} else if _, err = datadir.Key(s.data); errors.Is(err, fs.ErrNotExist) || err != nil && db == nil {
-		detail, err = "the first server will generate an API key", nil
+		detail = "the first server will generate an API key"
+		err = nil
 	} else {
 		detail = "the API key is in " + datadir.KeyFile(s.data)
 	}
@@ -158,7 +160,8 @@ func (d *doctor) checkProviders(ctx context.Context) {
 		target, _ := s.aliases.Resolve(id)
 		name, bare, _ := strings.Cut(target, "/")
 		if providers[name] == nil {
-			name, bare = "", target
+			name = ""
+			bare = target
 		} else if name == scriptedModel || bare == "" {
 			bare = target
 		}

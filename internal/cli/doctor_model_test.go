@@ -174,8 +174,10 @@ func (c checkupCase) run(t *testing.T) (findings []finding, output string) {
 	defer service.Close()
 
 	s := &settings{}
-	s.anthropicAPIKey, s.anthropicBaseURL = doctorKey, service.URL
-	s.openAIAPIKey, s.openAIBaseURL = doctorKey, service.URL
+	s.anthropicAPIKey = doctorKey
+	s.anthropicBaseURL = service.URL
+	s.openAIAPIKey = doctorKey
+	s.openAIBaseURL = service.URL
 	s.prices = c.prices
 	if c.prices == nil {
 		s.prices = map[string]wakeful.Price{localModel: {}}

@@ -77,7 +77,8 @@ func oneOfEach(listed []gjson.Result) (ids []string) {
 			provider = ""
 		}
 		if !seen[provider] {
-			ids, seen[provider] = append(ids, id), true
+			ids = append(ids, id)
+			seen[provider] = true
 		}
 	}
 	return ids
@@ -106,7 +107,8 @@ func (d *doctor) inSession(ctx context.Context, modelID string, try func(context
 	defer v.discard(ctx)
 	limited, cancel := context.WithTimeoutCause(ctx, checkLimit, errNoAnswer)
 	defer cancel()
-	if err = try(limited, v); limited.Err() != nil {
+	err = try(limited, v)
+	if limited.Err() != nil {
 		err = context.Cause(limited)
 	}
 	return err

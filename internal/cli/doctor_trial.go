@@ -119,7 +119,8 @@ func (t *trial) ask(ctx context.Context, tool func() string, content ...model.Bl
 
 // exchange sends events, and follows the session until it is idle or the turn has failed.
 func (t *trial) exchange(ctx context.Context, turn *trialTurn, events []fields) error {
-	if turn.failure = t.overLimit(turn); turn.failure != nil {
+	turn.failure = t.overLimit(turn)
+	if turn.failure != nil {
 		return nil
 	}
 	if _, err := t.send(ctx, events...); err != nil {

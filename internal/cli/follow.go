@@ -69,7 +69,8 @@ func (v *conversation) stream(ctx context.Context, enough func(gjson.Result) boo
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream := v.early
-	if v.early = nil; stream == nil {
+	v.early = nil
+	if stream == nil {
 		stream = v.listen(ctx)
 	}
 	context.AfterFunc(ctx, stream.hangUp)
@@ -95,7 +96,8 @@ func (v *conversation) stream(ctx context.Context, enough func(gjson.Result) boo
 				return lasted, stream.Err()
 			}
 			v.lastEventID = cmp.Or(event.Get("id").Str, v.lastEventID)
-			if v.screen.show(event); enough != nil && enough(event) {
+			v.screen.show(event)
+			if enough != nil && enough(event) {
 				return true, nil
 			}
 		case <-seconds.C:

@@ -19,7 +19,8 @@ func parseHeaders(text string) (http.Header, error) {
 			continue
 		}
 		name, value, _ := strings.Cut(line, ":")
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		name = strings.TrimSpace(name)
+		value = strings.TrimSpace(value)
 		switch {
 		case !httpguts.ValidHeaderFieldName(name) || value == "" || !httpguts.ValidHeaderFieldValue(value):
 			return nil, errors.New("must hold one `Name: value` for each header, a line apart")

@@ -27,7 +27,8 @@ func readText(ctx context.Context, path string) (string, error) {
 		path = "standard input"
 		patience, hint := 2*time.Second, "Reading standard input to its end. If there is none to give, add </dev/null."
 		if isTerminal(os.Stdin) {
-			patience, hint = 0, "Type the text, and end it with Ctrl-D."
+			patience = 0
+			hint = "Type the text, and end it with Ctrl-D."
 		}
 		defer time.AfterFunc(patience, func() { fmt.Fprintln(os.Stderr, hint) }).Stop()
 	}

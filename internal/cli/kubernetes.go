@@ -44,7 +44,10 @@ func (s *kubernetesSettings) secretFiles() []string {
 
 func (s *settings) openKubernetes(ctx context.Context) (describedProvider, error) {
 	cfg := s.kubernetes.Config
-	cfg.Env, cfg.Memory, cfg.WorkspaceSize, cfg.Grace = s.sandboxEnv, int64(s.sandboxMemory), int64(s.workspaceSize), s.sandboxGrace
+	cfg.Env = s.sandboxEnv
+	cfg.Memory = int64(s.sandboxMemory)
+	cfg.WorkspaceSize = int64(s.workspaceSize)
+	cfg.Grace = s.sandboxGrace
 	cfg.Logger = s.logger(os.Stderr)
 	cfg.NodeSelector = map[string]string{}
 	for _, label := range s.kubernetes.nodeLabels {

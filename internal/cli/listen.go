@@ -103,7 +103,8 @@ func (s *server) listen(api apiSettings, embedded bool) (err error) {
 			return errors.Join(err, s.listener.Close())
 		}
 		s.listener = tls.NewListener(s.listener, serverTLS(api.keyPair, pinned))
-		published.URL, published.Pin = "https://"+addr.String(), pinned.Certificate[0]
+		published.URL = "https://" + addr.String()
+		published.Pin = pinned.Certificate[0]
 	}
 	s.url = published.URL
 	return datadir.SetAddress(s.dir, published)

@@ -92,7 +92,8 @@ func (s *modelSettings) named() map[string]provider {
 		p := all["openai"]
 		p.kind, p.baseURL = "openai", cmp.Or(s.openAIBaseURL, p.baseURL)
 		if s.openAIAPIKey != "" {
-			p.apiKey, p.apiKeyEnv = s.openAIAPIKey, ""
+			p.apiKey = s.openAIAPIKey
+			p.apiKeyEnv = ""
 		}
 		all["openai"] = p
 	}
@@ -117,7 +118,8 @@ func (s *modelSettings) openModels() (map[string]model.Provider, error) {
 	models := map[string]model.Provider{"scripted": standIn}
 	for name, p := range all {
 		if p.apiKeyEnv != "" {
-			if p.apiKey = strings.TrimSpace(os.Getenv(p.apiKeyEnv)); p.apiKey == "" {
+			p.apiKey = strings.TrimSpace(os.Getenv(p.apiKeyEnv))
+			if p.apiKey == "" {
 				return nil, fmt.Errorf("the provider %s takes its key from %s, which is not set", name, p.apiKeyEnv)
 			}
 		}

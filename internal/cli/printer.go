@@ -29,7 +29,8 @@ type printer struct {
 }
 
 func (p *printer) addFlag(cmd *cobra.Command) {
-	p.out, p.aside = os.Stdout, os.Stderr
+	p.out = os.Stdout
+	p.aside = os.Stderr
 	cmd.Flags().BoolVar(&p.json, "json", false, "print JSON")
 }
 
@@ -143,7 +144,8 @@ func asDuration(d time.Duration) string {
 // content prints text exactly, except to a terminal.
 func (p *printer) content(text string) error {
 	if isTerminal(p.out) {
-		if text = printable(text); text != "" && !strings.HasSuffix(text, "\n") {
+		text = printable(text)
+		if text != "" && !strings.HasSuffix(text, "\n") {
 			text += "\n"
 		}
 	}

@@ -36,9 +36,13 @@ func (p *progress) track(event gjson.Result) {
 	switch id := event.Get("id").Str; event.Get("type").Str {
 	case session.StatusRunning:
 		if p.waiting == nil {
-			p.began, p.calls = event.Get("processed_at").Time(), nil
+			p.began = event.Get("processed_at").Time()
+			p.calls = nil
 		}
-		p.running, p.ended, p.waiting, p.failure = true, false, nil, nil
+		p.running = true
+		p.ended = false
+		p.waiting = nil
+		p.failure = nil
 	case session.UserMessage:
 		if id == p.awaited {
 			p.awaited = ""
@@ -72,13 +76,18 @@ func (p *progress) track(event gjson.Result) {
 	case session.StatusIdle:
 		p.stop(event)
 	case session.StatusTerminated, "session.deleted":
-		p.running, p.ended, p.closed, p.waiting = false, true, true, nil
+		p.running = false
+		p.ended = true
+		p.closed = true
+		p.waiting = nil
 		p.failure = errors.New("the session has been archived or deleted")
 	}
 }
 
 func (p *progress) stop(idle gjson.Result) {
-	p.running, p.ended, p.waiting = false, true, nil
+	p.running = false
+	p.ended = true
+	p.waiting = nil
 	switch reason := idle.Get("stop_reason.type").Str; {
 	case reason == wire.EndTurn:
 		p.ended = p.awaited == ""

@@ -126,15 +126,18 @@ func readProvider(name, node *yaml.Node, dir string) (p provider, err error) {
 func (p *provider) set(field, value, dir string) (err error) {
 	switch field {
 	case "base-url":
-		if p.baseURL = value; checkURL(field, value) != nil {
+		p.baseURL = value
+		if checkURL(field, value) != nil {
 			return errors.New("must be a URL that begins with http:// or https://")
 		}
 	case "api-key":
-		if p.apiKey = value; strings.HasPrefix(value, "$") {
+		p.apiKey = value
+		if strings.HasPrefix(value, "$") {
 			return errors.New("does not expand variables; name the variable with api-key-env")
 		}
 	case "api-key-env":
-		if p.apiKeyEnv = value; !variableName.MatchString(value) {
+		p.apiKeyEnv = value
+		if !variableName.MatchString(value) {
 			return errors.New("must be a variable's name in capitals, with no $; the key itself goes in api-key")
 		}
 	case "headers":
@@ -151,7 +154,8 @@ func (p *provider) set(field, value, dir string) (err error) {
 	case "workspace-id":
 		p.workspaceID = value
 	case "api":
-		if p.api = value; value != openai.Chat && value != openai.Responses {
+		p.api = value
+		if value != openai.Chat && value != openai.Responses {
 			return errors.New("must be chat or responses")
 		}
 	case "window":

@@ -67,7 +67,8 @@ func (r *resource) pick(objects []gjson.Result, name string) (found gjson.Result
 		if id := object.Get("id").Str; id == name {
 			return object, nil
 		} else if object.Get(r.nameField).Str == name {
-			found, ids = object, append(ids, id)
+			found = object
+			ids = append(ids, id)
 		}
 	}
 	if len(ids) > 1 {
@@ -158,7 +159,8 @@ func (r *resource) listCommand(verb string, filters ...filter) *cobra.Command {
 		var objects []gjson.Result
 		more := false
 		err = c.each(ctx, r.path, query, func(object gjson.Result) bool {
-			if more = limit > 0 && len(objects) == limit; !more {
+			more = limit > 0 && len(objects) == limit
+			if !more {
 				objects = append(objects, object)
 			}
 			return !more
@@ -230,7 +232,8 @@ func (r *resource) removeCommand() *cobra.Command {
 			if err != nil {
 				break
 			}
-			if replies = append(replies, reply); !c.json {
+			replies = append(replies, reply)
+			if !c.json {
 				fmt.Fprintf(c.out, "%s the %s %s.\n", done, r.noun, cell(id))
 			}
 		}

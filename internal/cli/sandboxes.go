@@ -48,7 +48,8 @@ type sandboxSettings struct {
 }
 
 func (s *sandboxSettings) addFlags(f *pflag.FlagSet) {
-	s.sandboxMemory, s.workspaceSize = 4<<30, hands.DefaultWorkspaceSize
+	s.sandboxMemory = 4 << 30
+	s.workspaceSize = hands.DefaultWorkspaceSize
 	f.StringArrayVar(&s.sandboxes, "sandbox", nil,
 		"a `provider`: local, docker, kubernetes (not for a worker), or none for no isolation at all (repeatable, the default first; default: local, or docker where that is blocked)")
 	f.StringArrayVar(&s.sandboxMounts, "sandbox-mount", nil, "a further host `folder` to show read-only in local sandboxes (repeatable)")
@@ -132,7 +133,8 @@ func (s *settings) openSandboxes(ctx context.Context, dir string) (all providers
 			} else if err != nil {
 				err = fmt.Errorf("%w\nDocker answers, but will not do either: %w", blocker, err)
 			}
-			name, note = "docker", " (chosen because this machine cannot start local ones; --sandbox local says why)"
+			name = "docker"
+			note = " (chosen because this machine cannot start local ones; --sandbox local says why)"
 		}
 		if err != nil {
 			return all, err

@@ -105,7 +105,8 @@ func (s *screen) words(event gjson.Result) {
 	case preview:
 		if id := event.Get("event_id").Str; id != s.previewID {
 			s.endLine()
-			s.previewID, s.previewed = id, 0
+			s.previewID = id
+			s.previewed = 0
 		}
 		text := event.Get("delta.content.text").Str
 		s.previewed += len(text)
@@ -129,7 +130,8 @@ func (s *screen) release(to io.Writer) {
 }
 
 func (s *screen) rest(idle gjson.Result) {
-	if s.endLine(); s.ended {
+	s.endLine()
+	if s.ended {
 		s.release(s.out)
 	}
 	switch {
@@ -151,7 +153,8 @@ func (s *screen) say(text string) {
 }
 
 func (s *screen) endLine() {
-	if s.clear(); s.midLine {
+	s.clear()
+	if s.midLine {
 		s.say("\n")
 	}
 }

@@ -50,7 +50,8 @@ func logsCommand() *cobra.Command {
 	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until Ctrl-C, which leaves the agent alone, or the session's end")
 	return sessionCommand(cmd, func(ctx context.Context, v *conversation, _ []string) error {
-		v.screen.transcript, v.screen.answerOnly = true, false
+		v.screen.transcript = true
+		v.screen.answerOnly = false
 		if !v.json {
 			v.screen.aside, v.screen.status.on = v.out, capable(v.out)
 		}
@@ -63,10 +64,12 @@ func logsCommand() *cobra.Command {
 		for err == nil && *follow && !v.screen.closed && ctx.Err() == nil {
 			v.screen.ended = false
 			if err = v.follow(ctx); statusOf(err) == http.StatusNotFound { // deleted between two streams
-				v.screen.closed, err = true, nil
+				v.screen.closed = true
+				err = nil
 			}
 		}
-		if v.screen.endLine(); errors.Is(err, context.Canceled) {
+		v.screen.endLine()
+		if errors.Is(err, context.Canceled) {
 			return nil
 		}
 		return err
@@ -88,7 +91,8 @@ It then saves the agent's outputs, and offers its changes to a project.`,
 		if err != nil {
 			return err
 		}
-		v.screen.transcript, v.screen.answerOnly = true, false
+		v.screen.transcript = true
+		v.screen.answerOnly = false
 		if err := v.catchUp(ctx, true); err != nil {
 			return err
 		}
@@ -170,7 +174,8 @@ func verdictCommand(allow bool) *cobra.Command {
 	cmd := &cobra.Command{Use: "approve SESSION [CALL...]", Short: "Allow the calls that a session waits on, or those with these ids"}
 	var reason string
 	if !allow {
-		cmd.Use, cmd.Short = "deny SESSION [CALL...]", "Refuse the calls that a session waits on, or those with these ids"
+		cmd.Use = "deny SESSION [CALL...]"
+		cmd.Short = "Refuse the calls that a session waits on, or those with these ids"
 		cmd.Flags().StringVar(&reason, "reason", "", "the `text` that tells the agent why")
 	}
 	return steer(cmd, nil, func(ctx context.Context, v *conversation, ids []string) (gjson.Result, error) {

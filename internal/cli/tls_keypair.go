@@ -74,7 +74,9 @@ func (p *keyPair) refresh() error {
 	} else if p.certificate != nil {
 		p.log.Info("serving a renewed TLS certificate", "until", leaf.NotAfter)
 	}
-	p.certificate, p.certPEM, p.keyPEM = &certificate, certPEM, keyPEM
+	p.certificate = &certificate
+	p.certPEM = certPEM
+	p.keyPEM = keyPEM
 	return nil
 }
 

@@ -31,7 +31,8 @@ func newMeter(aside io.Writer, what string, total int64) *meter {
 }
 
 func (m *meter) Write(p []byte) (int, error) {
-	if m.done += int64(len(p)); time.Now().After(m.next) {
+	m.done += int64(len(p))
+	if time.Now().After(m.next) {
 		m.next = time.Now().Add(progressEvery)
 		fmt.Fprintf(m.aside, "%s: %s of %s (%d%%)\n", m.what, humanize.Bytes(uint64(m.done)), humanize.Bytes(uint64(m.total)), 100*m.done/max(m.total, m.done))
 	}

@@ -76,7 +76,8 @@ func (x *exchange) redactBody(resp *http.Response) (io.Reader, error) {
 	resp.Header.Del("Accept-Ranges")
 	resp.Header.Del("Content-Length")
 	length := resp.ContentLength
-	resp.ContentLength, body = -1, x.redactor.Reader(body)
+	resp.ContentLength = -1
+	body = x.redactor.Reader(body)
 	if length < 0 || length > maxBuffered || mediaType(resp.Header) == "text/event-stream" {
 		return body, nil
 	}

@@ -60,7 +60,8 @@ func limitEncodings(h http.Header) {
 
 func encodingsOf(h http.Header) (names []string) {
 	for name := range strings.SplitSeq(strings.Join(h["Content-Encoding"], ","), ",") {
-		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && name != "identity" {
+		name = strings.ToLower(strings.TrimSpace(name))
+		if name != "" && name != "identity" {
 			names = append(names, name)
 		}
 	}

@@ -72,7 +72,8 @@ func (p *proxy) prepare(x *exchange, tunnel *target) error {
 	}
 	x.copyRequest(scheme)
 	repo := grant.repositoryFor(x.target, x.out)
-	if x.git = repo != nil; !x.git {
+	x.git = repo != nil
+	if !x.git {
 		if err := grant.check(x.target); err != nil {
 			return err
 		}
@@ -103,13 +104,15 @@ func (x *exchange) aim(tunnel *target) (scheme string, err error) {
 		x.target, err = targetOf(r.URL)
 		return r.URL.Scheme, err
 	}
-	x.target, scheme = *tunnel, "http"
+	x.target = *tunnel
+	scheme = "http"
 	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
 		return "", refuse("a request inside the tunnel to %s must name a path", tunnel)
 	}
 	names := []string{r.Host}
 	if r.TLS != nil {
-		scheme, names = "https", append(names, r.TLS.ServerName)
+		scheme = "https"
+		names = append(names, r.TLS.ServerName)
 	}
 	for _, name := range names {
 		if named, err := parseTarget(name, tunnel.port); name != "" && (err != nil || named != *tunnel) {

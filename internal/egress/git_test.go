@@ -71,7 +71,9 @@ func TestGitClonesAndPushes(t *testing.T) {
 		if req.ContentLength < 0 { // net/http/cgi takes no chunks
 			chunked.Store(true)
 			body := must(io.ReadAll(req.Body))
-			req.Body, req.ContentLength, req.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+			req.Body = io.NopCloser(bytes.NewReader(body))
+			req.ContentLength = int64(len(body))
+			req.TransferEncoding = nil
 		}
 		backend.ServeHTTP(w, req)
 	})

@@ -110,7 +110,8 @@ func TestExceptions(t *testing.T) {
 	} {
 		t.Run(c.exception, func(t *testing.T) {
 			r := newRig(t, Config{AllowPrivate: []Exception{{Host: c.exception}}})
-			r.names["db.test"], r.names["a.db.test"] = []string{"10.0.0.5"}, []string{"10.0.0.5"}
+			r.names["db.test"] = []string{"10.0.0.5"}
+			r.names["a.db.test"] = []string{"10.0.0.5"}
 			r.serve("80", hello)
 			r.serve("81", hello)
 			for host := range strings.FieldsSeq(c.allowed) {
@@ -130,7 +131,8 @@ func TestExceptions(t *testing.T) {
 
 func TestAWebhookIsPlainOnlyToANamedHost(t *testing.T) {
 	r := newRig(t, Config{AllowPrivate: []Exception{{Host: "ours.test", Purpose: Webhook}, {Host: "db.test", Purpose: Sandbox}}})
-	r.names["ours.test"], r.names["db.test"] = []string{"10.0.0.5"}, []string{"10.0.0.6"}
+	r.names["ours.test"] = []string{"10.0.0.5"}
+	r.names["db.test"] = []string{"10.0.0.6"}
 	r.serve("80", hello)
 	r.serve("443", hello)
 	hook := Caller{Workspace: "w1", Purpose: Webhook}

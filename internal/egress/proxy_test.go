@@ -50,7 +50,8 @@ func TestTLSIsOpenedOnlyForHostsWithACredential(t *testing.T) {
 
 func TestRefusalsSayWhy(t *testing.T) {
 	r := newRig(t, Config{})
-	r.names["inside.test"], r.names["gone.test"] = []string{"10.1.2.3"}, nil
+	r.names["inside.test"] = []string{"10.1.2.3"}
+	r.names["gone.test"] = nil
 	r.set(&Grant{Policy: limited("inside.test", "gone.test", "closed.test")})
 	for _, c := range []struct{ request, status, audit string }{
 		{"CONNECT other.test:443", "403 Wakeful proxy: other.test:443 is not allowed by the environment's limited networking", "CONNECT other.test:443 [] refused"},

@@ -69,7 +69,10 @@ func newRig(t testing.TB, config Config) *rig {
 		TB: t, grant: &Grant{}, names: map[string][]string{}, servers: map[string]string{},
 		internet: must(ParseAuthority(must(NewAuthority()))), proxy: must(ParseAuthority(must(NewAuthority()))),
 	}
-	config.Resolver, config.Dial, config.Audit, config.Roots = r, r.dial, r.audit, trust(r.internet)
+	config.Resolver = r
+	config.Dial = r.dial
+	config.Audit = r.audit
+	config.Roots = trust(r.internet)
 	r.gateway = must(New(config))
 	t.Cleanup(r.gateway.Close)
 	r.startSandbox()
@@ -112,7 +115,10 @@ func (r *rig) LookupNetIP(_ context.Context, _, host string) (addrs []netip.Addr
 func (r *rig) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	_, port, _ := net.SplitHostPort(address)
 	var server string
-	r.locked(func() { r.dials, server = append(r.dials, address), r.servers[port] })
+	r.locked(func() {
+		r.dials = append(r.dials, address)
+		server = r.servers[port]
+	})
 	if server == "" {
 		return nil, errors.New("connection refused")
 	}
@@ -120,13 +126,19 @@ func (r *rig) dial(ctx context.Context, network, address string) (net.Conn, erro
 }
 
 func (r *rig) audit(_ context.Context, rec Record) (err error) {
-	r.locked(func() { r.records, err = append(r.records, rec), r.auditErr })
+	r.locked(func() {
+		r.records = append(r.records, rec)
+		err = r.auditErr
+	})
 	return err
 }
 
 // take returns a list of the rig's and empties it.
 func take[T any](r *rig, list *[]T) (taken []T) {
-	r.locked(func() { taken, *list = *list, nil })
+	r.locked(func() {
+		taken = *list
+		*list = nil
+	})
 	return taken
 }
 
@@ -184,7 +196,8 @@ func (r *rig) startSandbox() {
 	go func() {
 		defer close(served)
 		r.gateway.Serve(node, Client{Caller: caller, Authority: r.proxy, Grant: func(context.Context) (grant *Grant, err error) {
-			if r.locked(func() { grant = r.grant }); grant == nil {
+			r.locked(func() { grant = r.grant })
+			if grant == nil {
 				err = errors.New("the database is down")
 			}
 			return grant, err

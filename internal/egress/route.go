@@ -44,7 +44,8 @@ func (g *Gateway) route(ctx context.Context, c Caller, scheme string, t target) 
 			refusal = refuse("%s is %s address: the server's operator can allow it with --allow-private %s", t.host, kind, t)
 			continue
 		}
-		r.addrs, r.named = append(r.addrs, addr), r.named && named
+		r.addrs = append(r.addrs, addr)
+		r.named = r.named && named
 	}
 	// An upstream proxy picks the address itself, so all must pass.
 	if len(r.addrs) == 0 || proxy != nil && refusal != nil {

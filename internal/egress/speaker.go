@@ -28,7 +28,8 @@ func listen(conn net.Conn) *speaker {
 		buf := make([]byte, 4<<10)
 		var n int
 		n, s.err = conn.Read(buf)
-		s.first, s.early = buf[:n], buf[:n]
+		s.first = buf[:n]
+		s.early = buf[:n]
 	}()
 	return s
 }

@@ -67,7 +67,8 @@ func (x *exchange) swapHeaders(secrets []Secret) error {
 			if len(found) == 0 {
 				continue
 			}
-			if room -= growth; room < 0 {
+			room -= growth
+			if room < 0 {
 				return errHeaderGrowth
 			}
 			for _, s := range found {
@@ -110,7 +111,9 @@ func (x *exchange) setBasic(login, disguise string) {
 func (x *exchange) find(secrets []Secret, text string) (found []Secret, growth int) {
 	for _, s := range secrets {
 		if n := strings.Count(text, s.Placeholder); n > 0 {
-			found, growth, x.used = append(found, s), growth+n*len(s.Value), append(x.used, s.ID)
+			found = append(found, s)
+			growth += n * len(s.Value)
+			x.used = append(x.used, s.ID)
 		}
 	}
 	return found, growth

@@ -32,7 +32,8 @@ func basic(login string) string { return "Basic " + base64.StdEncoding.EncodeToS
 
 func TestSecretsGoOnlyToTheirHostsAndLocations(t *testing.T) {
 	r := newRig(t, Config{AllowPrivate: []Exception{{Host: "10.0.0.0/8"}}})
-	r.names["inside.api.test"], r.names["half.api.test"] = []string{"10.0.0.1"}, []string{"10.0.0.1", public}
+	r.names["inside.api.test"] = []string{"10.0.0.1"}
+	r.names["half.api.test"] = []string{"10.0.0.1", public}
 	seen := map[string]<-chan sighting{"https": r.watch("443"), "http": r.watch("80")}
 	for _, c := range []struct {
 		origin                       string
@@ -47,7 +48,8 @@ func TestSecretsGoOnlyToTheirHostsAndLocations(t *testing.T) {
 		{"http://inside.api.test", true, true, true, true},
 	} {
 		grant := secretFor("*.api.test")
-		grant.Secrets[0].Header, grant.Secrets[0].Body = c.header, c.body
+		grant.Secrets[0].Header = c.header
+		grant.Secrets[0].Body = c.body
 		r.set(grant)
 		uri := "/" + placeholder + "?k=" + placeholder
 		req := request("POST", c.origin+uri, "k="+placeholder, "Content-Type", formType, "X-Key", "k "+placeholder, "Authorization", basic("me:"+placeholder))

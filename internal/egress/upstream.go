@@ -30,7 +30,9 @@ func (g *Gateway) dialProxy(ctx context.Context, proxy *url.URL) (net.Conn, erro
 	conn, err := g.config.Dial(ctx, "tcp", address)
 	if err == nil && proxy.Scheme == "https" {
 		secure := tls.Client(conn, &tls.Config{ServerName: proxy.Hostname(), RootCAs: g.config.Roots})
-		if conn, err = secure, secure.HandshakeContext(ctx); err != nil {
+		conn = secure
+		err = secure.HandshakeContext(ctx)
+		if err != nil {
 			conn.Close()
 		}
 	}
@@ -119,7 +121,8 @@ func sendThrough(transport *http.Transport, proxy *url.URL, req *http.Request) (
 	if err != nil {
 		return nil, err
 	}
-	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(page)), int64(len(page))
+	resp.Body = io.NopCloser(bytes.NewReader(page))
+	resp.ContentLength = int64(len(page))
 	resp.Header.Set("Content-Length", strconv.Itoa(len(page)))
 	return resp, nil
 }

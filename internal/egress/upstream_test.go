@@ -53,7 +53,8 @@ func TestUpstreamProxy(t *testing.T) {
 		t.Run(scheme, func(t *testing.T) {
 			r := newCorporateRig(t, scheme, proxyPassword)
 			r.set(secretFor("api.test"))
-			r.names["unknown.test"], r.names["wiki.internal"] = nil, nil
+			r.names["unknown.test"] = nil
+			r.names["wiki.internal"] = nil
 			for _, c := range []*http.Client{r.client(), r.own(caller, Policy{})} {
 				for _, host := range []string{"api.test", "unknown.test", "wiki.internal"} {
 					r.want(get(c, "https://"+host+"/"), 200, "hello from "+host)
@@ -80,7 +81,9 @@ func TestUpstreamProxy(t *testing.T) {
 
 func TestTheGuardHoldsBehindAnUpstreamProxy(t *testing.T) {
 	r := newCorporateRig(t, "http", proxyPassword)
-	r.names["mixed.test"], r.names["metadata.cloud.internal"], r.names["intranet"] = []string{public, "10.0.0.1"}, nil, nil
+	r.names["mixed.test"] = []string{public, "10.0.0.1"}
+	r.names["metadata.cloud.internal"] = nil
+	r.names["intranet"] = nil
 	for _, host := range []string{"10.9.9.9:3128", "mixed.test", "metadata.cloud.internal", "intranet"} {
 		r.want(get(r.client(), "http://"+host), 403, "--allow-private")
 	}

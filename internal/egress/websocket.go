@@ -121,8 +121,10 @@ func (f *frameRedactor) next() error {
 	first := f.first & wsOpcode
 	f.first &= wsFinal // the rest is a continuation
 	f.text = f.message.Push(f.text[:0], payload)
-	if f.within = f.left > 0 || f.first == 0; !f.within {
-		first, f.text = first|wsFinal, f.message.Flush(f.text)
+	f.within = f.left > 0 || f.first == 0
+	if !f.within {
+		first = first | wsFinal
+		f.text = f.message.Flush(f.text)
 	}
 	f.write(first, f.text)
 	return nil
@@ -143,7 +145,8 @@ func (f *frameRedactor) readHeader() error {
 	if first&wsControl == 0 && f.within != (first&wsOpcode == 0) {
 		return errFrame
 	}
-	f.first, f.left = first, uint64(second)
+	f.first = first
+	f.left = uint64(second)
 	if second <= maxControl {
 		return nil
 	}

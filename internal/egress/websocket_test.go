@@ -69,19 +69,22 @@ func messages(b []byte) (all []string) {
 	for len(b) > 0 {
 		first, n, head := b[0], int(b[1]), 2
 		if extra := map[int]int{126: 2, 127: 8}[n]; extra > 0 {
-			n, head = 0, 2+extra
+			n = 0
+			head = 2 + extra
 			for _, digit := range b[2:head] {
 				n = n<<8 | int(digit)
 			}
 		}
 		text := string(b[head : head+n])
-		if b = b[head+n:]; first&wsOpcode != 0 {
+		b = b[head+n:]
+		if first&wsOpcode != 0 {
 			text = fmt.Sprint(first&wsOpcode, ":", text)
 		}
 		if first&wsControl != 0 {
 			all = append(all, text)
 		} else if open += text; first&wsFinal != 0 {
-			all, open = append(all, open), ""
+			all = append(all, open)
+			open = ""
 		}
 	}
 	return append(all, open)
@@ -101,7 +104,8 @@ func TestMessagesAreRedactedHoweverTheyAreFramed(t *testing.T) {
 			for rapid.Bool().Draw(t, "fragment") {
 				n := rapid.IntRange(0, len(text)).Draw(t, "cut")
 				in = append(append(in, frame(first, text[:n])...), frame(wsFinal|9, secret)...)
-				text, first = text[n:], 0
+				text = text[n:]
+				first = 0
 			}
 			in = append(in, frame(wsFinal|first, text)...)
 		}

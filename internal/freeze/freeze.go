@@ -28,7 +28,8 @@ func Encode[T any](p *T) []byte { return encode(shape[T](), reflect.ValueOf(p).E
 func Decode[T any](data []byte, p *T) error {
 	data, fits := bytes.CutPrefix(data, shape[T]())
 	if d := (decoder{data: data}); fits {
-		if d.decode(reflect.ValueOf(p).Elem(), 0); !d.failed && len(d.data) == 0 {
+		d.decode(reflect.ValueOf(p).Elem(), 0)
+		if !d.failed && len(d.data) == 0 {
 			return nil
 		}
 	}
@@ -39,13 +40,15 @@ func shape[T any]() []byte {
 	hash, seen := sha256.New(), map[reflect.Type]bool{reflect.TypeFor[time.Time](): true}
 	var describe func(t reflect.Type)
 	describe = func(t reflect.Type) {
-		if fmt.Fprintln(hash, t, t.Kind()); seen[t] {
+		fmt.Fprintln(hash, t, t.Kind())
+		if seen[t] {
 			return
 		}
 		switch seen[t] = true; t.Kind() {
 		case reflect.Struct:
 			for f := range t.Fields() {
-				if fmt.Fprintln(hash, f.Name, f.Tag); kept(f) {
+				fmt.Fprintln(hash, f.Name, f.Tag)
+				if kept(f) {
 					describe(f.Type)
 				}
 			}
@@ -96,7 +99,8 @@ func encode(b []byte, v reflect.Value) []byte {
 	case reflect.Pointer:
 		return encode(number(1), v.Elem())
 	case reflect.Slice:
-		if b = number(v.Len() + 1); v.Type().Elem().Kind() == reflect.Uint8 {
+		b = number(v.Len() + 1)
+		if v.Type().Elem().Kind() == reflect.Uint8 {
 			return append(b, v.Bytes()...)
 		}
 		for i := range v.Len() {
@@ -129,7 +133,8 @@ type decoder struct {
 func (d *decoder) number() uint64 {
 	n, size := binary.Uvarint(d.data)
 	if size <= 0 {
-		d.data, d.failed = nil, true
+		d.data = nil
+		d.failed = true
 		return 0
 	}
 	d.data = d.data[size:]
@@ -139,7 +144,8 @@ func (d *decoder) number() uint64 {
 // length bounds a count by the bytes left, of which each item takes at least one.
 func (d *decoder) length(n uint64) int {
 	if n-1 > uint64(len(d.data)) {
-		d.data, d.failed = nil, true
+		d.data = nil
+		d.failed = true
 		return 0
 	}
 	return int(n - 1)
@@ -147,13 +153,15 @@ func (d *decoder) length(n uint64) int {
 
 func (d *decoder) bytes(n uint64) (taken []byte) {
 	size := d.length(n)
-	taken, d.data = d.data[:size], d.data[size:]
+	taken = d.data[:size]
+	d.data = d.data[size:]
 	return taken
 }
 
 func (d *decoder) decode(v reflect.Value, depth int) {
 	n := d.number()
-	if d.failed = d.failed || depth > maxDepth; d.failed {
+	d.failed = d.failed || depth > maxDepth
+	if d.failed {
 		return
 	}
 	switch {

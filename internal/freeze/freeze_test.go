@@ -39,7 +39,8 @@ func TestWhatIsFrozenComesBackTheSame(t *testing.T) {
 		if err := Decode(data, &got); err != nil || got.own == nil {
 			t.Fatal("it failed, or touched what is not its own:", err)
 		}
-		if got.own = nil; !reflect.DeepEqual(got, want) {
+		got.own = nil
+		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
 		if cut := rapid.IntRange(0, len(data)-1).Draw(t, "cut"); Decode(data[:cut], &got) == nil {

@@ -108,7 +108,8 @@ func (l *ledger) finish(r *run, result sandbox.Result) {
 		if count <= maxKept && size <= maxKeptBytes {
 			return false
 		}
-		count, size = count-1, size-old.size()
+		count--
+		size -= old.size()
 		return true
 	})
 }
@@ -121,7 +122,8 @@ func (l *ledger) drop(match func(*run) bool) {
 		}
 		delete(l.runs, r.head.ID)
 		if len(l.recent) == minRecalled {
-			l.older, l.recent = l.recent, map[digest]struct{}{}
+			l.older = l.recent
+			l.recent = map[digest]struct{}{}
 		}
 		l.recent[digestOf(r.head.ID)] = struct{}{}
 		return true

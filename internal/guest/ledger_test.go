@@ -42,7 +42,8 @@ func TestOnlyTheCurrentEpochInterrupts(t *testing.T) {
 	ctx := <-began
 	_, err = l.admit(current, nil)
 	check(t, err)
-	if l.interrupt(stale); ctx.Err() != nil {
+	l.interrupt(stale)
+	if ctx.Err() != nil {
 		t.Error("a brain that lost the session interrupted its successor's call")
 	}
 	l.interrupt(current)

@@ -77,7 +77,8 @@ func attach(ctx context.Context, conn net.Conn, pingInterval, patience time.Dura
 		l.Close()
 		return nil, fmt.Errorf("attach to the sandbox's hand: %w", err)
 	}
-	l.instance, l.shelf = r.Instance, fmt.Sprintf("%.1000s", r.Shelf)
+	l.instance = r.Instance
+	l.shelf = fmt.Sprintf("%.1000s", r.Shelf)
 	l.noteStale(r)
 	l.origin.Store(r.Origin)
 	return l, nil

@@ -63,7 +63,8 @@ func (l *Link) List(ctx context.Context, folder string) (items []mnt.Item, probl
 				return frame, err
 			}
 			var item mnt.Item
-			if size += len(frame); json.Unmarshal(frame[1:], &item) != nil || !fs.ValidPath(item.Path) || item.Size < 0 || len(items) == maxItems || size > maxBytes {
+			size += len(frame)
+			if json.Unmarshal(frame[1:], &item) != nil || !fs.ValidPath(item.Path) || item.Size < 0 || len(items) == maxItems || size > maxBytes {
 				return nil, errors.New("the sandbox's hand sent a list that is malformed or too long")
 			}
 			items = append(items, item)
@@ -104,7 +105,8 @@ func (t *taken) Read(p []byte) (int, error) {
 		frame, err := t.receive()
 		switch t.progress(); {
 		case err != nil:
-			t.end, t.broken = ErrMoved, err
+			t.end = ErrMoved
+			t.broken = err
 		case frame[0] == tagData && len(frame) > 1 && int64(len(frame)-1) <= t.item.Size:
 			t.data, t.item.Size = frame[1:], t.item.Size-int64(len(frame)-1)
 			t.sum.Write(t.data)

@@ -160,7 +160,8 @@ func (a *arrivals) next() (c mnt.Change, _ io.Reader, _ error) {
 	} else if frame[0] == tagEnd {
 		return c, nil, io.EOF
 	}
-	if err = json.Unmarshal(frame[1:], &c); c.Carries() {
+	err = json.Unmarshal(frame[1:], &c)
+	if c.Carries() {
 		a.left = c.Size
 	}
 	return c, a, err

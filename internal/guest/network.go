@@ -83,7 +83,8 @@ func (w *wiring) variables(proxy string) map[string]string {
 		"NODE_EXTRA_CA_CERTS": filepath.Join(w.dir, rootsFile),
 	}
 	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "ALL_PROXY": proxy, "NO_PROXY": strings.Join(direct, ",")} {
-		variables[name], variables[strings.ToLower(name)] = value, value
+		variables[name] = value
+		variables[strings.ToLower(name)] = value
 	}
 	for _, name := range bundleVariables {
 		variables[name] = filepath.Join(w.dir, bundleFile)

@@ -41,8 +41,10 @@ var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=[^\x00]*$`)
 // Settle fills in the defaults of the settings that every provider of this hand
 // has, and checks them. Its errors name the flags.
 func Settle(memory *int64, processes *int, size *int64, grace *time.Duration, env []string) error {
-	*memory, *processes = cmp.Or(*memory, 4<<30), cmp.Or(*processes, 1024)
-	*size, *grace = cmp.Or(*size, 10<<30), cmp.Or(*grace, 10*time.Minute)
+	*memory = cmp.Or(*memory, 4<<30)
+	*processes = cmp.Or(*processes, 1024)
+	*size = cmp.Or(*size, 10<<30)
+	*grace = cmp.Or(*grace, 10*time.Minute)
 	switch i := slices.IndexFunc(env, func(v string) bool { return !assignment.MatchString(v) }); {
 	case *memory < leastMemory:
 		return fmt.Errorf("a sandbox cannot run in %d bytes: set --sandbox-memory to %s or more", *memory, checkpoint.Size(leastMemory))

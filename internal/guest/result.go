@@ -27,7 +27,8 @@ func replyOf(res sandbox.Result) reply {
 	for i, b := range res.Content {
 		r.Content[i] = block{Type: b.Type, Text: b.Text}
 		if b.Source != nil {
-			r.Content[i].MediaType, r.Content[i].Data = b.Source.MediaType, b.Source.Data
+			r.Content[i].MediaType = b.Source.MediaType
+			r.Content[i].Data = b.Source.Data
 		}
 	}
 	return r
@@ -42,7 +43,8 @@ func (r *reply) result() (sandbox.Result, error) {
 		switch {
 		case b == block{} || b == block{Type: model.Text}:
 		case b.Type == model.Text:
-			if text += len(b.Text); text > maxText {
+			text += len(b.Text)
+			if text > maxText {
 				return sandbox.Result{}, fmt.Errorf("more than %d bytes of text", maxText)
 			}
 			res.Content = append(res.Content, model.TextBlock(b.Text))

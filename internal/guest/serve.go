@@ -128,7 +128,8 @@ func Serve(l net.Listener, cfg Config) error {
 				}
 			}()
 		case conn := <-left:
-			if delete(links, conn); len(links) == 0 {
+			delete(links, conn)
+			if len(links) == 0 {
 				grace.Reset(cfg.Grace)
 			}
 		case <-grace.C:
@@ -180,7 +181,8 @@ func (d *daemon) serveLink(conn net.Conn) {
 	cfg.LogOutput = io.Discard
 	cfg.EnableKeepAlive = false
 	cfg.ConnectionWriteTimeout = 365 * 24 * time.Hour
-	cfg.StreamOpenTimeout, cfg.StreamCloseTimeout = 0, 0
+	cfg.StreamOpenTimeout = 0
+	cfg.StreamCloseTimeout = 0
 	cfg.AcceptBacklog = backlog
 	mux, err := newMux(yamux.Server, conn, cfg)
 	if err != nil {
@@ -227,7 +229,8 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 	switch h.Kind {
 	case kindHello:
 		r := reply{Instance: d.instance, Origin: d.workspace.currentOrigin()}
-		if copy(r.Changed[:], d.mounts.Changed(true)); d.mounts.Bare {
+		copy(r.Changed[:], d.mounts.Changed(true))
+		if d.mounts.Bare {
 			r.Shelf = d.mounts.Shelf
 		}
 		return r, nil

@@ -100,7 +100,8 @@ func parseBlob(frame []byte) (b blob.Blob, err error) {
 		return b, errors.New("a frame that is no blob")
 	}
 	links := int(binary.BigEndian.Uint16(frame[1:]))
-	if b.Data = frame[3:]; len(b.Data) < links*hashSize {
+	b.Data = frame[3:]
+	if len(b.Data) < links*hashSize {
 		return blob.Blob{}, errors.New("a blob that is cut short")
 	}
 	for b.Links = make([]blob.Hash, 0, links); len(b.Links) < links; b.Data = b.Data[hashSize:] {
@@ -116,7 +117,8 @@ func (t *transfer) queueBlob(b blob.Blob) error {
 	for _, link := range b.Links {
 		t.out = append(t.out, link[:]...)
 	}
-	if t.out = append(t.out, b.Data...); len(t.out) < flushAfter {
+	t.out = append(t.out, b.Data...)
+	if len(t.out) < flushAfter {
 		return nil
 	}
 	return t.flush()
@@ -139,7 +141,8 @@ func (t *transfer) send(frame []byte) error {
 
 func (t *transfer) flush() error {
 	out := t.out
-	if t.out = nil; len(out) == 0 {
+	t.out = nil
+	if len(out) == 0 {
 		return nil
 	}
 	written := make(chan error, 1)

@@ -48,7 +48,8 @@ func (p *Pool) admit(ctx context.Context, s *slot, idle func()) error {
 			idle()
 		case <-ctx.Done():
 			p.mu.Lock()
-			if mine.waiters--; mine.waiters == 0 && s.seating == mine && p.line.Leave(workspace, s) {
+			mine.waiters--
+			if mine.waiters == 0 && s.seating == mine && p.line.Leave(workspace, s) {
 				s.seating = nil
 			}
 			p.mu.Unlock()

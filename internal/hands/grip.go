@@ -76,7 +76,8 @@ func (g *Grip) use(sandboxID string) *hold {
 func (h *hold) done() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.uses, h.lastUsed = h.uses-1, time.Now()
+	h.uses--
+	h.lastUsed = time.Now()
 	h.letGoIfSpent()
 }
 
@@ -109,7 +110,8 @@ func (g *Grip) EndTurn(next []harness.Action) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for id, h := range g.holds {
-		h.spent, h.unsaved = true, false
+		h.spent = true
+		h.unsaved = false
 		for _, a := range next {
 			h.unsaved = h.unsaved || a.Save != nil && !h.isSaved && cmp.Or(a.Save.Sandbox, g.lease.Sandbox) == id
 			h.spent = h.spent && (a.Execute == nil || cmp.Or(a.Execute.Sandbox, g.lease.Sandbox) != id)

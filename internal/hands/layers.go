@@ -43,7 +43,8 @@ func (p *Pool) awaitLayer(ctx context.Context, box store.Sandbox) error {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if b.waiters--; b.waiters == 0 {
+		b.waiters--
+		if b.waiters == 0 {
 			b.cancel()
 		}
 	}()
@@ -69,7 +70,8 @@ func (p *Pool) begin(layerer sandbox.Layerer, box store.Sandbox, abandoned *buil
 		b.err = p.build(ctx, layerer, box, share)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if close(b.done); p.builds[box.Layer] == b {
+		close(b.done)
+		if p.builds[box.Layer] == b {
 			delete(p.builds, box.Layer)
 		}
 	})

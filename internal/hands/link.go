@@ -62,7 +62,9 @@ func (h *hold) link(ctx context.Context) (hand sandbox.Hand, err error) {
 				return err
 			}
 		}
-		hand, s.ready, h.placed = s.hand, true, true
+		hand = s.hand
+		s.ready = true
+		h.placed = true
 		return nil
 	})
 	return hand, err
@@ -75,7 +77,8 @@ func (h *hold) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.origin = start.Origin; start.Stale {
+	s.origin = start.Origin
+	if start.Stale {
 		if err := h.pool.drop(ctx, s, store.Stray{Provider: s.box.Load().Provider}); err != nil {
 			return err
 		}

@@ -77,7 +77,8 @@ func (p *Pool) vacate(s *slot) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.unkeep(s); s.users == 1 {
+	p.unkeep(s)
+	if s.users == 1 {
 		p.count(s, false)
 		p.seatWaiting()
 	}

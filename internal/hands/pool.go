@@ -72,8 +72,11 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{Config: cfg, slots: map[string]*slot{}, kept: map[string][]*slot{}, retiring: map[string]bool{}}
-	p.builds, p.shares, p.builders.Limit = map[string]*build{}, map[string]*fair.Gate{}, maxBuilds
-	p.live, p.counts = map[*slot]bool{}, map[string]int{}
+	p.builds = map[string]*build{}
+	p.shares = map[string]*fair.Gate{}
+	p.builders.Limit = maxBuilds
+	p.live = map[*slot]bool{}
+	p.counts = map[string]int{}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	var adoptions []func()
 	for _, box := range inherited {
@@ -244,7 +247,8 @@ func (p *Pool) unkeep(s *slot) {
 	for id, slots := range p.kept {
 		if i := slices.Index(slots, s); i >= 0 {
 			s.users--
-			if p.kept[id] = slices.Delete(slots, i, i+1); len(slots) == 1 {
+			p.kept[id] = slices.Delete(slots, i, i+1)
+			if len(slots) == 1 {
 				delete(p.kept, id)
 			}
 		}

@@ -314,13 +314,15 @@ func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 
 	link := a.use("")
 	a.EndTurn(nil)
-	if link.done(); held() {
+	link.done()
+	if held() {
 		t.Error("the place outlasted the turn and its link")
 	}
 
 	link = a.use("")
 	a.EndTurn([]harness.Action{{Save: &harness.Save{Turn: 1}}})
-	if link.done(); !held() {
+	link.done()
+	if !held() {
 		t.Error("the place was given up before the checkpoint")
 	}
 
@@ -328,7 +330,8 @@ func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 	link = b.use("")
 	b.EndTurn(nil)
 	b.use("").done()
-	if link.done(); b.holds[b.lease.Sandbox] == nil {
+	link.done()
+	if b.holds[b.lease.Sandbox] == nil {
 		t.Error("the place was given up during the next turn")
 	}
 }

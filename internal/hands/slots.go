@@ -94,5 +94,6 @@ func (s *slot) unlink() {
 	if s.hand != nil {
 		s.hand.Close()
 	}
-	s.hand, s.ready = nil, false
+	s.hand = nil
+	s.ready = false
 }

@@ -91,7 +91,8 @@ func (v View) Head(sessionID string) (*Head, error) {
 // Times never fall within a log, even if the clock does.
 func Stamp(e session.Entry, afterSeq int64, afterTime time.Time) session.Entry {
 	e.Seq = afterSeq + 1
-	if e.Time = ids.Now(); !e.Time.After(afterTime) {
+	e.Time = ids.Now()
+	if !e.Time.After(afterTime) {
 		e.Time = afterTime.Add(time.Microsecond)
 	}
 	if e.ID == "" {
@@ -111,7 +112,8 @@ func (tx *Tx) Append(h *Head, entries ...session.Entry) ([]session.Entry, error)
 	seq, at := h.Seq, h.State.Updated
 	for i, e := range entries {
 		stamped[i] = Stamp(e, seq, at)
-		seq, at = stamped[i].Seq, stamped[i].Time
+		seq = stamped[i].Seq
+		at = stamped[i].Time
 	}
 	return stamped, tx.append(h, stamped)
 }
@@ -122,7 +124,8 @@ func (tx *Tx) AppendInput(h *Head, entries ...session.Entry) ([]session.Entry, e
 	if err != nil {
 		return nil, err
 	}
-	h.unread, h.needsBrain = true, true
+	h.unread = true
+	h.needsBrain = true
 	return tx.Append(h, entries...)
 }
 
@@ -139,7 +142,8 @@ func (tx *Tx) Batch(h *Head, fn func() error) error {
 	from := h.Seq
 	h.batched = true
 	err := fn()
-	if h.batched = false; h.Seq == from {
+	h.batched = false
+	if h.Seq == from {
 		return err
 	}
 	return cmp.Or(err, tx.putHead(h))

@@ -67,7 +67,8 @@ func TestARepeatedCopyLeavesOneObjectForEachBlob(t *testing.T) {
 				cancel()
 			}
 		})
-		if cancel(); !errors.Is(err, context.Canceled) {
+		cancel()
+		if !errors.Is(err, context.Canceled) {
 			t.Fatalf("a copy that is cut short after its uploads: %v", err)
 		}
 	}

@@ -84,7 +84,8 @@ func (u *Upload) put(h blob.Hash, b blob.Blob) (err error) {
 		if err == nil {
 			err = u.draft.put(u.pending)
 		}
-		u.pending, u.size = nil, 0
+		u.pending = nil
+		u.size = 0
 	}
 	p := packHashed(h, b)
 	u.pending, u.size = append(u.pending, p), u.size+len(b.Data)+len(b.Links)*bytesPerLink

@@ -37,7 +37,8 @@ func (c Config) CopyEmbedded(ctx context.Context, report func(what string, count
 	if err := from.CheckBucket(ctx); err != nil {
 		return err
 	}
-	c.copying, c.Prepare = true, func(to *Store) error { return to.copyFrom(ctx, from, report) }
+	c.copying = true
+	c.Prepare = func(to *Store) error { return to.copyFrom(ctx, from, report) }
 	to, err := c.open(ctx)
 	if err != nil {
 		return err
@@ -196,7 +197,9 @@ func (t table) copy(ctx context.Context, from, to *Store) (digest, error) {
 		if len(rows) > 0 {
 			err = to.exec(ctx, `INSERT INTO `+t.name+` (`+strings.Join(t.columns, ", ")+`) VALUES `+strings.Join(rows, ", "), c.args...)
 		}
-		c, rows, pending = clause{}, nil, 0
+		c = clause{}
+		rows = nil
+		pending = 0
 		return err
 	}
 	d, err := t.read(from.View(ctx, ""), func(row []any, size int) error {
@@ -204,7 +207,9 @@ func (t table) copy(ctx context.Context, from, to *Store) (digest, error) {
 		for i, value := range row {
 			marks[i] = c.bind(value)
 		}
-		if rows, pending = append(rows, "("+strings.Join(marks, ", ")+")"), pending+size; len(rows) < rowsPerWrite && pending < 4*bytesPerWrite {
+		rows = append(rows, "("+strings.Join(marks, ", ")+")")
+		pending += size
+		if len(rows) < rowsPerWrite && pending < 4*bytesPerWrite {
 			return nil
 		}
 		return flush()

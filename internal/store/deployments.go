@@ -86,7 +86,8 @@ func (s *Store) DueTicks(ctx context.Context) (ticks []Tick, err error) {
 		var t Tick
 		var due, now int64
 		err := rows.Scan(&t.Workspace, &t.DeploymentID, &due, &now)
-		t.Due, t.ReadAt = time.UnixMicro(due), time.UnixMicro(now)
+		t.Due = time.UnixMicro(due)
+		t.ReadAt = time.UnixMicro(now)
 		ticks = append(ticks, t)
 		return err
 	})

@@ -92,7 +92,8 @@ func (d *Draft) flush() error {
 		return err
 	}
 	batch := d.pending
-	d.pending, d.size = nil, 0
+	d.pending = nil
+	d.size = 0
 	return d.write(func(tx *Tx) error {
 		for _, e := range batch {
 			if err := tx.insert(d.head.ID, e); err != nil {

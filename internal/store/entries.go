@@ -73,7 +73,8 @@ func (v View) entries(c *clause, q session.Query) ([]session.Entry, error) {
 		}
 		e.Time = time.UnixMicro(micros).UTC()
 		list = append(list, e)
-		if size += len(e.Body) + len(e.Private); q.MaxBytes > 0 && size >= q.MaxBytes {
+		size += len(e.Body) + len(e.Private)
+		if q.MaxBytes > 0 && size >= q.MaxBytes {
 			return errEnough
 		}
 		return nil

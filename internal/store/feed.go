@@ -152,10 +152,12 @@ func (s *Subscription) push(u Update) {
 		return
 	}
 	s.mu.Lock()
-	if s.size += u.size(); s.size <= maxBacklog || u.Deleted {
+	s.size += u.size()
+	if s.size <= maxBacklog || u.Deleted {
 		s.backlog = append(s.backlog, u)
 	} else {
-		s.backlog, s.size = []Update{{Gap: true}}, 0
+		s.backlog = []Update{{Gap: true}}
+		s.size = 0
 	}
 	s.mu.Unlock()
 	select {
@@ -169,6 +171,7 @@ func (s *Subscription) Take() []Update {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	updates := s.backlog
-	s.backlog, s.size = nil, 0
+	s.backlog = nil
+	s.size = 0
 	return updates
 }

@@ -27,7 +27,9 @@ func (tx *Tx) AddFile(f *wire.File, u *Upload, c Content) error {
 	if f.ExpiresAt != nil {
 		expires = f.ExpiresAt.UnixMicro()
 	}
-	c.Path, f.Type, f.Size = "", "file", c.Size
+	c.Path = ""
+	f.Type = "file"
+	f.Size = c.Size
 	if err := tx.keep(u, f.ID, c); err != nil {
 		return err
 	}
@@ -45,8 +47,11 @@ func (tx *Tx) MountFile(sessionID, fromID, toID string) error {
 	if err != nil {
 		return err
 	}
-	f.ID, f.CreatedAt, f.ExpiresAt = toID, wire.Time{Time: ids.Now()}, nil
-	f.Scope, f.Downloadable = &wire.FileScope{Type: "session", ID: sessionID}, false
+	f.ID = toID
+	f.CreatedAt = wire.Time{Time: ids.Now()}
+	f.ExpiresAt = nil
+	f.Scope = &wire.FileScope{Type: "session", ID: sessionID}
+	f.Downloadable = false
 	return tx.AddFile(f, nil, content)
 }
 

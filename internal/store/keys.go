@@ -162,7 +162,8 @@ func scanKey(rows *sql.Rows) (*wire.Key, error) {
 	var created int64
 	var revoked *int64
 	err := rows.Scan(&k.ID, &k.Workspace, &k.Name, &k.Role, &k.Hint, &k.RateLimit, &created, &revoked, &k.EnvironmentID)
-	k.Operator, k.CreatedAt.Time = k.ID == firstKeyID, time.UnixMicro(created)
+	k.Operator = k.ID == firstKeyID
+	k.CreatedAt.Time = time.UnixMicro(created)
 	if revoked != nil {
 		k.RevokedAt = &wire.Time{Time: time.UnixMicro(*revoked)}
 	}
@@ -175,7 +176,8 @@ func rowsIn[T any](v View, from string, c *clause, r Range, scan func(*sql.Rows)
 	c.andIf(r.Before != "", "id < ?", r.Before)
 	query := from + c.tail("id", r.Desc, r.Limit+1)
 	err = v.each(query, c.args, func(rows *sql.Rows) error {
-		if more = len(list) == r.Limit; more {
+		more = len(list) == r.Limit
+		if more {
 			return errEnough
 		}
 		item, err := scan(rows)

@@ -82,8 +82,11 @@ func (s *Store) ClaimLazily(ctx context.Context, sessionID string) (Lease, error
 func (l *Lease) describe(v View) error {
 	head, err := v.Head(l.Session)
 	if err == nil {
-		l.Workspace, l.Sandbox, l.Epoch = v.workspace, head.sandboxID, head.epoch
-		l.Harness, l.MidTurn = head.State.Harness, head.State.MidTurn()
+		l.Workspace = v.workspace
+		l.Sandbox = head.sandboxID
+		l.Epoch = head.epoch
+		l.Harness = head.State.Harness
+		l.MidTurn = head.State.MidTurn()
 	}
 	return err
 }
@@ -109,7 +112,9 @@ func (s *Store) Decide(ctx context.Context, lease Lease, d Decision) error {
 		if head.Seq != d.After {
 			return ErrBehind
 		}
-		if head.unread, head.needsBrain = false, !d.Done; d.Done {
+		head.unread = false
+		head.needsBrain = !d.Done
+		if d.Done {
 			if err := tx.exec(endLeases+`id = $1`, head.ID); err != nil {
 				return err
 			}
@@ -125,7 +130,8 @@ func (s *Store) Decide(ctx context.Context, lease Lease, d Decision) error {
 func (tx *Tx) leased(lease Lease) (*Head, error) {
 	head, err := tx.Head(lease.Session)
 	if err == nil && lease.bid && head.epoch+1 == lease.Epoch {
-		head.epoch, head.held = lease.Epoch, true
+		head.epoch = lease.Epoch
+		head.held = true
 		err = tx.exec(`UPDATE sessions SET lease_holder = $2, lease_epoch = $3 WHERE id = $1`, head.ID, tx.store.node.life, head.epoch)
 	}
 	// What ends a lease also moves the epoch on by one, and so can reach a bid's.

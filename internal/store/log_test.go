@@ -129,7 +129,8 @@ func TestReplayCrossesPages(t *testing.T) {
 		must(log.Emit(t.Context(), id, slices.Repeat([]session.Entry{wire.Private("large", strings.Repeat("x", 3<<20))}, 3)...))
 		last := int64(0)
 		err := s.View(t.Context(), store.DefaultWorkspace).Replay(id, 0, func(e session.Entry) error {
-			if last++; e.Seq != last {
+			last++
+			if e.Seq != last {
 				t.Fatalf("got entry %d, want %d", e.Seq, last)
 			}
 			return nil

@@ -54,7 +54,8 @@ func (m *membership) covers(at time.Time) bool {
 func (m *membership) start(ctx context.Context) error {
 	m.config = m.config.Copy()
 	// A frozen listener would keep every notification from being dropped.
-	m.config.RuntimeParams["idle_session_timeout"], m.config.RuntimeParams["tcp_user_timeout"] = "10s", "10s"
+	m.config.RuntimeParams["idle_session_timeout"] = "10s"
+	m.config.RuntimeParams["tcp_user_timeout"] = "10s"
 	// A slow disk must not look like a dead node. The margin covers what a crash loses.
 	m.config.RuntimeParams["synchronous_commit"] = "off"
 	m.tenure.Store(&tenure{lastBeat: time.Now()})
@@ -69,7 +70,8 @@ func (m *membership) start(ctx context.Context) error {
 		defer close(m.stopped)
 		for conn != nil {
 			lose(m.watch(ctx, conn))
-			if conn = m.reconnect(ctx); conn != nil {
+			conn = m.reconnect(ctx)
+			if conn != nil {
 				m.back()
 				lose = m.renew()
 				m.relay.missed()
@@ -146,7 +148,8 @@ func (m *membership) watch(ctx context.Context, conn *pgx.Conn) error {
 				break
 			}
 		}
-		if wake(); ctx.Err() != nil {
+		wake()
+		if ctx.Err() != nil {
 			return ErrClosed
 		}
 		if err := m.beat(ctx, conn); err != nil {

@@ -77,10 +77,17 @@ func (tx *Tx) WriteMemory(m *wire.Memory, name, content string, by wire.Actor) e
 		} else if count >= wire.MaxMemories {
 			return wire.Invalid("", "the store is at its limit of %d memories; delete some first", wire.MaxMemories)
 		}
-		version, m.Type, m.ID, m.CreatedAt = wire.MemoryCreated, "memory", ids.At("mem", at.Time), at
+		version = wire.MemoryCreated
+		m.Type = "memory"
+		m.ID = ids.At("mem", at.Time)
+		m.CreatedAt = at
 	}
-	m.Path, m.Size, m.SHA256, m.Content = name, int64(len(content)), Digest(content), nil
-	m.VersionID, m.UpdatedAt = ids.At("memver", at.Time), at
+	m.Path = name
+	m.Size = int64(len(content))
+	m.SHA256 = Digest(content)
+	m.Content = nil
+	m.VersionID = ids.At("memver", at.Time)
+	m.UpdatedAt = at
 	err := tx.exec(`INSERT INTO memories (workspace_id, store_id, id, path, version_id, doc) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (id) DO UPDATE SET path = excluded.path, version_id = excluded.version_id, doc = excluded.doc`,
 		tx.workspace, m.StoreID, m.ID, m.Path, m.VersionID, string(wire.JSON(m)))
@@ -136,7 +143,8 @@ func (s *Store) SwapMemory(ctx context.Context, lease Lease, storeID, name, was 
 		}
 		m, err := tx.memory(storeID, "path = ?", name)
 		if errors.Is(err, ErrNotFound) {
-			m, err = &wire.Memory{StoreID: storeID}, nil
+			m = &wire.Memory{StoreID: storeID}
+			err = nil
 		}
 		switch {
 		case err != nil:

@@ -7,7 +7,12 @@ import (
 
 // addVersion records the change that has just been made to a memory.
 func (tx *Tx) addVersion(m *wire.Memory, v wire.MemoryVersion, content []byte) error {
-	v.Type, v.ID, v.StoreID, v.MemoryID, v.Path, v.CreatedAt = "memory_version", m.VersionID, m.StoreID, m.ID, &m.Path, m.UpdatedAt
+	v.Type = "memory_version"
+	v.ID = m.VersionID
+	v.StoreID = m.StoreID
+	v.MemoryID = m.ID
+	v.Path = &m.Path
+	v.CreatedAt = m.UpdatedAt
 	revision, err := tx.MemoryRevision(m.StoreID)
 	if err != nil {
 		return err
@@ -53,8 +58,12 @@ func (v View) MemoryText(storeID, versionID string) (*string, error) {
 
 // Redact erases a version's path and content, also from the stored replies that may hold them.
 func (tx *Tx) Redact(v *wire.MemoryVersion, by wire.Actor) error {
-	v.Path, v.Content, v.Size, v.SHA256 = nil, nil, nil, nil
-	v.RedactedBy, v.RedactedAt = &by, &wire.Time{Time: ids.Now()}
+	v.Path = nil
+	v.Content = nil
+	v.Size = nil
+	v.SHA256 = nil
+	v.RedactedBy = &by
+	v.RedactedAt = &wire.Time{Time: ids.Now()}
 	tx.erase()
 	err := tx.exec(`DELETE FROM receipts WHERE workspace_id = $1 AND subject_id = $2 AND reply LIKE $3`, tx.workspace, v.StoreID, "%"+v.ID+"%")
 	if err != nil {

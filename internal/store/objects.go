@@ -164,14 +164,16 @@ func (v View) documents(from string, c *clause, r Range, others []any, fn func(d
 	}
 	count, size := 0, 0
 	err = v.each(query, c.args, func(rows *sql.Rows) error {
-		if more = count == r.Limit || size >= MaxPageBytes; more {
+		more = count == r.Limit || size >= MaxPageBytes
+		if more {
 			return errEnough
 		}
 		var doc []byte
 		if err := rows.Scan(append([]any{&doc}, others...)...); err != nil {
 			return err
 		}
-		count, size = count+1, size+len(doc)
+		count++
+		size += len(doc)
 		return fn(doc)
 	})
 	return more, err

@@ -53,8 +53,10 @@ func (h *health) note(err error) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.failing = true; time.Since(h.toldAt) >= time.Minute {
-		h.told, h.toldAt = true, time.Now()
+	h.failing = true
+	if time.Since(h.toldAt) >= time.Minute {
+		h.told = true
+		h.toldAt = time.Now()
 		h.log.Error("storage is unavailable; work resumes when it is back", "error", err)
 	}
 	return err
@@ -73,7 +75,8 @@ func (h *health) recovered() {
 		h.log.Info("storage is back")
 		h.toldAt = time.Time{} // that must not stay the last word
 	}
-	h.failing, h.told = false, false
+	h.failing = false
+	h.told = false
 }
 
 // Ping reports whether the database answers and, if it has had an outage,

@@ -175,7 +175,8 @@ func (tx *Tx) addHiddenOutput(sessionID string, version outputVersion, u *Upload
 	}
 	output, past := "", version.path
 	if version.replacedAfter == 0 {
-		output, past = version.path, ""
+		output = version.path
+		past = ""
 		// A running parent may have replaced one that was copied a moment ago.
 		if err := tx.replaceOutput(sessionID, output, version.written()); err != nil {
 			return err

@@ -29,7 +29,8 @@ func (s *Store) Starting(ctx context.Context, lease Lease) (start Start, err err
 		if err == nil && elsewhere {
 			yielded, err = tx.yield(lease)
 		}
-		if yielded = yielded && elsewhere; err != nil || yielded {
+		yielded = yielded && elsewhere
+		if err != nil || yielded {
 			return err
 		}
 		if start.Stale, err = tx.take(lease.Sandbox); err != nil {
@@ -97,7 +98,8 @@ func (s *Store) Take(ctx context.Context, box Sandbox) (taken bool, err error) {
 	}
 	err = s.Write(ctx, box.Workspace, func(tx *Tx) error {
 		elsewhere, err := tx.elsewhere(box.ID)
-		if taken = !elsewhere; err == nil && taken {
+		taken = !elsewhere
+		if err == nil && taken {
 			_, err = tx.take(box.ID)
 		}
 		return err

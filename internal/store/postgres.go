@@ -49,7 +49,8 @@ func (s *Store) openPostgres(ctx context.Context, c Config, prepare func() error
 		e.pool.SetMaxIdleConns(0)
 		e.pool.SetMaxIdleConns(maxConnections)
 	}}
-	s.engine, s.dialect = e, postgresDialect
+	s.engine = e
+	s.dialect = postgresDialect
 	err = e.join(ctx, c.copying, func() error {
 		s.member = e.member
 		return prepare()

@@ -114,7 +114,8 @@ func splitText(text string, limit int) (parts []string) {
 		for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
 			end--
 		}
-		parts, text = append(parts, text[:end]), text[end:]
+		parts = append(parts, text[:end])
+		text = text[end:]
 	}
 	return append(parts, text)
 }
@@ -127,7 +128,8 @@ func (r *relay) queue(n news) {
 	case last >= 0 && len(r.unsent[last])+len(line) <= maxPayload:
 		r.unsent[last] += line
 	case len(r.unsent)*maxPayload > maxUnsent:
-		r.sent, r.unsent = r.sent+int64(len(r.unsent)), []string{line}
+		r.sent += int64(len(r.unsent))
+		r.unsent = []string{line}
 	default:
 		r.unsent = append(r.unsent, line)
 	}

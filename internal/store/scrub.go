@@ -62,7 +62,8 @@ const cleanStop = 1
 
 // takeMark reports whether a file has that mark, and removes it.
 func takeMark(ctx context.Context, db *sql.DB) (clean bool, err error) {
-	if err = db.QueryRowContext(ctx, `SELECT user_version = $1 FROM pragma_user_version`, cleanStop).Scan(&clean); clean {
+	err = db.QueryRowContext(ctx, `SELECT user_version = $1 FROM pragma_user_version`, cleanStop).Scan(&clean)
+	if clean {
 		_, err = db.ExecContext(ctx, `PRAGMA user_version = 0`)
 	}
 	return clean, err
@@ -92,7 +93,8 @@ func (e *sqlite) scrub(ctx context.Context, anew bool) (done bool, err error) {
 // scrubFor takes at most so many steps.
 func (e *sqlite) scrubFor(ctx context.Context, anew bool, steps int) (done bool, err error) {
 	if anew {
-		e.round.shrunk, e.round.swept = false, 0
+		e.round.shrunk = false
+		e.round.swept = 0
 	}
 	// Shrinking moves pages, so it must be over before they are swept.
 	for step := 0; err == nil && !done && step < steps; step++ {
@@ -159,7 +161,8 @@ func (e *sqlite) sweep(ctx context.Context) (done bool, err error) {
 		}})
 	}
 	if err == nil {
-		e.round.next, e.round.swept = last+1, e.round.swept+last+1-first
+		e.round.next = last + 1
+		e.round.swept += last + 1 - first
 	}
 	return false, err
 }

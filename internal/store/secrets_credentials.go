@@ -48,7 +48,8 @@ func (v View) ActiveCredentials(vaultIDs ...string) (list []ActiveCredential, er
 		if err := rows.Scan(append(a.Secret.columns(), &doc, &claimed, &held)...); err != nil {
 			return err
 		}
-		a.Refreshing, a.Resting = held && claimed, held && !claimed
+		a.Refreshing = held && claimed
+		a.Resting = held && !claimed
 		list = append(list, a)
 		return json.Unmarshal(doc, &list[len(list)-1].Credential)
 	})
@@ -71,7 +72,8 @@ func (tx *Tx) ReleaseRefresh(id, claimant string, rest time.Duration) error {
 	until := `0`
 	args := []any{tx.workspace, id, claimant}
 	if rest > 0 {
-		until, args = `{now} + $4`, append(args, rest.Microseconds())
+		until = `{now} + $4`
+		args = append(args, rest.Microseconds())
 	}
 	return tx.exec(`UPDATE secrets SET claimant = '', held_until = `+until+` WHERE workspace_id = $1 AND id = $2 AND claimant = $3`, args...)
 }

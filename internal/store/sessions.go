@@ -31,7 +31,10 @@ func (tx *Tx) CreateSession(s *wire.Session, created wire.Created) (*Head, error
 		return nil, err
 	}
 	head := &Head{ID: s.ID, sandboxID: SandboxID(s.ID)}
-	created.ThreadID, created.Agent, created.Resources, created.Budget = ThreadID(s.ID), s.Agent, s.Resources, s.Budget
+	created.ThreadID = ThreadID(s.ID)
+	created.Agent = s.Agent
+	created.Resources = s.Resources
+	created.Budget = s.Budget
 	_, err := tx.Append(head, wire.Private(session.Created, created))
 	return head, err
 }

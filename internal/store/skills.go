@@ -27,7 +27,8 @@ func (v View) SkillsOf(source string) View {
 
 // AddSkillVersion makes an upload a skill's newest version.
 func (tx *Tx) AddSkillVersion(s *wire.Skill, version *wire.SkillVersion, u *Upload, files []Content) error {
-	s.LatestVersion, s.UpdatedAt = version.ID, version.CreatedAt
+	s.LatestVersion = version.ID
+	s.UpdatedAt = version.CreatedAt
 	if err := Skills.Put(tx, s); err != nil {
 		return err
 	}

@@ -103,7 +103,8 @@ func (v View) deliveries(query string, args ...any) (list []*wire.Delivery, err 
 	err = v.each(query, args, func(rows *sql.Rows) error {
 		d, due := &wire.Delivery{Type: "webhook_delivery"}, int64(0)
 		err := rows.Scan(&d.ID, &d.EndpointID, &d.State, &d.Attempts, &d.LastResult, &due, (*[]byte)(&d.Event))
-		if list = append(list, d); d.State == wire.Pending {
+		list = append(list, d)
+		if d.State == wire.Pending {
 			d.NextAttemptAt = &wire.Time{Time: time.UnixMicro(due)}
 		}
 		return err

@@ -163,7 +163,9 @@ func (tx *Tx) ChangeWork(environmentID, id string, fn func(*Work) error) (*Work,
 }
 
 func (tx *Tx) stopWork(h *Head, w *Work, closeCalls bool) error {
-	w.State, w.StoppedAt, w.ExpiresAt = wire.WorkStopped, &wire.Time{Time: ids.Now()}, time.Time{}
+	w.State = wire.WorkStopped
+	w.StoppedAt = &wire.Time{Time: ids.Now()}
+	w.ExpiresAt = time.Time{}
 	if err := tx.putWork(w); err != nil {
 		return err
 	}
@@ -174,7 +176,8 @@ func (tx *Tx) stopWork(h *Head, w *Work, closeCalls bool) error {
 		if closeCalls && ask.Result && !ask.Confirmation && h.State.Status != session.Terminated {
 			said := prompt.Aside("the worker that had this call stopped or was lost. " + prompt.OutcomeUnknown + " Another may lack its files, and will have a new shell.")
 			e := wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: ask.ID, Content: []model.Block{said}, IsError: true})
-			e.Thread, e.Surfaced = ask.Thread, ask.Thread != ""
+			e.Thread = ask.Thread
+			e.Surfaced = ask.Thread != ""
 			results = append(results, e)
 			usedFiles = usedFiles || ask.Worker
 		}
@@ -227,7 +230,8 @@ func (tx *Tx) summonWorker(h *Head, newHand bool) error {
 	w := &Work{Work: wire.Work{
 		Type: "work", ID: ids.At("work", at), EnvironmentID: hand.EnvironmentID, State: wire.WorkQueued, Metadata: wire.Metadata{}, CreatedAt: wire.Time{Time: at},
 	}}
-	w.Data.Type, w.Data.ID = "session", h.ID
+	w.Data.Type = "session"
+	w.Data.ID = h.ID
 	if err := tx.reserve(w); err != nil {
 		return err
 	}

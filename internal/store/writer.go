@@ -124,7 +124,8 @@ func (w *writer) apply(m *member) error {
 		return err
 	}
 	// The transaction is shared, so no one caller may cancel it.
-	if m.err = m.run(context.Background(), w.db); m.err != nil {
+	m.err = m.run(context.Background(), w.db)
+	if m.err != nil {
 		if w.do("ROLLBACK TO member") != nil {
 			return m.err // such as a full disk, which ends the transaction
 		}

@@ -19,7 +19,8 @@ type Dates struct {
 // Archive marks the object as archived, unless it is.
 func (d *Dates) Archive(now Time) {
 	if d.ArchivedAt == nil {
-		d.ArchivedAt, d.UpdatedAt = &now, now
+		d.ArchivedAt = &now
+		d.UpdatedAt = now
 	}
 }
 

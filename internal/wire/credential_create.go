@@ -59,7 +59,8 @@ func (p *CreateCredential) Credential(id, vaultID string, now Time) (c *Credenti
 	}
 	secrets.Value = cmp.Or(a.Token, a.AccessToken, a.SecretValue)
 	if r := a.Refresh; r != nil {
-		secrets.RefreshToken, secrets.ClientSecret = r.RefreshToken, r.TokenEndpointAuth.ClientSecret
+		secrets.RefreshToken = r.RefreshToken
+		secrets.ClientSecret = r.TokenEndpointAuth.ClientSecret
 		c.Auth.Refresh = &OAuthRefresh{
 			TokenEndpoint: r.TokenEndpoint, TokenEndpointAuth: Tag{r.TokenEndpointAuth.Type},
 			ClientID: r.ClientID, Scope: r.Scope, Resource: r.Resource,

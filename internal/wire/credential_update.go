@@ -43,7 +43,8 @@ func (p *UpdateCredential) Apply(c *Credential, now Time) (secrets CredentialSec
 	}
 	secrets.Value = cmp.Or(p.Auth.Token, p.Auth.AccessToken, p.Auth.SecretValue)
 	if r := p.Auth.Refresh; r != nil {
-		secrets.RefreshToken, secrets.ClientSecret = r.RefreshToken, r.TokenEndpointAuth.ClientSecret
+		secrets.RefreshToken = r.RefreshToken
+		secrets.ClientSecret = r.TokenEndpointAuth.ClientSecret
 	}
 	return secrets, cmp.Or(Within("auth", p.Auth.applyTo(&c.Auth)), checkExpiry(p.Auth.ExpiresAt.Value, now))
 }
@@ -69,7 +70,8 @@ func (p *updateRefresh) applyTo(r *OAuthRefresh) error {
 	if r == nil {
 		return Invalid("", "the credential was created without it, and has no token endpoint; create another credential")
 	}
-	if r.Scope = cmp.Or(p.Scope, r.Scope); r.Scope != nil && *r.Scope == "" {
+	r.Scope = cmp.Or(p.Scope, r.Scope)
+	if r.Scope != nil && *r.Scope == "" {
 		r.Scope = nil
 	}
 	switch auth := p.TokenEndpointAuth; {

@@ -62,7 +62,8 @@ type Opt[T any] struct {
 }
 
 func (o *Opt[T]) mark(null bool) reflect.Value {
-	o.Set, o.Null = true, null
+	o.Set = true
+	o.Null = null
 	return reflect.ValueOf(&o.Value).Elem()
 }
 
@@ -113,7 +114,8 @@ func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 		if null && r.notNull {
 			return Invalid("", "cannot be null; leave it out to keep the present value")
 		}
-		if out = target.mark(null); null {
+		out = target.mark(null)
+		if null {
 			return nil
 		}
 		return decodeValue(in, out, r)

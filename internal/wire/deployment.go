@@ -102,7 +102,8 @@ func (d *Deployment) Foresee(now Time) *Deployment {
 		s.Upcoming = []Time{}
 		next, err := s.Ticks()
 		for err == nil && d.ArchivedAt == nil && len(s.Upcoming) < upcomingRuns {
-			if now.Time = next(now.Time); now.IsZero() {
+			now.Time = next(now.Time)
+			if now.IsZero() {
 				break
 			}
 			s.Upcoming = append(s.Upcoming, now)
@@ -113,7 +114,9 @@ func (d *Deployment) Foresee(now Time) *Deployment {
 
 // Pause sets why d is paused, or with nil makes it active.
 func (d *Deployment) Pause(why *PausedReason) {
-	if d.PausedReason, d.Status = why, "paused"; why == nil {
+	d.PausedReason = why
+	d.Status = "paused"
+	if why == nil {
 		d.Status = "active"
 	}
 }

@@ -116,7 +116,8 @@ func adoptMail(content *[]model.Block) (err error) {
 }
 
 func (c *ThreadCreated) recheck() error {
-	if c.WorkflowRunID = nil; !ValidToolName(c.ThreadID) { // ids are spelled like names
+	c.WorkflowRunID = nil
+	if !ValidToolName(c.ThreadID) { // ids are spelled like names
 		return Invalid("session_thread_id", "%s is not an id", Quote(c.ThreadID))
 	}
 	return nil
@@ -128,7 +129,8 @@ func toolResult(clients bool, callID func(*ToolResult) *string) adopter {
 		if clients {
 			kept.ThreadID = r.ThreadID
 		}
-		if *callID(&kept) = *callID(r); *callID(r) == "" {
+		*callID(&kept) = *callID(r)
+		if *callID(r) == "" {
 			return Invalid("", "names no call")
 		}
 		kept.Content, err = adoptBlocks(r.Content, model.Text, model.Image, model.Document, model.SearchResult)
@@ -180,7 +182,8 @@ func toolUse(mcp bool) adopter {
 			return Invalid("mcp_server_name", "belongs to every MCP call and to no other")
 		}
 		evaluation := cmp.Or(u.Evaluation, &Evaluation{Type: AlwaysAllow})
-		if evaluation.Judgement = nil; evaluation.Type == Auto {
+		evaluation.Judgement = nil
+		if evaluation.Type == Auto {
 			u.Evaluation = Judged(u.Permission)
 		}
 		return cmp.Or(oneOf("evaluated_permission", u.Permission, Allow, Ask, Deny), oneOf("evaluation", evaluation.Type, AlwaysAllow, AlwaysAsk, Auto))
@@ -195,7 +198,8 @@ func (s *Stop) recheck() error {
 		return Invalid("stop_reason", "has event_ids if it is requires_action, and only then")
 	}
 	if d := s.Details; d != nil {
-		if d.Type = Refusal; d.Category != nil && !slices.Contains(RefusalCategories, *d.Category) {
+		d.Type = Refusal
+		if d.Category != nil && !slices.Contains(RefusalCategories, *d.Category) {
 			d.Category = nil
 		}
 	}

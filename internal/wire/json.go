@@ -45,7 +45,8 @@ func Exceeds(data []byte, maxDepth, maxValues int) bool {
 			inString = !inString
 		case inString:
 		case c == '{' || c == '[':
-			depth, values = depth+1, values+1
+			depth++
+			values++
 		case c == '}' || c == ']':
 			depth--
 		case c == ',':

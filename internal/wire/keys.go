@@ -75,7 +75,8 @@ func (p *CreateKey) finish() error {
 	if p.Role == "" && p.EnvironmentID != "" {
 		p.Role = Worker
 	}
-	if p.Role = cmp.Or(p.Role, Member); (p.Role == Worker) != (p.EnvironmentID != "") {
+	p.Role = cmp.Or(p.Role, Member)
+	if (p.Role == Worker) != (p.EnvironmentID != "") {
 		return Invalid("environment_id", "goes with the role worker, and only with that")
 	}
 	if p.Workspace == nil {

@@ -64,7 +64,8 @@ func (p *Preparer) PrepareInput(ctx context.Context, in Input) error {
 	if err != nil {
 		return Within("rubric", err)
 	}
-	if p.fetched.bytes += len(data); p.fetched.bytes > maxMediaBytes {
+	p.fetched.bytes += len(data)
+	if p.fetched.bytes > maxMediaBytes {
 		return Invalid("rubric.file_id", "takes the request past its %d MB of fetched content", maxMediaBytes>>20)
 	}
 	text, err := yamlfile.Decode(data)
@@ -96,7 +97,8 @@ func (p *Preparer) fetch(b *InputBlock) error {
 	if b.Source.URL+b.Source.FileID == "" {
 		return nil
 	}
-	if p.fetched.count++; p.fetched.count > maxMedia {
+	p.fetched.count++
+	if p.fetched.count > maxMedia {
 		return Invalid("source", "one request is limited to %d images and documents by URL or file id", maxMedia)
 	}
 	b.link = &model.Source{Type: b.Source.Type, URL: b.Source.URL, FileID: b.Source.FileID}

@@ -47,7 +47,8 @@ func (m *Multiagent) Team() (team Team) {
 	}
 	roster := m.Agents
 	if s := m.Subagents; s != nil {
-		roster, team.Inline = s.Agents, s.Inline != nil && s.Inline.Type == enabled
+		roster = s.Agents
+		team.Inline = s.Inline != nil && s.Inline.Type == enabled
 	}
 	if m.Advisor != nil {
 		team.Advisor = m.Advisor.Model
@@ -74,7 +75,8 @@ func (m *Multiagent) Map(fn func(agent json.RawMessage) (any, error)) (*Multiage
 	path, roster := "multiagent.agents", &out.Agents
 	if m.Subagents != nil {
 		out.Subagents = new(*m.Subagents)
-		path, roster = "multiagent.subagents.predefined_agents", &out.Subagents.Agents
+		path = "multiagent.subagents.predefined_agents"
+		roster = &out.Subagents.Agents
 	}
 	*roster = slices.Clone(*roster)
 	for i, member := range *roster {

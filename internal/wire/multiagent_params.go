@@ -111,7 +111,8 @@ func roster(members []RosterEntry, self string) ([]json.RawMessage, error) {
 		if seen[m.ID] {
 			return nil, Invalid(fmt.Sprintf("[%d]", i), "the roster has %s already", cmp.Or(m.ID, "an advisor"))
 		}
-		entries, seen[m.ID] = append(entries, JSON(m)), true
+		entries = append(entries, JSON(m))
+		seen[m.ID] = true
 	}
 	return entries, nil
 }

@@ -132,8 +132,12 @@ func (all *OutcomeEvaluations) Apply(e session.Entry) {
 	case e.Type == session.EvaluationStart:
 		o.Result = "evaluating"
 	case v.Result == NeedsRevision:
-		o.Result, o.Iteration, o.Explanation = "running", v.Iteration+1, &v.Explanation
+		o.Result = "running"
+		o.Iteration = v.Iteration + 1
+		o.Explanation = &v.Explanation
 	default:
-		o.Result, o.Explanation, o.CompletedAt = v.Result, &v.Explanation, &Time{e.Time}
+		o.Result = v.Result
+		o.Explanation = &v.Explanation
+		o.CompletedAt = &Time{e.Time}
 	}
 }

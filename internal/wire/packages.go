@@ -46,7 +46,8 @@ func (p *Packages) finish() error {
 	for manager, list := range p.All {
 		for i, name := range list {
 			name = strings.TrimSpace(name)
-			if list[i] = name; name == "" || name[0] == '-' || len(name) > maxPackage || strings.ContainsFunc(name, unicode.IsControl) {
+			list[i] = name
+			if name == "" || name[0] == '-' || len(name) > maxPackage || strings.ContainsFunc(name, unicode.IsControl) {
 				return Invalid(fmt.Sprintf("%s[%d]", manager, i), "must name one package in at most %d bytes, and be no option, unlike %s", maxPackage, Quote(name))
 			}
 		}

@@ -57,7 +57,8 @@ func Unlist(event session.Entry) session.Entry { return wrap(session.Unlisted, e
 
 func wrap(entryType string, event session.Entry) session.Entry {
 	e := Private(entryType, queued{event.ID, event.Type, event.Body, event.Private})
-	e.Thread, e.Surfaced = event.Thread, event.Surfaced
+	e.Thread = event.Thread
+	e.Surfaced = event.Surfaced
 	return e
 }
 
@@ -66,7 +67,9 @@ func wrap(entryType string, event session.Entry) session.Entry {
 func Listed(e session.Entry) session.Entry {
 	if e.Type == session.Unlisted {
 		if q := As[queued](e.Private); q.Type == session.AgentToolUse || q.Type == session.AgentToolResult {
-			e.Type, e.Body, e.Private = q.Type, q.Body, q.Private
+			e.Type = q.Type
+			e.Body = q.Body
+			e.Private = q.Private
 		}
 	}
 	return e

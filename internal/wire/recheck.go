@@ -23,7 +23,8 @@ func (a *SessionAgent) recheck() error {
 	var members []SessionAgent
 	team, err := a.Multiagent.Map(func(given json.RawMessage) (any, error) {
 		member := As[SessionAgent](given)
-		member.Type, member.Multiagent = "agent", nil
+		member.Type = "agent"
+		member.Multiagent = nil
 		err := member.recheck()
 		members = append(members, member)
 		return RosterEntry{Type: "agent", ID: member.ID}, err
@@ -47,7 +48,9 @@ func (a *SessionAgent) recheck() error {
 		return err
 	}
 	agent, err := in.Agent(in.ID, Time{})
-	if *a, a.Version = agent.SessionAgent, in.Version; err != nil {
+	*a = agent.SessionAgent
+	a.Version = in.Version
+	if err != nil {
 		return err
 	}
 	a.Multiagent, err = a.Multiagent.Map(func(ref json.RawMessage) (any, error) {
@@ -60,9 +63,15 @@ func (a *SessionAgent) recheck() error {
 // recheck holds a thread's agent to the rules for its kind.
 func (s *Spawned) recheck() error {
 	a, kind := &s.Agent, s.Agent.Type
-	if a.Multiagent = nil; kind == InlineAgent || kind == AdvisorAgent {
-		a.ID, a.Version = kind, 1
-		defer func() { a.Type, a.ID, a.Version = kind, "", 0 }()
+	a.Multiagent = nil
+	if kind == InlineAgent || kind == AdvisorAgent {
+		a.ID = kind
+		a.Version = 1
+		defer func() {
+			a.Type = kind
+			a.ID = ""
+			a.Version = 0
+		}()
 	}
 	return Within("agent", a.recheck())
 }
@@ -101,7 +110,8 @@ func recheckResources(resources []Resource) error {
 		}[r.Type]
 		var in NewResource
 		err := Decode(JSON(given), &in)
-		if resources[i] = in.Resource(r.ID, Time{}); r.Type == MemoryResource {
+		resources[i] = in.Resource(r.ID, Time{})
+		if r.Type == MemoryResource {
 			resources[i] = in.Memory(&MemoryStore{ID: r.StoreID, Name: r.Name, Description: r.Description}, resources[:i])
 		}
 		if err = cmp.Or(err, resources[i].CheckBeside(resources[:i])); err != nil {

@@ -45,7 +45,8 @@ func (r *NewResource) finishRepository() error {
 	if !path.IsAbs(r.MountPath) {
 		r.MountPath = Workdir + "/" + r.MountPath
 	}
-	if r.MountPath = path.Clean(r.MountPath); !below(r.MountPath, Workdir) || strings.ContainsFunc(r.MountPath, unicode.IsControl) {
+	r.MountPath = path.Clean(r.MountPath)
+	if !below(r.MountPath, Workdir) || strings.ContainsFunc(r.MountPath, unicode.IsControl) {
 		return Invalid("mount_path", "must be a path in %s, unlike %s", Workdir, Quote(r.MountPath))
 	}
 	return nil

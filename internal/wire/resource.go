@@ -149,7 +149,8 @@ const maxMountPath = 1024 // bytes, to leave room below a system's limit
 func (r *NewResource) finishFile() error {
 	given := cmp.Or(r.MountPath, r.FileID)
 	segments := strings.Split(given, "/")
-	if r.MountPath = path.Clean(given); !path.IsAbs(given) {
+	r.MountPath = path.Clean(given)
+	if !path.IsAbs(given) {
 		r.MountPath = path.Join(UploadsDir, given)
 	}
 	covers := func(dir string) bool { return below(dir, r.MountPath) }

@@ -15,7 +15,8 @@ func (a *SessionAgent) Keep(kept []ToolName) {
 			t.Configs = a.Tools.standardConfigs(kept)
 			t.DefaultConfig.Enabled = new(*t.DefaultConfig.Enabled && slices.ContainsFunc(kept, a.Tools.followsDefault))
 		case MCPToolset:
-			t.Configs, t.DefaultConfig.Enabled = nil, new(false)
+			t.Configs = nil
+			t.DefaultConfig.Enabled = new(false)
 			for _, k := range kept {
 				if k.Server == t.MCPServer && !slices.ContainsFunc(t.Configs, func(c ToolConfig) bool { return c.Name == k.Name }) {
 					t.Configs = append(t.Configs, a.Tools.config(MCPToolset, k.Server, k.Name))

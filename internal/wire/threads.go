@@ -73,7 +73,8 @@ type Viewpoint string
 
 // Narrow returns q for the entries that the thread sees.
 func (v Viewpoint) Narrow(q session.Query) session.Query {
-	q.Thread, q.Primary = string(v), v == ""
+	q.Thread = string(v)
+	q.Primary = v == ""
 	return q
 }
 

@@ -97,7 +97,8 @@ func (p *UpdateEndpoint) finish() error {
 func (p *UpdateEndpoint) Apply(e *Endpoint) {
 	p.Name.assign(&e.Name)
 	p.Description.assign(&e.Description)
-	if e.URL, e.State = cmp.Or(p.URL, e.URL), cmp.Or(p.State, e.State); len(p.Events) > 0 {
+	e.URL, e.State = cmp.Or(p.URL, e.URL), cmp.Or(p.State, e.State)
+	if len(p.Events) > 0 {
 		e.Events = p.Events
 	}
 }
@@ -146,7 +147,8 @@ func Announcements(sessionID string, e session.Entry) []Announcement {
 	a := Announcement{Type: "session." + happened, ID: sessionID}
 	if strings.HasPrefix(happened, "thread_") {
 		thread := As[Thread](e.Body).ThreadID
-		if a.Also = map[string]string{"session_thread_id": thread}; thread == ids.Twin("sthr", sessionID) {
+		a.Also = map[string]string{"session_thread_id": thread}
+		if thread == ids.Twin("sthr", sessionID) {
 			return nil
 		}
 	} else if e.Type == session.StatusIdle {

@@ -32,7 +32,8 @@ func parseAddress(text string) address {
 	base.Path = strings.TrimRight(base.Path, "/")
 	for name, api := range apis {
 		if path, ok := strings.CutSuffix(base.Path, "/"+api.path); ok {
-			base.Path, a.namedAPI = path, name
+			base.Path = path
+			a.namedAPI = name
 			return a
 		}
 	}

@@ -68,7 +68,8 @@ func (a *assembler) read(r io.Reader, p parser, grew func()) error {
 			if err := a.add(bytes.TrimSpace(data), p); err != nil {
 				return cmp.Or(lines.Err(), err) // a broken connection leaves half an event
 			}
-			if data = data[:0]; a.size > before {
+			data = data[:0]
+			if a.size > before {
 				grew()
 			}
 		case string(field) == "data":
@@ -167,7 +168,8 @@ func (a *assembler) count(input, output, total, read, written gjson.Result) {
 func (a *assembler) setStop(reason string) error {
 	stop, problem, err := remote.ReadStopReason(reason)
 	if a.stop == "" || a.stop == model.EndTurn || a.stop == model.CallTools && stop != model.EndTurn {
-		a.stop, a.problem = stop, problem
+		a.stop = stop
+		a.problem = problem
 	}
 	return err
 }
@@ -182,7 +184,8 @@ func (a *assembler) reply() (*model.Reply, error) {
 		reply.Refusal.Category = a.filtered
 	}
 	if len(a.refusal) > 0 {
-		reply.Stop, reply.Refusal.Explanation = model.Refused, string(a.refusal)
+		reply.Stop = model.Refused
+		reply.Refusal.Explanation = string(a.refusal)
 	}
 	for _, d := range a.drafts {
 		b, err := d.finish()
@@ -206,7 +209,8 @@ func (d *draft) finish() (b model.Block, err error) {
 		b.Unbound = d.seal.unbound()
 		b.Signature, err = d.seal.signature()
 	case model.ToolUse:
-		if b.Input = d.body; len(bytes.TrimSpace(d.body)) == 0 {
+		b.Input = d.body
+		if len(bytes.TrimSpace(d.body)) == 0 {
 			b.Input = json.RawMessage("{}")
 		}
 	}

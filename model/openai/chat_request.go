@@ -60,7 +60,8 @@ func encodeChat(p *prompt, d dialect) any {
 		r.StreamOptions = nil
 	}
 	if d.newLimitName {
-		r.Limit, r.NewLimit = 0, d.limit
+		r.Limit = 0
+		r.NewLimit = d.limit
 	}
 	for _, f := range declare(p.Tools, d) {
 		r.Tools = append(r.Tools, object{"type": "function", "function": f})

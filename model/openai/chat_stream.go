@@ -62,7 +62,8 @@ func (p *chatParser) add(data []byte) error {
 	p.addContent(delta.Get("content"))
 	p.refuse(delta.Get("refusal").Str)
 	for _, call := range delta.Get("tool_calls").Array() {
-		if p.addCall(call); len(p.calls) > remote.MaxBlocks {
+		p.addCall(call)
+		if len(p.calls) > remote.MaxBlocks {
 			return errTooLarge
 		}
 	}
@@ -168,13 +169,15 @@ func (p *chatParser) addCall(piece gjson.Result) {
 		if s.Extras == nil {
 			s.Extras = map[int]json.RawMessage{}
 		}
-		s.Extras[c.number], p.size = json.RawMessage(extra.Raw), p.size+len(extra.Raw)
+		s.Extras[c.number] = json.RawMessage(extra.Raw)
+		p.size += len(extra.Raw)
 	}
 	if c.draft == nil && name != "" {
 		p.name(c, name)
 	}
 	if c.draft == nil {
-		c.early, p.size = append(c.early, arguments...), p.size+len(arguments)
+		c.early = append(c.early, arguments...)
+		p.size += len(arguments)
 	} else {
 		p.write(c.draft, arguments)
 	}

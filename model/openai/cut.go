@@ -70,9 +70,11 @@ func (e *extent) add(text string) {
 			run = 0
 			continue
 		case run == 0 || run >= longWord:
-			e.least, run = e.least+1, 0
+			e.least++
+			run = 0
 		}
-		if run++; r > unicode.MaxLatin1 {
+		run++
+		if r > unicode.MaxLatin1 {
 			run++
 		}
 	}
@@ -80,7 +82,8 @@ func (e *extent) add(text string) {
 
 func (e *extent) addParts(parts []part) {
 	for _, p := range parts {
-		if e.add(p.text); p.text == "" {
+		e.add(p.text)
+		if p.text == "" {
 			e.most += mostMedia
 		}
 	}

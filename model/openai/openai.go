@@ -161,7 +161,8 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	if c, ok := errors.AsType[*complaint](err); ok && unparsed.MatchString(c.codes+" "+c.said) {
 		// The model is at fault, so waiting would not help as it does with a server's error.
 		problem := remote.Failure(model.Unavailable, "the model wrote a call that its server cannot parse: %s", c.said)
-		a.stop, a.problem = model.Malformed, p.publish(problem).Message
+		a.stop = model.Malformed
+		a.problem = p.publish(problem).Message
 		reply, err = a.reply()
 	}
 	switch {

@@ -63,7 +63,8 @@ func encoded(t *testing.T, p *Provider, req *model.Request) gjson.Result {
 func TestEveryKindOfContentArrives(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		req, failed := ask("hi"), modeltest.Result("b", model.TextBlock("no such file"))
-		req.Effort, failed.IsError = "low", true
+		req.Effort = "low"
+		failed.IsError = true
 		req.Messages = []model.Message{
 			modeltest.Message(model.User, image, pdf, notes),
 			modeltest.Message(model.Assistant, model.TextBlock("One "), model.TextBlock("text."), call("a"), call("b")),
@@ -118,11 +119,13 @@ func TestAnyHistoryIsAcceptedAndExtendsTheLast(t *testing.T) {
 				previous = strings.TrimSuffix(body, "]}")
 				var next []model.Block
 				for i, b := range reply.Content[2:] {
-					if next = append(next, modeltest.Result(b.ID, content.Draw(rt, "result")...)); b.Name != called[i] {
+					next = append(next, modeltest.Result(b.ID, content.Draw(rt, "result")...))
+					if b.Name != called[i] {
 						rt.Fatalf("%s was called as %s", called[i], b.Name)
 					}
 				}
-				if next = append(next, content.Draw(rt, "more")...); len(next) == 0 {
+				next = append(next, content.Draw(rt, "more")...)
+				if len(next) == 0 {
 					next = append(next, notes)
 				}
 				req.Messages = append(req.Messages, modeltest.Message(model.Assistant, reply.Content...), modeltest.Message(model.User, next...))

@@ -31,7 +31,8 @@ type responsesTool struct {
 func encodeResponses(p *prompt, d dialect) any {
 	r := responsesRequest{Model: p.Model, Stream: true, Limit: d.limit, Instructions: p.System}
 	if !d.noReasoning {
-		r.Include, r.Reasoning.Effort = []string{"reasoning.encrypted_content"}, d.effort
+		r.Include = []string{"reasoning.encrypted_content"}
+		r.Reasoning.Effort = d.effort
 		if !d.noSummary {
 			r.Reasoning.Summary = "auto"
 		}

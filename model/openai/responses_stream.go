@@ -82,7 +82,8 @@ func (p *responsesParser) item(e gjson.Result, kind model.BlockType) *draft {
 	default:
 		d = p.start(model.Block{Type: kind})
 	}
-	p.items[key], p.current[kind] = d, d
+	p.items[key] = d
+	p.current[kind] = d
 	return d
 }
 
@@ -90,7 +91,8 @@ func (p *responsesParser) item(e gjson.Result, kind model.BlockType) *draft {
 func (p *responsesParser) complete(d *draft, item gjson.Result) {
 	whole := item.Get("arguments").String() + joined(item.Get("content.#.text"), "")
 	if d.block.Type == model.Thinking {
-		d.seal.ID, d.seal.Encrypted = item.Get("id").Str, item.Get("encrypted_content").Str
+		d.seal.ID = item.Get("id").Str
+		d.seal.Encrypted = item.Get("encrypted_content").Str
 		p.size += len(d.seal.ID) + len(d.seal.Encrypted)
 		if whole != "" {
 			d.seal.Field = "content"

@@ -59,7 +59,9 @@ func (ws *windows) refresh(id string, find func(id string) int) {
 			n := find(id)
 			ws.update(id, func(w *window) {
 				if n > 0 && n != w.found {
-					w.found, w.stated, w.doubted = n, 0, time.Time{}
+					w.found = n
+					w.stated = 0
+					w.doubted = time.Time{}
 				}
 			})
 		}()

@@ -75,7 +75,8 @@ func (p *performance) add(ctx context.Context, b model.Block, text string) {
 				end = least + i + 1
 			}
 		}
-		delta.Text, text = text[:end], text[end:]
+		delta.Text = text[:end]
+		text = text[end:]
 		p.onDelta(delta)
 	}
 }

@@ -24,7 +24,8 @@ func (p *player) hear(text string) { p.waiting = append(p.waiting, text) }
 
 func (p *player) observe(output string) {
 	if p.stale {
-		p.outputs, p.stale = nil, false
+		p.outputs = nil
+		p.stale = false
 	}
 	p.outputs = append(p.outputs, output)
 }
@@ -33,13 +34,17 @@ func (p *player) interrupt() {
 	for _, text := range p.waiting {
 		p.choose(text) // an interrupted turn still counts as played
 	}
-	p.waiting, p.steps = nil, nil
+	p.waiting = nil
+	p.steps = nil
 }
 
 func (p *player) save(at *place) {
-	at.InOrder, at.Waiting = p.inOrder, p.waiting
+	at.InOrder = p.inOrder
+	at.Waiting = p.waiting
 	if len(p.steps) > 0 {
-		at.Message, at.Turn, at.Left = p.message, p.turn, len(p.steps)
+		at.Message = p.message
+		at.Turn = p.turn
+		at.Left = len(p.steps)
 	}
 }
 
@@ -49,8 +54,12 @@ func (p *player) restore(at *place) {
 		p.inOrder = len(turns) // any of them may have been played
 		return
 	}
-	p.inOrder, p.waiting, p.message, p.turn = max(at.InOrder, 0), at.Waiting, at.Message, at.Turn
-	p.outputs, p.stale = []string{outputGone}, true
+	p.inOrder = max(at.InOrder, 0)
+	p.waiting = at.Waiting
+	p.message = at.Message
+	p.turn = at.Turn
+	p.outputs = []string{outputGone}
+	p.stale = true
 	// The script may have been edited since.
 	if at.Turn >= 0 && at.Turn < len(turns) && at.Left > 0 && at.Left <= len(turns[at.Turn].steps) {
 		steps := turns[at.Turn].steps
@@ -65,7 +74,8 @@ func (p *player) next() []step {
 	var reply []step
 	for len(p.steps) > 0 || len(p.waiting) > 0 {
 		if len(p.steps) == 0 {
-			p.message, p.waiting = p.waiting[0], p.waiting[1:]
+			p.message = p.waiting[0]
+			p.waiting = p.waiting[1:]
 			p.steps = p.choose(p.message)
 		}
 		s := p.steps[0]

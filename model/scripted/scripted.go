@@ -48,7 +48,8 @@ func New(cfg Config) (*Provider, error) {
 		if other, ok := paths[id]; ok && other != path {
 			return nil, fmt.Errorf("scripts %s and %s would both be the model %s: rename one", other, path, id)
 		}
-		p.scripts[id], paths[id] = s, path
+		p.scripts[id] = s
+		paths[id] = path
 	}
 	return p, nil
 }

@@ -31,7 +31,8 @@ func newChat(t *testing.T, script string) *chat {
 	c := &chat{t: t, run: func(command string) string { return "ran " + command + "\n" }}
 	c.req = model.Request{Model: "scripted", Tools: []model.Tool{{Name: "bash", InputSchema: []byte(`{"type":"object"}`)}}}
 	if script != "" {
-		c.req.Model, c.cfg.Scripts = "scripted/test", []string{save(t, "test.yml", script)}
+		c.req.Model = "scripted/test"
+		c.cfg.Scripts = []string{save(t, "test.yml", script)}
 	}
 	return c
 }
@@ -193,7 +194,8 @@ func TestANewMessageCutsAWaitShort(t *testing.T) {
 
 func TestFixBugExample(t *testing.T) {
 	c, dir := newChat(t, ""), t.TempDir()
-	c.req.Model, c.cfg.Scripts = "scripted/fix-bug", []string{"../../examples/scripts/fix-bug.yaml"}
+	c.req.Model = "scripted/fix-bug"
+	c.cfg.Scripts = []string{"../../examples/scripts/fix-bug.yaml"}
 	var outputs string
 	c.run = func(command string) string {
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", command)
@@ -240,7 +242,8 @@ func TestCancelling(t *testing.T) {
 		}
 		var got string
 		_, err = p.Generate(ctx, &c.req, func(d model.Delta) {
-			if got += d.Text; got != "" {
+			got += d.Text
+			if got != "" {
 				cancel()
 			}
 		})

@@ -34,15 +34,22 @@ func (s *shell) hear(text string) {
 
 func (s *shell) observe(output string) { s.outputs = append(s.outputs, output) }
 
-func (s *shell) interrupt() { s.commands, s.outputs = nil, nil }
+func (s *shell) interrupt() {
+	s.commands = nil
+	s.outputs = nil
+}
 
-func (s *shell) save(at *place) { at.Waiting, at.Outputs = s.commands, len(s.outputs) > 0 }
+func (s *shell) save(at *place) {
+	at.Waiting = s.commands
+	at.Outputs = len(s.outputs) > 0
+}
 
 func (s *shell) restore(at *place) {
 	if at == nil {
 		return
 	}
-	if s.commands = at.Waiting; at.Outputs {
+	s.commands = at.Waiting
+	if at.Outputs {
 		s.outputs = []string{outputGone}
 	}
 }
@@ -61,7 +68,8 @@ func (s *shell) next() []step {
 		s.commands = s.commands[1:]
 		return []step{{calls: []call{bash(command)}}}
 	}
-	s.commands, s.outputs = nil, nil
+	s.commands = nil
+	s.outputs = nil
 	return []step{{say: answer}}
 }
 

@@ -69,7 +69,9 @@ func summarize(messages, rest []model.Message, r role) (string, error) {
 	after := 0 // the last reply
 	for i, m := range messages {
 		if m.Role == model.Assistant {
-			at.Call, at.Reply, after = cmp.Or(lastCall(m), at.Call), fingerprint(m), i+1
+			at.Call = cmp.Or(lastCall(m), at.Call)
+			at.Reply = fingerprint(m)
+			after = i + 1
 		}
 	}
 	if after == 0 {

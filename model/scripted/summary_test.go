@@ -19,7 +19,8 @@ const (
 // summary asks for a summary as the harness does, leaving the chat as it is.
 func (c *chat) summary() string {
 	asking := *c
-	asking.req.Messages, asking.said = slices.Clone(c.req.Messages), nil
+	asking.req.Messages = slices.Clone(c.req.Messages)
+	asking.said = nil
 	asking.send(instruction).step()
 	return asking.said[0]
 }
@@ -48,9 +49,12 @@ func TestFoldsChangeNoCommand(t *testing.T) {
 			script += "- steps:\n"
 			for j := range n {
 				command := fmt.Sprintf("interrupted%d%d", i, j)
-				want, message, script = append(want, command), message+"$ "+command+"\n", script+"  - run: "+command+"\n"
+				want = append(want, command)
+				message += "$ " + command + "\n"
+				script += "  - run: " + command + "\n"
 			}
-			messages, script = append(messages, message), script+"  - say: done\n"
+			messages = append(messages, message)
+			script += "  - say: done\n"
 		}
 		c := newChat(t, rapid.SampledFrom([]string{"", script}).Draw(r, "script"))
 		c.run = func(command string) string { ran = append(ran, command); return "ok" }
@@ -74,7 +78,9 @@ func TestFoldsChangeNoCommand(t *testing.T) {
 func (c *chat) interrupt(failure, next string) {
 	last := &c.req.Messages[len(c.req.Messages)-1]
 	results, _ := last.Blocks()
-	last.Content, results[0].IsError, results[0].Content = nil, true, []model.Block{model.TextBlock(failure)}
+	last.Content = nil
+	results[0].IsError = true
+	results[0].Content = []model.Block{model.TextBlock(failure)}
 	c.add(model.User, results[0])
 	c.send(next)
 }
@@ -102,7 +108,8 @@ func TestALostPlaceRepeatsNothing(t *testing.T) {
 			c.fold(summary, 1)
 			c.expect(`bash{"command":"a"}`, lostPlace)
 			c.send("$ c").expect(`bash{"command":"c"}`, "ran c")
-			if c.send("hello").finish(); strings.Contains(fmt.Sprint(c.said), "bash") {
+			c.send("hello").finish()
+			if strings.Contains(fmt.Sprint(c.said), "bash") {
 				t.Errorf("said %v", c.said)
 			}
 		}

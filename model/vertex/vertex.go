@@ -118,6 +118,7 @@ func (a *account) use(ctx context.Context, project string, token *oauth2.Token) 
 	if err != nil {
 		return errors.New("the Google client's settings, such as its certificate, are unusable")
 	}
-	a.token, a.access = token.AccessToken, claude.Access{Options: client.Options, Secrets: []string{token.AccessToken}}
+	a.token = token.AccessToken
+	a.access = claude.Access{Options: client.Options, Secrets: []string{token.AccessToken}}
 	return nil
 }

@@ -74,7 +74,8 @@ func wantError(t *testing.T, p model.Provider, kind model.ErrorKind, text string
 func TestATokenIsFetchedAtFirstUseAndKept(t *testing.T) {
 	s := service()
 	cfg := serve(t, s)
-	cfg.Project, cfg.CredentialsFile = "", ""
+	cfg.Project = ""
+	cfg.CredentialsFile = ""
 	t.Setenv("ANTHROPIC_API_KEY", "not-for-google")
 	p := open(t, cfg)
 	if info, ok := p.Describe("claude-opus-5-6"); !ok || !info.NoInferenceGeo || s.Issued.Load() != 0 {
@@ -91,7 +92,8 @@ func TestATokenIsFetchedAtFirstUseAndKept(t *testing.T) {
 
 func TestAnExpiredTokenIsRenewedAndAnOutageRetried(t *testing.T) {
 	first, second := service(), service()
-	first.Lifetime, second.Token = 1, "new-secret" // within the library's margin
+	first.Lifetime = 1
+	second.Token = "new-secret" // within the library's margin
 	var current atomic.Pointer[standin.Vertex]
 	p := open(t, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s := current.Load(); s != nil {

@@ -165,7 +165,8 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) obj
 	// The set-up needs these, and gives them up before any command runs.
 	capabilities := []string{"CHOWN", "SETUID", "SETGID", "SETPCAP"}
 	if building {
-		env, capabilities = append(env, guest.WritableSystem), []string{"CHOWN", "SETUID", "SETGID", "DAC_OVERRIDE", "FOWNER", "FSETID"}
+		env = append(env, guest.WritableSystem)
+		capabilities = []string{"CHOWN", "SETUID", "SETGID", "DAC_OVERRIDE", "FOWNER", "FSETID"}
 	}
 	o := order{Building: building, Config: guest.Config{
 		Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: guest.ProxyPort,

@@ -90,7 +90,8 @@ func New(ctx context.Context, cfg Config) (_ *Provider, err error) {
 	if !(cfg.CPUs >= 0 && cfg.CPUs < 1e6) {
 		return nil, errors.New("the limit on processors is out of range: set --docker-cpus to a number such as 1.5")
 	}
-	if cfg.Images = slices.Clone(cfg.Images); len(cfg.Images) == 0 {
+	cfg.Images = slices.Clone(cfg.Images)
+	if len(cfg.Images) == 0 {
 		cfg.Images = []string{guest.DefaultImage}
 	}
 	p := &Provider{cfg: cfg}

@@ -128,7 +128,10 @@ func TestARemoteEngineOverTLS(t *testing.T) {
 	t.Parallel()
 	socket := strings.TrimPrefix(testdocker.Host(t), "unix://")
 	front := httptest.NewTLSServer(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" }, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = "docker"
+		}, ErrorLog: log.New(io.Discard, "", 0),
 		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }},
 	})
 	defer front.Close()

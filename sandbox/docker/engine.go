@@ -87,7 +87,8 @@ func (e *engine) request(ctx context.Context, method, path string, in any) (*htt
 		if err != nil {
 			return nil, err
 		}
-		body, contentType = bytes.NewReader(encoded), "application/json"
+		body = bytes.NewReader(encoded)
+		contentType = "application/json"
 	}
 	if e.APIVersion != "" {
 		path = "/v" + e.APIVersion + path

@@ -13,7 +13,8 @@ import (
 // exec starts a program in a container, and returns its input and output.
 func (e *engine) exec(ctx context.Context, container string, spec object) (_ net.Conn, err error) {
 	var created struct{ ID string }
-	spec["AttachStdin"], spec["AttachStdout"] = true, true
+	spec["AttachStdin"] = true
+	spec["AttachStdout"] = true
 	if err := e.call(ctx, http.MethodPost, "/containers/"+container+"/exec", spec, &created); err != nil {
 		return nil, err
 	}

@@ -136,10 +136,13 @@ func serve() error {
 		name, _, _ := strings.Cut(v, "=")
 		return name == configVariable || slices.ContainsFunc(cfg.Env, func(ours string) bool { return strings.HasPrefix(ours, name+"=") })
 	})
-	cfg.Env, cfg.Instance, cfg.Origin = append(inherited, cfg.Env...), rand.Text(), os.NewFile(originFD, "origin")
+	cfg.Env = append(inherited, cfg.Env...)
+	cfg.Instance = rand.Text()
+	cfg.Origin = os.NewFile(originFD, "origin")
 	socket := os.NewFile(socketFD, "socket")
 	l, err := net.FileListener(socket)
-	if socket.Close(); err != nil {
+	socket.Close()
+	if err != nil {
 		return fmt.Errorf("take over the hand's socket: %w", err)
 	}
 	return guest.Serve(l, cfg)

@@ -55,7 +55,8 @@ func accountAccess(address, dir string) (access, error) {
 }
 
 func (a *access) trust(roots []byte) error {
-	if a.tls.RootCAs = x509.NewCertPool(); !a.tls.RootCAs.AppendCertsFromPEM(roots) {
+	a.tls.RootCAs = x509.NewCertPool()
+	if !a.tls.RootCAs.AppendCertsFromPEM(roots) {
 		return errors.New("the cluster's certificate authority is not a certificate in PEM form; copy it again")
 	}
 	return nil

@@ -71,7 +71,8 @@ func TestAServiceAccountOutlastsItsTokenAndABusyServer(t *testing.T) {
 	c := newClient(a, "test")
 	c.backoff = time.Millisecond
 	for i, replies := range [][]int{{200}, {503, 429, 200}, {403}, {307}, append(slices.Repeat([]int{500}, 9), 200), {502}} {
-		if c.patience = time.Minute; replies[0] == 502 {
+		c.patience = time.Minute
+		if replies[0] == 502 {
 			c.patience = 0
 		}
 		write(t, dir, "token", fmt.Sprintln(i))
@@ -171,7 +172,8 @@ func TestAPodWaitsForRoomInTheQuota(t *testing.T) {
 	_, err := p.submit(t.Context(), "sbx_1", nil)
 	fails(t, err, "exceeded quota")
 
-	p.cfg.StartTimeout, p.api.backoff = time.Minute, time.Millisecond
+	p.cfg.StartTimeout = time.Minute
+	p.api.backoff = time.Millisecond
 	statuses <- http.StatusConflict
 	statuses <- http.StatusForbidden
 	statuses <- http.StatusCreated

@@ -153,6 +153,7 @@ func serve(o order) error {
 			env = append(env, v)
 		}
 	}
-	o.Env, o.Instance = append(env, o.Env...), rand.Text()
+	o.Env = append(env, o.Env...)
+	o.Instance = rand.Text()
 	return guest.Serve(newGate(l, config, silenceLimit), o.Config)
 }

@@ -81,7 +81,8 @@ func currentContext(text []byte) (cluster, user section, _ error) {
 		return entry{}
 	}
 	current := named(file.Contexts, file.Current).Context
-	cluster, user = named(file.Clusters, current.text("cluster")).Cluster, named(file.Users, current.text("user")).User
+	cluster = named(file.Clusters, current.text("cluster")).Cluster
+	user = named(file.Users, current.text("user")).User
 	if cluster == nil || user == nil {
 		return nil, nil, errors.New("it has no current context with a cluster and a user; choose one with kubectl config use-context")
 	}

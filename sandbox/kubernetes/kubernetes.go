@@ -81,7 +81,8 @@ func (c *Config) settle() error {
 	c.Namespace, c.Logger = cmp.Or(c.Namespace, "wakeful-sandboxes"), cmp.Or(c.Logger, slog.Default())
 	c.CPUs, c.Reserve, c.StartTimeout = cmp.Or(c.CPUs, 2), cmp.Or(c.Reserve, 0.1), cmp.Or(c.StartTimeout, 4*time.Minute)
 	c.Env, c.NodeSelector, c.PullSecrets = slices.Clone(c.Env), maps.Clone(c.NodeSelector), slices.Clone(c.PullSecrets)
-	if c.Images = slices.Clone(c.Images); len(c.Images) == 0 {
+	c.Images = slices.Clone(c.Images)
+	if len(c.Images) == 0 {
 		c.Images = []string{guest.DefaultImage}
 	}
 	switch {

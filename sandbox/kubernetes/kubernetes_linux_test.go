@@ -98,7 +98,8 @@ func TestServersThatRaceShareOneKeyAndOnePod(t *testing.T) {
 	for range servers {
 		seen[<-instances] = true
 	}
-	if r.hasPods(1); len(seen) != 1 {
+	r.hasPods(1)
+	if len(seen) != 1 {
 		t.Errorf("the instances are %v", seen)
 	}
 }

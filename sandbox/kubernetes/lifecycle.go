@@ -102,7 +102,8 @@ func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *guest.Li
 	defer cancel()
 	last, pullFailure := created, ""
 	err = p.api.await(starting, created, func(now *pod) bool {
-		if last = now; now.ended() {
+		last = now
+		if now.ended() {
 			return true
 		}
 		pullFailure = cmp.Or(now.pullFailure(), pullFailure)
@@ -177,7 +178,8 @@ func (p *Provider) remove(ctx context.Context, found *pod) error {
 	gone, blamed := false, found
 	err := p.api.await(ending, found, func(now *pod) bool {
 		// A link breaks before the node says why, so the cause may come only now.
-		if gone = now == nil; !gone && now.blow() != "" {
+		gone = now == nil
+		if !gone && now.blow() != "" {
 			blamed = now
 		}
 		return gone || now.finished()

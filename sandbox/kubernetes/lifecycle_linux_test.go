@@ -20,7 +20,8 @@ func TestAPendingPodIsLeftForTheNextServer(t *testing.T) {
 		ended <- err
 	}()
 	uid := r.Await(r.namespace, "status.phase", "Pending").Get("metadata.uid").Str
-	if die(); !errors.Is(<-ended, context.Canceled) {
+	die()
+	if !errors.Is(<-ended, context.Canceled) {
 		t.Error("Provision did not end with its context")
 	}
 
@@ -62,7 +63,8 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 func (r *rig) notRunning(p *Provider, words ...string) {
 	r.t.Helper()
 	_, err := p.Join(r.t.Context(), testSpec.ID)
-	if fails(r.t, err, words...); !errors.Is(err, sandbox.ErrNotRunning) {
+	fails(r.t, err, words...)
+	if !errors.Is(err, sandbox.ErrNotRunning) {
 		r.t.Errorf("Join gave %v", err)
 	}
 }
@@ -74,7 +76,8 @@ func (r *rig) replaces(p *Provider, old sandbox.Hand) {
 		r.t.Error("the old link still works")
 	}
 	h := r.provision(p)
-	if prints(r.t, h, "ls", ""); h.Instance() == old.Instance() {
+	prints(r.t, h, "ls", "")
+	if h.Instance() == old.Instance() {
 		r.t.Error("the instance is the same")
 	}
 	r.hasPods(1)
@@ -125,7 +128,8 @@ func TestAPodOnALostNodeIsForgotten(t *testing.T) {
 	node, p := r.node(), r.open(Config{})
 	r.provision(p)
 	node.Lose()
-	p.answerLimit, p.stopLimit = 0, 100*time.Millisecond
+	p.answerLimit = 0
+	p.stopLimit = 100 * time.Millisecond
 	r.notRunning(p, "check that this server can reach pods")
 	r.evict()
 	r.notRunning(p, "was evicted (EvictionByEvictionAPI)")

@@ -54,7 +54,9 @@ func (r *rig) node() *testkube.Node {
 }
 
 func (r *rig) config(cfg Config) Config {
-	cfg.Kubeconfig, cfg.Namespace, cfg.Logger = r.Kubeconfig(), r.namespace, slog.New(slog.NewTextHandler(r, nil))
+	cfg.Kubeconfig = r.Kubeconfig()
+	cfg.Namespace = r.namespace
+	cfg.Logger = slog.New(slog.NewTextHandler(r, nil))
 	cfg.HandImage, cfg.Images = testkube.HandImage, append(cfg.Images, testkube.Image)
 	return cfg
 }

@@ -149,14 +149,17 @@ func (h hierarchies) create(memory int64, tasks int) error {
 			// Half of the default, which the server has.
 			file, weight := "cpu.weight", "50"
 			if c.version == v1 {
-				file, weight = "cpu.shares", "512"
+				file = "cpu.shares"
+				weight = "512"
 			}
 			err = writeText(c.dir, file, weight)
 		}
 		if err == nil && c.memory {
 			limit, swapLimit, swap := "memory.max", "memory.swap.max", "0"
 			if c.version == v1 {
-				limit, swapLimit, swap = "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", bytes
+				limit = "memory.limit_in_bytes"
+				swapLimit = "memory.memsw.limit_in_bytes"
+				swap = bytes
 			}
 			err = writeText(c.dir, limit, bytes)
 			_ = writeText(c.dir, swapLimit, swap) // absent if the kernel does not count swap

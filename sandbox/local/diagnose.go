@@ -65,9 +65,11 @@ func appArmorCommand(executable string) string {
 	name := "wakeful" + notInName.ReplaceAllString(pattern, "-")
 	// The go command builds into a folder whose name changes every time.
 	if base := filepath.Base(pattern); strings.Contains(pattern, "/go-build") {
-		name, pattern = "wakeful-go-"+notInName.ReplaceAllString(base, "-"), "/**/go-build*/**/"+base
+		name = "wakeful-go-" + notInName.ReplaceAllString(base, "-")
+		pattern = "/**/go-build*/**/" + base
 		if base == "wakeful" || strings.HasSuffix(base, ".test") {
-			name, pattern = "wakeful-go", "/**/go-build*/**/{wakeful,*.test}" // as in deploy/apparmor
+			name = "wakeful-go"
+			pattern = "/**/go-build*/**/{wakeful,*.test}" // as in deploy/apparmor
 		}
 	}
 	return fmt.Sprintf(`echo 'abi <abi/4.0>, profile %[1]s "%[2]s" flags=(unconfined) { userns, }' | `+

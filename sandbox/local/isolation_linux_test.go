@@ -276,7 +276,8 @@ func TestRootRerunsTheTestsAsAnOrdinaryUser(t *testing.T) {
 	cmd.Env = []string{"PATH=" + strings.Join(systemPath, ":") + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: someone, Gid: someone}}
 	var output strings.Builder
-	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	must(t, cmd.Start())
 	t.Parallel() // only now, so that it runs beside the serial tests too
 	err = cmd.Wait()

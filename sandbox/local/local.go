@@ -121,7 +121,8 @@ func (c *Config) settle() (err error) {
 	if err := guest.Settle(&c.Memory, &c.Processes, &c.WorkspaceSize, &c.Grace, c.Env); err != nil {
 		return err
 	}
-	if c.Images = slices.Clone(c.Images); len(c.Images) == 0 {
+	c.Images = slices.Clone(c.Images)
+	if len(c.Images) == 0 {
 		c.Images = []string{Host}
 	}
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {

@@ -178,11 +178,14 @@ func TestBinaryThatIsPrivateAndDeleted(t *testing.T) {
 	must(t, os.Chmod(dir, 0o700))
 	// Through a child, so that no fork in this process holds the file open for writing.
 	install := exec.Command("install", "-m", "700", "/dev/stdin", filepath.Join(dir, "server"))
-	install.Env, install.Stdin = []string{}, self
+	install.Env = []string{}
+	install.Stdin = self
 	must(t, install.Run())
 
 	s := startServer(t, Config{Dir: "data"}, func(cmd *exec.Cmd) {
-		cmd.Path, cmd.Args, cmd.Dir = filepath.Join(dir, "server"), []string{"server", "deleted"}, dir
+		cmd.Path = filepath.Join(dir, "server")
+		cmd.Args = []string{"server", "deleted"}
+		cmd.Dir = dir
 	})
 	instance := s.line(t)
 	if got := provision(t, p).Instance(); got != instance {

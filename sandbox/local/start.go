@@ -113,7 +113,8 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe, grace time.D
 	defer log.Close()
 
 	cfg := p.handConfig(f, r)
-	cfg.Instance, cfg.Grace = newInstance(), grace
+	cfg.Instance = newInstance()
+	cfg.Grace = grace
 	encoded, err := json.Marshal(cfg)
 	if err != nil {
 		return err

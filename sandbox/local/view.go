@@ -142,16 +142,20 @@ func (p *Provider) handConfig(f folder, r *recipe) guest.Config {
 	cfg.Mnt = mnt.Config{Mounts: r.mounts, Shelf: fdPath(jail.ShelfFD), Root: fdPath(jail.RootFD)}
 	switch {
 	case p.cfg.Unisolated:
-		where, env = f.path, []string{"TMPDIR=" + f.path("tmp")}
+		where = f.path
+		env = []string{"TMPDIR=" + f.path("tmp")}
 		cfg = guest.Config{Mnt: mnt.Config{Mounts: r.mounts, Shelf: f.path(shelfDir), Bare: true}, Packages: r.layer.path(packagesDir)}
 	case r.image != nil:
-		env, path = slices.Concat(r.image.Env, env[1:], []string{"USER=root", guest.WritableSystem}), r.image.searchPath(path)
-		cfg.Mnt.Root, cfg.Watched = "", []string{changesDir}
+		env = slices.Concat(r.image.Env, env[1:], []string{"USER=root", guest.WritableSystem})
+		path = r.image.searchPath(path)
+		cfg.Mnt.Root = ""
+		cfg.Watched = []string{changesDir}
 	}
 	if r.layer == "" {
 		cfg.Packages = ""
 	}
-	cfg.Workdir, cfg.OwnDir = where("workspace"), where("run")
+	cfg.Workdir = where("workspace")
+	cfg.OwnDir = where("run")
 	cfg.Watched = append(cfg.Watched, where("workspace"), where("home"), where("tmp"), where("run"))
 	cfg.Env = slices.Concat(env, []string{"PATH=" + strings.Join(path, ":"), "HOME=" + where("home"), "LANG=C.UTF-8", "TERM=dumb"}, p.cfg.Env)
 	return cfg

@@ -46,7 +46,8 @@ var checkpointTests = []test{
 		restored := b.link().Origin()
 		right, files := joined == origin && restored == origin, "saved\nunsaved\n"
 		if b.diskless {
-			right, files = joined == "" && restored != origin, "saved\n"
+			right = joined == "" && restored != origin
+			files = "saved\n"
 		}
 		if origin == "" || !right {
 			b.Errorf("origin %q, then %q, then %q", origin, joined, restored)
@@ -125,7 +126,8 @@ func (b *box) replace() {
 	if err := b.provider.Destroy(b.ctx, b.spec.ID); err != nil {
 		b.Fatalf("Destroy: %v", err)
 	}
-	if b.attach(); b.link().Origin() != "" {
+	b.attach()
+	if b.link().Origin() != "" {
 		b.Fatal("a new sandbox has an origin")
 	}
 }

@@ -102,7 +102,8 @@ func (b *box) attach() {
 // as returns another caller on the same link.
 func (b *box) as(session, thread string) *box {
 	other := *b
-	other.session, other.thread = session, thread
+	other.session = session
+	other.thread = thread
 	return &other
 }
 

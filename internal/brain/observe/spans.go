@@ -36,19 +36,23 @@ func (o *Observer) Action(ctx context.Context, sessionID string, a harness.Actio
 	var kind, name string
 	attributes, role := []attribute.KeyValue{conversation.String(sessionID)}, trace.SpanKindInternal
 	tool := func(called string) {
-		kind, name = "tool", "execute_tool "+called
+		kind = "tool"
+		name = "execute_tool " + called
 		attributes = append(attributes, operation.String("execute_tool"), attribute.String("gen_ai.tool.name", called), attribute.String("gen_ai.tool.call.id", a.ID))
 	}
 	switch {
 	case a.Generate != nil:
-		kind, name, role = "model", "chat "+a.Generate.Request.Model, trace.SpanKindClient
+		kind = "model"
+		name = "chat " + a.Generate.Request.Model
+		role = trace.SpanKindClient
 		attributes = append(attributes, operation.String("chat"), attribute.String("gen_ai.request.model", a.Generate.Request.Model))
 	case a.Execute != nil:
 		tool(a.Execute.Name)
 	case a.Invoke != nil:
 		tool(a.Invoke.Name)
 	case a.Save != nil:
-		kind, name = "checkpoint", "checkpoint"
+		kind = "checkpoint"
+		name = "checkpoint"
 	default:
 		return ctx, func(*harness.Outcome) {}
 	}

@@ -38,6 +38,7 @@ func claude(input, output, cacheRead Rate) Price {
 }
 
 func (p Price) over(promptTokens, factor int64) Price {
-	p.longPrompt, p.longFactor = promptTokens, factor
+	p.longPrompt = promptTokens
+	p.longFactor = factor
 	return p
 }

@@ -79,7 +79,8 @@ func (c *content) spell(v gjson.Result, between string) {
 	sep := ""
 	for key, item := range v.ForEach {
 		c.WriteString(sep)
-		if sep = between; v.IsObject() {
+		sep = between
+		if v.IsObject() {
 			c.WriteString(key.Str + ": ")
 		}
 		switch item.Type {

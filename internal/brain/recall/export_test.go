@@ -5,6 +5,10 @@ import "testing"
 // LimitWork lowers what one call reads, until the test ends.
 func LimitWork(t *testing.T, positions int64, bytes int) {
 	oldPositions, oldBytes := maxPositions, maxBytes
-	maxPositions, maxBytes = positions, bytes
-	t.Cleanup(func() { maxPositions, maxBytes = oldPositions, oldBytes })
+	maxPositions = positions
+	maxBytes = bytes
+	t.Cleanup(func() {
+		maxPositions = oldPositions
+		maxBytes = oldBytes
+	})
 }

@@ -83,10 +83,14 @@ func (l *lister) scan() error {
 	}
 	for stop := max(l.left()-maxPositions, 0); l.left() > stop && l.read < maxBytes; {
 		n := min(stretch, l.left()-stop)
-		q.After, q.Before, q.MaxBytes = l.before-n-1, l.before, maxBytes-l.read
+		q.After = l.before - n - 1
+		q.Before = l.before
+		q.MaxBytes = maxBytes - l.read
 		end := q.After + 1
 		if l.forward {
-			q.After, q.Before, end = l.after, l.after+n+1, l.after+n
+			q.After = l.after
+			q.Before = l.after + n + 1
+			end = l.after + n
 		}
 		entries, err := l.view.Entries(l.head.ID, q)
 		if err != nil {
@@ -97,7 +101,8 @@ func (l *lister) scan() error {
 				return err
 			}
 			l.pass(e.Seq)
-			if l.read += len(e.Body) + len(e.Private); l.read >= maxBytes {
+			l.read += len(e.Body) + len(e.Private)
+			if l.read >= maxBytes {
 				return nil
 			}
 		}
@@ -114,7 +119,8 @@ func (l *lister) add(e session.Entry) (fits bool, err error) {
 		if matches == 0 {
 			return true, nil
 		}
-		from, note = boundary(text, offset-min(lead, l.room/20)), fmt.Sprintf(", match 1 of %d at offset %d", matches, offset)
+		from = boundary(text, offset-min(lead, l.room/20))
+		note = fmt.Sprintf(", match 1 of %d at offset %d", matches, offset)
 	}
 	if l.Search != "" || len(l.Types) == 0 {
 		if own, err := l.own(e); own || err != nil {
@@ -132,7 +138,8 @@ func (l *lister) add(e session.Entry) (fits bool, err error) {
 	if len(l.lines) == 0 {
 		line = shorten(line, l.room-l.size-1)
 	}
-	if l.size += len(line) + 1; l.size > l.room || len(l.lines) == cmp.Or(l.Limit, usualLimit) {
+	l.size += len(line) + 1
+	if l.size > l.room || len(l.lines) == cmp.Or(l.Limit, usualLimit) {
 		return false, nil
 	}
 	l.lines = append(l.lines, line)
@@ -144,7 +151,8 @@ func (l *lister) add(e session.Entry) (fits bool, err error) {
 func (l *lister) own(e session.Entry) (_ bool, err error) {
 	if e.Type == session.AgentToolResult {
 		e, err = l.view.Entry(l.head.ID, projection.AnsweredCall(e))
-		if l.read += lookupCost + len(e.Body); errors.Is(err, store.ErrNotFound) {
+		l.read += lookupCost + len(e.Body)
+		if errors.Is(err, store.ErrNotFound) {
 			return false, nil
 		}
 	}
@@ -155,7 +163,8 @@ func (l *lister) own(e session.Entry) (_ bool, err error) {
 func (l *lister) text() string {
 	field, seq := "after", l.after
 	if !l.forward {
-		field, seq = "before", l.before
+		field = "before"
+		seq = l.before
 		slices.Reverse(l.lines)
 	}
 	if len(l.lines) == 0 {

@@ -81,7 +81,8 @@ func (l *log) whole(id string) (text string, media []model.Block) {
 	for input := []byte(wire.JSON(obj{"event_id": id})); ; {
 		res := l.run(input)
 		_, page, _ := strings.Cut(res.Content[0].Text, "\n")
-		text, media = text+more.ReplaceAllString(page, ""), append(media, res.Content[1:]...)
+		text += more.ReplaceAllString(page, "")
+		media = append(media, res.Content[1:]...)
 		next := more.FindStringSubmatch(page)
 		if next == nil {
 			return text, media
@@ -100,7 +101,8 @@ func (l *log) list(input obj) (positions []int64, pages int) {
 			n, _ := strconv.ParseInt(m[1], 10, 64)
 			page = append(page, n)
 		}
-		if pages++; input["after"] != nil {
+		pages++
+		if input["after"] != nil {
 			positions = append(positions, page...)
 		} else {
 			positions = append(page, positions...)
@@ -176,10 +178,12 @@ func TestListsAgreeWithAPlainFilter(t *testing.T) {
 			l.room = 300 << random.IntN(7)
 			input, wanted := obj{"limit": random.IntN(100)}, all
 			if i := random.IntN(2 * len(wanted)); i < len(wanted) {
-				input["before"], wanted = wanted[i].Seq, wanted[:i]
+				input["before"] = wanted[i].Seq
+				wanted = wanted[:i]
 			}
 			if i := random.IntN(2*len(wanted) + 1); i < len(wanted) {
-				if input["after"] = wanted[i].Seq; wanted[i].Public() {
+				input["after"] = wanted[i].Seq
+				if wanted[i].Public() {
 					input["after"] = wanted[i].ID
 				}
 				wanted = wanted[i+1:]
@@ -187,9 +191,11 @@ func TestListsAgreeWithAPlainFilter(t *testing.T) {
 			kind, word := session.AgentMessage, ""
 			switch random.IntN(3) {
 			case 0:
-				kind, input["types"] = session.Usage, []string{session.Usage}
+				kind = session.Usage
+				input["types"] = []string{session.Usage}
 			case 1:
-				word, input["search"] = "NeedlE", "nEEDLe"
+				word = "NeedlE"
+				input["search"] = "nEEDLe"
 			}
 			var want []int64
 			for _, e := range wanted {
@@ -284,7 +290,8 @@ func FuzzRun(f *testing.F) {
 	f.Add(`{"event_id":3,"offset":7,"search":"k"}`, uint8(0))
 	f.Add(`{"after":0,"before":"#9","types":["agent.tool_use"],"limit":1}`, uint8(200))
 	f.Fuzz(func(t *testing.T, input string, room uint8) {
-		l.t, l.room = t, 300+int(room)
+		l.t = t
+		l.room = 300 + int(room)
 		l.run([]byte(input))
 	})
 }

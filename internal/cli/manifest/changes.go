@@ -63,7 +63,8 @@ func compare(changes []Change, path string, old, next gjson.Result) []Change {
 		was, is := old.Array(), next.Array()
 		// With the common end set aside, an item that is put in or taken out is one change.
 		for len(was) != len(is) && min(len(was), len(is)) > 0 && bytes.Equal(compact(was[len(was)-1]), compact(is[len(is)-1])) {
-			was, is = was[:len(was)-1], is[:len(is)-1]
+			was = was[:len(was)-1]
+			is = is[:len(is)-1]
 		}
 		for i := range max(len(was), len(is)) {
 			changes = compare(changes, fmt.Sprintf("%s[%d]", path, i), itemAt(was, i), itemAt(is, i))
@@ -124,7 +125,8 @@ func (c Change) Lines() (lines []string) {
 // no further use for, or uses later. That is not always the shortest account, but a true one.
 func diff(old, next []string) (lines []string) {
 	mark := func(sign string, from *[]string) {
-		lines, *from = append(lines, "  "+sign+" "+strings.TrimSuffix((*from)[0], "\n")), (*from)[1:]
+		lines = append(lines, "  "+sign+" "+strings.TrimSuffix((*from)[0], "\n"))
+		*from = (*from)[1:]
 	}
 	for len(old) > 0 || len(next) > 0 {
 		switch {
@@ -133,7 +135,8 @@ func diff(old, next []string) (lines []string) {
 		case len(next) == 0:
 			mark("-", &old)
 		case old[0] == next[0]:
-			old, next = old[1:], next[1:]
+			old = old[1:]
+			next = next[1:]
 		default:
 			kept, known := slices.Index(next, old[0]), slices.Index(old, next[0])
 			if kept < 0 || known >= 0 && known <= kept {

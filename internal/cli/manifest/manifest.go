@@ -77,8 +77,10 @@ func (d *Document) read() error {
 		given = &yaml.Node{Value: "webhook"}
 	}
 	for _, k := range kinds {
-		if types = append(types, k.name); given != nil && strings.EqualFold(strings.TrimSpace(given.Value), k.name) {
-			d.kind, d.Type = k, k.name
+		types = append(types, k.name)
+		if given != nil && strings.EqualFold(strings.TrimSpace(given.Value), k.name) {
+			d.kind = k
+			d.Type = k.name
 		}
 	}
 	if given == nil {
@@ -169,7 +171,8 @@ func (d *Document) Plan(old gjson.Result, find func(objectType, nameOrID string)
 			return Plan{}, fmt.Errorf("%s: line %d: %w", d.file, ref.node.Line, err)
 		}
 		id := object.Get("id").Str
-		ids[ref.node], named[id] = id, object
+		ids[ref.node] = id
+		named[id] = object
 	}
 	body := encode(d.body, ids)
 	draft, err := d.kind.draft(body, old, named)

@@ -117,7 +117,8 @@ func retype(node *yaml.Node, refusal string) bool {
 	case strings.Contains(refusal, ": must be a string, not ") && tag != "!!str" && tag != "!!null":
 		node.Tag = "!!str"
 	case strings.Contains(refusal, ": must be true or false, not ") && meant != "" && node.Style == 0:
-		node.Tag, node.Value = "!!bool", meant
+		node.Tag = "!!bool"
+		node.Value = meant
 	case strings.Contains(refusal, ": must be a whole number") && tag != "!!int" && whole.MatchString(node.Value):
 		node.Tag, node.Value, node.Style = "!!int", whole.FindStringSubmatch(node.Value)[1], 0
 	default:

@@ -37,7 +37,9 @@ func (w *Runner) Serve(ctx context.Context, l net.Listener, box store.Sandbox) {
 func (w *Runner) grantFor(ctx context.Context, c egress.Caller, box store.Sandbox) (*grant, error) {
 	g, err := w.grant(ctx, c, box.EnvironmentID)
 	if err == nil && box.Building {
-		g.Secrets, g.Repositories, g.placeholders = nil, nil, nil
+		g.Secrets = nil
+		g.Repositories = nil
+		g.placeholders = nil
 	}
 	return g, err
 }

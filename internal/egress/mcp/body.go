@@ -38,7 +38,8 @@ type gated struct {
 }
 
 func (g gated) Read(p []byte) (int, error) {
-	if g.gate.state.CompareAndSwap(untouched, opened); g.gate.state.Load() == sealed {
+	g.gate.state.CompareAndSwap(untouched, opened)
+	if g.gate.state.Load() == sealed {
 		return 0, io.ErrClosedPipe
 	}
 	return g.ReadCloser.Read(p)

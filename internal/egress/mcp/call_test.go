@@ -276,7 +276,8 @@ func TestCallForMoreInputIsNotRepeated(t *testing.T) {
 
 // hang adds a tool that runs until the server is told to stop it.
 func (r *rig) hang() (started, stopped chan struct{}) {
-	started, stopped = make(chan struct{}, 1), make(chan struct{}, 1)
+	started = make(chan struct{}, 1)
+	stopped = make(chan struct{}, 1)
 	r.remote.Tool("hang", "", func(ctx context.Context, _ json.RawMessage) (*sdk.CallToolResult, error) {
 		started <- struct{}{}
 		select {

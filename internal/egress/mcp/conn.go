@@ -47,7 +47,8 @@ func (c *conn) connect(ctx context.Context) (l *link, kept bool, err error) {
 	case <-ctx.Done():
 		return nil, false, context.Cause(ctx)
 	}
-	if l = c.current(); l != nil {
+	l = c.current()
+	if l != nil {
 		if l.alive() {
 			return l, true, nil
 		}

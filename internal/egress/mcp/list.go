@@ -85,7 +85,8 @@ func (l *link) list(ctx context.Context) (*catalog, error) {
 		if err != nil {
 			return nil, err
 		}
-		cursor, size = page.Get("nextCursor").Str, size+len(page.Raw)
+		cursor = page.Get("nextCursor").Str
+		size += len(page.Raw)
 		switch {
 		case found.unlisted != "" || seen[cursor]:
 		case len(seen) == maxPages:
@@ -181,7 +182,8 @@ func (c *catalog) listing(s scrubber) Listing {
 }
 
 func label(name string) string {
-	if name = oneLine(name); name == "" {
+	name = oneLine(name)
+	if name == "" {
 		return "(no name)"
 	}
 	return name

@@ -104,7 +104,8 @@ func (p *Pool) add(key connKey) (*conn, error) {
 func (p *Pool) release(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.users--; c.users > 0 {
+	c.users--
+	if c.users > 0 {
 		return
 	}
 	if p.closed {

@@ -45,7 +45,8 @@ func convert(ctx context.Context, s scrubber, raw json.RawMessage) (sandbox.Resu
 	c := content{scrub: s}
 	items := 0
 	for _, item := range result.Get("content").ForEach {
-		if items++; items > maxItems {
+		items++
+		if items > maxItems {
 			c.note("The result's items after the first %d are not shown.", maxItems)
 			break
 		}
@@ -139,7 +140,8 @@ func (c *content) binary(ctx context.Context, name, encoded string) {
 }
 
 func (c *content) attach(ctx context.Context, kind model.BlockType, name, mediaType string, data []byte) (err error) {
-	if c.media++; c.media > maxMedia {
+	c.media++
+	if c.media > maxMedia {
 		return errMuchMedia
 	}
 	if c.scrub.finds(data) {
@@ -150,7 +152,8 @@ func (c *content) attach(ctx context.Context, kind model.BlockType, name, mediaT
 	if kind == model.Image {
 		shown, err = media.Fit(ctx, mediaType, data)
 	} else {
-		block.Title, err = cut(name, maxQuote), media.CheckPDF(mediaType, data)
+		block.Title = cut(name, maxQuote)
+		err = media.CheckPDF(mediaType, data)
 	}
 	if err != nil || c.mediaBytes+len(shown.Data) > maxMediaBytes {
 		return cmp.Or(err, errMuchMedia)

@@ -110,7 +110,8 @@ func (f *flattener) mendRefs(flat, root *node) {
 
 // flatten returns a new object, whose own maps of schemas may be changed.
 func (f *flattener) flatten(schema *node, level int) (*node, error) {
-	if f.budget -= len(schema.value.Raw); f.budget < 0 || level > maxDepth {
+	f.budget -= len(schema.value.Raw)
+	if f.budget < 0 || level > maxDepth {
 		return nil, errTangled
 	}
 	if !allowsObject(schema) {
@@ -196,7 +197,8 @@ func (f *flattener) union(schemas []*node, level int) (*node, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		forms, outlines = append(forms, form), append(outlines, stringNode(outline(form)))
+		forms = append(forms, form)
+		outlines = append(outlines, stringNode(outline(form)))
 		for _, name := range form.get("required").list() {
 			needed[name.str()]++
 		}

@@ -100,7 +100,8 @@ func TestTokenStaysAtItsOrigin(t *testing.T) {
 		}))
 		defer bounce.Close()
 		r := newRig(t, mcptest.Options{Accept: func(token string) bool { return token == canary }, Wrap: redirectOnce(bounce.URL)})
-		home, r.server.Bearer = r.remote.URL, token(canary)
+		home = r.remote.URL
+		r.server.Bearer = token(canary)
 		r.fails("echo", Error{Auth: true, Message: "another origin"})
 	})
 	t.Run("redirect within it", func(t *testing.T) {
@@ -128,7 +129,8 @@ func TestTokenStaysAtItsOrigin(t *testing.T) {
 		r := newRig(t, mcptest.Options{})
 		secure := httptest.NewTLSServer(http.RedirectHandler(r.remote.URL, http.StatusTemporaryRedirect))
 		defer secure.Close()
-		r.server.URL, r.server.Transport = secure.URL, secure.Client().Transport
+		r.server.URL = secure.URL
+		r.server.Transport = secure.Client().Transport
 		r.fails("echo", Error{Message: "from https to plain http"})
 		equal(t, r.count(""), 0)
 	})
@@ -156,7 +158,8 @@ func TestThroughTheGateway(t *testing.T) {
 	equal(t, err, nil)
 	defer gateway.Close()
 	caller := egress.Caller{Workspace: "w", Purpose: egress.MCP}
-	r.server.Bearer, r.server.Transport = token(canary), gateway.Transport(caller, egress.Policy{})
+	r.server.Bearer = token(canary)
+	r.server.Transport = gateway.Transport(caller, egress.Policy{})
 	r.echoes()
 	equal(t, len(records), 2)
 	equal(t, fmt.Sprint((<-records).Credentials, (<-records).Credentials), "[vcrd_1] [vcrd_1]")

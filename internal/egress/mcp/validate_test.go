@@ -54,7 +54,8 @@ func TestValidate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var refreshes atomic.Int32
 			issuer := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-				if refreshes.Add(1); c.issuer == unreachable {
+				refreshes.Add(1)
+				if c.issuer == unreachable {
 					panic(http.ErrAbortHandler)
 				}
 				w.WriteHeader(c.issuer)

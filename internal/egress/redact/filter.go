@@ -23,7 +23,9 @@ func (f *filter) build(rules []rule) {
 	}
 	// A longer gram is met less often by chance; a shorter one allows a longer stride.
 	size := min(window, max(4, window/2), gramSize)
-	f.stride, f.mask, f.grams = window-size+1, ^uint64(0)>>(8*(gramSize-size)), new([1 << 16 / 64]uint64)
+	f.stride = window - size + 1
+	f.mask = ^uint64(0) >> (8 * (gramSize - size))
+	f.grams = new([1 << 16 / 64]uint64)
 	for _, r := range rules {
 		for i := range f.stride {
 			var gram [gramSize]byte

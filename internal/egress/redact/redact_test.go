@@ -30,9 +30,12 @@ func slowly(pairs map[string]string, text string, more bool) (out string, matche
 			}
 		}
 		if best == "" {
-			out, text = out+text[:1], text[1:]
+			out += text[:1]
+			text = text[1:]
 		} else {
-			out, text, found[best] = out+pairs[best], text[len(best):], true
+			out += pairs[best]
+			text = text[len(best):]
+			found[best] = true
 		}
 	}
 	return out, slices.Sorted(maps.Keys(found))
@@ -44,7 +47,9 @@ func checkChunks(t rapid.TB, pairs map[string]string, chunks []string) {
 	var out []byte
 	var readers []io.Reader
 	for _, chunk := range chunks {
-		text, out, readers = text+chunk, s.Push(out, []byte(chunk)), append(readers, strings.NewReader(chunk))
+		text += chunk
+		out = s.Push(out, []byte(chunk))
+		readers = append(readers, strings.NewReader(chunk))
 		if want, _ := slowly(pairs, text, true); string(out) != want {
 			t.Fatalf("after %q the stream has given %q, want %q", text, out, want)
 		}
@@ -75,7 +80,8 @@ func TestAnyChunkingGivesTheDefinition(t *testing.T) {
 		var chunks []string
 		for text != "" {
 			n := rapid.IntRange(1, len(text)).Draw(t, "chunk")
-			chunks, text = append(chunks, text[:n]), text[n:]
+			chunks = append(chunks, text[:n])
+			text = text[n:]
 		}
 		checkChunks(t, pairs, chunks)
 	})

@@ -25,10 +25,12 @@ func (s *Stream) Push(dst, chunk []byte) []byte {
 	for len(chunk) > 0 {
 		if s.at == 0 {
 			n := s.r.filter.skip(chunk)
-			dst, chunk = append(dst, chunk[:n]...), chunk[n:]
+			dst = append(dst, chunk[:n]...)
+			chunk = chunk[n:]
 		}
 		n := min(len(chunk), s.r.filter.stride)
-		dst, chunk = s.scan(dst, chunk[:n]), chunk[n:]
+		dst = s.scan(dst, chunk[:n])
+		chunk = chunk[n:]
 	}
 	return dst
 }
@@ -64,7 +66,8 @@ func (s *Stream) scan(dst, text []byte) []byte {
 			dst = s.settle(dst)
 			next = t.next(s.at, c)
 		}
-		if s.at = next; next == 0 {
+		s.at = next
+		if next == 0 {
 			dst = append(dst, c)
 		} else if t.nodes[next].child == 0 {
 			dst = s.settle(dst)
@@ -120,10 +123,12 @@ func (r *reader) Read(p []byte) (int, error) {
 			return 0, r.err
 		}
 		var n int
-		if n, r.err = r.src.Read(r.in); n == 0 && r.err == nil {
+		n, r.err = r.src.Read(r.in)
+		if n == 0 && r.err == nil {
 			return 0, nil
 		}
-		r.out, r.sent = r.stream.Push(r.out[:0], r.in[:n]), 0
+		r.out = r.stream.Push(r.out[:0], r.in[:n])
+		r.sent = 0
 		if r.err == io.EOF { //nolint:errorlint // an error that wraps EOF is a failure
 			r.out = r.stream.Flush(r.out)
 		}

@@ -31,7 +31,8 @@ func (t *trie) build(rules []rule) {
 	for _, r := range rules {
 		size += len(r.from)
 	}
-	t.nodes, t.matches = make([]node, 1, size), make([]match, 1, len(rules)+1)
+	t.nodes = make([]node, 1, size)
+	t.matches = make([]match, 1, len(rules)+1)
 	for i, r := range rules {
 		t.insert(r.from, int32(i))
 	}
@@ -71,7 +72,8 @@ func (t *trie) link(parent, child int32) {
 	p, n := t.nodes[parent], &t.nodes[child]
 	n.last = p.last
 	for at := p.rest; ; at = t.nodes[at].rest {
-		if n.rest = t.next(at, n.label); n.rest != 0 || at == 0 {
+		n.rest = t.next(at, n.label)
+		if n.rest != 0 || at == 0 {
 			return
 		}
 		n.last = t.extend(n.last, t.nodes[at].last, p.depth-t.nodes[at].depth)

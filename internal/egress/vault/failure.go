@@ -76,9 +76,11 @@ func refusal(resp *http.Response, body []byte, hide *redact.Replacer) *RefreshEr
 	if code := hide.String(field("error")); errorCode.MatchString(code) {
 		e.Cause += " (" + code + ")"
 	} else if resp.StatusCode/100 == 2 {
-		e.Cause, withhold = e.Cause+" with no usable access_token", true
+		e.Cause += " with no usable access_token"
+		withhold = true
 	}
-	if shown.BodyTruncated = len(body) > 0; !withhold {
+	shown.BodyTruncated = len(body) > 0
+	if !withhold {
 		shown.Body, shown.BodyTruncated = excerpt(string(body), hide, maxExcerpt)
 	}
 	if e.Refused() {

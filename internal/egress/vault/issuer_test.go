@@ -73,7 +73,8 @@ func rotating(life int) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		if revoked = revoked || req.PostFormValue("refresh_token") != fmt.Sprint("refresh-", n); revoked {
+		revoked = revoked || req.PostFormValue("refresh_token") != fmt.Sprint("refresh-", n)
+		if revoked {
 			http.Error(w, `{"error":"invalid_grant"}`, http.StatusBadRequest)
 			return
 		}

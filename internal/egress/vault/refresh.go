@@ -79,7 +79,8 @@ func (v *Vault) refresh(ctx context.Context, client *http.Client, seen *opened) 
 	claimant := rand.Text()
 	var claimed *opened
 	err := v.change(ctx, seen, func(tx *store.Tx, c *opened) error {
-		if claimed = nil; c.Refreshing || string(c.Secret.Sealed) != string(seen.Secret.Sealed) {
+		claimed = nil
+		if c.Refreshing || string(c.Secret.Sealed) != string(seen.Secret.Sealed) {
 			return nil
 		}
 		claimed = c
@@ -137,16 +138,20 @@ func (c *opened) absorb(got answer, used *opened) (rest time.Duration) {
 	case got.failure == nil && c.Value == used.Value:
 		now := ids.Now()
 		c.contents = contents{CredentialSecrets: c.CredentialSecrets, Refreshes: c.Refreshes + 1, Life: got.life}
-		c.Value, c.Auth.ExpiresAt, c.UpdatedAt = got.accessToken, nil, wire.Time{Time: now}
+		c.Value = got.accessToken
+		c.Auth.ExpiresAt = nil
+		c.UpdatedAt = wire.Time{Time: now}
 		if got.life > 0 {
 			c.Auth.ExpiresAt = &wire.Time{Time: now.Add(got.life)}
 		}
 	case got.failure != nil && c.UpdatedAt.Equal(used.UpdatedAt.Time):
-		if rest = restAfterFault; got.failure.Refused() {
+		rest = restAfterFault
+		if got.failure.Refused() {
 			rest = restAfterRefusal
 		}
 		rest <<= min(c.Failures, maxDoublings)
-		c.Failure, c.Failures = got.failure, c.Failures+1
+		c.Failure = got.failure
+		c.Failures++
 	}
 	return rest
 }

@@ -137,7 +137,8 @@ func BenchmarkVariables(b *testing.B) {
 			r.create("mine", variable("B", "2"))
 			r.write(func(tx *store.Tx) (err error) {
 				for i := 0; i < others && err == nil; i++ {
-					c.ID, c.VaultID = fmt.Sprint(i), fmt.Sprint("other", i/20)
+					c.ID = fmt.Sprint(i)
+					c.VaultID = fmt.Sprint("other", i/20)
 					err = r.PutCredential(tx, &c, wire.CredentialSecrets{Value: "v"})
 				}
 				return err

@@ -40,7 +40,8 @@ func parseDomains(entries []string) []domain {
 		if host, ok := canonicalHost(strings.TrimLeft(name, ".")); ok {
 			d.host = host
 		}
-		if below = strings.Trim(below, "/"); below != "" {
+		below = strings.Trim(below, "/")
+		if below != "" {
 			d.path = "/" + below
 			if plain, err := url.PathUnescape(below); err == nil {
 				below = plain

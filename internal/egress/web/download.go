@@ -44,7 +44,8 @@ func get(ctx context.Context, transport http.RoundTripper, u *url.URL, accept st
 	}
 	defer res.Body.Close()
 	d := &download{url: u, status: res.StatusCode, contentType: res.Header.Get("Content-Type")}
-	if d.location = redirectOf(res); d.location != "" {
+	d.location = redirectOf(res)
+	if d.location != "" {
 		return d, nil
 	}
 	if d.body, err = readBody(res); err != nil && d.ok() {

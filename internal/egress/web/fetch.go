@@ -65,7 +65,8 @@ func (f fetch) run(ctx context.Context) (sandbox.Result, error) {
 	}
 	// A URL in a result may count as one that the session has been shown. So no
 	// error repeats the model's, and no result its fragment, which it chooses freely.
-	u.Fragment, u.RawFragment = "", ""
+	u.Fragment = ""
+	u.RawFragment = ""
 	var res sandbox.Result
 	d, err := f.follow(ctx, u)
 	if err == nil {

@@ -168,7 +168,8 @@ func TestDomainListsHoldForEverySpellingAndHop(t *testing.T) {
 			direct := "http://" + host + "/end"
 			for _, address := range []string{direct, "http://start.example/?to=" + url.QueryEscape(direct)} {
 				for _, allow := range []bool{true, false} {
-					if s.Config = (wire.ToolConfig{BlockedDomains: list}); allow {
+					s.Config = (wire.ToolConfig{BlockedDomains: list})
+					if allow {
 						s.Config = wire.ToolConfig{AllowedDomains: append([]string{"start.example"}, list...)}
 					}
 					before := len(s.requests())
@@ -324,7 +325,8 @@ func TestPartsAddUpToTheText(t *testing.T) {
 		for offset, more := 0, true; more; {
 			part := strings.TrimPrefix(s.fetchAt("http://site.example/", offset).Content[0].Text, "URL: http://site.example/\n\n")
 			m := note.FindStringSubmatch(part)
-			if more = m != nil; more {
+			more = m != nil
+			if more {
 				part = strings.TrimSuffix(part, m[0])
 				offset, _ = strconv.Atoi(m[1])
 			}

@@ -54,7 +54,10 @@ func (w *markdown) word(s string) {
 		w.out = append(w.out, ' ')
 	}
 	w.out = append(append(w.out, w.marks...), s...)
-	w.breaks, w.space, w.bullet, w.marks = 0, false, "", ""
+	w.breaks = 0
+	w.space = false
+	w.bullet = ""
+	w.marks = ""
 }
 
 func (w *markdown) text(s string) {
@@ -102,7 +105,8 @@ func (w *markdown) node(n *node) {
 	case "del", "s", "strike":
 		w.wrap("~~", n, "~~")
 	case "math":
-		if w.text(n.attr("alttext")); n.attr("alttext") == "" {
+		w.text(n.attr("alttext"))
+		if n.attr("alttext") == "" {
 			w.children(n)
 		}
 	case "pre":
@@ -140,7 +144,8 @@ func (w *markdown) gapAround(tag string) int {
 // wrap writes n's children between two marks, if they have any text.
 func (w *markdown) wrap(before string, n *node, after string) {
 	marks, size := w.marks, len(w.out)
-	if w.marks += before; before[0] == '#' {
+	w.marks += before
+	if before[0] == '#' {
 		w.marks = before + marks // a heading inside a link still begins its line
 	}
 	w.children(n)
@@ -215,9 +220,12 @@ func (w *markdown) indented(bullet, indent string, n *node) {
 		return
 	}
 	outer, pending, size := w.indent, w.bullet, len(w.out)
-	w.bullet, w.indent = pending+outer[len(pending):]+bullet, outer+indent
+	w.bullet = pending + outer[len(pending):] + bullet
+	w.indent = outer + indent
 	w.children(n)
-	if w.indent, w.bullet = outer, ""; len(w.out) == size {
+	w.indent = outer
+	w.bullet = ""
+	if len(w.out) == size {
 		w.bullet = pending
 	}
 }

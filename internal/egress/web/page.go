@@ -128,7 +128,8 @@ func mainContent(root *node, skip map[*node]bool) []*node {
 		if skip[n] {
 			all -= n.prose
 		} else if isMain(n) {
-			mains, inside = append(mains, n), inside+n.prose
+			mains = append(mains, n)
+			inside += n.prose
 		}
 		return !skip[n] && !isMain(n)
 	})

@@ -89,7 +89,8 @@ func TestAnyNestingKeepsEveryWord(t *testing.T) {
 			}
 		}
 		got := regexp.MustCompile(`w\d\d`).FindAllString(readHTML(source, pageURL).text, -1)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Fatalf("%s gives %q", source, got)
 		}
 	})

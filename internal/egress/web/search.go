@@ -92,7 +92,8 @@ func list(hits []hit, call Call, secrets *redact.Replacer) string {
 		if date := clean(h.date, maxDate); date != "" {
 			entry += "\nDate: " + date
 		}
-		if entries = append(entries, strings.TrimSpace(entry+"\n"+clean(h.snippet, maxSnippet))); len(entries) == maxResults {
+		entries = append(entries, strings.TrimSpace(entry+"\n"+clean(h.snippet, maxSnippet)))
+		if len(entries) == maxResults {
 			break
 		}
 	}

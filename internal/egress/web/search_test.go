@@ -108,7 +108,8 @@ func TestResultsAreFiltered(t *testing.T) {
 		}
 		before := len(s.requests())
 		s.Policy = egress.Policy{Limited: true}
-		if wantError(t, s.search(backEnd, "pages"), "allowed_hosts is empty"); len(s.requests()) != before {
+		wantError(t, s.search(backEnd, "pages"), "allowed_hosts is empty")
+		if len(s.requests()) != before {
 			t.Error("the query was sent")
 		}
 	})
@@ -185,12 +186,14 @@ func TestSearchFailures(t *testing.T) {
 		{claude, status(200, `{"content":[{"type":"text","text":"No."}],"stop_reason":"refusal"}`), "ran no search (it stopped with refusal)"},
 	} {
 		s := newSite(t, c.handler.ServeHTTP)
-		if wantError(t, s.search(c.backEnd, "query"), c.want); len(s.requests()) != 1 {
+		wantError(t, s.search(c.backEnd, "query"), c.want)
+		if len(s.requests()) != 1 {
 			t.Errorf("%s: sent %q", c.want, s.requests())
 		}
 	}
 	paused := newSite(t, status(200, `{"role":"assistant","content":[{"type":"text","text":"Wait."}],"stop_reason":"pause_turn"}`))
-	if wantError(t, paused.search(claude, "query"), "pause_turn"); len(paused.requests()) != maxPauses+1 {
+	wantError(t, paused.search(claude, "query"), "pause_turn")
+	if len(paused.requests()) != maxPauses+1 {
 		t.Errorf("sent %q", paused.requests())
 	}
 	refused := &site{Call: Call{Transport: roundTripper(func(*http.Request) (*http.Response, error) {

@@ -28,7 +28,8 @@ func SearXNG(address string) (Searcher, error) {
 	if !ok {
 		return nil, errors.New("the address of SearXNG must be an http:// or https:// URL, such as http://localhost:8888")
 	}
-	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/search")+"/search", ""
+	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/search") + "/search"
+	u.RawPath = ""
 	return searxng{u}, nil
 }
 

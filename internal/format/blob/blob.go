@@ -80,7 +80,8 @@ func Decode(data []byte) (b Blob, ok bool) {
 		return b, false
 	}
 	for range links {
-		b.Links, rest = append(b.Links, Hash(rest)), rest[sha256.Size:]
+		b.Links = append(b.Links, Hash(rest))
+		rest = rest[sha256.Size:]
 	}
 	b.Data = rest
 	return b, len(rest) <= MaxData

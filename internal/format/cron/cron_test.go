@@ -44,7 +44,8 @@ func TestTheNextRuns(t *testing.T) {
 		at, _ := time.Parse(time.RFC3339, c.after)
 		at = in(t, c.zone, at)
 		for want := range strings.FieldsSeq(c.want) {
-			if at = s.Next(at); at.Format(time.RFC3339) != want {
+			at = s.Next(at)
+			if at.Format(time.RFC3339) != want {
 				t.Errorf("%s: got %s, want %s", c.why, at.Format(time.RFC3339), want)
 			}
 		}

@@ -60,7 +60,8 @@ func TestDecodingIsBoundedByBytes(t *testing.T) {
 		data := file.Bytes() // whose header now claims another size
 		binary.BigEndian.PutUint32(data[16:], c.width)
 		binary.BigEndian.PutUint32(data[20:], c.height)
-		data[24], data[28] = c.depth, c.interlace
+		data[24] = c.depth
+		data[28] = c.interlace
 		binary.BigEndian.PutUint32(data[29:], crc32.ChecksumIEEE(data[12:29]))
 		if _, err := Fit(t.Context(), "image/png", data); errors.Is(err, ErrTooLarge) != c.tooLarge {
 			t.Errorf("%+v: %v", c, err)

@@ -95,7 +95,8 @@ type meter struct {
 }
 
 func (m *meter) ReadAt(p []byte, at int64) (int, error) {
-	if m.left -= int64(len(p)); m.left < 0 {
+	m.left -= int64(len(p))
+	if m.left < 0 {
 		return 0, errTooMany
 	}
 	return m.ReaderAt.ReadAt(p, at)
@@ -127,10 +128,12 @@ func readWith(given []File, parseCard func(start []byte, folder string) (Card, e
 		if f.Path == manifest.Path {
 			inside = Manifest
 		}
-		if f.Path = inside; taken[inside] {
+		f.Path = inside
+		if taken[inside] {
 			return nil, fmt.Errorf("%.200q appears twice; give each file its path within the skill as its name", inside)
 		}
-		taken[inside], b.Files = true, append(b.Files, f)
+		taken[inside] = true
+		b.Files = append(b.Files, f)
 	}
 	for _, f := range b.Files {
 		for dir := path.Dir(f.Path); dir != "."; dir = path.Dir(dir) {

@@ -76,7 +76,8 @@ func parse(start []byte, folder string, kindOf func([]string) yamlfile.Kind) (ca
 	if err != nil {
 		quoted := bareColon.ReplaceAllFunc(front, quoteValue)
 		var again error
-		if root, again = yamlfile.Parse(quoted); again != nil {
+		root, again = yamlfile.Parse(quoted)
+		if again != nil {
 			return card, locate(front, err)
 		}
 		front = quoted
@@ -98,7 +99,8 @@ func parse(start []byte, folder string, kindOf func([]string) yamlfile.Kind) (ca
 		if value.Kind != yaml.ScalarNode {
 			return card, fmt.Errorf("line %d: the %s must be text; put quotes around it", value.Line, key)
 		}
-		*field, lines[key] = strings.TrimSpace(value.Value), value.Line
+		*field = strings.TrimSpace(value.Value)
+		lines[key] = value.Line
 	}
 	given := cmp.Or(card.Name, folder)
 	card.Name = separators.ReplaceAllString(strings.ToLower(given), "-")
@@ -153,7 +155,8 @@ func frontMatter(start []byte) ([]byte, error) {
 		case opened:
 			front = append(front, line...)
 		case bare == "---" || bare == "":
-			opened, front = bare != "", append(front, '\n')
+			opened = bare != ""
+			front = append(front, '\n')
 		default:
 			return nil, fmt.Errorf(`line %d: the file must begin with front matter: a line "---", a name and a description, and "---" again`, len(front)+1)
 		}

@@ -29,7 +29,8 @@ func (e *expander) fail(n *yaml.Node, format string, args ...any) {
 }
 
 func (e *expander) expand(n *yaml.Node, depth int) *yaml.Node {
-	if e.size += nodeBytes + len(n.Value); e.size > maxExpandedBytes || depth > maxDepth {
+	e.size += nodeBytes + len(n.Value)
+	if e.size > maxExpandedBytes || depth > maxDepth {
 		e.fail(n, "with its aliases written out, the file is over %d MB or %d levels deep: simplify it",
 			maxExpandedBytes>>20, maxDepth)
 	}

@@ -130,7 +130,8 @@ func documents(data []byte) (roots []*yaml.Node, starts []int, _ error) {
 			return nil, nil, explain(err, data)
 		}
 		if len(doc.Content) > 0 && doc.Content[0].ShortTag() != "!!null" {
-			roots, starts = append(roots, e.expand(doc.Content[0], 0)), append(starts, doc.Line)
+			roots = append(roots, e.expand(doc.Content[0], 0))
+			starts = append(starts, doc.Line)
 		}
 	}
 	return roots, starts, e.err

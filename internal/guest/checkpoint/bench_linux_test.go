@@ -127,7 +127,8 @@ func (w *bench) provision() {
 	h, err := w.provider.Provision(w.Context(), sandbox.Spec{ID: w.lease.Sandbox})
 	w.must(err)
 	w.Cleanup(func() { h.Close() })
-	if w.link = h.(*guest.Link); w.link.Origin() == "" {
+	w.link = h.(*guest.Link)
+	if w.link.Origin() == "" {
 		w.must(w.link.Restore(w.Context(), w.root, w))
 	}
 }
@@ -144,7 +145,8 @@ func (w *bench) save() cost {
 	return w.measure(func() {
 		saved, err := w.link.Save(w.Context(), w.root, w, 10<<30)
 		w.must(err)
-		w.root, w.turn = saved.Root, w.turn+1
+		w.root = saved.Root
+		w.turn++
 		w.must(w.db.Checkpoint(w.Context(), w.lease, w.turn, w.root))
 	})
 }

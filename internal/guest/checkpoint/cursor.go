@@ -50,7 +50,8 @@ func cursorOver(get getter, top ref, index blob.Blob) (*cursor, error) {
 func (c *cursor) next() (ref, error) {
 	for len(c.pending) > 0 {
 		p := c.pending[len(c.pending)-1]
-		if c.pending = c.pending[:len(c.pending)-1]; p.height == 0 {
+		c.pending = c.pending[:len(c.pending)-1]
+		if p.height == 0 {
 			if p.none() {
 				return ref{}, fmt.Errorf("%w: it has an empty link", errMalformed)
 			}
@@ -130,7 +131,9 @@ func (l *listing) more() (bool, error) {
 
 // take returns the entry that more has loaded, and its content.
 func (l *listing) take() (e entry, content ref) {
-	if e, l.entries = l.entries[0], l.entries[1:]; e.content != (blob.Hash{}) {
+	e = l.entries[0]
+	l.entries = l.entries[1:]
+	if e.content != (blob.Hash{}) {
 		content = l.page.child(l.links, e.content)
 		l.links++
 	}

@@ -39,7 +39,8 @@ func TestHardLinksCountOnceAndComeBackAsLinks(t *testing.T) {
 
 	r = r.roundTrip()
 	var st unix.Stat_t
-	if must(t, unix.Stat(r.at("c"), &st)); st.Nlink != 3 {
+	must(t, unix.Stat(r.at("c"), &st))
+	if st.Nlink != 3 {
 		t.Errorf("it has %d names", st.Nlink)
 	}
 	must(t, os.Chmod(r.at("a"), 0o700))

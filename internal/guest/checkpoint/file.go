@@ -36,7 +36,8 @@ func (s *saver) file(f folder, name string, seen *unix.Stat_t, was entry, conten
 		return entry{}, errUnsettled
 	}
 	if st.Mode != seen.Mode { // perhaps lent, and then changed again on release
-		e.mode, e.stamp = entryOf(name, seen).mode, stamp{}
+		e.mode = entryOf(name, seen).mode
+		e.stamp = stamp{}
 	} else if !s.settled(e.stamp) {
 		e.stamp = stamp{}
 	}

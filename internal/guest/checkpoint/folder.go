@@ -105,8 +105,10 @@ func (f folder) each(fn func(name string) error) error {
 func (f folder) namesAfter(after string) (names []string, more bool, err error) {
 	trim := func() {
 		slices.Sort(names)
-		if names = slices.Compact(names); len(names) > namesAtOnce {
-			names, more = names[:namesAtOnce], true
+		names = slices.Compact(names)
+		if len(names) > namesAtOnce {
+			names = names[:namesAtOnce]
+			more = true
 		}
 	}
 	if _, err := unix.Seek(int(f), 0, io.SeekStart); err != nil {
@@ -161,9 +163,12 @@ func entryOf(name string, st *unix.Stat_t) entry {
 	e.sec, e.nsec = st.Mtim.Unix()
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
-		e.kind, e.size, e.stamp = kindFile, st.Size, stamp{st.Ctim.Nano(), st.Ino}
+		e.kind = kindFile
+		e.size = st.Size
+		e.stamp = stamp{st.Ctim.Nano(), st.Ino}
 	case unix.S_IFLNK:
-		e.kind, e.size = kindSymlink, st.Size
+		e.kind = kindSymlink
+		e.size = st.Size
 	case unix.S_IFDIR:
 		e.kind = kindFolder
 	}

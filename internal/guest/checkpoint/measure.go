@@ -47,7 +47,8 @@ func (m *measurer) folder(parent folder, name string, depth int) error {
 		if err != nil || e.kind == 0 {
 			return unlessChanged(err)
 		}
-		if m.count(m.size(e, &st)); m.Files > maxEntries {
+		m.count(m.size(e, &st))
+		if m.Files > maxEntries {
 			return m.check(maxSize)
 		}
 		if e.kind == kindFolder {

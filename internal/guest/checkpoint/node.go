@@ -125,7 +125,8 @@ func encodePage(entries []entry) blob.Blob {
 	for _, e := range entries {
 		var links int64
 		if e.content != (blob.Hash{}) {
-			b.Links, links = append(b.Links, e.content), 1
+			b.Links = append(b.Links, e.content)
+			links = 1
 		}
 		kind := e.kind
 		if kind == kindFile && e.link != 0 {
@@ -176,7 +177,8 @@ func (d *decoder) require(ok bool, otherwise string) bool {
 
 func (d *decoder) byte() (c byte) {
 	if d.require(len(d.Data) > 0, "a node that is cut short") {
-		c, d.Data = d.Data[0], d.Data[1:]
+		c = d.Data[0]
+		d.Data = d.Data[1:]
 	}
 	return c
 }
@@ -199,7 +201,8 @@ func (d *decoder) number(least, most int64) int64 {
 
 func (d *decoder) text(most int64) (s string) {
 	if n := int(d.number(1, most)); d.require(n <= len(d.Data), "text that is cut short") {
-		s, d.Data = string(d.Data[:n]), d.Data[n:]
+		s = string(d.Data[:n])
+		d.Data = d.Data[n:]
 	}
 	d.require(!strings.Contains(s, "\x00"), "text with a zero byte")
 	return s
@@ -207,7 +210,8 @@ func (d *decoder) text(most int64) (s string) {
 
 func (d *decoder) linkIf(wanted bool) (h blob.Hash) {
 	if wanted && d.require(len(d.Links) > 0 && d.Links[0] != h, "too few links") {
-		h, d.Links = d.Links[0], d.Links[1:]
+		h = d.Links[0]
+		d.Links = d.Links[1:]
 	}
 	return h
 }
@@ -250,7 +254,8 @@ func decodePage(b blob.Blob, after string) (entries []entry, err error) {
 		case kindLink:
 		case kindFile, kindLinked:
 			e.kind = kindFile
-			e.size, e.stamp = d.number(0, maxSize), stamp{d.any(), uint64(d.any())}
+			e.size = d.number(0, maxSize)
+			e.stamp = stamp{d.any(), uint64(d.any())}
 			e.content = d.linkIf(e.size > 0)
 		case kindSymlink:
 			e.target = d.text(maxTarget)
@@ -260,7 +265,9 @@ func decodePage(b blob.Blob, after string) (entries []entry, err error) {
 		default:
 			d.require(false, "an unknown kind of entry")
 		}
-		if entries, after = append(entries, e), e.name; len(d.Data) == 0 {
+		entries = append(entries, e)
+		after = e.name
+		if len(d.Data) == 0 {
 			break
 		}
 	}

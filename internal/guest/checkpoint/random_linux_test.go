@@ -142,7 +142,8 @@ func TestASaveBesideABusyJobStaysInTheWorkspace(t *testing.T) {
 	})
 	secret := blob.Blob{Data: []byte("secret")}.Hash()
 	for i := range testsize.Pick(21, 200) {
-		if r.save(); i%20 == 0 && r.clone().describe()["still"] == "" {
+		r.save()
+		if i%20 == 0 && r.clone().describe()["still"] == "" {
 			t.Fatal("a file that never changed is missing")
 		}
 	}

@@ -75,7 +75,8 @@ func (r *Receiver) Get(path Path) (b blob.Blob, err error) {
 	for depth < min(len(path), len(r.links)) && (depth == 0 || path[depth-1] == r.path[depth-1]) {
 		depth++
 	}
-	r.path, r.links = bytes.Clone(path), r.links[:depth]
+	r.path = bytes.Clone(path)
+	r.links = r.links[:depth]
 	for ; depth <= len(path); depth++ {
 		h := r.base
 		if depth > 0 {
@@ -114,7 +115,9 @@ func (r *Receiver) Put(b blob.Blob) error {
 
 func (r *Receiver) flush() error {
 	batch := r.batch
-	if r.batch, r.bytes = nil, 0; len(batch) == 0 {
+	r.batch = nil
+	r.bytes = 0
+	if len(batch) == 0 {
 		return nil
 	}
 	return r.store.Put(r.ctx, batch)

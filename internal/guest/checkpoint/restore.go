@@ -24,7 +24,8 @@ func (w *Workspace) Restore(root blob.Hash, next func() (blob.Blob, error)) erro
 	if err := top.empty(); err != nil {
 		return fmt.Errorf("clear %s: %w", w.path, err)
 	}
-	if w.cache = newCache(); root == (blob.Hash{}) {
+	w.cache = newCache()
+	if root == (blob.Hash{}) {
 		return nil
 	}
 	r := &restorer{next: next, cache: w.cache, shelf: shelf{top: top}}
@@ -85,7 +86,9 @@ func (r *restorer) folder(f folder, content ref, depth int) error {
 			return err
 		}
 		e, content := entries.take()
-		if r.left.Files, r.left.Bytes = r.left.Files-1, r.left.Bytes-e.size; r.left.Files < 0 || r.left.Bytes < 0 {
+		r.left.Files--
+		r.left.Bytes -= e.size
+		if r.left.Files < 0 || r.left.Bytes < 0 {
 			return errHoldsMore
 		}
 		err := r.create(f, e, content, depth)

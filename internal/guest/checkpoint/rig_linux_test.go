@@ -90,7 +90,8 @@ func (r *rig) tryRestore() error {
 func (r *rig) clone() *rig {
 	r.Helper()
 	other := newRig(r.TB)
-	other.store, other.root = r.store, r.root
+	other.store = r.store
+	other.root = r.root
 	other.write("litter/file", []byte("left by a restore that was cut short"))
 	must(r, os.Chmod(other.at("litter"), 0))
 	must(r, other.tryRestore())

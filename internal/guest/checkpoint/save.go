@@ -149,7 +149,8 @@ func (d *diff) getNode(r ref) (blob.Blob, error) {
 
 func (d *diff) putNode(node blob.Blob) (blob.Hash, error) {
 	h := node.Hash()
-	if d.next.add(h, node); d.had[h] {
+	d.next.add(h, node)
+	if d.had[h] {
 		return h, nil
 	}
 	return h, d.send(h, node)
@@ -170,7 +171,8 @@ func (s *saver) send(h blob.Hash, b blob.Blob) error {
 		return nil
 	}
 	s.known.add(h)
-	if s.sent += weight(b); s.sent > measureAfter && !s.measured {
+	s.sent += weight(b)
+	if s.sent > measureAfter && !s.measured {
 		if err := s.measure(); err != nil {
 			return err
 		}
@@ -218,7 +220,8 @@ func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
 			s.monitor.doubt()
 		}
 		if errors.Is(err, errUnsettled) && was.kind == kindFile {
-			e, err = was, nil
+			e = was
+			err = nil
 			e.link = 0 // by now the number may be another file's
 		}
 		if errors.Is(err, errUnsettled) || err == nil && e.kind == 0 {
@@ -261,14 +264,20 @@ func (s *saver) entry(f folder, name string, was entry, content ref, depth int) 
 	}
 	e := entryOf(name, &st)
 	if e.kind == kindFile && s.links.again(&st) {
-		e.kind, e.link, e.size, e.stamp = kindLink, st.Ino, 0, stamp{}
+		e.kind = kindLink
+		e.link = st.Ino
+		e.size = 0
+		e.stamp = stamp{}
 	}
-	if was.link = 0; was.kind != e.kind {
-		was, content = entry{}, ref{}
+	was.link = 0
+	if was.kind != e.kind {
+		was = entry{}
+		content = ref{}
 	}
 	switch e.kind {
 	case kindFile:
-		if e.content = was.content; e != was || e.stamp == (stamp{}) {
+		e.content = was.content
+		if e != was || e.stamp == (stamp{}) {
 			e, err = s.file(f, name, &st, was, content)
 		} else {
 			s.next.addTree(s.cache, e.content)
@@ -284,7 +293,8 @@ func (s *saver) entry(f folder, name string, was entry, content ref, depth int) 
 		if err != nil {
 			return e, failed(name, err)
 		}
-		e.target, e.size = string(target[:n]), int64(n)
+		e.target = string(target[:n])
+		e.size = int64(n)
 	case kindFolder:
 		fd, release, err := f.force(name, &st, openFolder, toList)
 		if err != nil {

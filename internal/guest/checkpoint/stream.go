@@ -60,10 +60,13 @@ func (s *streamer) tree(ctx context.Context, b blob.Blob, depth int) error {
 	var queue []chan fetched
 	for links := b.Links; len(links)+len(queue) > 0; {
 		for len(links) > 0 && (len(queue) == 0 || len(queue) < ahead && s.ahead < aheadInAll) {
-			queue, links = append(queue, s.fetch(ctx, links[0])), links[1:]
+			queue = append(queue, s.fetch(ctx, links[0]))
+			links = links[1:]
 		}
 		child := <-queue[0]
-		if queue, s.ahead = queue[1:], s.ahead-1; child.err != nil {
+		queue = queue[1:]
+		s.ahead--
+		if child.err != nil {
 			return child.err
 		}
 		if err := s.tree(ctx, child.Blob, depth+1); err != nil {

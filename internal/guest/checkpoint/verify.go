@@ -81,7 +81,9 @@ func (v *Verifier) Verify(root blob.Hash) error {
 }
 
 func (v *Verifier) spend(files, bytes int64) error {
-	if v.left.Files, v.left.Bytes = v.left.Files-files, v.left.Bytes-bytes; v.left.Files < 0 || v.left.Bytes < 0 {
+	v.left.Files -= files
+	v.left.Bytes -= bytes
+	if v.left.Files < 0 || v.left.Bytes < 0 {
 		return errHoldsMore
 	}
 	return v.ctx.Err()
@@ -136,7 +138,8 @@ func (v *Verifier) link(e entry) error {
 	if v.shelved[e.link] != (e.kind == kindLink) {
 		return errBadLink
 	}
-	v.shelved[e.link], v.links = true, v.links+1
+	v.shelved[e.link] = true
+	v.links++
 	return nil
 }
 

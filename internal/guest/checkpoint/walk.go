@@ -23,7 +23,8 @@ func Walk(roots []blob.Root, get func(blob.Hash) (blob.Blob, error), send func(b
 		if err != nil {
 			return err
 		}
-		if held += weight(b); depth > maxPath || held > maxHeld {
+		held += weight(b)
+		if depth > maxPath || held > maxHeld {
 			return fmt.Errorf("%w: it nests too deep", errMalformed)
 		}
 		for _, link := range b.Links {

@@ -144,7 +144,8 @@ func (g *gauge) enforce(guard *Guard, room disk.Room, unit int64, reason string)
 func (w *diskWatch) explain(space disk.Space) string {
 	held, left := checkpoint.Size(w.bytes.held), checkpoint.Size(space.Bytes.Free)
 	if w.files.isOver(space.Files) {
-		held, left = fmt.Sprint(w.files.held, " files"), fmt.Sprint("room for ", space.Files.Free)
+		held = fmt.Sprint(w.files.held, " files")
+		left = fmt.Sprint("room for ", space.Files.Free)
 	}
 	return fmt.Sprintf("the disk is nearly full: this sandbox holds %s, and what is left (%s) is kept for the server and other sandboxes. Remove files to go on.", held, left)
 }

@@ -85,7 +85,11 @@ func (f *Folder) place(ctx context.Context, c Change, content io.Reader, flush b
 		}
 	}
 	if err == nil {
-		r.Base, r.Hash, r.Size, r.Status, r.Sure = c.Hash, c.Hash, c.Size, f.status(c.Path), false
+		r.Base = c.Hash
+		r.Hash = c.Hash
+		r.Size = c.Size
+		r.Status = f.status(c.Path)
+		r.Sure = false
 	}
 	return err
 }

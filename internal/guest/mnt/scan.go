@@ -59,7 +59,8 @@ func (f *Folder) scan() (found map[string]status, err error) {
 			}
 			entries += len(names)
 		}
-		if dir.Close(); entries > MaxEntries {
+		dir.Close()
+		if entries > MaxEntries {
 			return found, errTooMany
 		} else if !errors.Is(failure, io.EOF) {
 			err = failure
@@ -72,7 +73,8 @@ func (f *Folder) changed() bool {
 	found, err := f.scan()
 	for name, r := range f.records {
 		now, again := found[name], *r
-		if delete(found, name); now != r.Status || f.refresh(context.Background(), &again, now) != nil || again.Hash != r.Hash {
+		delete(found, name)
+		if now != r.Status || f.refresh(context.Background(), &again, now) != nil || again.Hash != r.Hash {
 			return true
 		}
 		*r = again
@@ -90,7 +92,8 @@ func (f *Folder) refresh(ctx context.Context, r *record, now status) error {
 	case !now.Regular && now != (status{}):
 		hash = r.Base // a link in a file's place is neither a change nor a deletion
 	case now.Size > maxFileSize:
-		hash, size = fmt.Sprint(now), now.Size // no server takes it, so it is not worth reading
+		hash = fmt.Sprint(now)
+		size = now.Size // no server takes it, so it is not worth reading
 	case now.Regular:
 		file, err := f.Open(r.Path)
 		if err != nil {
@@ -104,7 +107,10 @@ func (f *Folder) refresh(ctx context.Context, r *record, now status) error {
 		}
 		hash = hex.EncodeToString(sum.Sum(nil))
 	}
-	r.Hash, r.Size, r.Status, r.Sure = hash, size, now, sure
+	r.Hash = hash
+	r.Size = size
+	r.Status = now
+	r.Sure = sure
 	return nil
 }
 

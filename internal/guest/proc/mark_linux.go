@@ -114,7 +114,8 @@ func descendants() []member {
 			all[i].mark = limit.Cur
 		}
 		for _, child := range children[all[i].pid] {
-			child.root, child.mark = all[i].root, all[i].mark
+			child.root = all[i].root
+			child.mark = all[i].mark
 			all = append(all, child)
 		}
 	}

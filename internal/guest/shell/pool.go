@@ -76,7 +76,8 @@ func (p *Pool) touch(s *Shell) {
 		old := p.recent[i]
 		select {
 		case old.busy <- struct{}{}:
-			old.evicted, p.recent = old.bash != nil, slices.Delete(p.recent, i, i+1)
+			old.evicted = old.bash != nil
+			p.recent = slices.Delete(p.recent, i, i+1)
 			old.discard()
 			old.release()
 		default:
@@ -141,7 +142,8 @@ func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome
 			return Outcome{}, err
 		}
 		s.discard()
-		s.bash, s.evicted = fresh, false
+		s.bash = fresh
+		s.evicted = false
 	}
 	outcome := s.bash.run(ctx, s.pool.catchUp(s.bash), command, out)
 	outcome.Replaced = replaced

@@ -31,7 +31,8 @@ func (p *Pool) catchUp(b *bash) string {
 			script.WriteString(`\builtin export -- ` + Quote(name+"="+p.variables[name]) + ";")
 		}
 	}
-	if b.variables = p.variables; script.Len() == 0 {
+	b.variables = p.variables
+	if script.Len() == 0 {
 		return ""
 	}
 	return script.String() + "\n" // an error drops only the rest of its line

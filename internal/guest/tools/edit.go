@@ -80,7 +80,9 @@ func replace(file, old, repl string, all bool) (string, int, error) {
 	literal := strings.Contains(old, "\r")
 	flat := file
 	if !literal || !strings.Contains(file, old) {
-		flat, old, literal = toLF(file), toLF(old), false
+		flat = toLF(file)
+		old = toLF(old)
+		literal = false
 	}
 	n := strings.Count(flat, old)
 	switch {
@@ -106,7 +108,8 @@ func replace(file, old, repl string, all bool) (string, int, error) {
 		}
 		out.WriteString(file[at:start])
 		writeLike(&out, repl, file[start:end], eol)
-		flat, at = after, end
+		flat = after
+		at = end
 	}
 	out.WriteString(file[at:])
 	return out.String(), n, nil

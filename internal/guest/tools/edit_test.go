@@ -65,7 +65,8 @@ func TestReplaceChangesOnlyWhatItNames(t *testing.T) {
 			if first <= i && i <= last {
 				line = strings.ReplaceAll(line, "\r", "") // as a model would write it
 				file.WriteString(line + eol)
-				old, line = append(old, line), "new"+line
+				old = append(old, line)
+				line = "new" + line
 				repl = append(repl, line)
 			} else {
 				file.WriteString(line + eol)

@@ -41,10 +41,12 @@ func (s *Set) resolve(name string) (string, error) {
 			path = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", fmt.Errorf("%s: %w", name, syscall.ELOOP)
 		}
-		if rest = target + "/" + rest; filepath.IsAbs(target) {
+		rest = target + "/" + rest
+		if filepath.IsAbs(target) {
 			path = "/"
 		}
 	}

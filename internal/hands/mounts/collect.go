@@ -107,7 +107,8 @@ func (s *stock) admit(item mnt.Item) error {
 	case bytes > max(s.bytes, s.MaxBytes):
 		return wire.Invalid("", "the folder is at its limit of %s", checkpoint.Size(s.MaxBytes))
 	}
-	s.count, s.bytes = count, bytes
+	s.count = count
+	s.bytes = bytes
 	return nil
 }
 

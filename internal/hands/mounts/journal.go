@@ -42,10 +42,12 @@ type caller struct {
 // at returns the caller as it is for a call, which may be the same one again.
 func (c caller) at(reply, call string) caller {
 	if reply != c.Reply {
-		c.Reply, c.Seen = reply, c.Told
+		c.Reply = reply
+		c.Seen = c.Told
 	}
 	if call != c.Call {
-		c.Call, c.Earlier = call, c.Told
+		c.Call = call
+		c.Earlier = c.Told
 	}
 	return c
 }
@@ -64,7 +66,8 @@ func (j *journal) tell(name string, c caller) {
 	if _, known := j.Callers[name]; !known && len(j.Callers) >= maxCallers {
 		delete(j.Callers, slices.MinFunc(slices.Collect(maps.Keys(j.Callers)), func(a, b string) int { return j.Callers[a].Told - j.Callers[b].Told }))
 	}
-	if c.Told = j.Count; j.Callers == nil {
+	c.Told = j.Count
+	if j.Callers == nil {
 		j.Callers = map[string]caller{}
 	}
 	j.Callers[name] = c
@@ -74,7 +77,8 @@ const journalFile, maxJournalSize = "journal.json", 8 << 20
 
 // load reads the journal, if the link is new and its hand has one. One that is broken counts as empty.
 func (m *Mirror) load(ctx context.Context) error {
-	if m.unloaded = m.link.Stale(mnt.Own) || m.unloaded; !m.unloaded {
+	m.unloaded = m.link.Stale(mnt.Own) || m.unloaded
+	if !m.unloaded {
 		return nil
 	}
 	items, _, err := m.link.List(ctx, mnt.Own)

@@ -21,7 +21,8 @@ func Memory(
 	swap func(ctx context.Context, path, was string, content *string) error,
 ) Folder {
 	f := Folder{Mount: mount(r.MountPath, r.Access != wire.MountReadOnly), Limit: wire.MaxMemorySize}
-	f.MaxFiles, f.MaxBytes = wire.MaxMemories, wire.MaxMemories*wire.MaxMemorySize
+	f.MaxFiles = wire.MaxMemories
+	f.MaxBytes = wire.MaxMemories * wire.MaxMemorySize
 	f.List = func(ctx context.Context) (files []File, err error) {
 		memories, err := list(ctx)
 		for _, m := range memories {

@@ -41,7 +41,8 @@ func TestNoLineIsLost(t *testing.T) {
 		for i := range 40 {
 			switch w := writers[random.IntN(len(writers))]; {
 			case random.IntN(8) == 0:
-				if w.hand.Close(); random.IntN(2) == 0 {
+				w.hand.Close()
+				if random.IntN(2) == 0 {
 					check(t, provider.Stop(t.Context(), w.spec.ID))
 				}
 				w.link(t, provider)
@@ -110,7 +111,8 @@ func (w *writer) link(t *testing.T, provider sandbox.Provider) {
 	var err error
 	w.hand, err = provider.Provision(t.Context(), w.spec)
 	check(t, err)
-	w.mirror, w.visit = mounts.New(w.hand), nil
+	w.mirror = mounts.New(w.hand)
+	w.visit = nil
 }
 
 func (w *writer) run(t *testing.T, command string) (output string) {
@@ -121,7 +123,8 @@ func (w *writer) run(t *testing.T, command string) (output string) {
 	check(t, err)
 	call.Input = wire.JSON(map[string]string{"command": "(cd ../mnt/memory/m && " + command + ")"})
 	result, err := w.hand.Execute(t.Context(), call)
-	if check(t, err); result.IsError {
+	check(t, err)
+	if result.IsError {
 		t.Fatalf("%s: %+v", command, result)
 	}
 	for _, block := range result.Content {

@@ -49,7 +49,8 @@ func linesBeyond(text, other string) (sums []uint32) {
 		known[strings.TrimSpace(line)] = true
 	}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); !known[line] {
+		line = strings.TrimSpace(line)
+		if !known[line] {
 			sums = append(sums, crc32.ChecksumIEEE([]byte(line)))
 		}
 	}

@@ -43,7 +43,8 @@ func (s Stored) Folders(ctx context.Context) ([]Folder, error) {
 	}
 	for _, r := range wire.OfType(owner.Resources, wire.MemoryResource) {
 		memory, failure := s.memory(ctx, r)
-		folders, err = append(folders, memory), cmp.Or(err, failure)
+		folders = append(folders, memory)
+		err = cmp.Or(err, failure)
 	}
 	return folders, err
 }

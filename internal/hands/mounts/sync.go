@@ -80,7 +80,8 @@ func (v *MountSync) syncFolders(ctx context.Context, before bool) error {
 		if err != nil {
 			return err
 		}
-		if v.stamps[f.Name] = f.Stamp; !before {
+		v.stamps[f.Name] = f.Stamp
+		if !before {
 			v.stamps[f.Name] += "+" // it has moved on, if only by this call's writes
 		}
 		if shelf := v.link.Shelf(); shelf != "" && !v.told {

@@ -67,7 +67,8 @@ func (u *unpacker) apply(ctx context.Context, body io.Reader) error {
 		} else if err != nil {
 			return fmt.Errorf("it cannot be read as a tar: %w", err)
 		}
-		if u.entries, u.bytes = u.entries+1, u.bytes+min(h.Size, maxBytes+1); u.entries > maxEntries || u.bytes > maxBytes {
+		u.entries, u.bytes = u.entries+1, u.bytes+min(h.Size, maxBytes+1)
+		if u.entries > maxEntries || u.bytes > maxBytes {
 			return fmt.Errorf("the image is over the limit of %d files or %d GiB", maxEntries, maxBytes>>30)
 		}
 		if err := cmp.Or(u.add(h, archive), ctx.Err()); err != nil {
@@ -91,7 +92,8 @@ func decompress(r *bufio.Reader) (io.ReadCloser, error) {
 }
 
 func inside(name string) (string, error) {
-	if name = path.Clean(strings.TrimLeft(name, "/")); !filepath.IsLocal(name) {
+	name = path.Clean(strings.TrimLeft(name, "/"))
+	if !filepath.IsLocal(name) {
 		return "", errors.New("it points outside the image")
 	}
 	return name, nil
@@ -123,7 +125,8 @@ func (u *unpacker) add(h *tar.Header, content io.Reader) error {
 	mode := os.FileMode(h.Mode)&os.ModePerm | 0o600
 	switch h.Typeflag {
 	case tar.TypeDir:
-		err, mode = u.root.MkdirAll(name, 0o700), mode|0o700
+		err = u.root.MkdirAll(name, 0o700)
+		mode = mode | 0o700
 	case tar.TypeReg, tar.TypeGNUSparse:
 		err = u.write(name, content, h.ModTime)
 	case tar.TypeSymlink:

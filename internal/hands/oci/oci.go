@@ -162,7 +162,8 @@ func unpackFile(ctx context.Context, source, dir string, o Owner) (Config, error
 		Layers []string
 	}
 	if readJSON(&saved)(u.root.Open("manifest.json")) == nil && len(saved) > 0 {
-		if m.Config.Digest = saved[0].Config; len(saved) > 1 {
+		m.Config.Digest = saved[0].Config
+		if len(saved) > 1 {
 			return Config{}, fmt.Errorf("it holds %d images; save one in each file", len(saved))
 		}
 		for _, layer := range saved[0].Layers {
@@ -187,7 +188,8 @@ type verifier struct {
 
 func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.ReadCloser.Read(p)
-	if v.sum.Write(p[:n]); errors.Is(err, io.EOF) && fmt.Sprintf("sha256:%x", v.sum.Sum(nil)) != v.digest {
+	v.sum.Write(p[:n])
+	if errors.Is(err, io.EOF) && fmt.Sprintf("sha256:%x", v.sum.Sum(nil)) != v.digest {
 		err = fmt.Errorf("its content does not have the digest %.80s", v.digest)
 	}
 	return n, err

@@ -26,9 +26,13 @@ func layer(entries ...string) string {
 	for _, entry := range entries {
 		h, content := &tar.Header{Name: entry, Mode: 0o4500}, ""
 		if name, target, ok := strings.Cut(entry, "->"); ok {
-			h.Name, h.Typeflag, h.Linkname = name, tar.TypeSymlink, target
+			h.Name = name
+			h.Typeflag = tar.TypeSymlink
+			h.Linkname = target
 		} else if name, target, ok := strings.Cut(entry, "=>"); ok {
-			h.Name, h.Typeflag, h.Linkname = name, tar.TypeLink, target
+			h.Name = name
+			h.Typeflag = tar.TypeLink
+			h.Linkname = target
 		} else {
 			h.Name, content, _ = strings.Cut(entry, "=")
 			h.Size = int64(len(content))

@@ -32,7 +32,8 @@ func parseReference(reference string) (*repository, error) {
 	}
 	base, name := url.URL{Scheme: "https", Host: parts[1]}, parts[2]
 	if base.Host == "" || base.Host == "docker.io" {
-		if base.Host = "registry-1.docker.io"; !strings.Contains(name, "/") {
+		base.Host = "registry-1.docker.io"
+		if !strings.Contains(name, "/") {
 			name = "library/" + name
 		}
 	}
@@ -69,7 +70,8 @@ func (r *repository) request(ctx context.Context, address, token string) (*http.
 	if err != nil {
 		return nil, err
 	}
-	if req.Header.Set("Accept", manifestTypes); token != "" {
+	req.Header.Set("Accept", manifestTypes)
+	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token) // which no redirect to another host gets
 	}
 	return http.DefaultClient.Do(req)

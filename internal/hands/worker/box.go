@@ -62,7 +62,9 @@ func (b *box) link(ctx context.Context) (sandbox.Hand, error) {
 			})
 		})
 	}
-	b.session, b.hand, b.mirror = s, h, mounts.New(h)
+	b.session = s
+	b.hand = h
+	b.mirror = mounts.New(h)
 	return h, nil
 }
 

@@ -91,8 +91,10 @@ func (cs *calls) due() (due []*call) {
 	for _, c := range cs.open {
 		if !first[c.Thread] && cs.busy[c.Thread] == nil && c.allowed && c.stop == nil {
 			interrupt := make(chan struct{})
-			c.Interrupt, c.stop = interrupt, sync.OnceFunc(func() { close(interrupt) })
-			cs.busy[c.Thread], due = c, append(due, c)
+			c.Interrupt = interrupt
+			c.stop = sync.OnceFunc(func() { close(interrupt) })
+			cs.busy[c.Thread] = c
+			due = append(due, c)
 		}
 		first[c.Thread] = true
 	}

@@ -72,7 +72,8 @@ func (l *lease) renew(ctx context.Context, lapse *time.Timer) error {
 		}
 		// If the reply is lost, a repeat could not tell our own beat from another
 		// worker's. Once the item is ours, its token says enough.
-		if sent = time.Now(); l.last != wire.NoHeartbeat {
+		sent = time.Now()
+		if l.last != wire.NoHeartbeat {
 			l.last = ""
 		}
 		limited, cancel := context.WithTimeout(ctx, l.term/4)
@@ -82,7 +83,8 @@ func (l *lease) renew(ctx context.Context, lapse *time.Timer) error {
 	if err == nil && !beat.Extended {
 		return errDismissed
 	}
-	if l.last = beat.Last; err == nil {
+	l.last = beat.Last
+	if err == nil {
 		lapse.Reset(time.Until(sent.Add(time.Duration(beat.TTL) * time.Second * 3 / 4)))
 	}
 	return err

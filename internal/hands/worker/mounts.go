@@ -66,7 +66,8 @@ func (r remote) skill(ctx context.Context, ref wire.SkillRef) (files []mounts.Fi
 		if err != nil {
 			return nil, err
 		}
-		c.Hash, c.Link = hex.EncodeToString(sum.Sum(nil)), wire.Workdir+"/skills/"+c.Path
+		c.Hash = hex.EncodeToString(sum.Sum(nil))
+		c.Link = wire.Workdir + "/skills/" + c.Path
 		files = append(files, mounts.File{Change: c, Open: open})
 	}
 	return files, nil
@@ -89,7 +90,8 @@ func (m *memories) list(ctx context.Context) ([]*wire.Memory, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		m.listed, next = append(m.listed, page.Data...), page.NextPage
+		m.listed = append(m.listed, page.Data...)
+		next = page.NextPage
 	}
 	return m.listed, nil
 }

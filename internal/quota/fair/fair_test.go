@@ -20,7 +20,8 @@ func TestALineGoesRoundTheWorkspaces(t *testing.T) {
 			switch own := waiting[workspace]; {
 			case rng.IntN(5) < 3:
 				line.Join(workspace, step)
-				waiting[workspace], owner[step] = append(own, step), workspace
+				waiting[workspace] = append(own, step)
+				owner[step] = workspace
 			case rng.IntN(4) == 0 && len(own) > 1:
 				i := rng.IntN(len(own))
 				if !line.Leave(workspace, own[i]) || line.Leave(workspace, own[i]) {
@@ -34,7 +35,8 @@ func TestALineGoesRoundTheWorkspaces(t *testing.T) {
 						return false
 					}
 					next := owner[item]
-					if served = true; waiting[next][0] != item {
+					served = true
+					if waiting[next][0] != item {
 						t.Fatalf("seed %d: %d went ahead of %v", seed, item, waiting[next])
 					}
 					waiting[next] = waiting[next][1:]

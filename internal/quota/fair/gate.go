@@ -48,7 +48,8 @@ func (g *Gate) Enter(ctx context.Context) (Pass, error) {
 	}
 	pass, err := Pass{gate: g}, ctx.Err()
 	g.change(func() {
-		if pass.round = g.round; err != nil && !g.line.Leave(workspace, admitted) {
+		pass.round = g.round
+		if err != nil && !g.line.Leave(workspace, admitted) {
 			g.running--
 		}
 	})
@@ -99,7 +100,8 @@ func (p Pass) Refused(retryAfter time.Duration) {
 	g, pause := p.gate, min(max(retryAfter, leastPause), mostPause)
 	g.change(func() {
 		if p.round == g.round {
-			g.window, g.round = max(g.running/2, 1), g.round+1
+			g.window = max(g.running/2, 1)
+			g.round++
 		}
 		g.running--
 		if until := time.Now().Add(pause); until.After(g.opensAt) {

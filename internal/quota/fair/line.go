@@ -28,7 +28,8 @@ func (l *Line[T]) Leave(workspace string, item T) bool {
 	if i < 0 {
 		return false
 	}
-	if l.waiting[workspace] = slices.Delete(l.waiting[workspace], i, i+1); len(l.waiting[workspace]) == 0 {
+	l.waiting[workspace] = slices.Delete(l.waiting[workspace], i, i+1)
+	if len(l.waiting[workspace]) == 0 {
 		delete(l.waiting, workspace)
 		l.turns = slices.DeleteFunc(l.turns, func(other string) bool { return other == workspace })
 	}

@@ -176,7 +176,8 @@ func (a *api) routes() map[string]handler {
 	maps.Copy(routes, memoryRoutes())
 	maps.Copy(routes, overviewRoutes())
 	for _, path := range unsupported {
-		routes[path], routes[path+"/"] = notYet, notYet
+		routes[path] = notYet
+		routes[path+"/"] = notYet
 	}
 	return routes
 }

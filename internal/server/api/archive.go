@@ -154,7 +154,8 @@ func (a *api) settleImport(tx *store.Tx, c *fork.Copy, place placement) (*wire.S
 		return nil, wire.Invalid("archive", "its session runs on the harness %s, which this server does not have", wire.Quote(name))
 	}
 	s := *c.Session // a transaction may run twice
-	s.EnvironmentID, s.VaultIDs = place.EnvironmentID, append([]string{}, place.VaultIDs...)
+	s.EnvironmentID = place.EnvironmentID
+	s.VaultIDs = append([]string{}, place.VaultIDs...)
 	warnings, err := place.check(tx.View, s.Agent.AllMCPServers())
 	if err != nil {
 		return nil, err

@@ -120,7 +120,9 @@ func (a *api) identify(ctx context.Context, secret string) (*wire.Key, *store.Wo
 	if err != nil {
 		return nil, nil, err
 	}
-	key.Role, key.Operator, key.EnvironmentID = wire.Worker, false, work.EnvironmentID
+	key.Role = wire.Worker
+	key.Operator = false
+	key.EnvironmentID = work.EnvironmentID
 	return key, work, nil
 }
 

@@ -163,7 +163,8 @@ func pause(tx *store.Tx, d *wire.Deployment, why *wire.PausedReason) error {
 		return nil
 	}
 	d.Pause(why)
-	if d.UpdatedAt = now(); why == nil {
+	d.UpdatedAt = now()
+	if why == nil {
 		return saveDeployment(tx, d, "unpaused")
 	}
 	return saveDeployment(tx, d, "paused")

@@ -85,7 +85,11 @@ func (l *eventLister) add(e session.Entry) bool {
 
 func (l *eventLister) addHistory() error {
 	q := l.from.Narrow(l.filter)
-	q.Public, q.Desc, q.Before, q.Limit, q.MaxBytes = true, l.at.Desc, l.head.Seq+1, l.limit+1, maxPageBytes
+	q.Public = true
+	q.Desc = l.at.Desc
+	q.Before = l.head.Seq + 1
+	q.Limit = l.limit + 1
+	q.MaxBytes = maxPageBytes
 	if !q.Desc {
 		q.After = l.at.Seq
 	} else if l.at.Seq > 0 {

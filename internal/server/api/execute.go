@@ -122,7 +122,9 @@ func execution(v store.View, sessionID string, call session.Entry) (*wire.Execut
 			return x, err
 		}
 		if result := wire.As[wire.OperatorResult](next[0].Private); result.ID == call.ID {
-			x.FinishedAt, x.Content, x.IsError = &wire.Time{Time: next[0].Time}, append([]model.Block{}, result.Content...), result.IsError
+			x.FinishedAt = &wire.Time{Time: next[0].Time}
+			x.Content = append([]model.Block{}, result.Content...)
+			x.IsError = result.IsError
 			break
 		}
 		after = next[0].Seq
@@ -149,8 +151,10 @@ func listExecutions(r *request, q *query) (page wire.Page[*wire.Execution], err 
 		if err != nil {
 			return page, err
 		}
-		page.Data, place.Seq = append(page.Data, x), call.Seq
-		if size += len(call.Private) + len(wire.JSON(x.Content)); size >= maxPageBytes {
+		page.Data = append(page.Data, x)
+		place.Seq = call.Seq
+		size += len(call.Private) + len(wire.JSON(x.Content))
+		if size >= maxPageBytes {
 			break
 		}
 	}

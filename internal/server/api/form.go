@@ -56,7 +56,8 @@ func readForm(w http.ResponseWriter, r *request, limit int64, files string, take
 			err = take(p)
 		case slices.Contains(names, p.field):
 			var value []byte
-			if value, err = io.ReadAll(io.LimitReader(p, maxField+1)); len(value) > maxField || !plainText(string(value)) {
+			value, err = io.ReadAll(io.LimitReader(p, maxField+1))
+			if len(value) > maxField || !plainText(string(value)) {
 				err = wire.Invalid(p.field, "must be text of at most %d bytes", maxField)
 			}
 			fields[p.field] = string(value)

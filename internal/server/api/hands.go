@@ -41,7 +41,8 @@ func (a *api) attachMain(tx *store.Tx, head *store.Head, s *wire.Session) error 
 	if err := tx.SetRecipe(head, box); err != nil {
 		return err
 	}
-	box.ID, box.Owner = store.SandboxID(s.ID), s.ID
+	box.ID = store.SandboxID(s.ID)
+	box.Owner = s.ID
 	return tx.Attach(head, wire.MainHand, box, env.SelfHosted())
 }
 
@@ -97,7 +98,8 @@ func (a *api) addHand(tx *store.Tx, head *store.Head, name string, env *wire.Env
 	if err != nil {
 		return err
 	}
-	box.ID, box.Owner = ids.New("sbx"), head.ID
+	box.ID = ids.New("sbx")
+	box.Owner = head.ID
 	if err := tx.AddSandbox(box); err != nil {
 		return err
 	}
@@ -148,7 +150,8 @@ func checkMainIsSpare(tx *store.Tx, head *store.Head) error {
 func showHand(v store.View, head *store.Head, hand wire.Hand) (*wire.SessionHand, error) {
 	box, err := v.SandboxOf(head, hand)
 	if errors.Is(err, store.ErrDetached) { // an archived session keeps what its lender has destroyed
-		box, err = store.Sandbox{EnvironmentID: hand.EnvironmentID}, nil
+		box = store.Sandbox{EnvironmentID: hand.EnvironmentID}
+		err = nil
 	}
 	shown := &wire.SessionHand{Type: "hand", Name: hand.Name, SessionID: head.ID, EnvironmentID: box.EnvironmentID, Status: "stopped"}
 	if hand.FromSessionID != "" {

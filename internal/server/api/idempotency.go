@@ -20,7 +20,8 @@ var idempotencyKey = regexp.MustCompile(`^[ -~]{1,255}$`)
 
 // idempotency returns the request's key, if it has one, and its fingerprint.
 func idempotency(r *request, body []byte, decoded any) (key, hash string, err error) {
-	if key = r.Header.Get("Idempotency-Key"); key == "" {
+	key = r.Header.Get("Idempotency-Key")
+	if key == "" {
 		return "", "", nil
 	}
 	if !idempotencyKey.MatchString(key) {

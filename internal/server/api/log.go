@@ -165,7 +165,8 @@ func (r *request) requestStart(eventID string, from wire.Viewpoint) (session.Ent
 		if !ofModelCall(e) {
 			return e, wire.Invalid("event_id", "this %s is no part of a model call; name a call's span, or an event of its reply", e.Type)
 		}
-		starts.Before, from = e.Seq+1, wire.Viewpoint(e.Thread)
+		starts.Before = e.Seq + 1
+		from = wire.Viewpoint(e.Thread)
 	}
 	found, err := r.view().Entries(r.id(), from.Narrow(starts))
 	if err != nil {

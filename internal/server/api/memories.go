@@ -133,10 +133,12 @@ func listMemories(r *request, q *query) (page wire.Page[any], _ error) {
 				break
 			}
 			if name, _, deeper := strings.Cut(m.Path[len(prefix):], "/"); shallow && deeper {
-				page.Data, from = append(page.Data, map[string]string{"type": "memory_prefix", "path": prefix + name + "/"}), store.Past(prefix+name)
+				page.Data = append(page.Data, map[string]string{"type": "memory_prefix", "path": prefix + name + "/"})
+				from = store.Past(prefix + name)
 				break
 			}
-			if page.Data = append(page.Data, m); full {
+			page.Data = append(page.Data, m)
+			if full {
 				if m.Content, err = v.MemoryText(m.StoreID, m.VersionID); err != nil {
 					return page, err
 				}

@@ -24,19 +24,22 @@ func (a *api) listModels(r *request, q *query) (page wire.ModelPage, err error) 
 
 	from, to := 0, len(models)
 	if after != "" {
-		if from = indexOf(models, after) + 1; from == 0 {
+		from = indexOf(models, after) + 1
+		if from == 0 {
 			return page, wire.Invalid("after_id", "%s is not in the list", wire.Quote(after))
 		}
 	}
 	if before != "" {
-		if to = indexOf(models, before); to < 0 {
+		to = indexOf(models, before)
+		if to < 0 {
 			return page, wire.Invalid("before_id", "%s is not in the list", wire.Quote(before))
 		}
 	}
 	if to < from || stages != nil && !slices.Contains(stages, "active") {
 		to = from
 	}
-	if page.HasMore = to-from > limit; page.HasMore && before != "" {
+	page.HasMore = to-from > limit
+	if page.HasMore && before != "" {
 		from = to - limit
 	}
 
@@ -45,7 +48,8 @@ func (a *api) listModels(r *request, q *query) (page wire.ModelPage, err error) 
 		page.Data = append(page.Data, wire.ModelOf(info, r.wantsBeta()))
 	}
 	if n := len(page.Data); n > 0 {
-		page.FirstID, page.LastID = &page.Data[0].ID, &page.Data[n-1].ID
+		page.FirstID = &page.Data[0].ID
+		page.LastID = &page.Data[n-1].ID
 	}
 	return page, nil
 }

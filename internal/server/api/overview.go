@@ -93,10 +93,12 @@ func readTimeline(r *request, q *query) (page timeline, err error) {
 		return page, err
 	}
 	entries, err := r.view().Entries(r.id(), filter)
-	page.Data, page.Waiting = []mark{}, []openCall{}
+	page.Data = []mark{}
+	page.Waiting = []openCall{}
 	size := 0
 	for _, e := range entries {
-		page.Data, size = append(page.Data, markOf(e)), size+len(e.Body)+len(e.Private)
+		page.Data = append(page.Data, markOf(e))
+		size += len(e.Body) + len(e.Private)
 	}
 	for _, ask := range head.Asks() {
 		call := openCall{ask.ID, ask.Thread, "result"}
@@ -118,7 +120,8 @@ func markOf(e session.Entry) mark {
 	}
 	switch e.Type {
 	case session.RequestEnd:
-		m.Usage, m.Cost = new(wire.As[wire.RequestEnd](e.Body).Usage), wire.As[prompt.Ending](e.Private).Cost
+		m.Usage = new(wire.As[wire.RequestEnd](e.Body).Usage)
+		m.Cost = wire.As[prompt.Ending](e.Private).Cost
 	case session.StatusIdle, session.ThreadIdle:
 		m.StopReason = wire.As[wire.Stop](e.Body).Reason.Type
 	}

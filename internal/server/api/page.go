@@ -50,7 +50,8 @@ type pager struct {
 
 // rangeFrom narrows r to the page.
 func (p pager) rangeFrom(r store.Range) store.Range {
-	r.Desc, r.Limit = p.Desc != p.Back, p.limit
+	r.Desc = p.Desc != p.Back
+	r.Limit = p.limit
 	if !r.Desc {
 		r.After = max(r.After, p.ID)
 	} else if p.ID != "" && (r.Before == "" || p.ID < r.Before) {

@@ -34,7 +34,8 @@ func TestRetryAfterIsTruthful(t *testing.T) {
 			if got, want := w.Header().Get("Retry-After"), strconv.Itoa((ms+999)/1000); got != want {
 				t.Fatalf("Retry-After is %s beside %d ms", got, ms)
 			}
-			if now = now.Add(time.Duration(ms) * time.Millisecond); admitted(now.Add(-time.Millisecond)) || !admitted(now) {
+			now = now.Add(time.Duration(ms) * time.Millisecond)
+			if admitted(now.Add(-time.Millisecond)) || !admitted(now) {
 				t.Fatalf("with a limit of %d, %d ms is not the wait", limit, ms)
 			}
 			count++

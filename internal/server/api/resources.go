@@ -95,7 +95,8 @@ func listResources(r *request, q *query) (page wire.Page[wire.Resource], err err
 		return page, err
 	}
 	next := 1 + slices.IndexFunc(s.Resources, func(resource wire.Resource) bool { return resource.Key() == place.ID })
-	if page.Data = s.Resources[next:]; next == 0 && place.ID != "" {
+	page.Data = s.Resources[next:]
+	if next == 0 && place.ID != "" {
 		// The last one shown has been deleted. Ids grow along the list, so its place is known.
 		page.Data = s.Resources[1+lastBefore(s.Resources, place.ID):]
 	}

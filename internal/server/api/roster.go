@@ -32,7 +32,8 @@ func pinRoster(v store.View, agent *wire.Agent, earlier *wire.Multiagent) (err e
 		case names[strings.ToLower(member.Name)]:
 			return nil, wire.Invalid("", "the name %s is taken in this roster, and a model picks an agent by its name", wire.Quote(member.Name))
 		}
-		names[strings.ToLower(member.Name)], ref.Version = true, member.Version
+		names[strings.ToLower(member.Name)] = true
+		ref.Version = member.Version
 		return ref, nil
 	})
 	return err

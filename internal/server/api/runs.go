@@ -65,7 +65,8 @@ func (a *api) run(tx *store.Tx, d *wire.Deployment, l launch, trigger wire.Trigg
 		}
 		return err
 	})
-	if run.Error = runError(err); err != nil && run.Error == nil {
+	run.Error = runError(err)
+	if err != nil && run.Error == nil {
 		return nil, err
 	}
 	return run, tx.AddRun(run)
@@ -96,9 +97,11 @@ var lacking = map[string]string{
 func runError(err error) *wire.RunError {
 	var cause string
 	if r, ok := errors.AsType[*refusal](err); ok {
-		err, cause = r, lacking[r.missing]
+		err = r
+		cause = lacking[r.missing]
 	} else if field, ok := errors.AsType[*wire.FieldError](err); ok {
-		err, cause = field, field.Cause
+		err = field
+		cause = field.Cause
 	} else {
 		return nil
 	}

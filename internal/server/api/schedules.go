@@ -104,7 +104,8 @@ func (a *api) fire(ctx context.Context, t store.Tick, giveUp bool) error {
 func conclude(tx *store.Tx, d *wire.Deployment, run *wire.Run) (err error) {
 	result := "failed"
 	if run.Error == nil {
-		result, d.Schedule.LastRunAt = "succeeded", &run.CreatedAt
+		result = "succeeded"
+		d.Schedule.LastRunAt = &run.CreatedAt
 		err = tx.PutDeployment(d)
 	} else if run.Error.Type != rejected && run.Error.Type != "unknown_error" { // which may pass by themselves
 		err = pause(tx, d, &wire.PausedReason{Type: "error", Error: &wire.Tag{Type: run.Error.Type}})

@@ -173,7 +173,8 @@ func sendInterrupt(tx *store.Tx, head *store.Head, threadID string) (session.Ent
 
 // routed gives a client's event to a thread. The session shows it too.
 func routed(event session.Entry, thread string) session.Entry {
-	event.Thread, event.Surfaced = thread, thread != ""
+	event.Thread = thread
+	event.Surfaced = thread != ""
 	return event
 }
 
@@ -212,7 +213,9 @@ func sendResult(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, e
 	worker := in.Type == session.UserToolResult
 	id, field, callType := in.CustomToolUseID, "custom_tool_use_id", session.AgentCustomToolUse
 	if worker {
-		id, field, callType = in.ToolUseID, "tool_use_id", session.AgentToolUse
+		id = in.ToolUseID
+		field = "tool_use_id"
+		callType = session.AgentToolUse
 	}
 	event := func(thread string) session.Entry {
 		e := wire.Event(in.Type, wire.ToolResult{

@@ -58,7 +58,8 @@ func listSkills(r *request, q *query) (wire.Page[any], error) {
 			if err != nil {
 				return nil, false, err
 			}
-			all, more = append(all, some...), more || further
+			all = append(all, some...)
+			more = more || further
 		}
 		slices.SortFunc(all, func(a, b *wire.Skill) int { return cmp.Compare(b.ID, a.ID) })
 		return all[:min(len(all), p.limit)], more || len(all) > p.limit, nil
@@ -204,7 +205,8 @@ func (a *api) downloadSkill(w http.ResponseWriter, r *request) error {
 	archive := zip.NewWriter(paced{w, r})
 	for _, f := range files {
 		header := &zip.FileHeader{Name: version.Name + "/" + f.Path, Method: zip.Deflate, Modified: version.CreatedAt.Time}
-		if header.SetMode(0o644); f.Executable {
+		header.SetMode(0o644)
+		if f.Executable {
 			header.SetMode(0o755)
 		}
 		entry, err := archive.CreateHeader(header)

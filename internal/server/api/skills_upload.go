@@ -56,7 +56,8 @@ func (a *api) installSkill(w http.ResponseWriter, r *request) error {
 		}
 		s, err := store.Skills.Get(tx.View, in.Name)
 		if errors.Is(err, store.ErrNotFound) {
-			s, err = in.newSkill(in.Name), nil
+			s = in.newSkill(in.Name)
+			err = nil
 		}
 		if err == nil {
 			_, err = in.addTo(tx, s)
@@ -105,7 +106,8 @@ func (a *api) receiveSkill(w http.ResponseWriter, r *request, keep func(*store.T
 		}
 		from := size
 		n, err := io.Copy(disk.OutsideReserve(spool, filepath.Dir(spool.Name())), p)
-		if size += n; size > skill.MaxSize {
+		size += n
+		if size > skill.MaxSize {
 			return store.ErrTooLarge
 		}
 		files = append(files, skill.File{Path: p.filename, Open: func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(spool, from, n)), nil }})
@@ -149,7 +151,8 @@ func (in *arrival) add(f skill.File) error {
 	if _, broken := errors.AsType[brokenBody](err); broken {
 		return wire.Invalid("files", "%s cannot be read: %v", wire.Quote(f.Path), err)
 	}
-	content.Path, content.Executable = f.Path, executable
+	content.Path = f.Path
+	content.Executable = executable
 	in.files = append(in.files, content)
 	return err
 }

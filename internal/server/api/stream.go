@@ -170,7 +170,8 @@ func (s *stream) update(u store.Update) error {
 		return s.preview(*u.Preview)
 	case u.Deleted:
 		e := wire.Event("session.deleted", nil)
-		e.ID, e.Time = ids.New("sevt"), ids.Now()
+		e.ID = ids.New("sevt")
+		e.Time = ids.Now()
 		return cmp.Or(s.frame(e.ID, e.Type, e.Event()), io.EOF)
 	}
 	for _, e := range u.Entries {
@@ -201,7 +202,8 @@ func (s *stream) entry(e session.Entry) (err error) {
 	if err := s.stillAtWork(e); err != nil {
 		return err
 	}
-	if s.seq = e.Seq; s.from.Sees(e) {
+	s.seq = e.Seq
+	if s.from.Sees(e) {
 		err = s.frame(e.ID, e.Type, s.from.Event(e))
 	}
 	if err == nil && (e.Type == session.StatusTerminated || e.Type == session.ThreadTerminated && own && s.from != "") {

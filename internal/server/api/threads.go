@@ -33,7 +33,8 @@ func findThread(v store.View, head *store.Head, id string) (*projection.Thread, 
 		return nil, cmp.Or(err, store.ErrNotFound)
 	}
 	t := wire.As[projection.Thread](last[0].Private)
-	t.Status, t.Updated = session.Terminated, last[0].Time
+	t.Status = session.Terminated
+	t.Updated = last[0].Time
 	return &t, nil
 }
 
@@ -71,20 +72,25 @@ func (c crew) thread(id string) (*wire.SessionThread, error) {
 	out := &wire.SessionThread{Type: "session_thread", ID: id, SessionID: c.head.ID, Status: t.Status}
 	out.UpdatedAt.Time = t.Updated
 	if primary := store.ThreadID(c.head.ID); id == primary {
-		out.Agent, out.CreatedAt = c.session.Agent.OfThread(), c.session.CreatedAt
+		out.Agent = c.session.Agent.OfThread()
+		out.CreatedAt = c.session.CreatedAt
 	} else {
 		created, err := c.view.Entries(c.head.ID, session.Query{After: t.Seq - 1, Limit: 1})
 		if err != nil || len(created) == 0 {
 			return nil, orMissing(cmp.Or(err, store.ErrNotFound), "session", c.head.ID)
 		}
-		out.Agent, out.CreatedAt.Time, out.ParentID = wire.As[wire.Spawned](created[0].Private).Agent.OfThread(), created[0].Time, &primary
+		out.Agent = wire.As[wire.Spawned](created[0].Private).Agent.OfThread()
+		out.CreatedAt.Time = created[0].Time
+		out.ParentID = &primary
 	}
 	end := time.Now()
 	if t.Status != session.Terminated && c.head.State.Status == session.Terminated { // it ended with its session
-		out.UpdatedAt.Time, out.Status = c.head.State.Updated, session.Terminated
+		out.UpdatedAt.Time = c.head.State.Updated
+		out.Status = session.Terminated
 	}
 	if out.Status == session.Terminated {
-		end, out.ArchivedAt = out.UpdatedAt.Time, new(out.UpdatedAt)
+		end = out.UpdatedAt.Time
+		out.ArchivedAt = new(out.UpdatedAt)
 	}
 	usage := t.Usage(end)
 	if t.Idled {
@@ -136,7 +142,8 @@ func listThreads(r *request, q *query) (page wire.Page[*wire.SessionThread], err
 				page.NextPage = place.token()
 				return page, nil
 			default:
-				page.Data, size = append(page.Data, t), size+len(e.Private)
+				page.Data = append(page.Data, t)
+				size += len(e.Private)
 			}
 			place.Seq = e.Seq
 		}

@@ -121,8 +121,11 @@ func listEndpoints(r *request, q *query) (page endpointPage, err error) {
 		return page, err
 	}
 	found, more, err := store.Endpoints.List(r.view(), within)
-	if page.Data, page.HasMore = append([]*wire.Endpoint{}, found...), more; len(found) > 0 {
-		page.FirstID, page.LastID = &found[0].ID, &found[len(found)-1].ID
+	page.Data = append([]*wire.Endpoint{}, found...)
+	page.HasMore = more
+	if len(found) > 0 {
+		page.FirstID = &found[0].ID
+		page.LastID = &found[len(found)-1].ID
 	}
 	return page, err
 }

@@ -169,7 +169,9 @@ func offerWork(r *request, since time.Time, poller store.Poller, settled bool) (
 func ackWork(w *store.Work, _ *noBody) error {
 	if w.State == wire.WorkQueued {
 		at := now()
-		w.State, w.AcknowledgedAt, w.ExpiresAt = wire.WorkStarting, &at, at.Add(defaultTTL*time.Second)
+		w.State = wire.WorkStarting
+		w.AcknowledgedAt = &at
+		w.ExpiresAt = at.Add(defaultTTL * time.Second)
 	}
 	return nil
 }
@@ -178,7 +180,8 @@ func stopWork(w *store.Work, in *wire.StopWork) error {
 	if w.State == wire.WorkStopped {
 		return nil
 	}
-	if w.StopRequestedAt = cmp.Or(w.StopRequestedAt, new(now())); in.Force || !w.Taken() {
+	w.StopRequestedAt = cmp.Or(w.StopRequestedAt, new(now()))
+	if in.Force || !w.Taken() {
 		w.State = wire.WorkStopped
 	} else {
 		w.State = wire.WorkStopping

@@ -63,7 +63,8 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if in.Code != "" {
-		if in.Key = c.Key; !c.redeem(in.Code) {
+		in.Key = c.Key
+		if !c.redeem(in.Code) {
 			refuse(http.StatusUnauthorized, "That link has been used or has expired. Sign in with a key.")
 			return
 		}

@@ -15,7 +15,8 @@ func TestALinkWorksOnceAndNotForLong(t *testing.T) {
 		if !c.redeem(used) || c.redeem(used) || c.redeem("") {
 			t.Error("a code did not work exactly once")
 		}
-		if time.Sleep(linkLife); c.redeem(late) {
+		time.Sleep(linkLife)
+		if c.redeem(late) {
 			t.Error("an expired code worked")
 		}
 	})

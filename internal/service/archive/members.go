@@ -43,7 +43,8 @@ func openMembers(from io.Reader, limit int64) (*members, error) {
 func (m *members) next() error {
 	for {
 		header, err := m.tar.Next()
-		if m.count++; errors.Is(err, io.EOF) && m.stream.N > 0 {
+		m.count++
+		if errors.Is(err, io.EOF) && m.stream.N > 0 {
 			m.name = ""
 			return nil
 		}
@@ -57,7 +58,9 @@ func (m *members) next() error {
 		case header.Typeflag != tar.TypeReg || sparse(header):
 			return refuse("%s is not a plain file", wire.Quote(header.Name))
 		}
-		if m.name, m.size = strings.TrimPrefix(header.Name, "./"), header.Size; m.name == "" {
+		m.name = strings.TrimPrefix(header.Name, "./")
+		m.size = header.Size
+		if m.name == "" {
 			return refuse("has a member with no name")
 		}
 		return nil

@@ -105,7 +105,8 @@ func (r *Reader) log(to Sink) error {
 		if err != nil {
 			return err
 		}
-		if size += len(data); size > maxLog {
+		size += len(data)
+		if size > maxLog {
 			return refuse("its log is larger than the limit of %s", checkpoint.Size(maxLog))
 		}
 		number := 0
@@ -125,7 +126,8 @@ func (r *Reader) log(to Sink) error {
 }
 
 func (r *Reader) entry(text []byte, to Sink) error {
-	if r.entries++; r.entries > maxEntries {
+	r.entries++
+	if r.entries > maxEntries {
 		return wire.Invalid("", "the log has more than the limit of %d entries", maxEntries)
 	}
 	// Decoding takes far more memory for a tiny value than its text does.
@@ -161,11 +163,14 @@ func (r *Reader) blobs(to Sink) error {
 		if !ok || blobPrefix+b.Hash().String() != name {
 			return refuse("%s is damaged: it is not the blob with that hash; export it again", wire.Quote(name))
 		}
-		if batch, size = append(batch, b), size+len(data); len(batch) == batchBlobs || size >= batchBytes {
+		batch = append(batch, b)
+		size += len(data)
+		if len(batch) == batchBlobs || size >= batchBytes {
 			if err := to.Put(batch); err != nil {
 				return err
 			}
-			batch, size = nil, 0
+			batch = nil
+			size = 0
 		}
 	}
 	return to.Put(batch)

@@ -49,7 +49,8 @@ func sample(manifest, log, page string) []member {
 	var last []blob.Hash
 	for _, data := range []string{"x", page, "\x01r\x02\x02"} {
 		b := blob.Blob{Links: last, Data: []byte(data)}
-		members, last = append(members, member{"blobs/" + b.Hash().String(), string(b.Encode())}), []blob.Hash{b.Hash()}
+		members = append(members, member{"blobs/" + b.Hash().String(), string(b.Encode())})
+		last = []blob.Hash{b.Hash()}
 	}
 	return append(members, member{"checkpoints.json", fmt.Sprintf(`[{"turn":1,"root":"%s"}]`, last[0])})
 }
@@ -62,7 +63,8 @@ func pack(members []member) []byte {
 		_, _ = w.Write([]byte(m.data))
 	}
 	for _, m := range members {
-		if add(m); !strings.HasPrefix(m.name, "blobs/") {
+		add(m)
+		if !strings.HasPrefix(m.name, "blobs/") {
 			digest.Write([]byte(m.data))
 		}
 	}
@@ -214,7 +216,8 @@ func FuzzContents(f *testing.F) {
 	f.Fuzz(func(t *testing.T, manifest, log, page string) {
 		got, _ := read(t, pack(sample(manifest, log, page)))
 		for _, e := range got.entries {
-			if e.ID = "sevt_1"; !e.Public() { // the store judges ids
+			e.ID = "sevt_1"
+			if !e.Public() { // the store judges ids
 				continue
 			}
 			if err := spec.Check(stream, http.StatusOK, e.Event()); err != nil {

@@ -51,7 +51,8 @@ type writer struct {
 }
 
 func (w *writer) member(name string, data []byte) error {
-	if w.count++; w.count > maxMembers {
+	w.count++
+	if w.count > maxMembers {
 		return fmt.Errorf("the archive would have more than %d members", maxMembers)
 	}
 	if err := w.tar.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data))}); err != nil {

@@ -91,7 +91,8 @@ func (c *Copy) rename(e session.Entry) session.Entry {
 	case session.Remounted:
 		change := wire.As[wire.Remounted](e.Private)
 		change.Added = c.renameResources(change.Added)
-		e.Private, c.Session.Resources = wire.JSON(change), change.Apply(c.Session.Resources)
+		e.Private = wire.JSON(change)
+		c.Session.Resources = change.Apply(c.Session.Resources)
 	case session.ChoreFinished:
 		for _, r := range wire.OfType(c.Session.Resources, wire.RepositoryResource) {
 			e.Private = bytes.ReplaceAll(e.Private, append([]byte(`"id":`), wire.JSON(c.Renamed[r.ID])...), append([]byte(`"id":`), wire.JSON(r.ID)...))
@@ -108,8 +109,11 @@ func (c *Copy) rename(e session.Entry) session.Entry {
 func (c *Copy) create(created wire.Created) wire.Created {
 	s := c.Session
 	s.Resources = append(s.Resources, c.renameResources(created.Resources)...)
-	c.primary, c.formerPrimary = store.ThreadID(s.ID), created.ThreadID
-	s.Agent, created.ThreadID, created.Resources = created.Agent, c.primary, s.Resources
+	c.primary = store.ThreadID(s.ID)
+	c.formerPrimary = created.ThreadID
+	s.Agent = created.Agent
+	created.ThreadID = c.primary
+	created.Resources = s.Resources
 	return created
 }
 
@@ -123,7 +127,8 @@ func (c *Copy) renameResources(resources []wire.Resource) []wire.Resource {
 		r := &resources[i]
 		if r.Type != wire.MemoryResource {
 			rename(&r.ID, "sesrsc")
-			r.CreatedAt, r.UpdatedAt = c.Session.CreatedAt, c.Session.CreatedAt
+			r.CreatedAt = c.Session.CreatedAt
+			r.UpdatedAt = c.Session.CreatedAt
 		}
 		if r.Type == wire.FileResource {
 			rename(&r.FileID, "file")
@@ -171,7 +176,8 @@ func (c *Copy) End(from Origin) error {
 		if err := c.Draft.Add(e); err != nil {
 			return err
 		}
-		if e.Time = c.State().Updated; wire.MovesOutcome(e) {
+		e.Time = c.State().Updated
+		if wire.MovesOutcome(e) {
 			c.Session.OutcomeEvaluations.Apply(e)
 		}
 	}

@@ -51,12 +51,14 @@ func (u *unfinished) apply(e session.Entry) {
 	case session.EvaluationStart:
 		u.round = wire.Verdict{Round: wire.As[wire.Round](e.Body), StartID: e.ID}
 	case session.EvaluationEnd:
-		u.round.Iteration, u.round.StartID = u.round.Iteration+1, ""
+		u.round.Iteration++
+		u.round.StartID = ""
 		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.thread == wire.Grader })
 	case session.ThreadRunning:
 		delete(u.stops, e.Thread)
 	case session.ThreadIdle:
-		u.stops[e.Thread], u.idling = wire.As[wire.Stop](e.Body), true
+		u.stops[e.Thread] = wire.As[wire.Stop](e.Body)
+		u.idling = true
 	case session.ThreadTerminated:
 		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.thread == e.Thread })
 		u.advisors = slices.DeleteFunc(u.advisors, func(id string) bool { return id == e.Thread })
@@ -82,7 +84,8 @@ func (u *unfinished) closing(state *projection.State) (entries []session.Entry) 
 		}
 		if len(own) > 0 || t.Status != session.Idle || u.stops[id].Reason.Type == wire.RequiresAction {
 			idle := wire.Event(session.ThreadIdle, wire.ThreadStop{Thread: wire.Thread{ThreadID: t.ID, AgentName: t.Name}, Stop: ended})
-			idle.Surfaced, u.stops[id] = id != "", ended
+			idle.Surfaced = id != ""
+			u.stops[id] = ended
 			own = append(own, idle)
 		}
 		if slices.Contains(u.advisors, id) {
@@ -114,7 +117,8 @@ func (u *unfinished) closeOutcomes(state *projection.State) (entries []session.E
 		if u.round.OutcomeID == o.ID {
 			v = u.round
 		}
-		v.Result, v.Explanation = wire.Interrupted, "The session was forked first."
+		v.Result = wire.Interrupted
+		v.Explanation = "The session was forked first."
 		entries = append(entries, wire.Event(session.EvaluationEnd, v))
 	}
 	return entries
@@ -131,11 +135,14 @@ func (u *unfinished) closeCalls(thread string) (entries []session.Entry) {
 		}
 		eventType, result := session.AgentToolResult, wire.ToolResult{ToolUseID: c.id}
 		if c.mcp {
-			eventType, result = session.AgentMCPToolResult, wire.ToolResult{MCPToolUseID: c.id}
+			eventType = session.AgentMCPToolResult
+			result = wire.ToolResult{MCPToolUseID: c.id}
 		}
-		result.Content, result.IsError = []model.Block{prompt.Aside(cutOff)}, true
+		result.Content = []model.Block{prompt.Aside(cutOff)}
+		result.IsError = true
 		e := wire.Event(eventType, result)
-		if e.Surfaced = c.surfaced; c.unlisted {
+		e.Surfaced = c.surfaced
+		if c.unlisted {
 			e = wire.Unlist(e)
 		}
 		entries = append(entries, e)

@@ -40,7 +40,8 @@ func (t target) post(ctx context.Context, d *wire.Delivery) (result string, ok b
 	}
 	defer answer.Body.Close()
 	_, _ = io.CopyN(io.Discard, answer.Body, maxAnswer)
-	if result = "HTTP " + strconv.Itoa(answer.StatusCode); answer.StatusCode/100 == 3 {
+	result = "HTTP " + strconv.Itoa(answer.StatusCode)
+	if answer.StatusCode/100 == 3 {
 		result += "; redirects are not followed, so give the endpoint its final URL"
 	}
 	return result, answer.StatusCode/100 == 2

@@ -82,7 +82,8 @@ func (r *round) takePlaces(id string) int {
 func (r *round) freePlaces(id string, n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.taken[id] -= n; r.taken[id] == 0 {
+	r.taken[id] -= n
+	if r.taken[id] == 0 {
 		delete(r.taken, id)
 	}
 }
@@ -91,7 +92,8 @@ func (r *round) freePlaces(id string, n int) {
 func (r *round) fill(ctx context.Context, workspace, id string, places int) {
 	to, claimed, err := r.claim(ctx, workspace, id, places)
 	repeat.Report(ctx, r.Log, "sending webhooks", err)
-	if r.freePlaces(id, places-len(claimed)); len(claimed) > 0 {
+	r.freePlaces(id, places-len(claimed))
+	if len(claimed) > 0 {
 		repeat.Signal(r.queued) // for any that were queued while the places were taken
 	}
 	for _, d := range claimed {

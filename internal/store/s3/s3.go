@@ -63,7 +63,8 @@ func locate(address string) (base, region string, err error) {
 	query, err := url.ParseQuery(u.RawQuery)
 	endpoint, region := query.Get("endpoint"), cmp.Or(query.Get("region"), "us-east-1")
 	query.Del("endpoint")
-	if query.Del("region"); err != nil || len(query) > 0 || !regionName.MatchString(region) {
+	query.Del("region")
+	if err != nil || len(query) > 0 || !regionName.MatchString(region) {
 		return "", "", errors.New("the only parameters are endpoint, and a region such as us-east-1")
 	}
 	if endpoint == "" && !strings.Contains(u.Host, ".") { // no certificate covers a name with a dot
@@ -82,7 +83,8 @@ type Chain func(ctx context.Context, region string) (aws.CredentialsProvider, er
 // Open returns the bucket at an s3:// URL. It uses chain only if there are no keys.
 func Open(ctx context.Context, address, accessKey, secretKey string, chain Chain) (*Bucket, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost, transport.DisableCompression = 64, true
+	transport.MaxIdleConnsPerHost = 64
+	transport.DisableCompression = true
 	b := &Bucket{signer: v4.NewSigner(), client: &http.Client{
 		Transport: transport, Timeout: requestLimit,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

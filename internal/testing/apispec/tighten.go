@@ -43,6 +43,8 @@ func discriminate(schema object) {
 		})
 	}
 	delete(schema, "oneOf")
-	schema["type"], schema["required"] = "object", []any{tag}
-	schema["properties"], schema["allOf"] = object{tag: object{"enum": names}}, cases
+	schema["type"] = "object"
+	schema["required"] = []any{tag}
+	schema["properties"] = object{tag: object{"enum": names}}
+	schema["allOf"] = cases
 }

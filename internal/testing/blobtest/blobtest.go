@@ -48,6 +48,7 @@ func (s *Store) Received() (blobs, bytes int) {
 	for _, b := range s.puts {
 		bytes += len(b.Data) + len(b.Links)*len(blob.Hash{})
 	}
-	blobs, s.puts = len(s.puts), nil
+	blobs = len(s.puts)
+	s.puts = nil
 	return blobs, bytes
 }

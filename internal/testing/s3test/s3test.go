@@ -52,7 +52,8 @@ func New(t testing.TB) *Bucket {
 	b.do(http.MethodPut, "")
 
 	forward := &httputil.ReverseProxy{Transport: &http.Transport{}, Rewrite: func(r *httputil.ProxyRequest) {
-		r.Out.URL.Scheme, r.Out.URL.Host = "http", u.Host // the Host header is signed, and stays
+		r.Out.URL.Scheme = "http"
+		r.Out.URL.Host = u.Host // the Host header is signed, and stays
 	}}
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if b.Silent.Load() {

@@ -104,7 +104,8 @@ type bedrockWriter struct {
 func (w *bedrockWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *bedrockWriter) WriteHeader(status int) {
-	if w.status = status; status == http.StatusOK {
+	w.status = status
+	if status == http.StatusOK {
 		w.Header().Set("Content-Type", "application/vnd.amazon.eventstream")
 	}
 	w.ResponseWriter.WriteHeader(status)

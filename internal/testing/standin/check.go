@@ -109,7 +109,8 @@ func errPrefill() error {
 }
 
 func (c *checker) settings(f fields) error {
-	c.Model, c.InferenceGeo = f["model"].Str, f["inference_geo"].Str
+	c.Model = f["model"].Str
+	c.InferenceGeo = f["inference_geo"].Str
 	var ok bool
 	if c.traits, ok = models[c.Model]; !ok {
 		return &Error{Status: http.StatusNotFound, Message: "model: " + c.Model}
@@ -138,7 +139,8 @@ func (c *checker) settings(f fields) error {
 }
 
 func (c *checker) thinking(f fields) error {
-	c.thinks, c.showsThinks = c.traits.thinksUnasked, c.traits.showsThinking
+	c.thinks = c.traits.thinksUnasked
+	c.showsThinks = c.traits.showsThinking
 	if !f["thinking"].Exists() {
 		return nil
 	}

@@ -34,11 +34,13 @@ func unwrap(r *http.Request, body []byte, key, modelID string) (*http.Request, e
 	body, _ = json.Marshal(f) // it has just been read
 
 	inner := r.Clone(r.Context())
-	inner.URL.Path, inner.URL.RawPath = "/v1/messages", ""
+	inner.URL.Path = "/v1/messages"
+	inner.URL.RawPath = ""
 	inner.Header.Del("Authorization")
 	inner.Header.Set("X-Api-Key", key)
 	inner.Header.Set("Anthropic-Version", version)
-	inner.Body, inner.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	inner.Body = io.NopCloser(bytes.NewReader(body))
+	inner.ContentLength = int64(len(body))
 	return inner, nil
 }
 

@@ -157,21 +157,25 @@ func (c *checker) block(path, place string, v gjson.Result) (Block, fields, erro
 	}
 	switch b.Type {
 	case "text":
-		if b.Text = f["text"].Str; strings.TrimSpace(b.Text) == "" {
+		b.Text = f["text"].Str
+		if strings.TrimSpace(b.Text) == "" {
 			err = invalid(path+".text", "must hold text other than whitespace")
 		}
 	case "thinking", "redacted_thinking":
 		b.Text = f["thinking"].Str
 		err = c.signer.verify(path, b.Text, f["signature"].Str+f["data"].Str, c.traits.bindsThinking)
 	case "tool_use":
-		b.ID, b.Name, b.Input = f["id"].Str, f["name"].Str, f["input"].Raw
+		b.ID = f["id"].Str
+		b.Name = f["name"].Str
+		b.Input = f["input"].Raw
 		if !callID.MatchString(b.ID) {
 			err = invalid(path+".id", "must match %s", callID)
 		} else if b.Name == "" || len(b.Name) > 200 {
 			err = invalid(path+".name", "must have 1 to 200 characters")
 		}
 	case "tool_result", "search_result":
-		b.ID, b.IsError = f["tool_use_id"].Str, f["is_error"].Bool()
+		b.ID = f["tool_use_id"].Str
+		b.IsError = f["is_error"].Bool()
 		err = c.nested(path, &b, f["content"])
 		return b, f, err // the inner blocks have been counted
 	case "image":

@@ -115,7 +115,8 @@ func (c cache) account(req *Request) model.Usage {
 				read = max(read, earlier.tokens)
 			}
 		}
-		cached, written = p.tokens, append(written, p.key)
+		cached = p.tokens
+		written = append(written, p.key)
 	}
 	for _, key := range written {
 		c[key] = true

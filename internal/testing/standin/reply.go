@@ -87,7 +87,8 @@ func Shell(r *Request) Reply {
 	for _, m := range r.Messages {
 		if m.Role == "assistant" {
 			if m.Blocks[len(m.Blocks)-1].Type != "tool_use" {
-				commands, outputs = nil, nil
+				commands = nil
+				outputs = nil
 			} else if len(commands) > 0 {
 				commands = commands[1:]
 			}

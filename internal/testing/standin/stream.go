@@ -61,15 +61,21 @@ func (s *stream) sendBlock(b Block, signer *signer) bool {
 	case "text":
 		start["text"] = ""
 	case "thinking":
-		start["thinking"], start["signature"] = "", ""
+		start["thinking"] = ""
+		start["signature"] = ""
 		if !s.req.showsThinks {
 			text = ""
 		}
 	case "redacted_thinking":
-		start["data"], text = signer.sign(""), ""
+		start["data"] = signer.sign("")
+		text = ""
 	case "tool_use":
-		start["id"], start["name"], start["input"] = cmp.Or(b.ID, "toolu_"+rand.Text()), b.Name, object{}
-		text, deltaType, field = b.Input, "input_json_delta", "partial_json"
+		start["id"] = cmp.Or(b.ID, "toolu_"+rand.Text())
+		start["name"] = b.Name
+		start["input"] = object{}
+		text = b.Input
+		deltaType = "input_json_delta"
+		field = "partial_json"
 		s.called = true
 	}
 
@@ -79,7 +85,8 @@ func (s *stream) sendBlock(b Block, signer *signer) bool {
 			continue
 		}
 		s.sendDelta(deltaType, field, word)
-		if s.deltas++; s.deltas == 1 {
+		s.deltas++
+		if s.deltas == 1 {
 			s.flush() // the first token is what benchmarks time
 		}
 		if s.deltas == s.reply.After && !s.obstruct() {

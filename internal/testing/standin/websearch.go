@@ -51,7 +51,8 @@ func (s WebSearch) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !s.Pause:
 		content = append(search, content...)
 	case !body.Get("messages.1").Exists():
-		content, stop = search, "pause_turn"
+		content = search
+		stop = "pause_turn"
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(object{ // fails only if the client has left

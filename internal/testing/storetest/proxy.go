@@ -77,7 +77,9 @@ func (p *Proxy) Mend() { p.set(false, false) }
 func (p *Proxy) set(cut, frozen bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.cut, p.frozen = cut, frozen; cut {
+	p.cut = cut
+	p.frozen = frozen
+	if cut {
 		for _, conn := range p.conns {
 			conn.Close()
 		}
@@ -107,7 +109,8 @@ func (p *Proxy) serve(client net.Conn, target string) {
 	doomed := false
 	go p.pipe(server, client, func(data []byte) bool {
 		if p.lose != nil && bytes.Contains(data, p.lose) {
-			doomed, p.lose = true, nil
+			doomed = true
+			p.lose = nil
 		}
 		return true
 	})

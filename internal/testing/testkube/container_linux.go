@@ -39,7 +39,8 @@ func (p *pod) runContainer(ctx context.Context, c gjson.Result, began func(addre
 		cmd.Env = append(cmd.Env, v.Get("name").Str+"="+strings.ReplaceAll(v.Get("value").Str, "$$", "$")) // as a kubelet does
 	}
 	var output bytes.Buffer
-	cmd.Dir, cmd.Stderr = "/", &output
+	cmd.Dir = "/"
+	cmd.Stderr = &output
 	if err := jail.Confine(cmd, plan); err != nil {
 		return 0, "", err
 	}
@@ -57,12 +58,14 @@ func (p *pod) runContainer(ctx context.Context, c gjson.Result, began func(addre
 	}
 	defer network.close()
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })() // unless it has ended
-	if hold.Close(); network.address != "" {
+	hold.Close()
+	if network.address != "" {
 		began(network.address)
 	}
 
 	_ = cmd.Wait() // whose status tells
-	if code = cmd.ProcessState.ExitCode(); code < 0 {
+	code = cmd.ProcessState.ExitCode()
+	if code < 0 {
 		code = 137
 	}
 	said, err := os.ReadFile(lastWords)

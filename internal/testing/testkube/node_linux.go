@@ -93,7 +93,8 @@ func (n *Node) see(ctx context.Context, object gjson.Result, gone bool) {
 			if err := p.run(runs); err != nil {
 				n.cluster.t.Errorf("run %s: %v", p.path, err)
 			}
-			if <-exists.Done(); errors.Is(context.Cause(exists), errDeleted) {
+			<-exists.Done()
+			if errors.Is(context.Cause(exists), errDeleted) {
 				p.tell("DELETE", "", Object{"gracePeriodSeconds": 0, "preconditions": Object{"uid": uid}})
 			}
 		})
@@ -145,7 +146,8 @@ func (p *pod) run(ctx context.Context) error {
 		}
 		code, message, err := p.runContainer(ctx, c, func(address string) {
 			status := statusOf("Running", "running", Object{})
-			status["podIP"], status["podIPs"] = address, []Object{{"ip": address}}
+			status["podIP"] = address
+			status["podIPs"] = []Object{{"ip": address}}
 			p.report(status)
 		})
 		status := statusOf("Failed", "terminated", Object{"exitCode": code, "message": message})
@@ -153,13 +155,15 @@ func (p *pod) run(ctx context.Context) error {
 		case err != nil || errors.Is(cause, errLost):
 			return err
 		case errors.Is(cause, errEvicted):
-			status["reason"], status["message"] = "Evicted", "The node was low on resource: ephemeral-storage."
+			status["reason"] = "Evicted"
+			status["message"] = "The node was low on resource: ephemeral-storage."
 		case code == 0 && kind == "container":
 			status["phase"] = "Succeeded"
 		case code == 0 && cause == nil:
 			status["phase"] = "Pending"
 		}
-		if p.report(status); status["phase"] != "Pending" {
+		p.report(status)
+		if status["phase"] != "Pending" {
 			break
 		}
 	}

@@ -162,7 +162,8 @@ func (c *Cluster) watch(ctx context.Context, path string, see func(object gjson.
 		for events := json.NewDecoder(resp.Body); !done && events.Decode(&event) == nil && event.Type != "ERROR"; {
 			done = resp.StatusCode == http.StatusOK && see(gjson.ParseBytes(event.Object), event.Type == "DELETED")
 		}
-		if resp.Body.Close(); done {
+		resp.Body.Close()
+		if done {
 			return nil
 		}
 	}

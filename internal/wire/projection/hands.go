@@ -46,6 +46,7 @@ func (s *State) applyHand(e session.Entry) {
 	case session.OperatorStarted:
 		s.Operating = true
 	case session.OperatorResult:
-		s.Operations, s.Operating = max(s.Operations-1, 0), false
+		s.Operations = max(s.Operations-1, 0)
+		s.Operating = false
 	}
 }

@@ -65,7 +65,8 @@ func (m *Meter) count(at time.Time, status session.Status, use Meter) {
 	m.Tokens = Sum(m.Tokens, use.Tokens)
 	m.Web.Searches += use.Web.Searches
 	m.Web.Fetches += use.Web.Fetches
-	m.Cost, m.Unpriced = m.Cost+use.Cost, m.Unpriced || use.Unpriced
+	m.Cost += use.Cost
+	m.Unpriced = m.Unpriced || use.Unpriced
 }
 
 // Sum adds up tokens.

@@ -78,7 +78,8 @@ func (s *State) Apply(e session.Entry) {
 	case session.Created:
 		created := wire.As[wire.Created](e.Private)
 		options, _ := created.AgentMetadata.Options() // the API has checked them
-		s.Budget, s.Harness = created.Budget, options.Harness
+		s.Budget = created.Budget
+		s.Harness = options.Harness
 	case session.Forked:
 		ancestors := slices.Concat(s.Ancestors, []string{wire.As[wire.Forked](e.Private).SessionID})
 		*s = State{Meter: Meter{Status: session.Idle, Updated: s.Updated}, Budget: s.Budget, Harness: s.Harness, Threads: s.Threads, Hands: s.Hands}

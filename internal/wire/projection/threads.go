@@ -65,7 +65,8 @@ func (s *State) applyThread(e session.Entry, use Meter) {
 		s.Queue = slices.DeleteFunc(s.Queue, func(q Queued) bool { return q.Thread == e.Thread })
 	default:
 		t.count(e.Time, threadStatusAfter[e.Type], use)
-		t.Begun, t.Idled = t.Begun || e.Type == session.ThreadRunning, t.Idled || e.Type == session.ThreadIdle
+		t.Begun = t.Begun || e.Type == session.ThreadRunning
+		t.Idled = t.Idled || e.Type == session.ThreadIdle
 	}
 }
 
@@ -74,7 +75,9 @@ func (s *State) applyThread(e session.Entry, use Meter) {
 func (s *State) Termination(t *Thread) session.Entry {
 	e := wire.Event(session.ThreadTerminated, wire.Thread{ThreadID: t.ID, AgentName: t.Name})
 	if t.ID != s.Threads[0].ID {
-		e.Thread, e.Surfaced, e.Private = t.ID, true, wire.JSON(t)
+		e.Thread = t.ID
+		e.Surfaced = true
+		e.Private = wire.JSON(t)
 	}
 	return e
 }

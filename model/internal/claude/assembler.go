@@ -120,13 +120,17 @@ func (a *assembler) start(e *event) error {
 	var text string
 	switch b.Type {
 	case model.Text:
-		text, d.citations = b.Text, b.Citations
+		text = b.Text
+		d.citations = b.Citations
 	case model.Thinking:
-		text, d.signature = b.Thinking, []byte(b.Signature)
+		text = b.Thinking
+		d.signature = []byte(b.Signature)
 	case model.RedactedThinking:
 		d.block.Data = b.Data
 	case model.ToolUse:
-		d.block.ID, d.block.Name, d.block.Input = a.callID(b.ID), b.Name, b.Input
+		d.block.ID = a.callID(b.ID)
+		d.block.Name = b.Name
+		d.block.Input = b.Input
 	default:
 		a.byIndex[e.Index] = nil
 		return nil
@@ -224,7 +228,8 @@ func (d *draft) finish() (b model.Block, err error) {
 			b.Citations, err = json.Marshal(d.citations)
 		}
 	case model.Thinking:
-		b.Thinking, b.Signature = new(string(d.body)), string(d.signature)
+		b.Thinking = new(string(d.body))
+		b.Signature = string(d.signature)
 	case model.ToolUse:
 		if len(bytes.TrimSpace(d.body)) > 0 {
 			b.Input = d.body

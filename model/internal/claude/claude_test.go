@@ -25,7 +25,8 @@ const testKey = "sk-test-secret"
 func serve(t *testing.T, cfg Config, h http.Handler) *Provider {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
-	cfg.APIKey, cfg.BaseURL = testKey, server.URL
+	cfg.APIKey = testKey
+	cfg.BaseURL = server.URL
 	return New(cfg)
 }
 
@@ -92,7 +93,9 @@ func TestEveryModelCompletesAToolLoopAtEveryEffort(t *testing.T) {
 	for _, info := range append(infos, dated, model.Info{ID: standin.PlainModel}) {
 		for _, effort := range append(info.Efforts, "") {
 			req := ask("$ ls")
-			req.Model, req.Effort, req.System = info.ID, effort, ""
+			req.Model = info.ID
+			req.Effort = effort
+			req.System = ""
 			first, second := step(t, p, req), step(t, p, req)
 			thought := first.Content[0].Thinking != nil && *first.Content[0].Thinking != ""
 			if first.Stop != model.CallTools || second.Stop != model.EndTurn || thought != (info.ID != standin.PlainModel) {
@@ -147,7 +150,8 @@ func TestEachRequestReadsThePreviousOneFromTheCache(t *testing.T) {
 func TestHistoryIsSentAsItWasGiven(t *testing.T) {
 	const text, thinking = `{"text":"<\u0061>","type":"text"}`, `{"type":"thinking","thinking":"","signature":"s"}`
 	req := ask("hi")
-	req.Effort, req.InferenceGeo = "low", "us"
+	req.Effort = "low"
+	req.InferenceGeo = "us"
 	req.Messages = append(req.Messages, model.Message{Role: model.Assistant, Content: []json.RawMessage{[]byte(text), []byte(thinking)}})
 	first, _ := New(Config{}).Encode(req)
 	second, _ := New(Config{}).Encode(req)

@@ -45,7 +45,8 @@ type cloudAccess struct {
 
 // NewOn returns a provider for a cloud. It ignores cfg's key and address.
 func NewOn(cloud Cloud, cfg Config) *Provider {
-	cfg.APIKey, cfg.BaseURL = "", ""
+	cfg.APIKey = ""
+	cfg.BaseURL = ""
 	return &Provider{
 		cfg:      cfg,
 		cloud:    &cloudAccess{Cloud: cloud},

@@ -92,7 +92,8 @@ func lookup(id string) (profile, bool) {
 		p = profile{input: 200_000, output: 32_000, thinking: budgeted}
 	default:
 		p = profiles[0]
-		p.name, p.input = "", 0
+		p.name = ""
+		p.input = 0
 	}
 	p.id, p.name = id, cmp.Or(p.name, id)
 	return p, true

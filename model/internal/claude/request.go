@@ -77,7 +77,8 @@ func (p *Provider) encode(req *model.Request, d dialect) ([]byte, error) {
 func appendMessages(b []byte, messages []model.Message, p profile) []byte {
 	firstMarked := len(messages)
 	for left := markedMessages; left > 0 && firstMarked > 0; {
-		if firstMarked--; messages[firstMarked].Role != model.System {
+		firstMarked--
+		if messages[firstMarked].Role != model.System {
 			left--
 		}
 	}

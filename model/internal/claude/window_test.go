@@ -57,7 +57,8 @@ func TestAWindowIsAskedForOnceAndHasFallbacks(t *testing.T) {
 				}
 			})
 		}
-		if sessions.Wait(); asked.Load() != 1 {
+		sessions.Wait()
+		if asked.Load() != 1 {
 			t.Errorf("%+v: asked %d times", c, asked.Load())
 		}
 	}

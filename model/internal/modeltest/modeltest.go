@@ -83,7 +83,8 @@ func repeatedIDs(t *testing.T, s Subject) {
 	for range 3 {
 		ids[Step(t, p, req).Content[0].ID] = true
 	}
-	if Step(t, p, req); len(ids) != 3 {
+	Step(t, p, req)
+	if len(ids) != 3 {
 		t.Errorf("three calls have the ids %v", ids)
 	}
 }
@@ -181,7 +182,8 @@ func cancelling(t *testing.T, s Subject) {
 	for range faults {
 		ctx, cancel := context.WithCancel(t.Context())
 		_, err := p.Generate(ctx, Ask(s.Model, "go"), func(model.Delta) { cancel() })
-		if cancel(); !errors.Is(err, context.Canceled) {
+		cancel()
+		if !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -80,10 +80,12 @@ func checkMarkup(req *model.Request, reply *model.Reply) {
 		found = bareCall(text, req.Tools)
 	}
 	if found == "" {
-		problem, found = resultProblem, leaked(resultMarkup, prose)
+		problem = resultProblem
+		found = leaked(resultMarkup, prose)
 	}
 	if found == "" {
-		problem, found = reasoningProblem, leakedReasoning(prose, req.System)
+		problem = reasoningProblem
+		found = leakedReasoning(prose, req.System)
 	}
 	if found != "" {
 		blameMarkup(reply, problem, found)

@@ -40,10 +40,12 @@ func TestALongSilentThinkSurvivesTheDefaultLimits(t *testing.T) {
 		}
 		think(25)
 		w.SawContent()
-		if think(25); ctx.Err() != nil {
+		think(25)
+		if ctx.Err() != nil {
 			t.Fatal("a think of 25 minutes was ended")
 		}
-		if think(10); ctx.Err() == nil {
+		think(10)
+		if ctx.Err() == nil {
 			t.Fatal("pings for 35 minutes were not ended")
 		}
 	})

@@ -99,7 +99,8 @@ func (b *guardedBody) Read(p []byte) (int, error) {
 	if n > 0 {
 		b.w.sawBytes()
 	}
-	if b.size += n; b.size > maxResponseBytes {
+	b.size += n
+	if b.size > maxResponseBytes {
 		return 0, Failure(model.Unavailable, "the model service's response is over %d MB", maxResponseBytes>>20)
 	}
 	return n, err

@@ -54,7 +54,9 @@ func readChat(r *request) error {
 		}
 	}
 	err := decode(r.Body, &body)
-	r.limit, r.raw, r.usage = cmp.Or(body.NewLimit, body.Limit), body.Messages, body.Options.Usage
+	r.limit = cmp.Or(body.NewLimit, body.Limit)
+	r.raw = body.Messages
+	r.usage = body.Options.Usage
 	for _, t := range body.Tools {
 		err = cmp.Or(err, r.addTool(t.Type, t.Function))
 	}

@@ -27,7 +27,9 @@ func decode(data []byte, v any) error {
 }
 
 func (r *request) settle(model, effort string, streams bool) error {
-	if r.Model, r.Effort = model, effort; model == "" || !streams || !slices.Contains(efforts, effort) {
+	r.Model = model
+	r.Effort = effort
+	if model == "" || !streams || !slices.Contains(efforts, effort) {
 		return errors.New("a request needs a model, a known effort and stream: true")
 	}
 	return nil

@@ -146,7 +146,8 @@ func (s *Server) admit(req *request, err error) (int, error) {
 	switch window := s.cfg.Window; {
 	case err != nil || window == 0:
 	case s.cfg.Cuts:
-		req.Tokens, s.last = min(req.Tokens, window), nil
+		req.Tokens = min(req.Tokens, window)
+		s.last = nil
 	case req.Tokens+req.limit > window:
 		err = fmt.Errorf("This model's maximum context length is %d tokens. However, you requested %d tokens (%d in the messages, %d in the completion).", //nolint:revive,staticcheck // vLLM's words
 			window, req.Tokens+req.limit, req.Tokens, req.limit)

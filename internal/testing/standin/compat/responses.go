@@ -49,13 +49,16 @@ func readResponses(r *request) error {
 		}
 	}
 	err := decode(r.Body, &body)
-	r.limit, r.raw, r.System = body.Limit, body.Input, body.Instructions
+	r.limit = body.Limit
+	r.raw = body.Input
+	r.System = body.Instructions
 	r.reasons = slices.Contains(body.Include, "reasoning.encrypted_content")
 	if body.Store == nil || *body.Store {
 		err = cmp.Or(err, errors.New("this server stores nothing: store must be false"))
 	}
 	for _, t := range body.Tools {
-		if err = cmp.Or(err, r.addTool(t.Type, t.function)); t.Strict == nil {
+		err = cmp.Or(err, r.addTool(t.Type, t.function))
+		if t.Strict == nil {
 			err = cmp.Or(err, errors.New("a function must say whether it is strict"))
 		}
 	}
@@ -90,7 +93,8 @@ func (r *request) addItem(it item, previous string) error {
 		return errors.New("unknown type or role")
 	}
 	blocks, err := content[inputPart](r, it.Content)
-	if r.add(role, blocks...); role != "assistant" {
+	r.add(role, blocks...)
+	if role != "assistant" {
 		err = cmp.Or(err, r.checkAnswered())
 	}
 	return err
@@ -120,7 +124,8 @@ func (s *stream) response() {
 	status, details := "completed", object(nil)
 	if stop := s.reply.Stop; stop != "" && stop != "end_turn" && stop != "tool_use" {
 		reason := cmp.Or(map[string]string{"max_tokens": "max_output_tokens", "refusal": "content_filter"}[stop], stop)
-		status, details = "incomplete", object{"reason": reason}
+		status = "incomplete"
+		details = object{"reason": reason}
 	}
 	s.send(object{"type": "response." + status, "response": object{
 		"status": status, "incomplete_details": details, "error": nil, "output": output,

@@ -77,7 +77,8 @@ func (s Service) checkSignatures(messages []gjson.Result) error {
 		}
 		got, lead := call.Get("extra_content.google.thought_signature").Str, ""
 		if s == OpenRouter {
-			got, lead = "", "Gemini models require OpenRouter reasoning details to be preserved in each request. Upstream error: "
+			got = ""
+			lead = "Gemini models require OpenRouter reasoning details to be preserved in each request. Upstream error: "
 			for _, detail := range m.Get("reasoning_details").Array() {
 				if detail.Get("id").Str == call.Get("id").Str {
 					got = detail.Get("data").Str

@@ -82,7 +82,8 @@ func closeInherited() error {
 func recordSelf(lock *os.File) error {
 	self := Process{PID: os.Getpid(), Birth: birthIn("/proc/self/stat")}
 	if outer, err := strconv.Atoi(os.Getenv(jail.PIDVariable)); err == nil {
-		self.PID, self.Isolated = outer, true
+		self.PID = outer
+		self.Isolated = true
 	}
 	if self.Birth == "" {
 		return errors.New("cannot read /proc/self/stat")
