@@ -1,6 +1,6 @@
 // Command bench measures Wakeful beside LangGraph JS and beside the floor, in one run and
 // against one stand-in model, and then at scale. It prints a Markdown table and draws a
-// plot; docs/performance.md has the method.
+// plot; docs/internals/performance.md has the method.
 package main
 
 import (

@@ -1,4 +1,4 @@
-# Wakeful and PostgreSQL on one machine. See docs/deploy.md for the .env file.
+# Wakeful and PostgreSQL on one machine. See docs/guides/production.md for the .env file.
 name: wakeful
 
 x-node: &node

@@ -1,6 +1,6 @@
 // Command context runs one long session under each context policy, and compares
 // them by tokens, cache reads and list cost. It fails if the default policy
-// misses its targets; docs/performance.md has the method.
+// misses its targets; docs/internals/performance.md has the method.
 package main
 
 import (

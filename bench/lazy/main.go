@@ -1,5 +1,5 @@
 // Command lazy checks that inference never waits for a sandbox. It drives a real server
-// with the official SDK and prints a Markdown table; docs/performance.md has the method.
+// with the official SDK and prints a Markdown table; docs/internals/performance.md has the method.
 package main
 
 import (

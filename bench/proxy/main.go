@@ -1,6 +1,6 @@
 // Command proxy measures what the egress proxy adds to a request and takes from
 // a download. It runs the same curl on the host and in a real sandbox, and
-// prints a Markdown table; docs/performance.md has the method.
+// prints a Markdown table; docs/internals/performance.md has the method.
 package main
 
 import (

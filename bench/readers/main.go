@@ -1,6 +1,6 @@
 // Command readers measures a server's peak memory while one workspace reads a large session
 // many times at once, and how long another workspace waits meanwhile. It prints a Markdown
-// table; docs/performance.md has the method. It needs Linux.
+// table; docs/internals/performance.md has the method. It needs Linux.
 package main
 
 import (

@@ -62,7 +62,7 @@ func (r *refusal) Error() string {
 	case r.status == http.StatusUnauthorized:
 		advice = "; check the token or the client certificate"
 	case r.status == http.StatusForbidden && strings.Contains(r.Message, " cannot "):
-		advice = "; grant what docs/kubernetes.md lists"
+		advice = "; grant what docs/guides/kubernetes.md lists"
 	case r.status == http.StatusNotFound && strings.HasPrefix(r.Message, "namespaces "):
 		advice = "; create it, or name another with --kubernetes-namespace"
 	}

@@ -54,7 +54,7 @@ func (h host) diagnose(failure string) string {
 	case failed("fork/exec") && failed("no space left on device"):
 		return "a limit on the number of namespaces is reached. Raise the user.max_*_namespaces settings with sysctl"
 	default:
-		return "the cause is none of the known ones. See docs/sandbox.md for what isolation needs"
+		return "the cause is none of the known ones. See docs/guides/local-sandbox.md for what isolation needs"
 	}
 }
 

@@ -70,7 +70,7 @@ func TestDiagnosis(t *testing.T) {
 		{"/srv/it's/wakeful", appArmor, "1", `"/srv/it?s/wakeful"`},
 		{"/tmp/go-build12/b001/exe/wakeful", appArmor, "1", `wakeful-go "/**/go-build*/**/{wakeful,*.test}"`},
 		{"/home/a/.cache/go-build/ab/cd-d/app", appArmor, "1", `wakeful-go-app "/**/go-build*/**/app"`},
-		{"", "", "", "docs/sandbox.md"},
+		{"", "", "", "docs/guides/local-sandbox.md"},
 	} {
 		h := host{executable: c.executable, read: func(path ...string) string {
 			return map[string]string{c.file: c.content}[path[0]]

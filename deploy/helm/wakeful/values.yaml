@@ -16,7 +16,7 @@ nodes:
 # Recreate stops the old nodes first, which a version with a migration needs.
 strategy: RollingUpdate
 
-# The settings file; see docs/configuration.md. Keep secrets out of it.
+# The settings file; see docs/reference/configuration.md. Keep secrets out of it.
 settings:
   log-format: json
 
