@@ -26,8 +26,8 @@ const storeRetry = 500 * time.Millisecond
 // match what the harness wants.
 type driver struct {
 	*Brain
-	lease store.Lease
-	grip  *hands.Grip
+	lease     store.Lease
+	sandboxes *hands.SessionSandboxes
 
 	mind     *mind
 	offer    *offer            // what the mind has decided, until it is committed
@@ -53,10 +53,10 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 	ctx, end := b.Observer.Work(fair.For(b.ctx, lease.Workspace), lease.Workspace, lease.Session, lease.MidTurn)
 	defer end()
 	ctx, cancel := context.WithCancel(ctx)
-	d.grip = b.Hands.Grip(ctx, lease)
+	d.sandboxes = b.Hands.ForSession(ctx, lease)
 	// A lease that is lost leaves nothing to do either: its session is deleted,
 	// or was settled by a commit whose answer went missing.
-	defer func() { d.grip.Release(err == nil || errors.Is(err, store.ErrFenced)) }()
+	defer func() { d.sandboxes.Release(err == nil || errors.Is(err, store.ErrFenced)) }()
 	defer d.effects.Wait()
 	defer cancel()
 
@@ -117,7 +117,7 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 	o := d.offer
 	for _, a := range o.actions {
 		if a.Execute != nil && d.running[a.ID] == nil {
-			release := d.grip.Reserve(ctx, a.Execute.Sandbox)
+			release := d.sandboxes.Reserve(ctx, a.Execute.Sandbox)
 			defer release()
 		}
 	}
@@ -150,7 +150,7 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 	d.offer = nil
 	d.outcomes = nil
 	if slices.ContainsFunc(o.Entries, func(e session.Entry) bool { return e.Type == session.StatusIdle }) {
-		d.grip.EndTurn(o.actions)
+		d.endTurn(o.actions)
 	}
 	d.reconcile(ctx, o.actions)
 	return o.Done, nil

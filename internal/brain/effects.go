@@ -11,7 +11,6 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
-	"github.com/wakeful/wakeful/sandbox"
 )
 
 // perform carries out an action that was decided with the log at position after.
@@ -31,20 +30,13 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 	case a.Generate != nil:
 		return d.generate(ctx, a.Generate, a.Thread, after)
 	case a.Execute != nil:
-		call := sandbox.Call{
-			ID: a.ID, Name: a.Execute.Name, Input: a.Execute.Input,
-			Session: d.lease.Session, Thread: a.Thread, Epoch: d.lease.Epoch, Interrupt: interrupted,
-		}
-		o.Instance, o.Result, o.Err = d.grip.Execute(ctx, a.Execute, call)
-		if o.Result != nil && !a.Execute.Chore {
-			o.Unchanged = d.grip.Unchanged(ctx, a.Execute.Sandbox, o.Instance)
-		}
+		o = d.execute(ctx, a, interrupted)
 	case a.Invoke != nil:
 		o.Result, o.Err = d.Outside.Invoke(ctx, d.lease, a.Invoke)
 	case a.Discover != nil:
 		o = d.Outside.Discover(ctx, d.lease, *a.Discover)
 	case a.Save != nil:
-		o.Instance, o.Checkpoint, o.Err = d.grip.Save(ctx, a.Save)
+		o = d.save(ctx, a.Save)
 	case a.Wait != nil:
 		sleep(ctx, time.Until(a.Wait.Until))
 	}
@@ -85,7 +77,7 @@ func (d *driver) generate(ctx context.Context, g *harness.Generate, thread strin
 			asked = time.Time{}
 		}
 		if delta.Type == model.ToolUse && slices.Contains(g.Warm, delta.Name) {
-			d.grip.Warm()
+			d.sandboxes.Warm()
 		}
 		if !g.Quiet {
 			p.add(delta)

@@ -50,7 +50,7 @@ func (p *Pool) custodianOf(ctx context.Context, s *slot) (*custodian, error) {
 		return nil, err
 	}
 	s.box.CompareAndSwap(nil, &custody.Sandbox)
-	return &custodian{hold: &hold{Grip: &Grip{pool: p}, lease: custody.Lease, slot: s}, custody: custody}, nil
+	return &custodian{hold: &hold{SessionSandboxes: &SessionSandboxes{pool: p}, lease: custody.Lease, slot: s}, custody: custody}, nil
 }
 
 // connect finds the hand of the slot, which must be locked. If that has ended and

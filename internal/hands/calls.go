@@ -4,16 +4,55 @@ import (
 	"context"
 	"errors"
 
-	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
+
+// ErrInterrupted means that the caller gave up while it waited for a sandbox. No call was sent.
+var ErrInterrupted = errors.New("the user interrupted while it was awaited")
+
+// An Instance is one run of a sandbox.
+type Instance struct {
+	ID string
+
+	// Files stays the same from one instance to the next, unless the workdir had to be
+	// rebuilt from a checkpoint. It is empty for a hand that keeps no files.
+	Files string
+}
+
+// An ExecuteRequest is a call, and where it is to run.
+type ExecuteRequest struct {
+	Sandbox  string // empty for the session's main sandbox
+	Instance string // the only instance to which the call may be sent
+	Call     sandbox.Call
+
+	// Inherited says that an earlier brain may have sent the call.
+	Inherited bool
+	// Setup says that the model does not see the result, so no report on /mnt is added to it.
+	Setup bool
+	// Reply is the same for calls that the model wrote together, without each other's results.
+	Reply string
+}
+
+// Provision starts a sandbox unless it is running, and returns its instance. An empty
+// sandboxID means the session's main sandbox. If interrupt is closed first, Provision
+// returns [ErrInterrupted], and the sandbox goes on starting.
+func (g *SessionSandboxes) Provision(ctx context.Context, sandboxID string, interrupt <-chan struct{}) (Instance, error) {
+	h := g.use(sandboxID)
+	defer h.done()
+	hand, err := h.await(ctx, false, interrupt)
+	if err != nil {
+		return Instance{}, err
+	}
+	return instanceOf(hand), nil
+}
 
 // Execute runs a call, provided that the sandbox is the instance wanted. It
 // returns the instance that answered; if that is another, the call is not sent
 // and there is no result. An error with no instance means that none could be
 // reached. An error with one means that it was lost, perhaps with the call.
-func (g *Grip) Execute(ctx context.Context, want *harness.Execute, call sandbox.Call) (harness.Instance, *sandbox.Result, error) {
+func (g *SessionSandboxes) Execute(ctx context.Context, want ExecuteRequest) (Instance, *sandbox.Result, error) {
+	call := want.Call
 	h := g.use(want.Sandbox)
 	defer h.done()
 	hand, err := h.await(ctx, want.Inherited, call.Interrupt)
@@ -22,26 +61,26 @@ func (g *Grip) Execute(ctx context.Context, want *harness.Execute, call sandbox.
 		err = h.giveUp(ctx, err)
 	}
 	if err != nil {
-		return harness.Instance{}, nil, err
+		return Instance{}, nil, err
 	}
 	instance := instanceOf(hand)
 	if instance.ID != want.Instance {
 		return instance, nil, nil
 	}
 	if err := h.moveIn(ctx, instance.Files); err != nil {
-		return harness.Instance{}, nil, h.giveUp(ctx, err)
+		return Instance{}, nil, h.giveUp(ctx, err)
 	}
 
 	if err := h.wire(ctx, hand); err != nil {
-		return harness.Instance{}, nil, h.giveUp(ctx, err)
+		return Instance{}, nil, h.giveUp(ctx, err)
 	}
 
-	visit, err := h.visit(ctx, hand, want, call)
+	visit, err := h.visit(ctx, hand, want)
 	if err == nil {
 		err = h.pool.Store.Confirm(ctx, h.lease)
 	}
 	if err != nil {
-		return harness.Instance{}, nil, h.giveUp(ctx, err)
+		return Instance{}, nil, h.giveUp(ctx, err)
 	}
 	result, err := hand.Execute(ctx, call)
 	if broken(ctx, err) {
@@ -55,7 +94,7 @@ func (g *Grip) Execute(ctx context.Context, want *harness.Execute, call sandbox.
 			return instance, nil, err
 		default:
 			if err = h.wire(ctx, again); err == nil {
-				visit, err = h.visit(ctx, again, want, call)
+				visit, err = h.visit(ctx, again, want)
 			}
 			if err == nil {
 				err = h.pool.Store.Confirm(ctx, h.lease)
@@ -107,18 +146,18 @@ func (h *hold) await(ctx context.Context, inherited bool, interrupt <-chan struc
 	case err := <-linked:
 		return hand, err
 	case <-interrupt:
-		return nil, harness.ErrInterrupted
+		return nil, ErrInterrupted
 	}
 }
 
 // broken reports whether an error is the sandbox's, and not its caller's.
 func broken(ctx context.Context, err error) bool {
-	return err != nil && ctx.Err() == nil && !errors.Is(err, harness.ErrInterrupted) &&
+	return err != nil && ctx.Err() == nil && !errors.Is(err, ErrInterrupted) &&
 		!errors.Is(err, sandbox.ErrFenced) && !errors.Is(err, store.ErrFenced) && !errors.Is(err, store.ErrDetached)
 }
 
-func instanceOf(hand sandbox.Hand) harness.Instance {
-	instance := harness.Instance{ID: hand.Instance()}
+func instanceOf(hand sandbox.Hand) Instance {
+	instance := Instance{ID: hand.Instance()}
 	if k, ok := hand.(keeper); ok {
 		instance.Files = k.Origin()
 	}

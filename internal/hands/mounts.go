@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
@@ -30,15 +29,15 @@ func (h *hold) folders(ctx context.Context) ([]mounts.Folder, error) {
 
 // visit brings a hand's folders up to date for a call. It returns nil if the hand has
 // none, and for a chore, whose result the model does not see.
-func (h *hold) visit(ctx context.Context, link sandbox.Hand, want *harness.Execute, call sandbox.Call) (v *mounts.MountSync, err error) {
+func (h *hold) visit(ctx context.Context, link sandbox.Hand, want ExecuteRequest) (v *mounts.MountSync, err error) {
 	mirror := h.slot.mirror.Load()
-	if want.Chore || mirror == nil {
+	if want.Setup || mirror == nil {
 		return nil, nil
 	}
 	err = store.Patiently(ctx, func() error {
 		folders, err := h.folders(ctx)
 		if err == nil {
-			v, err = mirror.Before(ctx, folders, call, want.Reply)
+			v, err = mirror.Before(ctx, folders, want.Call, want.Reply)
 		}
 		return err
 	})

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire/ids"
@@ -43,7 +42,7 @@ func poolOf(t *testing.T, cfg Config) *Pool {
 // A turn is a session's hold on its sandbox.
 type turn struct {
 	*testing.T
-	*Grip
+	*SessionSandboxes
 }
 
 func newTurn(t *testing.T, p *Pool) turn {
@@ -60,12 +59,14 @@ func newTurn(t *testing.T, p *Pool) turn {
 			t.Error(err)
 		}
 	})
-	return turn{t, p.Grip(t.Context(), lease)}
+	return turn{t, p.ForSession(t.Context(), lease)}
 }
 
-func (t turn) again() turn { return turn{t.T, t.pool.Grip(t.Context(), t.lease)} }
+func (t turn) again() turn { return turn{t.T, t.pool.ForSession(t.Context(), t.lease)} }
 
-func on(instance string) *harness.Execute { return &harness.Execute{Instance: instance} }
+func on(instance string, call sandbox.Call) ExecuteRequest {
+	return ExecuteRequest{Instance: instance, Call: call}
+}
 
 func bash(command string, epoch int64) sandbox.Call {
 	input, _ := json.Marshal(map[string]string{"command": command})
@@ -73,9 +74,9 @@ func bash(command string, epoch int64) sandbox.Call {
 }
 
 // start starts the sandbox with a call that must not be sent.
-func (t turn) start() harness.Instance {
+func (t turn) start() Instance {
 	t.Helper()
-	instance, result, err := t.Execute(t.Context(), on("another"), bash("touch sent", 2))
+	instance, result, err := t.Execute(t.Context(), on("another", bash("touch sent", 2)))
 	if instance.ID == "" || result != nil || err != nil {
 		t.Fatalf("got %+v, %v, %v", instance, result, err)
 	}
@@ -84,7 +85,7 @@ func (t turn) start() harness.Instance {
 
 func (t turn) succeeds(command string) {
 	t.Helper()
-	if _, result, err := t.Execute(t.Context(), on(t.start().ID), bash(command, 2)); err != nil || result == nil || result.IsError {
+	if _, result, err := t.Execute(t.Context(), on(t.start().ID, bash(command, 2))); err != nil || result == nil || result.IsError {
 		t.Fatalf("%s: %+v, %v", command, result, err)
 	}
 }
@@ -105,10 +106,21 @@ func TestACallGoesOnlyToTheInstanceNamed(t *testing.T) {
 	newTurn(t, newPool(t, 1)).succeeds("test ! -e sent")
 }
 
+func TestProvisionStartsTheInstanceThatCallsThenReach(t *testing.T) {
+	a := newTurn(t, newPool(t, 1))
+	instance, err := a.Provision(t.Context(), "", nil)
+	if err != nil || instance.Files == "" {
+		t.Fatalf("got %+v, %v", instance, err)
+	}
+	if got, result, err := a.Execute(t.Context(), on(instance.ID, bash("true", 2))); got != instance || result == nil || err != nil {
+		t.Fatalf("got %+v, %+v, %v", got, result, err)
+	}
+}
+
 func TestAFencedCallerLeavesTheSandboxAlone(t *testing.T) {
 	a := newTurn(t, newPool(t, 1))
 	a.succeeds("kept=yes")
-	if _, _, err := a.Execute(t.Context(), on(a.start().ID), bash("kept=no", 1)); !errors.Is(err, sandbox.ErrFenced) {
+	if _, _, err := a.Execute(t.Context(), on(a.start().ID, bash("kept=no", 1))); !errors.Is(err, sandbox.ErrFenced) {
 		t.Fatalf("got %v", err)
 	}
 	a.succeeds("test $kept = yes")
@@ -117,7 +129,7 @@ func TestAFencedCallerLeavesTheSandboxAlone(t *testing.T) {
 func TestASandboxThatDiesInACallIsLostAndReplaced(t *testing.T) {
 	a := newTurn(t, newPool(t, 1))
 	first := a.start()
-	if got, result, err := a.Execute(t.Context(), on(first.ID), bash("echo >>runs; kill $PPID; sleep 600", 2)); got != first || result != nil || err == nil {
+	if got, result, err := a.Execute(t.Context(), on(first.ID, bash("echo >>runs; kill $PPID; sleep 600", 2))); got != first || result != nil || err == nil {
 		t.Fatalf("got %+v, %+v, %v", got, result, err)
 	}
 	if second := a.start(); second.ID == first.ID || second.Files != first.Files {
@@ -154,7 +166,7 @@ func TestAtTheCapACallWaitsForATurnToEnd(t *testing.T) {
 	call, interrupt := bash("true", 2), make(chan struct{})
 	call.Interrupt = interrupt
 	close(interrupt)
-	if _, _, err := b.Execute(t.Context(), on(""), call); !errors.Is(err, harness.ErrInterrupted) {
+	if _, _, err := b.Execute(t.Context(), on("", call)); !errors.Is(err, ErrInterrupted) {
 		t.Fatalf("got %v", err)
 	}
 	b.Warm()
@@ -186,7 +198,7 @@ func TestTheNextServerLinksStopsAndSparesAsIsDue(t *testing.T) {
 	if next.slots[idle.lease.Sandbox].hand == nil {
 		t.Error("the idle sandbox has no link, and would end by itself")
 	}
-	// No brain has gripped the busy one yet.
+	// No brain has taken the busy one yet.
 	if err := next.Tend(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -207,7 +219,7 @@ func TestAnOlderCopyOfTheFilesGivesWayToTheCheckpoint(t *testing.T) {
 	a := newTurn(t, p)
 	folder, aside := filepath.Join(dir, a.lease.Sandbox), filepath.Join(dir, "aside")
 	saveAndStop := func() error {
-		_, _, err := a.Save(t.Context(), &harness.Save{Turn: 1})
+		_, _, err := a.Save(t.Context(), SaveRequest{Turn: 1})
 		return errors.Join(err, p.stop(t.Context(), a.holds[a.lease.Sandbox].slot))
 	}
 
@@ -294,8 +306,8 @@ func TestAPlaceIsGivenUpBetweenTurnsThatFollowAtOnce(t *testing.T) {
 	p := newPool(t, 1)
 	a, b := newTurn(t, p), newTurn(t, p)
 	a.succeeds("touch file")
-	save := &harness.Save{Turn: 1}
-	a.EndTurn([]harness.Action{{Save: save}})
+	save := SaveRequest{Turn: 1}
+	a.EndTurn([]string{""}, nil)
 	b.Warm()
 	wantLive(t, p, a)
 	if _, _, err := a.Save(t.Context(), save); err != nil {
@@ -303,7 +315,7 @@ func TestAPlaceIsGivenUpBetweenTurnsThatFollowAtOnce(t *testing.T) {
 	}
 	b.start()
 	wantLive(t, p, b)
-	b.EndTurn(nil)
+	b.EndTurn(nil, nil)
 	a.succeeds("test -e file")
 }
 
@@ -313,14 +325,14 @@ func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 	held := func() bool { return a.holds[a.lease.Sandbox] != nil }
 
 	link := a.use("")
-	a.EndTurn(nil)
+	a.EndTurn(nil, nil)
 	link.done()
 	if held() {
 		t.Error("the place outlasted the turn and its link")
 	}
 
 	link = a.use("")
-	a.EndTurn([]harness.Action{{Save: &harness.Save{Turn: 1}}})
+	a.EndTurn([]string{""}, nil)
 	link.done()
 	if !held() {
 		t.Error("the place was given up before the checkpoint")
@@ -328,7 +340,7 @@ func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 
 	b := newTurn(t, p)
 	link = b.use("")
-	b.EndTurn(nil)
+	b.EndTurn(nil, nil)
 	b.use("").done()
 	link.done()
 	if b.holds[b.lease.Sandbox] == nil {
@@ -339,7 +351,7 @@ func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 func TestACheckpointThatEndsJustBeforeItsTurnKeepsNoPlace(t *testing.T) {
 	a := newTurn(t, newPool(t, 1))
 	a.use("").saved()
-	a.EndTurn([]harness.Action{{Save: &harness.Save{Keep: true}}})
+	a.EndTurn([]string{""}, nil)
 	if a.holds[a.lease.Sandbox] != nil {
 		t.Error("the place outlasted the turn and its checkpoint")
 	}

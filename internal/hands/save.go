@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/format/blob"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
@@ -13,9 +12,27 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
+// A SaveRequest asks for a checkpoint of a sandbox's workdir.
+type SaveRequest struct {
+	Sandbox string // empty for the session's main sandbox
+	Turn    int    // the checkpoint replaces any earlier one of this turn
+
+	// Keep replaces none. The checkpoint is numbered after the sandbox's last instead,
+	// or is that one if the workdir has not changed.
+	Keep bool
+}
+
+// A Checkpoint is a saved state of a workdir.
+type Checkpoint struct {
+	Turn  int    // its number, which is its turn unless [SaveRequest.Keep] was set
+	Root  string // the hash of its tree
+	Files int64  // entries of every kind
+	Bytes int64
+}
+
 // Unchanged reports whether a workspace is known to equal its last checkpoint, after a
 // call on that instance. It is quick, and writes nothing.
-func (g *Grip) Unchanged(ctx context.Context, sandboxID string, instance harness.Instance) bool {
+func (g *SessionSandboxes) Unchanged(ctx context.Context, sandboxID string, instance Instance) bool {
 	h := g.use(sandboxID)
 	defer h.done()
 	link, ok := h.slot.currentHand(ctx).(*guest.Link)
@@ -46,7 +63,7 @@ func (h *hold) stands(last blob.Root, root blob.Hash) bool {
 
 // Save makes a workspace as it is now a checkpoint. It returns the instance that
 // answered, if any did.
-func (g *Grip) Save(ctx context.Context, want *harness.Save) (instance harness.Instance, taken harness.Checkpoint, err error) {
+func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance Instance, taken Checkpoint, err error) {
 	h := g.use(want.Sandbox)
 	defer h.saved()
 	link, err := h.link(ctx)
@@ -58,7 +75,7 @@ func (g *Grip) Save(ctx context.Context, want *harness.Save) (instance harness.I
 		return instanceOf(link), taken, fmt.Errorf("saving this provider's workspaces: %w", errors.ErrUnsupported)
 	}
 	err = h.save(ctx, k, func(last blob.Root, saved checkpoint.Summary) (err error) {
-		taken = harness.Checkpoint{Turn: want.Turn, Root: saved.Root.String(), Files: saved.Files, Bytes: saved.Bytes}
+		taken = Checkpoint{Turn: want.Turn, Root: saved.Root.String(), Files: saved.Files, Bytes: saved.Bytes}
 		switch {
 		case h.borrowed():
 			err = h.pool.Store.Checkpoint(ctx, h.lease, store.BorrowedTurn, saved.Root)

@@ -14,7 +14,7 @@ func (p *Pool) beginStop(s *slot) {
 	p.count(s, false)
 }
 
-// logStop tells the sandbox's sessions of its stop, and lets [Grip.Reserve] return.
+// logStop tells the sandbox's sessions of its stop, and lets [SessionSandboxes.Reserve] return.
 func (p *Pool) logStop(ctx context.Context, s *slot) error {
 	err := p.Store.Resting(ctx, *s.box.Load())
 	p.mu.Lock()
@@ -28,7 +28,7 @@ func (p *Pool) logStop(ctx context.Context, s *slot) error {
 
 // Reserve keeps a sandbox from being stopped while a call on it is committed. If a stop has
 // begun, it waits until that is logged, so that the commit fails and is decided again.
-func (g *Grip) Reserve(ctx context.Context, sandboxID string) (release func()) {
+func (g *SessionSandboxes) Reserve(ctx context.Context, sandboxID string) (release func()) {
 	h := g.use(sandboxID)
 	g.pool.mu.Lock()
 	stopLogged := h.slot.stopLogged

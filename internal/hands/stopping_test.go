@@ -13,7 +13,7 @@ func TestACallIsCommittedBeforeAStopBeginsOrAfterItIsLogged(t *testing.T) {
 	p := newPool(t, 1)
 	a := newTurn(t, p)
 	a.succeeds("true")
-	a.EndTurn(nil)
+	a.EndTurn(nil, nil)
 	evict := func() *slot {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -25,7 +25,7 @@ func TestACallIsCommittedBeforeAStopBeginsOrAfterItIsLogged(t *testing.T) {
 		t.Fatal("a reserved sandbox was chosen to make room")
 	}
 	release()
-	a.EndTurn(nil)
+	a.EndTurn(nil, nil)
 
 	evicted := evict()
 	stopped := make(chan error, 1)

@@ -3,17 +3,17 @@ package hands
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
 )
 
-// A Grip is a brain's hold on a session's sandboxes. One that it has used is not
+// SessionSandboxes is a brain's hold on a session's sandboxes. One that it has used is not
 // stopped before the turn ends, unless it waits for another. Having one starts nothing.
-type Grip struct {
+type SessionSandboxes struct {
 	pool  *Pool
 	lease store.Lease
 
@@ -27,13 +27,13 @@ type Grip struct {
 
 // A hold is a grip on one sandbox, and one user of its slot.
 type hold struct {
-	*Grip
+	*SessionSandboxes
 	lease store.Lease // for this sandbox
 	slot  *slot
 
 	placed bool // the sandbox has been seen to be this node's; guarded by the slot's lock
 
-	// Guarded by Grip.mu.
+	// Guarded by SessionSandboxes.mu.
 	uses     int
 	lastUsed time.Time
 	spent    bool // its turn has ended
@@ -41,10 +41,10 @@ type hold struct {
 	isSaved  bool // its last use was a checkpoint, of whose end the harness may not have heard
 }
 
-// Grip takes hold of a lease's main sandbox, and of those that an earlier brain
+// ForSession takes hold of a lease's main sandbox, and of those that an earlier brain
 // left calls on. Call Release once ctx has ended.
-func (p *Pool) Grip(ctx context.Context, lease store.Lease) *Grip {
-	g := &Grip{pool: p, lease: lease, ctx: ctx, holds: map[string]*hold{}}
+func (p *Pool) ForSession(ctx context.Context, lease store.Lease) *SessionSandboxes {
+	g := &SessionSandboxes{pool: p, lease: lease, ctx: ctx, holds: map[string]*hold{}}
 	p.mu.Lock()
 	kept := p.kept[lease.Session]
 	delete(p.kept, lease.Session)
@@ -57,14 +57,14 @@ func (p *Pool) Grip(ctx context.Context, lease store.Lease) *Grip {
 	return g
 }
 
-// use returns the hold on a sandbox, named as in a [harness.Execute], until done is called.
-func (g *Grip) use(sandboxID string) *hold {
+// use returns the hold on a sandbox, or on the main one if sandboxID is empty, until done is called.
+func (g *SessionSandboxes) use(sandboxID string) *hold {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	lease := g.lease
 	lease.Sandbox = cmp.Or(sandboxID, lease.Sandbox)
 	if g.holds[lease.Sandbox] == nil {
-		g.holds[lease.Sandbox] = &hold{Grip: g, lease: lease, slot: g.pool.enter(lease.Sandbox)}
+		g.holds[lease.Sandbox] = &hold{SessionSandboxes: g, lease: lease, slot: g.pool.enter(lease.Sandbox)}
 	}
 	h := g.holds[lease.Sandbox]
 	h.uses++
@@ -90,39 +90,37 @@ func (h *hold) saved() {
 	h.done()
 }
 
-// letGoIfSpent needs Grip.mu held.
+// letGoIfSpent needs SessionSandboxes.mu held.
 func (h *hold) letGoIfSpent() {
 	if h.spent && !h.unsaved && h.uses == 0 {
 		h.letGo()
 	}
 }
 
-// letGo needs Grip.mu held.
+// letGo needs SessionSandboxes.mu held.
 func (h *hold) letGo() {
 	delete(h.holds, h.slot.id)
 	h.pool.leave(h.slot)
 }
 
 // EndTurn lets go of each sandbox once its checkpoint is taken and any link under way
-// has ended, given the actions that follow the turn. Otherwise a session that always
+// has ended. toSave and toUse name the sandboxes on which a checkpoint or a call follows
+// the turn, with an empty id for the main one. Otherwise a session that always
 // has its next message ready would keep its places from those who wait.
-func (g *Grip) EndTurn(next []harness.Action) {
+func (g *SessionSandboxes) EndTurn(toSave, toUse []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for id, h := range g.holds {
-		h.spent = true
-		h.unsaved = false
-		for _, a := range next {
-			h.unsaved = h.unsaved || a.Save != nil && !h.isSaved && cmp.Or(a.Save.Sandbox, g.lease.Sandbox) == id
-			h.spent = h.spent && (a.Execute == nil || cmp.Or(a.Execute.Sandbox, g.lease.Sandbox) != id)
-		}
+		isThis := func(sandboxID string) bool { return cmp.Or(sandboxID, g.lease.Sandbox) == id }
+		h.spent = !slices.ContainsFunc(toUse, isThis)
+		h.unsaved = !h.isSaved && slices.ContainsFunc(toSave, isThis)
 		h.letGoIfSpent()
 	}
 }
 
 // yield lets go of the sandboxes that have lain unused for a while. One that has
 // only just been found is kept for the call that is about to be aimed at it.
-func (g *Grip) yield() {
+func (g *SessionSandboxes) yield() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, h := range g.holds {
@@ -134,7 +132,7 @@ func (g *Grip) yield() {
 
 // Release lets the sandboxes count as idle if their session has settled. If not,
 // they are kept for the next brain.
-func (g *Grip) Release(settled bool) {
+func (g *SessionSandboxes) Release(settled bool) {
 	g.linking.Wait()
 	for _, h := range g.holds {
 		if settled {
@@ -149,7 +147,7 @@ func (g *Grip) Release(settled bool) {
 
 // Warm starts the main sandbox in the background. A failure is left for the call
 // that needs it to find.
-func (g *Grip) Warm() {
+func (g *SessionSandboxes) Warm() {
 	if !g.warmed.Swap(true) {
 		h := g.use("")
 		g.linking.Go(func() {
