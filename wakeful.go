@@ -29,6 +29,7 @@ import (
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/server/api"
 	"github.com/wakeful/wakeful/internal/server/console"
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/service/webhook"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
@@ -71,6 +72,7 @@ func Open(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	s := &Server{role: cfg.Role, grace: cfg.RestartGrace, observer: observe.New(cfg.Traces)}
 	storage := store.Config{Dir: cfg.DataDir, Database: cfg.Database, Log: cfg.Logger, Quota: cfg.StorageQuota, Brains: cfg.Role != APIOnly}
+	storage.Triggers = triggers.All
 	storage.Prepare = func(db *store.Store) error { return s.unlock(ctx, cfg, db) }
 	if cfg.Blobs.URL != "" {
 		if storage.Bucket, err = s3.Open(ctx, cfg.Blobs.URL, cfg.Blobs.AccessKey, cfg.Blobs.SecretKey, awschain.Credentials); err != nil {

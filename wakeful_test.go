@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful"
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/model"
@@ -30,7 +31,7 @@ func (handless) Tools() []sandbox.Tool { return nil }
 
 func TestAProgramDrivesASessionThroughTheLog(t *testing.T) {
 	dir := t.TempDir()
-	db, err := store.Config{Dir: dir}.Open(t.Context())
+	db, err := store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
@@ -18,7 +19,7 @@ const wakeRounds = 7
 
 // readLog takes a finished session's figures from its database.
 func (t *trial) readLog(ctx context.Context) (err error) {
-	db, err := store.Config{Dir: t.dir, Log: slog.Default()}.Open(ctx)
+	db, err := store.Config{Dir: t.dir, Triggers: triggers.All, Log: slog.Default()}.Open(ctx)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/wakeful/wakeful/internal/brain/observe"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/service/repeat"
+	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -73,7 +74,7 @@ func Start(cfg Config) *Brain {
 	}
 	b.Store.Listen(b.hear)
 	b.repeat("looking for sessions with work", repeat.Sweep, b.lost, b.sweep)
-	b.repeat("looking for lost workers", repeat.Sweep, nil, b.Store.ExpireWork)
+	b.repeat("looking for lost workers", repeat.Sweep, nil, func(ctx context.Context) error { return workqueue.Expire(ctx, b.Store) })
 	b.repeat("ending sandboxes", repeat.Sweep, b.doomed, b.Hands.Tidy)
 	b.repeat("saving and stopping sandboxes", repeat.Sweep, b.saveWanted, b.Hands.Tend)
 	if b.Retention > 0 && !b.OnlyWoken {

@@ -20,6 +20,22 @@ import (
 // ErrBadEntry means that an entry can never be appended.
 var ErrBadEntry = errors.New("the entry is not valid")
 
+// Triggers make the changes that must commit together with a log's entries. The store runs
+// them in order, in the transaction of every append. An error from one fails the append.
+type Triggers struct {
+	BeforeInput []InputTrigger
+	AfterAppend []AppendTrigger
+}
+
+// An InputTrigger returns the entries to append in place of those given to [Tx.AppendInput].
+type InputTrigger func(tx *Tx, h *Head, input []session.Entry) ([]session.Entry, error)
+
+// An AppendTrigger gets the entries of one append, and the head that they have moved.
+// For a draft that is published, it gets no entries.
+type AppendTrigger func(tx *Tx, h *Head, entries []session.Entry) error
+
+var errNoTriggers = errors.New("the store was opened without Config.Triggers, so it cannot append to a log")
+
 // A Head is the end of a session's log, and the fold up to there.
 type Head struct {
 	ID    string
@@ -74,17 +90,7 @@ func (v View) Head(sessionID string) (*Head, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(state, &h.State); err != nil || h.State.Hands != nil {
-		return h, err
-	}
-	// The fold was stored before it had threads and hands.
-	h.State = projection.State{}
-	return h, v.Replay(sessionID, 0, func(e session.Entry) error {
-		if e.Seq <= h.Seq {
-			h.State.Apply(e)
-		}
-		return nil
-	})
+	return h, json.Unmarshal(state, &h.State)
 }
 
 // Stamp gives an entry its place after the entry with that position and time.
@@ -120,9 +126,15 @@ func (tx *Tx) Append(h *Head, entries ...session.Entry) ([]session.Entry, error)
 
 // AppendInput is [Tx.Append] for entries that a brain must look at.
 func (tx *Tx) AppendInput(h *Head, entries ...session.Entry) ([]session.Entry, error) {
-	entries, err := tx.noteResult(h, entries)
-	if err != nil {
-		return nil, err
+	if tx.store.triggers == nil {
+		return nil, errNoTriggers
+	}
+	for _, trigger := range tx.store.triggers.BeforeInput {
+		var err error
+		entries, err = trigger(tx, h, entries)
+		if err != nil {
+			return nil, err
+		}
 	}
 	h.unread = true
 	h.needsBrain = true
@@ -150,7 +162,9 @@ func (tx *Tx) Batch(h *Head, fn func() error) error {
 }
 
 func (tx *Tx) append(h *Head, entries []session.Entry) error {
-	hadWorker := h.State.Worker() != nil
+	if tx.store.triggers == nil {
+		return errNoTriggers
+	}
 	for _, e := range entries {
 		if err := check(e); err != nil {
 			return fmt.Errorf("%w: %w", ErrBadEntry, err)
@@ -158,17 +172,13 @@ func (tx *Tx) append(h *Head, entries []session.Entry) error {
 		if err := tx.insert(h.ID, e); err != nil {
 			return err
 		}
-		if err := tx.Announce(wire.Announcements(h.ID, e)...); err != nil {
-			return err
-		}
 		h.Seq = e.Seq
 		h.State.Apply(e)
 	}
-	if err := tx.followOutcomes(h.ID, entries); err != nil {
-		return err
-	}
-	if err := tx.summonWorker(h, !hadWorker); err != nil {
-		return err
+	for _, trigger := range tx.store.triggers.AfterAppend {
+		if err := trigger(tx, h, entries); err != nil {
+			return err
+		}
 	}
 	tx.onCommit = append(tx.onCommit, func() { tx.feed.publish(h.ID, Update{Entries: entries}) })
 	if h.batched {

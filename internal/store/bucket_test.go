@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/s3"
 	"github.com/wakeful/wakeful/internal/testing/s3test"
@@ -34,7 +35,7 @@ func addFile(t *testing.T, s *store.Store, text string) store.Content {
 func TestASilentBucketDoesNotHoldTheWriter(t *testing.T) {
 	t.Parallel()
 	server, bucket := newBucket(t)
-	s := must(store.Config{Dir: t.TempDir(), Bucket: bucket}.Open(t.Context()))
+	s := must(store.Config{Dir: t.TempDir(), Triggers: triggers.All, Bucket: bucket}.Open(t.Context()))
 	defer s.Close()
 	content := addFile(t, s, "a script")
 
@@ -52,10 +53,10 @@ func TestASilentBucketDoesNotHoldTheWriter(t *testing.T) {
 func TestARepeatedCopyLeavesOneObjectForEachBlob(t *testing.T) {
 	t.Parallel()
 	server, bucket := newBucket(t)
-	config := store.Config{Dir: t.TempDir(), Database: storetest.Postgres(t), Bucket: bucket}
+	config := store.Config{Dir: t.TempDir(), Triggers: triggers.All, Database: storetest.Postgres(t), Bucket: bucket}
 	contents := map[string]store.Content{}
 	for text, in := range map[string]*s3.Bucket{"a row": nil, "an object already": bucket} {
-		s := must(store.Config{Dir: config.Dir, Bucket: in}.Open(t.Context()))
+		s := must(store.Config{Dir: config.Dir, Triggers: triggers.All, Bucket: in}.Open(t.Context()))
 		contents[text] = addFile(t, s, text)
 		is(t, "closing", s.Close(), nil)
 	}

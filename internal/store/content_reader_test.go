@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
@@ -13,7 +14,7 @@ import (
 func TestADownloadFromABucketReadsAhead(t *testing.T) {
 	t.Parallel()
 	server, bucket := newBucket(t)
-	s := must(store.Config{Dir: t.TempDir(), Bucket: bucket}.Open(t.Context()))
+	s := must(store.Config{Dir: t.TempDir(), Triggers: triggers.All, Bucket: bucket}.Open(t.Context()))
 	defer s.Close()
 	data := make([]byte, testsize.Pick(3<<20, 40<<20))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)

@@ -102,11 +102,6 @@ func (tx *Tx) Detach(h *Head, hand wire.Hand) error {
 	if _, err := tx.Append(h, wire.Private(session.HandDetached, hand)); err != nil || hand.FromSessionID != "" {
 		return err
 	}
-	if hand.Worker {
-		if err := tx.dismissWorker(h); err != nil {
-			return err
-		}
-	}
 	return tx.doom(h, id, Destroy)
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/session"
@@ -22,7 +23,7 @@ func node(t *testing.T, database string) *store.Store {
 
 func nodeIn(t *testing.T, dir, database string) *store.Store {
 	t.Helper()
-	s, err := store.Config{Dir: dir, Database: database, Brains: true}.Open(t.Context())
+	s, err := store.Config{Dir: dir, Triggers: triggers.All, Database: database, Brains: true}.Open(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +59,7 @@ func TestNodesThatStartAtOnceAllJoin(t *testing.T) {
 	database := storetest.Postgres(t)
 	var preparing atomic.Int32
 	together(4, func() {
-		s, err := store.Config{Dir: t.TempDir(), Database: database, Prepare: func(s *store.Store) error {
+		s, err := store.Config{Dir: t.TempDir(), Triggers: triggers.All, Database: database, Prepare: func(s *store.Store) error {
 			defer preparing.Add(-1)
 			if preparing.Add(1) > 1 {
 				return errors.New("two nodes prepared at once")

@@ -35,6 +35,9 @@ func (o *Outage) Error() string { return o.Cause + ": " + o.err.Error() }
 // would take its io.EOF or its deadline for one of its own.
 func (*Outage) Is(target error) bool { return target == ErrUnavailable }
 
+// Logged reports that the store itself tells the log of an outage, so that its callers need not.
+func (*Outage) Logged() bool { return true }
+
 // health remembers an outage until a write is seen to work. It tells the log
 // once a minute at most, so that those who meet the outage need not.
 type health struct {

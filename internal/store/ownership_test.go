@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/testing/s3test"
@@ -107,7 +108,7 @@ var copiers = map[string]copier{
 func emptyConfig(t *testing.T, postgres bool) (store.Config, *s3test.Bucket) {
 	t.Helper()
 	server, bucket := newBucket(t)
-	config := store.Config{Dir: t.TempDir(), Bucket: bucket}
+	config := store.Config{Dir: t.TempDir(), Triggers: triggers.All, Bucket: bucket}
 	if postgres {
 		config.Database = storetest.Postgres(t)
 	}
@@ -260,7 +261,7 @@ func TestOnlyACopyBeyondDoubtIsHeld(t *testing.T) {
 	for name, way := range ways {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			config := store.Config{Dir: t.TempDir()}
+			config := store.Config{Dir: t.TempDir(), Triggers: triggers.All}
 			if way.postgres {
 				config.Database = storetest.Postgres(t)
 			} else {
@@ -356,7 +357,7 @@ func TestAnUploadHealsAMissingObject(t *testing.T) {
 
 func TestACopiedFolderForgetsItsOriginalsContainers(t *testing.T) {
 	t.Parallel()
-	config := store.Config{Dir: t.TempDir()}
+	config := store.Config{Dir: t.TempDir(), Triggers: triggers.All}
 	storetest.Migrated(t, config.Dir)
 	_, stop := start(t, config)
 	stop()

@@ -7,12 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
 
 func tryOpen(t *testing.T, database string) error {
-	s, err := store.Config{Dir: t.TempDir(), Database: database}.Open(t.Context())
+	s, err := store.Config{Dir: t.TempDir(), Triggers: triggers.All, Database: database}.Open(t.Context())
 	if err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func TestADecisionWhoseAnswerIsLostCanBeOfferedAgain(t *testing.T) {
 func TestANewerFormatIsRefusedOnPostgres(t *testing.T) {
 	t.Parallel()
 	database := storetest.Postgres(t)
-	s := must(store.Config{Dir: t.TempDir(), Database: database}.Open(t.Context()))
+	s := must(store.Config{Dir: t.TempDir(), Triggers: triggers.All, Database: database}.Open(t.Context()))
 	newLease(t, s)
 	s.Close()
 	storetest.Exec(t, database, `INSERT INTO migrations (version_id, is_applied) VALUES (999, TRUE)`)
@@ -104,7 +105,7 @@ func TestPasswordsAreRecognized(t *testing.T) {
 func TestTheNextServerNeedNotWaitForLeases(t *testing.T) {
 	t.Parallel()
 	database := storetest.Postgres(t)
-	first := must(store.Config{Dir: t.TempDir(), Database: database}.Open(t.Context()))
+	first := must(store.Config{Dir: t.TempDir(), Triggers: triggers.All, Database: database}.Open(t.Context()))
 	lease := newLease(t, first)
 	first.Close()
 	if _, err := storetest.OpenAt(t, database).Claim(t.Context(), lease.Session); err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -84,7 +85,7 @@ func TestObjectsInABucketAreCountedAlsoIfTheyCameWithNoSize(t *testing.T) {
 	_, bucket := newBucket(t)
 	dir := t.TempDir()
 	storetest.Migrated(t, dir)
-	s := must(store.Config{Dir: dir, Bucket: bucket}.Open(t.Context()))
+	s := must(store.Config{Dir: dir, Triggers: triggers.All, Bucket: bucket}.Open(t.Context()))
 	defer s.Close()
 	addFile(t, s, randomText(50_000))
 	counted := usedBytes(t, s)
@@ -98,9 +99,9 @@ func TestObjectsInABucketAreCountedAlsoIfTheyCameWithNoSize(t *testing.T) {
 
 func TestACopyToPostgresCountsTheSame(t *testing.T) {
 	t.Parallel()
-	config := store.Config{Dir: t.TempDir(), Database: storetest.Postgres(t)}
+	config := store.Config{Dir: t.TempDir(), Triggers: triggers.All, Database: storetest.Postgres(t)}
 	storetest.Migrated(t, config.Dir)
-	s := must(store.Config{Dir: config.Dir}.Open(t.Context()))
+	s := must(store.Config{Dir: config.Dir, Triggers: triggers.All}.Open(t.Context()))
 	addFile(t, s, randomText(5000))
 	addNotes(t, s, storetest.Session(t, s), "ünïcode", 5)
 	addMemoryStore(t, s, "text", 2)

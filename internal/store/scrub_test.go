@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -37,7 +38,7 @@ func TestOnlyACleanStopWithNothingToScrubIsMarked(t *testing.T) {
 		collects, deletes, renews bool
 		mark                      int
 	}{{}, {collects: true, mark: 1}, {mark: 1}, {deletes: true}, {}, {collects: true, renews: true}, {collects: true, mark: 1}} {
-		s := must(store.Config{Dir: dir}.Open(t.Context()))
+		s := must(store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context()))
 		if id := storetest.Session(t, s); life.deletes {
 			write(t, s, func(tx *store.Tx) error { return tx.DeleteSession(must(tx.Head(id))) })
 		}
@@ -59,9 +60,9 @@ func TestOnlyACleanStopWithNothingToScrubIsMarked(t *testing.T) {
 // With this seed, that leaves copies which secure_delete alone does not reach.
 func deleteAndScrub(t *testing.T, ending string) {
 	dir := t.TempDir()
-	s := must(store.Config{Dir: dir}.Open(t.Context()))
+	s := must(store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context()))
 	must(0, errors.Join(s.Collect(t.Context()), s.Close()))
-	s = must(store.Config{Dir: dir}.Open(t.Context()))
+	s = must(store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context()))
 	defer func() { s.Close() }()
 	random := rand.New(rand.NewPCG(5, 1))
 	var sessions []string
@@ -84,7 +85,7 @@ func deleteAndScrub(t *testing.T, ending string) {
 	}
 	if ending != "none" {
 		must(0, s.Close())
-		s = must(store.Config{Dir: dir}.Open(t.Context()))
+		s = must(store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context()))
 	}
 	if err := s.Collect(t.Context()); err != nil {
 		t.Fatal(err)

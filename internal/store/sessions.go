@@ -61,20 +61,13 @@ func (tx *Tx) insertSession(s *wire.Session) error {
 // PutSession replaces a session's document.
 func (tx *Tx) PutSession(s *wire.Session) error { return sessionDocs.Put(tx, s) }
 
-// followOutcomes keeps them in a session's document, since they are too large for a fold that every append writes.
-func (tx *Tx) followOutcomes(sessionID string, entries []session.Entry) error {
-	if !slices.ContainsFunc(entries, wire.MovesOutcome) {
-		return nil
-	}
-	s, err := sessionDocs.Get(tx.View, sessionID)
+// UpdateSession stores what change makes of a session's document.
+func (tx *Tx) UpdateSession(h *Head, change func(*wire.Session)) error {
+	s, err := sessionDocs.Get(tx.View, h.ID)
 	if err != nil {
 		return err
 	}
-	for _, e := range entries {
-		if wire.MovesOutcome(e) {
-			s.OutcomeEvaluations.Apply(e)
-		}
-	}
+	change(s)
 	return sessionDocs.Put(tx, s)
 }
 

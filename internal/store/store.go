@@ -34,6 +34,9 @@ type Config struct {
 	Log      *slog.Logger // hears when an outage begins and ends
 	Quota    int64        // of a workspace that has none of its own; by default [DefaultQuota] at most
 
+	// Triggers run with every append. A store that has none refuses to append.
+	Triggers *Triggers
+
 	// Brains says that this node will work on sessions, so that those with a
 	// sandbox here are left to it.
 	Brains bool
@@ -50,6 +53,7 @@ type Store struct {
 	engine   engine
 	dialect  *dialect
 	bucket   *s3.Bucket
+	triggers *Triggers
 	node     node
 	member   *membership // nil on SQLite
 	health   health
@@ -90,7 +94,7 @@ func (c Config) open(ctx context.Context) (_ *Store, err error) {
 	s := &Store{
 		dir: c.Dir, bucket: c.Bucket, node: node{life: ids.New("life"), brains: c.Brains},
 		health: health{log: cmp.Or(c.Log, slog.New(slog.DiscardHandler))}, blobWrites: make(chan struct{}, 2),
-		quota: c.Quota, spare: disk.OpenSpare(c.Dir),
+		triggers: c.Triggers, quota: c.Quota, spare: disk.OpenSpare(c.Dir),
 	}
 	s.bucketHealth.log = s.health.log.With("part", "bucket")
 	prepare := func() error {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 )
@@ -41,7 +42,7 @@ func BenchmarkDelete(b *testing.B) {
 }
 
 func measureDelete(b *testing.B, engine string, fill func(*testing.B, *store.Store) (remove func())) {
-	config := store.Config{Dir: b.TempDir()}
+	config := store.Config{Dir: b.TempDir(), Triggers: triggers.All}
 	if engine == "postgres" {
 		config.Database = storetest.Postgres(b)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/testing/testsize"
@@ -134,7 +135,7 @@ func TestAnOversizedRowLeavesNoBytesInPagesThatAreUsedAgain(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	storetest.Migrated(t, dir)
-	s := must(store.Config{Dir: dir}.Open(t.Context()))
+	s := must(store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context()))
 	defer func() { s.Close() }()
 	random := rand.New(rand.NewPCG(3, 1))
 	kept := storetest.Session(t, s)
@@ -156,7 +157,7 @@ func TestAnOversizedRowLeavesNoBytesInPagesThatAreUsedAgain(t *testing.T) {
 		must(0, os.WriteFile(filepath.Join(crashed, name), must(os.ReadFile(filepath.Join(dir, name))), 0o600))
 	}
 	must(0, s.Close())
-	s = must(store.Config{Dir: crashed}.Open(t.Context()))
+	s = must(store.Config{Dir: crashed, Triggers: triggers.All}.Open(t.Context()))
 	must(0, s.Collect(t.Context()))
 	if n := bytes.Count(contents(crashed), []byte("canary!")); n > 0 {
 		t.Errorf("the deleted text is there %d times", n)

@@ -5,17 +5,13 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
-	"slices"
 	"time"
 
-	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
-	"github.com/wakeful/wakeful/internal/wire/projection"
-	"github.com/wakeful/wakeful/model"
-	"github.com/wakeful/wakeful/session"
 )
+
+// This file has the rows of the work queue. Package workqueue has its rules.
 
 // Work is an item of a self-hosted environment's queue. A session has at most one
 // that has not stopped, and an item changes only under the lock on its session's head.
@@ -23,23 +19,22 @@ type Work struct {
 	wire.Work
 	Workspace string
 	KeyID     string    // of the key that it was last offered to
+	WorkerID  string    // of the worker that it was last offered to
 	OfferedAt time.Time // zero if it has not been
 	ExpiresAt time.Time // zero unless a worker has it
+	RanCalls  bool      // its worker has run a call, and so has the session's files
 	tokenHash string
 
-	workerID string // of the worker that it was last offered to
-	ranCalls bool
-
-	// These are written with a new item, and only [View.NextWork] reads them.
-	reservedFor   string // a worker's id
-	reservedUntil int64
+	// The reservation is written with a new item, and only [View.NextWork] reads it.
+	ReservedFor   string // a worker's id
+	ReservedUntil int64  // in microseconds since 1970
 }
 
 // Offer notes a poll, whose token replaces that of any earlier one.
 func (w *Work) Offer(keyID, workerID, token string) {
 	w.KeyID = keyID
 	w.OfferedAt = ids.Now()
-	w.workerID = workerID
+	w.WorkerID = workerID
 	w.tokenHash = hashKey(token)
 }
 
@@ -49,7 +44,7 @@ func scanWork(rows *sql.Rows) (*Work, error) {
 	var w Work
 	var doc []byte
 	var offered, expires int64
-	if err := rows.Scan(&doc, &w.Workspace, &w.KeyID, &offered, &expires, &w.tokenHash, &w.workerID, &w.ranCalls); err != nil {
+	if err := rows.Scan(&doc, &w.Workspace, &w.KeyID, &offered, &expires, &w.tokenHash, &w.WorkerID, &w.RanCalls); err != nil {
 		return nil, err
 	}
 	if offered > 0 {
@@ -89,21 +84,31 @@ func (v View) OldestWork(environmentID string) (*Work, error) {
 	return v.firstWork(queuedIn, environmentID, v.workspace)
 }
 
-// NextWork returns the oldest queued item that has not been offered since a time and
-// that a worker may have, or [ErrNotFound]. [Store.NotePoll] says whether it has settled.
-func (v View) NextWork(environmentID string, since time.Time, poller Poller, settled bool) (*Work, error) {
+// A WorkFilter says which queued items a worker may have.
+type WorkFilter struct {
+	WorkerID      string
+	OfferedBefore time.Time // an item that was offered since then is left out
+
+	// OnlyReserved leaves out all but the items that are reserved for the worker.
+	OnlyReserved bool
+	// TakeFromAbsent includes the items that are reserved for workers which are gone.
+	TakeFromAbsent bool
+}
+
+// NextWork returns the oldest queued item that passes a filter, or [ErrNotFound].
+func (v View) NextWork(environmentID string, f WorkFilter) (*Work, error) {
 	const open = queuedIn + " AND offered_at < ?"
-	if poller.Full {
-		return v.firstWork(open+" AND reserved_for <> '' AND reserved_for = ?", environmentID, v.workspace, since.UnixMicro(), poller.ID)
+	if f.OnlyReserved {
+		return v.firstWork(open+" AND reserved_for <> '' AND reserved_for = ?", environmentID, v.workspace, f.OfferedBefore.UnixMicro(), f.WorkerID)
 	}
 	now := time.Now().UnixMicro()
 	presentAt := now
-	if !settled {
+	if !f.TakeFromAbsent {
 		presentAt = 0 // so that a worker which seems gone still counts
 	}
 	return v.firstWork(open+` AND (reserved_for = ? OR reserved_until < ? OR NOT EXISTS (
 		SELECT 1 FROM workers home WHERE home.environment_id = work.environment_id AND home.id = work.reserved_for AND home.present_until > ?))`,
-		environmentID, v.workspace, since.UnixMicro(), poller.ID, now, presentAt)
+		environmentID, v.workspace, f.OfferedBefore.UnixMicro(), f.WorkerID, now, presentAt)
 }
 
 // WorkOf returns the item, of any workspace, that a token was given out for, or [ErrNotFound].
@@ -128,77 +133,44 @@ func (v View) QueuedWork(environmentID string) (all, offered int, err error) {
 	return all, offered, err
 }
 
-func (tx *Tx) putWork(w *Work) error {
+// ExpiredWork returns some items, of any workspace, whose leases have run out.
+func (s *Store) ExpiredWork(ctx context.Context) ([]*Work, error) {
+	expired, _, err := s.View(ctx, "").works(Range{Limit: rowsPerWrite}, "expires_at > 0 AND expires_at < ?", time.Now().UnixMicro())
+	return expired, err
+}
+
+const notStopped = `state IN ('queued', 'starting', 'active', 'stopping')`
+
+// OpenWork returns a session's item that has not stopped, or [ErrNotFound].
+func (v View) OpenWork(sessionID string) (*Work, error) {
+	return v.firstWork("session_id = ? AND "+notStopped, sessionID)
+}
+
+// LastWorker returns the id of the last worker that ran a call for a session, or "" if none is known.
+func (v View) LastWorker(environmentID, sessionID string) (string, error) {
+	found, err := v.column(`SELECT worker_id FROM work WHERE session_id = $1 AND environment_id = $2 AND ran_calls ORDER BY id DESC LIMIT 1`,
+		sessionID, environmentID)
+	if len(found) == 0 {
+		return "", err
+	}
+	return found[0], err
+}
+
+// AddWork stores a new item, and wakes the polls that are subscribed to its environment.
+func (tx *Tx) AddWork(w *Work) error {
+	tx.onCommit = append(tx.onCommit, func() { tx.feed.publish(w.EnvironmentID, Update{}) })
+	return tx.PutWork(w)
+}
+
+// PutWork stores an item.
+func (tx *Tx) PutWork(w *Work) error {
 	return tx.exec(`
 		INSERT INTO work (id, workspace_id, environment_id, session_id, state, offered_at, expires_at, key_id, token_hash, doc,
 			worker_id, ran_calls, reserved_for, reserved_until)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
 		ON CONFLICT (id) DO UPDATE SET state = $5, offered_at = $6, expires_at = $7, key_id = $8, token_hash = $9, doc = $10, worker_id = $11, ran_calls = $12`,
 		w.ID, tx.workspace, w.EnvironmentID, w.Data.ID, w.State, max(w.OfferedAt.UnixMicro(), 0), max(w.ExpiresAt.UnixMicro(), 0),
-		w.KeyID, w.tokenHash, string(wire.JSON(w.Work)), w.workerID, w.ranCalls, w.reservedFor, w.reservedUntil)
-}
-
-// ChangeWork stores what fn makes of an item. If that stops it, the calls that its
-// worker may have begun are closed before the session's work is offered again.
-func (tx *Tx) ChangeWork(environmentID, id string, fn func(*Work) error) (*Work, error) {
-	w, err := tx.Work(environmentID, id)
-	if err != nil {
-		return nil, err
-	}
-	h, err := tx.Head(w.Data.ID)
-	if err == nil {
-		w, err = tx.Work(environmentID, id) // again, now that it cannot change
-	}
-	if err != nil {
-		return nil, err
-	}
-	before := w.Work
-	if err := fn(w); err != nil {
-		return nil, err
-	}
-	if w.State != wire.WorkStopped || before.State == wire.WorkStopped {
-		return w, tx.putWork(w)
-	}
-	return w, tx.stopWork(h, w, before.Taken())
-}
-
-func (tx *Tx) stopWork(h *Head, w *Work, closeCalls bool) error {
-	w.State = wire.WorkStopped
-	w.StoppedAt = &wire.Time{Time: ids.Now()}
-	w.ExpiresAt = time.Time{}
-	if err := tx.putWork(w); err != nil {
-		return err
-	}
-	var results []session.Entry
-	usedFiles := false
-	for _, ask := range h.State.Asks {
-		// A worker may run custom tools too, and does not say which.
-		if closeCalls && ask.Result && !ask.Confirmation && h.State.Status != session.Terminated {
-			said := prompt.Aside("the worker that had this call stopped or was lost. " + prompt.OutcomeUnknown + " Another may lack its files, and will have a new shell.")
-			e := wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: ask.ID, Content: []model.Block{said}, IsError: true})
-			e.Thread = ask.Thread
-			e.Surfaced = ask.Thread != ""
-			results = append(results, e)
-			usedFiles = usedFiles || ask.Worker
-		}
-	}
-	if len(results) == 0 {
-		return tx.summonWorker(h, false)
-	}
-	var err error
-	if usedFiles {
-		results, err = tx.ranCalls(w, results)
-	}
-	if err == nil {
-		_, err = tx.AppendInput(h, results...)
-	}
-	return err
-}
-
-const notStopped = `state IN ('queued', 'starting', 'active', 'stopping')`
-
-func (tx *Tx) openWork(h *Head) (*Work, error) {
-	return tx.firstWork("session_id = ? AND "+notStopped, h.ID)
+		w.KeyID, w.tokenHash, string(wire.JSON(w.Work)), w.WorkerID, w.RanCalls, w.ReservedFor, w.ReservedUntil)
 }
 
 // dropOpenWork takes a deleted session out of its queue. Its stopped items, of which
@@ -207,65 +179,47 @@ func (tx *Tx) dropOpenWork(h *Head) error {
 	return tx.exec(`DELETE FROM work WHERE session_id = $1 AND `+notStopped, h.ID)
 }
 
-// summonWorker queues an item for a session that has a use for a worker, unless it has one.
-func (tx *Tx) summonWorker(h *Head, newHand bool) error {
-	hand := h.State.Worker()
-	if hand == nil {
-		return nil
-	}
-	due := newHand || h.Busy() || slices.ContainsFunc(h.State.Asks, func(a projection.Ask) bool { return a.Worker && !a.Confirmation })
-	ended := h.State.Status == session.Terminated
-	if !due && !ended {
-		return nil
-	}
-	switch w, err := tx.openWork(h); {
-	case err == nil && ended && !w.Taken(): // a worker that has it sees the session end
-		return tx.stopWork(h, w, false)
-	case !errors.Is(err, ErrNotFound):
-		return err
-	case ended:
-		return nil
-	}
-	at := ids.Now()
-	w := &Work{Work: wire.Work{
-		Type: "work", ID: ids.At("work", at), EnvironmentID: hand.EnvironmentID, State: wire.WorkQueued, Metadata: wire.Metadata{}, CreatedAt: wire.Time{Time: at},
-	}}
-	w.Data.Type = "session"
-	w.Data.ID = h.ID
-	if err := tx.reserve(w); err != nil {
-		return err
-	}
-	tx.onCommit = append(tx.onCommit, func() { tx.feed.publish(w.EnvironmentID, Update{}) }) // for the polls that wait
-	return tx.putWork(w)
+// A Worker is a remote process that sessions wait for.
+type Worker struct {
+	EnvironmentID, ID string
+
+	Patience time.Duration // how long its sessions wait for it
+	Declared bool          // the worker itself named that time
+
+	ArrivedAt    time.Time // it has been in touch since then
+	PresentUntil time.Time // it counts as gone after that
 }
 
-// dismissWorker stops the item of a session whose worker's hand, with no call on it, has been detached.
-func (tx *Tx) dismissWorker(h *Head) error {
-	w, err := tx.openWork(h)
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
+// Worker returns one of an environment's workers, or [ErrNotFound].
+func (v View) Worker(environmentID, id string) (Worker, error) {
+	w := Worker{EnvironmentID: environmentID, ID: id}
+	var patience, arrived, until int64
+	err := v.row(`SELECT declared, patience, arrived_at, present_until FROM workers WHERE environment_id = $1 AND id = $2`,
+		environmentID, id).scan(&w.Declared, &patience, &arrived, &until)
+	if err != nil {
+		return Worker{}, err
 	}
-	return tx.stopWork(h, w, false)
+	w.Patience = time.Duration(patience) * time.Microsecond
+	w.ArrivedAt = time.UnixMicro(arrived)
+	w.PresentUntil = time.UnixMicro(until)
+	return w, nil
 }
 
-// ExpireWork stops the items whose leases have run out.
-func (s *Store) ExpireWork(ctx context.Context) error {
-	lapsed, _, err := s.View(ctx, "").works(Range{Limit: rowsPerWrite}, "expires_at > 0 AND expires_at < ?", time.Now().UnixMicro())
-	for _, w := range lapsed {
-		failure := s.Write(ctx, w.Workspace, func(tx *Tx) error {
-			_, err := tx.ChangeWork(w.EnvironmentID, w.ID, func(w *Work) error {
-				if w.ExpiresAt.Before(time.Now()) { // or else a heartbeat has just come
-					w.State = wire.WorkStopped
-				}
-				return nil
-			})
-			return err
-		})
-		if !errors.Is(failure, ErrNotFound) {
-			err = errors.Join(err, failure)
-		}
-	}
-	return err
+// CountWorkers returns how many workers of an environment are on record.
+func (v View) CountWorkers(environmentID string) (count int, err error) {
+	err = v.row(`SELECT count(*) FROM workers WHERE environment_id = $1`, environmentID).scan(&count)
+	return count, err
+}
+
+// PutWorker creates or replaces a worker.
+func (tx *Tx) PutWorker(w Worker) error {
+	return tx.exec(`
+		INSERT INTO workers (workspace_id, environment_id, id, declared, patience, arrived_at, present_until) VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (environment_id, id) DO UPDATE SET declared = $4, patience = $5, arrived_at = $6, present_until = $7`,
+		tx.workspace, w.EnvironmentID, w.ID, w.Declared, w.Patience.Microseconds(), w.ArrivedAt.UnixMicro(), w.PresentUntil.UnixMicro())
+}
+
+// DeleteWorkers removes the workspace's workers that were gone before a time.
+func (tx *Tx) DeleteWorkers(goneBefore time.Time) error {
+	return tx.exec(`DELETE FROM workers WHERE present_until < $1 AND workspace_id = $2`, goneBefore.UnixMicro(), tx.workspace)
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -26,9 +26,9 @@ type lastPoll struct {
 }
 
 // identify returns the worker behind a poll, and notes that it polls.
-func (p *pollers) identify(r *request) (store.Poller, error) {
+func (p *pollers) identify(r *request) (workqueue.Poller, error) {
 	id := strings.ToValidUTF8(r.Header.Get("Anthropic-Worker-ID"), "?")
-	poller := store.Poller{ID: fmt.Sprintf("%.128s", id), Full: r.Header.Get(wire.FullHeader) == "true"}
+	poller := workqueue.Poller{ID: fmt.Sprintf("%.128s", id), Full: r.Header.Get(wire.FullHeader) == "true"}
 	if text := r.Header.Get(wire.PatienceHeader); text != "" {
 		seconds, err := strconv.Atoi(text)
 		if err != nil || seconds < 1 || seconds > maxTTL {
@@ -55,7 +55,7 @@ func (p *pollers) note(environmentID, workerID string, empty bool) (wasEmpty boo
 	if !known {
 		forgetStale(workers)
 	}
-	if workerID != "" && (known || len(workers) < store.MaxWorkers) {
+	if workerID != "" && (known || len(workers) < workqueue.MaxWorkers) {
 		workers[workerID] = lastPoll{time.Now(), empty}
 	}
 	return last.empty

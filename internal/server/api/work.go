@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -45,7 +46,7 @@ func selfHosted(v store.View, id string) error {
 // changeWork adapts a function that changes the item which the path names.
 func changeWork[In any](fn func(*store.Work, *In) error) handler {
 	return changeAt(func(tx *store.Tx, r *request, in *In) (*wire.Work, error) {
-		w, err := tx.ChangeWork(r.id(), r.PathValue("work"), func(w *store.Work) error { return fn(w, in) })
+		w, err := workqueue.Change(tx, r.id(), r.PathValue("work"), func(w *store.Work) error { return fn(w, in) })
 		if err != nil {
 			return nil, orMissing(err, "work item of this environment", r.PathValue("work"))
 		}
@@ -111,7 +112,7 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	settled, err := r.store.NotePoll(r.Context(), r.workspace, r.id(), poller)
+	settled, err := workqueue.NotePoll(r.Context(), r.store, r.workspace, r.id(), poller)
 	if err != nil {
 		return err
 	}
@@ -139,17 +140,17 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 }
 
 // offerWork returns, with a new token, an item that has not been offered since a time, or nil.
-func offerWork(r *request, since time.Time, poller store.Poller, settled bool) (*wire.Work, error) {
+func offerWork(r *request, since time.Time, poller workqueue.Poller, settled bool) (*wire.Work, error) {
 	token, taken := tokenPrefix+strings.TrimPrefix(datadir.NewKey(), datadir.KeyPrefix), errors.New("another poll has it")
 	for {
-		next, err := r.view().NextWork(r.id(), since, poller, settled)
+		next, err := workqueue.Next(r.view(), r.id(), since, poller, settled)
 		if errors.Is(err, store.ErrNotFound) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
 		err = r.store.Write(r.Context(), r.workspace, func(tx *store.Tx) error {
-			_, err := tx.ChangeWork(r.id(), next.ID, func(w *store.Work) error {
+			_, err := workqueue.Change(tx, r.id(), next.ID, func(w *store.Work) error {
 				if w.State != wire.WorkQueued || !w.OfferedAt.Before(since) {
 					return taken
 				}
@@ -196,7 +197,7 @@ func heartbeat(r *request, q *query) (beat wire.Heartbeat, err error) {
 		return beat, err
 	}
 	err = r.store.Write(r.Context(), r.workspace, func(tx *store.Tx) error {
-		_, err := tx.ChangeWork(r.id(), r.PathValue("work"), func(w *store.Work) error {
+		_, err := workqueue.Change(tx, r.id(), r.PathValue("work"), func(w *store.Work) error {
 			switch last := cmp.Or(w.LastHeartbeat(), wire.NoHeartbeat); {
 			case w.State == wire.WorkQueued:
 				return invalid("work item %s is still queued; acknowledge it first", w.ID)
@@ -210,7 +211,7 @@ func heartbeat(r *request, q *query) (beat wire.Heartbeat, err error) {
 				w.State, w.StartedAt, w.HeartbeatAt, w.ExpiresAt = wire.WorkActive, cmp.Or(w.StartedAt, &at), &at, at.Add(time.Duration(ttl)*time.Second)
 			}
 			beat = wire.Heartbeat{Type: "work_heartbeat", Last: w.LastHeartbeat(), Extended: w.State == wire.WorkActive, State: w.State, TTL: ttl}
-			return tx.NoteHeartbeat(w)
+			return workqueue.NoteHeartbeat(tx, w)
 		})
 		return err
 	})

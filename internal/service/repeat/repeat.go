@@ -1,5 +1,5 @@
-// Package repeat runs the jobs that look in the store for something to do.
-// A signal only makes one fast: its interval guarantees progress.
+// Package repeat runs the loop of a background job, such as one that looks for due webhooks.
+// A signal only makes a job run sooner: its interval is what guarantees progress.
 package repeat
 
 import (
@@ -7,8 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"time"
-
-	"github.com/wakeful/wakeful/internal/store"
 )
 
 // Sweep is the usual interval, and so bounds what a lost notice costs.
@@ -36,10 +34,20 @@ func Report(ctx context.Context, log *slog.Logger, what string, err error) {
 	}
 }
 
-// Newsworthy leaves out the errors of a shutdown, and those of an outage,
-// which the store logs once for all who meet it.
+// A loggedError may have been logged already, once for all who meet it. An outage of the store is one.
+type loggedError interface {
+	error
+	Logged() bool
+}
+
+// Newsworthy reports whether an error should be logged. It leaves out the errors of a
+// shutdown, and those whose method Logged returns true.
 func Newsworthy(ctx context.Context, err error) bool {
-	return err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrUnavailable)
+	if err == nil || ctx.Err() != nil {
+		return false
+	}
+	logged, ok := errors.AsType[loggedError](err)
+	return !ok || !logged.Logged()
 }
 
 // Signal fills a channel with room for one, unless it is full.

@@ -4,6 +4,7 @@ package storetest
 import (
 	"testing"
 
+	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
@@ -30,7 +31,7 @@ func OpenAt(t testing.TB, database string) *store.Store {
 	if database == "" {
 		Migrated(t, dir)
 	}
-	s, err := store.Config{Dir: dir, Database: database}.Open(t.Context())
+	s, err := store.Config{Dir: dir, Triggers: triggers.All, Database: database}.Open(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
