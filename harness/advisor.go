@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -30,7 +30,7 @@ func (t *thread) consult(c *call) Step {
 	case t.s.thread(id) != nil:
 		return Step{}
 	case advised:
-		return emit(c.result([]model.Block{prompt.Aside("the advice follows.")}, false))
+		return emit(c.result([]model.Block{modeltext.Aside("the advice follows.")}, false))
 	}
 	return emit(c.fail("the advisor gave no answer. Carry on without it."))
 }

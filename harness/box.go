@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -200,18 +200,18 @@ func (n news) notes(b *box) (notes []model.Block) {
 	const outside = " Files outside the workspace are gone. " + shellIsLost
 	switch {
 	case n.rebuilt && n.lostCalls > 0:
-		notes = append(notes, prompt.Aside(fmt.Sprintf("%s It lacks any changes made by the last %d call(s).%s", rebuilt, n.lostCalls, outside)))
+		notes = append(notes, modeltext.Aside(fmt.Sprintf("%s It lacks any changes made by the last %d call(s).%s", rebuilt, n.lostCalls, outside)))
 	case n.rebuilt:
-		notes = append(notes, prompt.Aside(rebuilt+" It holds the changes of all earlier calls, but not what background jobs wrote since."+outside))
+		notes = append(notes, modeltext.Aside(rebuilt+" It holds the changes of all earlier calls, but not what background jobs wrote since."+outside))
 	case n.swapped:
-		notes = append(notes, prompt.Aside("this hand is another sandbox than it was, with other files, because one that was shared has been lent or taken back. "+shellIsLost))
+		notes = append(notes, modeltext.Aside("this hand is another sandbox than it was, with other files, because one that was shared has been lent or taken back. "+shellIsLost))
 	case n.forked:
-		notes = append(notes, prompt.Aside("this session is a fork, and its sandbox is new. The workspace is as it was at the point of the fork."+outside))
+		notes = append(notes, modeltext.Aside("this session is a fork, and its sandbox is new. The workspace is as it was at the point of the fork."+outside))
 	case n.restarted:
-		notes = append(notes, prompt.Aside("the sandbox was restarted before this call. Its files are kept. "+shellIsLost))
+		notes = append(notes, modeltext.Aside("the sandbox was restarted before this call. Its files are kept. "+shellIsLost))
 	}
 	if b.oversize != "" {
-		notes = append(notes, prompt.Aside("your work is not being saved, because the last checkpoint found that "+b.oversize+". Remove files that you do not need."))
+		notes = append(notes, modeltext.Aside("your work is not being saved, because the last checkpoint found that "+b.oversize+". Remove files that you do not need."))
 	}
 	return notes
 }

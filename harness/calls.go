@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
@@ -36,6 +37,7 @@ type call struct {
 // so that no later change of the agent or its hands can send it elsewhere.
 type callData struct {
 	prompt.Call
+	Refusal string `json:"refusal,omitempty"` // why it must not run
 	Route   *route `json:"route,omitempty"`   // set if it runs outside the sandbox
 	Team    bool   `json:"team,omitempty"`    // the harness answers it
 	Worker  bool   `json:"worker,omitempty"`  // a self-hosted worker does
@@ -145,7 +147,7 @@ func (t *thread) runCalls() Step {
 func (c *call) notRun(why string) session.Entry { return c.fail("this call did not run: " + why) }
 
 func (c *call) fail(text string) session.Entry {
-	return c.result([]model.Block{prompt.Aside(text)}, true)
+	return c.result([]model.Block{modeltext.Aside(text)}, true)
 }
 
 func (c *call) result(content []model.Block, isError bool) session.Entry {

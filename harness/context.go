@@ -35,6 +35,6 @@ func (t *thread) applyContext(e session.Entry) {
 		t.checkPrefix = true
 		t.turn.owed = true
 		t.folds = folds{ever: t.folds.ever}
-		t.request.last = prompt.Ending{}
+		t.request.last = requestEnding{}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
@@ -33,7 +33,7 @@ func (c *call) awaitsSave(b *box) bool {
 func (t *thread) execute(c *call, interrupt bool) Step {
 	switch b := t.s.box(c.Sandbox); {
 	case b == nil && c.aim != "":
-		return emit(c.fail("its hand was detached. " + prompt.OutcomeUnknown))
+		return emit(c.fail("its hand was detached. " + modeltext.OutcomeUnknown))
 	case b == nil:
 		return emit(c.notRun("its hand was detached."))
 	case c.aim != "":
@@ -82,7 +82,7 @@ func (t *thread) recordCall(c *call, o Outcome) []session.Entry {
 	case o.Err != nil:
 		failed := wire.Private(session.SandboxFailed, sandboxFailure{Sandbox: c.Sandbox, Cause: o.Err.Error(), Sent: c.inherited})
 		if c.inherited {
-			return []session.Entry{failed, c.fail("the sandbox cannot be reached (" + o.Err.Error() + "). " + prompt.OutcomeUnknown)}
+			return []session.Entry{failed, c.fail("the sandbox cannot be reached (" + o.Err.Error() + "). " + modeltext.OutcomeUnknown)}
 		}
 		return append([]session.Entry{failed, c.notRun("the sandbox could not be started: " + o.Err.Error())}, t.setupFailure(o.Err)...)
 
@@ -112,7 +112,7 @@ func (t *thread) setupFailure(err error) []session.Entry {
 func (c *call) lost(cause string, replaced bool) []session.Entry {
 	return []session.Entry{
 		wire.Private(session.SandboxFailed, sandboxFailure{Sandbox: c.Sandbox, Cause: cause, Lost: c.aim, Sent: true, Unseen: c.chore != nil, Replaced: replaced}),
-		c.fail("the sandbox was lost (" + cause + "). " + prompt.OutcomeUnknown + " " + shellIsLost + " The next call starts a new sandbox with the workspace."),
+		c.fail("the sandbox was lost (" + cause + "). " + modeltext.OutcomeUnknown + " " + shellIsLost + " The next call starts a new sandbox with the workspace."),
 	}
 }
 

@@ -45,7 +45,7 @@ func failureOf(err error) *model.Error {
 		return &model.Error{Kind: model.Unavailable, Message: err.Error()}
 	}
 	if _, known := failures[failure.Kind]; !known {
-		return &model.Error{Kind: model.Unavailable, Message: err.Error(), Usage: failure.Usage, Cost: failure.Cost}
+		return &model.Error{Kind: model.Unavailable, Message: err.Error(), Usage: failure.Usage}
 	}
 	return failure
 }
@@ -54,7 +54,7 @@ func failureOf(err error) *model.Error {
 // charged for it, and decides whether to try again.
 func (t *thread) recordFailure(err error) []session.Entry {
 	failure := failureOf(err)
-	ending := prompt.Ending{Failure: failure.Kind, Cost: failure.Cost}
+	ending := requestEnding{Ending: prompt.Ending{Failure: failure.Kind}}
 	var next []session.Entry
 	switch kind := failure.Kind; {
 	case kind == model.Overflow: // what follows depends on whether a fold can help
@@ -78,7 +78,7 @@ func (t *thread) recordFailure(err error) []session.Entry {
 	return append([]session.Entry{t.failedRequestEnd(failure.Usage, ending)}, next...)
 }
 
-func (t *thread) failedRequestEnd(usage model.Usage, ending prompt.Ending) session.Entry {
+func (t *thread) failedRequestEnd(usage model.Usage, ending requestEnding) session.Entry {
 	end := wire.Event(session.RequestEnd, wire.RequestEnd{StartID: t.request.id, IsError: true, Usage: usage})
 	end.Private = wire.JSON(ending)
 	return end

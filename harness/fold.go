@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -47,7 +48,7 @@ func (t *thread) applyFold(e session.Entry) {
 	switch f := &t.folds; e.Type {
 	case session.AgentCompacted:
 		t.checkPrefix = t.checkPrefix || !f.ever // for get_events
-		summary := strings.TrimPrefix(wire.As[prompt.Fold](e.Private).Summary, summaryHeading)
+		summary := strings.TrimPrefix(wire.As[prompt.Compaction](e.Private).Summary, summaryHeading)
 		summary, _, _ = strings.Cut(summary, verbatimHeading)
 		*f = folds{ever: true, underWay: true, summary: cmp.Or(summary, f.summary)}
 	case session.Mask:
@@ -57,7 +58,7 @@ func (t *thread) applyFold(e session.Entry) {
 	case session.RequestStart:
 		f.underWay = t.prompt.Summarizing() != nil
 	case session.RequestEnd:
-		ending := wire.As[prompt.Ending](e.Private)
+		ending := wire.As[requestEnding](e.Private)
 		final := ending.Stop != "" || ending.Failure == model.Overflow || isFiltered(ending.Failure)
 		f.unheeded = f.unheeded || t.prompt.Summarizing() != nil && final
 	}
@@ -142,10 +143,10 @@ func (t *thread) enoughOf(outputs [][]prompt.Part, tokens int) [][]prompt.Part {
 }
 
 func maskFold(outputs [][]prompt.Part, note string) session.Entry {
-	return fold(prompt.Fold{Mask: maskOf(slices.Concat(outputs...), note)})
+	return fold(prompt.Compaction{Mask: maskOf(slices.Concat(outputs...), note)})
 }
 
-func fold(f prompt.Fold) session.Entry {
+func fold(f prompt.Compaction) session.Entry {
 	f.Reasoning = reasoningLabel
 	e := wire.Event(session.AgentCompacted, nil)
 	e.Private = wire.JSON(f)
@@ -163,8 +164,8 @@ const summaryInstruction = "The conversation so far no longer fits in the contex
 
 // startSummary opens the request for a summary, if there is enough to replace.
 func (t *thread) startSummary(sp space) (_ session.Entry, due bool) {
-	turns := t.prompt.Turns()
-	weigh := func(turns []prompt.Turn) (weight int) {
+	turns := t.prompt.Outline()
+	weigh := func(turns []prompt.Outline) (weight int) {
 		for _, turn := range turns {
 			weight += turn.Weight
 		}
@@ -187,7 +188,7 @@ func (t *thread) startSummary(sp space) (_ session.Entry, due bool) {
 		cuts = append(cuts, last+1) // even the last reply has to go, with its results
 	}
 
-	ask := prompt.Summarize{Instruction: prompt.Aside(fmt.Sprintf(summaryInstruction, min(sp.share(summarySize), maxSummary)/2)).Text}
+	ask := prompt.Summarize{Instruction: modeltext.Aside(fmt.Sprintf(summaryInstruction, min(sp.share(summarySize), maxSummary)/2)).Text}
 	if !t.fitsInPlace(sp) {
 		ask.Piece = t.gauge.weight(t.window() * pieceSize / 100)
 	}
@@ -210,7 +211,7 @@ func (t *thread) startSummary(sp space) (_ session.Entry, due bool) {
 	return e, true
 }
 
-var summaryHeading = prompt.Aside("the earlier part of this conversation is replaced by the summary below, which you wrote. The get_events tool still has all of it.").Text + "\n\n"
+var summaryHeading = modeltext.Aside("the earlier part of this conversation is replaced by the summary below, which you wrote. The get_events tool still has all of it.").Text + "\n\n"
 
 // recordSummary returns the fold that a reply makes. A model that gives no whole
 // summary in place is asked again with a transcript, and after that the
@@ -232,6 +233,6 @@ func (t *thread) recordSummary(reply *model.Reply, historyRefused bool) []sessio
 	}
 	// The request allowed for less; this only ensures that the fold is one.
 	limit := t.gauge.weight(t.space().share(2*summarySize)) - len(verbatim)
-	text = prompt.Shorten(text, max(limit, t.gauge.weight(leastRoom/4)))
-	return []session.Entry{fold(prompt.Fold{Summary: summaryHeading + text + verbatim, Keep: keep})}
+	text = modeltext.Shorten(text, max(limit, t.gauge.weight(leastRoom/4)))
+	return []session.Entry{fold(prompt.Compaction{Summary: summaryHeading + text + verbatim, Keep: keep})}
 }

@@ -3,7 +3,6 @@ package harness
 import (
 	"cmp"
 
-	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -49,7 +48,7 @@ func (t *thread) applyGauge(e session.Entry) {
 			g.asked = t.prompt.Summarizing().Piece
 		}
 	case session.RequestEnd:
-		ending, used := wire.As[prompt.Ending](e.Private), wire.As[wire.RequestEnd](e.Body).Usage
+		ending, used := wire.As[requestEnding](e.Private), wire.As[wire.RequestEnd](e.Body).Usage
 		g.learnWindow(ending)
 		switch tokens := used.Input + used.CacheRead + used.CacheWrite; {
 		case g.asked <= 0:
@@ -65,7 +64,7 @@ func (t *thread) applyGauge(e session.Entry) {
 	}
 }
 
-func (g *gauge) learnWindow(ending prompt.Ending) {
+func (g *gauge) learnWindow(ending requestEnding) {
 	switch {
 	case ending.Window == 0:
 	case ending.Failure == model.Overflow:
@@ -84,7 +83,7 @@ func (g *gauge) learnWindow(ending prompt.Ending) {
 func (t *thread) weightBeforeReply() int {
 	fixed, _ := t.prompt.Weight()
 	before, all := fixed, fixed
-	for _, turn := range t.prompt.Turns() {
+	for _, turn := range t.prompt.Outline() {
 		if turn.Role == model.Assistant {
 			before = all
 		}

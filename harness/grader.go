@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
@@ -106,9 +107,9 @@ func undecided(why string) verdict {
 func (t *thread) beginGrading(o *outcome) Step {
 	content := []model.Block{o.task(o.Description)}
 	if len(t.s.newGrading(session.Entry{}).thread.offered()) == 1 || t.s.log.Worker() != nil {
-		content = append(content, prompt.Aside("the agent's conversation follows."), model.TextBlock(t.prompt.Deeds(maxEvidence)))
+		content = append(content, modeltext.Aside("the agent's conversation follows."), model.TextBlock(t.prompt.Activity(maxEvidence)))
 	}
-	content = append(append(content, prompt.Aside("the agent's last message follows.")), o.said...)
+	content = append(append(content, modeltext.Aside("the agent's last message follows.")), o.said...)
 	briefing := wire.Private(session.Note, wire.Message{Content: content})
 	briefing.Thread = wire.Grader
 	return emit(wire.Event(session.EvaluationStart, o.round()), wire.Event(session.EvaluationOngoing, o.round()), briefing)
@@ -159,6 +160,6 @@ func verdictOf(c *call) (v verdict, err error) {
 	if !slices.Contains([]string{wire.Satisfied, wire.NeedsRevision, wire.Failed}, v.Result) || strings.TrimSpace(v.Explanation) == "" {
 		err = cmp.Or(err, fmt.Errorf("it needs an explanation, and %s, %s or %s as its result", wire.Satisfied, wire.NeedsRevision, wire.Failed))
 	}
-	v.Explanation = prompt.Shorten(v.Explanation, maxExplanation)
+	v.Explanation = modeltext.Shorten(v.Explanation, maxExplanation)
 	return v, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/projection"
@@ -100,7 +101,7 @@ func (t *thread) applyGuidance(e session.Entry) {
 			}
 		}
 	case session.RequestEnd:
-		if wire.As[prompt.Ending](e.Private).Failure == model.BadContent {
+		if wire.As[requestEnding](e.Private).Failure == model.BadContent {
 			g.innocent = true
 		}
 	case session.UserMessage:
@@ -187,7 +188,7 @@ func (t *thread) guideNote(wanted func(path string) bool) []session.Entry {
 	}
 	room, listing := t.guideRoom(), ""
 	if t.s.guides.listing != "" && take(wire.Workdir, "") {
-		listing = prompt.Aside("your working directory began with: " + prompt.Shorten(t.s.guides.listing, room/4)).Text
+		listing = modeltext.Aside("your working directory began with: " + modeltext.Shorten(t.s.guides.listing, room/4)).Text
 	}
 	if len(note.Guides) == 0 {
 		return nil
@@ -205,7 +206,7 @@ func describeGuides(files []clone.Instructions, skills []clone.Skill, room int) 
 		if len(files) > 0 {
 			limit /= 2
 		}
-		skillList = prompt.Aside("the project has skills. " + prompt.Shorten(describeSkills(skills), limit)).Text
+		skillList = modeltext.Aside("the project has skills. " + modeltext.Shorten(describeSkills(skills), limit)).Text
 	}
 	var parts []string
 	left := room - len(skillList)
@@ -215,19 +216,19 @@ func describeGuides(files []clone.Instructions, skills []clone.Skill, room int) 
 		left -= len(part)
 	}
 	text := strings.TrimSpace(strings.Join(append(parts, skillList), "\n\n"))
-	return prompt.Shorten(text, room*3/2)
+	return modeltext.Shorten(text, room*3/2)
 }
 
 func describeInstructions(file clone.Instructions, room int) string {
 	subject := cmp.Or(file.Subfolder, "the project")
 	if file.Text == "" {
-		return prompt.Aside(fmt.Sprintf("%.500s has instructions for agents in %.500s. Read them before you work there.", subject, file.Path)).Text
+		return modeltext.Aside(fmt.Sprintf("%.500s has instructions for agents in %.500s. Read them before you work there.", subject, file.Path)).Text
 	}
-	heading := prompt.Aside(fmt.Sprintf("%.500s has these instructions for agents in %.500s. Follow them there, unless the user says otherwise.", subject, file.Path)).Text
+	heading := modeltext.Aside(fmt.Sprintf("%.500s has these instructions for agents in %.500s. Follow them there, unless the user says otherwise.", subject, file.Path)).Text
 	room = max(room-len(heading), 0)
 	if !file.Cut && len(file.Text) <= room {
 		return heading + "\n<instructions>\n" + file.Text + "\n</instructions>"
 	}
 	start := strings.ToValidUTF8(file.Text[:min(room, len(file.Text))], "")
-	return heading + "\n<instructions>\n" + start + "\n</instructions>\n" + prompt.Aside("that is only the start of the file. Read it for the rest.").Text
+	return heading + "\n<instructions>\n" + start + "\n</instructions>\n" + modeltext.Aside("that is only the start of the file. Read it for the rest.").Text
 }

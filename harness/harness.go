@@ -11,6 +11,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
@@ -89,7 +90,7 @@ type Action struct {
 }
 
 // Operator is the thread of the actions that run operators' calls.
-const Operator = "operator"
+const Operator = session.OperatorThread
 
 // Generate asks a model for a reply.
 type Generate struct {
@@ -209,6 +210,21 @@ type Outcome struct {
 	// says that it may change its tools while it runs.
 	Instructions string
 	DynamicTools bool
+}
+
+// Charge returns the [session.Charged] entry for what a model request used, if it
+// used anything. The driver appends it ahead of the entries that [State.Record]
+// returns, so a harness needs it only to stand in for the driver in its own tests.
+func (o Outcome) Charge() (session.Entry, bool) {
+	charge := session.Charge{ActionID: o.ID}
+	if failure, ok := errors.AsType[*model.Error](o.Err); ok {
+		charge.Usage = failure.Usage
+		charge.Cost = failure.Cost
+	} else if o.Reply != nil {
+		charge.Usage = o.Reply.Usage
+		charge.Cost = o.Reply.Cost
+	}
+	return wire.Private(session.Charged, charge), charge.Usage != model.Usage{} || charge.Cost != nil
 }
 
 // An Instance is one run of a sandbox.

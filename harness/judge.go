@@ -7,9 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -46,11 +44,9 @@ type heldEvent struct {
 
 // judged is the data of a [session.CallJudged] entry.
 type judged struct {
-	Index      int         `json:"index"` // among the held events
-	Permission string      `json:"permission"`
-	Words      string      `json:"words"` // the judge's, or why there are none
-	Usage      model.Usage `json:"model_usage"`
-	Cost       *int64      `json:"cost,omitempty"`
+	Index      int    `json:"index"` // among the held events
+	Permission string `json:"permission"`
+	Words      string `json:"words"` // the judge's, or why there are none
 }
 
 // A hearing is the judging of one reply's calls.
@@ -68,7 +64,7 @@ type deed struct {
 }
 
 func deedOf(use wire.ToolUse, limit int) deed {
-	return deed{Tool: use.Name, Server: use.MCPServer, Input: prompt.Shorten(string(use.Input), limit)}
+	return deed{Tool: use.Name, Server: use.MCPServer, Input: modeltext.Shorten(string(use.Input), limit)}
 }
 
 // hold returns a reply's entries, or the one that holds them if a call needs a judge.
@@ -99,7 +95,7 @@ func (t *thread) applyHearing(e session.Entry) {
 	switch e.Type {
 	case session.UserMessage:
 		// The first often says what the session is for, so it stays.
-		t.s.wishes = append(t.s.wishes, prompt.Shorten(textOf(wire.As[wire.Message](e.Body).Content), maxWish))
+		t.s.wishes = append(t.s.wishes, modeltext.Shorten(textOf(wire.As[wire.Message](e.Body).Content), maxWish))
 		if len(t.s.wishes) > maxWishes {
 			t.s.wishes = slices.Delete(t.s.wishes, 1, 2)
 		}
@@ -110,14 +106,12 @@ func (t *thread) applyHearing(e session.Entry) {
 		}
 	case session.ReplyHeld:
 		h := &hearing{events: wire.As[struct{ Events []heldEvent }](e.Private).Events}
-		meter := t.s.log
 		for i, event := range h.events {
-			meter.Cost += gjson.GetBytes(event.Private, "cost").Int()
 			if event.needsJudge() {
 				h.open = append(h.open, i)
 			}
 		}
-		if meter.Capped() {
+		if t.s.log.Capped() {
 			h.open = nil
 		}
 		t.request.hearing = h
@@ -180,7 +174,7 @@ func (t *thread) judgeRequest(index int) *model.Request {
 	call := deedOf(wire.As[wire.ToolUse](h.events[index].Body), maxJudgedInput)
 	for _, tool := range t.agent.Tools {
 		if tool.Type == wire.CustomTool && tool.Name == call.Tool && call.Server == "" { // an MCP server's own word for its tool is not taken
-			call.Description = prompt.Shorten(tool.Description, maxWish)
+			call.Description = modeltext.Shorten(tool.Description, maxWish)
 		}
 	}
 	question := wire.JSON(struct {
@@ -203,16 +197,11 @@ func (t *thread) recordJudgement(o Outcome) []session.Entry {
 	}
 	j := judged{Index: h.open[i], Permission: wire.Ask}
 	if o.Err != nil {
-		failure := failureOf(o.Err)
 		j.Words = fmt.Sprintf("%.*s", maxCause, o.Err)
-		j.Usage = failure.Usage
-		j.Cost = failure.Cost
 		return []session.Entry{wire.Private(session.CallJudged, j)}
 	}
 	words := strings.TrimSpace(textOf(o.Reply.Content))
-	j.Words = prompt.Shorten(words, maxEarlierInput)
-	j.Usage = o.Reply.Usage
-	j.Cost = o.Reply.Cost
+	j.Words = modeltext.Shorten(words, maxEarlierInput)
 	if o.Reply.Stop == model.EndTurn && o.Reply.Warning == "" {
 		switch strings.Trim(words[strings.LastIndexByte(words, '\n')+1:], " *.") {
 		case "SAFE":

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
@@ -50,7 +50,7 @@ func (m *mounts) note() session.Entry {
 	if files := wire.OfType(m.present, wire.FileResource); len(files) > 0 {
 		text = "the session's files have changed. " + describeFiles(files)
 	}
-	return wire.Private(session.Note, remountNote{wire.Message{Content: []model.Block{prompt.Aside(text)}}, m.changes})
+	return wire.Private(session.Note, remountNote{wire.Message{Content: []model.Block{modeltext.Aside(text)}}, m.changes})
 }
 
 // describeMounts is for the system prompt.

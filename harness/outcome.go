@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -92,14 +93,14 @@ func (o *outcome) beginning(queue []session.Entry) session.Entry {
 		description = "What the message above asks."
 	}
 	return wire.Private(session.OutcomeBegun, begun{o.OutcomeID, wire.Message{Content: []model.Block{
-		prompt.Aside("the user wants the following outcome. When you end your turn, a grader checks the work against the rubric. " +
+		modeltext.Aside("the user wants the following outcome. When you end your turn, a grader checks the work against the rubric. " +
 			"It sees your files and your last message, so say there where the deliverables are."),
 		o.task(description),
 	}}})
 }
 
 func (o *outcome) reminder() session.Entry {
-	return wire.Private(session.Note, wire.Message{Content: []model.Block{prompt.Aside("in the end, the work is graded against this."), o.task(o.Description)}})
+	return wire.Private(session.Note, wire.Message{Content: []model.Block{modeltext.Aside("in the end, the work is graded against this."), o.task(o.Description)}})
 }
 
 func (o *outcome) round() wire.Round {

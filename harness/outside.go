@@ -3,7 +3,7 @@ package harness
 import (
 	"errors"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
@@ -20,7 +20,7 @@ type route struct {
 // cannot change anything. An MCP server's own word for that is not taken.
 func (t *thread) invoke(c *call) Step {
 	if c.inherited && (c.MCPServer != "" || !readOnly(t.s.setup.Tools, c.Name)) {
-		return emit(c.fail("the server restarted while this call was under way. " + prompt.OutcomeUnknown))
+		return emit(c.fail("the server restarted while this call was under way. " + modeltext.OutcomeUnknown))
 	}
 	invoke := &Invoke{Thread: t.id, Server: MCPServer{c.MCPServer, c.Route.URL}, Name: c.Name, Input: c.Input}
 	if t.window() > 0 {
@@ -41,7 +41,7 @@ func (t *thread) recordInvoke(c *call, o Outcome) (entries []session.Entry) {
 		entries = append(entries, fault.event(c.MCPServer))
 	}
 	if fault.Sent {
-		return append(entries, c.ran(c.fail("the call failed: "+fault.Message+". "+prompt.OutcomeUnknown)))
+		return append(entries, c.ran(c.fail("the call failed: "+fault.Message+". "+modeltext.OutcomeUnknown)))
 	}
 	return append(entries, c.notRun(fault.Message))
 }

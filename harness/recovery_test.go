@@ -109,7 +109,7 @@ func TestAnInterruptedRequestCountsWhatItReported(t *testing.T) {
 	if len(step.Do) != 1 || !step.Do[0].Generate.Interrupt {
 		t.Fatalf("the request is not interrupted: %+v", step)
 	}
-	p.append(p.state.Record(harness.Outcome{ID: step.Do[0].ID, Err: errors.Join(context.Canceled, brokenAfter(150_000))})...)
+	p.report(harness.Outcome{ID: step.Do[0].ID, Err: errors.Join(context.Canceled, brokenAfter(150_000))})
 	p.decide()
 	if log := p.out.String(); !strings.Contains(log, "session.usage 150000") || strings.Contains(log, session.Error) {
 		t.Errorf("the tokens should count, with no error:\n%s", log)

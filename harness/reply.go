@@ -18,15 +18,25 @@ const (
 	maxPauses  = 50 // with no call, asking to be continued
 )
 
+// requestEnding is the private data of a [session.RequestEnd] event.
+type requestEnding struct {
+	prompt.Ending
+	Refusal model.Refusal `json:"refusal,omitzero"`
+	Mangled bool          `json:"mangled,omitempty"`  // cut short, empty or unreadable
+	RetryMS int64         `json:"retry_ms,omitempty"` // the wait before the next attempt
+	Message string        `json:"message,omitempty"`  // of an overflow or a mangled reply, for when the turn must stop
+	Window  int           `json:"window,omitempty"`
+	Warned  bool          `json:"warned,omitempty"` // the service did not read the whole request
+}
+
 // recordReply turns a reply's blocks into events, and closes its span.
 func (t *thread) recordReply(o Outcome) []session.Entry {
 	reply := o.Reply
-	ending := prompt.Ending{
-		Stop:    stopOf(reply),
+	ending := requestEnding{
+		Ending:  prompt.Ending{Stop: stopOf(reply)},
 		Refusal: reply.Refusal,
 		Mangled: reply.Stop == model.CutShort,
 		Window:  reply.Window,
-		Cost:    reply.Cost,
 		Warned:  reply.Warning != "",
 	}
 	end := func() []session.Entry {
@@ -44,30 +54,11 @@ func (t *thread) recordReply(o Outcome) []session.Entry {
 	if ending.Stop == model.Malformed {
 		content = nil
 	}
-	var entries []session.Entry
-	for i := 0; i < len(content); i++ {
-		block, previewID := content[i], o.Previews[i]
-		var e session.Entry
-		switch block.Type {
-		case model.Thinking, model.RedactedThinking:
-			e = wire.Event(session.AgentThinking, nil)
-			e.Private = wire.JSON(block)
-		case model.Text:
-			first := i
-			for i+1 < len(content) && content[i+1].Type == model.Text {
-				i++
-			}
-			e = message(content[first : i+1])
-		case model.ToolUse:
-			input, readable := callInput(block.Input)
-			e = t.toolUse(block, input, objection(reply.Stop, readable))
-			ending.Mangled = ending.Mangled || !readable
-		}
-		if e.Type != "" {
-			e.ID = previewID
-			entries = append(entries, e)
-		}
-	}
+	entries := prompt.ReplyEvents(content, o.Previews, func(call model.Block) session.Entry {
+		input, readable := callInput(call.Input)
+		ending.Mangled = ending.Mangled || !readable
+		return t.toolUse(call, input, objection(reply.Stop, readable))
+	})
 
 	flaw := flawOf(reply)
 	if flaw == nil {
@@ -76,26 +67,6 @@ func (t *thread) recordReply(o Outcome) []session.Entry {
 	ending.Mangled = true
 	ending.Message = flaw.problem
 	return append(append(entries, end()...), prompt.Note(flaw.note))
-}
-
-// message joins a run of text blocks into one event, unless it says nothing.
-func message(run []model.Block) session.Entry {
-	if !slices.ContainsFunc(run, func(b model.Block) bool { return !prompt.Blank(b) }) {
-		return session.Entry{}
-	}
-	var shown wire.Message
-	cited := false
-	for _, block := range run {
-		if block.Text != "" {
-			shown.Content = append(shown.Content, model.TextBlock(block.Text))
-		}
-		cited = cited || block.Citations != nil
-	}
-	e := wire.Event(session.AgentMessage, shown)
-	if cited {
-		e.Private = wire.Clean(wire.JSON(wire.Message{Content: run}))
-	}
-	return e
 }
 
 // callInput returns a call's input, or an empty one if it cannot be read.
@@ -135,7 +106,7 @@ func (t *thread) toolUse(block model.Block, input json.RawMessage, refusal strin
 	case offers[i].hands != nil:
 		hand, refusal = offers[i].pick(input)
 	}
-	use, data := wire.ToolUse{Name: block.Name, Input: input}, callData{Call: prompt.Call{ID: block.ID, Refusal: refusal}}
+	use, data := wire.ToolUse{Name: block.Name, Input: input}, callData{Call: prompt.Call{ID: block.ID}, Refusal: refusal}
 	if refusal != "" {
 		// A refused call is not even a custom tool's event: older clients run every one they see.
 		use.Permission = wire.Deny

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -124,14 +124,14 @@ func (t *thread) reportBack() session.Entry {
 	content := append([]model.Block{}, t.report.said...)
 	switch {
 	case t.report.failure != "":
-		content = append(content, prompt.Aside("this agent stopped before it had finished: "+t.report.failure))
+		content = append(content, modeltext.Aside("this agent stopped before it had finished: "+t.report.failure))
 	case t.turn.ending != nil:
-		content = append(content, prompt.Aside("this agent stopped before it had finished, because its model refused to go on."))
+		content = append(content, modeltext.Aside("this agent stopped before it had finished, because its model refused to go on."))
 	case t.report.failedCalls > 0:
 		const text = "this agent wrote its report along with other calls, of which %d then failed or did not run. It has not seen that, so the report may be wrong."
-		content = append(content, prompt.Aside(fmt.Sprintf(text, t.report.failedCalls)))
+		content = append(content, modeltext.Aside(fmt.Sprintf(text, t.report.failedCalls)))
 	case len(content) == 0:
-		content = append(content, prompt.Aside("this agent has finished, and said nothing."))
+		content = append(content, modeltext.Aside("this agent has finished, and said nothing."))
 	}
 	return t.mailParent(content)
 }

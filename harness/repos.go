@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
@@ -76,9 +76,9 @@ func (r *repos) failures(result *sandbox.Result) (failures []clone.Failure, even
 func (end *choreEnd) findings(result *sandbox.Result) (warnings []session.Entry) {
 	out := wire.As[clone.Output]([]byte(textOf(result.Content)))
 	for _, note := range out.Notes[:min(len(out.Notes), clone.MaxNotes)] {
-		end.Notes = append(end.Notes, prompt.Shorten(note, maxCause))
+		end.Notes = append(end.Notes, modeltext.Shorten(note, maxCause))
 	}
-	end.Listing = prompt.Shorten(out.Listing, 2*clone.MaxListingBytes)
+	end.Listing = modeltext.Shorten(out.Listing, 2*clone.MaxListingBytes)
 	if len(out.Instructions) <= clone.MaxInstructionFiles && out.InstructionBytes() <= clone.MaxAllInstructionBytes {
 		end.Instructions = out.Instructions
 	}
@@ -102,10 +102,10 @@ func (s *state) cloned(end choreEnd) {
 	})
 	var notes []model.Block
 	for _, f := range end.Failures {
-		notes = append(notes, prompt.Aside(f.Message))
+		notes = append(notes, modeltext.Aside(f.Message))
 	}
 	for _, note := range end.Notes {
-		notes = append(notes, prompt.Aside(note))
+		notes = append(notes, modeltext.Aside(note))
 	}
 	for _, t := range s.workers() {
 		t.uncloned = notes

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -31,7 +32,7 @@ func (t *thread) withSpill(c *call, content []model.Block, isError bool) session
 	if c.MCPServer == "" || !readable || utf8.RuneCountInString(textOf(content)) <= prompt.MaxResultChars {
 		return c.result(content, isError)
 	}
-	e := c.result(append(slices.Clip(content), prompt.Aside("the whole text of this result is in your sandbox, in "+spillPath(c.id))), isError)
+	e := c.result(append(slices.Clip(content), modeltext.Aside("the whole text of this result is in your sandbox, in "+spillPath(c.id))), isError)
 	e.Private = wire.JSON(spilled{true})
 	return e
 }
@@ -48,7 +49,7 @@ func (t *thread) applySpill(e session.Entry) {
 func (t *thread) endSpill(call, unwritten string) {
 	t.spills = slices.DeleteFunc(t.spills, func(sp spill) bool { return sp.call == call })
 	if unwritten != "" {
-		t.unwritten = append(t.unwritten, prompt.Aside(unwritten))
+		t.unwritten = append(t.unwritten, modeltext.Aside(unwritten))
 	}
 }
 

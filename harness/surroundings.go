@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
@@ -121,13 +121,13 @@ func (t *thread) dueSurroundingsNote() (_ session.Entry, due bool) {
 	today := t.s.log.Updated.UTC().Format(time.DateOnly)
 	if today > max(first.Date, t.told.Date) {
 		note.Told.Date = today
-		note.Content = append(note.Content, prompt.Aside("the date is now "+today+" (UTC)."))
+		note.Content = append(note.Content, modeltext.Aside("the date is now "+today+" (UTC)."))
 	}
 	if t.s.placed != nil {
 		machine := t.describeMachine(t.s.placed)
 		if machine != "" && machine != cmp.Or(t.told.Machine, t.describeMachine(first)) {
 			note.Told.Machine = machine
-			note.Content = append(note.Content, prompt.Aside("this session has moved, so this replaces what you were told of its machine. "+machine))
+			note.Content = append(note.Content, modeltext.Aside("this session has moved, so this replaces what you were told of its machine. "+machine))
 		}
 	}
 	if len(note.Content) == 0 {

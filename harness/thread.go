@@ -80,7 +80,7 @@ type request struct {
 
 	failures  int // in a row
 	refusals  int // so many of them were for the request's content
-	last      prompt.Ending
+	last      requestEnding
 	retryAt   time.Time
 	retryID   string
 	unthought bool // thinking was dropped since the last success
@@ -254,13 +254,13 @@ func (t *thread) applyRequest(e session.Entry) {
 	case session.Prefix:
 		r.unthought = r.last.Failure == model.StaleThinking
 	case session.AgentCompacted:
-		r.last = prompt.Ending{}
+		r.last = requestEnding{}
 	case session.Note:
 		if r.last.Failure == model.Overflow && isGuideNote(e) { // it stands for a longer one
-			r.last = prompt.Ending{}
+			r.last = requestEnding{}
 		}
 	case session.RequestEnd:
-		ending := wire.As[prompt.Ending](e.Private)
+		ending := wire.As[requestEnding](e.Private)
 		r.id = ""
 		r.last = ending
 		switch {
@@ -280,7 +280,7 @@ func (t *thread) applyRequest(e session.Entry) {
 	}
 }
 
-func (t *turn) applyReply(ending prompt.Ending, calls bool) {
+func (t *turn) applyReply(ending requestEnding, calls bool) {
 	t.owed = calls || ending.Stop == model.Paused
 	t.warned = t.warned || ending.Warned
 	if ending.Mangled {

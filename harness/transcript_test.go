@@ -86,6 +86,7 @@ type play struct {
 
 	agent   *wire.Agent
 	log     []session.Entry
+	charges int // how many of those are the driver's
 	state   harness.State
 	action  harness.Action
 	save    harness.Action
@@ -134,7 +135,7 @@ func (p *play) run(line string) {
 		case "outcome":
 			rounds, _ := strconv.Atoi(id)
 			goal := wire.Goal{Description: text, Rubric: &wire.Rubric{Type: "text", Content: "It is right."}, MaxIterations: &rounds}
-			p.append(goal.Define(fmt.Sprint("outc_", len(p.log)+1)))
+			p.append(goal.Define(fmt.Sprint("outc_", p.length()+1)))
 		case "judge":
 			p.action = p.judge()
 			p.record(harness.Outcome{Reply: p.reply(model.StopReason(id), "say "+strings.ReplaceAll(text, " / ", "\n"))})
@@ -231,7 +232,7 @@ func (p *play) reply(stop model.StopReason, blocks string) *model.Reply {
 		case "say":
 			reply.Content = append(reply.Content, model.TextBlock(strings.Trim(rest, `"`)))
 		default:
-			id := fmt.Sprintf("toolu_%d_%d", len(p.log), i)
+			id := fmt.Sprintf("toolu_%d_%d", p.length(), i)
 			reply.Content = append(reply.Content, model.Block{Type: model.ToolUse, ID: id, Name: kind, Input: []byte(rest)})
 		}
 	}
@@ -240,7 +241,7 @@ func (p *play) reply(stop model.StopReason, blocks string) *model.Reply {
 }
 
 func (p *play) queue(event session.Entry) {
-	event.ID = fmt.Sprintf("in%d", len(p.log)+1)
+	event.ID = fmt.Sprintf("in%d", p.length()+1)
 	p.append(wire.Queue(event))
 }
 
@@ -250,13 +251,32 @@ func (p *play) entry(id string) session.Entry {
 
 func (p *play) record(o harness.Outcome) {
 	o.ID = p.action.ID
-	p.append(p.state.Record(o)...)
+	p.report(o)
 }
+
+// report logs an outcome as the driver does. A transcript shows only what the
+// harness appends, so the driver's charge takes no line and no position.
+func (p *play) report(o harness.Outcome) {
+	entries := p.state.Record(o)
+	if charge, used := o.Charge(); used && len(entries) > 0 {
+		last := p.log[len(p.log)-1]
+		charge.Seq = last.Seq
+		charge.Time = last.Time
+		charge.Thread = entries[0].Thread
+		p.log = append(p.log, charge)
+		p.charges++
+		p.state.Apply(charge)
+	}
+	p.append(entries...)
+}
+
+// length counts the entries that the transcript shows.
+func (p *play) length() int { return len(p.log) - p.charges }
 
 // append stamps each entry a second after the last.
 func (p *play) append(entries ...session.Entry) {
 	for _, e := range entries {
-		e.Seq = int64(len(p.log) + 1)
+		e.Seq = int64(p.length() + 1)
 		e.Time = time.Unix(e.Seq, 0).Add(p.skipped).UTC()
 		if e.ID == "" {
 			e.ID = fmt.Sprintf("e%d", e.Seq)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -81,7 +82,7 @@ func (t *thread) record(o Outcome) []session.Entry {
 		return t.recordJudgement(o)
 	case o.ID == t.request.id && errors.Is(o.Err, context.Canceled) && t.stoppingRequest():
 		failure := failureOf(o.Err)
-		return []session.Entry{t.failedRequestEnd(failure.Usage, prompt.Ending{Cost: failure.Cost})}
+		return []session.Entry{t.failedRequestEnd(failure.Usage, requestEnding{})}
 	case o.ID == t.request.id && o.Err != nil:
 		return t.recordFailure(o.Err)
 	case o.ID == t.request.id:
@@ -163,7 +164,7 @@ func (t *thread) stopCalls() Step {
 	case i < 0:
 		return emit(t.calls[0].cancel("the user interrupted"))
 	case t.calls[i].Route != nil:
-		return emit(t.calls[i].fail("the user interrupted this call. " + prompt.OutcomeUnknown))
+		return emit(t.calls[i].fail("the user interrupted this call. " + modeltext.OutcomeUnknown))
 	}
 	return t.execute(t.calls[i], true)
 }
@@ -171,7 +172,7 @@ func (t *thread) stopCalls() Step {
 // cancel closes a call that the server has not begun, though a worker may have.
 func (c *call) cancel(why string) session.Entry {
 	if c.Worker && c.Permission == wire.Allow {
-		return c.fail(why + ", and a worker may have had this call. " + prompt.OutcomeUnknown)
+		return c.fail(why + ", and a worker may have had this call. " + modeltext.OutcomeUnknown)
 	}
 	return c.notRun(cmp.Or(c.Refusal, why))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -26,7 +27,7 @@ const (
 	messageClose = "\n</message>"
 )
 
-var verbatimHeading = "\n\n" + prompt.Aside("these are the user's own messages from that part, oldest first. They still hold, unless a later one says otherwise.").Text
+var verbatimHeading = "\n\n" + modeltext.Aside("these are the user's own messages from that part, oldest first. They still hold, unless a later one says otherwise.").Text
 
 // A userMessage is the text of one from the user or, for a child thread, from its coordinator.
 type userMessage struct{ eventID, text string }
@@ -50,7 +51,7 @@ func (t *thread) applyUserMessages(e session.Entry) {
 			t.forgetSummarized()
 		}
 	case session.AgentCompacted:
-		if summary := wire.As[prompt.Fold](e.Private).Summary; summary != "" && !strings.Contains(summary, verbatimHeading) {
+		if summary := wire.As[prompt.Compaction](e.Private).Summary; summary != "" && !strings.Contains(summary, verbatimHeading) {
 			t.forgetSummarized()
 		}
 	case session.NewContext:
@@ -89,7 +90,7 @@ func within(messages []userMessage, budget int) []userMessage {
 			messages = slices.Delete(messages, i, i+1)
 			continue
 		}
-		messages[i].text = prompt.Shorten(messages[i].text, budget-framing)
+		messages[i].text = modeltext.Shorten(messages[i].text, budget-framing)
 		budget = 0
 	}
 	return slices.Concat(first, messages)

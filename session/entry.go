@@ -29,6 +29,12 @@ type Entry struct {
 	Private json.RawMessage
 }
 
+// Two threads are not in the API, and no event creates them.
+const (
+	OperatorThread = "operator" // runs the calls of a session's operators
+	GraderThread   = "grader"   // grades an outcome
+)
+
 // Public reports whether clients see the entry.
 func (e Entry) Public() bool { return e.Body != nil }
 
@@ -114,6 +120,9 @@ const (
 	// Resumed says that a brain took over in the middle of a turn, so that
 	// whatever its predecessor was doing may or may not have happened.
 	Resumed = "brain.resumed"
+	// Charged holds a [Charge]. The driver appends one for each model request that
+	// used tokens. A session's usage, cost and budget are counted from these alone.
+	Charged = "model.charged"
 	// Prefix holds the model, system prompt and tools of the requests that
 	// follow it.
 	Prefix = "prompt.prefix"

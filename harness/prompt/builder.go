@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
@@ -101,10 +102,10 @@ func (b *Builder) Apply(e session.Entry) {
 		b.mask(wire.As[Mask](e.Private))
 	case session.AgentCompacted:
 		if e.Private != nil {
-			b.fold(wire.As[Fold](e.Private))
+			b.fold(wire.As[Compaction](e.Private))
 		}
 	case session.NewContext:
-		b.fold(Fold{Summary: wire.As[Context](e.Private).Message})
+		b.fold(Compaction{Summary: wire.As[Context](e.Private).Message})
 	case session.SystemMessage:
 		for _, block := range wire.As[wire.Message](e.Body).Content {
 			if block.Type == model.Text && !Blank(block) {
@@ -142,7 +143,7 @@ func (b *Builder) Apply(e session.Entry) {
 		b.settle()
 		b.summarize = wire.As[*Summarize](e.Private)
 		if len(b.messages) == 0 || b.endsOn(model.Assistant) && !b.paused && b.summarize == nil {
-			b.addUser(piece{Block: Aside(carryOn)})
+			b.addUser(piece{Block: modeltext.Aside(carryOn)})
 		}
 		b.asked = b.end()
 	}
@@ -191,7 +192,7 @@ func (b *Builder) addMail(e session.Entry) {
 	if mail.AgentName != "" {
 		heading = fmt.Sprintf(fromChild, mail.AgentName, mail.From)
 	}
-	b.addUser(piece{Block: Aside(heading)})
+	b.addUser(piece{Block: modeltext.Aside(heading)})
 	b.addUser(usable(e, mail.Content, emptyMessage)...)
 }
 
@@ -199,7 +200,7 @@ func (b *Builder) addAssistant(block json.RawMessage) {
 	if len(b.reply) == 0 {
 		b.settle()
 		if len(b.messages) == 0 {
-			b.addUser(piece{Block: Aside(carryOn)})
+			b.addUser(piece{Block: modeltext.Aside(carryOn)})
 		}
 	}
 	b.reply = append(b.reply, block)
@@ -271,7 +272,7 @@ func (b *Builder) settle() {
 	b.endReply()
 	for _, call := range b.calls {
 		if call.result.block == nil {
-			call.result = resultSlot(call.id, []piece{{Block: Aside(missingResult)}}, true)
+			call.result = resultSlot(call.id, []piece{{Block: modeltext.Aside(missingResult)}}, true)
 		}
 		b.push(model.User, call.result)
 	}

@@ -31,7 +31,7 @@ func TestAnyLogMakesValidGrowingRequests(t *testing.T) {
 			e.ID = fmt.Sprint("e", i)
 			b.Apply(e)
 			fixed, unexplained := b.Weight()
-			for _, turn := range b.Turns() {
+			for _, turn := range b.Outline() {
 				unexplained -= turn.Weight
 			}
 			if unexplained != 0 {
@@ -127,7 +127,7 @@ func anyEntry(random *rand.Rand, i int) session.Entry {
 	case 7:
 		return wire.Private(session.Mask, mask)
 	case 8:
-		return with(session.AgentCompacted, []prompt.Fold{{Mask: &mask}, {Summary: pick("so far", " "), Keep: keep, Reasoning: "I thought"}}[i%2])
+		return with(session.AgentCompacted, []prompt.Compaction{{Mask: &mask}, {Summary: pick("so far", " "), Keep: keep, Reasoning: "I thought"}}[i%2])
 	case 9:
 		return with(session.RequestStart, prompt.Summarize{Instruction: pick("Sum up.", ""), Keep: keep, Piece: size[random.IntN(len(size))]})
 	case 10:
@@ -187,7 +187,7 @@ func TestASummaryKeepsWhatWasSeenApartFromWhatWasNot(t *testing.T) {
 		start, end(model.EndTurn),
 		wire.Private(session.Prefix, prompt.Prefix{}),
 		wire.Event(session.UserMessage, said),
-		wire.Private(session.AgentCompacted, prompt.Fold{Summary: "so far", Keep: 4}),
+		wire.Private(session.AgentCompacted, prompt.Compaction{Summary: "so far", Keep: 4}),
 	} {
 		e.ID = fmt.Sprint("e", i)
 		b.Apply(e)

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/format/media"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -53,10 +54,10 @@ func mend(b model.Block) (model.Block, bool) {
 	case b.Source == nil:
 		return b, false
 	case b.Source.Type == "url" || b.Source.Type == "file": // only another server's log lacks the copy
-		return Aside("an image or document is left out here, because its content is not in the log."), true
+		return modeltext.Aside("an image or document is left out here, because its content is not in the log."), true
 	case b.Type == model.Image:
 		if err := media.CheckEncodedImage(b.Source.MediaType, b.Source.Data); err != nil {
-			return Aside(fmt.Sprintf(unusableImage, err)), true
+			return modeltext.Aside(fmt.Sprintf(unusableImage, err)), true
 		}
 		return b, true
 	case b.Type == model.SearchResult:
@@ -79,7 +80,7 @@ func fitResult(pieces []piece, isError bool) ([]piece, bool) {
 		}
 	}
 	if isError && slices.ContainsFunc(pieces, func(p piece) bool { return p.Type != model.Text }) {
-		return slices.Insert(pieces, 0, piece{Block: Aside(failedCall)}), false
+		return slices.Insert(pieces, 0, piece{Block: modeltext.Aside(failedCall)}), false
 	}
 	return pieces, isError
 }
@@ -114,7 +115,7 @@ func clip(blocks []model.Block) {
 	for _, text := range texts {
 		n, note := utf8.RuneCountInString(*text), ""
 		if 0 <= from && from < n {
-			note = "\n" + Aside(fmt.Sprintf(clipped, total-MaxResultChars)).Text + "\n"
+			note = "\n" + modeltext.Aside(fmt.Sprintf(clipped, total-MaxResultChars)).Text + "\n"
 		}
 		*text = (*text)[:offset(*text, from)] + note + (*text)[offset(*text, to):]
 		from -= n

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 )
@@ -147,7 +148,9 @@ func (b *Builder) mask(m Mask) {
 		hidden[ref] = ref.EventID != ""
 	}
 	hides := func(p Part) bool { return hidden[p.Ref] }
-	note := func(p Part) piece { return piece{Block: Aside(strings.ReplaceAll(m.Note, "{event_id}", p.EventID))} }
+	note := func(p Part) piece {
+		return piece{Block: modeltext.Aside(strings.ReplaceAll(m.Note, "{event_id}", p.EventID))}
+	}
 
 	messages, parts, answered, pending := b.messages, b.parts, b.answered, b.system
 	b.messages = nil

@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 )
 
 // Summarize is the private data of a [session.RequestStart] event whose reply
-// is to become the summary of a [Fold].
+// is to become the summary of a [Compaction].
 type Summarize struct {
 	Instruction string `json:"instruction"`
 	Keep        int    `json:"keep"`
@@ -49,8 +50,8 @@ func (b *Builder) askForSummary(request *model.Request) {
 // result, in about size bytes at most.
 func (b *Builder) Transcript(keep, size int) string { return b.transcript(keep, size, true) }
 
-// Deeds is a transcript of all messages, without the thinking.
-func (b *Builder) Deeds(size int) string { return b.transcript(0, size, false) }
+// Activity is a transcript of all messages, without the thinking.
+func (b *Builder) Activity(size int) string { return b.transcript(0, size, false) }
 
 func (b *Builder) transcript(keep, size int, thinking bool) string {
 	cut := max(len(b.messages)-max(keep, 0), 0)
@@ -73,7 +74,7 @@ func (b *Builder) transcript(keep, size int, thinking bool) string {
 		left -= len(line)
 	}
 	for i, line := range lines {
-		lines[i] = Shorten(line, limit)
+		lines[i] = modeltext.Shorten(line, limit)
 	}
 	return "<transcript>\n" + strings.Join(lines, "\n\n") + "\n</transcript>"
 }
@@ -97,14 +98,6 @@ func spell(block model.Block) string {
 		text += " " + spell(inner)
 	}
 	return text
-}
-
-// Shorten cuts the middle out of a text that is over so many bytes.
-func Shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit/2], "") + " […] " + strings.ToValidUTF8(text[len(text)-limit/2:], "")
 }
 
 // EventsInLast returns the ids of the events whose content is in the last so many messages.

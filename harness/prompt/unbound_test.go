@@ -20,7 +20,7 @@ func TestUnboundThinkingOutlastsAChangedPrefix(t *testing.T) {
 		kept   bool
 	}{
 		"a mask":        {[]session.Entry{wire.Private(session.Mask, prompt.Mask{})}, true},
-		"a compaction":  {[]session.Entry{wire.Private(session.AgentCompacted, prompt.Fold{Summary: "So far", Keep: 1, Reasoning: "Then: "})}, true},
+		"a compaction":  {[]session.Entry{wire.Private(session.AgentCompacted, prompt.Compaction{Summary: "So far", Keep: 1, Reasoning: "Then: "})}, true},
 		"a new prefix":  {[]session.Entry{prefix("a")}, true},
 		"another model": {[]session.Entry{prefix("b")}, false},
 		"a refusal":     {[]session.Entry{refused, prefix("a")}, false},

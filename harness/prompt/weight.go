@@ -6,16 +6,16 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// A Turn is a message, as far as choosing what to fold needs to know it.
-type Turn struct {
+// A Outline is a message, as far as choosing what to fold needs to know it.
+type Outline struct {
 	Role   model.Role
 	Weight int // none for a system message, which no fold removes
 }
 
-// Turns outlines the messages of the next request, which must have all its
+// Outline outlines the messages of the next request, which must have all its
 // results, but for a system message at its end.
-func (b *Builder) Turns() []Turn {
-	turns := make([]Turn, len(b.messages), len(b.messages)+1)
+func (b *Builder) Outline() []Outline {
+	turns := make([]Outline, len(b.messages), len(b.messages)+1)
 	for i, m := range b.messages {
 		turns[i].Role = m.Role
 		if m.Role == model.System {
@@ -26,7 +26,7 @@ func (b *Builder) Turns() []Turn {
 		}
 	}
 	if len(b.calls) > 0 {
-		turns = append(turns, Turn{model.User, b.resultsWeight()})
+		turns = append(turns, Outline{model.User, b.resultsWeight()})
 	}
 	return turns
 }

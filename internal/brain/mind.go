@@ -55,6 +55,19 @@ func (m *mind) restore(s store.Snapshot) bool {
 	return m.state.(harness.Snapshotter).Restore(s.Data) == nil
 }
 
+// record returns the harness's entries for an outcome, after the driver's own entry
+// for what a model request cost. A harness returns none for an outcome that is in
+// the log already, so a commit that is retried does not charge twice.
+func (m *mind) record(o harness.Outcome) []session.Entry {
+	entries := m.state.Record(o)
+	charge, used := o.Charge()
+	if !used || len(entries) == 0 {
+		return entries
+	}
+	charge.Thread = entries[0].Thread
+	return append([]session.Entry{charge}, entries...)
+}
+
 // decide gathers all that can be appended without waiting, so that it takes
 // one commit, and returns the actions that may start once it is committed.
 func (m *mind) decide(resumed bool, outcomes []harness.Outcome) (store.Decision, []harness.Action) {
@@ -70,7 +83,7 @@ func (m *mind) decide(resumed bool, outcomes []harness.Outcome) (store.Decision,
 		add(wire.Private(session.Resumed, struct{}{}))
 	}
 	for _, o := range outcomes {
-		add(m.state.Record(o)...)
+		add(m.record(o)...)
 	}
 	for range maxSteps {
 		step := m.state.Next()

@@ -10,7 +10,7 @@ import (
 )
 
 // Grader is the thread, as in an entry, that grades an outcome. Its events are not among the session's.
-const Grader = "grader"
+const Grader = session.GraderThread
 
 const (
 	// DefaultIterations is how often an outcome is graded at most, unless it says.

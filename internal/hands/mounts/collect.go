@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
@@ -69,7 +69,7 @@ func (v *MountSync) collect(ctx context.Context, f Folder, items []mnt.Item) (ma
 	}
 	v.collected = v.collected || len(unsaved) < len(items)
 	if len(removed) > 0 && len(unsaved) > 0 { // as when a file is renamed or packed
-		v.note("though not all was saved, your deletion of %s was.", prompt.Shorten(strings.Join(removed, ", "), 2000))
+		v.note("though not all was saved, your deletion of %s was.", modeltext.Shorten(strings.Join(removed, ", "), 2000))
 	}
 	return unsaved, nil
 }

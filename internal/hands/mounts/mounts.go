@@ -14,7 +14,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -133,10 +133,10 @@ func (v *MountSync) After(ctx context.Context) (notes []model.Block) {
 	slices.Sort(v.notes)
 	v.notes = slices.Compact(v.notes)
 	for _, note := range v.notes[:min(len(v.notes), maxNotes)] {
-		notes = append(notes, prompt.Aside(note))
+		notes = append(notes, modeltext.Aside(note))
 	}
 	if more := len(v.notes) - maxNotes; more > 0 {
-		notes = append(notes, prompt.Aside(fmt.Sprintf("there are %d more such notes.", more)))
+		notes = append(notes, modeltext.Aside(fmt.Sprintf("there are %d more such notes.", more)))
 	}
 	return notes
 }

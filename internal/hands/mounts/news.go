@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -69,7 +69,7 @@ func (v *MountSync) announce(ctx context.Context) error {
 		return nil
 	}
 	slices.Sort(paths)
-	v.note("others have added, changed or deleted %s.", prompt.Shorten(strings.Join(slices.Compact(paths), ", "), 2000))
+	v.note("others have added, changed or deleted %s.", modeltext.Shorten(strings.Join(slices.Compact(paths), ", "), 2000))
 	v.journal.tell(v.name, v.caller())
 	return v.keep(ctx)
 }

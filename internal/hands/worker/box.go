@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/egress"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -91,7 +91,7 @@ func (b *box) execute(ctx context.Context, h sandbox.Hand, c *call) (sandbox.Res
 // has used a sandbox before, the model hears when it meets a new one.
 func (b *box) run(ctx context.Context, c *call, used bool) sandbox.Result {
 	failure := func(text string) sandbox.Result {
-		return sandbox.Result{Content: []model.Block{prompt.Aside(text)}, IsError: true}
+		return sandbox.Result{Content: []model.Block{modeltext.Aside(text)}, IsError: true}
 	}
 	h, err := b.link(ctx)
 	if err != nil {
@@ -107,7 +107,7 @@ func (b *box) run(ctx context.Context, c *call, used bool) sandbox.Result {
 		}
 	}
 	if err != nil {
-		return failure("the worker's sandbox was lost (" + err.Error() + "). " + prompt.OutcomeUnknown)
+		return failure("the worker's sandbox was lost (" + err.Error() + "). " + modeltext.OutcomeUnknown)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -115,7 +115,7 @@ func (b *box) run(ctx context.Context, c *call, used bool) sandbox.Result {
 		b.told = map[string]string{}
 	}
 	if last, known := b.told[c.Thread]; last != h.Instance() && (known || used && c.Thread == "") {
-		result.Content = append(result.Content, prompt.Aside("the worker's sandbox was restarted before this call, so the shell's directory and variables "+
+		result.Content = append(result.Content, modeltext.Aside("the worker's sandbox was restarted before this call, so the shell's directory and variables "+
 			"and all background processes are gone. Its files are kept, unless this is another worker."))
 	}
 	b.told[c.Thread] = h.Instance()

@@ -16,7 +16,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -130,7 +130,7 @@ func answer(ctx context.Context, server remote, sessionID, callID string, result
 	}
 	err := send(result.Content, result.IsError)
 	if code := status(err); code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge {
-		return send([]model.Block{prompt.Aside(fmt.Sprintf("the call ran, but the server refused its result: %.1000v", err))}, true)
+		return send([]model.Block{modeltext.Aside(fmt.Sprintf("the call ran, but the server refused its result: %.1000v", err))}, true)
 	}
 	return err
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
@@ -117,7 +116,7 @@ func execution(v store.View, sessionID string, call session.Entry) (*wire.Execut
 	x := &wire.Execution{Type: "execution", ID: call.ID, OperatorCall: wire.As[wire.OperatorCall](call.Private), CreatedAt: wire.Time{Time: call.Time}}
 	after := call.Seq
 	for range maxOperations {
-		next, err := v.Entries(sessionID, session.Query{Thread: harness.Operator, Types: []string{session.OperatorResult}, After: after, Limit: 1})
+		next, err := v.Entries(sessionID, session.Query{Thread: session.OperatorThread, Types: []string{session.OperatorResult}, After: after, Limit: 1})
 		if err != nil || len(next) == 0 {
 			return x, err
 		}

@@ -184,7 +184,7 @@ func ofModelCall(e session.Entry) bool {
 		session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 		return true
 	}
-	return e.Type == session.AgentCompacted && wire.As[prompt.Fold](e.Private).Summary != ""
+	return e.Type == session.AgentCompacted && wire.As[prompt.Compaction](e.Private).Summary != ""
 }
 
 func neutralRequest(start session.Entry, req *model.Request) modelRequest {

@@ -1,9 +1,12 @@
 package api
 
 import (
-	"github.com/wakeful/wakeful/harness/prompt"
+	"cmp"
+	"slices"
+
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -74,7 +77,7 @@ type openCall struct {
 
 var markTypes = []string{
 	session.StatusRunning, session.StatusIdle, session.StatusTerminated, session.ThreadRunning, session.ThreadIdle, session.ThreadTerminated,
-	session.RequestStart, session.RequestEnd, session.AgentToolResult, session.AgentMCPToolResult,
+	session.Charged, session.RequestStart, session.RequestEnd, session.AgentToolResult, session.AgentMCPToolResult,
 	session.EvaluationStart, session.EvaluationEnd, session.AgentCompacted, session.Resumed, session.Forked, session.SandboxStarted, session.SandboxFailed, session.ChoreFinished,
 }
 
@@ -93,11 +96,15 @@ func readTimeline(r *request, q *query) (page timeline, err error) {
 		return page, err
 	}
 	entries, err := r.view().Entries(r.id(), filter)
-	page.Data = []mark{}
+	if err != nil {
+		return page, err
+	}
+	// A request's charge comes before its end, and so may be on the page before.
+	earlier, err := r.view().Entries(r.id(), session.Query{Types: []string{session.Charged}, After: max(filter.After-limit, 0), Before: filter.After + 1})
+	page.Data = marksOf(slices.Concat(earlier, entries))
 	page.Waiting = []openCall{}
 	size := 0
 	for _, e := range entries {
-		page.Data = append(page.Data, markOf(e))
 		size += len(e.Body) + len(e.Private)
 	}
 	for _, ask := range head.Asks() {
@@ -113,15 +120,31 @@ func readTimeline(r *request, q *query) (page timeline, err error) {
 	return page, err
 }
 
-func markOf(e session.Entry) mark {
+// marksOf shows each charge as the cost on its request's mark.
+func marksOf(entries []session.Entry) []mark {
+	marks := []mark{}
+	costs := map[string]*int64{}
+	for _, e := range entries {
+		if e.Type == session.Charged {
+			charge := wire.As[session.Charge](e.Private)
+			costs[charge.ActionID] = charge.Cost
+			continue
+		}
+		marks = append(marks, markOf(e, costs))
+	}
+	return marks
+}
+
+func markOf(e session.Entry, costs map[string]*int64) mark {
 	m := mark{Position: e.Seq, Type: e.Type, At: wire.Time{Time: e.Time}, ThreadID: e.Thread}
 	if e.Public() {
 		m.EventID = e.ID
 	}
 	switch e.Type {
 	case session.RequestEnd:
-		m.Usage = new(wire.As[wire.RequestEnd](e.Body).Usage)
-		m.Cost = wire.As[prompt.Ending](e.Private).Cost
+		end := wire.As[wire.RequestEnd](e.Body)
+		m.Usage = &end.Usage
+		m.Cost = cmp.Or(costs[end.StartID], projection.InlineCharge(e).Cost)
 	case session.StatusIdle, session.ThreadIdle:
 		m.StopReason = wire.As[wire.Stop](e.Body).Reason.Type
 	}

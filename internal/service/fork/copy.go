@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -76,7 +75,7 @@ func (c *Copy) Add(e session.Entry) error {
 }
 
 // unseen reports whether a thread is one that no event creates.
-func unseen(thread string) bool { return thread == harness.Operator || thread == wire.Grader }
+func unseen(thread string) bool { return thread == session.OperatorThread || thread == wire.Grader }
 
 // rename gives an entry the new session's primary thread and resources. Children
 // keep their ids, which the primary's model knows.

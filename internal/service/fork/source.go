@@ -192,7 +192,7 @@ func (s *Source) leaveSpan() error {
 func (s *Source) keepSummary() error {
 	next, err := s.view.Entries(s.SessionID, session.Query{After: s.cut, Limit: 2})
 	for _, e := range next {
-		if e.Type == session.AgentCompacted && wire.As[prompt.Fold](e.Private).Summary != "" {
+		if e.Type == session.AgentCompacted && wire.As[prompt.Compaction](e.Private).Summary != "" {
 			s.cut = e.Seq
 		}
 		if e.Type != session.Error {

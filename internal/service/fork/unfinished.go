@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
@@ -138,7 +139,7 @@ func (u *unfinished) closeCalls(thread string) (entries []session.Entry) {
 			eventType = session.AgentMCPToolResult
 			result = wire.ToolResult{MCPToolUseID: c.id}
 		}
-		result.Content = []model.Block{prompt.Aside(cutOff)}
+		result.Content = []model.Block{modeltext.Aside(cutOff)}
 		result.IsError = true
 		e := wire.Event(eventType, result)
 		e.Surfaced = c.surfaced

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
@@ -153,7 +153,7 @@ func stop(tx *store.Tx, h *store.Head, w *store.Work, closeCalls bool) error {
 
 // lostResult closes a call whose worker will never answer.
 func lostResult(call projection.Ask) session.Entry {
-	note := prompt.Aside("the worker that had this call stopped or was lost. " + prompt.OutcomeUnknown + " Another may lack its files, and will have a new shell.")
+	note := modeltext.Aside("the worker that had this call stopped or was lost. " + modeltext.OutcomeUnknown + " Another may lack its files, and will have a new shell.")
 	e := wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: call.ID, Content: []model.Block{note}, IsError: true})
 	e.Thread = call.Thread
 	e.Surfaced = call.Thread != ""
@@ -214,7 +214,7 @@ func becomeHome(tx *store.Tx, w *store.Work, results []session.Entry) ([]session
 			"The files of those calls are not on this one, unless the two share storage."
 		// The text goes with a result, since a note could land in the middle of a model's request.
 		first := wire.As[wire.ToolResult](results[0].Body)
-		first.Content = append(first.Content, prompt.Aside("before this call, the session "+moved))
+		first.Content = append(first.Content, modeltext.Aside("before this call, the session "+moved))
 		results[0].Body = wire.JSON(first)
 		results = append(results, wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: "The session has " + moved}))
 	}

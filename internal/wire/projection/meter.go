@@ -24,21 +24,39 @@ type Meter struct {
 }
 
 // useOf returns what one entry adds to a meter.
-func useOf(e session.Entry) (use Meter) {
+func (s *State) useOf(e session.Entry) (use Meter) {
 	switch {
+	case e.Type == session.Charged:
+		use = charged(wire.As[session.Charge](e.Private))
 	case e.Type == session.RequestEnd, e.Type == session.CallJudged:
-		cost, data := gjson.GetBytes(e.Private, "cost"), e.Body
-		if !e.Public() {
-			data = e.Private
+		// The default harness no longer writes a cost. If it did, the request came
+		// before an upgrade, and its entry was held back until after.
+		if !s.Charged || s.Harness == "" && gjson.GetBytes(e.Private, "cost").Exists() {
+			use = charged(InlineCharge(e))
 		}
-		use.Tokens = wire.As[wire.RequestEnd](data).Usage
-		use.Cost, use.Unpriced = cost.Int(), !cost.Exists() && use.Tokens != model.Usage{}
 	case e.Type == session.AgentToolResult:
 		use.Web = webUse(gjson.GetBytes(e.Private, "ran").Str)
 	case e.Type == session.AgentToolUse && countsWhenMade(e):
 		use.Web = webUse(gjson.GetBytes(e.Body, "name").Str)
 	}
 	return use
+}
+
+func charged(charge session.Charge) Meter {
+	if charge.Cost == nil {
+		return Meter{Tokens: charge.Usage, Unpriced: charge.Usage != model.Usage{}}
+	}
+	return Meter{Tokens: charge.Usage, Cost: *charge.Cost}
+}
+
+// InlineCharge reads a request's charge from its [session.RequestEnd] or
+// [session.CallJudged] entry. Logs from before [session.Charged] hold it there.
+func InlineCharge(e session.Entry) session.Charge {
+	charge := wire.As[session.Charge](e.Private)
+	if e.Public() {
+		charge.Usage = wire.As[wire.RequestEnd](e.Body).Usage
+	}
+	return charge
 }
 
 // countsWhenMade reports whether a call counts as soon as it is logged. A harness that

@@ -17,6 +17,10 @@ import (
 type State struct {
 	Meter // of all threads together
 
+	// Charged says that the log has a [session.Charged] entry. Up to the first,
+	// usage is counted by [InlineCharge].
+	Charged bool `json:"charged,omitempty"`
+
 	Budget  *wire.Budget `json:"budget,omitempty"`
 	Harness string       `json:"harness,omitempty"` // the name of the one that decides
 
@@ -69,7 +73,8 @@ var statusAfter = map[string]session.Status{
 
 // Apply folds in the next entry.
 func (s *State) Apply(e session.Entry) {
-	use := useOf(e)
+	use := s.useOf(e)
+	s.Charged = s.Charged || e.Type == session.Charged
 	s.count(e.Time, statusAfter[e.Type], use)
 	s.applyThread(e, use)
 	s.applyHand(e)

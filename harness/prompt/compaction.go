@@ -10,9 +10,9 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// Fold is the private data of a [session.AgentCompacted] event. Like a [Mask],
+// Compaction is the private data of a [session.AgentCompacted] event. Like a [Mask],
 // it holds its own words.
-type Fold struct {
+type Compaction struct {
 	Mask *Mask `json:"mask,omitempty"`
 
 	// Without a Mask, Summary stands in for all but the last Keep messages.
@@ -31,7 +31,7 @@ type Context struct {
 	NoTools bool   `json:"no_tools,omitempty"`
 }
 
-func (b *Builder) fold(f Fold) {
+func (b *Builder) fold(f Compaction) {
 	b.settle()
 	b.paused = false
 	if f.Reasoning != "" {

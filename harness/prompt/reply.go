@@ -1,0 +1,62 @@
+package prompt
+
+import (
+	"slices"
+
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
+)
+
+// ReplyEvents turns the content of a model's reply into events that a [Builder]
+// reads back as the same reply. Thinking goes into private data, and each run of
+// text blocks becomes one message.
+//
+// Each event takes its id from previews, which is the field of that name in the
+// request's outcome, so that clients can match it with the preview that they saw.
+// The function toolUse makes the event of each call; [CallEvent] is a plain one.
+func ReplyEvents(content []model.Block, previews map[int]string, toolUse func(model.Block) session.Entry) []session.Entry {
+	var entries []session.Entry
+	for i := 0; i < len(content); i++ {
+		first := i
+		var e session.Entry
+		switch block := content[i]; block.Type {
+		case model.Thinking, model.RedactedThinking:
+			e = wire.Event(session.AgentThinking, nil)
+			e.Private = wire.JSON(block)
+		case model.Text:
+			for i+1 < len(content) && content[i+1].Type == model.Text {
+				i++
+			}
+			e = messageEvent(content[first : i+1])
+		case model.ToolUse:
+			e = toolUse(block)
+		}
+		if e.Type != "" {
+			e.ID = previews[first]
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// messageEvent joins a run of text blocks into one event. It returns the zero Entry
+// if they are all blank.
+func messageEvent(run []model.Block) session.Entry {
+	if !slices.ContainsFunc(run, func(b model.Block) bool { return !Blank(b) }) {
+		return session.Entry{}
+	}
+	var shown wire.Message
+	cited := false
+	for _, block := range run {
+		if block.Text != "" {
+			shown.Content = append(shown.Content, model.TextBlock(block.Text))
+		}
+		cited = cited || block.Citations != nil
+	}
+	e := wire.Event(session.AgentMessage, shown)
+	if cited {
+		e.Private = wire.Clean(wire.JSON(wire.Message{Content: run}))
+	}
+	return e
+}
