@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -45,11 +44,11 @@ var _ sandbox.Hand = (*Link)(nil)
 
 // Attach greets the hand at the other end of conn. The link owns conn, which
 // is closed on failure. The end of ctx matters only until Attach returns.
-func Attach(ctx context.Context, conn net.Conn) (*Link, error) {
+func Attach(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 	return attach(ctx, conn, pingInterval, patience)
 }
 
-func attach(ctx context.Context, conn net.Conn, pingInterval, patience time.Duration) (*Link, error) {
+func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, patience time.Duration) (*Link, error) {
 	cfg := yamux.DefaultConfig()
 	cfg.LogOutput = io.Discard
 	cfg.AcceptBacklog = backlog // bounds what a hand can make us buffer unasked

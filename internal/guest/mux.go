@@ -20,7 +20,7 @@ type mux struct {
 }
 
 // newMux takes yamux.Client or yamux.Server as its side.
-func newMux(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), conn net.Conn, cfg *yamux.Config) (m *mux, err error) {
+func newMux(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), conn io.ReadWriteCloser, cfg *yamux.Config) (m *mux, err error) {
 	m = &mux{}
 	m.Session, err = side(trunk{conn, m}, cfg)
 	return m, err
@@ -40,12 +40,12 @@ func (m *mux) end() {
 
 // A trunk is a mux's connection. It sees the ends that yamux comes to by itself.
 type trunk struct {
-	net.Conn
+	io.ReadWriteCloser
 	mux *mux
 }
 
 func (t trunk) Read(p []byte) (int, error) {
-	n, err := t.Conn.Read(p)
+	n, err := t.ReadWriteCloser.Read(p)
 	if err != nil {
 		t.mux.end()
 	}
@@ -54,7 +54,7 @@ func (t trunk) Read(p []byte) (int, error) {
 
 func (t trunk) Close() error {
 	t.mux.end()
-	return t.Conn.Close()
+	return t.ReadWriteCloser.Close()
 }
 
 // A proxyStream carries one connection of a command.

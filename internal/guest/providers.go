@@ -94,9 +94,12 @@ func CheckSpec(spec sandbox.Spec) error {
 }
 
 // Try proves a new sandbox by a command, which must print "ready".
-func (l *Link) Try(ctx context.Context, command string) error {
+func (l *Link) Try(ctx context.Context, command string) error { return Try(ctx, l, command) }
+
+// Try checks a new sandbox by running a command, which must print "ready".
+func Try(ctx context.Context, hand sandbox.Hand, command string) error {
 	input, _ := json.Marshal(map[string]string{"command": command}) // any text can be encoded
-	result, err := l.Execute(ctx, sandbox.Call{ID: "probe", Name: "bash", Input: input, Session: "probe"})
+	result, err := hand.Execute(ctx, sandbox.Call{ID: "probe", Name: "bash", Input: input, Session: "probe"})
 	var said strings.Builder
 	for _, block := range result.Content {
 		said.WriteString(block.Text)

@@ -9,7 +9,9 @@
 package guest
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +32,7 @@ import (
 
 // Config describes a hand's surroundings.
 type Config struct {
-	Instance string        // reported to whoever attaches
+	Instance string        // reported to whoever attaches; the default is a random one
 	Workdir  string        // where shells start and relative paths lead
 	OwnDir   string        // the hand's own, for pipes and saved output; commands must be able to reach it
 	Env      []string      // the commands' entire environment
@@ -68,8 +70,8 @@ func Tools() []sandbox.Tool { return tools.List() }
 // found to have been removed.
 func Serve(l net.Listener, cfg Config) error {
 	defer l.Close()
-	if cfg.Instance == "" || cfg.Workdir == "" || cfg.OwnDir == "" || cfg.Grace <= 0 {
-		return errors.New("a hand needs an instance id, a working folder, a folder of its own and a grace period")
+	if cfg.Workdir == "" || cfg.OwnDir == "" || cfg.Grace <= 0 {
+		return errors.New("a hand needs a workdir, a folder of its own and a grace period")
 	}
 	tree, err := proc.Own()
 	if err != nil {
@@ -94,7 +96,7 @@ func Serve(l net.Listener, cfg Config) error {
 		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
 	}
 	d := &daemon{
-		instance:  cfg.Instance,
+		instance:  cmp.Or(cfg.Instance, rand.Text()),
 		tree:      tree,
 		tools:     tools.New(cfg.Workdir, shells),
 		wiring:    &wiring{outlet: newOutlet(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
