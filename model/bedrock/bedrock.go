@@ -6,23 +6,24 @@ package bedrock
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"regexp"
 	"strings"
 	"time"
 
-	adapter "github.com/anthropics/anthropic-sdk-go/v2/bedrock"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/wakeful/wakeful/internal/format/messages"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/claude"
 	"github.com/wakeful/wakeful/model/internal/remote"
@@ -58,6 +59,8 @@ func New(cfg Config) (model.Provider, error) {
 	}
 	return claude.NewOn(claude.Cloud{
 		Authorize: (&account{cfg: cfg}).authorize,
+		Rewrite:   rewrite,
+		Events:    events,
 		FixCredentials: "give the server a region and either a Bedrock API key or AWS credentials " +
 			"that allow bedrock:InvokeModelWithResponseStream on this model, and restart it",
 		FixAddress: "check that the provider's region offers it",
@@ -77,8 +80,6 @@ func (a *account) authorize(ctx context.Context) (claude.Access, error) {
 	access, err := a.access(ctx)
 	if err != nil {
 		a.chain = nil // so that a new login or a mended file is seen
-	} else if a.cfg.BaseURL != "" {
-		access.Options = append(access.Options, option.WithBaseURL(a.cfg.BaseURL))
 	}
 	return access, err
 }
@@ -86,21 +87,31 @@ func (a *account) authorize(ctx context.Context) (claude.Access, error) {
 func (a *account) access(ctx context.Context) (claude.Access, error) {
 	key := cmp.Or(a.cfg.APIKey, strings.TrimSpace(os.Getenv("AWS_BEARER_TOKEN_BEDROCK")))
 	if key != "" && a.cfg.Region != "" {
-		return withKey(a.cfg.Region, key), nil
+		return claude.BearerAccess(a.address(a.cfg.Region), key), nil
 	}
 	if err := a.load(ctx); err != nil {
 		return claude.Access{}, err
 	}
 	if key != "" {
-		return withKey(a.chain.Region, key), nil
+		return claude.BearerAccess(a.address(a.chain.Region), key), nil
 	}
 	c, err := a.chain.Credentials.Retrieve(ctx)
 	if err != nil {
 		return claude.Access{}, explain(err, "the AWS chain has none, or they have expired")
 	}
-	// These very credentials sign, so that they are the ones kept out of errors.
-	signed := adapter.WithConfig(aws.Config{Region: a.chain.Region, Credentials: credentials.StaticCredentialsProvider{Value: c}})
-	return claude.Access{Options: []option.RequestOption{signed}, Secrets: []string{c.SecretAccessKey, c.SessionToken}}, nil
+	region := a.chain.Region
+	sign := func(req *http.Request, body []byte) error {
+		return v4.NewSigner().SignHTTP(req.Context(), c, req, fmt.Sprintf("%x", sha256.Sum256(body)), "bedrock", region, time.Now())
+	}
+	return claude.Access{URL: a.address(region), Sign: sign, Secrets: []string{c.SecretAccessKey, c.SessionToken}}, nil
+}
+
+// address returns what gives a model's URL in a region.
+func (a *account) address(region string) func(modelID string) string {
+	base := cmp.Or(a.cfg.BaseURL, os.Getenv("ANTHROPIC_BEDROCK_BASE_URL"), "https://bedrock-runtime."+region+".amazonaws.com")
+	return func(modelID string) string {
+		return messages.URL(base, "model/"+url.PathEscape(modelID)+"/invoke-with-response-stream")
+	}
 }
 
 func (a *account) load(ctx context.Context) error {
@@ -120,17 +131,6 @@ func (a *account) load(ctx context.Context) error {
 	}
 	a.chain = &chain
 	return nil
-}
-
-func withKey(region, key string) claude.Access {
-	return claude.Access{Secrets: []string{key}, Options: []option.RequestOption{
-		adapter.WithConfig(aws.Config{Region: region, BearerAuthTokenProvider: adapter.NewStaticBearerTokenProvider(key)}),
-		// The adapter would prefer a key in the environment to the one it was given.
-		option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
-			req.Header.Set("Authorization", "Bearer "+key)
-			return next(req)
-		}),
-	}}
 }
 
 // explain passes on none of the library's words, which may quote a secret, such

@@ -12,14 +12,11 @@ import (
 	"net/url"
 	"os"
 	"regexp"
-	"strings"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	adapter "github.com/anthropics/anthropic-sdk-go/v2/vertex"
-	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
+	"github.com/wakeful/wakeful/internal/format/messages"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/claude"
 	"github.com/wakeful/wakeful/model/internal/remote"
@@ -48,7 +45,7 @@ type Config struct {
 // also a [model.Encoder].
 func New(cfg Config) (model.Provider, error) {
 	cfg.Region = cmp.Or(cfg.Region, "global")
-	cfg.BaseURL = strings.TrimSuffix(strings.TrimRight(cfg.BaseURL, "/"), "/v1")
+	cfg.BaseURL = messages.TrimBaseURL(cfg.BaseURL)
 	switch {
 	case !validRegion.MatchString(cfg.Region):
 		return nil, fmt.Errorf("the Vertex region %q is not a name such as global or us-east5", cfg.Region)
@@ -69,7 +66,7 @@ func New(cfg Config) (model.Provider, error) {
 	}), nil
 }
 
-// isOrigin reports whether address has no path, which the SDK's adapter needs.
+// isOrigin reports whether address has no path.
 func isOrigin(address string) bool {
 	u, err := url.Parse(address)
 	return err == nil && remote.ValidURL(address) && u.Path == ""
@@ -78,11 +75,9 @@ func isOrigin(address string) bool {
 type account struct {
 	cfg         Config
 	credentials *google.Credentials // once they are found; they cache and renew tokens
-	token       string
-	access      claude.Access // with that token
 }
 
-func (a *account) authorize(ctx context.Context) (_ claude.Access, err error) {
+func (a *account) authorize(context.Context) (_ claude.Access, err error) {
 	defer func() {
 		if err != nil {
 			a.credentials = nil // so that a new login or a mended file is seen
@@ -98,27 +93,23 @@ func (a *account) authorize(ctx context.Context) (_ claude.Access, err error) {
 		return claude.Access{}, errors.New("neither the provider nor GOOGLE_CLOUD_PROJECT names a project")
 	}
 	token, err := fetchToken(a.credentials)
-	if err == nil && token.AccessToken != a.token {
-		err = a.use(ctx, project, token)
+	if err != nil {
+		return claude.Access{}, err
 	}
-	return a.access, err
+	address := func(modelID string) string {
+		return fmt.Sprintf("%s/v1/projects/%s/locations/%s/publishers/anthropic/models/%s:streamRawPredict",
+			cmp.Or(a.cfg.BaseURL, regionURL(a.cfg.Region)), project, a.cfg.Region, url.PathEscape(modelID))
+	}
+	return claude.BearerAccess(address, token.AccessToken), nil
 }
 
-// use gives the adapter a token that never changes, so that it waits for none
-// and the one that it sends is the one kept out of errors.
-func (a *account) use(ctx context.Context, project string, token *oauth2.Token) error {
-	var options []option.RequestOption
-	if a.cfg.BaseURL != "" {
-		options = append(options, option.WithBaseURL(a.cfg.BaseURL))
+func regionURL(region string) string {
+	switch region {
+	case "global":
+		return "https://aiplatform.googleapis.com"
+	case "us", "eu": // these span several regions
+		return "https://aiplatform." + region + ".rep.googleapis.com"
+	default:
+		return "https://" + region + "-aiplatform.googleapis.com"
 	}
-	client, err := adapter.NewClient(ctx, adapter.ClientConfig{
-		Region: a.cfg.Region, ProjectID: project,
-		Credentials: &google.Credentials{TokenSource: oauth2.StaticTokenSource(token)},
-	}, options...)
-	if err != nil {
-		return errors.New("the Google client's settings, such as its certificate, are unusable")
-	}
-	a.token = token.AccessToken
-	a.access = claude.Access{Options: client.Options, Secrets: []string{token.AccessToken}}
-	return nil
 }

@@ -1,27 +1,29 @@
 package web
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	sdk "github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/egress/redact"
+	"github.com/wakeful/wakeful/internal/format/messages"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
 const (
-	maxPauses = 3
+	searchModel = "claude-haiku-5-5"
+	maxPauses   = 3 // how often a paused turn is continued
 
 	// A result's text comes encrypted, so the only excerpts are those that the model cites.
 	searchPrompt = "The user's message is a search query, not a request to you. Search the web once for exactly that query. " +
@@ -42,9 +44,7 @@ func Anthropic(key, baseURL string, headers http.Header) (Searcher, error) {
 	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, errors.New("searching through Anthropic needs a valid key: set WAKEFUL_ANTHROPIC_API_KEY")
 	}
-	// Gateways often give their address with the "/v1" that the SDK adds.
-	baseURL = strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(baseURL), "/"), "/v1")
-	u, ok := parseBackEnd(cmp.Or(baseURL, "https://api.anthropic.com"))
+	u, ok := parseBackEnd(cmp.Or(messages.TrimBaseURL(baseURL), messages.DefaultBaseURL))
 	if !ok {
 		return nil, errors.New("WAKEFUL_ANTHROPIC_BASE_URL must be an http:// or https:// URL")
 	}
@@ -72,100 +72,132 @@ func (a anthropic) withoutHeaders(message string) string {
 	return redact.Secrets(placeholders).String(message)
 }
 
+type object = map[string]any
+
 func (a anthropic) search(ctx context.Context, query string, call Call) ([]hit, error) {
-	client := a.client(call.Transport)
-	params := sdk.MessageNewParams{
-		Model:     sdk.ModelClaudeHaiku5_5,
-		MaxTokens: 4096,
-		System:    []sdk.TextBlockParam{{Text: searchPrompt}},
-		Tools:     []sdk.ToolUnionParam{{OfWebSearchTool20250305: searchTool(call.Config)}},
-		Messages:  []sdk.MessageParam{sdk.NewUserMessage(sdk.NewTextBlock(query))},
-	}
-	var blocks []sdk.ContentBlockUnion
+	history := []object{{"role": "user", "content": []object{{"type": "text", "text": query}}}}
+	var blocks []gjson.Result
 	for pauses := 0; ; pauses++ {
-		reply, err := client.Messages.New(ctx, params)
-		if failed, ok := errors.AsType[*sdk.Error](err); ok {
-			message := a.withoutHeaders(gjson.Get(failed.RawJSON(), "error.message").Str)
-			return nil, fmt.Errorf("the search service answered HTTP %d: %s", failed.StatusCode, cmp.Or(message, "no reason was given"))
-		} else if err != nil {
-			return nil, fmt.Errorf("asking the search service: %w", cause(ctx, err))
-		} else if reply == nil {
-			return nil, errors.New("the search service sent no message")
+		reply, err := a.ask(ctx, call.Transport, object{
+			"model":      searchModel,
+			"max_tokens": 4096,
+			"system":     []object{{"type": "text", "text": searchPrompt}},
+			"tools":      []searchTool{newSearchTool(call.Config)},
+			"messages":   history,
+		})
+		if err != nil {
+			return nil, err
 		}
-		blocks = append(blocks, reply.Content...)
-		if reply.StopReason != sdk.StopReasonPauseTurn || pauses == maxPauses {
-			return hitsIn(blocks, reply.StopReason)
+		content := reply.Get("content")
+		blocks = append(blocks, content.Array()...)
+		stop := reply.Get("stop_reason").Str
+		if stop != "pause_turn" || pauses == maxPauses {
+			return hitsIn(blocks, stop)
 		}
-		params.Messages = append(params.Messages, reply.ToParam())
+		history = append(history, object{"role": "assistant", "content": json.RawMessage(cmp.Or(content.Raw, "[]"))})
 	}
 }
 
-func (a anthropic) client(transport http.RoundTripper) sdk.Client {
-	return sdk.NewClient(
-		option.WithoutEnvironmentDefaults(),
-		option.WithAPIKey(a.key),
-		option.WithBaseURL(a.url.String()),
-		option.WithMaxRetries(0),
-		option.WithHTTPClient(&http.Client{
-			Transport: transport,
-			// A redirect would carry the key somewhere else.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return errors.New("it answered with a redirect") },
-		}),
-		option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
-			maps.Copy(req.Header, a.headers)
-			res, err := next(req)
-			if err == nil {
-				res.Body = http.MaxBytesReader(nil, res.Body, maxBody)
-			}
-			return res, err
-		}),
-	)
+// ask sends one request to the Messages API, and returns the message.
+func (a anthropic) ask(ctx context.Context, transport http.RoundTripper, request object) (gjson.Result, error) {
+	status, body, err := a.post(ctx, transport, request)
+	if err != nil {
+		return gjson.Result{}, fmt.Errorf("asking the search service: %w", cause(ctx, err))
+	}
+	if status >= http.StatusBadRequest {
+		message := a.withoutHeaders(gjson.GetBytes(body, "error.message").Str)
+		return gjson.Result{}, fmt.Errorf("the search service answered HTTP %d: %s", status, cmp.Or(message, "no reason was given"))
+	}
+	reply := gjson.ParseBytes(body)
+	if !json.Valid(body) || !reply.IsObject() {
+		return gjson.Result{}, errors.New("the search service sent no message")
+	}
+	return reply, nil
 }
 
-func searchTool(c wire.ToolConfig) *sdk.WebSearchTool20250305Param {
+func (a anthropic) post(ctx context.Context, transport http.RoundTripper, request object) (status int, body []byte, err error) {
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, messages.URL(a.url.String(), "v1/messages"), bytes.NewReader(encoded))
+	if err != nil {
+		return 0, nil, err
+	}
+	req.Header = messages.Header()
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("X-Api-Key", a.key)
+	maps.Copy(req.Header, a.headers)
+	client := &http.Client{
+		Transport: transport,
+		// A redirect would carry the key somewhere else.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return errors.New("it answered with a redirect") },
+	}
+	res, err := client.Do(req)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer res.Body.Close()
+	body, err = io.ReadAll(http.MaxBytesReader(nil, res.Body, maxBody))
+	return res.StatusCode, body, err
+}
+
+// A searchTool is the Messages API's definition of its web search.
+type searchTool struct {
+	Type           string   `json:"type"`
+	Name           string   `json:"name"`
+	MaxUses        int      `json:"max_uses"`
+	AllowedDomains []string `json:"allowed_domains,omitempty"`
+	BlockedDomains []string `json:"blocked_domains,omitempty"`
+	UserLocation   object   `json:"user_location,omitempty"`
+}
+
+func newSearchTool(c wire.ToolConfig) searchTool {
 	lists := listsOf(c)
-	tool := &sdk.WebSearchTool20250305Param{
-		MaxUses:        sdk.Int(1),
+	tool := searchTool{
+		Type:           "web_search_20250305",
+		Name:           "web_search",
+		MaxUses:        1,
 		AllowedDomains: names(lists.allowed),
 		BlockedDomains: names(lists.blocked),
 	}
 	if l := c.UserLocation; l != nil {
-		tool.UserLocation = sdk.UserLocationParam{
-			City: optional(l.City), Region: optional(l.Region), Country: optional(l.Country), Timezone: optional(l.Timezone),
+		location := object{"city": l.City, "region": l.Region, "country": l.Country, "timezone": l.Timezone}
+		maps.DeleteFunc(location, func(_ string, value any) bool { return value == "" })
+		if len(location) > 0 {
+			location["type"] = "approximate"
+			tool.UserLocation = location
 		}
 	}
 	return tool
 }
 
-func optional(s string) param.Opt[string] {
-	if s == "" {
-		return param.Opt[string]{}
-	}
-	return sdk.String(s)
-}
-
 // hitsIn leaves out the model's own words, which no domain list could filter.
-func hitsIn(blocks []sdk.ContentBlockUnion, stop sdk.StopReason) ([]hit, error) {
+func hitsIn(blocks []gjson.Result, stop string) ([]hit, error) {
 	var hits []hit
-	searched, failure := false, fmt.Errorf("the search service ran no search (it stopped with %s); try other words", stop)
+	searched := false
+	failure := fmt.Errorf("the search service ran no search (it stopped with %s); try other words", stop)
 	cited := map[string][]string{}
 	for _, block := range blocks {
-		for _, c := range block.Citations {
-			if quotes := cited[c.URL]; len(quotes) < 5 && !slices.Contains(quotes, c.CitedText) {
-				cited[c.URL] = append(quotes, c.CitedText)
+		for _, citation := range block.Get("citations").Array() {
+			page := citation.Get("url").Str
+			text := citation.Get("cited_text").Str
+			if quotes := cited[page]; len(quotes) < 5 && !slices.Contains(quotes, text) {
+				cited[page] = append(quotes, text)
 			}
 		}
-		if block.Type != "web_search_tool_result" {
+		if block.Get("type").Str != "web_search_tool_result" {
 			continue
 		}
-		content := block.AsWebSearchToolResult().Content
-		if content.ErrorCode == "" {
+		switch code := block.Get("content.error_code").Str; code {
+		case "":
 			searched = true
-		} else if content.ErrorCode != sdk.WebSearchToolResultErrorCodeMaxUsesExceeded { // a second try hides the first one's cause
-			failure = fmt.Errorf("the search service failed with %s", content.ErrorCode)
-		}
-		for _, r := range content.OfWebSearchResultBlockArray {
-			hits = append(hits, hit{title: r.Title, url: r.URL, date: r.PageAge})
+			for _, r := range block.Get("content").Array() {
+				hits = append(hits, hit{title: r.Get("title").Str, url: r.Get("url").Str, date: r.Get("page_age").Str})
+			}
+		case "max_uses_exceeded": // a second search, whose failure would hide the first one's
+		default:
+			failure = fmt.Errorf("the search service failed with %s", code)
 		}
 	}
 	if !searched {

@@ -1,6 +1,12 @@
-// Package claude speaks the Messages API for the packages anthropic, bedrock and
-// vertex, and keeps the promises that the first of them makes. Being internal, it
-// keeps the SDK's types out of their signatures.
+// Package claude is the client of the Messages API that the packages anthropic,
+// bedrock and vertex share. The documentation of package anthropic says what it
+// guarantees.
+//
+// A [Provider] encodes a request (request.go), sends it (send.go), and builds the
+// reply from the stream of events (assembler.go). If the service refuses a
+// request's tools, the provider amends them and remembers that as the model's
+// dialect (dialect.go). A [Cloud] supplies the address, the credentials and the
+// framing of a service other than Anthropic's own.
 package claude
 
 import (
@@ -8,19 +14,13 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
-	sdk "github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
-
+	"github.com/wakeful/wakeful/internal/format/messages"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/model/internal/remote"
 )
-
-const defaultBaseURL = "https://api.anthropic.com"
 
 // Config is as in package anthropic.
 type Config struct {
@@ -34,7 +34,7 @@ type Config struct {
 // A Provider is a [model.Provider] for the Messages API.
 type Provider struct {
 	cfg      Config
-	client   sdk.Client
+	client   *http.Client
 	unusable error // why no request can be made with cfg
 	advice   advice
 	windows  windows
@@ -51,27 +51,11 @@ var (
 // New returns a provider for Anthropic's own service, or a gateway like it.
 func New(cfg Config) *Provider {
 	cfg.APIKey = strings.TrimSpace(cfg.APIKey)
-	// Gateways often give their address with the "/v1" that the SDK adds.
-	base := strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(cfg.BaseURL), "/"), "/v1")
-	cfg.BaseURL = cmp.Or(base, defaultBaseURL)
-
+	cfg.BaseURL = cmp.Or(messages.TrimBaseURL(cfg.BaseURL), messages.DefaultBaseURL)
 	cfg.WorkspaceID = strings.TrimSpace(cfg.WorkspaceID)
 
 	fix := adviceFor(cfg.Name)
-	client := cfg.newClient(option.WithAPIKey(cfg.APIKey), option.WithBaseURL(cfg.BaseURL))
-	return &Provider{cfg: cfg, unusable: cfg.check(fix), advice: fix, client: client}
-}
-
-func (cfg Config) newClient(own ...option.RequestOption) sdk.Client {
-	options := []option.RequestOption{option.WithoutEnvironmentDefaults(), option.WithMaxRetries(0), option.WithHTTPClient(remote.NewClient())}
-	options = append(options, own...)
-	if cfg.WorkspaceID != "" {
-		options = append(options, option.WithHeader("Anthropic-Workspace-Id", cfg.WorkspaceID))
-	}
-	for name, values := range cfg.Headers {
-		options = append(options, option.WithHeader(name, strings.Join(values, ", ")))
-	}
-	return sdk.NewClient(options...)
+	return &Provider{cfg: cfg, unusable: cfg.check(fix), advice: fix, client: remote.NewClient()}
 }
 
 func (cfg Config) check(fix advice) error {
@@ -146,7 +130,7 @@ func (p *Provider) open(ctx context.Context, w *remote.Watchdog, access Access, 
 		if failure := p.limits.Check(req, size); failure != nil {
 			return nil, failure
 		}
-		return p.post(ctx, w, access, body)
+		return p.post(ctx, w, access, req.Model, body)
 	}
 	encode := func() ([]byte, error) {
 		body, err := p.encode(req, d)
@@ -165,37 +149,19 @@ func (p *Provider) open(ctx context.Context, w *remote.Watchdog, access Access, 
 	return res, err
 }
 
-func (p *Provider) post(ctx context.Context, w *remote.Watchdog, access Access, body []byte) (*http.Response, error) {
-	// Last, and so next to the wire: the SDK would read an error's body, and a
-	// cloud's adapter a frame, without bound.
-	guard := option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
-		res, err := next(req)
-		if err != nil {
-			return nil, err
-		}
-		res.Body = w.Guard(res.Body)
-		if err := p.advice.checkResponse(res); err != nil {
-			return nil, errors.Join(err, res.Body.Close())
-		}
-		return res, nil
-	})
-	var res *http.Response
-	err := p.client.Post(ctx, "v1/messages", nil, &res,
-		append(slices.Clip(access.Options), option.WithRequestBody("application/json", body), guard)...)
-	return res, err
-}
-
 // stream asks for a reply and feeds the response's events to a.
 func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, access Access, req *model.Request, a *assembler) (*model.Reply, error) {
-	res, err := p.open(ctx, w, access, req) //nolint:bodyclose // the decoder closes it
+	res, err := p.open(ctx, w, access, req)
 	if err != nil {
 		return nil, err
 	}
-	events := ssestream.NewDecoder(res)
-	defer events.Close()
+	defer res.Body.Close()
 
-	for !a.done && events.Next() {
-		progress, err := a.add(events.Event().Data)
+	for data, err := range p.events(res) {
+		if err != nil {
+			return nil, err
+		}
+		progress, err := a.add(data)
 		if err != nil {
 			return nil, err
 		}
@@ -203,9 +169,9 @@ func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, access Access
 			w.SawContent()
 		}
 		w.AllowSilence(a.inCall)
-	}
-	if err := events.Err(); err != nil {
-		return nil, err
+		if a.done {
+			break
+		}
 	}
 	reply, err := a.reply()
 	if err == nil {

@@ -3,10 +3,10 @@ package claude
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync/atomic"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/wakeful/wakeful/model"
@@ -23,6 +23,11 @@ type Cloud struct {
 	// clients see its error, which must hold no secret.
 	Authorize func(context.Context) (Access, error)
 
+	// Rewrite, if set, changes a request's headers and body to suit the cloud.
+	Rewrite func(header http.Header, body []byte) ([]byte, error)
+	// Events, if set, reads a reply that need not be made of server-sent events.
+	Events func(*http.Response) Events
+
 	// What errors tell the operator to do about credentials that are missing or
 	// refused, and about a model that is not found.
 	FixCredentials, FixAddress string
@@ -33,8 +38,21 @@ type Cloud struct {
 
 // Access is what one attempt needs to reach a [Cloud].
 type Access struct {
-	Options []option.RequestOption // the SDK's adapter, with current credentials
-	Secrets []string               // to keep out of errors
+	// URL returns the address from which a model's replies are streamed.
+	URL func(modelID string) string
+	// Sign adds the credentials to a request that is otherwise complete.
+	Sign func(req *http.Request, body []byte) error
+	// Secrets are kept out of errors.
+	Secrets []string
+}
+
+// BearerAccess returns the access that a token gives.
+func BearerAccess(url func(modelID string) string, token string) Access {
+	sign := func(req *http.Request, _ []byte) error {
+		req.Header.Set("Authorization", "Bearer "+token)
+		return nil
+	}
+	return Access{URL: url, Sign: sign, Secrets: []string{token}}
 }
 
 type cloudAccess struct {
@@ -51,7 +69,7 @@ func NewOn(cloud Cloud, cfg Config) *Provider {
 		cfg:      cfg,
 		cloud:    &cloudAccess{Cloud: cloud},
 		advice:   advice{key: cloud.FixCredentials, url: cloud.FixAddress, cloud: true},
-		client:   cfg.newClient(),
+		client:   remote.NewClient(),
 		limits:   cloud.Limits,
 		unusable: cfg.checkShared(),
 	}

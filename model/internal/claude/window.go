@@ -3,16 +3,15 @@ package claude
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"sync"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/format/messages"
 	"github.com/wakeful/wakeful/model/internal/remote"
 )
 
@@ -70,24 +69,25 @@ func (p *Provider) lookUpWindow(id string) *windowLookup {
 	return l
 }
 
-func (p *Provider) askWindow(id string) (tokens int) {
+// askWindow returns 0 after any failure, since many gateways lack the route.
+func (p *Provider) askWindow(id string) int {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	// Read here because the SDK would read the body without bound.
-	read := func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
-		res, err := next(req)
-		if err != nil {
-			return nil, err
-		}
-		defer res.Body.Close()
-		if res.StatusCode == http.StatusOK {
-			body, _ := io.ReadAll(io.LimitReader(res.Body, maxLookupBytes)) // its start may be enough
-			tokens = plausibleWindow(gjson.GetBytes(body, "max_input_tokens").Int())
-		}
-		return nil, errors.New("the response has been read")
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, messages.URL(p.cfg.BaseURL, "v1/models/"+url.PathEscape(id)), nil)
+	if err != nil {
+		return 0
 	}
-	_ = p.client.Get(ctx, "v1/models/"+url.PathEscape(id), nil, nil, option.WithMiddleware(read)) // many gateways lack the route
-	return tokens
+	req.Header = p.header()
+	res, err := p.client.Do(req)
+	if err != nil {
+		return 0
+	}
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusOK {
+		return 0
+	}
+	body, _ := io.ReadAll(io.LimitReader(res.Body, maxLookupBytes)) // its start may be enough
+	return plausibleWindow(gjson.GetBytes(body, "max_input_tokens").Int())
 }
 
 func plausibleWindow(tokens int64) int {

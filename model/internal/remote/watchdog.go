@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"github.com/wakeful/wakeful/model"
@@ -28,7 +27,7 @@ type Watchdog struct {
 	byteTimeout, contentTimeout time.Duration
 	cancel                      context.CancelCauseFunc
 	bytes, content              *time.Timer
-	silenceAllowed              atomic.Bool // a cloud's adapter may read the body on another goroutine
+	silenceAllowed              bool
 }
 
 // Watch returns a context that ends after byteTimeout with nothing received, or
@@ -55,15 +54,16 @@ func (w *Watchdog) SawContent() { w.content.Reset(w.contentTimeout) }
 // AllowSilence says whether the service may now send nothing at all for as long as
 // it may send only pings.
 func (w *Watchdog) AllowSilence(allowed bool) {
-	if w.silenceAllowed.Swap(allowed) == allowed {
+	if w.silenceAllowed == allowed {
 		return
 	}
+	w.silenceAllowed = allowed
 	w.bytes.Stop()
 	w.sawBytes()
 }
 
 func (w *Watchdog) sawBytes() {
-	if !w.silenceAllowed.Load() {
+	if !w.silenceAllowed {
 		w.bytes.Reset(w.byteTimeout)
 	}
 }
