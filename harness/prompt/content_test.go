@@ -12,6 +12,7 @@ import (
 	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/attachment"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -75,7 +76,7 @@ func TestALargeImageIsScaledOrNoted(t *testing.T) {
 		if err := wire.Decode([]byte(body), &in); err != nil {
 			t.Fatal(err)
 		}
-		if err := new(wire.Preparer).Prepare(t.Context(), in.Events[0].Content); err != nil {
+		if err := new(attachment.Preparer).Prepare(t.Context(), in.Events[0].Content); err != nil {
 			t.Fatal(err)
 		}
 		event := session.Entry{ID: "m", Type: session.UserMessage, Body: []byte("{}"), Private: wire.ScaledCopies(in.Events[0].Content)}

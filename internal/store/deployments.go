@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/schedule"
 )
 
 // Deployments is for reading; [Tx.PutDeployment] stores one.
@@ -67,7 +68,7 @@ func tickAfter(d *wire.Deployment, after int64) (int64, error) {
 	if d.Schedule == nil || d.PausedReason != nil || d.ArchivedAt != nil {
 		return 0, nil
 	}
-	next, err := d.Schedule.Ticks()
+	next, err := schedule.Ticks(d.Schedule.Cron)
 	if err != nil {
 		return 0, err
 	}

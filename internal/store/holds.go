@@ -7,6 +7,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/internal/wire/schedule"
 )
 
 // A copy of a database would repeat what its original does: run the schedules, send the
@@ -78,7 +79,7 @@ func (tx *Tx) holdIfActive(h heldObject) error {
 // pauseQuietly unpauses for a nil reason. It sends no webhook, which would be taken for the original's.
 func (tx *Tx) pauseQuietly(d *wire.Deployment, why *wire.PausedReason) error {
 	d.Pause(why)
-	if err := tx.PutDeployment(d.Foresee(wire.Time{Time: ids.Now()})); err != nil {
+	if err := tx.PutDeployment(schedule.WithUpcoming(d, wire.Time{Time: ids.Now()})); err != nil {
 		return err
 	}
 	return tx.Reschedule(d)

@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/wakeful/wakeful/internal/format/cron"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -62,29 +60,11 @@ type PausedReason struct {
 	Error *Tag   `json:"error,omitempty"`
 }
 
-// Cron is a schedule as a request gives it.
+// Cron is a schedule as a request gives it. Package schedule checks and evaluates it.
 type Cron struct {
 	Type       string `json:"type" is:"required,oneof=cron"`
 	Expression string `json:"expression" is:"required,min=1,max=256"`
 	Timezone   string `json:"timezone" is:"required,min=1,max=256"`
-}
-
-func (c *Cron) finish() error {
-	_, err := c.Ticks()
-	return err
-}
-
-// Ticks returns a function from any time to the schedule's next.
-func (c *Cron) Ticks() (func(after time.Time) time.Time, error) {
-	schedule, err := cron.Parse(c.Expression)
-	if err != nil {
-		return nil, Invalid("expression", "%v", err)
-	}
-	zone, err := cron.Zone(c.Timezone)
-	if err != nil {
-		return nil, Invalid("timezone", "%v", err)
-	}
-	return func(after time.Time) time.Time { return schedule.Next(after.In(zone)) }, nil
 }
 
 // A Schedule is a [Cron] with its times.
@@ -92,24 +72,6 @@ type Schedule struct {
 	Cron
 	LastRunAt *Time  `json:"last_run_at"`
 	Upcoming  []Time `json:"upcoming_runs_at"`
-}
-
-const upcomingRuns = 5
-
-// Foresee fills in the next runs, as if d were not paused, and returns d.
-func (d *Deployment) Foresee(now Time) *Deployment {
-	if s := d.Schedule; s != nil {
-		s.Upcoming = []Time{}
-		next, err := s.Ticks()
-		for err == nil && d.ArchivedAt == nil && len(s.Upcoming) < upcomingRuns {
-			now.Time = next(now.Time)
-			if now.IsZero() {
-				break
-			}
-			s.Upcoming = append(s.Upcoming, now)
-		}
-	}
-	return d
 }
 
 // Pause sets why d is paused, or with nil makes it active.

@@ -2,11 +2,10 @@ package wire
 
 import (
 	"cmp"
-	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/format/media"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -93,7 +92,7 @@ func checkSystem(content []InputBlock) error {
 type InputBlock struct {
 	Type    model.BlockType `json:"type" is:"required,oneof=text|image|document|search_result"`
 	Text    string          `json:"text" is:"only=text,required,min=1"`
-	Source  inputSource     `json:"source" is:"only=image|document|search_result,required"`
+	Source  InputSource     `json:"source" is:"only=image|document|search_result,required"`
 	Title   string          `json:"title" is:"only=document|search_result,max=500"`
 	Context string          `json:"context" is:"only=document"`
 	Content []struct {
@@ -104,12 +103,13 @@ type InputBlock struct {
 		Enabled bool `json:"enabled" is:"required"`
 	} `json:"citations" is:"only=search_result,required"`
 
-	oversized []byte        // an image that a model would not take as it is
-	scaled    []model.Block // what the model gets instead
-	link      *model.Source // where the content was fetched from, if it was
+	// Package attachment sets these. No client can.
+	Scaled []model.Block // what the model gets instead
+	Link   *model.Source // where the content was fetched from, if it was
 }
 
-type inputSource struct {
+// An InputSource holds or names the content of an [InputBlock].
+type InputSource struct {
 	Type      string `json:"type" is:"required,oneof=base64|text|url|file"`
 	MediaType string `json:"media_type" is:"only=base64|text,required"`
 	Data      string `json:"data" is:"only=base64|text,required,min=1"`
@@ -120,8 +120,8 @@ type inputSource struct {
 // linkType marks the source of a search result, which is a bare URL.
 const linkType = "text/uri-list"
 
-func (*inputSource) longhand(url string) any {
-	return inputSource{Type: "text", MediaType: linkType, Data: url}
+func (*InputSource) longhand(url string) any {
+	return InputSource{Type: "text", MediaType: linkType, Data: url}
 }
 
 func (b *InputBlock) finish() error {
@@ -139,26 +139,6 @@ func (b *InputBlock) finish() error {
 		return Invalid("source", "must be an object")
 	case source.Type == "text" && (b.Type != model.Document || source.MediaType != "text/plain"):
 		return Invalid("source", "a source of type text must be a document's, with the media type text/plain")
-	case source.Type != "base64":
-		return nil
-	}
-	data, err := base64.StdEncoding.DecodeString(source.Data)
-	if err != nil {
-		return Invalid("source.data", "is not base64: %v", err)
-	}
-	// The decoder skips line breaks; model services do not.
-	b.Source.Data = base64.StdEncoding.EncodeToString(data)
-	fits := true
-	if b.Type == model.Document {
-		err = media.CheckPDF(source.MediaType, data)
-	} else {
-		fits, err = media.CheckImage(source.MediaType, data)
-	}
-	if !fits {
-		b.oversized = data
-	}
-	if err != nil {
-		return Invalid("source", "%v", err)
 	}
 	return nil
 }
@@ -170,7 +150,7 @@ func Blocks(in []InputBlock) []model.Block {
 		out[i] = model.Block{Type: b.Type, Text: b.Text, Title: b.Title, Context: b.Context}
 		switch b.Type {
 		case model.Image, model.Document:
-			out[i].Source = cmp.Or(b.link, b.inline())
+			out[i].Source = cmp.Or(b.Link, b.Inline())
 		case model.SearchResult:
 			out[i].Source = &model.Source{URL: b.Source.Data}
 			out[i].Citations = JSON(b.Citations)
@@ -182,6 +162,28 @@ func Blocks(in []InputBlock) []model.Block {
 	return out
 }
 
-func (b *InputBlock) inline() *model.Source {
+// Inline returns the source as one that holds its own data.
+func (b *InputBlock) Inline() *model.Source {
 	return &model.Source{Type: b.Source.Type, MediaType: b.Source.MediaType, Data: b.Source.Data}
+}
+
+// Scaled is the private data of an event with content that a model cannot take as
+// it is: images that are too large, and whatever came by a URL or a file's id.
+type Scaled struct {
+	// Blocks holds what the model gets instead, by the block's place in the content.
+	Blocks map[int][]model.Block `json:"scaled"`
+}
+
+// ScaledCopies returns the [Scaled] of prepared content, or nil if it needs none.
+func ScaledCopies(in []InputBlock) json.RawMessage {
+	copies := map[int][]model.Block{}
+	for i, b := range in {
+		if b.Scaled != nil {
+			copies[i] = b.Scaled
+		}
+	}
+	if len(copies) == 0 {
+		return nil
+	}
+	return JSON(Scaled{copies})
 }

@@ -2,12 +2,15 @@ package manifest
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/attachment"
+	"github.com/wakeful/wakeful/internal/wire/schedule"
 )
 
 // A kind is a type of object that a document may describe.
@@ -138,6 +141,11 @@ func draftDeployment(body []byte, old gjson.Result, named map[string]gjson.Resul
 		return draft{}, err
 	}
 	d, err := in.Deployment(idOf(old, in.Name.Value), wire.Time{})
+	if err != nil {
+		return draft{}, err
+	}
+	events, _ := d.Events() // making the deployment has checked them
+	err = cmp.Or(schedule.Check(in.Schedule.Value), new(attachment.Preparer).PrepareEvents(context.Background(), "initial_events", events))
 	if err != nil {
 		return draft{}, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/internal/wire/schedule"
 )
 
 // maxDeployments is for one workspace, and leaves out archived ones.
@@ -35,6 +36,9 @@ func (a *api) prepareNewDeployment(r *request, in *wire.CreateDeployment) error 
 
 // prepareDeployment tries the events' content as a run will, but for URLs, which may not be there yet.
 func (a *api) prepareDeployment(r *request, in *wire.UpdateDeployment) error {
+	if err := schedule.Check(in.Schedule.Value); err != nil {
+		return err
+	}
 	events, err := (&wire.Deployment{InitialEvents: in.InitialEvents.Value}).Events()
 	if err != nil {
 		return err
@@ -137,7 +141,7 @@ func (a *api) keepTokens(tx *store.Tx, d *wire.Deployment) error {
 }
 
 func saveDeployment(tx *store.Tx, d *wire.Deployment, happened string) error {
-	err := tx.PutDeployment(d.Foresee(now()))
+	err := tx.PutDeployment(schedule.WithUpcoming(d, now()))
 	if err == nil {
 		err = tx.Reschedule(d)
 	}
@@ -153,7 +157,7 @@ func pausing(why *wire.PausedReason) func(*store.Tx, string, *noBody) (*wire.Dep
 		if err != nil {
 			return nil, err
 		}
-		return d.Foresee(now()), pause(tx, d, why)
+		return schedule.WithUpcoming(d, now()), pause(tx, d, why)
 	}
 }
 
@@ -208,7 +212,7 @@ func getDeployment(r *request, q *query) (*wire.Deployment, error) {
 	if err = cmp.Or(q.done(), err); err != nil {
 		return nil, err
 	}
-	return d.Foresee(now()), nil
+	return schedule.WithUpcoming(d, now()), nil
 }
 
 func listDeployments(r *request, q *query) (wire.Page[*wire.Deployment], error) {
@@ -222,7 +226,7 @@ func listDeployments(r *request, q *query) (wire.Page[*wire.Deployment], error) 
 		return r.view().FindDeployments(page, agentID, status)
 	}, within)
 	for _, d := range page.Data {
-		d.Foresee(now())
+		schedule.WithUpcoming(d, now())
 	}
 	return page, err
 }

@@ -2,16 +2,16 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/attachment"
 	"github.com/wakeful/wakeful/model"
 )
 
-// A fetcher is a [wire.Preparer]'s way to files and URLs.
+// A fetcher is a [attachment.Preparer]'s way to files and URLs.
 type fetcher = func(source model.Source, limit int64) ([]byte, error)
 
 func (a *api) prepareSession(r *request, in *wire.CreateSession) error {
@@ -39,13 +39,8 @@ func (a *api) prepareEvents(r *request, in *wire.SendEvents) error {
 }
 
 func prepare(ctx context.Context, field string, events []wire.Input, fetch fetcher) error {
-	p := wire.Preparer{Fetch: fetch}
-	for i, event := range events {
-		if err := p.PrepareInput(ctx, event); err != nil {
-			return wire.Within(fmt.Sprintf("%s[%d]", field, i), err)
-		}
-	}
-	return nil
+	p := attachment.Preparer{Fetch: fetch}
+	return p.PrepareEvents(ctx, field, events)
 }
 
 // fetcher fetches from the workspace's files, and from where an environment allows.

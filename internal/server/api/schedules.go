@@ -9,6 +9,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/repeat"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/schedule"
 )
 
 // maxLaunches bounds what one workspace's runs fetch at once, and keeps a slow URL from delaying other workspaces.
@@ -69,7 +70,7 @@ func (a *api) fire(ctx context.Context, t store.Tick, giveUp bool) error {
 	if err != nil || seen.Schedule == nil {
 		return err
 	}
-	next, err := seen.Schedule.Ticks()
+	next, err := schedule.Ticks(seen.Schedule.Cron)
 	if err != nil {
 		return err
 	}
