@@ -13,14 +13,16 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
 	"github.com/wakeful/wakeful/internal/cli/manifest"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/format/yamlfile"
 )
 
 // applicable holds the types that a document may describe or refer to.
-var applicable = map[string]*resource{
-	"agent": agents, "environment": environments, "memory_store": memoryStores, "deployment": deployments, "webhook": webhooks,
-	"skill": skills, "vault": vaults, "file": files,
+var applicable = map[string]*client.Resource{
+	"agent": client.Agents, "environment": client.Environments, "memory_store": client.MemoryStores, "deployment": deployments, "webhook": webhooks,
+	"skill": client.Skills, "vault": client.Vaults, "file": client.Files,
 }
 
 var manifestEndings = []string{"yaml", "yml", "json"}
@@ -55,15 +57,15 @@ default, a repeat changes nothing, and nothing is ever deleted.`,
 		docs, err = readManifests(append(*paths, more...))
 		return err
 	}
-	apiCommand(cmd, nil, func(ctx context.Context, c *client, _ []string) error {
+	apiCommand(cmd, nil, func(ctx context.Context, c *client.Client, _ []string) error {
 		// A rehearsal comes first, so that a wrong name in the last document stops the first.
-		outcomes, err := (&application{client: c, dryRun: true}).all(ctx, docs)
+		outcomes, err := (&application{Client: c, dryRun: true}).all(ctx, docs)
 		if err != nil {
 			return err
 		} else if !*dryRun {
-			outcomes, err = (&application{client: c}).all(ctx, docs)
+			outcomes, err = (&application{Client: c}).all(ctx, docs)
 		}
-		return cmp.Or(c.result(outcomes, describeOutcomes(outcomes)), err)
+		return cmp.Or(c.Result(outcomes, describeOutcomes(outcomes)), err)
 	})
 	cmd.Args = cobra.ArbitraryArgs // the rest of -f *.yaml
 	return cmd
@@ -134,14 +136,14 @@ type outcome struct {
 
 // An application is one pass over the documents.
 type application struct {
-	*client
+	*client.Client
 	dryRun  bool
-	objects map[*resource][]gjson.Result // as the documents so far have left them
+	objects map[*client.Resource][]gjson.Result // as the documents so far have left them
 }
 
 // all returns the outcomes of the documents ahead of any that fails.
 func (a *application) all(ctx context.Context, docs []*manifest.Document) ([]outcome, error) {
-	a.objects = map[*resource][]gjson.Result{}
+	a.objects = map[*client.Resource][]gjson.Result{}
 	outcomes := []outcome{}
 	for _, d := range docs {
 		done, err := a.one(ctx, d)
@@ -163,7 +165,7 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 		r := applicable[objectType]
 		found, err := a.named(ctx, r, name)
 		if err == nil && !found.Exists() {
-			err = fmt.Errorf("there is no %s %q; `wakeful %s list` shows those that there are", r.noun, name, strings.Fields(r.plural)[0])
+			err = fmt.Errorf("there is no %s %q; `wakeful %s list` shows those that there are", r.Noun, name, strings.Fields(r.Plural)[0])
 		}
 		return found, err
 	})
@@ -171,12 +173,12 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 		return outcome{}, err
 	}
 
-	id, route, action, post := old.Get("id").Str, r.path, "created", a.post
+	id, route, action, post := old.Get("id").Str, r.Path, "created", a.Post
 	if old.Exists() {
-		route = r.at(id)
+		route = r.At(id)
 		action = "updated"
 	} else if r == webhooks {
-		post = a.postForSecret
+		post = a.PostForSecret
 	}
 	next := plan.Object
 	if len(plan.Changes) == 0 {
@@ -185,7 +187,7 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 	}
 	if !a.dryRun && (len(plan.Changes) > 0 || plan.HasToken) {
 		if next, err = post(ctx, route, plan.Body); err != nil {
-			return outcome{}, d.Locate(explain(err))
+			return outcome{}, d.Locate(client.Explain(err))
 		}
 		id = next.Get("id").Str
 	}
@@ -193,22 +195,22 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 	return outcome{d.Type, d.Name, id, next.Get("version").Int(), action, a.dryRun, manifest.Compare(old, next)}, nil
 }
 
-// named is [resource.named] with one listing for the whole pass.
-func (a *application) named(ctx context.Context, r *resource, name string) (_ gjson.Result, err error) {
+// named is [client.Resource.Named] with one listing for the whole pass.
+func (a *application) named(ctx context.Context, r *client.Resource, name string) (_ gjson.Result, err error) {
 	if _, listed := a.objects[r]; !listed {
-		if a.objects[r], err = r.all(ctx, a.client); err != nil {
+		if a.objects[r], err = r.All(ctx, a.Client); err != nil {
 			return gjson.Result{}, err
 		}
 	}
-	return r.pick(a.objects[r], name)
+	return r.Pick(a.objects[r], name)
 }
 
 func describeOutcomes(outcomes []outcome) string {
 	var lines []string
 	for _, o := range outcomes {
-		line := o.Type + " " + cell(o.Name) + ": " + o.Action
+		line := o.Type + " " + terminal.Cell(o.Name) + ": " + o.Action
 		if o.DryRun && o.Action != "unchanged" {
-			line = o.Type + " " + cell(o.Name) + ": would be " + o.Action
+			line = o.Type + " " + terminal.Cell(o.Name) + ": would be " + o.Action
 		}
 		if o.ID != "" && o.Version != 0 {
 			line += fmt.Sprintf(" (%s, version %d)", o.ID, o.Version)

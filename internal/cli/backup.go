@@ -10,6 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/settings"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 )
@@ -46,32 +49,32 @@ If the backup holds secrets, the server also needs the vault key of that time.`,
 			"To serve it:\n\n  wakeful serve --data %[3]s\n\n"+
 			"Its deployments are paused, and its webhooks and unfinished turns are held, so that it does\n"+
 			"not repeat the original's work. When it is to take the original's place, let them go:\n\n"+
-			"  wakeful resume --data %[3]s", file, datadir.VaultKey(dir), shellQuote(dir)), store.Restore(ctx, file, dir)
+			"  wakeful resume --data %[3]s", file, datadir.VaultKey(dir), terminal.ShellQuote(dir)), store.Restore(ctx, file, dir)
 	})
 }
 
 // storageCommand completes a command that works on a file and the data directory.
 func storageCommand(cmd *cobra.Command, do func(ctx context.Context, file, dir string) (success string, err error)) *cobra.Command {
-	s, p := someSettings(cmd, "config", "data"), new(printer)
-	p.addFlag(cmd)
+	s, p := settings.WithFlags(cmd, "config", "data"), new(terminal.Printer)
+	p.AddFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 || args[0] == "" {
 			return fmt.Errorf("name one file: %s FILE", cmd.CommandPath())
 		}
-		if err := s.load(); err != nil {
+		if err := s.Load(); err != nil {
 			return err
 		}
-		if s.database != "" {
+		if s.Database != "" {
 			return errors.New("the database setting names PostgreSQL, which is backed up with pg_dump and restored with pg_restore")
 		}
 		// An interrupted copy cleans up after itself.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		success, err := do(ctx, args[0], s.data)
+		success, err := do(ctx, args[0], s.DataDir)
 		if err != nil {
 			return err
 		}
-		return p.result(fields{"file": args[0], "data": s.data}, success)
+		return p.Result(client.Fields{"file": args[0], "data": s.DataDir}, success)
 	}
 	return cmd
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -74,7 +76,7 @@ done
 // A capture is a command whose output is wanted whole. A tool's result will not
 // do for that: it is text, with both streams in one and a long middle left out.
 type capture struct {
-	*client
+	*client.Client
 	sessionID, hand string
 	interleave      bool // both streams come as standard output, in the order of their writing
 
@@ -102,7 +104,7 @@ func (c *capture) run(ctx context.Context, command string, stdout, stderr io.Wri
 
 	stored, err := c.storedStreams(ctx)
 	for _, file := range stored {
-		defer c.conn.discardFile(ctx, file.ID)
+		defer c.Conn.DiscardFile(ctx, file.ID)
 	}
 	if err != nil {
 		return 0, err
@@ -130,8 +132,8 @@ func (c *capture) reported(word string) bool {
 // a cd or an exit must leave as it is for the next.
 func (c *capture) call(ctx context.Context, script string) (gjson.Result, error) {
 	settings := fmt.Sprintf("wakeful_dir=${TMPDIR:-/tmp}/%s\nwakeful_limit=%d\n", c.name, wire.MaxFileSize)
-	execution, err := c.execute(ctx, c.sessionID, c.hand, "(\n"+settings+script+")")
-	for line := range strings.Lines(textOf(execution, "\n")) {
+	execution, err := c.Execute(ctx, c.sessionID, c.hand, "(\n"+settings+script+")")
+	for line := range strings.Lines(terminal.TextOf(execution, "\n")) {
 		switch words := strings.Fields(line); {
 		case len(words) == 0:
 		case slices.Contains([]string{"status", "cut", "background", "stdout", "stderr"}, words[0]):
@@ -157,7 +159,7 @@ func (c *capture) storedStreams(ctx context.Context) (map[string]anthropic.BetaF
 	}
 
 	owner := c.sessionID // a borrowed hand has its owner's outputs
-	err := c.each(ctx, sessionHands.under(c.sessionID).path, url.Values{}, func(hand gjson.Result) bool {
+	err := c.Each(ctx, client.SessionHands.Under(c.sessionID).Path, url.Values{}, func(hand gjson.Result) bool {
 		if lender := hand.Get("from_session_id").Str; hand.Get("name").Str == c.hand && lender != "" {
 			owner = lender
 		}
@@ -166,7 +168,7 @@ func (c *capture) storedStreams(ctx context.Context) (map[string]anthropic.BetaF
 	if err != nil {
 		return stored, err
 	}
-	files := c.conn.listOutputs(ctx, owner)
+	files := c.Conn.ListOutputs(ctx, owner)
 	for len(stored) < expected && files.Next() {
 		if stream, ours := strings.CutPrefix(files.Current().Filename, c.name+"."); ours {
 			stored[stream] = files.Current()
@@ -185,7 +187,7 @@ func (c *capture) copyStream(ctx context.Context, stream string, stored map[stri
 	size := report[0]
 	if file, isStored := stored[stream]; isStored && strconv.FormatInt(file.SizeBytes, 10) == size {
 		file.Filename = stream // as the progress names it
-		return c.conn.download(ctx, file, to, c.aside)
+		return c.Conn.Download(ctx, file, to, c.Stderr)
 	}
 	content, err := base64.StdEncoding.DecodeString(strings.Join(report[1:], ""))
 	if err != nil || strconv.Itoa(len(content)) != size {

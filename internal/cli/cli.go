@@ -1,4 +1,7 @@
-// Package cli is the wakeful command. It alone reads the environment.
+// Package cli is the wakeful command. Each file defines one command or a group of them.
+// The subpackages hold what the commands share: settings, a client of the API and the terminal.
+//
+// Only this package and its subpackages read the environment.
 package cli
 
 import (
@@ -9,20 +12,19 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wakeful/wakeful/internal/cli/demo"
+	"github.com/wakeful/wakeful/internal/cli/doctor"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
-
-// An exitStatus is the error of a command that has said all there is to say.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // Main runs the command and returns its exit status.
 func Main() int {
 	err := rootCommand().Execute()
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	if status, ok := errors.AsType[terminal.ExitStatus](err); ok {
 		return int(status)
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "wakeful:", printable(err.Error()))
+		fmt.Fprintln(os.Stderr, "wakeful:", terminal.Printable(err.Error()))
 		return 1
 	}
 	return 0
@@ -48,12 +50,12 @@ func rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Work with agents:", []*cobra.Command{runCommand(), sessionsCommand(), demoCommand()}},
+		{"Work with agents:", []*cobra.Command{runCommand(), sessionsCommand(), demo.Command()}},
 		{"Have them work unattended:", []*cobra.Command{deploymentsCommand(), webhooksCommand()}},
 		{"Keep what they use:", []*cobra.Command{
 			applyCommand(), agentsCommand(), environmentsCommand(), vaultsCommand(), filesCommand(), skillsCommand(), memoryCommand(), modelsCommand(),
 		}},
-		{"Run a server:", []*cobra.Command{serveCommand(), doctorCommand(), workerCommand(), keysCommand(), quotasCommand(), vaultCommand(), backupCommand(), restoreCommand(), resumeCommand(), migrateCommand()}},
+		{"Run a server:", []*cobra.Command{serveCommand(), doctor.Command(), workerCommand(), keysCommand(), quotasCommand(), vaultCommand(), backupCommand(), restoreCommand(), resumeCommand(), migrateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, cmd := range section.commands {

@@ -9,12 +9,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/settings"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
 // flagResources says what a flag of that name takes, whichever command has it.
-var flagResources = map[string]*resource{
-	"agent": agents, "environment": environments, "vault": vaults, "model": servedModels, "session": sessions, "version-of": skills,
+var flagResources = map[string]*client.Resource{
+	"agent": client.Agents, "environment": client.Environments, "vault": client.Vaults, "model": client.ServedModels, "session": client.Sessions, "version-of": client.Skills,
 	"deployment": deployments,
 }
 
@@ -27,7 +30,7 @@ func completeFlags(cmd *cobra.Command) {
 	// Registering fails only for a flag that this command does not have.
 	for name, r := range flagResources {
 		_ = cmd.RegisterFlagCompletionFunc(name, func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-			return r.offers(cmd, "", typed), noFiles
+			return completions(r, cmd, "", typed), noFiles
 		})
 	}
 	for name, words := range flagWords {
@@ -43,13 +46,13 @@ func completeFlags(cmd *cobra.Command) {
 const noFiles = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 
 // completeOperands offers objects of first for the first argument, and of rest, if that is not nil, for the others.
-func completeOperands(first, rest *resource) cobra.CompletionFunc {
+func completeOperands(first, rest *client.Resource) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		switch {
 		case len(args) == 0:
-			return first.offers(cmd, "", typed), noFiles
+			return completions(first, cmd, "", typed), noFiles
 		case rest != nil && (len(args) == 1 || strings.HasSuffix(cmd.Use, "...")):
-			return rest.offers(cmd, args[0], typed), noFiles
+			return completions(rest, cmd, args[0], typed), noFiles
 		}
 		return nil, cobra.ShellCompDirectiveDefault
 	}
@@ -58,41 +61,41 @@ func completeOperands(first, rest *resource) cobra.CompletionFunc {
 // shellSafe is what may go into a command line. Agents choose the names of files and memories.
 var shellSafe = regexp.MustCompile(`^[\w/][\w./:@-]*$`)
 
-// offers returns the ids that begin with what is typed, and once something is, the names too.
+// completions returns the ids that begin with what is typed, and once something is, the names too.
 // It starts no server, gives up quickly, and says nothing of errors, for which a shell has no place.
-func (r *resource) offers(cmd *cobra.Command, parent, typed string) (offers []string) {
+func completions(r *client.Resource, cmd *cobra.Command, parent, typed string) (offers []string) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 	defer cancel()
-	c := &client{settings: chosenSettings(cmd)}
-	if c.settings.load() != nil {
+	c := &client.Client{Settings: settings.Chosen(cmd)}
+	if c.Settings.Load() != nil {
 		return nil
 	}
-	c.conn, _ = joinRunning(c.settings)
-	if c.conn == nil {
+	c.Conn, _ = client.JoinRunning(c.Settings)
+	if c.Conn == nil {
 		return nil
 	}
-	c.conn.takeOver = false
-	if r.parent != nil {
-		id, err := r.parent.find(ctx, c, parent)
+	c.Conn.TakeOver = false
+	if r.Parent != nil {
+		id, err := r.Parent.Find(ctx, c, parent)
 		if err != nil {
 			return nil
 		}
-		r = r.under(id)
+		r = r.Under(id)
 	}
 	offer := func(word, about string) {
 		if strings.HasPrefix(word, typed) && shellSafe.MatchString(word) {
-			offers = append(offers, word+"\t"+cell(about))
+			offers = append(offers, word+"\t"+terminal.Cell(about))
 		}
 	}
-	if r == sessions {
+	if r == client.Sessions {
 		offer("last", "your newest")
 	}
 	const most = 1000
 	seen := 0
-	_ = c.each(ctx, r.path, r.query(), func(object gjson.Result) bool {
-		id, name := object.Get("id").Str, object.Get(r.nameField).Str
+	_ = c.Each(ctx, r.Path, r.Query(), func(object gjson.Result) bool {
+		id, name := object.Get("id").Str, object.Get(r.NameField).Str
 		offer(id, name)
-		if typed != "" && name != id && !r.idOnly {
+		if typed != "" && name != id && !r.IDOnly {
 			offer(name, id)
 		}
 		seen++

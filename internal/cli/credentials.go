@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
 
 func vaultsCommand() *cobra.Command {
@@ -20,24 +23,24 @@ func vaultsCommand() *cobra.Command {
   wakeful vaults credentials show billing BILLING_TOKEN
   wakeful vaults credentials rm billing BILLING_TOKEN
   wakeful vaults rm billing`
-	within := group("credentials", "Store and remove a vault's credentials", "", credentials.commands(nil, putCredentialCommand())...)
-	return group("vaults", "Keep the secrets that sessions use and never see", example, vaults.commands(nil, vaults.createCommand(), within)...)
+	within := group("credentials", "Store and remove a vault's credentials", "", standardCommands(client.Credentials, nil, putCredentialCommand())...)
+	return group("vaults", "Keep the secrets that sessions use and never see", example, standardCommands(client.Vaults, nil, createCommand(client.Vaults), within)...)
 }
 
 func putCredentialCommand() *cobra.Command {
 	var hosts, locations []string
 	var anyHost bool
-	cmd := credentials.command("put", "VARIABLE|MCP_URL", "Store or replace a secret, from a prompt or standard input",
-		func(ctx context.Context, c *client, r *resource, args []string) error {
+	cmd := resourceCommand(client.Credentials, "put", "VARIABLE|MCP_URL", "Store or replace a secret, from a prompt or standard input",
+		func(ctx context.Context, c *client.Client, r *client.Resource, args []string) error {
 			key, isURL := args[0], strings.Contains(args[0], "://")
 			if !isURL && strings.Contains(key, "=") {
 				return errors.New("give the variable's name alone; any user can read a command line, so the secret comes from a prompt or standard input")
 			}
-			old, err := r.named(ctx, c, key)
+			old, err := r.Named(ctx, c, key)
 			if err != nil {
 				return err
 			}
-			auth, keyField, secretField := fields{"type": "environment_variable"}, "secret_name", "secret_value"
+			auth, keyField, secretField := client.Fields{"type": "environment_variable"}, "secret_name", "secret_value"
 			switch {
 			case isURL && (anyHost || hosts != nil || locations != nil):
 				return errors.New("--host, --any-host and --location are for a variable; an MCP server's token goes to that server alone")
@@ -46,9 +49,9 @@ func putCredentialCommand() *cobra.Command {
 				keyField = "mcp_server_url"
 				secretField = "token"
 			case anyHost:
-				auth["networking"] = fields{"type": "unrestricted"}
+				auth["networking"] = client.Fields{"type": "unrestricted"}
 			case hosts != nil:
-				auth["networking"] = fields{"type": "limited", "allowed_hosts": hosts}
+				auth["networking"] = client.Fields{"type": "limited", "allowed_hosts": hosts}
 			case !old.Exists():
 				return errors.New("say where the secret may be sent, with --host api.example.com or --any-host")
 			}
@@ -58,16 +61,16 @@ func putCredentialCommand() *cobra.Command {
 					return err
 				}
 			}
-			secret, err := readSecret(ctx, "Secret for "+cell(key)+": ")
+			secret, err := terminal.ReadSecret(ctx, "Secret for "+terminal.Cell(key)+": ")
 			if err != nil || secret == "" {
 				return cmp.Or(err, errors.New("the secret is empty; type it at the prompt, or pipe it to standard input"))
 			}
 			auth[secretField] = secret
 			if old.Exists() {
-				return c.made(c.post(ctx, r.at(old.Get("id").Str), fields{"auth": auth}))
+				return c.PrintID(c.Post(ctx, r.At(old.Get("id").Str), client.Fields{"auth": auth}))
 			}
 			auth[keyField] = key
-			return c.made(c.post(ctx, r.path, fields{"auth": auth}))
+			return c.PrintID(c.Post(ctx, r.Path, client.Fields{"auth": auth}))
 		})
 	cmd.Flags().StringSliceVar(&hosts, "host", nil, "a `host` that a variable's secret may be sent to (repeatable)")
 	cmd.Flags().BoolVar(&anyHost, "any-host", false, "let it be sent to any host that the session can reach")
@@ -77,8 +80,8 @@ func putCredentialCommand() *cobra.Command {
 }
 
 // injectionLocation names both parts, so that an update turns off the one that is not listed.
-func injectionLocation(parts []string) (fields, error) {
-	location := fields{"header": false, "body": false}
+func injectionLocation(parts []string) (client.Fields, error) {
+	location := client.Fields{"header": false, "body": false}
 	for _, part := range parts {
 		if location[part] == nil {
 			return nil, fmt.Errorf("--location: %q is neither header nor body", part)

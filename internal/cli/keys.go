@@ -13,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/settings"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -35,20 +38,20 @@ database if there is none. They act as WAKEFUL_API_KEY, or else as the operator.
 }
 
 // keysSubcommand completes a command that is a client of the key routes, which need no full server.
-func keysSubcommand(cmd *cobra.Command, do func(context.Context, *connection, *printer, []string) error) *cobra.Command {
-	s, p := someSettings(cmd, serverChoice...), new(printer)
-	p.addFlag(cmd)
+func keysSubcommand(cmd *cobra.Command, do func(context.Context, *client.Connection, *terminal.Printer, []string) error) *cobra.Command {
+	s, p := settings.WithFlags(cmd, settings.ServerChoice...), new(terminal.Printer)
+	p.AddFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := s.load(); err != nil {
+		if err := s.Load(); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), keysTimeout)
 		defer cancel()
-		c, err := reach(s, func() (*connection, error) { return serveKeys(ctx, s, cmd.ErrOrStderr()) })
+		c, err := client.ConnectOrStart(s, func() (*client.Connection, error) { return serveKeys(ctx, s, cmd.ErrOrStderr()) })
 		if err != nil {
 			return err
 		}
-		return errors.Join(explain(do(ctx, c, p, args)), c.close())
+		return errors.Join(client.Explain(do(ctx, c, p, args)), c.Close())
 	}
 	return cmd
 }
@@ -67,7 +70,7 @@ func createKeyCommand() *cobra.Command {
 	environment := f.String("environment", "", "make a worker's key, for the self_hosted environment with this `id`")
 	name := f.String("name", "", "a `label` to know the key by")
 	limit := f.Int("rate-limit", 0, "the `requests` a minute that the key may make (default: as for your own)")
-	return keysSubcommand(cmd, func(ctx context.Context, c *connection, p *printer, _ []string) error {
+	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, _ []string) error {
 		in := wire.CreateKey{Name: *name, Role: wire.Role(*role), EnvironmentID: *environment}
 		// A variable that is not set must not make a member's key.
 		if f.Changed("role") && *role == "" || f.Changed("environment") && *environment == "" {
@@ -86,10 +89,10 @@ func createKeyCommand() *cobra.Command {
 			return err
 		}
 		if key.WorkspaceCreated {
-			fmt.Fprintf(cmd.ErrOrStderr(), "Created the workspace %s.\n", cell(key.Workspace))
+			fmt.Fprintf(cmd.ErrOrStderr(), "Created the workspace %s.\n", terminal.Cell(key.Workspace))
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Created %s. Keep it now: it is not shown again.\n", describeKey(key.Key))
-		if err := p.result(key, key.Secret); err != nil {
+		if err := p.Result(key, key.Secret); err != nil {
 			return fmt.Errorf("%w; revoke %s and create another", err, key.ID)
 		}
 		return nil
@@ -99,31 +102,31 @@ func createKeyCommand() *cobra.Command {
 func listKeysCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List keys, newest first", Args: cobra.NoArgs}
 	workspace := cmd.Flags().String("workspace", "", "the `name` of one workspace (default: all that you manage)")
-	return keysSubcommand(cmd, func(ctx context.Context, c *connection, p *printer, _ []string) error {
+	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, _ []string) error {
 		var keys []gjson.Result
-		err := (&client{conn: c}).each(ctx, keysPath, url.Values{"workspace": {*workspace}, "limit": {"1000"}}, func(key gjson.Result) bool {
+		err := (&client.Client{Conn: c}).Each(ctx, keysPath, url.Values{"workspace": {*workspace}, "limit": {"1000"}}, func(key gjson.Result) bool {
 			keys = append(keys, key)
 			return true
 		})
 		if err != nil {
 			return err
 		}
-		return p.table(keyColumns, keys)
+		return p.Table(keyColumns, keys)
 	})
 }
 
-var keyColumns = []column{
-	idColumn, {"WORKSPACE", "workspace", nil}, {"ROLE", "role", nil},
-	{"HINT", "hint", func(hint gjson.Result) string { return strings.TrimSuffix("…"+hint.Str, "…") }},
-	{"LIMIT", "rate_limit", func(limit gjson.Result) string { return limit.Raw + "/min" }},
-	createdColumn, {"REVOKED", "revoked_at", asTime}, {"NAME", "name", nil},
+var keyColumns = []terminal.Column{
+	client.IDColumn, {Title: "WORKSPACE", Path: "workspace"}, {Title: "ROLE", Path: "role"},
+	{Title: "HINT", Path: "hint", Format: func(hint gjson.Result) string { return strings.TrimSuffix("…"+hint.Str, "…") }},
+	{Title: "LIMIT", Path: "rate_limit", Format: func(limit gjson.Result) string { return limit.Raw + "/min" }},
+	client.CreatedColumn, {Title: "REVOKED", Path: "revoked_at", Format: terminal.AsTime}, {Title: "NAME", Path: "name"},
 }
 
 var keyID = regexp.MustCompile(`^(first|key_\w+)$`)
 
 func revokeKeyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke ID", Short: "Revoke a key at once, and end its streams"}
-	cmd.ValidArgsFunction = completeOperands(&resource{path: keysPath, nameField: "name", idOnly: true}, nil)
+	cmd.ValidArgsFunction = completeOperands(&client.Resource{Path: keysPath, NameField: "name", IDOnly: true}, nil)
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		// Anything else may be the key itself, which belongs in no URL or error.
 		if len(args) != 1 || !keyID.MatchString(args[0]) {
@@ -131,15 +134,15 @@ func revokeKeyCommand() *cobra.Command {
 		}
 		return nil
 	}
-	return keysSubcommand(cmd, func(ctx context.Context, c *connection, p *printer, args []string) error {
+	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, args []string) error {
 		var key wire.Key
 		if err := c.Post(ctx, keysPath+"/"+args[0]+"/revoke", nil, &key); err != nil {
 			return err
 		}
-		return p.result(key, "Revoked "+describeKey(key)+".")
+		return p.Result(key, "Revoked "+describeKey(key)+".")
 	})
 }
 
 func describeKey(k wire.Key) string {
-	return fmt.Sprintf("the %s key %s of the workspace %s", cell(string(k.Role)), cell(k.ID), cell(k.Workspace))
+	return fmt.Sprintf("the %s key %s of the workspace %s", terminal.Cell(string(k.Role)), terminal.Cell(k.ID), terminal.Cell(k.Workspace))
 }

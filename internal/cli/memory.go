@@ -5,41 +5,44 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
 
 func memoryCommand() *cobra.Command {
-	get := memories.command("get", "PATH", "Print a memory", func(ctx context.Context, c *client, r *resource, args []string) error {
-		memory, err := r.fetch(ctx, c, rooted(args[0]))
+	get := resourceCommand(client.Memories, "get", "PATH", "Print a memory", func(ctx context.Context, c *client.Client, r *client.Resource, args []string) error {
+		memory, err := r.Fetch(ctx, c, rooted(args[0]))
 		if err != nil {
 			return err
-		} else if c.json {
-			return c.object(memory)
+		} else if c.JSON {
+			return c.Object(memory)
 		}
-		return c.content(memory.Get("content").Str)
+		return c.Content(memory.Get("content").Str)
 	})
-	put := memories.command("put", "PATH [FILE]", "Write a memory, from a file or standard input", func(ctx context.Context, c *client, r *resource, args []string) error {
-		content, err := readText(ctx, append(args, "-")[1])
+	put := resourceCommand(client.Memories, "put", "PATH [FILE]", "Write a memory, from a file or standard input", func(ctx context.Context, c *client.Client, r *client.Resource, args []string) error {
+		content, err := terminal.ReadText(ctx, append(args, "-")[1])
 		if err != nil {
 			return err
 		}
-		old, err := r.named(ctx, c, rooted(args[0]))
+		old, err := r.Named(ctx, c, rooted(args[0]))
 		if err != nil {
 			return err
 		} else if old.Exists() {
-			return c.made(c.post(ctx, r.at(old.Get("id").Str), fields{"content": content}))
+			return c.PrintID(c.Post(ctx, r.At(old.Get("id").Str), client.Fields{"content": content}))
 		}
-		return c.made(c.post(ctx, r.path, fields{"path": rooted(args[0]), "content": content}))
+		return c.PrintID(c.Post(ctx, r.Path, client.Fields{"path": rooted(args[0]), "content": content}))
 	})
-	forget := memories.command("forget", "PATH", "Delete a memory, whose earlier versions stay", func(ctx context.Context, c *client, r *resource, args []string) error {
-		id, err := r.find(ctx, c, rooted(args[0]))
+	forget := resourceCommand(client.Memories, "forget", "PATH", "Delete a memory, whose earlier versions stay", func(ctx context.Context, c *client.Client, r *client.Resource, args []string) error {
+		id, err := r.Find(ctx, c, rooted(args[0]))
 		if err != nil {
 			return err
 		}
-		reply, err := c.delete(ctx, r.at(id))
+		reply, err := c.Delete(ctx, r.At(id))
 		if err != nil {
 			return err
 		}
-		return c.result(raw(reply), "Deleted the memory "+cell(rooted(args[0]))+".")
+		return c.Result(terminal.Raw(reply), "Deleted the memory "+terminal.Cell(rooted(args[0]))+".")
 	})
 	return group("memory", "Keep memory stores, and read and write what is in them", `  wakeful memory create notes
   echo "Prefers tabs." | wakeful memory put notes /style.md
@@ -48,7 +51,7 @@ func memoryCommand() *cobra.Command {
   wakeful memory forget notes /style.md
   wakeful memory list
   wakeful memory show notes
-  wakeful memory rm notes`, memoryStores.commands(nil, memoryStores.createCommand(), memories.listCommand("paths"), get, put, forget)...)
+  wakeful memory rm notes`, standardCommands(client.MemoryStores, nil, createCommand(client.MemoryStores), listCommand(client.Memories, "paths"), get, put, forget)...)
 }
 
 func rooted(path string) string { return "/" + strings.TrimPrefix(path, "/") }

@@ -6,6 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/settings"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 )
@@ -23,30 +26,30 @@ you will not go back, run "wakeful resume --take-over-blobs" on the new database
 		Example: `  WAKEFUL_DATABASE=postgres://wakeful:...@db/wakeful wakeful migrate --blobs s3://my-bucket/wakeful`,
 		Args:    cobra.NoArgs,
 	}
-	s, p := someSettings(cmd, "config", "data", "database", "blobs"), new(printer)
-	p.addFlag(cmd)
+	s, p := settings.WithFlags(cmd, "config", "data", "database", "blobs"), new(terminal.Printer)
+	p.AddFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if err := s.load(); err != nil {
+		if err := s.Load(); err != nil {
 			return err
 		}
-		if s.database == "" {
+		if s.Database == "" {
 			return errors.New("name the PostgreSQL database to copy to, with --database or WAKEFUL_DATABASE")
 		}
-		counts, to := map[string]int{}, store.Config{Dir: s.data, Database: s.database}
-		if to.Bucket, err = s.openBucket(cmd.Context()); err != nil {
+		counts, to := map[string]int{}, store.Config{Dir: s.DataDir, Database: s.Database}
+		if to.Bucket, err = s.OpenBucket(cmd.Context()); err != nil {
 			return err
 		}
 		err = to.CopyEmbedded(cmd.Context(), func(what string, count int) {
 			counts[what] = count
-			fmt.Fprintf(p.aside, "%10d  %s\n", count, what)
+			fmt.Fprintf(p.Stderr, "%10d  %s\n", count, what)
 		})
 		if err != nil {
 			return err
 		}
-		return p.result(fields{"verified": counts}, fmt.Sprintf(`The copy is verified. Start the server with this data directory and these settings.
+		return p.Result(client.Fields{"verified": counts}, fmt.Sprintf(`The copy is verified. Start the server with this data directory and these settings.
 Further nodes need its two keys, which unless you chose them are in
   %s
-  %s`, datadir.KeyFile(s.data), datadir.VaultKey(s.data)))
+  %s`, datadir.KeyFile(s.DataDir), datadir.VaultKey(s.DataDir)))
 	}
 	return cmd
 }

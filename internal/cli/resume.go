@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/store"
 )
 
@@ -24,9 +26,9 @@ Once the original will not be used again, --take-over-blobs lets it.`,
 		Args: cobra.NoArgs,
 	}
 	takeOver := cmd.Flags().Bool("take-over-blobs", false, "delete inherited objects from the bucket when this database no longer needs them, which breaks any other that does")
-	return keysSubcommand(cmd, func(ctx context.Context, c *connection, p *printer, _ []string) error {
+	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, _ []string) error {
 		var held store.Holds
-		if err := c.Post(ctx, "wakeful/v1/resume", fields{"take_over_blobs": *takeOver}, &held); err != nil {
+		if err := c.Post(ctx, "wakeful/v1/resume", client.Fields{"take_over_blobs": *takeOver}, &held); err != nil {
 			return err
 		}
 		message := "Nothing was held."
@@ -36,6 +38,6 @@ Once the original will not be used again, --take-over-blobs lets it.`,
 		if *takeOver {
 			message += " This database now owns all the objects that it refers to."
 		}
-		return p.result(held, message)
+		return p.Result(held, message)
 	})
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
@@ -35,7 +37,7 @@ func (r *rubric) read(ctx context.Context) (err error) {
 	case r.rounds < 0 || r.rounds > wire.MaxIterations:
 		return fmt.Errorf("--rounds must be from 1 to %d", wire.MaxIterations)
 	}
-	if r.text, err = readText(ctx, r.path); err != nil {
+	if r.text, err = terminal.ReadText(ctx, r.path); err != nil {
 		return fmt.Errorf("--rubric: %w", err)
 	} else if strings.TrimSpace(r.text) == "" || len([]rune(r.text)) > wire.MaxRubric {
 		return fmt.Errorf("--rubric: %s must say how to grade, in 1 to %d characters", r.path, wire.MaxRubric)
@@ -45,16 +47,16 @@ func (r *rubric) read(ctx context.Context) (err error) {
 
 // outcome returns the events that go behind the message. That stays, because
 // the auto policy takes nothing else for the user's word.
-func (r *rubric) outcome(message string) []fields {
+func (r *rubric) outcome(message string) []client.Fields {
 	if r.text == "" {
 		return nil
 	}
-	event := fields{
+	event := client.Fields{
 		"type": session.UserDefineOutcome, "rubric": wire.Rubric{Type: "text", Content: r.text},
 		"description": fmt.Sprintf("%.*s", wire.MaxDescription, message),
 	}
 	if r.rounds != 0 {
 		event["max_iterations"] = r.rounds
 	}
-	return []fields{event}
+	return []client.Fields{event}
 }

@@ -9,6 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/settings"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
 
 func runCommand() *cobra.Command {
@@ -31,60 +35,60 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
   git diff | wakeful run --agent reviewer "Review this" > review.md
   wakeful run --model scripted '$ uname -a'`,
 	}
-	c, r, f := &client{settings: newSettings(cmd.Flags(), "listen", "tls-cert", "tls-key", "rate-limit")}, new(run), cmd.Flags()
-	f.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(serverChoice, flag.Name) }) // they would bury its own
-	c.addFlag(cmd)
+	c, r, f := &client.Client{Settings: settings.New(cmd.Flags(), "listen", "tls-cert", "tls-key", "rate-limit")}, new(run), cmd.Flags()
+	f.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(settings.ServerChoice, flag.Name) }) // they would bury its own
+	c.AddFlag(cmd)
 	f.BoolVar(&r.once, "once", false, "end after one turn, on a terminal too")
-	r.plan.addFlags(f)
+	r.plan.AddFlags(f)
 	r.addFlags(f)
 	r.rubric.addFlags(f)
 	cmd.MarkFlagsMutuallyExclusive("agent", "ask", "auto")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		if err := cmp.Or(c.settings.load(), r.check(ctx), r.rubric.read(ctx)); err != nil {
+		if err := cmp.Or(c.Settings.Load(), r.check(ctx), r.rubric.read(ctx)); err != nil {
 			return err
 		}
-		r.conversation = c.conversation("")
-		r.plan.conversation = attended() && !r.once
-		task, err := readMessage(ctx, args)
-		if err == nil && task == "" && attended() {
-			task, err = r.keyboard.line(ctx, "Task: ")
+		r.Conversation = c.NewConversation("")
+		r.plan.Conversation = terminal.IsInteractive() && !r.once
+		task, err := terminal.ReadMessage(ctx, args)
+		if err == nil && task == "" && terminal.IsInteractive() {
+			task, err = r.Keyboard.Line(ctx, "Task: ")
 		}
 		if err != nil || task == "" {
 			return cmp.Or(err, errors.New(`name a task, as in: wakeful run "Write a haiku to haiku.txt"`))
 		}
-		if r.conn, err = connect(ctx, r.settings); err != nil {
+		if r.Conn, err = client.Connect(ctx, r.Settings); err != nil {
 			return err
 		}
 		err = r.do(ctx, task)
-		r.settle()
-		return errors.Join(err, r.conn.close())
+		r.WaitForCheckpoint()
+		return errors.Join(err, r.Conn.Close())
 	}
 	return cmd
 }
 
 // A run is a conversation in a new session, with what it takes in and brings out.
 type run struct {
-	*conversation
-	cargo
-	plan   plan
+	*client.Conversation
+	uploads
+	plan   client.SessionPlan
 	rubric rubric
 	once   bool
 }
 
 func (r *run) do(ctx context.Context, task string) error {
-	signalled, stop := untilSignal(ctx)
+	signalled, stop := terminal.UntilSignal(ctx)
 	defer stop()
 	if err := r.begin(ctx, signalled, task); err != nil {
-		return explain(err)
+		return client.Explain(err)
 	}
-	talk := r.talk
+	talk := r.Converse
 	if r.once {
-		talk = r.finishTurn
+		talk = r.FinishTurn
 	}
-	err := explain(talk(signalled))
+	err := client.Explain(talk(signalled))
 	stop()
-	d := delivery{conversation: r.conversation, destination: r.destination, hasProject: r.project != nil, folder: r.folder}
+	d := delivery{Conversation: r.Conversation, destination: r.destination, hasProject: r.project != nil, folder: r.folder}
 	return d.after(ctx, err)
 }
 
@@ -93,38 +97,38 @@ func (r *run) begin(ctx, signalled context.Context, task string) (err error) {
 	if err := r.chooseModel(ctx); err != nil {
 		return err
 	}
-	r.plan.files, err = r.uploadFiles(signalled)
-	for _, file := range r.plan.files {
-		defer r.conn.discardFile(ctx, file.ID)
+	r.plan.Files, err = r.uploadFiles(signalled)
+	for _, file := range r.plan.Files {
+		defer r.Conn.DiscardFile(ctx, file.ID)
 	}
 	if err != nil {
 		return err
 	}
 	if r.folder != nil {
-		r.plan.metadata = folderMetadata(r.folder)
+		r.plan.Metadata = folderMetadata(r.folder)
 	}
-	created, err := r.plan.create(ctx, r.client, task)
+	created, err := r.plan.Create(ctx, r.Client, task)
 	if err != nil {
 		return err
 	}
-	r.sessionID = created.Get("id").Str
-	r.screen.note("session %s, model %s", r.sessionID, created.Get("agent.model.id").Str)
+	r.SessionID = created.Get("id").Str
+	r.Screen.Note("session %s, model %s", r.SessionID, created.Get("agent.model.id").Str)
 	if r.project != nil {
 		if err := r.copyProject(signalled); err != nil {
-			return fmt.Errorf("--dir: %w", explain(err))
+			return fmt.Errorf("--dir: %w", client.Explain(err))
 		}
 	}
-	_, err = r.say(ctx, task, r.rubric.outcome(task)...)
+	_, err = r.Say(ctx, task, r.rubric.outcome(task)...)
 	return err
 }
 
 func (r *run) chooseModel(ctx context.Context) (err error) {
-	if r.plan.model != "" || r.plan.agent != "" {
+	if r.plan.Model != "" || r.plan.Agent != "" {
 		return nil
 	}
-	if r.plan.model, err = r.defaultModel(ctx); err == nil && r.plan.model == scriptedModel {
-		r.screen.note("The server lists no other model, so this uses `scripted`, a stand-in with no AI that runs lines beginning with \"$ \".")
-		r.screen.note("For the server, %s. If that is done, name a model with --model.", modelAdvice)
+	if r.plan.Model, err = r.DefaultModel(ctx); err == nil && r.plan.Model == client.ScriptedModel {
+		r.Screen.Note("The server lists no other model, so this uses `scripted`, a stand-in with no AI that runs lines beginning with \"$ \".")
+		r.Screen.Note("For the server, %s. If that is done, name a model with --model.", settings.ModelAdvice)
 	}
 	return err
 }

@@ -14,13 +14,15 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
 	"github.com/wakeful/wakeful/internal/cli/project"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// cargo is what a run takes into its session, and where the results go.
-type cargo struct {
+// uploads is what a run takes into its session, and where the results go.
+type uploads struct {
 	destination
 	files []string
 
@@ -28,14 +30,14 @@ type cargo struct {
 	project *project.Project
 }
 
-func (c *cargo) addFlags(f *pflag.FlagSet) {
+func (c *uploads) addFlags(f *pflag.FlagSet) {
 	c.destination.addFlags(f)
 	f.Lookup("dir").Usage = "copy this project `folder` in, with its history but not what git ignores, and end with its changes as a patch"
 	f.StringArrayVar(&c.files, "file", nil, "mount this `file` read-only in "+wire.UploadsDir+" (repeatable)")
 }
 
 // check finds what is wrong before any server or session is started.
-func (c *cargo) check(ctx context.Context) (err error) {
+func (c *uploads) check(ctx context.Context) (err error) {
 	for i, path := range c.files {
 		info, err := os.Stat(path)
 		switch {
@@ -65,19 +67,19 @@ func (c *cargo) check(ctx context.Context) (err error) {
 }
 
 // uploadFiles returns the files as resources. A session has copies of its own, so they can then be discarded.
-func (r *run) uploadFiles(ctx context.Context) (resources []mountedFile, _ error) {
+func (r *run) uploadFiles(ctx context.Context) (resources []client.MountedFile, _ error) {
 	for _, path := range r.files {
 		info, err := os.Stat(path)
 		if err != nil {
 			return resources, err
 		}
-		id, err := r.conn.upload(ctx, info.Name(), func(to io.Writer) error {
-			return copyFile(io.MultiWriter(to, newMeter(r.screen.aside, "uploading "+path, info.Size())), path)
+		id, err := r.Conn.Upload(ctx, info.Name(), func(to io.Writer) error {
+			return client.CopyFile(io.MultiWriter(to, terminal.NewMeter(r.Screen.Stderr, "uploading "+path, info.Size())), path)
 		})
 		if err != nil {
-			return resources, fmt.Errorf("--file %s: %w", path, explain(err))
+			return resources, fmt.Errorf("--file %s: %w", path, client.Explain(err))
 		}
-		resources = append(resources, mountedFile{"file", id, info.Name()})
+		resources = append(resources, client.MountedFile{Type: "file", ID: id, Path: info.Name()})
 	}
 	return resources, nil
 }
@@ -86,9 +88,9 @@ func (r *run) uploadFiles(ctx context.Context) (resources []mountedFile, _ error
 func (r *run) copyProject(ctx context.Context) error {
 	p := r.project
 	for _, name := range p.Outside {
-		r.screen.note("left out %s, a link that leads outside the project", name)
+		r.Screen.Note("left out %s, a link that leads outside the project", name)
 	}
-	slow := time.AfterFunc(progressEvery, func() { r.remark("packing the history of %s", r.dir) })
+	slow := time.AfterFunc(terminal.ProgressEvery, func() { r.Remark("packing the history of %s", r.dir) })
 	pkg, err := p.Package(ctx)
 	slow.Stop()
 	if err != nil {
@@ -96,23 +98,23 @@ func (r *run) copyProject(ctx context.Context) error {
 	}
 	defer pkg.Close()
 	for _, note := range pkg.Notes {
-		r.screen.note("%s", note)
+		r.Screen.Note("%s", note)
 	}
-	id, err := r.conn.upload(ctx, project.Archive, func(to io.Writer) error {
-		return pkg.Write(to, newMeter(r.screen.aside, "uploading "+r.dir, p.Size))
+	id, err := r.Conn.Upload(ctx, project.Archive, func(to io.Writer) error {
+		return pkg.Write(to, terminal.NewMeter(r.Screen.Stderr, "uploading "+r.dir, p.Size))
 	})
 	if err != nil {
 		return err
 	}
-	defer r.conn.discardFile(ctx, id)
-	resources := sessions.at(r.sessionID) + "/resources"
-	mounted, err := r.post(ctx, resources, mountedFile{"file", id, wire.Workdir + "/" + project.Archive})
+	defer r.Conn.DiscardFile(ctx, id)
+	resources := client.Sessions.At(r.SessionID) + "/resources"
+	mounted, err := r.Post(ctx, resources, client.MountedFile{Type: "file", ID: id, Path: wire.Workdir + "/" + project.Archive})
 	if err != nil {
 		return err
 	}
-	if err := r.projectCopy().Unpack(ctx); err != nil {
+	if err := projectCopy(r.Conversation).Unpack(ctx); err != nil {
 		return err
 	}
-	r.screen.note("copied in %s (%s) from %s", english.Plural(len(p.Files), "file", ""), humanize.Bytes(uint64(p.Size)), p.Dir)
-	return r.conn.Delete(ctx, resources+"/"+mounted.Get("id").Str, nil, new([]byte))
+	r.Screen.Note("copied in %s (%s) from %s", english.Plural(len(p.Files), "file", ""), humanize.Bytes(uint64(p.Size)), p.Dir)
+	return r.Conn.Delete(ctx, resources+"/"+mounted.Get("id").Str, nil, new([]byte))
 }

@@ -14,7 +14,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
 	"github.com/wakeful/wakeful/internal/cli/project"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -49,63 +51,63 @@ func openFolder(dir string) (*project.Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--dir: %w", err)
 	}
-	folder.Key = shortHash(clientID() + folder.Dir)
+	folder.Key = client.ShortHash(client.ClientID() + folder.Dir)
 	return folder, nil
 }
 
 // folderMetadata returns the metadata of a session that is given a project.
-func folderMetadata(folder *project.Folder) fields {
+func folderMetadata(folder *project.Folder) client.Fields {
 	const maxValue = 512 // a longer path is not found again, and needs --dir
-	return fields{dirMetadata: fmt.Sprintf("%.*s", maxValue, folder.Dir), dirKeyMetadata: folder.Key}
+	return client.Fields{dirMetadata: fmt.Sprintf("%.*s", maxValue, folder.Dir), dirKeyMetadata: folder.Key}
 }
 
 // A delivery brings a session's work out: its outputs, and its changes to a project.
 type delivery struct {
-	*conversation
+	*client.Conversation
 	destination
 	hasProject bool
 	folder     *project.Folder // nil if the project is not known to be on this machine
 }
 
-// delivery finds the session's project, and what is wrong with the destination.
-func (v *conversation) delivery(ctx context.Context, to destination) (*delivery, error) {
-	s, err := v.get(ctx, sessions.at(v.sessionID))
+// newDelivery finds the session's project, and what is wrong with the destination.
+func newDelivery(ctx context.Context, v *client.Conversation, to destination) (*delivery, error) {
+	s, err := v.Get(ctx, client.Sessions.At(v.SessionID))
 	if err != nil {
 		return nil, err
 	}
 	metadata := s.Get("metadata").Map()
-	d := &delivery{conversation: v, destination: to, hasProject: to.dir != "" || metadata[dirKeyMetadata].Exists()}
+	d := &delivery{Conversation: v, destination: to, hasProject: to.dir != "" || metadata[dirKeyMetadata].Exists()}
 	if to.dir != "" {
 		d.folder, err = openFolder(to.dir)
 		return d, err
 	}
-	if folder, err := openFolder(metadata[dirMetadata].Str); err == nil && clientID() != "" && folder.Key == metadata[dirKeyMetadata].Str {
+	if folder, err := openFolder(metadata[dirMetadata].Str); err == nil && client.ClientID() != "" && folder.Key == metadata[dirKeyMetadata].Str {
 		d.folder = folder
 	}
 	if to.apply && d.folder == nil {
-		return nil, fmt.Errorf("--apply needs --dir, since session %s has no project that you copied in from a folder here", v.sessionID)
+		return nil, fmt.Errorf("--apply needs --dir, since session %s has no project that you copied in from a folder here", v.SessionID)
 	}
 	return d, nil
 }
 
 // after collects the work of a conversation that has ended with err. Even an interrupted turn may have results.
 func (d *delivery) after(ctx context.Context, err error) error {
-	if !d.screen.ended {
+	if !d.Screen.Ended {
 		return err
 	}
-	ctx, stop := untilSignal(context.WithoutCancel(ctx))
+	ctx, stop := terminal.UntilSignal(context.WithoutCancel(ctx))
 	defer stop()
 	failure := d.saveOutputs(ctx)
-	if d.hasProject && !d.screen.closed {
+	if d.hasProject && !d.Screen.Closed {
 		failure = errors.Join(failure, d.offerChanges(ctx))
 	} else if d.hasProject && d.isArchived(ctx) {
-		d.screen.note("%s", forkAdvice(d.sessionID))
+		d.Screen.Note("%s", forkAdvice(d.SessionID))
 	}
-	return errors.Join(explain(err), failure)
+	return errors.Join(client.Explain(err), failure)
 }
 
 func (d *delivery) isArchived(ctx context.Context) bool {
-	s, _ := d.get(ctx, sessions.at(d.sessionID)) // a deleted one is not
+	s, _ := d.Get(ctx, client.Sessions.At(d.SessionID)) // a deleted one is not
 	return s.Get("archived_at").Str != ""
 }
 
@@ -114,10 +116,10 @@ func forkAdvice(sessionID string) string {
 }
 
 // projectCopy returns the project in the session's workspace.
-func (v *conversation) projectCopy() project.Copy {
+func projectCopy(v *client.Conversation) project.Copy {
 	return func(ctx context.Context, command string) ([]byte, error) {
 		var stdout, stderr bytes.Buffer
-		c := &capture{client: v.client, sessionID: v.sessionID, hand: wire.MainHand}
+		c := &capture{Client: v.Client, sessionID: v.SessionID, hand: wire.MainHand}
 		status, err := c.run(ctx, command, &stdout, &stderr)
 		if err == nil && status != 0 {
 			err = fmt.Errorf("in the sandbox, which needs git and tar: %.2000s", bytes.TrimSpace(stderr.Bytes()))
@@ -130,17 +132,17 @@ func (v *conversation) projectCopy() project.Copy {
 }
 
 func (d *delivery) changes(ctx context.Context) (project.Changes, error) {
-	changes, err := d.projectCopy().Changes(ctx, d.folder)
+	changes, err := projectCopy(d.Conversation).Changes(ctx, d.folder)
 	if err == nil {
 		return changes, nil
 	}
 	if d.isArchived(ctx) {
-		return changes, fmt.Errorf("session %s is archived. %s", d.sessionID, forkAdvice(d.sessionID))
+		return changes, fmt.Errorf("session %s is archived. %s", d.SessionID, forkAdvice(d.SessionID))
 	}
-	if statusOf(err) == http.StatusForbidden {
+	if client.StatusOf(err) == http.StatusForbidden {
 		return changes, errReadOnly
 	}
-	return changes, fmt.Errorf("no patch could be made of session %s: %w", d.sessionID, explain(err))
+	return changes, fmt.Errorf("no patch could be made of session %s: %w", d.SessionID, client.Explain(err))
 }
 
 var errReadOnly = errors.New("making a patch of the session's changes takes a member or admin key")
@@ -150,22 +152,22 @@ func (d *delivery) offerChanges(ctx context.Context) error {
 	changes, err := d.changes(ctx)
 	switch {
 	case errors.Is(err, errReadOnly) && !d.apply: // such a key may still watch
-		d.screen.note("%s", err)
+		d.Screen.Note("%s", err)
 		return nil
 	case err != nil:
 		return err
 	case len(changes.Patch) == 0 && changes.Earlier:
-		d.screen.note("%s has all of the session's changes", d.folder.Dir)
+		d.Screen.Note("%s has all of the session's changes", d.folder.Dir)
 		return nil
 	case len(changes.Patch) == 0:
-		d.screen.note("no changes to the project")
+		d.Screen.Note("no changes to the project")
 		return nil
 	}
 	d.showPatch(changes)
-	if d.folder != nil && (d.apply && d.screen.failure == nil || d.confirm(ctx, "Apply these changes to "+d.folder.Dir+"?")) {
+	if d.folder != nil && (d.apply && d.Screen.Failure == nil || d.confirm(ctx, "Apply these changes to "+d.folder.Dir+"?")) {
 		if err = d.folder.Apply(ctx, changes.Patch); err == nil {
-			d.screen.note("applied the changes to %s", d.folder.Dir)
-			_ = d.projectCopy().NoteApplied(ctx, d.folder, changes) // without the note, they count as applied by hand
+			d.Screen.Note("applied the changes to %s", d.folder.Dir)
+			_ = projectCopy(d.Conversation).NoteApplied(ctx, d.folder, changes) // without the note, they count as applied by hand
 			return nil
 		}
 		err = fmt.Errorf("nothing was applied: %w", err)
@@ -175,17 +177,17 @@ func (d *delivery) offerChanges(ctx context.Context) error {
 
 func (d *delivery) showPatch(changes project.Changes) {
 	if changes.Earlier {
-		d.screen.note("%s has the session's earlier changes. These are new:", d.folder.Dir)
+		d.Screen.Note("%s has the session's earlier changes. These are new:", d.folder.Dir)
 	}
 	lines := strings.SplitAfterN(string(changes.Patch), "\n", patchLines+1)
 	shown := strings.Join(lines[:min(len(lines), patchLines)], "")
-	if d.screen.answerOnly || d.json || !isTerminal(d.out) {
-		d.screen.note("%s", strings.TrimSuffix(shown, "\n"))
+	if d.Screen.AnswerOnly || d.JSON || !terminal.IsTerminal(d.Stdout) {
+		d.Screen.Note("%s", strings.TrimSuffix(shown, "\n"))
 	} else {
-		d.screen.say(shown)
+		d.Screen.Say(shown)
 	}
 	if len(lines) > patchLines {
-		d.screen.note("… the patch goes on")
+		d.Screen.Note("… the patch goes on")
 	}
 }
 
@@ -203,28 +205,28 @@ func (d *delivery) savePatch(patch []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	d.screen.note("saved %s", saved)
+	d.Screen.Note("saved %s", saved)
 	if d.folder == nil {
-		d.screen.note("To apply the patch to your copy of the project: wakeful sessions diff %s --apply --dir FOLDER", d.sessionID)
+		d.Screen.Note("To apply the patch to your copy of the project: wakeful sessions diff %s --apply --dir FOLDER", d.SessionID)
 		return nil
 	}
 	saved, _ = filepath.Abs(saved) // which has just been written
-	d.screen.note("The project is unchanged. To apply the patch: git -C %s --git-dir /dev/null apply %s", shell.Quote(d.folder.Dir), shell.Quote(saved))
+	d.Screen.Note("The project is unchanged. To apply the patch: git -C %s --git-dir /dev/null apply %s", shell.Quote(d.folder.Dir), shell.Quote(saved))
 	return nil
 }
 
 // confirm asks, if there is a person to ask.
 func (d *delivery) confirm(ctx context.Context, what string) bool {
-	if !attended() || !isTerminal(d.out) || d.dismissed {
+	if !terminal.IsInteractive() || !terminal.IsTerminal(d.Stdout) || d.Terminated {
 		return false
 	}
-	answer, _ := question(ctx, printable(what)+" [y/N] ") // no answer is a no
-	return isYes(answer)
+	answer, _ := terminal.Question(ctx, terminal.Printable(what)+" [y/N] ") // no answer is a no
+	return terminal.IsYes(answer)
 }
 
 // saveOutputs saves those of the session's outputs that the folder for them lacks.
 func (d *delivery) saveOutputs(ctx context.Context) error {
-	files := d.conn.listOutputs(ctx, d.sessionID)
+	files := d.Conn.ListOutputs(ctx, d.SessionID)
 	var err error
 	for err == nil && files.Next() {
 		file := files.Current()
@@ -233,21 +235,21 @@ func (d *delivery) saveOutputs(ctx context.Context) error {
 		}
 		// A patch may have made the link, and led it through one of the user's own to any place.
 		if _, notLink := os.Readlink(defaultOut); notLink == nil && d.outDir == "" {
-			return fmt.Errorf("./%s is a link, so no output was saved; name a folder: wakeful sessions attach %s --out FOLDER", defaultOut, d.sessionID)
+			return fmt.Errorf("./%s is a link, so no output was saved; name a folder: wakeful sessions attach %s --out FOLDER", defaultOut, d.SessionID)
 		}
 		var saved string
 		var isNew bool
 		saved, isNew, err = saveFile(cmp.Or(d.outDir, defaultOut), file.Filename, func(to io.Writer) error {
-			return d.conn.download(ctx, file, to, d.screen.aside)
+			return d.Conn.Download(ctx, file, to, d.Screen.Stderr)
 		})
 		if isNew {
-			d.screen.note("saved %s", saved)
+			d.Screen.Note("saved %s", saved)
 		}
 	}
 	err = cmp.Or(err, files.Err())
-	isDeleted := d.screen.closed && statusOf(err) == http.StatusNotFound
+	isDeleted := d.Screen.Closed && client.StatusOf(err) == http.StatusNotFound
 	if err != nil && !isDeleted {
-		return fmt.Errorf("the outputs of session %s: %w", d.sessionID, explain(err))
+		return fmt.Errorf("the outputs of session %s: %w", d.SessionID, client.Explain(err))
 	}
 	return nil
 }

@@ -6,17 +6,21 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"os/signal"
 	"regexp"
 	"slices"
-	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wakeful/wakeful"
+	"github.com/wakeful/wakeful/internal/cli/launch"
+	"github.com/wakeful/wakeful/internal/cli/settings"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 )
 
@@ -41,33 +45,33 @@ settings file. Secrets are not flags:
 The file can also hold providers, aliases and prices of models.`,
 		Args: cobra.NoArgs,
 	}
-	s := newSettings(cmd.Flags(), "url")
-	for _, name := range serveOnly {
-		cmd.Flags().AddFlag(s.all.Lookup(name))
+	s := settings.New(cmd.Flags(), "url")
+	for _, name := range settings.ServeOnly {
+		cmd.Flags().AddFlag(s.Flags.Lookup(name))
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := s.load(); err != nil {
+		if err := s.Load(); err != nil {
 			return err
 		}
-		log := s.logger(cmd.ErrOrStderr())
-		if err := s.loadTLS(log); err != nil {
+		log := s.Logger(cmd.ErrOrStderr())
+		if err := s.LoadTLS(log); err != nil {
 			return err
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		context.AfterFunc(ctx, stop) // a second signal ends the process at once
-		flush, err := s.startTracing(ctx, log)
+		flush, err := s.StartTracing(ctx, log)
 		if err != nil {
 			return err
 		}
 		defer flush()
 		var metrics net.Listener
-		if s.metricsListen != "" {
-			if metrics, err = net.Listen("tcp", s.metricsListen); err != nil {
+		if s.MetricsListen != "" {
+			if metrics, err = net.Listen("tcp", s.MetricsListen); err != nil {
 				return fmt.Errorf("%w; choose another address with --metrics-listen", err)
 			}
 			defer metrics.Close()
 		}
-		srv, err := openServer(ctx, s, false, log)
+		srv, err := launch.Open(ctx, s, false, log)
 		if err != nil {
 			return err
 		}
@@ -76,25 +80,25 @@ The file can also hold providers, aliases and prices of models.`,
 			log.Info("serving metrics", "url", "http://"+metrics.Addr().String()+"/metrics")
 		}
 		printBanner(cmd.OutOrStdout(), s, srv)
-		return srv.serve(ctx)
+		return srv.Run(ctx)
 	}
 	return cmd
 }
 
 // printBanner says how to connect. It names the key's place and never the key,
 // because a server's output often ends up in a log.
-func printBanner(w io.Writer, s *settings, srv *server) {
+func printBanner(w io.Writer, s *settings.Settings, srv *launch.Server) {
 	key := `"$WAKEFUL_API_KEY"`
-	if s.apiKey == "" {
-		key = `"$(cat ` + shellQuote(datadir.KeyFile(s.data)) + `)"`
+	if s.APIKey == "" {
+		key = `"$(cat ` + terminal.ShellQuote(datadir.KeyFile(s.DataDir)) + `)"`
 	}
-	data := s.data
-	if s.database != "" {
+	data := s.DataDir
+	if s.Database != "" {
 		data = "PostgreSQL, with sandboxes in " + data
 	}
-	baseURL := srv.url
-	if s.keyPair != nil {
-		baseURL = certifiedURL(srv.url, s.keyPair.current().Leaf)
+	baseURL := srv.URL
+	if s.KeyPair != nil {
+		baseURL = certifiedURL(srv.URL, s.KeyPair.Current().Leaf)
 	}
 	fmt.Fprintf(w, `Wakeful is listening on %[1]s
 
@@ -103,12 +107,12 @@ func printBanner(w io.Writer, s *settings, srv *server) {
   Models   %[4]s
   Sessions %[5]s
 
-`, srv.url, data, srv.sandboxes.describe(), s.describeModels(), s.retention.describe())
-	if s.nodeRole(false) == wakeful.BrainsOnly {
+`, srv.URL, data, srv.Sandboxes.Describe(), s.DescribeModels(), s.Retention.Describe())
+	if s.NodeRole(false) == wakeful.BrainsOnly {
 		fmt.Fprintln(w, "This node runs only brains, and serves only /healthz and /readyz.")
 		return
 	}
-	if s.logFormat == "json" { // which a collector reads, and so must hold no way to sign in
+	if s.LogFormat == "json" { // which a collector reads, and so must hold no way to sign in
 		fmt.Fprintf(w, "To open the console, sign in with a key:\n  %s/console/\n\n", baseURL)
 	} else {
 		fmt.Fprintf(w, "To open the console (this link works once, within 15 minutes):\n  %s%s\n\n", baseURL, srv.ConsoleLink())
@@ -119,8 +123,8 @@ func printBanner(w io.Writer, s *settings, srv *server) {
   export ANTHROPIC_API_KEY=%s
 
 `, baseURL, key)
-	if s.keyPair == nil && !srv.listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		fmt.Fprintf(w, "Other machines can reach %s over plain HTTP. Set --tls-cert and --tls-key, or put a TLS proxy in front of it.\n\n", s.listen)
+	if s.KeyPair == nil && !srv.Listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		fmt.Fprintf(w, "Other machines can reach %s over plain HTTP. Set --tls-cert and --tls-key, or put a TLS proxy in front of it.\n\n", s.Listen)
 	}
 }
 
@@ -140,4 +144,9 @@ func certifiedURL(address string, leaf *x509.Certificate) string {
 	return u.String()
 }
 
-func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+// serveMetrics serves them until the listener is closed.
+func serveMetrics(l net.Listener, metrics http.Handler) {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", metrics)
+	_ = (&http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}).Serve(l)
+}

@@ -10,13 +10,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/session"
 )
 
 func sessionsCommand() *cobra.Command {
 	filters := []filter{
 		{"status", "statuses", "only those with this `status`: running, idle, rescheduling or terminated", nil},
-		{"agent", "agent_id", "only those of this `agent`", agents},
+		{"agent", "agent_id", "only those of this `agent`", client.Agents},
 		{"deployment", "deployment_id", "only those that this `deployment` started", deployments},
 	}
 	cmd := group("sessions", "Watch, steer, copy and remove sessions", `  wakeful sessions list --status running
@@ -29,16 +31,16 @@ func sessionsCommand() *cobra.Command {
   wakeful sessions hands last
   wakeful sessions show last --json
   wakeful sessions rm last`,
-		sessions.commands(filters, logsCommand(), attachCommand(), sendCommand(), interruptCommand(), verdictCommand(true), verdictCommand(false),
-			diffCommand(), execCommand(), forkCommand(), exportCommand(), importCommand(), sessionHands.listCommand("hands"))...)
+		standardCommands(client.Sessions, filters, logsCommand(), attachCommand(), sendCommand(), interruptCommand(), verdictCommand(true), verdictCommand(false),
+			diffCommand(), execCommand(), forkCommand(), exportCommand(), importCommand(), listCommand(client.SessionHands, "hands"))...)
 	cmd.Long = cmd.Short + ".\n\nName a session by its id, or the newest that you started by the word last."
 	return cmd
 }
 
 // sessionCommand completes a command whose first argument is a session, and which gets the rest.
-func sessionCommand(cmd *cobra.Command, do func(context.Context, *conversation, []string) error) *cobra.Command {
-	return apiCommand(cmd, sessions, func(ctx context.Context, c *client, args []string) error {
-		return do(ctx, c.conversation(args[0]), args[1:])
+func sessionCommand(cmd *cobra.Command, do func(context.Context, *client.Conversation, []string) error) *cobra.Command {
+	return apiCommand(cmd, client.Sessions, func(ctx context.Context, c *client.Client, args []string) error {
+		return do(ctx, c.NewConversation(args[0]), args[1:])
 	})
 }
 
@@ -49,26 +51,26 @@ func logsCommand() *cobra.Command {
   wakeful sessions logs last --json | jq -r .type`,
 	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until Ctrl-C, which leaves the agent alone, or the session's end")
-	return sessionCommand(cmd, func(ctx context.Context, v *conversation, _ []string) error {
-		v.screen.transcript = true
-		v.screen.answerOnly = false
-		if !v.json {
-			v.screen.aside, v.screen.status.on = v.out, capable(v.out)
+	return sessionCommand(cmd, func(ctx context.Context, v *client.Conversation, _ []string) error {
+		v.Screen.Transcript = true
+		v.Screen.AnswerOnly = false
+		if !v.JSON {
+			v.Screen.Stderr, v.Screen.Status.On = v.Stdout, terminal.SupportsEscapes(v.Stdout)
 		}
-		err := v.catchUp(ctx, true)
-		if err == nil && *follow && v.conn.embedded != nil {
-			v.remark("No server is running, so there is nothing to follow.")
+		err := v.CatchUp(ctx, true)
+		if err == nil && *follow && v.Conn.Embedded != nil {
+			v.Remark("No server is running, so there is nothing to follow.")
 			return nil
 		}
-		v.conn.takeOver = false // one who only watches must not keep the data directory
-		for err == nil && *follow && !v.screen.closed && ctx.Err() == nil {
-			v.screen.ended = false
-			if err = v.follow(ctx); statusOf(err) == http.StatusNotFound { // deleted between two streams
-				v.screen.closed = true
+		v.Conn.TakeOver = false // one who only watches must not keep the data directory
+		for err == nil && *follow && !v.Screen.Closed && ctx.Err() == nil {
+			v.Screen.Ended = false
+			if err = v.Follow(ctx); client.StatusOf(err) == http.StatusNotFound { // deleted between two streams
+				v.Screen.Closed = true
 				err = nil
 			}
 		}
-		v.screen.endLine()
+		v.Screen.EndLine()
 		if errors.Is(err, context.Canceled) {
 			return nil
 		}
@@ -86,34 +88,34 @@ It then saves the agent's outputs, and offers its changes to a project.`,
 	}
 	var to destination
 	to.addFlags(cmd.Flags())
-	return sessionCommand(cmd, func(ctx context.Context, v *conversation, _ []string) error {
-		d, err := v.delivery(ctx, to)
+	return sessionCommand(cmd, func(ctx context.Context, v *client.Conversation, _ []string) error {
+		d, err := newDelivery(ctx, v, to)
 		if err != nil {
 			return err
 		}
-		v.screen.transcript = true
-		v.screen.answerOnly = false
-		if err := v.catchUp(ctx, true); err != nil {
+		v.Screen.Transcript = true
+		v.Screen.AnswerOnly = false
+		if err := v.CatchUp(ctx, true); err != nil {
 			return err
 		}
-		v.wake()
-		defer v.settle()
-		return d.after(ctx, v.talk(ctx))
+		v.Wake()
+		defer v.WaitForCheckpoint()
+		return d.after(ctx, v.Converse(ctx))
 	})
 }
 
 // steer completes a command that sends events. It waits for the turn if asked to,
 // or if the server is its own and would end with it. meant is an end of the turn that is no failure of this command.
-func steer(cmd *cobra.Command, meant error, send func(context.Context, *conversation, []string) (gjson.Result, error)) *cobra.Command {
+func steer(cmd *cobra.Command, meant error, send func(context.Context, *client.Conversation, []string) (gjson.Result, error)) *cobra.Command {
 	wait := cmd.Flags().BoolP("wait", "w", false, "show the turn to its end and bring out its work, as wakeful run does")
 	var to destination
 	to.addFlags(cmd.Flags())
-	return sessionCommand(cmd, func(ctx context.Context, v *conversation, args []string) error {
-		d, err := v.delivery(ctx, to)
+	return sessionCommand(cmd, func(ctx context.Context, v *client.Conversation, args []string) error {
+		d, err := newDelivery(ctx, v, to)
 		if err != nil {
 			return err
 		}
-		if err := v.catchUp(ctx, false); err != nil {
+		if err := v.CatchUp(ctx, false); err != nil {
 			return err
 		}
 		sent, err := send(ctx, v, args)
@@ -121,16 +123,16 @@ func steer(cmd *cobra.Command, meant error, send func(context.Context, *conversa
 			return err
 		}
 		wantsWork := to != destination{}
-		if !*wait && !wantsWork && v.conn.embedded == nil {
-			advice := "Sent. To watch: wakeful sessions logs -f " + v.sessionID
+		if !*wait && !wantsWork && v.Conn.Embedded == nil {
+			advice := "Sent. To watch: wakeful sessions logs -f " + v.SessionID
 			if d.hasProject {
-				advice += "\nTo get its work: wakeful sessions attach " + v.sessionID
+				advice += "\nTo get its work: wakeful sessions attach " + v.SessionID
 			}
-			return v.result(raw(sent), advice)
+			return v.Result(terminal.Raw(sent), advice)
 		}
-		v.wake()
-		defer v.settle()
-		if err = v.finishTurn(ctx); errors.Is(err, meant) {
+		v.Wake()
+		defer v.WaitForCheckpoint()
+		if err = v.FinishTurn(ctx); errors.Is(err, meant) {
 			err = nil
 		}
 		return d.after(ctx, err)
@@ -147,25 +149,25 @@ func sendCommand() *cobra.Command {
 	var goal rubric
 	goal.addFlags(cmd.Flags())
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) { // the session may change while a pipe is slow
-		if text, err = readMessage(cmd.Context(), args[1:]); err != nil || text == "" {
+		if text, err = terminal.ReadMessage(cmd.Context(), args[1:]); err != nil || text == "" {
 			return cmp.Or(err, errors.New("the message is empty; give it after the session, or pipe it in"))
 		}
 		return goal.read(cmd.Context())
 	}
-	return steer(cmd, nil, func(ctx context.Context, v *conversation, _ []string) (gjson.Result, error) {
-		if len(v.screen.unapproved()) > 0 {
-			return gjson.Result{}, fmt.Errorf("session %s waits for approval, and takes no message until then; answer with `wakeful sessions approve`, `deny` or `interrupt`", v.sessionID)
+	return steer(cmd, nil, func(ctx context.Context, v *client.Conversation, _ []string) (gjson.Result, error) {
+		if len(v.Screen.Unapproved()) > 0 {
+			return gjson.Result{}, fmt.Errorf("session %s waits for approval, and takes no message until then; answer with `wakeful sessions approve`, `deny` or `interrupt`", v.SessionID)
 		}
-		return v.say(ctx, text, goal.outcome(text)...)
+		return v.Say(ctx, text, goal.outcome(text)...)
 	})
 }
 
 func interruptCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "interrupt SESSION", Short: "Stop the agent and the command that it is running", Example: "  wakeful sessions interrupt last"}
-	return steer(cmd, errCutShort, func(ctx context.Context, v *conversation, _ []string) (gjson.Result, error) {
-		idle := v.screen.ended && v.screen.waiting == nil
-		sent, err := v.send(ctx, fields{"type": session.UserInterrupt})
-		v.screen.ended = idle // then there is no turn to wait for
+	return steer(cmd, terminal.ErrTurnInterrupted, func(ctx context.Context, v *client.Conversation, _ []string) (gjson.Result, error) {
+		idle := v.Screen.Ended && v.Screen.Waiting == nil
+		sent, err := v.Send(ctx, client.Fields{"type": session.UserInterrupt})
+		v.Screen.Ended = idle // then there is no turn to wait for
 		return sent, err
 	})
 }
@@ -178,19 +180,19 @@ func verdictCommand(allow bool) *cobra.Command {
 		cmd.Short = "Refuse the calls that a session waits on, or those with these ids"
 		cmd.Flags().StringVar(&reason, "reason", "", "the `text` that tells the agent why")
 	}
-	return steer(cmd, nil, func(ctx context.Context, v *conversation, ids []string) (gjson.Result, error) {
+	return steer(cmd, nil, func(ctx context.Context, v *client.Conversation, ids []string) (gjson.Result, error) {
 		if len(ids) == 0 {
-			for _, call := range v.screen.unapproved() {
+			for _, call := range v.Screen.Unapproved() {
 				ids = append(ids, call.Get("id").Str)
 			}
 		}
-		var verdicts []fields
+		var verdicts []client.Fields
 		for _, id := range ids {
-			verdicts = append(verdicts, verdict(id, allow, reason))
+			verdicts = append(verdicts, client.Verdict(id, allow, reason))
 		}
 		if verdicts == nil {
-			return gjson.Result{}, fmt.Errorf("no call of session %s waits for approval", v.sessionID)
+			return gjson.Result{}, fmt.Errorf("no call of session %s waits for approval", v.SessionID)
 		}
-		return v.confirmCalls(ctx, verdicts)
+		return v.ConfirmCalls(ctx, verdicts)
 	})
 }

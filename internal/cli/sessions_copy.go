@@ -9,6 +9,9 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
+
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
 
 func forkCommand() *cobra.Command {
@@ -19,28 +22,29 @@ func forkCommand() *cobra.Command {
 	at := cmd.Flags().String("at", "", "the `id` of the event to end with (default: the last)")
 	model := cmd.Flags().String("model", "", "the `id` of another model")
 	environment := cmd.Flags().String("environment", "", "the name or id of another `environment`")
-	return apiCommand(cmd, sessions, func(ctx context.Context, c *client, args []string) (err error) {
+	return apiCommand(cmd, client.Sessions, func(ctx context.Context, c *client.Client, args []string) (err error) {
 		if *environment != "" {
-			if *environment, err = environments.find(ctx, c, *environment); err != nil {
+			if *environment, err = client.Environments.Find(ctx, c, *environment); err != nil {
 				return err
 			}
 		}
-		body := fields{}
+		body := client.Fields{}
 		for field, value := range map[string]string{"event_id": *at, "model": *model, "environment_id": *environment} {
 			if value != "" {
 				body[field] = value
 			}
 		}
-		return c.copied(c.post(ctx, "wakeful/"+sessions.at(args[0])+"/fork", body))
+		fork, err := c.Post(ctx, "wakeful/"+client.Sessions.At(args[0])+"/fork", body)
+		return printCopy(c, fork, err)
 	})
 }
 
-// copied prints the id of a fork or an import, and says if its files are not exact.
-func (p *printer) copied(session gjson.Result, err error) error {
+// printCopy prints the id of a fork or an import, and says if its files are not exact.
+func printCopy(c *client.Client, session gjson.Result, err error) error {
 	if warning := session.Get("files_warning").Str; warning != "" {
-		p.remark("%s", warning)
+		c.Remark("%s", warning)
 	}
-	return p.made(session, err)
+	return c.PrintID(session, err)
 }
 
 func exportCommand() *cobra.Command {
@@ -49,12 +53,12 @@ func exportCommand() *cobra.Command {
 		Example: "  wakeful sessions export last session.tar",
 	}
 	at := cmd.Flags().String("at", "", "the `id` of the event to end with (default: the last)")
-	return apiCommand(cmd, sessions, func(ctx context.Context, c *client, args []string) error {
-		route := "wakeful/" + sessions.at(args[0]) + "/export"
+	return apiCommand(cmd, client.Sessions, func(ctx context.Context, c *client.Client, args []string) error {
+		route := "wakeful/" + client.Sessions.At(args[0]) + "/export"
 		if *at != "" {
 			route += "?event_id=" + url.QueryEscape(*at)
 		}
-		return c.save(ctx, route, append(args, "-")[1])
+		return saveDownload(ctx, c, route, append(args, "-")[1])
 	})
 }
 
@@ -63,19 +67,19 @@ func importCommand() *cobra.Command {
 		Use: "import PATH", Short: "Make a session of an export, or of standard input for -, and print its id",
 		Example: "  wakeful sessions import session.tar --environment staging --vault billing",
 	}
-	var place placement
-	place.addFlags(cmd.Flags())
+	var place client.Placement
+	place.AddFlags(cmd.Flags())
 	model := cmd.Flags().String("model", "", "the `id` of another model")
-	return apiCommand(cmd, nil, func(ctx context.Context, c *client, args []string) error {
-		archive, err := openInput(args[0])
+	return apiCommand(cmd, nil, func(ctx context.Context, c *client.Client, args []string) error {
+		archive, err := terminal.OpenInput(args[0])
 		if err != nil {
 			return err
 		}
 		defer archive.Close()
-		if args[0] == "-" && attended() {
+		if args[0] == "-" && terminal.IsInteractive() {
 			return errors.New("pipe the archive in, or name its file")
 		}
-		environmentID, vaultIDs, err := place.find(ctx, c)
+		environmentID, vaultIDs, err := place.Find(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -84,8 +88,8 @@ func importCommand() *cobra.Command {
 			query.Set("model", *model)
 		}
 		var reply []byte
-		err = c.conn.Post(ctx, "wakeful/v1/sessions/import?"+query.Encode(), nil, &reply,
+		err = c.Conn.Post(ctx, "wakeful/v1/sessions/import?"+query.Encode(), nil, &reply,
 			option.WithRequestBody("application/x-tar", struct{ io.Reader }{archive}), option.WithMaxRetries(0))
-		return c.copied(gjson.ParseBytes(reply), err)
+		return printCopy(c, gjson.ParseBytes(reply), err)
 	})
 }

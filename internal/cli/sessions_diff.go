@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wakeful/wakeful/internal/cli/client"
 )
 
 func diffCommand() *cobra.Command {
@@ -20,11 +22,11 @@ lacks so far. With --out, the session's outputs are saved too.`,
 	var to destination
 	to.addFlags(cmd.Flags())
 	cmd.Flags().Lookup("out").Usage = "save the agent's outputs in this `folder`"
-	return sessionCommand(cmd, func(ctx context.Context, v *conversation, _ []string) error {
-		if to.apply && v.json {
+	return sessionCommand(cmd, func(ctx context.Context, v *client.Conversation, _ []string) error {
+		if to.apply && v.JSON {
 			return errors.New("--json prints the patch, and does not go with --apply")
 		}
-		d, err := v.delivery(ctx, to)
+		d, err := newDelivery(ctx, v, to)
 		if err != nil {
 			return err
 		}
@@ -43,9 +45,9 @@ lacks so far. With --out, the session's outputs are saved too.`,
 		if err != nil {
 			return err
 		}
-		if v.json {
-			return v.result(fields{"session_id": v.sessionID, "patch_base64": changes.Patch}, "")
+		if v.JSON {
+			return v.Result(client.Fields{"session_id": v.SessionID, "patch_base64": changes.Patch}, "")
 		}
-		return v.content(string(changes.Patch))
+		return v.Content(string(changes.Patch))
 	})
 }

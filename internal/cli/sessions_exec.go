@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -27,7 +29,7 @@ func execCommand() *cobra.Command {
   wakeful sessions exec last -- tar -cz build > build.tar.gz`,
 	}
 	hand := cmd.Flags().String("hand", wire.MainHand, "the `name` of the hand")
-	return sessionCommand(cmd, func(ctx context.Context, v *conversation, words []string) error {
+	return sessionCommand(cmd, func(ctx context.Context, v *client.Conversation, words []string) error {
 		for i := range words {
 			if len(words) > 1 {
 				words[i] = shell.Quote(words[i])
@@ -35,21 +37,21 @@ func execCommand() *cobra.Command {
 		}
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed output must not skip the cleaning up
 
-		c := &capture{client: v.client, sessionID: v.sessionID, hand: *hand}
+		c := &capture{Client: v.Client, sessionID: v.SessionID, hand: *hand}
 		run := execPlain
-		if v.json {
+		if v.JSON {
 			run = execJSON
 		}
-		c.interleave = v.json || sameFile(c.out, c.aside)
+		c.interleave = v.JSON || sameFile(c.Stdout, c.Stderr)
 		status, err := run(ctx, c, strings.Join(words, " "))
 		for _, note := range c.notes {
-			v.remark("%s", note)
+			v.Remark("%s", note)
 		}
 		switch {
 		case errors.Is(err, syscall.EPIPE):
-			return exitStatus(128 + int(syscall.SIGPIPE))
+			return terminal.ExitStatus(128 + int(syscall.SIGPIPE))
 		case err == nil && status != 0:
-			return exitStatus(status)
+			return terminal.ExitStatus(status)
 		}
 		return err
 	})
@@ -74,12 +76,12 @@ func sameFile(a, b io.Writer) bool {
 
 // execPlain passes the command's two streams on: byte for byte, but to a terminal as printable text.
 func execPlain(ctx context.Context, c *capture, command string) (int, error) {
-	streams := []io.Writer{c.out, c.aside}
+	streams := []io.Writer{c.Stdout, c.Stderr}
 	for i, stream := range streams {
-		if isTerminal(stream) {
+		if terminal.IsTerminal(stream) {
 			var text strings.Builder
 			streams[i] = &text
-			defer func() { _ = (&printer{out: stream}).content(text.String()) }() // a terminal that has gone needs no telling
+			defer func() { _ = (&terminal.Printer{Stdout: stream}).Content(text.String()) }() // a terminal that has gone needs no telling
 		}
 	}
 	return c.run(ctx, command, streams[0], streams[1])
@@ -95,12 +97,12 @@ func execJSON(ctx context.Context, c *capture, command string) (int, error) {
 	if !utf8.Valid(output.Bytes()) {
 		return 0, errors.New("the output is not UTF-8 text, which JSON cannot hold; leave out --json")
 	}
-	var execution fields
+	var execution client.Fields
 	if err := json.Unmarshal([]byte(c.execution.Raw), &execution); err != nil {
 		return 0, err
 	}
-	execution["input"] = fields{"command": command}
-	execution["content"] = []fields{{"type": "text", "text": output.String()}}
+	execution["input"] = client.Fields{"command": command}
+	execution["content"] = []client.Fields{{"type": "text", "text": output.String()}}
 	execution["is_error"] = status != 0
-	return status, c.result(execution, "")
+	return status, c.Result(execution, "")
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/cli/client"
+	"github.com/wakeful/wakeful/internal/cli/settings"
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -22,16 +25,16 @@ func quotasCommand() *cobra.Command {
 // asBinarySize writes a size in the units that quotas are set in.
 func asBinarySize(bytes gjson.Result) string { return humanize.IBytes(bytes.Uint()) }
 
-var storageColumns = []column{{"WORKSPACE", "workspace", nil}, {"USED", "used_bytes", asBinarySize}, {"QUOTA", "quota_bytes", asBinarySize}}
+var storageColumns = []terminal.Column{{Title: "WORKSPACE", Path: "workspace"}, {Title: "USED", Path: "used_bytes", Format: asBinarySize}, {Title: "QUOTA", Path: "quota_bytes", Format: asBinarySize}}
 
 func showStorageCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show", Short: "Show what your workspace stores, and its quota", Args: cobra.NoArgs}
 	all := cmd.Flags().Bool("all", false, "show every workspace, which takes the operator's key")
-	return keysSubcommand(cmd, func(ctx context.Context, c *connection, p *printer, _ []string) error {
+	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, _ []string) error {
 		var rows []gjson.Result
 		var err error
 		if *all {
-			err = (&client{conn: c}).each(ctx, workspacesPath, url.Values{"limit": {"1000"}}, func(workspace gjson.Result) bool {
+			err = (&client.Client{Conn: c}).Each(ctx, workspacesPath, url.Values{"limit": {"1000"}}, func(workspace gjson.Result) bool {
 				rows = append(rows, workspace.Get("storage"))
 				return true
 			})
@@ -43,7 +46,7 @@ func showStorageCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return p.table(storageColumns, rows)
+		return p.Table(storageColumns, rows)
 	})
 }
 
@@ -54,20 +57,20 @@ func quotaCommand() *cobra.Command {
 		Long:  "Set a workspace's quota, as the operator. SIZE is such as 500GiB, or the word\ndefault for the server's --storage-quota.",
 		Args:  cobra.ExactArgs(2),
 	}
-	return keysSubcommand(cmd, func(ctx context.Context, c *connection, p *printer, args []string) error {
-		var quota *byteSize
+	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, args []string) error {
+		var quota *settings.ByteSize
 		if args[1] != "default" {
-			quota = new(byteSize)
+			quota = new(settings.ByteSize)
 			if err := quota.Set(args[1]); err != nil {
 				return fmt.Errorf("%q is not a quota; %w, or default", args[1], err)
 			}
 		}
 		var storage wire.Storage
-		body := []byte(wire.JSON(map[string]*byteSize{"quota_bytes": quota}))
+		body := []byte(wire.JSON(map[string]*settings.ByteSize{"quota_bytes": quota}))
 		if err := c.Post(ctx, workspacesPath+"/"+url.PathEscape(args[0])+"/storage", body, &storage); err != nil {
 			return err
 		}
-		return p.result(storage, fmt.Sprintf("The workspace %s may store %s, and stores %s.",
-			cell(storage.Workspace), humanize.IBytes(uint64(storage.QuotaBytes)), humanize.IBytes(uint64(storage.UsedBytes))))
+		return p.Result(storage, fmt.Sprintf("The workspace %s may store %s, and stores %s.",
+			terminal.Cell(storage.Workspace), humanize.IBytes(uint64(storage.QuotaBytes)), humanize.IBytes(uint64(storage.UsedBytes))))
 	})
 }

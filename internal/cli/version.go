@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
 
 // A build is what the Go toolchain recorded about a program.
@@ -52,15 +54,15 @@ func (b build) String() string {
 
 // addVersion gives root the command, and a flag that prints the same line.
 func addVersion(root *cobra.Command) {
-	b, p := thisBuild(), new(printer)
+	b, p := thisBuild(), new(terminal.Printer)
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print this program's version, commit, Go version and platform",
 		Example: "  wakeful version\n  wakeful version --json",
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return p.result(b, b.String()) },
+		RunE:    func(*cobra.Command, []string) error { return p.Result(b, b.String()) },
 	}
-	p.addFlag(cmd)
+	p.AddFlag(cmd)
 	root.AddCommand(cmd)
 
 	root.Version = b.String()

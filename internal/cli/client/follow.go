@@ -1,0 +1,130 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
+	"github.com/tidwall/gjson"
+
+	"github.com/wakeful/wakeful/internal/cli/terminal"
+)
+
+// reconnectFor is how long a conversation waits for a server that has gone away.
+const reconnectFor = 30 * time.Second
+
+// FromStart is the Last-Event-ID that replays a session's whole history.
+const FromStart = "0"
+
+// Follow shows the session's events until it goes idle. If the server goes
+// away, the turn goes on under the next one, which may be our own.
+func (v *Conversation) Follow(ctx context.Context) error {
+	var giveUp time.Time
+	for !v.Screen.Ended {
+		lasted, err := v.Stream(ctx, nil)
+		if status := StatusOf(err); v.Screen.Ended || status != 0 && status < http.StatusInternalServerError {
+			return err
+		} else if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if giveUp.IsZero() || lasted {
+			giveUp = time.Now().Add(reconnectFor)
+			v.Screen.EndLine()
+			fmt.Fprintln(os.Stderr, "lost the server; reconnecting")
+		} else if time.Now().After(giveUp) {
+			return fmt.Errorf("lost the server; session %s goes on when it is back", v.SessionID)
+		}
+		time.Sleep(200 * time.Millisecond)
+		conn, err := v.Conn.reconnect(ctx, v.Settings)
+		if err != nil {
+			return err
+		}
+		v.Conn = conn
+		v.Wake()
+	}
+	return nil
+}
+
+// A eventStream is an open stream of a session's events.
+type eventStream struct {
+	*ssestream.Stream[anthropic.BetaManagedAgentsStreamSessionEventsUnion]
+	cancel context.CancelFunc
+}
+
+// listen opens a feed that goes on from the last event read, and lasts until ctx ends or it is hung up.
+func (v *Conversation) listen(ctx context.Context) *eventStream {
+	ctx, cancel := context.WithCancel(ctx)
+	return &eventStream{v.Conn.Beta.Sessions.Events.StreamEvents(ctx, v.SessionID,
+		anthropic.BetaSessionEventStreamParams{EventDeltas: []anthropic.BetaManagedAgentsDeltaType{"agent.message"}},
+		option.WithHeader("Last-Event-ID", cmp.Or(v.LastEventID, FromStart)), option.WithMaxRetries(0)), cancel}
+}
+
+// Stream shows events until the turn or the connection ends, or one is enough.
+// It reports whether the connection was of any use.
+func (v *Conversation) Stream(ctx context.Context, enough func(gjson.Result) bool) (lasted bool, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream := v.earlyStream
+	v.earlyStream = nil
+	if stream == nil {
+		stream = v.listen(ctx)
+	}
+	context.AfterFunc(ctx, stream.cancel)
+	events := make(chan gjson.Result)
+	go func() {
+		defer close(events)
+		defer stream.Close()
+		for stream.Next() {
+			select {
+			case events <- gjson.Parse(stream.Current().RawJSON()):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	seconds := time.NewTicker(time.Second)
+	defer seconds.Stop()
+	defer v.Screen.Clear()
+	for !v.Screen.Ended {
+		select {
+		case event, open := <-events:
+			if !open {
+				return lasted, stream.Err()
+			}
+			v.LastEventID = cmp.Or(event.Get("id").Str, v.LastEventID)
+			v.Screen.Show(event)
+			if enough != nil && enough(event) {
+				return true, nil
+			}
+		case <-seconds.C:
+			v.updateStatusLine(ctx)
+		}
+		lasted = true
+	}
+	return true, nil
+}
+
+// updateStatusLine draws the line, below whatever has been shown.
+func (v *Conversation) updateStatusLine(ctx context.Context) {
+	s := &v.Screen
+	if !s.Status.On || s.MidLine || !s.Running {
+		return
+	}
+	if !s.Status.Current { // events tell the cost only at a turn's end
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		var reply []byte
+		s.Status.Current = v.Conn.Get(ctx, Sessions.At(v.SessionID), nil, &reply) == nil
+		if amount := gjson.GetBytes(reply, "usage.list_cost.amount"); amount.Exists() {
+			s.Status.Cost = ", " + terminal.AsCost(amount)
+		}
+	}
+	fmt.Fprint(s.Stderr, terminal.EraseLine+s.Faint(fmt.Sprintf("working for %s%s", max(time.Since(s.Began), 0).Round(time.Second), s.Status.Cost)))
+	s.Status.Drawn = true
+}

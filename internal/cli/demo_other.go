@@ -1,8 +1,0 @@
-//go:build !linux
-
-package cli
-
-import "syscall"
-
-// demoChild asks for nothing, since the server will only say that it needs Linux.
-func demoChild() *syscall.SysProcAttr { return nil }
