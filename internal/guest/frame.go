@@ -62,6 +62,8 @@ type reply struct {
 	Content  content `json:"content,omitzero"`
 	IsError  bool    `json:"is_error,omitempty"`
 
+	SystemReset bool `json:"system_reset,omitempty"` // as in [Config], until the first call
+
 	Origin   string    `json:"origin,omitempty"`
 	Root     blob.Hash `json:"root,omitzero"`
 	TooLarge bool      `json:"too_large,omitempty"` // the refusal is for the workspace's size

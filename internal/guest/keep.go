@@ -26,7 +26,18 @@ func (l *Link) Origin() string {
 // Restore fills a workspace that has no origin with the tree root, or empties
 // it if that is zero. It leaves one that has an origin as it is.
 func (l *Link) Restore(ctx context.Context, root blob.Hash, from blob.Store) error {
-	r, err := l.transfer(ctx, kindRestore, transferHead{Root: root}, func(t *transfer, progress func()) ([]byte, error) {
+	return l.restore(ctx, transferHead{Root: root}, from)
+}
+
+// Adopt gives a workspace that has no origin one, and keeps the files that it has. It is
+// for a sandbox with no checkpoint. A guest of an earlier release empties the workspace.
+func (l *Link) Adopt(ctx context.Context) error {
+	return l.restore(ctx, transferHead{Adopt: true}, nil)
+}
+
+func (l *Link) restore(ctx context.Context, head transferHead, from blob.Store) error {
+	root := head.Root
+	r, err := l.transfer(ctx, kindRestore, head, func(t *transfer, progress func()) ([]byte, error) {
 		if root == (blob.Hash{}) {
 			return t.receive()
 		}

@@ -78,6 +78,7 @@ func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, patience
 	}
 	l.instance = r.Instance
 	l.shelf = fmt.Sprintf("%.1000s", r.Shelf)
+	l.Reset.Store(r.SystemReset)
 	l.noteStale(r)
 	l.origin.Store(r.Origin)
 	return l, nil

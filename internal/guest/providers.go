@@ -28,6 +28,9 @@ const (
 	// DefaultImage is for containers and pods. It has bash, git and curl.
 	DefaultImage = "buildpack-deps:bookworm-scm"
 
+	// DefaultGrace is how long a guest runs on with no link.
+	DefaultGrace = 10 * time.Minute
+
 	// GitConfig is the system's in every sandbox, so that a commit needs no set-up.
 	GitConfig = "[user]\n\tname = Agent\n\temail = agent@example.com\n"
 
@@ -44,7 +47,7 @@ func Settle(memory *int64, processes *int, size *int64, grace *time.Duration, en
 	*memory = cmp.Or(*memory, 4<<30)
 	*processes = cmp.Or(*processes, 1024)
 	*size = cmp.Or(*size, 10<<30)
-	*grace = cmp.Or(*grace, 10*time.Minute)
+	*grace = cmp.Or(*grace, DefaultGrace)
 	switch i := slices.IndexFunc(env, func(v string) bool { return !assignment.MatchString(v) }); {
 	case *memory < leastMemory:
 		return fmt.Errorf("a sandbox cannot run in %d bytes: set --sandbox-memory to %s or more", *memory, checkpoint.Size(leastMemory))

@@ -18,6 +18,7 @@ import (
 	"net"
 	"os"
 	"path"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -54,6 +55,9 @@ type Config struct {
 	SpareCPU bool
 	// Cgroup lets the hand tell the model of out-of-memory kills.
 	Cgroup guard.Cgroup
+
+	// SystemReset says that the provider has undone the changes to the system, so that the model is told.
+	SystemReset bool
 
 	// Origin keeps the workspace's origin for later instances, and must be out of
 	// the commands' reach. Without it the origin ends with the hand.
@@ -106,6 +110,7 @@ func Serve(l net.Listener, cfg Config) error {
 		mounts:    mounts{Tree: folders, postponed: map[string]int64{}},
 		homeless:  make(chan struct{}, 1),
 	}
+	d.systemReset.Store(cfg.SystemReset)
 
 	arrived, left, failed := make(chan net.Conn), make(chan net.Conn), make(chan error, 1)
 	go func() { failed <- accept(ctx, l, arrived) }()
@@ -174,6 +179,8 @@ type daemon struct {
 	mounts    mounts
 	guard     *guard.Guard
 	homeless  chan struct{} // tells Serve that the workspace is gone
+
+	systemReset atomic.Bool // until the first call
 }
 
 func (d *daemon) serveLink(conn net.Conn) {
@@ -230,7 +237,7 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 	}
 	switch h.Kind {
 	case kindHello:
-		r := reply{Instance: d.instance, Origin: d.workspace.currentOrigin()}
+		r := reply{Instance: d.instance, Origin: d.workspace.currentOrigin(), SystemReset: d.systemReset.Load()}
 		copy(r.Changed[:], d.mounts.Changed(true))
 		if d.mounts.Bare {
 			r.Shelf = d.mounts.Shelf
@@ -243,6 +250,7 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 	case kindCompare, kindStale, kindActivity, kindEndJobs:
 		return d.status(h), nil
 	case kindCall:
+		d.systemReset.Store(false)
 		return d.call(stream, h.Call, h.Network)
 	}
 	return reply{}, fmt.Errorf("this hand knows no %q stream; stop the sandbox to get a new hand", h.Kind)

@@ -37,6 +37,7 @@ const (
 type transferHead struct {
 	Root  blob.Hash `json:"root,omitzero"` // the tree to restore, or a save's base
 	Limit int64     `json:"limit,omitempty"`
+	Adopt bool      `json:"adopt,omitempty"` // a restore keeps the files that are there
 
 	Folder string `json:"folder,omitempty"` // in /mnt
 	Path   string `json:"path,omitempty"`

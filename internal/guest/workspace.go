@@ -82,11 +82,11 @@ func (w *workspace) serve(stream io.ReadWriter, h header) (reply, error) {
 	if h.Kind == kindSave {
 		return w.save(t, h.Transfer)
 	}
-	err := w.restore(t, h.Transfer.Root)
+	err := w.restore(t, h.Transfer)
 	return reply{Origin: w.currentOrigin()}, err
 }
 
-func (w *workspace) restore(t *transfer, root blob.Hash) error {
+func (w *workspace) restore(t *transfer, head transferHead) error {
 	if w.currentOrigin() != "" {
 		return nil
 	}
@@ -97,8 +97,10 @@ func (w *workspace) restore(t *transfer, root blob.Hash) error {
 		}
 		return t.receiveBlob()
 	}
-	if err := w.files.Restore(root, next); err != nil {
-		return err
+	if !head.Adopt {
+		if err := w.files.Restore(head.Root, next); err != nil {
+			return err
+		}
 	}
 	origin := rand.Text()
 	if w.marker != nil {

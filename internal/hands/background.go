@@ -78,11 +78,11 @@ func (c *custodian) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	guest, ok := s.hand.(*guest.Link)
-	if !ok || origin != c.custody.Origin {
+	link := guestOf(s.hand)
+	if link == nil || origin != c.custody.Origin {
 		return errFilesGone
 	}
-	c.guest = guest
+	c.guest = link
 	c.mirror = s.mirror.Load()
 	return nil
 }

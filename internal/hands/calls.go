@@ -158,8 +158,8 @@ func broken(ctx context.Context, err error) bool {
 
 func instanceOf(hand sandbox.Hand) Instance {
 	instance := Instance{ID: hand.Instance()}
-	if k, ok := hand.(keeper); ok {
-		instance.Files = k.Origin()
+	if link := guestOf(hand); link != nil {
+		instance.Files = link.Origin()
 	}
 	return instance
 }

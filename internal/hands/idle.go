@@ -67,8 +67,8 @@ func (p *Pool) Tend(ctx context.Context) error {
 
 func (p *Pool) look(ctx context.Context, s *slot) error {
 	var seen sighting
-	if guest, ok := s.currentHand(ctx).(*guest.Link); ok && guest.Alive() {
-		seen.activity, _ = guest.Activity(ctx) // an older hand cannot tell, and so has no jobs
+	if link := guestOf(s.currentHand(ctx)); link != nil && link.Alive() {
+		seen.activity, _ = link.Activity(ctx) // an older hand cannot tell, and so has no jobs
 		changed, failed, err := p.saveNow(ctx, s)
 		if err != nil {
 			return err

@@ -29,7 +29,7 @@ type build struct {
 // awaitLayer returns once a sandbox's layer is there.
 func (p *Pool) awaitLayer(ctx context.Context, box store.Sandbox) error {
 	provider, _ := p.provider(&box) // which a sandbox that is starting is known to have
-	layerer, ok := provider.(sandbox.Layerer)
+	layerer, ok := sandbox.As[sandbox.Layerer](provider)
 	if !ok {
 		return fmt.Errorf("%w: this server's sandbox provider cannot install packages", sandbox.ErrSetup)
 	}
@@ -109,7 +109,7 @@ func (p *Pool) build(ctx context.Context, layerer sandbox.Layerer, box store.San
 func (p *Pool) pruneLayers(ctx context.Context) error {
 	stale, err := p.Store.StaleLayers(ctx)
 	for name, providerName := range stale {
-		if layerer, ok := p.named(providerName).(sandbox.Layerer); ok { // or else it waits for a server that has that
+		if layerer, ok := sandbox.As[sandbox.Layerer](p.named(providerName)); ok { // or else it waits for a server that has that
 			if failure := layerer.RemoveLayer(ctx, name); failure != nil {
 				err = errors.Join(err, failure)
 				continue

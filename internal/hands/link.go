@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/format/blob"
-	"github.com/wakeful/wakeful/internal/guest/checkpoint"
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -18,13 +18,11 @@ const (
 	transferLimit  = time.Hour
 )
 
-// A keeper is a hand whose workspace can be saved, as our own daemon's can.
-type keeper interface {
-	// Origin names the present filling of the workspace. It is empty until
-	// Restore has finished, and then lasts as long as the files do.
-	Origin() string
-	Restore(ctx context.Context, root blob.Hash, from blob.Store) error
-	Save(ctx context.Context, base blob.Hash, to blob.Store, limit int64) (checkpoint.Summary, error)
+// guestOf returns the link to the guest behind a hand, through any wrappers. It returns
+// nil for a hand that has no guest, such as a device, which only runs calls.
+func guestOf(hand sandbox.Hand) *guest.Link {
+	link, _ := sandbox.As[*guest.Link](hand)
+	return link
 }
 
 // link returns a hand whose workspace is ready for calls.
@@ -91,11 +89,11 @@ func (h *hold) prepare(ctx context.Context) error {
 			found, err = h.provision(ctx)
 		}
 	}
-	k, ok := s.hand.(keeper)
-	if err != nil || !ok || found != "" {
+	link := guestOf(s.hand)
+	if err != nil || link == nil || found != "" {
 		return err
 	}
-	if err := h.restore(ctx, k); err != nil {
+	if err := h.restore(ctx, link); err != nil {
 		s.unlink() // it cannot tell whether the restore has finished after all
 		return fmt.Errorf("restoring the workspace: %w", err)
 	}
@@ -139,12 +137,16 @@ func (h *hold) provision(ctx context.Context) (origin string, err error) {
 	return instanceOf(s.hand).Files, nil
 }
 
-func (h *hold) restore(ctx context.Context, k keeper) error {
+func (h *hold) restore(ctx context.Context, link *guest.Link) error {
 	ctx, cancel := context.WithTimeout(ctx, transferLimit)
 	defer cancel()
 	root, err := h.pool.Store.LastCheckpoint(ctx, h.lease.Sandbox)
 	if err != nil {
 		return err
 	}
-	return k.Restore(ctx, root, h.pool.Store.Blobs(h.lease))
+	if root == (blob.Hash{}) && h.slot.origin == "" {
+		// Nothing is stored yet, so any files are the provider's or have never been saved.
+		return link.Adopt(ctx)
+	}
+	return link.Restore(ctx, root, h.pool.Store.Blobs(h.lease))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/wakeful/wakeful/internal/hands/mounts"
+	"github.com/wakeful/wakeful/internal/hands/mounts/stored"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -23,7 +24,7 @@ func (h *hold) spec(ctx context.Context) (spec sandbox.Spec, err error) {
 }
 
 func (h *hold) folders(ctx context.Context) ([]mounts.Folder, error) {
-	source := mounts.Stored{Store: h.pool.Store, Lease: h.lease, Owner: h.slot.box.Load().Owner, Room: h.pool.WorkspaceSize}
+	source := stored.Source{Store: h.pool.Store, Lease: h.lease, Owner: h.slot.box.Load().Owner, Room: h.pool.WorkspaceSize}
 	return source.Folders(ctx)
 }
 

@@ -13,7 +13,7 @@ import (
 // What follows from sharing a database: sandboxes go on without this node, and come to it.
 
 func roams(provider sandbox.Provider) bool {
-	_, ok := provider.(sandbox.Roamer)
+	_, ok := sandbox.As[sandbox.Roamer](provider)
 	return ok
 }
 

@@ -35,8 +35,9 @@ type Checkpoint struct {
 func (g *SessionSandboxes) Unchanged(ctx context.Context, sandboxID string, instance Instance) bool {
 	h := g.use(sandboxID)
 	defer h.done()
-	link, ok := h.slot.currentHand(ctx).(*guest.Link)
-	if !ok || link.Instance() != instance.ID {
+	hand := h.slot.currentHand(ctx)
+	link := guestOf(hand)
+	if link == nil || hand.Instance() != instance.ID {
 		return false
 	}
 	// This must not wait out an outage: the brain does that, and tells the log.
@@ -66,15 +67,15 @@ func (h *hold) stands(last blob.Root, root blob.Hash) bool {
 func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance Instance, taken Checkpoint, err error) {
 	h := g.use(want.Sandbox)
 	defer h.saved()
-	link, err := h.link(ctx)
+	hand, err := h.link(ctx)
 	if err != nil {
 		return instance, taken, err
 	}
-	k, ok := link.(keeper)
-	if !ok {
-		return instanceOf(link), taken, fmt.Errorf("saving this provider's workspaces: %w", errors.ErrUnsupported)
+	link := guestOf(hand)
+	if link == nil {
+		return instanceOf(hand), taken, fmt.Errorf("saving this provider's workspaces: %w", errors.ErrUnsupported)
 	}
-	err = h.save(ctx, k, func(last blob.Root, saved checkpoint.Summary) (err error) {
+	err = h.save(ctx, link, func(last blob.Root, saved checkpoint.Summary) (err error) {
 		taken = Checkpoint{Turn: want.Turn, Root: saved.Root.String(), Files: saved.Files, Bytes: saved.Bytes}
 		switch {
 		case h.borrowed():
@@ -91,11 +92,11 @@ func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance
 	if ctx.Err() == nil {
 		h.slot.saveFailed.Store(err != nil)
 	}
-	return instanceOf(link), taken, err
+	return instanceOf(hand), taken, err
 }
 
 // save stores the blobs of a workspace, and has record make them a checkpoint.
-func (h *hold) save(ctx context.Context, k keeper, record func(last blob.Root, saved checkpoint.Summary) error) error {
+func (h *hold) save(ctx context.Context, link *guest.Link, record func(last blob.Root, saved checkpoint.Summary) error) error {
 	db := h.pool.Store
 	return h.slot.saving.with(ctx, func() error {
 		last, err := db.NewestCheckpoint(ctx, h.lease.Sandbox)
@@ -111,10 +112,10 @@ func (h *hold) save(ctx context.Context, k keeper, record func(last blob.Root, s
 		if losses != h.slot.lossesSeen {
 			base = blob.Hash{}
 		}
-		saved, err := k.Save(limited, base, db.Blobs(h.lease), h.pool.WorkspaceSize)
+		saved, err := link.Save(limited, base, db.Blobs(h.lease), h.pool.WorkspaceSize)
 		if errors.Is(err, store.ErrObjectLost) {
 			losses = db.LostObjects(h.lease.Workspace)
-			saved, err = k.Save(limited, blob.Hash{}, db.Blobs(h.lease), h.pool.WorkspaceSize)
+			saved, err = link.Save(limited, blob.Hash{}, db.Blobs(h.lease), h.pool.WorkspaceSize)
 		}
 		if err == nil {
 			h.slot.lossesSeen = losses

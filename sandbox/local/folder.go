@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
@@ -38,8 +37,8 @@ const (
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }
 
-// join links to the running instance.
-func (f folder) join(ctx context.Context) (*guest.Link, error) {
+// dial connects to the running guest.
+func (f folder) dial(ctx context.Context) (net.Conn, error) {
 	var conn net.Conn
 	err := withShortPath(string(f), socketFile, func(path string) (err error) {
 		conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
@@ -50,18 +49,7 @@ func (f folder) join(ctx context.Context) (*guest.Link, error) {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EAGAIN) {
 		return nil, fmt.Errorf("%w: %w", sandbox.ErrNotRunning, err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	link, err := guest.Attach(ctx, conn)
-	if err != nil {
-		conn.Close()
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		return nil, fmt.Errorf("%w: %w", sandbox.ErrNotRunning, err)
-	}
-	return link, nil
+	return conn, err
 }
 
 // listen returns a new listening socket for a hand to inherit. The caller

@@ -37,12 +37,13 @@ func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install fu
 		}
 	}()
 	r.building = true
-	link, err := p.startFrom(ctx, f, r, probeWait)
+	r.grace = probeWait
+	hand, err := p.startIn(ctx, f, r)
 	if err != nil {
 		return err
 	}
-	defer link.Close()
-	if err := install(link); err != nil {
+	defer hand.Close()
+	if err := install(hand); err != nil {
 		return err
 	}
 	if err := f.stop(ctx); err != nil {

@@ -24,6 +24,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/sandbox/backend"
 )
 
 // ErrUnavailable marks the errors of [New] that are this machine's, and not the configuration's.
@@ -72,12 +73,12 @@ type Config struct {
 // A Provider makes sandboxes on this machine. It implements [sandbox.Provider],
 // [sandbox.Imager] and [sandbox.Layerer].
 type Provider struct {
+	*backend.Provider
+
 	cfg     Config
 	program *os.File // this binary
 	images  map[string]*image
 	cgroups hierarchies // empty where the process may create none
-
-	answerLimit time.Duration // for the greeting of an instance that is already running
 }
 
 var _ interface {
@@ -99,7 +100,8 @@ func New(ctx context.Context, cfg Config) (*Provider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open this program to run it as the hand: %w", err)
 	}
-	p := &Provider{cfg: cfg, program: program, answerLimit: 10 * time.Second}
+	p := &Provider{cfg: cfg, program: program}
+	p.Provider = backend.NewProvider(processes{p: p})
 	if !cfg.Unisolated {
 		p.cgroups = findHierarchies("/proc/self")
 		p.cgroups.sweep()
@@ -161,81 +163,6 @@ func (p *Provider) Describe() string {
 		limits += "; the root is " + image
 	}
 	return "local: namespaces and seccomp, no network but the proxy; " + limits
-}
-
-// Tools implements [sandbox.Provider].
-func (p *Provider) Tools() []sandbox.Tool { return guest.Tools() }
-
-// Provision implements [sandbox.Provider]. An instance that does not answer is
-// ended and replaced.
-func (p *Provider) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Hand, error) {
-	f, err := p.folder(spec.ID)
-	if err != nil {
-		return nil, err
-	}
-	link, err := p.rejoin(ctx, f)
-	if errors.Is(err, sandbox.ErrNotRunning) {
-		link, err = p.start(ctx, f, spec, p.cfg.Grace)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("provision sandbox %s: %w", spec.ID, err)
-	}
-	return link, nil
-}
-
-// Join implements [sandbox.Provider].
-func (p *Provider) Join(ctx context.Context, id string) (sandbox.Hand, error) {
-	f, err := p.folder(id)
-	if err != nil {
-		return nil, err
-	}
-	link, err := p.rejoin(ctx, f)
-	if err != nil {
-		return nil, fmt.Errorf("join sandbox %s: %w", id, err)
-	}
-	return link, nil
-}
-
-// rejoin takes an instance that does not answer for one that is not running.
-func (p *Provider) rejoin(ctx context.Context, f folder) (*guest.Link, error) {
-	limited, cancel := context.WithTimeout(ctx, p.answerLimit)
-	defer cancel()
-	link, err := f.join(limited)
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return nil, fmt.Errorf("%w: no answer in %v", sandbox.ErrNotRunning, p.answerLimit)
-	}
-	return link, err
-}
-
-// Stop implements [sandbox.Provider].
-func (p *Provider) Stop(ctx context.Context, id string) error {
-	f, err := p.folder(id)
-	if err != nil {
-		return err
-	}
-	if err := f.stop(ctx); err != nil {
-		return fmt.Errorf("stop sandbox %s: %w", id, err)
-	}
-	return nil
-}
-
-// Destroy implements [sandbox.Provider].
-func (p *Provider) Destroy(ctx context.Context, id string) error {
-	f, err := p.folder(id)
-	if err != nil {
-		return err
-	}
-	if err := f.destroy(ctx); err != nil {
-		return fmt.Errorf("destroy sandbox %s: %w", id, err)
-	}
-	return nil
-}
-
-func (p *Provider) folder(id string) (folder, error) {
-	if err := guest.CheckID(id); err != nil {
-		return "", err
-	}
-	return folder(filepath.Join(p.cfg.Dir, id)), nil
 }
 
 // newInstance returns a name that no other run of any sandbox has.

@@ -80,7 +80,6 @@ func TestBrokenInstanceIsReplaced(t *testing.T) {
 			// Signals act a moment later. With WNOWAIT the provider still gets to reap.
 			_ = unix.Waitid(unix.P_PID, old.PID, new(unix.Siginfo), unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT, nil)
 
-			p.answerLimit = 100 * time.Millisecond
 			second := provision(t, p)
 			if second.Instance() == first.Instance() || old.Running() {
 				t.Fatal("the old instance is still there")
@@ -227,7 +226,7 @@ func BenchmarkProvision(b *testing.B) {
 		if spec.Layer != "" {
 			name = "layer"
 			must(b, p.BuildLayer(b.Context(), spec, func(h sandbox.Hand) error {
-				return h.(*guest.Link).Try(b.Context(), "cd $WAKEFUL_PACKAGES && touch {1..10000} && echo ready")
+				return guest.Try(b.Context(), h, "cd $WAKEFUL_PACKAGES && touch {1..10000} && echo ready")
 			}))
 		}
 		b.Run(name, func(b *testing.B) {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/wakeful/wakeful/internal/guest"
 )
 
 const (
@@ -47,18 +49,18 @@ func (p *Provider) tryCommand(ctx context.Context, image string) (err error) {
 	defer func(ctx context.Context) { err = cmp.Or(err, f.destroy(ctx)) }(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithTimeout(ctx, probeWait)
 	defer cancel()
-	link, err := p.startFrom(ctx, f, &recipe{image: p.images[image]}, probeWait)
+	hand, err := p.startIn(ctx, f, &recipe{image: p.images[image], grace: probeWait})
 	if err != nil {
 		return err
 	}
-	defer link.Close()
+	defer hand.Close()
 
 	// In a jail, the score shows that the shell has read limitsScript.
 	command := `[ "$(</proc/self/oom_score_adj)" = 1000 ] && echo ready`
 	if p.cfg.Unisolated {
 		command = "echo ready"
 	}
-	return link.Try(ctx, command)
+	return guest.Try(ctx, hand, command)
 }
 
 // sweepProbes removes what servers that were killed while probing have left.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/jail"
@@ -25,6 +26,9 @@ type recipe struct {
 	image    *image // nil for the host's system
 	layer    folder // empty for none
 	building bool   // the sandbox is the layer's own
+
+	grace       time.Duration // zero for the provider's
+	systemReset bool          // the changes to the image have just been undone
 }
 
 func (p *Provider) recipe(spec sandbox.Spec) (*recipe, error) {

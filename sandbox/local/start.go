@@ -8,83 +8,54 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/jail"
-	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
 
-// start runs a new instance in place of whatever there is, and links to it.
-func (p *Provider) start(ctx context.Context, f folder, spec sandbox.Spec, grace time.Duration) (*guest.Link, error) {
-	r, err := p.recipe(spec)
-	if err != nil {
-		return nil, err
-	}
-	if r.image == nil {
-		return p.startFrom(ctx, f, r, grace)
-	}
-	_, unused := os.Stat(f.path(r.upper()))
-	link, err := p.startFrom(ctx, f, r, grace)
-	if unused != nil {
-		return link, err
-	}
-	// An earlier instance may have broken its system for good, so that it must begin anew.
+// restartImage starts a sandbox that has changes to its image. An earlier instance may
+// have broken its system for good, so it tries a command, and else starts without them.
+func (p *Provider) restartImage(ctx context.Context, f folder, r *recipe) error {
+	hand, err := p.startIn(ctx, f, r)
 	if err == nil {
 		trial, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		if err = link.Try(trial, "echo ready"); err == nil {
-			return link, nil
-		}
-		link.Close()
+		err = guest.Try(trial, hand, "echo ready")
+		hand.Close()
 	}
-	if ctx.Err() != nil {
-		return nil, err
+	if err == nil || ctx.Err() != nil {
+		return err
 	}
-	return p.startAnew(ctx, f, r, grace)
+	return p.resetImage(ctx, f, r)
 }
 
-// startAnew starts a sandbox without its changes to its image. It keeps them if they were not the trouble.
-func (p *Provider) startAnew(ctx context.Context, f folder, r *recipe, grace time.Duration) (*guest.Link, error) {
+// resetImage starts a sandbox without its changes to its image. If that fails too, the
+// changes were not the cause, and are put back.
+func (p *Provider) resetImage(ctx context.Context, f folder, r *recipe) error {
 	upper := f.path(r.upper())
 	aside := upper + ".broken"
 	if err := f.stop(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if err := errors.Join(removeAll(aside), os.Rename(upper, aside)); err != nil {
-		return nil, err
+		return err
 	}
-	link, err := p.startFrom(ctx, f, r, grace)
+	r.systemReset = true
+	hand, err := p.startIn(ctx, f, r)
 	if err != nil {
-		return nil, errors.Join(err, removeAll(upper), os.Rename(aside, upper))
+		return errors.Join(err, f.stop(context.WithoutCancel(ctx)), removeAll(upper), os.Rename(aside, upper))
 	}
-	link.Reset.Store(true)
+	hand.Close()
 	_ = removeAll(aside) // or else it goes with the sandbox
-	return link, nil
-}
-
-func (p *Provider) startFrom(ctx context.Context, f folder, r *recipe, grace time.Duration) (*guest.Link, error) {
-	if err := p.launch(ctx, f, r, grace); err != nil {
-		return nil, err
-	}
-	link, err := f.join(ctx)
-	if err == nil {
-		return link, nil
-	}
-	stopErr := f.stop(context.WithoutCancel(ctx))
-	if said, _ := os.ReadFile(f.path(logFile)); len(said) > 0 && ctx.Err() == nil {
-		reason, _, _ := strings.Cut(string(said), "\n")
-		err = errors.New(reason)
-	}
-	return nil, errors.Join(err, stopErr)
+	return nil
 }
 
 // launch starts the hand. The lock and the socket exist before it does, and it
 // needs nothing more from this process, which may therefore die at any point.
-func (p *Provider) launch(ctx context.Context, f folder, r *recipe, grace time.Duration) error {
+func (p *Provider) launch(ctx context.Context, f folder, r *recipe) error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return err
 	}
@@ -114,7 +85,8 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe, grace time.D
 
 	cfg := p.handConfig(f, r)
 	cfg.Instance = newInstance()
-	cfg.Grace = grace
+	cfg.Grace = cmp.Or(r.grace, p.cfg.Grace)
+	cfg.SystemReset = r.systemReset
 	encoded, err := json.Marshal(cfg)
 	if err != nil {
 		return err

@@ -16,7 +16,6 @@ import (
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
-	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -127,7 +126,7 @@ func (v *MountSync) save(ctx context.Context, f Folder, item mnt.Item, present F
 	case err == nil && rescued != "":
 		v.note("%s", rescued)
 		return nil
-	case !errors.Is(err, store.ErrChanged):
+	case !errors.Is(err, ErrChanged):
 		return err
 	case item.Hash == "":
 		v.note("%s is not deleted after all, because another writer has changed it.", shown(f, item.Path))
@@ -135,12 +134,12 @@ func (v *MountSync) save(ctx context.Context, f Folder, item mnt.Item, present F
 	}
 	if err = swap(item.Path, ""); err == nil {
 		v.note("another writer had deleted %s, and your change has brought it back.", shown(f, item.Path))
-	} else if errors.Is(err, store.ErrChanged) {
+	} else if errors.Is(err, ErrChanged) {
 		aside := conflictPath(item.Path, item.Hash)
 		if err = swap(aside, ""); err == nil {
 			v.note("another writer changed %s while you did. It holds their version, and yours is in %s. Merge the two, and delete the latter.",
 				shown(f, item.Path), shown(f, aside))
-		} else if errors.Is(err, store.ErrChanged) {
+		} else if errors.Is(err, ErrChanged) {
 			err = wire.Invalid("", "another writer has changed it, and %s is taken", shown(f, aside))
 		}
 	}

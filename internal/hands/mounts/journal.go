@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/guest/mnt"
-	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -96,7 +95,7 @@ func (m *Mirror) load(ctx context.Context) error {
 
 func (m *Mirror) keep(ctx context.Context) error {
 	data := string(wire.JSON(m.journal))
-	change := mnt.Change{Path: journalFile, Hash: store.Digest(data), Size: int64(len(data))}
+	change := mnt.Change{Path: journalFile, Hash: Hash(data), Size: int64(len(data))}
 	_, err := m.link.Place(ctx, mnt.Own, []mnt.Change{change}, func(mnt.Change) (io.Reader, error) { return strings.NewReader(data), nil })
 	return err
 }

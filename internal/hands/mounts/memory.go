@@ -3,12 +3,10 @@ package mounts
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/guest/mnt"
-	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -20,7 +18,7 @@ func Memory(
 	read func(context.Context, *wire.Memory) (*string, error),
 	swap func(ctx context.Context, path, was string, content *string) error,
 ) Folder {
-	f := Folder{Mount: mount(r.MountPath, r.Access != wire.MountReadOnly), Limit: wire.MaxMemorySize}
+	f := Folder{Mount: At(r.MountPath, r.Access != wire.MountReadOnly), Limit: wire.MaxMemorySize}
 	f.MaxFiles = wire.MaxMemories
 	f.MaxBytes = wire.MaxMemories * wire.MaxMemorySize
 	f.List = func(ctx context.Context) (files []File, err error) {
@@ -28,8 +26,8 @@ func Memory(
 		for _, m := range memories {
 			files = append(files, File{mnt.Change{Path: m.Path[1:], Hash: m.SHA256, Size: m.Size}, func() (io.Reader, error) {
 				text, err := read(ctx, m)
-				if err != nil || text == nil || store.Digest(*text) != m.SHA256 {
-					return nil, cmp.Or(err, errOutdated)
+				if err != nil || text == nil || Hash(*text) != m.SHA256 {
+					return nil, cmp.Or(err, ErrOutdated)
 				}
 				return strings.NewReader(*text), nil
 			}})
@@ -48,5 +46,3 @@ func Memory(
 	}
 	return f
 }
-
-var errOutdated = errors.New("a memory changed while it was being read")

@@ -8,6 +8,8 @@ package mounts
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -22,6 +24,18 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
+// Errors of a folder's source.
+var (
+	// ErrChanged means that a file is no longer what its writer had seen.
+	ErrChanged = errors.New("another writer has changed it")
+
+	// ErrOutdated means that a file changed or went between its listing and its reading.
+	ErrOutdated = errors.New("a file changed while it was being read")
+)
+
+// Hash returns the hash by which a file with that content is known.
+func Hash(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+
 // A Folder is one in /mnt, as its source has it.
 type Folder struct {
 	sandbox.Mount
@@ -30,7 +44,7 @@ type Folder struct {
 	List  func(context.Context) ([]File, error)
 
 	// Swap replaces the file at a path, if that has the hash was or already has this
-	// content, and else returns store.ErrChanged. With no content it removes. A
+	// content, and else returns [ErrChanged]. With no content it removes. A
 	// [wire.FieldError] says why the file cannot be stored.
 	Swap  func(ctx context.Context, path, was string, content io.Reader) error
 	Limit int64 // on one file, in bytes
@@ -46,16 +60,16 @@ type File struct {
 
 // Spec returns a sandbox's recipe with a session's folders and links.
 func Spec(spec sandbox.Spec, s *wire.Session) sandbox.Spec {
-	spec.Mounts = []sandbox.Mount{mount(wire.UploadsDir, false), mount(wire.OutputsDir, true)}
+	spec.Mounts = []sandbox.Mount{At(wire.UploadsDir, false), At(wire.OutputsDir, true)}
 	if len(s.Agent.AllSkills()) > 0 {
-		spec.Mounts = append(spec.Mounts, mount(wire.SkillsDir, false))
+		spec.Mounts = append(spec.Mounts, At(wire.SkillsDir, false))
 	}
 	if slices.ContainsFunc(s.Resources, wire.Resource.InUserData) {
-		spec.Mounts = append(spec.Mounts, mount(wire.UserDataDir, false))
+		spec.Mounts = append(spec.Mounts, At(wire.UserDataDir, false))
 	}
 	for _, r := range s.Resources {
 		if r.Type == wire.MemoryResource {
-			spec.Mounts = append(spec.Mounts, mount(r.MountPath, r.Access != wire.MountReadOnly))
+			spec.Mounts = append(spec.Mounts, At(r.MountPath, r.Access != wire.MountReadOnly))
 		} else if r.Type == wire.FileResource && r.MountPath != r.UploadPath() && !r.InUserData() {
 			spec.Links = append(spec.Links, r.MountPath)
 		}
@@ -63,13 +77,14 @@ func Spec(spec sandbox.Spec, s *wire.Session) sandbox.Spec {
 	return spec
 }
 
-func mount(dir string, writable bool) sandbox.Mount {
+// At returns the mount at an absolute path below /mnt.
+func At(dir string, writable bool) sandbox.Mount {
 	return sandbox.Mount{Name: strings.TrimPrefix(dir, mnt.Dir+"/"), Writable: writable}
 }
 
 // Skills returns the folder of a session's skills, whose versions never change.
 func Skills(list func(context.Context) ([]File, error)) Folder {
-	return Folder{Mount: mount(wire.SkillsDir, false), Stamp: "pinned", List: list}
+	return Folder{Mount: At(wire.SkillsDir, false), Stamp: "pinned", List: list}
 }
 
 // A Mirror is what is known of the folders behind one link. It is safe for concurrent use.
@@ -95,7 +110,7 @@ type visitor struct{ name, reply, call string }
 
 // New returns a mirror, or nil for a hand that has no such folders.
 func New(h sandbox.Hand) *Mirror {
-	link, ok := h.(*guest.Link)
+	link, ok := sandbox.As[*guest.Link](h)
 	if !ok {
 		return nil
 	}

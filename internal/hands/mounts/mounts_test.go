@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/wakeful/wakeful/internal/hands/mounts"
+	"github.com/wakeful/wakeful/internal/hands/mounts/stored"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -19,7 +20,7 @@ import (
 
 // A writer is a session with a real sandbox and a memory store.
 type writer struct {
-	source mounts.Stored
+	source stored.Source
 	spec   sandbox.Spec
 	hand   sandbox.Hand
 	mirror *mounts.Mirror
@@ -101,7 +102,7 @@ func newWriter(t *testing.T, db *store.Store, provider sandbox.Provider, memory 
 	}))
 	lease, err := db.Claim(t.Context(), s.ID)
 	check(t, err)
-	w := &writer{source: mounts.Stored{Store: db, Lease: lease, Owner: s.ID}, spec: mounts.Spec(sandbox.Spec{ID: lease.Sandbox}, s)}
+	w := &writer{source: stored.Source{Store: db, Lease: lease, Owner: s.ID}, spec: mounts.Spec(sandbox.Spec{ID: lease.Sandbox}, s)}
 	t.Cleanup(func() { check(t, provider.Destroy(context.Background(), w.spec.ID)) })
 	w.link(t, provider)
 	return w

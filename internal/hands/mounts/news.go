@@ -10,7 +10,6 @@ import (
 
 	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
-	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -97,7 +96,7 @@ func (v *MountSync) rescue(ctx context.Context, f Folder, item mnt.Item, present
 	}
 	aside, replaced := conflictPath(item.Path, present.Hash), "another writer had just changed "+name+", and you have replaced that. "
 	err = f.Swap(ctx, aside, "", strings.NewReader(theirs))
-	if _, refused := errors.AsType[*wire.FieldError](err); refused || errors.Is(err, store.ErrChanged) {
+	if _, refused := errors.AsType[*wire.FieldError](err); refused || errors.Is(err, ErrChanged) {
 		return replaced + "Their text is now only among the store's versions.", nil
 	}
 	return replaced + "Their version is in " + shown(f, aside) + ". Merge the two, and delete the latter.", err

@@ -11,7 +11,6 @@ import (
 
 	"github.com/wakeful/wakeful/internal/format/blob"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
-	"github.com/wakeful/wakeful/internal/store"
 )
 
 // sync takes its turn even with nothing to do, since another call's may be storing this one's changes.
@@ -74,7 +73,7 @@ func (v *MountSync) syncFolders(ctx context.Context, before bool) error {
 		}
 		v.stamps[f.Name] = unknown
 		err := v.syncFolder(ctx, f, before)
-		for try := 0; try < 3 && (errors.Is(err, errOutdated) || errors.Is(err, blob.ErrMissing) || errors.Is(err, store.ErrNotFound)); try++ {
+		for try := 0; try < 3 && (errors.Is(err, ErrOutdated) || errors.Is(err, blob.ErrMissing)); try++ {
 			err = v.syncFolder(ctx, f, before) // something went between its listing and its reading
 		}
 		if err != nil {

@@ -53,7 +53,7 @@ func (b *box) link(ctx context.Context) (sandbox.Hand, error) {
 	if err != nil {
 		return nil, err
 	}
-	if link, ok := h.(*guest.Link); ok {
+	if link, ok := sandbox.As[*guest.Link](h); ok {
 		link.SetNetwork(guest.Network{Roots: b.Roots + string(b.authority.Certificate())})
 		b.proxy.Go(func() {
 			b.Gateway.Serve(link.Outbound(), egress.Client{

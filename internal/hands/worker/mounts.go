@@ -16,7 +16,6 @@ import (
 	"github.com/wakeful/wakeful/internal/format/skill"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/internal/hands/mounts"
-	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
@@ -111,10 +110,10 @@ func (m *memories) swap(ctx context.Context, path, was string, content *string) 
 	}
 	own := m.path + "/" + url.PathEscape(present.ID)
 	switch {
-	case content == nil && present.ID == "", content != nil && present.SHA256 == store.Digest(*content):
+	case content == nil && present.ID == "", content != nil && present.SHA256 == mounts.Hash(*content):
 		return nil
 	case present.SHA256 != was:
-		return store.ErrChanged
+		return mounts.ErrChanged
 	case content == nil:
 		err = m.insist(ctx, http.MethodDelete, own+"?expected_content_sha256="+was, nil, nil)
 	case was == "":
@@ -124,7 +123,7 @@ func (m *memories) swap(ctx context.Context, path, was string, content *string) 
 	}
 	switch refusal, _ := errors.AsType[*anthropic.Error](err); {
 	case status(err) == http.StatusConflict, gone(err) && was != "":
-		return store.ErrChanged
+		return mounts.ErrChanged
 	case status(err) == http.StatusBadRequest, gone(err):
 		return wire.Invalid("", "%s", gjson.Get(refusal.RawJSON(), "error.message").Str)
 	}

@@ -1,4 +1,8 @@
-package mounts
+// Package stored reads and writes a sandbox's folders in the store, for package mounts.
+//
+// It is apart from that package because a remote worker mounts the same folders by way
+// of the API, and must not link the store.
+package stored
 
 import (
 	"cmp"
@@ -10,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/guest/mnt"
+	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -18,18 +23,18 @@ import (
 // where they take room in the workspace or in memory. The rest are linked.
 const copyRoom = 32 << 20
 
-// Stored is the store as the source of one sandbox's folders.
-type Stored struct {
+// Source is the store as the source of one sandbox's folders.
+type Source struct {
 	Store *store.Store
 	Lease store.Lease // whose session the writes count as
 	Owner string      // the session whose folders they are
 	Room  int64       // for all of its outputs, in bytes
 }
 
-func (s Stored) view(ctx context.Context) store.View { return s.Store.View(ctx, s.Lease.Workspace) }
+func (s Source) view(ctx context.Context) store.View { return s.Store.View(ctx, s.Lease.Workspace) }
 
 // Folders returns them as they are now.
-func (s Stored) Folders(ctx context.Context) ([]Folder, error) {
+func (s Source) Folders(ctx context.Context) ([]mounts.Folder, error) {
 	owner, err := s.view(ctx).Session(s.Owner)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, store.ErrDetached
@@ -37,7 +42,7 @@ func (s Stored) Folders(ctx context.Context) ([]Folder, error) {
 		return nil, err
 	}
 	outputs, err := s.outputs(ctx)
-	folders := []Folder{s.uploads(wire.OfType(owner.Resources, wire.FileResource)), outputs}
+	folders := []mounts.Folder{s.uploads(wire.OfType(owner.Resources, wire.FileResource)), outputs}
 	if skills := owner.Agent.AllSkills(); len(skills) > 0 {
 		folders = append(folders, s.skills(skills))
 	}
@@ -46,19 +51,53 @@ func (s Stored) Folders(ctx context.Context) ([]Folder, error) {
 		folders = append(folders, memory)
 		err = cmp.Or(err, failure)
 	}
+	for i := range folders {
+		folders[i] = withMountErrors(folders[i])
+	}
 	return folders, err
 }
 
-func fileOf(v store.View, name string, c store.Content) File {
-	return File{mnt.Change{Path: name, Hash: c.SHA256, Size: c.Size, Executable: c.Executable}, func() (io.Reader, error) { return v.Open(c), nil }}
+// withMountErrors returns a folder whose functions fail with the errors of package mounts.
+func withMountErrors(f mounts.Folder) mounts.Folder {
+	list, swap := f.List, f.Swap
+	f.List = func(ctx context.Context) ([]mounts.File, error) {
+		files, err := list(ctx)
+		for i, file := range files {
+			files[i].Open = func() (io.Reader, error) {
+				content, err := file.Open()
+				return content, mountError(err)
+			}
+		}
+		return files, mountError(err)
+	}
+	if swap != nil {
+		f.Swap = func(ctx context.Context, path, was string, content io.Reader) error {
+			return mountError(swap(ctx, path, was, content))
+		}
+	}
+	return f
 }
 
-func (s Stored) uploads(resources []wire.Resource) Folder {
-	f := Folder{Mount: mount(wire.UploadsDir, false)}
+func mountError(err error) error {
+	switch {
+	case errors.Is(err, store.ErrChanged):
+		return mounts.ErrChanged
+	case errors.Is(err, store.ErrNotFound):
+		return fmt.Errorf("%w: %w", mounts.ErrOutdated, err)
+	}
+	return err
+}
+
+func fileOf(v store.View, name string, c store.Content) mounts.File {
+	return mounts.File{Change: mnt.Change{Path: name, Hash: c.SHA256, Size: c.Size, Executable: c.Executable}, Open: func() (io.Reader, error) { return v.Open(c), nil }}
+}
+
+func (s Source) uploads(resources []wire.Resource) mounts.Folder {
+	f := mounts.Folder{Mount: mounts.At(wire.UploadsDir, false)}
 	if n := len(resources); n > 0 {
 		f.Stamp = fmt.Sprint(n, resources[n-1].ID) // new ones come last
 	}
-	f.List = func(ctx context.Context) (files []File, _ error) {
+	f.List = func(ctx context.Context) (files []mounts.File, _ error) {
 		room := int64(copyRoom)
 		for _, r := range resources {
 			contents, err := s.view(ctx).Contents(r.FileID)
@@ -82,8 +121,8 @@ func (s Stored) uploads(resources []wire.Resource) Folder {
 	return f
 }
 
-func (s Stored) skills(refs wire.Skills) Folder {
-	return Skills(func(ctx context.Context) (files []File, _ error) {
+func (s Source) skills(refs wire.Skills) mounts.Folder {
+	return mounts.Skills(func(ctx context.Context) (files []mounts.File, _ error) {
 		for _, ref := range refs {
 			v := s.view(ctx).SkillsOf(ref.Type)
 			version, err := store.SkillVersions(ref.SkillID).Get(v, ref.Version)
@@ -102,10 +141,10 @@ func (s Stored) skills(refs wire.Skills) Folder {
 	})
 }
 
-func (s Stored) outputs(ctx context.Context) (f Folder, err error) {
-	f = Folder{Mount: mount(wire.OutputsDir, true), Limit: wire.MaxFileSize, MaxFiles: wire.MaxOutputs, MaxBytes: s.Room}
+func (s Source) outputs(ctx context.Context) (f mounts.Folder, err error) {
+	f = mounts.Folder{Mount: mounts.At(wire.OutputsDir, true), Limit: wire.MaxFileSize, MaxFiles: wire.MaxOutputs, MaxBytes: s.Room}
 	f.Stamp, err = s.view(ctx).OutputsStamp(s.Owner)
-	f.List = func(ctx context.Context) (files []File, err error) {
+	f.List = func(ctx context.Context) (files []mounts.File, err error) {
 		contents, err := s.view(ctx).Outputs(s.Owner)
 		for _, c := range contents {
 			files = append(files, fileOf(s.view(ctx), c.Path, c))
@@ -116,7 +155,7 @@ func (s Stored) outputs(ctx context.Context) (f Folder, err error) {
 	return f, err
 }
 
-func (s Stored) swapOutput(ctx context.Context, name, was string, content io.Reader) error {
+func (s Source) swapOutput(ctx context.Context, name, was string, content io.Reader) error {
 	change := store.Output{Was: was, Content: store.Content{Path: name}, MaxFiles: wire.MaxOutputs, MaxBytes: s.Room}
 	if content != nil {
 		if err := wire.CheckFilename(name); err != nil {
@@ -133,9 +172,9 @@ func (s Stored) swapOutput(ctx context.Context, name, was string, content io.Rea
 	return s.Store.SwapOutput(ctx, s.Lease, change)
 }
 
-func (s Stored) memory(ctx context.Context, r wire.Resource) (Folder, error) {
+func (s Source) memory(ctx context.Context, r wire.Resource) (mounts.Folder, error) {
 	revision, err := s.view(ctx).MemoryRevision(r.StoreID)
-	f := Memory(r, func(ctx context.Context) ([]*wire.Memory, error) { return s.view(ctx).Memories(r.StoreID, "/", "", 0) },
+	f := mounts.Memory(r, func(ctx context.Context) ([]*wire.Memory, error) { return s.view(ctx).Memories(r.StoreID, "/", "", 0) },
 		func(ctx context.Context, m *wire.Memory) (*string, error) {
 			return s.view(ctx).MemoryText(m.StoreID, m.VersionID)
 		},
