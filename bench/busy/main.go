@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command busy measures the API's latency beside a sandbox that wants every
-// processor. It prints a Markdown table; docs/guides/local-sandbox.md has the method.
+// processor. It prints a Markdown table; docs/internals/sandbox.md has the method.
 package main
 
 import (

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command database measures what a step costs PostgreSQL, which must run on this machine
-// and serve nothing else. It prints a Markdown table; docs/guides/multiple-nodes.md has the method.
+// and serve nothing else. It prints a Markdown table; docs/internals/cluster.md has the method.
 package main
 
 import (

@@ -1,6 +1,6 @@
 // Command fair measures how long one session's turn takes beside a crowd of busy
 // ones, when model requests or sandboxes are scarce. It prints a Markdown table;
-// docs/guides/concurrency-limits.md has the method.
+// docs/internals/performance.md has the method.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Package archive writes a session as one stream, and reads such a stream as
-// untrusted input. The format is described in docs/guides/forks-and-exports.md. Neither side's
+// untrusted input. The format is described in docs/reference/export-format.md. Neither side's
 // memory grows with the log or the workspace.
 package archive
 

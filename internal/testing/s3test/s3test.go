@@ -40,7 +40,7 @@ func New(t testing.TB) *Bucket {
 	t.Helper()
 	server := os.Getenv("WAKEFUL_TEST_S3")
 	if server == "" {
-		t.Skip("WAKEFUL_TEST_S3 names no S3 server; docs/guides/storage.md says how to start one")
+		t.Skip("WAKEFUL_TEST_S3 names no S3 server; docs/internals/testing.md says how to start one")
 	}
 	u, err := url.Parse(server)
 	if err != nil || !net.ParseIP(u.Hostname()).IsLoopback() || u.User == nil {

@@ -29,7 +29,7 @@ func Postgres(t testing.TB) string {
 	t.Helper()
 	server := os.Getenv("WAKEFUL_TEST_POSTGRES")
 	if server == "" {
-		t.Skip("WAKEFUL_TEST_POSTGRES names no PostgreSQL server; docs/guides/storage.md says how to start one")
+		t.Skip("WAKEFUL_TEST_POSTGRES names no PostgreSQL server; docs/internals/testing.md says how to start one")
 	}
 	u, err := url.Parse(server)
 	if err != nil || !net.ParseIP(u.Hostname()).IsLoopback() || u.Port() == "" || u.User == nil || u.RawQuery != "" {
