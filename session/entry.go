@@ -1,9 +1,9 @@
-// Package session defines a session's log: an append-only sequence of entries
-// that is the only truth about it. Everything else is a fold of the log.
 package session
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"time"
 )
@@ -60,118 +60,45 @@ func (e Entry) Event() json.RawMessage {
 // sort as text.
 const TimeFormat = "2006-01-02T15:04:05.000000Z07:00"
 
-// The types of public entries, as the API names them.
-const (
-	UserMessage          = "user.message"
-	UserInterrupt        = "user.interrupt"
-	UserToolConfirmation = "user.tool_confirmation"
-	UserCustomToolResult = "user.custom_tool_result"
-	UserToolResult       = "user.tool_result"
-	UserDefineOutcome    = "user.define_outcome"
-	SystemMessage        = "system.message"
+// NewEvent returns an entry that clients see. A nil body gives an event with no
+// fields of its own. It panics if the body cannot be encoded as JSON.
+func NewEvent(eventType string, body any) Entry {
+	if body == nil {
+		body = struct{}{}
+	}
+	return Entry{Type: eventType, Body: encode(body)}
+}
 
-	AgentMessage       = "agent.message"
-	AgentThinking      = "agent.thinking"
-	AgentToolUse       = "agent.tool_use"
-	AgentCustomToolUse = "agent.custom_tool_use"
-	AgentToolResult    = "agent.tool_result"
-	AgentMCPToolUse    = "agent.mcp_tool_use"
-	AgentMCPToolResult = "agent.mcp_tool_result"
-	AgentCompacted     = "agent.thread_context_compacted"
-	AgentSent          = "agent.thread_message_sent"
-	AgentReceived      = "agent.thread_message_received"
+// NewPrivate returns an entry that clients never see. A harness may use types of
+// its own. It panics if the data cannot be encoded as JSON.
+func NewPrivate(entryType string, data any) Entry {
+	return Entry{Type: entryType, Private: encode(data)}
+}
 
-	RequestStart = "span.model_request_start"
-	RequestEnd   = "span.model_request_end"
+// WithPrivate returns the entry with data as its private data.
+func (e Entry) WithPrivate(data any) Entry {
+	e.Private = encode(data)
+	return e
+}
 
-	EvaluationStart   = "span.outcome_evaluation_start"
-	EvaluationOngoing = "span.outcome_evaluation_ongoing"
-	EvaluationEnd     = "span.outcome_evaluation_end"
+// BodyAs decodes an entry's body. Fields that do not fit are left zero, because a
+// fold must get past any entry.
+func BodyAs[T any](e Entry) T { return decode[T](e.Body) }
 
-	StatusRunning     = "session.status_running"
-	StatusIdle        = "session.status_idle"
-	StatusRescheduled = "session.status_rescheduled"
-	StatusTerminated  = "session.status_terminated"
+// PrivateAs decodes an entry's private data, in the same way as [BodyAs].
+func PrivateAs[T any](e Entry) T { return decode[T](e.Private) }
 
-	ThreadCreated     = "session.thread_created"
-	ThreadRunning     = "session.thread_status_running"
-	ThreadIdle        = "session.thread_status_idle"
-	ThreadRescheduled = "session.thread_status_rescheduled"
-	ThreadTerminated  = "session.thread_status_terminated"
+func decode[T any](data json.RawMessage) (v T) {
+	_ = json.Unmarshal(data, &v)
+	return v
+}
 
-	Error   = "session.error"
-	Updated = "session.updated"
-	Usage   = "session.usage"
-)
-
-// The types of private entries. Where no shape is given here, an entry's data is the
-// default harness's own, and may change.
-const (
-	// Created opens every log, and holds the agent that the session runs:
-	// {"thread_id": …, "agent": …, "agent_metadata": …, "resources": …, "budget": …},
-	// as the API shows them.
-	Created = "log.created"
-	// Forked says that all before it happened in another session, and that this one
-	// is idle, with nothing queued, used or running: {"session_id": …, "event_id": …}.
-	Forked = "log.forked"
-	// Queued holds a message or an interrupt until a harness takes it up by
-	// appending its public event: {"id": …, "type": …, "body": …}.
-	Queued = "input.queued"
-	// Resumed says that a brain took over in the middle of a turn, so that
-	// whatever its predecessor was doing may or may not have happened.
-	Resumed = "brain.resumed"
-	// Charged holds a [Charge]. The driver appends one for each model request that
-	// used tokens. A session's usage, cost and budget are counted from these alone.
-	Charged = "model.charged"
-	// Prefix holds the model, system prompt and tools of the requests that
-	// follow it.
-	Prefix = "prompt.prefix"
-	// Mask takes blocks of earlier messages and results out of the requests
-	// that follow it. Like a Prefix, it drops the thinking before it.
-	Mask = "prompt.mask"
-	// NewContext starts the model's conversation afresh.
-	NewContext = "prompt.context"
-	// Note holds something that the harness tells the model.
-	Note = "prompt.note"
-	// OutcomeBegun tells the model of an outcome, once the input before that has
-	// been taken up: {"outcome_id": …, "content": …}.
-	OutcomeBegun = "outcome.begun"
-	// ReplyHeld holds the events of a reply until its calls under the auto policy
-	// are judged, and CallJudged is the judgement on one of those.
-	ReplyHeld  = "reply.held"
-	CallJudged = "call.judged"
-	// Unlisted holds a call or a result that the model sees and clients do not,
-	// in the form of a Queued entry.
-	Unlisted = "prompt.unlisted"
-	// HandAttached gives the session a further hand, or says what its first is,
-	// and HandDetached takes one away: {"name": …, "sandbox": …, "provider": …}.
-	HandAttached = "hand.attached"
-	HandDetached = "hand.detached"
-	// Remounted changes the resources that the session was created with:
-	// {"added": …, "removed": …}, the latter as mount paths.
-	Remounted = "resources.changed"
-	// Placed holds what the models of a fork or an import are told of its environment.
-	Placed = "log.placed"
-	// OperatorCall is a call that an operator wants run on a hand: {"hand": …,
-	// "name": …, "input": …}. OperatorStarted, {"id": …}, says that it may be
-	// running, and OperatorResult is its end: {"id": …, "content": …, "is_error": …}.
-	OperatorCall    = "operator.call"
-	OperatorStarted = "operator.started"
-	OperatorResult  = "operator.result"
-	// SandboxStarted names the sandbox instance that later calls go to.
-	SandboxStarted = "sandbox.started"
-	// SandboxStopped says that the instance was stopped with no call on it.
-	SandboxStopped = "sandbox.stopped"
-	// SandboxFailed says that a sandbox could not be started or was lost.
-	SandboxFailed = "sandbox.failed"
-	// ChoreStarted is a call that the harness makes on the sandbox ahead of the
-	// model's, such as a clone, and ChoreFinished is its result.
-	ChoreStarted  = "chore.started"
-	ChoreFinished = "chore.finished"
-	// MCPTools holds an MCP server's tools, or says that it could not list them.
-	MCPTools = "mcp.tools"
-	// CheckpointSaved names a saved state of the workspace, and its turn.
-	CheckpointSaved = "checkpoint.saved"
-	// CheckpointFailed says why the workspace could not be saved.
-	CheckpointFailed = "checkpoint.failed"
-)
+func encode(v any) json.RawMessage {
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		panic(fmt.Sprintf("encoding a %T: %v", v, err))
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+}

@@ -38,20 +38,20 @@ func TestOnlyFinishedWorkIsGraded(t *testing.T) {
 			p.Apply(e)
 		}
 	}
-	message := wire.Event(session.UserMessage, wire.Message{Content: []model.Block{model.TextBlock("Write it.")}})
+	message := session.NewEvent(session.UserMessage, session.Message{Content: []model.Block{model.TextBlock("Write it.")}})
 	message.ID = "message"
-	apply(wire.Private(session.Created, wire.Created{ThreadID: "main"}), wire.Queue(message),
-		wire.Goal{Description: "Write it.", Rubric: &wire.Rubric{Type: "text", Content: "It rhymes."}}.Define("outcome"))
+	apply(session.NewPrivate(session.Created, wire.Created{ThreadID: "main"}), session.Queue(message),
+		wire.Goal{Description: "Write it.", Rubric: &session.Rubric{Type: "text", Content: "It rhymes."}}.Define("outcome"))
 
 	var asked []string
-	for verdicts := []string{wire.NeedsRevision, wire.Satisfied}; len(verdicts) > 0 && seq < 1000; {
+	for verdicts := []string{session.NeedsRevision, session.Satisfied}; len(verdicts) > 0 && seq < 1000; {
 		step := p.Next()
 		apply(step.Emit...)
 		if len(step.Emit) > 0 {
 			continue
 		}
 		a, who, block := step.Do[0], p.Stage, model.TextBlock("1. Do it.")
-		if a.Thread == wire.Grader {
+		if a.Thread == session.GraderThread {
 			who = "grader"
 			block = model.Block{Type: model.ToolUse, ID: "call", Name: "verdict", Input: wire.JSON(map[string]string{"result": verdicts[0], "explanation": "So."})}
 			verdicts = verdicts[1:]

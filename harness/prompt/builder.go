@@ -107,13 +107,13 @@ func (b *Builder) Apply(e session.Entry) {
 	case session.NewContext:
 		b.fold(Compaction{Summary: wire.As[Context](e.Private).Message})
 	case session.SystemMessage:
-		for _, block := range wire.As[wire.Message](e.Body).Content {
+		for _, block := range wire.As[session.Message](e.Body).Content {
 			if block.Type == model.Text && !Blank(block) {
 				b.system = append(b.system, wire.JSON(model.TextBlock(block.Text)))
 			}
 		}
 	case session.UserMessage:
-		b.addUser(usable(e, wire.As[wire.Message](e.Body).Content, emptyMessage)...)
+		b.addUser(usable(e, wire.As[session.Message](e.Body).Content, emptyMessage)...)
 	case session.AgentReceived:
 		b.addMail(e)
 	case session.Note, session.OutcomeBegun:
@@ -184,11 +184,11 @@ func (b *Builder) addNote(e session.Entry) {
 	if gjson.GetBytes(e.Private, "maskable").Bool() {
 		source = e
 	}
-	b.addUser(usable(source, wire.As[wire.Message](e.Private).Content, emptyMessage)...)
+	b.addUser(usable(source, wire.As[session.Message](e.Private).Content, emptyMessage)...)
 }
 
 func (b *Builder) addMail(e session.Entry) {
-	mail, heading := wire.As[wire.Received](e.Body), fromCoordinator
+	mail, heading := wire.As[session.MessageReceived](e.Body), fromCoordinator
 	if mail.AgentName != "" {
 		heading = fmt.Sprintf(fromChild, mail.AgentName, mail.From)
 	}
@@ -211,7 +211,7 @@ func (b *Builder) addText(e session.Entry) {
 	if e.Private != nil {
 		content = e.Private // the same text with its citations
 	}
-	for _, block := range wire.As[wire.Message](content).Content {
+	for _, block := range wire.As[session.Message](content).Content {
 		if block.Type == model.Text && !Blank(block) {
 			b.addAssistant(wire.JSON(block))
 		}
@@ -219,7 +219,7 @@ func (b *Builder) addText(e session.Entry) {
 }
 
 func (b *Builder) addCall(e session.Entry) {
-	use, call := wire.As[wire.ToolUse](e.Body), wire.As[Call](e.Private)
+	use, call := wire.As[session.ToolUse](e.Body), wire.As[Call](e.Private)
 	id := call.ID
 	use.Name = cmp.Or(call.Alias, use.Name)
 	if call.Written != nil {
@@ -247,7 +247,7 @@ func (b *Builder) addResult(e session.Entry) {
 	callID := projection.AnsweredCall(e)
 	for i, call := range b.calls {
 		if call.eventID == callID && call.result.block == nil {
-			result := wire.As[wire.ToolResult](e.Body)
+			result := wire.As[session.ToolResult](e.Body)
 			if e.Type != session.AgentToolResult {
 				clip(result.Content) // a hand bounds its own results
 			}

@@ -21,7 +21,7 @@ func TestAnyLogMakesValidGrowingRequests(t *testing.T) {
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var b prompt.Builder
-		prefix := wire.Private(session.Prefix, prompt.Prefix{Model: "claude-opus-5-6"})
+		prefix := session.NewPrivate(session.Prefix, prompt.Prefix{Model: "claude-opus-5-6"})
 		b.Apply(prefix)
 		var last []byte
 		instructions, paused := 0, false
@@ -104,41 +104,41 @@ func anyEntry(random *rand.Rand, i int) session.Entry {
 	size := []int{-1, 0, 1, 2, 3, 4, 50, math.MinInt, math.MaxInt}
 	keep, mask := size[random.IntN(len(size))], prompt.Mask{Blocks: []prompt.Ref{{EventID: recent, Index: i % 3}, {EventID: recent}, {}}}
 	with := func(entryType string, private any) session.Entry {
-		e := wire.Event(entryType, nil)
+		e := session.NewEvent(entryType, nil)
 		e.Private = wire.JSON(private)
 		return e
 	}
 
 	switch random.IntN(17) {
 	case 0:
-		return wire.Event(session.UserMessage, wire.Message{Content: content})
+		return session.NewEvent(session.UserMessage, session.Message{Content: content})
 	case 1:
-		return wire.Event(session.AgentMessage, wire.Message{Content: content})
+		return session.NewEvent(session.AgentMessage, session.Message{Content: content})
 	case 2, 3:
-		e := wire.Event(session.AgentToolUse, wire.ToolUse{Name: pick("bash", "", "a b"), Input: []byte(pick("{}", "[]", "null"))})
+		e := session.NewEvent(session.AgentToolUse, session.ToolUse{Name: pick("bash", "", "a b"), Input: []byte(pick("{}", "[]", "null"))})
 		e.Private = wire.JSON(prompt.Call{ID: pick("", "toolu_1", "toolu_2", "not valid")})
 		return e
 	case 4:
-		return wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: recent, Content: content, IsError: i%2 == 0})
+		return session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: recent, Content: content, IsError: i%2 == 0})
 	case 5:
-		return wire.Event(session.UserCustomToolResult, wire.ToolResult{CustomToolUseID: recent, Content: content})
+		return session.NewEvent(session.UserCustomToolResult, session.ToolResult{CustomToolUseID: recent, Content: content})
 	case 6:
-		return wire.Event(pick(session.RequestEnd, session.AgentThinking, session.UserMessage, session.AgentToolUse, session.Note), nil)
+		return session.NewEvent(pick(session.RequestEnd, session.AgentThinking, session.UserMessage, session.AgentToolUse, session.Note), nil)
 	case 7:
-		return wire.Private(session.Mask, mask)
+		return session.NewPrivate(session.Mask, mask)
 	case 8:
 		return with(session.AgentCompacted, []prompt.Compaction{{Mask: &mask}, {Summary: pick("so far", " "), Keep: keep, Reasoning: "I thought"}}[i%2])
 	case 9:
 		return with(session.RequestStart, prompt.Summarize{Instruction: pick("Sum up.", ""), Keep: keep, Piece: size[random.IntN(len(size))]})
 	case 10:
-		return wire.Event(session.SystemMessage, wire.Message{Content: append(content, model.TextBlock("Obey."))})
+		return session.NewEvent(session.SystemMessage, session.Message{Content: append(content, model.TextBlock("Obey."))})
 	case 11:
 		return with(session.RequestEnd, prompt.Ending{Stop: model.StopReason(pick(string(model.Paused), string(model.EndTurn)))})
 	case 12:
 		junk := pick(`null`, `7`, `[]`, `{}`, `{"message":"anew"}`, `{"keep":"x","mask":{"blocks":[null]}}`)
 		return with(pick(session.AgentCompacted, session.NewContext, session.Forked, session.RequestStart, session.RequestEnd), json.RawMessage(junk))
 	}
-	return wire.Event(session.RequestStart, nil)
+	return session.NewEvent(session.RequestStart, nil)
 }
 
 func flatten(r *model.Request) (flat []byte) {
@@ -152,13 +152,13 @@ func flatten(r *model.Request) (flat []byte) {
 
 func TestAnEmptyResultGetsAPlaceholder(t *testing.T) {
 	var b prompt.Builder
-	call := wire.Event(session.AgentToolUse, wire.ToolUse{Name: "bash", Input: []byte("{}")})
+	call := session.NewEvent(session.AgentToolUse, session.ToolUse{Name: "bash", Input: []byte("{}")})
 	call.ID = "c"
 	for _, e := range []session.Entry{
-		wire.Event(session.UserMessage, wire.Message{Content: []model.Block{model.TextBlock(" ")}}),
+		session.NewEvent(session.UserMessage, session.Message{Content: []model.Block{model.TextBlock(" ")}}),
 		call,
-		wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: "c"}),
-		wire.Event(session.RequestStart, nil),
+		session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: "c"}),
+		session.NewEvent(session.RequestStart, nil),
 	} {
 		b.Apply(e)
 	}
@@ -175,19 +175,19 @@ user {"type":"tool_result","tool_use_id":"c","content":[{"type":"text","text":"(
 // A paused reply ends its request, and loses blocks when its thinking is dropped.
 func TestASummaryKeepsWhatWasSeenApartFromWhatWasNot(t *testing.T) {
 	var b prompt.Builder
-	said := wire.Message{Content: []model.Block{model.TextBlock("words")}}
-	start := wire.Event(session.RequestStart, nil)
+	said := session.Message{Content: []model.Block{model.TextBlock("words")}}
+	start := session.NewEvent(session.RequestStart, nil)
 	end := func(stop model.StopReason) session.Entry {
-		return wire.Private(session.RequestEnd, prompt.Ending{Stop: stop})
+		return session.NewPrivate(session.RequestEnd, prompt.Ending{Stop: stop})
 	}
 	for i, e := range []session.Entry{
-		wire.Event(session.UserMessage, said), start, wire.Event(session.AgentMessage, said), end(model.EndTurn),
-		wire.Event(session.UserMessage, said), start,
-		wire.Private(session.AgentThinking, model.Block{Type: model.RedactedThinking, Data: "x"}), wire.Event(session.AgentMessage, said), end(model.Paused),
+		session.NewEvent(session.UserMessage, said), start, session.NewEvent(session.AgentMessage, said), end(model.EndTurn),
+		session.NewEvent(session.UserMessage, said), start,
+		session.NewPrivate(session.AgentThinking, model.Block{Type: model.RedactedThinking, Data: "x"}), session.NewEvent(session.AgentMessage, said), end(model.Paused),
 		start, end(model.EndTurn),
-		wire.Private(session.Prefix, prompt.Prefix{}),
-		wire.Event(session.UserMessage, said),
-		wire.Private(session.AgentCompacted, prompt.Compaction{Summary: "so far", Keep: 4}),
+		session.NewPrivate(session.Prefix, prompt.Prefix{}),
+		session.NewEvent(session.UserMessage, said),
+		session.NewPrivate(session.AgentCompacted, prompt.Compaction{Summary: "so far", Keep: 4}),
 	} {
 		e.ID = fmt.Sprint("e", i)
 		b.Apply(e)

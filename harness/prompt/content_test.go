@@ -36,13 +36,13 @@ func found(texts ...string) model.Block {
 // resultOf returns a custom tool's result as the stand-in reads it.
 func resultOf(t *testing.T, private []byte, content ...model.Block) standin.Block {
 	t.Helper()
-	call := wire.Event(session.AgentCustomToolUse, wire.ToolUse{Name: "t", Input: []byte("{}")})
-	result := wire.Event(session.UserCustomToolResult, wire.ToolResult{CustomToolUseID: "c", Content: content})
+	call := session.NewEvent(session.AgentCustomToolUse, session.ToolUse{Name: "t", Input: []byte("{}")})
+	result := session.NewEvent(session.UserCustomToolResult, session.ToolResult{CustomToolUseID: "c", Content: content})
 	call.ID = "c"
 	result.ID = "r"
 	result.Private = private
 	var b prompt.Builder
-	for _, e := range []session.Entry{call, result, wire.Event(session.RequestStart, nil)} {
+	for _, e := range []session.Entry{call, result, session.NewEvent(session.RequestStart, nil)} {
 		b.Apply(e)
 	}
 	request, err := (standin.Rules{}).CheckRequest(b.Request())
@@ -80,7 +80,7 @@ func TestALargeImageIsScaledOrNoted(t *testing.T) {
 			t.Fatal(err)
 		}
 		event := session.Entry{ID: "m", Type: session.UserMessage, Body: []byte("{}"), Private: wire.ScaledCopies(in.Events[0].Content)}
-		event, _ = wire.Unqueue(wire.Queue(event))
+		event, _ = session.Unqueue(session.Queue(event))
 		logged := wire.Blocks(in.Events[0].Content)
 		got := resultOf(t, event.Private, logged...)
 		if got.Content[0].Type != "image" || !strings.Contains(got.Text, "shown at 2000x1") || *logged[0].Source != *content[0].Source {
@@ -91,17 +91,17 @@ func TestALargeImageIsScaledOrNoted(t *testing.T) {
 
 func TestOnlyUnansweredInputIsFreshAfterAMask(t *testing.T) {
 	message := func(id string, content ...model.Block) session.Entry {
-		e := wire.Event(session.UserMessage, wire.Message{Content: content})
+		e := session.NewEvent(session.UserMessage, session.Message{Content: content})
 		e.ID = id
 		return e
 	}
 	var b prompt.Builder
 	for _, e := range []session.Entry{
 		message("old", picture(1), picture(1), picture(1)),
-		wire.Event(session.RequestStart, nil),
-		wire.Private(session.RequestEnd, prompt.Ending{Stop: model.EndTurn}), // an empty reply
+		session.NewEvent(session.RequestStart, nil),
+		session.NewPrivate(session.RequestEnd, prompt.Ending{Stop: model.EndTurn}), // an empty reply
 		message("new", picture(1)),
-		wire.Private(session.Mask, prompt.Mask{Blocks: []prompt.Ref{{EventID: "old"}, {EventID: "old", Index: 1}}, Note: "gone"}),
+		session.NewPrivate(session.Mask, prompt.Mask{Blocks: []prompt.Ref{{EventID: "old"}, {EventID: "old", Index: 1}}, Note: "gone"}),
 	} {
 		b.Apply(e)
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 
 	"github.com/wakeful/wakeful/internal/format/modeltext"
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -38,5 +37,5 @@ type Fold = Compaction
 
 // Note returns an entry that tells the model something in the user's turn.
 func Note(text string) session.Entry {
-	return wire.Private(session.Note, wire.Message{Content: []model.Block{modeltext.Aside(text)}})
+	return session.NewPrivate(session.Note, session.Message{Content: []model.Block{modeltext.Aside(text)}})
 }

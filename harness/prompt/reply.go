@@ -22,7 +22,7 @@ func ReplyEvents(content []model.Block, previews map[int]string, toolUse func(mo
 		var e session.Entry
 		switch block := content[i]; block.Type {
 		case model.Thinking, model.RedactedThinking:
-			e = wire.Event(session.AgentThinking, nil)
+			e = session.NewEvent(session.AgentThinking, nil)
 			e.Private = wire.JSON(block)
 		case model.Text:
 			for i+1 < len(content) && content[i+1].Type == model.Text {
@@ -46,7 +46,7 @@ func messageEvent(run []model.Block) session.Entry {
 	if !slices.ContainsFunc(run, func(b model.Block) bool { return !Blank(b) }) {
 		return session.Entry{}
 	}
-	var shown wire.Message
+	var shown session.Message
 	cited := false
 	for _, block := range run {
 		if block.Text != "" {
@@ -54,9 +54,9 @@ func messageEvent(run []model.Block) session.Entry {
 		}
 		cited = cited || block.Citations != nil
 	}
-	e := wire.Event(session.AgentMessage, shown)
+	e := session.NewEvent(session.AgentMessage, shown)
 	if cited {
-		e.Private = wire.Clean(wire.JSON(wire.Message{Content: run}))
+		e.Private = wire.Clean(wire.JSON(session.Message{Content: run}))
 	}
 	return e
 }

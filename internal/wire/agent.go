@@ -1,6 +1,10 @@
 package wire
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/wakeful/wakeful/session"
+)
 
 // An Agent is one version of an agent.
 type Agent struct {
@@ -8,6 +12,9 @@ type Agent struct {
 	Metadata Metadata `json:"metadata"`
 	Dates
 }
+
+// SessionAgent names the part of an [Agent] that a session copies and runs.
+type SessionAgent = session.Agent
 
 // Dates are the times in the life of an object that can be archived.
 type Dates struct {
@@ -24,33 +31,7 @@ func (d *Dates) Archive(now Time) {
 	}
 }
 
-// A SessionAgent is the part of an agent that a session copies and runs.
-type SessionAgent struct {
-	Type              string      `json:"type"`
-	ID                string      `json:"id"`
-	Version           int         `json:"version"`
-	Name              string      `json:"name"`
-	Description       *string     `json:"description"`
-	Model             ModelConfig `json:"model"`
-	System            *string     `json:"system"`
-	Tools             Tools       `json:"tools"`
-	MCPServers        []MCPServer `json:"mcp_servers"`
-	Skills            Skills      `json:"skills"`
-	Multiagent        *Multiagent `json:"multiagent"`
-	ExecutionIdentity Tag         `json:"execution_identity"`
-}
-
-// ModelConfig chooses a model and how it is run.
-type ModelConfig struct {
-	ID           string  `json:"id" is:"required,min=1,max=256"`
-	Speed        string  `json:"speed" is:"oneof=standard,notyet=fast"`
-	Effort       *Effort `json:"effort,omitempty"`
-	InferenceGeo string  `json:"inference_geo,omitempty" is:"max=64"`
-}
-
-func (*ModelConfig) longhand(id string) any { return map[string]string{"id": id} }
-
-func (m *ModelConfig) finish() error {
+func finishModel(m *session.ModelConfig) error {
 	m.Speed = "standard"
 	return checkModelID("id", m.ID)
 }
@@ -62,34 +43,27 @@ func checkModelID(path, id string) error {
 	return nil
 }
 
-// Effort says how hard a model works.
-type Effort struct {
-	Type string `json:"type" is:"required,oneof=low|medium|high|xhigh|max"`
-}
-
-func (*Effort) longhand(level string) any { return Tag{level} }
-
 type executionIdentity struct {
 	Type string `json:"type" is:"required,oneof=service_account,notyet=aws_role"`
 }
 
 // agentFields are the fields that creating and updating an agent share.
 type agentFields struct {
-	Description       Opt[string]            `json:"description" is:"max=2048"`
-	System            Opt[string]            `json:"system" is:"max=100000"`
-	Tools             Opt[Tools]             `json:"tools" is:"max=256"`
-	Metadata          MetadataPatch          `json:"metadata" is:"max=64"`
-	ExecutionIdentity *executionIdentity     `json:"execution_identity"`
-	MCPServers        Opt[[]MCPServer]       `json:"mcp_servers" is:"max=20"`
-	Skills            Opt[Skills]            `json:"skills" is:"max=500"`
-	Multiagent        Opt[*multiagentParams] `json:"multiagent"`
+	Description       Opt[string]              `json:"description" is:"max=2048"`
+	System            Opt[string]              `json:"system" is:"max=100000"`
+	Tools             Opt[session.Tools]       `json:"tools" is:"max=256"`
+	Metadata          MetadataPatch            `json:"metadata" is:"max=64"`
+	ExecutionIdentity *executionIdentity       `json:"execution_identity"`
+	MCPServers        Opt[[]session.MCPServer] `json:"mcp_servers" is:"max=20"`
+	Skills            Opt[session.Skills]      `json:"skills" is:"max=500"`
+	Multiagent        Opt[*multiagentParams]   `json:"multiagent"`
 }
 
 func (f agentFields) applyTo(a *Agent) (err error) {
 	assignText(f.Description, &a.Description)
 	assignText(f.System, &a.System)
 	f.Skills.assign(&a.Skills)
-	if err := a.retool(f.Tools, f.MCPServers); err != nil {
+	if err := retool(&a.SessionAgent, f.Tools, f.MCPServers); err != nil {
 		return err
 	}
 	if p := f.Multiagent.Value; p != nil {
@@ -115,8 +89,8 @@ func assignText(from Opt[string], to **string) {
 
 // CreateAgent is the body that creates an agent.
 type CreateAgent struct {
-	Name  string      `json:"name" is:"required,min=1,max=256"`
-	Model ModelConfig `json:"model" is:"required"`
+	Name  string              `json:"name" is:"required,min=1,max=256"`
+	Model session.ModelConfig `json:"model" is:"required"`
 	agentFields
 }
 
@@ -125,7 +99,7 @@ func (p *CreateAgent) Agent(id string, now Time) (*Agent, error) {
 	a := &Agent{
 		SessionAgent: SessionAgent{
 			Type: "agent", ID: id, Version: 1, Name: p.Name, Model: p.Model,
-			Tools: Tools{}, MCPServers: []MCPServer{}, ExecutionIdentity: Tag{"service_account"},
+			Tools: session.Tools{}, MCPServers: []session.MCPServer{}, ExecutionIdentity: session.Tag{Type: "service_account"},
 		},
 		Dates: Dates{CreatedAt: now, UpdatedAt: now},
 	}
@@ -134,9 +108,9 @@ func (p *CreateAgent) Agent(id string, now Time) (*Agent, error) {
 
 // UpdateAgent is the body that updates an agent.
 type UpdateAgent struct {
-	Version int              `json:"version" is:"min=1"`
-	Name    Opt[string]      `json:"name" is:"notnull,min=1,max=256"`
-	Model   Opt[ModelConfig] `json:"model" is:"notnull"`
+	Version int                      `json:"version" is:"min=1"`
+	Name    Opt[string]              `json:"name" is:"notnull,min=1,max=256"`
+	Model   Opt[session.ModelConfig] `json:"model" is:"notnull"`
 	agentFields
 }
 

@@ -3,6 +3,8 @@ package wire
 import (
 	"net/url"
 	"strings"
+
+	"github.com/wakeful/wakeful/session"
 )
 
 // EnvironmentVariable is the type of credential that is not for an MCP server.
@@ -56,11 +58,11 @@ func ServerKey(address string) string {
 
 // OAuthRefresh says how to get a new access token.
 type OAuthRefresh struct {
-	TokenEndpoint     string  `json:"token_endpoint"`
-	TokenEndpointAuth Tag     `json:"token_endpoint_auth"`
-	ClientID          string  `json:"client_id"`
-	Scope             *string `json:"scope"`
-	Resource          *string `json:"resource"`
+	TokenEndpoint     string      `json:"token_endpoint"`
+	TokenEndpointAuth session.Tag `json:"token_endpoint_auth"`
+	ClientID          string      `json:"client_id"`
+	Scope             *string     `json:"scope"`
+	Resource          *string     `json:"resource"`
 }
 
 // CredentialNetworking says which hosts a variable's secret may go to.

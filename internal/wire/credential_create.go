@@ -1,6 +1,10 @@
 package wire
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/wakeful/wakeful/session"
+)
 
 // CreateCredential is the body that creates a credential.
 type CreateCredential struct {
@@ -62,7 +66,7 @@ func (p *CreateCredential) Credential(id, vaultID string, now Time) (c *Credenti
 		secrets.RefreshToken = r.RefreshToken
 		secrets.ClientSecret = r.TokenEndpointAuth.ClientSecret
 		c.Auth.Refresh = &OAuthRefresh{
-			TokenEndpoint: r.TokenEndpoint, TokenEndpointAuth: Tag{r.TokenEndpointAuth.Type},
+			TokenEndpoint: r.TokenEndpoint, TokenEndpointAuth: session.Tag{Type: r.TokenEndpointAuth.Type},
 			ClientID: r.ClientID, Scope: r.Scope, Resource: r.Resource,
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
@@ -14,46 +15,10 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
 )
-
-// A FieldError says what is wrong with a request, and where.
-type FieldError struct {
-	Path    string // such as "tools[0].name"; empty for the request as a whole
-	Problem string
-	Cause   string // what a deployment's run calls it, if it has a name
-}
-
-func (e *FieldError) Error() string {
-	if e.Path == "" {
-		return e.Problem
-	}
-	return e.Path + ": " + e.Problem
-}
-
-// Invalid returns a [FieldError].
-func Invalid(path, format string, args ...any) error {
-	return &FieldError{Path: path, Problem: fmt.Sprintf(format, args...)}
-}
-
-// Unusable is [Invalid] with a cause.
-func Unusable(cause, path, format string, args ...any) error {
-	return &FieldError{Path: path, Problem: fmt.Sprintf(format, args...), Cause: cause}
-}
-
-// Within places an error's path inside the field or index that holds it.
-func Within(step string, err error) error {
-	field, ok := errors.AsType[*FieldError](err)
-	if !ok {
-		return err
-	}
-	if field.Path != "" && field.Path[0] != '[' {
-		step += "."
-	}
-	return &FieldError{Path: step + field.Path, Problem: field.Problem, Cause: field.Cause}
-}
-
-// Quote makes a client's text fit to be part of an error message.
-func Quote(s string) string { return fmt.Sprintf("%.100q", s) }
 
 // Opt is a field of an update, which may be absent, null or a value.
 type Opt[T any] struct {
@@ -74,17 +39,21 @@ func (o Opt[T]) assign(to *T) {
 	}
 }
 
-type (
-	optional interface{ mark(null bool) reflect.Value }
-	// A shorthand is an object that may be written as a bare string, which
-	// stands for the object that longhand returns.
-	shorthand interface{ longhand(s string) any }
-	// A finisher checks what tags cannot, and fills in defaults.
-	finisher interface{ finish() error }
-)
+type optional interface{ mark(null bool) reflect.Value }
 
-// culprit is the character that a syntax error quotes. It may be a secret's.
-var culprit = regexp.MustCompile(`^(invalid character) '(\\'|[^']+)'`)
+// A decoder fills Go values from JSON, by the rules in their tags. The zero decoder
+// is the one for requests.
+type decoder struct {
+	// stored is for JSON that a server wrote, perhaps of another version. Unknown
+	// fields are dropped, and not refused.
+	stored bool
+
+	// unbounded lifts the upper limits on sizes.
+	unbounded bool
+}
+
+// quotedChar finds the character that a syntax error quotes. It may be part of a secret.
+var quotedChar = regexp.MustCompile(`^(invalid character) '(\\'|[^']+)'`)
 
 // Decode parses a request body into the struct that v points to. It refuses
 // whatever the struct's tags do not allow (see [rule]), with a [FieldError].
@@ -98,16 +67,19 @@ func Decode(data []byte, v any) error {
 	}
 	if !json.Valid(data) {
 		syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage)))
-		return Invalid("", "the body is not valid JSON: %s, at byte %d", culprit.ReplaceAllString(syntax.Error(), "$1"), syntax.Offset)
+		return Invalid("", "the body is not valid JSON: %s, at byte %d", quotedChar.ReplaceAllString(syntax.Error(), "$1"), syntax.Offset)
 	}
 	body := gjson.ParseBytes(Clean(data))
 	if !body.IsObject() {
 		return Invalid("", "the body must be a JSON object, not %s", kindOf(body))
 	}
-	return decodeValue(body, reflect.ValueOf(v).Elem(), rule{})
+	return decoder{}.decodeValue(body, reflect.ValueOf(v).Elem(), rule{})
 }
 
-func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
+func (d decoder) decodeValue(in gjson.Result, out reflect.Value, r rule) error {
+	if d.unbounded {
+		r.max = 0
+	}
 	null := in.Type == gjson.Null
 	switch target := out.Addr().Interface().(type) {
 	case optional:
@@ -118,7 +90,7 @@ func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 		if null {
 			return nil
 		}
-		return decodeValue(in, out, r)
+		return d.decodeValue(in, out, r)
 	case *json.RawMessage:
 		if !in.IsObject() {
 			return mismatch("an object", in)
@@ -132,22 +104,31 @@ func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 		}
 		target.Time = t
 		return nil
-	case shorthand:
-		if in.Type == gjson.String {
-			in = gjson.ParseBytes(JSON(target.longhand(in.Str)))
+	case *[]model.Block:
+		return d.decodeBlocks(in, target)
+	case *session.Agent, *Surroundings:
+		// No request has these shapes. The type that holds an agent checks it.
+		if err := json.Unmarshal([]byte(in.Raw), target); err != nil {
+			return Invalid("", "%.200s", err)
+		}
+		return nil
+	}
+	if in.Type == gjson.String && out.Kind() == reflect.Struct {
+		if object := longhand(out.Addr().Interface(), in.Str); object != nil {
+			in = gjson.ParseBytes(JSON(object))
 		}
 	}
 
 	switch out.Kind() {
 	case reflect.Pointer:
 		out.Set(reflect.New(out.Type().Elem()))
-		return decodeValue(in, out.Elem(), r)
+		return d.decodeValue(in, out.Elem(), r)
 	case reflect.Struct:
-		return decodeStruct(in, out)
+		return d.decodeStruct(in, out)
 	case reflect.Slice:
-		return decodeList(in, out, r)
+		return d.decodeList(in, out, r)
 	case reflect.Map:
-		return decodeMap(in, out, r)
+		return d.decodeMap(in, out, r)
 	case reflect.String:
 		if in.Type == gjson.Number && r.secret {
 			return Invalid("", "must be a string, not a number")
@@ -167,9 +148,15 @@ func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 		}
 		out.SetBool(in.Bool())
 		return nil
+	case reflect.Float64:
+		if in.Type != gjson.Number || math.IsInf(in.Num, 0) {
+			return mismatch("a number", in)
+		}
+		out.SetFloat(in.Num)
+		return nil
 	default:
 		bits := 32
-		if out.Type() == reflect.TypeFor[Bytes]() {
+		if out.Kind() == reflect.Int64 {
 			bits = 64
 		}
 		n, err := strconv.ParseInt(in.Raw, 10, bits)
@@ -181,7 +168,7 @@ func decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 	}
 }
 
-func decodeList(in gjson.Result, out reflect.Value, r rule) error {
+func (d decoder) decodeList(in gjson.Result, out reflect.Value, r rule) error {
 	if !in.IsArray() {
 		return mismatch("an array", in)
 	}
@@ -192,21 +179,31 @@ func decodeList(in gjson.Result, out reflect.Value, r rule) error {
 	}
 	out.Set(reflect.MakeSlice(out.Type(), n, n))
 	for i, item := range in.Array() {
-		if err := decodeValue(item, out.Index(i), rule{}); err != nil {
+		if err := d.decodeValue(item, out.Index(i), rule{}); err != nil {
 			return Within(fmt.Sprintf("[%d]", i), err)
 		}
 	}
 	return nil
 }
 
-func decodeMap(in gjson.Result, out reflect.Value, r rule) error {
+// decodeBlocks holds the content of a stored event to the rules for content that a
+// client sends. Tools write content too, and a request's size limits do not bind them.
+func (d decoder) decodeBlocks(in gjson.Result, out *[]model.Block) error {
+	var blocks []InputBlock
+	d.unbounded = true
+	err := d.decodeValue(in, reflect.ValueOf(&blocks).Elem(), rule{})
+	*out = Blocks(blocks)
+	return err
+}
+
+func (d decoder) decodeMap(in gjson.Result, out reflect.Value, r rule) error {
 	if !in.IsObject() {
 		return mismatch("an object", in)
 	}
 	out.Set(reflect.MakeMap(out.Type()))
 	for key, item := range in.ForEach {
 		value := reflect.New(out.Type().Elem()).Elem()
-		if err := decodeValue(item, value, rule{}); err != nil {
+		if err := d.decodeValue(item, value, rule{}); err != nil {
 			return Within("["+Quote(key.Str)+"]", err)
 		}
 		out.SetMapIndex(reflect.ValueOf(key.Str), value)
@@ -217,7 +214,7 @@ func decodeMap(in gjson.Result, out reflect.Value, r rule) error {
 	return nil
 }
 
-func decodeStruct(in gjson.Result, out reflect.Value) error {
+func (d decoder) decodeStruct(in gjson.Result, out reflect.Value) error {
 	if !in.IsObject() {
 		return mismatch("an object", in)
 	}
@@ -227,7 +224,7 @@ func decodeStruct(in gjson.Result, out reflect.Value) error {
 	variant := ""
 	if len(fields) > 0 && fields[0].required && fields[0].oneOf != nil {
 		first := fields[0]
-		if err := first.decode(in.Get(first.name), out); err != nil {
+		if err := d.decodeField(first, in.Get(first.name), out); err != nil {
 			return err
 		}
 		variant = out.FieldByIndex(first.index).String()
@@ -239,6 +236,9 @@ func decodeStruct(in gjson.Result, out reflect.Value) error {
 	given := make([]gjson.Result, len(fields))
 	for key, value := range in.ForEach {
 		i := slices.IndexFunc(fields, func(f field) bool { return f.name == key.Str })
+		if i < 0 && d.stored {
+			continue
+		}
 		if i < 0 {
 			return Invalid("", "unknown field %s; known fields: %s", Quote(key.Str), names(fields))
 		}
@@ -248,21 +248,18 @@ func decodeStruct(in gjson.Result, out reflect.Value) error {
 		given[i] = value
 	}
 	for i, f := range fields {
-		if err := f.decode(given[i], out); err != nil {
+		if err := d.decodeField(f, given[i], out); err != nil {
 			return err
 		}
 	}
-	if f, ok := reflect.TypeAssert[finisher](out.Addr()); ok {
-		return f.finish()
-	}
-	return nil
+	return finish(out.Addr().Interface())
 }
 
-func (f field) decode(in gjson.Result, parent reflect.Value) error {
+func (d decoder) decodeField(f field, in gjson.Result, parent reflect.Value) error {
 	out := parent.FieldByIndex(f.index)
 	_, keepsNull := reflect.TypeAssert[optional](out.Addr())
 	switch null := in.Type == gjson.Null; {
-	case null && f.required:
+	case null && (f.required || f.sent && !d.stored):
 		return Invalid(f.name, "is required")
 	case !in.Exists(), null && !keepsNull:
 		return nil
@@ -272,7 +269,7 @@ func (f field) decode(in gjson.Result, parent reflect.Value) error {
 		}
 		return Invalid(f.name, "is not supported yet; leave it out")
 	}
-	return Within(f.name, decodeValue(in, out, f.rule))
+	return Within(f.name, d.decodeValue(in, out, f.rule))
 }
 
 func names(fields []field) string {

@@ -24,8 +24,8 @@ type Deployment struct {
 	Schedule      *Schedule         `json:"schedule"`
 	Status        string            `json:"status"`
 	PausedReason  *PausedReason     `json:"paused_reason"`
-	Budget        *Budget           `json:"budget,omitempty"`
-	AsyncTools    Tag               `json:"async_tools"`
+	Budget        *session.Budget   `json:"budget,omitempty"`
+	AsyncTools    session.Tag       `json:"async_tools"`
 	Dates
 }
 
@@ -56,8 +56,8 @@ type ResourceConfig struct {
 
 // A PausedReason is manual, or an error of a run's type.
 type PausedReason struct {
-	Type  string `json:"type"`
-	Error *Tag   `json:"error,omitempty"`
+	Type  string       `json:"type"`
+	Error *session.Tag `json:"error,omitempty"`
 }
 
 // Cron is a schedule as a request gives it. Package schedule checks and evaluates it.
@@ -126,7 +126,7 @@ type UpdateDeployment struct {
 	Resources     Opt[[]NewResource]     `json:"resources" is:"max=500"`
 	Metadata      MetadataPatch          `json:"metadata" is:"max=64"`
 	Schedule      Opt[*Cron]             `json:"schedule"`
-	Budget        Opt[*Budget]           `json:"budget"`
+	Budget        Opt[*session.Budget]   `json:"budget"`
 	AsyncTools    *asyncTools            `json:"async_tools"`
 }
 
@@ -141,7 +141,7 @@ func (p *CreateDeployment) Deployment(id string, now Time) (*Deployment, error) 
 	}
 	d := &Deployment{
 		Type: "deployment", ID: id, VaultIDs: []string{}, Resources: []ResourceConfig{}, Status: "active",
-		AsyncTools: Tag{"disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
+		AsyncTools: session.Tag{Type: "disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
 	}
 	return d, p.Apply(d)
 }

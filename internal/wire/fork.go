@@ -1,10 +1,12 @@
 package wire
 
+import "github.com/wakeful/wakeful/session"
+
 // ForkSession is the body that forks a session.
 type ForkSession struct {
-	EventID       string       `json:"event_id" is:"min=1,max=128"`
-	Model         *ModelConfig `json:"model"`
-	EnvironmentID string       `json:"environment_id" is:"min=1,max=128"`
+	EventID       string               `json:"event_id" is:"min=1,max=128"`
+	Model         *session.ModelConfig `json:"model"`
+	EnvironmentID string               `json:"environment_id" is:"min=1,max=128"`
 }
 
 // Labels are what a client calls a session.
@@ -22,7 +24,7 @@ func (l *Labels) finish() (err error) {
 func (l Labels) Session(id string, now Time) *Session {
 	s := &Session{
 		Type: "session", ID: id, Title: l.Title, Metadata: l.Metadata, Resources: []Resource{}, VaultIDs: []string{},
-		AsyncTools: Tag{"disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
+		AsyncTools: session.Tag{Type: "disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
 	}
 	if s.Metadata == nil {
 		s.Metadata = Metadata{}

@@ -54,7 +54,7 @@ func (in *Input) finish() error {
 		return checkMessage(in.Content)
 	case in.Type == session.SystemMessage:
 		return checkSystem(in.Content)
-	case in.Result == Allow && in.DenyMessage != "":
+	case in.Result == session.Allow && in.DenyMessage != "":
 		return Invalid("deny_message", `goes only with the result "deny"`)
 	}
 	return nil
@@ -99,9 +99,9 @@ type InputBlock struct {
 		Type string `json:"type" is:"required,oneof=text"`
 		Text string `json:"text" is:"required,min=1"`
 	} `json:"content" is:"only=search_result,required,min=1,max=1000"`
-	Citations *struct {
-		Enabled bool `json:"enabled" is:"required"`
-	} `json:"citations" is:"only=search_result,required"`
+	Citations struct {
+		Enabled bool `json:"enabled" is:"sent"`
+	} `json:"citations" is:"only=search_result,sent"`
 
 	// Package attachment sets these. No client can.
 	Scaled []model.Block // what the model gets instead
@@ -111,7 +111,7 @@ type InputBlock struct {
 // An InputSource holds or names the content of an [InputBlock].
 type InputSource struct {
 	Type      string `json:"type" is:"required,oneof=base64|text|url|file"`
-	MediaType string `json:"media_type" is:"only=base64|text,required"`
+	MediaType string `json:"media_type" is:"only=base64|text,required,min=1"`
 	Data      string `json:"data" is:"only=base64|text,required,min=1"`
 	URL       string `json:"url,omitempty" is:"only=url,required,min=1,max=8192"`
 	FileID    string `json:"file_id,omitempty" is:"only=file,required,min=1,max=128"`
@@ -150,7 +150,7 @@ func Blocks(in []InputBlock) []model.Block {
 		out[i] = model.Block{Type: b.Type, Text: b.Text, Title: b.Title, Context: b.Context}
 		switch b.Type {
 		case model.Image, model.Document:
-			out[i].Source = cmp.Or(b.Link, b.Inline())
+			out[i].Source = cmp.Or(b.Link, b.ModelSource())
 		case model.SearchResult:
 			out[i].Source = &model.Source{URL: b.Source.Data}
 			out[i].Citations = JSON(b.Citations)
@@ -162,9 +162,10 @@ func Blocks(in []InputBlock) []model.Block {
 	return out
 }
 
-// Inline returns the source as one that holds its own data.
-func (b *InputBlock) Inline() *model.Source {
-	return &model.Source{Type: b.Source.Type, MediaType: b.Source.MediaType, Data: b.Source.Data}
+// ModelSource returns the block's source as a model or the log has it.
+func (b *InputBlock) ModelSource() *model.Source {
+	s := b.Source
+	return &model.Source{Type: s.Type, MediaType: s.MediaType, Data: s.Data, URL: s.URL, FileID: s.FileID}
 }
 
 // Scaled is the private data of an event with content that a model cannot take as

@@ -30,6 +30,13 @@ func JSON(v any) json.RawMessage {
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 }
 
+// As decodes an entry's body or private data. What does not fit is left zero,
+// because a fold must get past any entry.
+func As[T any](data json.RawMessage) (v T) {
+	_ = json.Unmarshal(data, &v)
+	return v
+}
+
 // TooDeep reports whether JSON nests deeper than [MaxDepth].
 func TooDeep(data []byte) bool { return Exceeds(data, MaxDepth, math.MaxInt) }
 
@@ -94,11 +101,6 @@ type Time struct{ time.Time }
 // MarshalJSON implements [json.Marshaler].
 func (t Time) MarshalJSON() ([]byte, error) {
 	return strconv.AppendQuote(nil, t.UTC().Format(session.TimeFormat)), nil
-}
-
-// Tag is an object that has nothing but a type, such as {"type":"end_turn"}.
-type Tag struct {
-	Type string `json:"type"`
 }
 
 // None is a list that is always empty, because its feature is not supported.

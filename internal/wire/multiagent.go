@@ -1,137 +1,125 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 
-	"github.com/tidwall/gjson"
+	"github.com/wakeful/wakeful/session"
 )
 
-// Multiagent says whom an agent may call on, in either of the API's two forms.
-// An agent's roster holds references, and a session's whole agents.
-type Multiagent struct {
-	Type string `json:"type"`
+const (
+	enabled  = "enabled"
+	disabled = "disabled"
+)
 
-	Agents []json.RawMessage `json:"agents,omitzero"` // of a coordinator
+// multiagentParams is a [Multiagent] as a request gives it.
+type multiagentParams struct {
+	Type string `json:"type" is:"required,oneof=coordinator|multiagent_20261001"`
 
-	Workflows *Tag       `json:"workflows,omitempty"`
-	Subagents *Subagents `json:"subagents,omitempty"`
-	Advisor   *Advisor   `json:"advisor,omitempty"`
+	Agents []RosterEntry `json:"agents" is:"only=coordinator,required,min=1,max=20"`
+
+	Workflows *struct {
+		Type string `json:"type" is:"required,oneof=disabled,notyet=enabled"`
+	} `json:"workflows" is:"only=multiagent_20261001"`
+	Subagents Opt[subagentsParams] `json:"subagents" is:"only=multiagent_20261001"`
+	Advisor   Opt[advisorParams]   `json:"advisor" is:"only=multiagent_20261001"`
 }
 
-// Subagents says which agents may run as threads.
-type Subagents struct {
-	Type   string            `json:"type"`
-	Inline *Tag              `json:"inline_agents,omitempty"`
-	Agents []json.RawMessage `json:"predefined_agents,omitzero"`
+type subagentsParams struct {
+	Type   string `json:"type" is:"required,oneof=enabled|disabled"`
+	Inline Opt[struct {
+		Type string `json:"type" is:"required,oneof=enabled|disabled"`
+	}] `json:"inline_agents" is:"only=enabled"`
+	Agents Opt[[]RosterEntry] `json:"predefined_agents" is:"only=enabled,max=20"`
 }
 
-// An Advisor is a model that the primary thread may consult.
-type Advisor struct {
-	Type  string `json:"type"`
-	Model string `json:"model,omitempty"`
+type advisorParams struct {
+	Type  string `json:"type" is:"required,oneof=enabled|disabled"`
+	Model string `json:"model" is:"only=enabled,required,min=1,max=256"`
 }
 
-// A Team is what a session's [Multiagent] comes to.
-type Team struct {
-	Roster  []SessionAgent // one with the id of the session's agent is "self"
-	Inline  bool
-	Advisor string // a model id, if there is one
+func (p *advisorParams) finish() error { return checkModelID("model", p.Model) }
+
+// A RosterEntry is an entry in an agent's roster. Once stored, it is an advisor or one
+// version of an agent.
+type RosterEntry struct {
+	Type    string `json:"type" is:"required,oneof=agent|self|advisor"`
+	ID      string `json:"id,omitempty" is:"only=agent,required,min=1,max=128"`
+	Version int    `json:"version,omitempty" is:"only=agent,min=1"`
+	Model   string `json:"model,omitempty" is:"only=advisor,required,min=1,max=256"`
 }
 
-// Team reads a session's configuration, which may be nil.
-func (m *Multiagent) Team() (team Team) {
-	if m == nil {
-		return team
+func (*RosterEntry) longhand(id string) any { return RosterEntry{Type: "agent", ID: id} }
+
+func (m *RosterEntry) finish() error { return checkModelID("model", m.Model) }
+
+// over returns the configuration that p makes of an agent's present one, which
+// may be nil. Members that name no version have none yet.
+func (p *multiagentParams) over(old *session.Multiagent, self string) (m *session.Multiagent, err error) {
+	if p.Type == "coordinator" {
+		m = &session.Multiagent{Type: p.Type}
+		m.Agents, err = roster(p.Agents, self)
+		return m, Within("agents", err)
 	}
-	roster := m.Agents
-	if s := m.Subagents; s != nil {
-		roster = s.Agents
-		team.Inline = s.Inline != nil && s.Inline.Type == enabled
-	}
-	if m.Advisor != nil {
-		team.Advisor = m.Advisor.Model
-	}
-	for _, member := range roster {
-		if gjson.GetBytes(member, "type").Str == AdvisorAgent {
-			team.Advisor = As[Advisor](member).Model
-		} else {
-			team.Roster = append(team.Roster, As[SessionAgent](member))
+	m = &session.Multiagent{Type: p.Type, Workflows: &session.Tag{Type: disabled}, Subagents: defaultSubagents(), Advisor: &session.Advisor{Type: disabled}}
+	if old != nil && old.Type == p.Type {
+		if !p.Subagents.Null {
+			m.Subagents = old.Subagents
+		}
+		if !p.Advisor.Null {
+			m.Advisor = old.Advisor
 		}
 	}
-	return team
+	if p.Advisor.Value.Type != "" {
+		m.Advisor = new(session.Advisor(p.Advisor.Value))
+	}
+	if p.Subagents.Value.Type != "" {
+		m.Subagents, err = p.Subagents.Value.over(*m.Subagents, self)
+	}
+	return m, Within("subagents", err)
 }
 
-const enabled, disabled = "enabled", "disabled"
+func defaultSubagents() *session.Subagents {
+	return &session.Subagents{Type: enabled, Inline: &session.Tag{Type: enabled}, Agents: []json.RawMessage{}}
+}
 
-// Map returns a copy in which each agent of the roster is what fn makes of it.
-// It returns nil for nil.
-func (m *Multiagent) Map(fn func(agent json.RawMessage) (any, error)) (*Multiagent, error) {
-	if m == nil {
-		return nil, nil
+func (p subagentsParams) over(s session.Subagents, self string) (_ *session.Subagents, err error) {
+	if p.Type == disabled {
+		return &session.Subagents{Type: disabled}, nil
 	}
-	out := *m
-	path, roster := "multiagent.agents", &out.Agents
-	if m.Subagents != nil {
-		out.Subagents = new(*m.Subagents)
-		path = "multiagent.subagents.predefined_agents"
-		roster = &out.Subagents.Agents
+	if s.Type == disabled {
+		s = *defaultSubagents()
 	}
-	*roster = slices.Clone(*roster)
-	for i, member := range *roster {
-		if gjson.GetBytes(member, "type").Str == AdvisorAgent {
-			continue
+	if p.Inline.Set {
+		s.Inline = &session.Tag{Type: cmp.Or(p.Inline.Value.Type, enabled)}
+	}
+	if i := slices.IndexFunc(p.Agents.Value, func(m RosterEntry) bool { return m.Type == session.AdvisorAgent }); i >= 0 {
+		return nil, Invalid(fmt.Sprintf("predefined_agents[%d]", i), "an advisor belongs in multiagent.advisor")
+	}
+	if p.Agents.Set {
+		if s.Agents, err = roster(p.Agents.Value, self); err != nil {
+			return nil, Within("predefined_agents", err)
 		}
-		mapped, err := fn(member)
-		if err != nil {
-			return nil, Within(fmt.Sprintf("%s[%d]", path, i), err)
+	}
+	if s.Inline.Type == disabled && len(s.Agents) == 0 {
+		return nil, Invalid("predefined_agents", "must name an agent, since inline_agents is disabled")
+	}
+	return &s, nil
+}
+
+func roster(members []RosterEntry, self string) ([]json.RawMessage, error) {
+	entries, seen := []json.RawMessage{}, map[string]bool{}
+	for i, m := range members {
+		if m.Type == "self" {
+			m = RosterEntry{Type: "agent", ID: self}
 		}
-		(*roster)[i] = JSON(mapped)
-	}
-	return &out, nil
-}
-
-// OfThread returns the agent as a thread or a session's roster shows it.
-func (a SessionAgent) OfThread() any {
-	if a.Type == AdvisorAgent {
-		return Advisor{Type: a.Type, Model: a.Model.ID}
-	}
-	return struct {
-		SessionAgent
-		ID         string    `json:"id,omitempty"`
-		Version    int       `json:"version,omitempty"`
-		Multiagent *struct{} `json:"multiagent,omitempty"`
-	}{SessionAgent: a, ID: a.ID, Version: a.Version}
-}
-
-// MirrorSelf brings a session's overrides to the agent's copy in its own roster.
-func (a *SessionAgent) MirrorSelf() {
-	a.Multiagent, _ = a.Multiagent.Map(func(member json.RawMessage) (any, error) { // which cannot fail
-		if gjson.GetBytes(member, "id").Str == a.ID {
-			return a.OfThread(), nil
+		if seen[m.ID] {
+			return nil, Invalid(fmt.Sprintf("[%d]", i), "the roster has %s already", cmp.Or(m.ID, "an advisor"))
 		}
-		return member, nil
-	})
-}
-
-// Models lists those that a session's agent and its team run on.
-func (a *SessionAgent) Models() []string {
-	team, ids := a.Multiagent.Team(), []string{a.Model.ID}
-	for _, member := range team.Roster {
-		ids = append(ids, member.Model.ID)
+		entries = append(entries, JSON(m))
+		seen[m.ID] = true
 	}
-	if team.Advisor != "" {
-		ids = append(ids, team.Advisor)
-	}
-	return ids
-}
-
-// AllMCPServers lists those of a session's agent and of its roster.
-func (a *SessionAgent) AllMCPServers() []MCPServer {
-	servers := slices.Clone(a.MCPServers)
-	for _, member := range a.Multiagent.Team().Roster {
-		servers = append(servers, member.MCPServers...)
-	}
-	return servers
+	return entries, nil
 }

@@ -12,6 +12,7 @@ import (
 // A rule is what a field's `is` tag demands, as in `is:"required,max=256"`.
 type rule struct {
 	required    bool
+	sent        bool     // required in a request, and optional in stored JSON
 	notNull     bool     // for an Opt that cannot be cleared
 	unsupported bool     // only null or an empty list passes
 	secret      bool     // text of which no error repeats any part
@@ -52,6 +53,8 @@ func parseRule(tag string) rule {
 		case "":
 		case "required":
 			r.required = true
+		case "sent":
+			r.sent = true
 		case "notnull":
 			r.notNull = true
 		case "unsupported":

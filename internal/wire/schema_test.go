@@ -7,6 +7,7 @@ import (
 	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
 )
 
 func TestASchemaIsRefusedIfAModelWouldRefuseIt(t *testing.T) {
@@ -24,7 +25,7 @@ func TestASchemaIsRefusedIfAModelWouldRefuseIt(t *testing.T) {
 		`"required":["a","a"]`:                                "required",
 	} {
 		schema := `{"type":"object",` + fields + `}`
-		err := wire.Decode([]byte(`{"type":"custom","name":"t","description":"d","input_schema":`+schema+`}`), new(wire.Tool))
+		err := wire.Decode([]byte(`{"type":"custom","name":"t","description":"d","input_schema":`+schema+`}`), new(session.Tool))
 		if (err == nil) != (path == "") || err != nil && !strings.HasPrefix(err.Error(), "input_schema."+path+": ") {
 			t.Errorf("%s: got %v, want the path %q", fields, err, path)
 		}

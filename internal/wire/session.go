@@ -19,37 +19,14 @@ type Session struct {
 	EnvironmentID      string             `json:"environment_id"`
 	DeploymentID       *string            `json:"deployment_id"`
 	Metadata           Metadata           `json:"metadata"`
-	Usage              Usage              `json:"usage"`
+	Usage              session.Totals     `json:"usage"`
 	Stats              Stats              `json:"stats"`
 	Resources          []Resource         `json:"resources"`
 	VaultIDs           []string           `json:"vault_ids"`
 	OutcomeEvaluations OutcomeEvaluations `json:"outcome_evaluations"`
-	Budget             *Budget            `json:"budget"`
-	AsyncTools         Tag                `json:"async_tools"`
+	Budget             *session.Budget    `json:"budget"`
+	AsyncTools         session.Tag        `json:"async_tools"`
 	Dates
-}
-
-// Usage is what a session has used so far.
-type Usage struct {
-	InputTokens          int64         `json:"input_tokens"`
-	OutputTokens         int64         `json:"output_tokens"`
-	CacheReadInputTokens int64         `json:"cache_read_input_tokens"`
-	CacheCreation        CacheCreation `json:"cache_creation"`
-	ActiveSeconds        float64       `json:"active_seconds"`
-	ServerToolUse        ServerToolUse `json:"server_tool_use"`
-	ListCost             *Money        `json:"list_cost,omitempty"` // unless a model has no price
-}
-
-// ServerToolUse counts the calls of the web tools that were not denied by policy.
-type ServerToolUse struct {
-	Searches int `json:"web_search_requests"`
-	Fetches  int `json:"web_fetch_requests"`
-}
-
-// CacheCreation counts the tokens written to a model's cache.
-type CacheCreation struct {
-	FiveMinutes int64 `json:"ephemeral_5m_input_tokens"`
-	OneHour     int64 `json:"ephemeral_1h_input_tokens"`
 }
 
 // Stats say how long a session has existed and worked.
@@ -59,21 +36,21 @@ type Stats struct {
 }
 
 // StatsOf returns those of what began at one time, as of another.
-func StatsOf(usage Usage, began, now time.Time) Stats {
+func StatsOf(usage session.Totals, began, now time.Time) Stats {
 	return Stats{ActiveSeconds: usage.ActiveSeconds, DurationSeconds: max(now.Sub(began), 0).Round(time.Millisecond).Seconds()}
 }
 
 // CreateSession is the body that creates a session.
 type CreateSession struct {
-	Agent         AgentRef       `json:"agent" is:"required"`
-	EnvironmentID string         `json:"environment_id" is:"required,min=1,max=128"`
-	Title         *string        `json:"title" is:"max=500"`
-	Metadata      MetadataPatch  `json:"metadata" is:"max=64"`
-	InitialEvents []InitialEvent `json:"initial_events" is:"max=50"`
-	AsyncTools    *asyncTools    `json:"async_tools"`
-	Resources     []NewResource  `json:"resources" is:"max=608"`
-	VaultIDs      []string       `json:"vault_ids" is:"max=50"`
-	Budget        *Budget        `json:"budget"`
+	Agent         AgentRef        `json:"agent" is:"required"`
+	EnvironmentID string          `json:"environment_id" is:"required,min=1,max=128"`
+	Title         *string         `json:"title" is:"max=500"`
+	Metadata      MetadataPatch   `json:"metadata" is:"max=64"`
+	InitialEvents []InitialEvent  `json:"initial_events" is:"max=50"`
+	AsyncTools    *asyncTools     `json:"async_tools"`
+	Resources     []NewResource   `json:"resources" is:"max=608"`
+	VaultIDs      []string        `json:"vault_ids" is:"max=50"`
+	Budget        *session.Budget `json:"budget"`
 
 	DeploymentID *string // which no client sets
 }
@@ -97,11 +74,11 @@ type AgentRef struct {
 	ID      string `json:"id" is:"required,min=1,max=128"`
 	Version int    `json:"version" is:"min=1"`
 
-	Model      Opt[ModelConfig] `json:"model" is:"only=agent_with_overrides,notnull"`
-	System     Opt[string]      `json:"system" is:"only=agent_with_overrides,max=100000"`
-	Tools      Opt[Tools]       `json:"tools" is:"only=agent_with_overrides,max=256"`
-	MCPServers Opt[[]MCPServer] `json:"mcp_servers" is:"only=agent_with_overrides,max=20"`
-	Skills     Opt[Skills]      `json:"skills" is:"only=agent_with_overrides,max=500"`
+	Model      Opt[session.ModelConfig] `json:"model" is:"only=agent_with_overrides,notnull"`
+	System     Opt[string]              `json:"system" is:"only=agent_with_overrides,max=100000"`
+	Tools      Opt[session.Tools]       `json:"tools" is:"only=agent_with_overrides,max=256"`
+	MCPServers Opt[[]session.MCPServer] `json:"mcp_servers" is:"only=agent_with_overrides,max=20"`
+	Skills     Opt[session.Skills]      `json:"skills" is:"only=agent_with_overrides,max=500"`
 }
 
 func (*AgentRef) longhand(id string) any { return map[string]string{"type": "agent", "id": id} }
@@ -111,13 +88,13 @@ func (p *CreateSession) Session(id string, agent SessionAgent, now Time) (s *Ses
 	p.Agent.Model.assign(&agent.Model)
 	p.Agent.Skills.assign(&agent.Skills)
 	assignText(p.Agent.System, &agent.System)
-	if err := agent.retool(p.Agent.Tools, p.Agent.MCPServers); err != nil {
+	if err := retool(&agent, p.Agent.Tools, p.Agent.MCPServers); err != nil {
 		return nil, Within("agent", err)
 	}
 	s = &Session{
 		Type: "session", ID: id, Title: p.Title, Agent: agent, EnvironmentID: p.EnvironmentID, DeploymentID: p.DeploymentID,
 		Resources: []Resource{}, VaultIDs: append([]string{}, p.VaultIDs...),
-		Budget: p.Budget, AsyncTools: Tag{"disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
+		Budget: p.Budget, AsyncTools: session.Tag{Type: "disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
 	}
 	s.Metadata, err = s.Metadata.patched(p.Metadata)
 	return s, err
@@ -128,16 +105,16 @@ type UpdateSession struct {
 	Title    Opt[*string]  `json:"title" is:"min=1,max=500"`
 	Metadata MetadataPatch `json:"metadata" is:"max=64"`
 	Agent    *struct {
-		Tools      Opt[Tools]       `json:"tools" is:"max=256"`
-		MCPServers Opt[[]MCPServer] `json:"mcp_servers" is:"max=20"`
+		Tools      Opt[session.Tools]       `json:"tools" is:"max=256"`
+		MCPServers Opt[[]session.MCPServer] `json:"mcp_servers" is:"max=20"`
 	} `json:"agent"`
-	VaultIDs None         `json:"vault_ids" is:"unsupported"`
-	Budget   Opt[*Budget] `json:"budget"`
+	VaultIDs None                 `json:"vault_ids" is:"unsupported"`
+	Budget   Opt[*session.Budget] `json:"budget"`
 }
 
 // Apply makes the changes to s, and returns the event that tells of them, or
 // nil if nothing changed.
-func (p *UpdateSession) Apply(s *Session) (_ *Updated, err error) {
+func (p *UpdateSession) Apply(s *Session) (_ *session.Update, err error) {
 	old := *s
 	p.Title.assign(&s.Title)
 	p.Budget.assign(&s.Budget)
@@ -145,13 +122,13 @@ func (p *UpdateSession) Apply(s *Session) (_ *Updated, err error) {
 		return nil, err
 	}
 	if p.Agent != nil {
-		if err := s.Agent.retool(p.Agent.Tools, p.Agent.MCPServers); err != nil {
+		if err := retool(&s.Agent, p.Agent.Tools, p.Agent.MCPServers); err != nil {
 			return nil, Within("agent", err)
 		}
 		s.Agent.MirrorSelf()
 	}
 
-	var event Updated
+	var event session.Update
 	if !Same(old.Title, s.Title) {
 		event.Title = JSON(s.Title)
 	}

@@ -4,19 +4,12 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
 
 // MaxThreads is how many children a session may have that are not archived.
 // Consultations of the advisor do not count.
 const MaxThreads = 25
-
-// The types of a thread's agent, beside "agent".
-const (
-	InlineAgent  = "inline"
-	AdvisorAgent = "advisor"
-)
 
 // AdvisorName is the agent name of a consultation's thread.
 const AdvisorName = "anthropic.advisor"
@@ -36,12 +29,6 @@ const (
 	SubmitResultTool = "submit_result"
 )
 
-// ThreadCreated is the body of session.thread_created.
-type ThreadCreated struct {
-	Thread
-	WorkflowRunID *string `json:"workflow_run_id"`
-}
-
 // Spawned is the private data of session.thread_created.
 type Spawned struct {
 	// Agent has no Multiagent. An inline one has no id or version either, and an
@@ -51,20 +38,6 @@ type Spawned struct {
 	// Hands holds the [Hand.Sandbox] of each that the thread may use, or is nil
 	// for all that the session has at any time.
 	Hands []string `json:"hands"`
-}
-
-// Sent is the body of agent.thread_message_sent.
-type Sent struct {
-	To        string        `json:"to_session_thread_id"`
-	AgentName string        `json:"to_agent_name,omitempty"` // unless it is for the primary
-	Content   []model.Block `json:"content"`
-}
-
-// Received is the body of agent.thread_message_received.
-type Received struct {
-	From      string        `json:"from_session_thread_id"`
-	AgentName string        `json:"from_agent_name,omitempty"` // unless it is from the primary
-	Content   []model.Block `json:"content"`
 }
 
 // A Viewpoint is a thread, as in an entry, that events are seen from. The
@@ -95,14 +68,14 @@ func (v Viewpoint) Event(e session.Entry) json.RawMessage {
 
 // A SessionThread is a thread as the API shows it.
 type SessionThread struct {
-	Type          string         `json:"type"`
-	ID            string         `json:"id"`
-	SessionID     string         `json:"session_id"`
-	ParentID      *string        `json:"parent_thread_id"`
-	WorkflowRunID *string        `json:"workflow_run_id"`
-	Status        session.Status `json:"status"`
-	Agent         any            `json:"agent"` // see [SessionAgent.OfThread]
-	Usage         *Usage         `json:"usage"` // once it has gone idle
-	Stats         *Stats         `json:"stats"` // once it has run
+	Type          string          `json:"type"`
+	ID            string          `json:"id"`
+	SessionID     string          `json:"session_id"`
+	ParentID      *string         `json:"parent_thread_id"`
+	WorkflowRunID *string         `json:"workflow_run_id"`
+	Status        session.Status  `json:"status"`
+	Agent         any             `json:"agent"` // see [SessionAgent.OfThread]
+	Usage         *session.Totals `json:"usage"` // once it has gone idle
+	Stats         *Stats          `json:"stats"` // once it has run
 	Dates
 }

@@ -1,25 +1,15 @@
 package wire
 
 import (
-	"encoding/json"
+	"cmp"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/wakeful/wakeful/session"
 )
 
-// A ToolConfig overrides the toolset's settings for one tool.
-type ToolConfig struct {
-	Name string `json:"name" is:"required,oneof=bash|read|write|edit|glob|grep|web_fetch|web_search"`
-	Type string `json:"type,omitempty"` // an MCP tool has none
-	ToolSettings
-
-	AllowedDomains   []string      `json:"allowed_domains,omitempty" is:"only=web_fetch|web_search,min=1,max=64"`
-	BlockedDomains   []string      `json:"blocked_domains,omitempty" is:"only=web_fetch|web_search,min=1,max=64"`
-	MaxContentTokens int           `json:"max_content_tokens,omitempty" is:"only=web_fetch,min=1"`
-	URLSources       *URLSources   `json:"url_sources,omitempty" is:"only=web_fetch"`
-	UserLocation     *userLocation `json:"user_location,omitempty" is:"only=web_search"`
-}
-
-func (c *ToolConfig) finish() error {
+func finishToolConfig(c *session.ToolConfig) error {
 	if c.Type != "" && c.Type != c.Name {
 		return Invalid("type", "must be %q, like the name", c.Name)
 	}
@@ -33,20 +23,8 @@ func (c *ToolConfig) finish() error {
 	return checkHosts("blocked_domains", c.BlockedDomains, domain)
 }
 
-// MarshalJSON adds the null that web_fetch, and no other tool, must show.
-func (c ToolConfig) MarshalJSON() ([]byte, error) {
-	type plain ToolConfig
-	if c.Type != WebFetch {
-		return json.Marshal(plain(c))
-	}
-	return json.Marshal(struct {
-		plain
-		URLSources *URLSources `json:"url_sources"`
-	}{plain(c), c.URLSources})
-}
-
 // The length is checked apart, because a counted repeat of a Unicode class
-// takes megabytes to compile, in every sandbox's hand too.
+// takes megabytes to compile, in every sandbox's guest too.
 const maxHost, maxPath = 260, 512
 
 var (
@@ -63,19 +41,49 @@ func checkHosts(path string, hosts []string, valid *regexp.Regexp) error {
 	return nil
 }
 
-type userLocation struct {
-	Type     string `json:"type" is:"required,oneof=approximate"`
-	City     string `json:"city,omitempty" is:"min=1,max=255"`
-	Region   string `json:"region,omitempty" is:"min=1,max=255"`
-	Country  string `json:"country,omitempty"`
-	Timezone string `json:"timezone,omitempty" is:"min=1,max=255"`
-}
-
 var countryCode = regexp.MustCompile(`^([A-Z]{2})?$`)
 
-func (l *userLocation) finish() error {
+func checkLocation(l *session.UserLocation) error {
 	if !countryCode.MatchString(l.Country) {
 		return Invalid("country", "must be two capital letters, such as DE")
+	}
+	return nil
+}
+
+func finishURLSources(s *session.URLSources) error {
+	if s.UserInput != nil && s.UserInput.Tools != nil {
+		return Invalid("user_input", "must be all or none")
+	}
+	if !slices.ContainsFunc([]*session.URLSource{s.UserInput, s.ClientToolResults, s.ServerToolResults}, func(s *session.URLSource) bool {
+		return s == nil || s.Type != "none"
+	}) {
+		return Invalid("", "leaves no source of URLs; disable web_fetch instead")
+	}
+	return nil
+}
+
+// checkURLSources makes sure that the sources name only tools that can be one.
+func checkURLSources(s *session.URLSources, tools session.Tools) error {
+	if s == nil {
+		return nil
+	}
+	custom := func(name string) bool {
+		return slices.ContainsFunc(tools, func(t session.Tool) bool { return t.Name == name })
+	}
+	web := func(name string) bool { return name == session.WebFetch || name == session.WebSearch }
+	return cmp.Or(
+		checkURLSource(s.ClientToolResults, "client_tool_results", "one of the custom tools", custom),
+		checkURLSource(s.ServerToolResults, "server_tool_results", "web_fetch or web_search", web))
+}
+
+func checkURLSource(s *session.URLSource, field, want string, known func(string) bool) error {
+	if s == nil {
+		return nil
+	}
+	for _, t := range s.Tools {
+		if !known(t.Name) {
+			return Invalid("", "web_fetch's url_sources.%s names %s, which is not %s", field, Quote(t.Name), want)
+		}
 	}
 	return nil
 }

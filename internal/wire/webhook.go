@@ -146,13 +146,13 @@ func Announcements(sessionID string, e session.Entry) []Announcement {
 	}
 	a := Announcement{Type: "session." + happened, ID: sessionID}
 	if strings.HasPrefix(happened, "thread_") {
-		thread := As[Thread](e.Body).ThreadID
+		thread := As[session.Thread](e.Body).ThreadID
 		a.Also = map[string]string{"session_thread_id": thread}
 		if thread == ids.Twin("sthr", sessionID) {
 			return nil
 		}
 	} else if e.Type == session.StatusIdle {
-		if reason := As[Stop](e.Body).Reason.Type; reason == RequiresAction || reason == BudgetReached {
+		if reason := As[session.Stop](e.Body).Reason.Type; reason == session.RequiresAction || reason == session.BudgetReached {
 			return []Announcement{a, {Type: "session." + reason, ID: sessionID}}
 		}
 	}

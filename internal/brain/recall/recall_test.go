@@ -42,13 +42,13 @@ func (l *log) emit(entries ...session.Entry) []session.Entry {
 }
 
 func says(text string) session.Entry {
-	return wire.Event(session.AgentMessage, wire.Message{Content: []model.Block{model.TextBlock(text)}})
+	return session.NewEvent(session.AgentMessage, session.Message{Content: []model.Block{model.TextBlock(text)}})
 }
 
 // call logs a call and its result, and returns the latter.
 func (l *log) call(tool string, input obj, content ...model.Block) session.Entry {
-	use := l.emit(wire.Event(session.AgentToolUse, wire.ToolUse{Name: tool, Input: wire.JSON(input)}))[0]
-	return l.emit(wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: use.ID, Content: content}))[0]
+	use := l.emit(session.NewEvent(session.AgentToolUse, session.ToolUse{Name: tool, Input: wire.JSON(input)}))[0]
+	return l.emit(session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: use.ID, Content: content}))[0]
 }
 
 // run checks what holds for every result.
@@ -150,7 +150,7 @@ func TestEveryKindOfBlockComesBack(t *testing.T) {
 	medium := func(kind model.BlockType, data string) model.Block {
 		return model.Block{Type: kind, Source: &model.Source{Type: "base64", Data: data}}
 	}
-	e := wire.Event(session.AgentMCPToolResult, wire.ToolResult{Content: []model.Block{
+	e := session.NewEvent(session.AgentMCPToolResult, session.ToolResult{Content: []model.Block{
 		medium(model.Image, "first"), medium(model.Image, "too large"), medium(model.Document, "pdf"),
 		{Type: model.Document, Title: "notes", Source: &model.Source{Type: "text", Data: "plain"}},
 		{Type: model.SearchResult, Title: "hit", Source: &model.Source{URL: "https://a.example"}, Content: []model.Block{model.TextBlock("found")}},
@@ -170,7 +170,7 @@ func TestListsAgreeWithAPlainFilter(t *testing.T) {
 		l, random := newLog(t, db), rand.New(rand.NewPCG(2, 2))
 		var all []session.Entry
 		for range 300 {
-			kinds := []session.Entry{says(randomText(random, 300)), says(randomText(random, 50) + "a NeedlE"), wire.Event(session.Usage, nil), wire.Private(session.AgentMessage, "needle")}
+			kinds := []session.Entry{says(randomText(random, 300)), says(randomText(random, 50) + "a NeedlE"), session.NewEvent(session.Usage, nil), session.NewPrivate(session.AgentMessage, "needle")}
 			all = append(all, kinds[random.IntN(len(kinds))])
 		}
 		all = l.emit(all...)
@@ -235,8 +235,8 @@ func TestSearch(t *testing.T) {
 func TestACallReadsOnlySoMuch(t *testing.T) {
 	recall.LimitWork(t, 300, 32<<10)
 	for name, filler := range map[string][]session.Entry{
-		"many":  slices.Repeat([]session.Entry{wire.Private("filler", 1)}, 300),
-		"large": slices.Repeat([]session.Entry{wire.Event(session.Error, obj{"e": strings.Repeat("x", 4<<10)})}, 8),
+		"many":  slices.Repeat([]session.Entry{session.NewPrivate("filler", 1)}, 300),
+		"large": slices.Repeat([]session.Entry{session.NewEvent(session.Error, obj{"e": strings.Repeat("x", 4<<10)})}, 8),
 	} {
 		l := newLog(t, storetest.Open(t))
 		all := l.emit(slices.Concat([]session.Entry{says("needle")}, filler, []session.Entry{says("needle")})...)
@@ -252,9 +252,9 @@ func TestBadInputAndWhatIsNotTheAgentsToSee(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.Store) {
 		l := newLog(t, db)
 		foreign := newLog(t, db).emit(says("hidden"))[0]
-		thought := wire.Event(session.AgentThinking, nil)
+		thought := session.NewEvent(session.AgentThinking, nil)
 		thought.Private = wire.JSON(obj{"thinking": "hidden"})
-		own := l.emit(wire.Private(session.Note, "hidden"), thought, says("four"))
+		own := l.emit(session.NewPrivate(session.Note, "hidden"), thought, says("four"))
 		for input, want := range map[string]string{
 			`{"event_id":"` + foreign.ID + `"}`: "event_id: this session has no event",
 			`{"before":"` + own[0].ID + `"}`:    "before: this session has no event",

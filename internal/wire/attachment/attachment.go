@@ -20,6 +20,7 @@ import (
 	"github.com/wakeful/wakeful/internal/format/yamlfile"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
 )
 
 // A model request holds no more than this, so preparing more would be wasted.
@@ -71,7 +72,7 @@ func (p *Preparer) prepareInput(ctx context.Context, in wire.Input) error {
 	case err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 || len(bytes.TrimSpace(text)) == 0:
 		return wire.Invalid("rubric.file_id", "names a file that is empty, or is not text in UTF-8 or UTF-16")
 	}
-	*in.Rubric = wire.Rubric{Type: "text", Content: string(text)}
+	*in.Rubric = session.Rubric{Type: "text", Content: string(text)}
 	return nil
 }
 
@@ -96,7 +97,7 @@ func (p *Preparer) prepareBlock(ctx context.Context, b *wire.InputBlock) error {
 		return err
 	}
 	if b.Link != nil {
-		b.Scaled = []model.Block{{Type: b.Type, Source: b.Inline(), Title: b.Title, Context: b.Context}}
+		b.Scaled = []model.Block{{Type: b.Type, Source: b.ModelSource(), Title: b.Title, Context: b.Context}}
 	}
 	return p.scale(ctx, b, oversized)
 }
@@ -134,7 +135,7 @@ func (p *Preparer) fetch(b *wire.InputBlock) error {
 	if p.fetched.count > maxMedia {
 		return wire.Invalid("source", "one request is limited to %d images and documents by URL or file id", maxMedia)
 	}
-	b.Link = &model.Source{Type: b.Source.Type, URL: b.Source.URL, FileID: b.Source.FileID}
+	b.Link = b.ModelSource()
 	data, err := p.Fetch(*b.Link, int64(maxMediaBytes-p.fetched.bytes))
 	p.fetched.bytes += len(data)
 	sniffed := http.DetectContentType(data)

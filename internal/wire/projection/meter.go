@@ -13,11 +13,11 @@ import (
 
 // A Meter holds the status of a session or a thread, and what it has used.
 type Meter struct {
-	Status  session.Status     `json:"status"`
-	Updated time.Time          `json:"updated"` // the time of its last entry
-	Tokens  model.Usage        `json:"tokens,omitzero"`
-	Active  time.Duration      `json:"active"` // time spent running, up to Updated
-	Web     wire.ServerToolUse `json:"web,omitzero"`
+	Status  session.Status        `json:"status"`
+	Updated time.Time             `json:"updated"` // the time of its last entry
+	Tokens  model.Usage           `json:"tokens,omitzero"`
+	Active  time.Duration         `json:"active"` // time spent running, up to Updated
+	Web     session.ServerToolUse `json:"web,omitzero"`
 
 	Cost     int64 `json:"cost,omitempty"`     // in billionths of a dollar
 	Unpriced bool  `json:"unpriced,omitempty"` // so Cost is too low
@@ -54,7 +54,7 @@ func charged(charge session.Charge) Meter {
 func InlineCharge(e session.Entry) session.Charge {
 	charge := wire.As[session.Charge](e.Private)
 	if e.Public() {
-		charge.Usage = wire.As[wire.RequestEnd](e.Body).Usage
+		charge.Usage = wire.As[session.RequestResult](e.Body).Usage
 	}
 	return charge
 }
@@ -63,15 +63,15 @@ func InlineCharge(e session.Entry) session.Charge {
 // marks a call as "metered" says in its result, with "ran", that it has run; so one that
 // is denied or interrupted first is not counted.
 func countsWhenMade(call session.Entry) bool {
-	denied := gjson.GetBytes(call.Body, "evaluated_permission").Str == wire.Deny
+	denied := gjson.GetBytes(call.Body, "evaluated_permission").Str == session.Deny
 	return !denied && !gjson.GetBytes(call.Private, "metered").Bool()
 }
 
-func webUse(tool string) (use wire.ServerToolUse) {
+func webUse(tool string) (use session.ServerToolUse) {
 	switch tool {
-	case wire.WebSearch:
+	case session.WebSearch:
 		use.Searches = 1
-	case wire.WebFetch:
+	case session.WebFetch:
 		use.Fetches = 1
 	}
 	return use
@@ -93,17 +93,17 @@ func Sum(a, b model.Usage) model.Usage {
 }
 
 // Usage returns what has been used up to now.
-func (m *Meter) Usage(now time.Time) wire.Usage {
-	usage := wire.Usage{
+func (m *Meter) Usage(now time.Time) session.Totals {
+	usage := session.Totals{
 		InputTokens:          m.Tokens.Input,
 		OutputTokens:         m.Tokens.Output,
 		CacheReadInputTokens: m.Tokens.CacheRead,
-		CacheCreation:        wire.CacheCreation{FiveMinutes: m.Tokens.CacheWrite},
+		CacheCreation:        session.CacheCreation{FiveMinutes: m.Tokens.CacheWrite},
 		ActiveSeconds:        m.activeAt(now).Round(time.Millisecond).Seconds(),
 		ServerToolUse:        m.Web,
 	}
 	if !m.Unpriced {
-		usage.ListCost = new(wire.MoneyOf(m.Cost))
+		usage.ListCost = new(session.MoneyOf(m.Cost))
 	}
 	return usage
 }

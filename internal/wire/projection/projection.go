@@ -21,8 +21,8 @@ type State struct {
 	// usage is counted by [InlineCharge].
 	Charged bool `json:"charged,omitempty"`
 
-	Budget  *wire.Budget `json:"budget,omitempty"`
-	Harness string       `json:"harness,omitempty"` // the name of the one that decides
+	Budget  *session.Budget `json:"budget,omitempty"`
+	Harness string          `json:"harness,omitempty"` // the name of the one that decides
 
 	Ancestors []string `json:"ancestors,omitempty"` // the sessions that a fork descends from, its parent last
 
@@ -91,17 +91,17 @@ func (s *State) Apply(e session.Entry) {
 		s.Ancestors = ancestors[max(0, len(ancestors)-maxAncestors):]
 	case session.Updated:
 		if budget := gjson.GetBytes(e.Body, "budget"); budget.Exists() {
-			s.Budget = wire.As[*wire.Budget]([]byte(budget.Raw))
+			s.Budget = wire.As[*session.Budget]([]byte(budget.Raw))
 		}
 	case session.Queued:
-		if event, ok := wire.Unqueue(e); ok {
+		if event, ok := session.Unqueue(e); ok {
 			s.Queue = append(s.Queue, Queued{e.Seq, event.ID, event.Type, event.Thread})
 		}
 	case session.UserDefineOutcome:
-		s.Outcomes = append(s.Outcomes, Outcome{wire.As[wire.Round](e.Body).OutcomeID, e.Seq})
+		s.Outcomes = append(s.Outcomes, Outcome{wire.As[session.Round](e.Body).OutcomeID, e.Seq})
 	case session.EvaluationEnd:
-		v := wire.As[wire.Verdict](e.Body)
-		s.Outcomes = slices.DeleteFunc(s.Outcomes, func(o Outcome) bool { return o.ID == v.OutcomeID && v.Result != wire.NeedsRevision })
+		v := wire.As[session.Verdict](e.Body)
+		s.Outcomes = slices.DeleteFunc(s.Outcomes, func(o Outcome) bool { return o.ID == v.OutcomeID && v.Result != session.NeedsRevision })
 	case session.UserMessage, session.SystemMessage, session.UserInterrupt:
 		s.Queue = slices.DeleteFunc(s.Queue, func(q Queued) bool { return q.ID == e.ID })
 	}
@@ -111,13 +111,13 @@ func (s *State) applyAsk(e session.Entry) {
 	switch e.Type {
 	case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 		permission, worker := gjson.GetBytes(e.Body, "evaluated_permission").Str, ForWorker(e)
-		ask := Ask{ID: e.ID, Thread: e.Thread, Confirmation: permission == wire.Ask, Result: worker || e.Type == session.AgentCustomToolUse, Worker: worker}
-		if permission != wire.Deny && (ask.Confirmation || ask.Result) {
+		ask := Ask{ID: e.ID, Thread: e.Thread, Confirmation: permission == session.Ask, Result: worker || e.Type == session.AgentCustomToolUse, Worker: worker}
+		if permission != session.Deny && (ask.Confirmation || ask.Result) {
 			s.Asks = append(s.Asks, ask)
 		}
 	case session.UserToolConfirmation:
-		c := wire.As[wire.Confirmation](e.Body)
-		if ask := s.Ask(c.ToolUseID); ask != nil && ask.Result && c.Result == wire.Allow {
+		c := wire.As[session.Confirmation](e.Body)
+		if ask := s.Ask(c.ToolUseID); ask != nil && ask.Result && c.Result == session.Allow {
 			ask.Confirmation = false
 		} else {
 			s.settle(c.ToolUseID)

@@ -42,11 +42,11 @@ func (s *State) applyThread(e session.Entry, use Meter) {
 	case e.Type == session.Created:
 		created := wire.As[wire.Created](e.Private)
 		s.Threads = []Thread{{Meter: fresh, ID: created.ThreadID, Name: created.Agent.Name, Seq: e.Seq}}
-	case e.Thread == wire.Grader && len(s.Threads) > 0: // it works for the primary
+	case e.Thread == session.GraderThread && len(s.Threads) > 0: // it works for the primary
 		s.Threads[0].count(e.Time, "", use)
 	case t == nil:
 	case e.Type == session.ThreadCreated:
-		if child := wire.As[wire.Thread](e.Body); s.Thread(child.ThreadID) == nil {
+		if child := wire.As[session.Thread](e.Body); s.Thread(child.ThreadID) == nil {
 			s.Threads = append(s.Threads, Thread{Meter: fresh, ID: child.ThreadID, Name: child.AgentName, Seq: e.Seq})
 		}
 	case e.Type == session.StatusIdle: // a turn that is given up has no other event
@@ -73,7 +73,7 @@ func (s *State) applyThread(e session.Entry, use Meter) {
 // Termination returns the event that ends an idle thread. Since a child then
 // leaves the state, its last [Thread] is that event's private data.
 func (s *State) Termination(t *Thread) session.Entry {
-	e := wire.Event(session.ThreadTerminated, wire.Thread{ThreadID: t.ID, AgentName: t.Name})
+	e := session.NewEvent(session.ThreadTerminated, session.Thread{ThreadID: t.ID, AgentName: t.Name})
 	if t.ID != s.Threads[0].ID {
 		e.Thread = t.ID
 		e.Surfaced = true

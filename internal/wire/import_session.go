@@ -6,26 +6,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/wakeful/wakeful/session"
 )
 
-// recheck holds a value that did not come through [Decode] to the same rules.
-func recheck[T any](v *T) error {
-	checked := new(T)
-	if err := Decode(JSON(v), checked); err != nil {
-		return err
-	}
-	*v = *checked
-	return nil
-}
-
-// recheck holds an agent, and those in its roster, to the rules for creating one.
-func (a *SessionAgent) recheck() error {
+// checkAgent holds a stored agent, and those in its roster, to the rules for creating one.
+func checkAgent(a *session.Agent) error {
 	var members []SessionAgent
 	team, err := a.Multiagent.Map(func(given json.RawMessage) (any, error) {
 		member := As[SessionAgent](given)
 		member.Type = "agent"
 		member.Multiagent = nil
-		err := member.recheck()
+		err := checkAgent(&member)
 		members = append(members, member)
 		return RosterEntry{Type: "agent", ID: member.ID}, err
 	})
@@ -41,10 +33,7 @@ func (a *SessionAgent) recheck() error {
 		"id": a.ID, "version": a.Version, "name": a.Name, "description": a.Description,
 		"model": a.Model, "system": a.System, "tools": a.Tools, "mcp_servers": a.MCPServers, "skills": a.Skills, "multiagent": team,
 	}), &in)
-	if err == nil && !ValidToolName(in.ID) { // ids are spelled like names
-		err = Invalid("id", "%s is not an id", Quote(in.ID))
-	}
-	if err != nil {
+	if err = cmp.Or(err, checkID("id", in.ID)); err != nil {
 		return err
 	}
 	agent, err := in.Agent(in.ID, Time{})
@@ -60,11 +49,11 @@ func (a *SessionAgent) recheck() error {
 	return err
 }
 
-// recheck holds a thread's agent to the rules for its kind.
-func (s *Spawned) recheck() error {
+// checkSpawned holds a thread's agent to the rules for its kind.
+func checkSpawned(s *Spawned) error {
 	a, kind := &s.Agent, s.Agent.Type
 	a.Multiagent = nil
-	if kind == InlineAgent || kind == AdvisorAgent {
+	if kind == session.InlineAgent || kind == session.AdvisorAgent {
 		a.ID = kind
 		a.Version = 1
 		defer func() {
@@ -73,16 +62,12 @@ func (s *Spawned) recheck() error {
 			a.Version = 0
 		}()
 	}
-	return Within("agent", a.recheck())
+	return Within("agent", checkAgent(a))
 }
 
-// recheck holds the start of a log to the rules for creating a session.
-func (c *Created) recheck() error {
-	in := struct {
-		Skills []SkillVersion `json:"skills" is:"max=500"`
-		Budget *Budget        `json:"budget"`
-	}{c.Skills, c.Budget}
-	err := cmp.Or(recheck(&in), recheckResources(c.Resources))
+// checkCreated holds the start of a log to the rules for creating a session.
+func checkCreated(c *Created) error {
+	err := checkResources(c.Resources)
 	if err != nil {
 		return err
 	}
@@ -91,17 +76,18 @@ func (c *Created) recheck() error {
 		_, unknown := metadata.Options()
 		err = cmp.Or(err, tooLarge, unknown)
 	}
-	return Within("agent", cmp.Or(err, c.Agent.recheck()))
+	return Within("agent", cmp.Or(err, checkAgent(&c.Agent)))
 }
 
-func (c *Remounted) recheck() error {
+func checkRemounted(c *Remounted) error {
 	if len(OfType(c.Added, FileResource)) < len(c.Added) {
 		return Invalid("added", "holds only files")
 	}
-	return recheckResources(c.Added)
+	return checkResources(c.Added)
 }
 
-func recheckResources(resources []Resource) error {
+// checkResources replaces each stored resource with what a request for it would give.
+func checkResources(resources []Resource) error {
 	for i, r := range resources {
 		given := map[string]map[string]any{
 			RepositoryResource: {"type": r.Type, "mount_path": r.MountPath, "url": r.URL, "checkout": r.Checkout},

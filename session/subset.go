@@ -1,13 +1,12 @@
-package wire
+package session
 
 import "slices"
 
 // A ToolName names one of an agent's tools, and its MCP server if it has one.
 type ToolName struct{ Server, Name string }
 
-// Keep takes from the agent every tool that it can name, but for some. Those keep
-// their settings.
-func (a *SessionAgent) Keep(kept []ToolName) {
+// Keep removes all of the agent's tools but the given ones, which keep their settings.
+func (a *Agent) Keep(kept []ToolName) {
 	tools := Tools{}
 	for _, t := range a.Tools {
 		switch t.Type {
@@ -34,7 +33,7 @@ func (a *SessionAgent) Keep(kept []ToolName) {
 }
 
 // followsDefault reports whether a tool is one that no config can name, such as
-// a device's. Those come and go together.
+// a device's. Such tools are all kept or all removed.
 func (ts Tools) followsDefault(k ToolName) bool {
 	return k.Server == "" && k.Name != GetEvents && !slices.Contains(StandardTools, k.Name) && !slices.ContainsFunc(ts, func(t Tool) bool { return t.Name == k.Name })
 }
@@ -42,7 +41,8 @@ func (ts Tools) followsDefault(k ToolName) bool {
 func (ts Tools) standardConfigs(kept []ToolName) (configs []ToolConfig) {
 	for _, name := range StandardTools {
 		c := ts.Config(name)
-		c.Type, c.Enabled = name, new(*c.Enabled && slices.Contains(kept, ToolName{Name: name}))
+		c.Type = name
+		c.Enabled = new(*c.Enabled && slices.Contains(kept, ToolName{Name: name}))
 		if c.URLSources != nil {
 			c.URLSources = new(*c.URLSources)
 			c.URLSources.ClientToolResults = c.URLSources.ClientToolResults.among(kept)
@@ -57,7 +57,7 @@ func (s *URLSource) among(kept []ToolName) *URLSource {
 	if s == nil || s.Tools == nil {
 		return s
 	}
-	tools := slices.DeleteFunc(slices.Clone(s.Tools), func(t toolReference) bool { return !slices.Contains(kept, ToolName{Name: t.Name}) })
+	tools := slices.DeleteFunc(slices.Clone(s.Tools), func(t ToolReference) bool { return !slices.Contains(kept, ToolName{Name: t.Name}) })
 	if len(tools) == 0 {
 		return &URLSource{Type: map[string]string{"only": "none", "except": "all"}[s.Type]}
 	}

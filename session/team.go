@@ -1,0 +1,162 @@
+package session
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// The types of a thread's agent, beside "agent".
+const (
+	InlineAgent  = "inline"
+	AdvisorAgent = "advisor"
+)
+
+// Multiagent says which other agents an agent may delegate to, in either of the API's two forms.
+// An agent's roster holds references, and a session's whole agents.
+type Multiagent struct {
+	Type string `json:"type"`
+
+	Agents []json.RawMessage `json:"agents,omitzero"` // of a coordinator
+
+	Workflows *Tag       `json:"workflows,omitempty"`
+	Subagents *Subagents `json:"subagents,omitempty"`
+	Advisor   *Advisor   `json:"advisor,omitempty"`
+}
+
+// Subagents says which agents may run as threads.
+type Subagents struct {
+	Type   string            `json:"type"`
+	Inline *Tag              `json:"inline_agents,omitempty"`
+	Agents []json.RawMessage `json:"predefined_agents,omitzero"`
+}
+
+// An Advisor is a model that the primary thread may consult.
+type Advisor struct {
+	Type  string `json:"type"`
+	Model string `json:"model,omitempty"`
+}
+
+// A Team is the agents that a session's [Multiagent] makes available.
+type Team struct {
+	Roster  []Agent // a member with the id of the session's own agent is "self"
+	Inline  bool
+	Advisor string // a model id, if there is one
+}
+
+// Team reads a session's configuration, which may be nil.
+func (m *Multiagent) Team() (team Team) {
+	if m == nil {
+		return team
+	}
+	roster := m.Agents
+	if s := m.Subagents; s != nil {
+		roster = s.Agents
+		team.Inline = s.Inline != nil && s.Inline.Type == "enabled"
+	}
+	if m.Advisor != nil {
+		team.Advisor = m.Advisor.Model
+	}
+	for _, member := range roster {
+		if agent := decode[Agent](member); agent.Type == AdvisorAgent {
+			team.Advisor = decode[Advisor](member).Model
+		} else {
+			team.Roster = append(team.Roster, agent)
+		}
+	}
+	return team
+}
+
+// Map returns a copy in which each agent of the roster is what fn makes of it.
+// It returns nil for nil.
+func (m *Multiagent) Map(fn func(agent json.RawMessage) (any, error)) (*Multiagent, error) {
+	if m == nil {
+		return nil, nil
+	}
+	out := *m
+	path, roster := "multiagent.agents", &out.Agents
+	if m.Subagents != nil {
+		out.Subagents = new(*m.Subagents)
+		path = "multiagent.subagents.predefined_agents"
+		roster = &out.Subagents.Agents
+	}
+	*roster = slices.Clone(*roster)
+	for i, member := range *roster {
+		if decode[Tag](member).Type == AdvisorAgent {
+			continue
+		}
+		mapped, err := fn(member)
+		if located, ok := errors.AsType[fieldError](err); ok {
+			return nil, located.Within(fmt.Sprintf("%s[%d]", path, i))
+		}
+		if err != nil {
+			return nil, err
+		}
+		(*roster)[i] = encode(mapped)
+	}
+	return &out, nil
+}
+
+// A fieldError names a field of a request, and can be told what holds that field.
+type fieldError interface {
+	error
+	Within(path string) error
+}
+
+// OfThread returns the agent as a thread or a session's roster shows it.
+func (a Agent) OfThread() any {
+	if a.Type == AdvisorAgent {
+		return Advisor{Type: a.Type, Model: a.Model.ID}
+	}
+	return struct {
+		Agent
+		ID         string    `json:"id,omitempty"`
+		Version    int       `json:"version,omitempty"`
+		Multiagent *struct{} `json:"multiagent,omitempty"`
+	}{Agent: a, ID: a.ID, Version: a.Version}
+}
+
+// MirrorSelf copies a session's overrides to the agent's entry in its own roster.
+func (a *Agent) MirrorSelf() {
+	a.Multiagent, _ = a.Multiagent.Map(func(member json.RawMessage) (any, error) { // which cannot fail
+		if decode[struct{ ID string }](member).ID == a.ID {
+			return a.OfThread(), nil
+		}
+		return member, nil
+	})
+}
+
+// Models lists the models that a session's agent and its team run on.
+func (a *Agent) Models() []string {
+	team, ids := a.Multiagent.Team(), []string{a.Model.ID}
+	for _, member := range team.Roster {
+		ids = append(ids, member.Model.ID)
+	}
+	if team.Advisor != "" {
+		ids = append(ids, team.Advisor)
+	}
+	return ids
+}
+
+// AllMCPServers lists the MCP servers of a session's agent and of its roster.
+func (a *Agent) AllMCPServers() []MCPServer {
+	servers := slices.Clone(a.MCPServers)
+	for _, member := range a.Multiagent.Team().Roster {
+		servers = append(servers, member.MCPServers...)
+	}
+	return servers
+}
+
+// AllSkills lists the skills of a session's agent and of its roster, each once.
+func (a *Agent) AllSkills() Skills {
+	all := slices.Clone(a.Skills)
+	for _, member := range a.Multiagent.Team().Roster {
+		for _, ref := range member.Skills {
+			if !slices.Contains(all, ref) {
+				all = append(all, ref)
+			}
+		}
+	}
+	return all
+}
