@@ -24,6 +24,11 @@ func Relay(socket string) error {
 	if err != nil {
 		return err
 	}
+	return RelayTo(conn)
+}
+
+// RelayTo is [Relay] for a connection that has been made.
+func RelayTo(conn net.Conn) error {
 	ended := make(chan error, 2)
 	pipe := func(to io.Writer, from io.Reader) {
 		_, err := io.Copy(to, from)

@@ -356,3 +356,13 @@ func TestACheckpointThatEndsJustBeforeItsTurnKeepsNoPlace(t *testing.T) {
 		t.Error("the place outlasted the turn and its checkpoint")
 	}
 }
+
+func TestFilesThatWereNeverSavedOutlastTheFirstStart(t *testing.T) {
+	dir := t.TempDir()
+	a := newTurn(t, newPoolIn(t, dir, 1))
+	workdir := filepath.Join(dir, a.lease.Sandbox, "workspace")
+	if err := errors.Join(os.MkdirAll(workdir, 0o700), os.WriteFile(filepath.Join(workdir, "old"), nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	a.succeeds("test -e old")
+}

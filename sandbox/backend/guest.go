@@ -20,7 +20,8 @@ const (
 // bash and /proc, and creates the folders that are missing.
 //
 // The guest isolates nothing: commands run as its user, and see what it sees. The backend
-// must put it in a place that has no secrets and no network, such as a virtual machine.
+// must put it in a place that has no secrets and no network, such as a virtual machine,
+// and limit its memory, processes and disk there.
 //
 // The guest ends on SIGTERM unless it is PID 1, and kills all commands before it closes
 // its socket. If it cannot start, it says why on its standard error and exits with 1.
@@ -66,6 +67,6 @@ func (g Guest) Args() []string {
 
 // RelayArgs returns the arguments that make a program join its standard input and output
 // to a guest's socket. A backend that can only run commands beside its guest, as with ssh
-// or a container's exec, dials by running the relay. The relay waits up to 10 seconds for
-// the socket, and ends when either side hangs up.
+// or a container's exec, dials by running the relay. The relay ends when either side hangs
+// up. If no guest listens it ends at once, which counts as [sandbox.ErrNotRunning].
 func RelayArgs(socket string) []string { return []string{relayCommand, socket} }

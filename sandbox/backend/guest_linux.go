@@ -32,7 +32,7 @@ func init() {
 	case guestCommand:
 		err = runGuest(os.Args[2])
 	case relayCommand:
-		err = guest.Relay(os.Args[2])
+		err = runRelay(os.Args[2])
 	default:
 		return
 	}
@@ -41,6 +41,14 @@ func init() {
 		os.Exit(1)
 	}
 	unix.Exit(0) // not os.Exit, which pauses for a second in a binary built with -race
+}
+
+func runRelay(socket string) error {
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	return guest.RelayTo(conn)
 }
 
 func runGuest(config string) error {

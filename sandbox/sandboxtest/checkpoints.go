@@ -104,14 +104,6 @@ var checkpointTests = []test{
 	}},
 }
 
-func (b *box) link() *guest.Link {
-	link, ok := b.hand.(*guest.Link)
-	if !ok {
-		b.Skip("this provider's workspaces are not checkpointed")
-	}
-	return link
-}
-
 // begin starts the workspace as a new session does.
 func (b *box) begin() blob.Store {
 	b.Helper()

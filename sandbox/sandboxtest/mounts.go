@@ -12,7 +12,8 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// RunMounts tests the folders in /mnt, which only an isolated sandbox has.
+// RunMounts tests what needs more of a provider than [Run] does: that /mnt/user is a
+// second mount of the workdir, and that commands cannot write to a read-only mount.
 func RunMounts(t *testing.T, provider sandbox.Provider) {
 	for _, test := range mountTests {
 		t.Run(test.name, func(t *testing.T) { test.run(newBox(t, provider)) })
@@ -78,8 +79,15 @@ var mountTests = []test{
 // mount gives the sandbox an upload with a further path.
 func (b *box) mount(path, content string) {
 	b.Helper()
-	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
-	b.place(mnt.Change{Path: path[1:], Hash: hash, Size: int64(len(content)), Link: path, Copy: true}, content)
+	change := upload(path[1:], content)
+	change.Link = path
+	change.Copy = true
+	b.place(change, content)
+}
+
+// upload returns the change that puts a file into a mount.
+func upload(name, content string) mnt.Change {
+	return mnt.Change{Path: name, Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(content))), Size: int64(len(content))}
 }
 
 func (b *box) place(change mnt.Change, content string) {

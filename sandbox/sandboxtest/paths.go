@@ -11,7 +11,7 @@ import (
 // hand under test is checked before a command changes anything there.
 
 // jailed are the folders of an isolated sandbox, as it sees them.
-var jailed = []string{"/workspace", "/home/agent", "/tmp", "/run/wakeful"}
+var jailed = []string{"/workspace", "/home/agent", "/tmp", "/run/wakeful", "/run/wakeful/run"}
 
 var plainPath = regexp.MustCompile(`^(/[^/'\n]+)+$`)
 

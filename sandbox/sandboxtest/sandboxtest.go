@@ -1,10 +1,18 @@
-// Package sandboxtest is the suite that every provider of Wakeful's own hand
-// passes: the contract of package sandbox, and the six tools with their hard
-// inputs. It makes no claim about isolation, which each provider tests itself.
+// Package sandboxtest is the test suite for a [sandbox.Provider] that runs Wakeful's guest,
+// such as one from package backend. It covers the contract of package sandbox, the six
+// tools, checkpoints, mounts and the proxy. It does not test isolation.
 //
-// The sandboxes need bash, coreutils, grep and setsid. Their folders must be
-// /workspace, /home/agent, /tmp and /run/wakeful, or else lie in one named by
-// the sandbox's id.
+//	func TestSuite(t *testing.T) {
+//		provider := backend.NewProvider(myBackend{})
+//		sandboxtest.Run(t, func(*testing.T) sandbox.Provider { return provider })
+//	}
+//
+// The sandboxes need bash, coreutils, grep and setsid.
+//
+// The tests delete and spoil files, so they first check that a folder is the sandbox's own.
+// The workdir, $HOME, $TMPDIR and the guest's folders must either lie below a folder that
+// is named by the sandbox's id, or be /workspace, /home/agent, /tmp and /run/wakeful.
+// The last is the guest's folder if its StateDir is /run/wakeful.
 package sandboxtest
 
 import (
@@ -24,7 +32,7 @@ import (
 func Run(t *testing.T, open func(t *testing.T) sandbox.Provider) { run(t, open, false) }
 
 // RunDiskless is [Run] for providers whose Stop loses a sandbox's files. Their next
-// instance must say so, by having no origin, and take the files from a checkpoint.
+// instance must take the files from a checkpoint.
 func RunDiskless(t *testing.T, open func(t *testing.T) sandbox.Provider) { run(t, open, true) }
 
 func run(t *testing.T, open func(t *testing.T) sandbox.Provider, diskless bool) {
@@ -38,6 +46,7 @@ func run(t *testing.T, open func(t *testing.T) sandbox.Provider, diskless bool) 
 		{"stopping", stoppingTests},
 		{"files", fileTests},
 		{"checkpoints", checkpointTests},
+		{"link", linkTests},
 	} {
 		t.Run(group.name, func(t *testing.T) {
 			for _, test := range group.tests {
