@@ -58,7 +58,8 @@ func TestACommandRunsOnceAcrossARestart(t *testing.T) {
 				hand := s.handPID()
 				s.startGated("; seq 2000; touch done")
 
-				if status := r.server.signal(sig); sig == syscall.SIGTERM {
+				status := r.server.signal(sig)
+				if sig == syscall.SIGTERM {
 					equal(t, "the exit status", status, 0)
 					lacks(t, r.server.stderr.String(), "level=WARN", "level=ERROR")
 				}

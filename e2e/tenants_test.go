@@ -396,7 +396,8 @@ func servesNothing(t *testing.T, owner *tenant, path string, methods ...string) 
 	for _, method := range methods {
 		x := routeTrial{row: row{path: path, refusal: "not supported yet"}, t: t, method: method}
 		x.refused(x.ask(owner.keys[admin].as(""), owner.objects, ""), http.StatusUnauthorized, "authentication_error")
-		if got := x.ask(owner.keys[admin], owner.objects, ""); path == "/" {
+		got := x.ask(owner.keys[admin], owner.objects, "")
+		if path == "/" {
 			x.refused(got, http.StatusNotFound, "not_found_error")
 		} else {
 			x.served(got)

@@ -60,7 +60,8 @@ func (t trial) run(ctx context.Context) (_ time.Duration, err error) {
 	all, ctx := errgroup.WithContext(ctx)
 	defer func() {
 		stop()
-		if cause := all.Wait(); err != nil {
+		cause := all.Wait()
+		if err != nil {
 			err = errors.Join(err, cause)
 		}
 	}()

@@ -44,8 +44,8 @@ func idOf(event gjson.Result) string   { return event.Get("id").Str }
 func typeOf(event gjson.Result) string { return event.Get("type").Str }
 func textOf(event gjson.Result) string { return event.Get("content.0.text").Str }
 
-// A complaint notes one violation.
-type complaint func(format string, args ...any)
+// A reportFunc notes one violation.
+type reportFunc func(format string, args ...any)
 
 // check returns the violations.
 func (e *evidence) check() (violations []string) {
@@ -73,7 +73,7 @@ func (e *evidence) check() (violations []string) {
 	return violations
 }
 
-func (r *record) checkEnd(complain complaint) {
+func (r *record) checkEnd(complain reportFunc) {
 	if r.failure != nil {
 		complain("did not settle: %v", r.failure)
 	}
@@ -87,7 +87,7 @@ func (r *record) checkEnd(complain complaint) {
 
 // checkInput relies on clients repeating each request until it is answered: a
 // user's event that none was told of is a double.
-func (r *record) checkInput(complain complaint) {
+func (r *record) checkInput(complain reportFunc) {
 	logged := map[string]int{}
 	for _, event := range r.history {
 		logged[idOf(event)]++
@@ -111,7 +111,7 @@ func (r *record) checkInput(complain complaint) {
 	}
 }
 
-func (r *record) checkStream(complain complaint) {
+func (r *record) checkStream(complain reportFunc) {
 	for i := range min(len(r.streamed), len(r.history)) {
 		if r.streamed[i].Raw != r.history[i].Raw {
 			complain("the stream showed %s where the history has %s", r.streamed[i].Raw, r.history[i].Raw)
@@ -139,7 +139,7 @@ func (r *record) results() map[string][]gjson.Result {
 	return results
 }
 
-func (r *record) checkResults(complain complaint) {
+func (r *record) checkResults(complain reportFunc) {
 	results := r.results()
 	for _, event := range r.history {
 		if !isCall(event) {
@@ -179,7 +179,7 @@ func (r *record) byTheUser(place int) bool {
 // checkFailures lets a call fail only by the user's doing, as a hog, or as the one call
 // that an earlier kill of its sandbox may cost. A kill of the server costs none,
 // unless another node takes over; then the outcome of one may be unknown.
-func (r *record) checkFailures(complain complaint) {
+func (r *record) checkFailures(complain reportFunc) {
 	kills, moves := r.sandboxKills, r.moves
 	hogs := r.hogs()
 	for i, event := range r.history {
@@ -198,13 +198,13 @@ func (r *record) checkFailures(complain complaint) {
 
 var markPattern = regexp.MustCompile(`mark\d+`)
 
-func (r *record) checkRestore(complain complaint) {
+func (r *record) checkRestore(complain reportFunc) {
 	if r.lost && !slices.Equal(r.workspace, r.beforeLoss) {
 		complain("its checkpoint has the effects %v, and its sandbox had %v", r.workspace, r.beforeLoss)
 	}
 }
 
-func (r *record) checkEffects(complain complaint) {
+func (r *record) checkEffects(complain reportFunc) {
 	times := map[string]int{}
 	for _, line := range r.effects {
 		times[line]++

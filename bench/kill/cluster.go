@@ -96,9 +96,9 @@ func (c *cluster) dial(ctx context.Context, network, _ string) (net.Conn, error)
 	return new(net.Dialer).DialContext(ctx, network, *address)
 }
 
-func (c *cluster) complaints() (all string) {
+func (c *cluster) loggedProblems() (all string) {
 	for _, s := range c.nodes {
-		all += s.complaints()
+		all += s.loggedProblems()
 	}
 	return all
 }

@@ -30,8 +30,8 @@ const (
 	harmlessAbsence = 4 * time.Second
 )
 
-// A storm is faults that follow one another, while the load goes on.
-type storm struct {
+// A faultInjector causes one fault after another, while the load goes on.
+type faultInjector struct {
 	trial
 	cluster *cluster
 	model   *model
@@ -39,7 +39,7 @@ type storm struct {
 	rand    *rand.Rand
 }
 
-func (s storm) rage(ctx context.Context, e *evidence) error {
+func (s faultInjector) injectFaults(ctx context.Context, e *evidence) error {
 	for i := range s.kills {
 		pause(ctx, time.Second+upTo(s.rand, 3*time.Second))
 		// Every other round has absences of any length, some of which end during the takeover.
@@ -53,13 +53,13 @@ func (s storm) rage(ctx context.Context, e *evidence) error {
 			err = s.restartDatabase(ctx)
 		case rolled:
 			for _, node := range s.cluster.nodes {
-				err = cmp.Or(err, s.strike(ctx, node, kind, 0))
+				err = cmp.Or(err, s.takeNodeDown(ctx, node, kind, 0))
 			}
 		default:
-			err = s.strike(ctx, s.cluster.nodes[s.rand.IntN(len(s.cluster.nodes))], kind, absence)
+			err = s.takeNodeDown(ctx, s.cluster.nodes[s.rand.IntN(len(s.cluster.nodes))], kind, absence)
 		}
 		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return fmt.Errorf("%s: %w\n%s", kind, err, s.cluster.complaints())
+			return fmt.Errorf("%s: %w\n%s", kind, err, s.cluster.loggedProblems())
 		}
 		e.kills = append(e.kills, kill{kind: kind})
 		if len(e.kills)%10 == 0 {
@@ -69,8 +69,8 @@ func (s storm) rage(ctx context.Context, e *evidence) error {
 	return nil
 }
 
-// strike takes a node away for a time.
-func (s storm) strike(ctx context.Context, node *server, kind string, absence time.Duration) (err error) {
+// takeNodeDown takes a node away for a time.
+func (s faultInjector) takeNodeDown(ctx context.Context, node *server, kind string, absence time.Duration) (err error) {
 	key, began := node.modelKey(), time.Now()
 	exposed := s.load.sessionsOn(node)
 	s.model.across(kind, key, func() {
@@ -110,7 +110,7 @@ func (s storm) strike(ctx context.Context, node *server, kind string, absence ti
 }
 
 // restartDatabase falls back on what the nodes would see of it.
-func (s storm) restartDatabase(ctx context.Context) error {
+func (s faultInjector) restartDatabase(ctx context.Context) error {
 	if s.restartCommand != "" {
 		if out, err := exec.CommandContext(ctx, "sh", "-c", s.restartCommand).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w: %s", err, out)

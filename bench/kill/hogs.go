@@ -66,7 +66,7 @@ func (r *record) hogs() map[string]hog {
 	return hogs
 }
 
-func (r *record) checkHogs(complain complaint) {
+func (r *record) checkHogs(complain reportFunc) {
 	results := r.results()
 	for id, h := range r.hogs() {
 		for _, result := range results[id] {

@@ -20,10 +20,10 @@ type report struct {
 	evidence
 	violations []string
 
-	repeats             map[string][]time.Duration
-	faults              int
-	took                time.Duration
-	machine, complaints string
+	repeats                 map[string][]time.Duration
+	faults                  int
+	took                    time.Duration
+	machine, loggedProblems string
 }
 
 // target is how soon after a fault a request that it has cut should be made again.
@@ -90,7 +90,8 @@ func (r *report) print(w io.Writer) {
 	if r.trial.nodes > 1 {
 		for _, kind := range faultKinds {
 			row(kind, count(r.kills, func(k kill) bool { return k.kind == kind }))
-			if samples := r.repeats[kind]; kind != restarted {
+			samples := r.repeats[kind]
+			if kind != restarted {
 				row(fmt.Sprintf("… to the next request, of %d: p50 / p95 / max", len(samples)), percentiles(samples))
 			}
 		}
@@ -133,8 +134,8 @@ func (r *report) print(w io.Writer) {
 	for _, violation := range r.violations[:min(len(r.violations), 30)] {
 		fmt.Fprintf(w, "- VIOLATION %.1000s\n", violation)
 	}
-	if r.complaints != "" {
-		fmt.Fprintf(w, "\nThe servers' last warnings:\n\n%s", r.complaints)
+	if r.loggedProblems != "" {
+		fmt.Fprintf(w, "\nThe servers' last warnings:\n\n%s", r.loggedProblems)
 	}
 }
 

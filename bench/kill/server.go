@@ -81,7 +81,7 @@ func (s *server) await(ctx context.Context) error {
 	case <-s.ready:
 		return nil
 	case <-s.exited:
-		return fmt.Errorf("the server did not start:\n%s", s.complaints())
+		return fmt.Errorf("the server did not start:\n%s", s.loggedProblems())
 	case <-time.After(patience):
 		return fmt.Errorf("the server has not started after %s", patience)
 	case <-ctx.Done():
@@ -120,9 +120,9 @@ func (s *server) drain() error {
 	return nil
 }
 
-// complaints returns the last of the warnings and errors of all the processes,
+// loggedProblems returns the last of the warnings and errors of all the processes,
 // less the failed actions, which the trial causes and the sessions' events show.
-func (s *server) complaints() string {
+func (s *server) loggedProblems() string {
 	log, _ := os.ReadFile(s.path("log")) // a missing log has none
 	var lines []string
 	for line := range strings.Lines(string(log)) {

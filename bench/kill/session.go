@@ -39,12 +39,12 @@ type session struct {
 func (s *session) eventsPath() string { return "v1/sessions/" + s.id + "/events" }
 
 func (s *session) turn(ctx context.Context) error {
-	mischief, suffix := s.chooseMischief()
-	return s.play(ctx, s.plan(suffix), mischief)
+	disruption, suffix := s.chooseDisruption()
+	return s.play(ctx, s.plan(suffix), disruption)
 }
 
 // play sends a plan and plays the client's part until all that it sent is dealt with.
-func (s *session) play(ctx context.Context, plan object, mischief func(context.Context) error) error {
+func (s *session) play(ctx context.Context, plan object, disruption func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	defer s.hangUp()
@@ -68,8 +68,8 @@ func (s *session) play(ctx context.Context, plan object, mischief func(context.C
 				err = fmt.Errorf("a turn stopped with %s, after %v", reason, slices.DeleteFunc(slices.Clone(s.streamed), func(e gjson.Result) bool { return typeOf(e) != "session.error" }))
 			}
 		}
-		if err == nil && n == at && mischief != nil && pause(ctx, upTo(s.rand, 60*time.Millisecond)) {
-			err = mischief(ctx)
+		if err == nil && n == at && disruption != nil && pause(ctx, upTo(s.rand, 60*time.Millisecond)) {
+			err = disruption(ctx)
 		}
 		if err != nil {
 			return err
@@ -78,21 +78,21 @@ func (s *session) play(ctx context.Context, plan object, mischief func(context.C
 	return nil
 }
 
-// chooseMischief returns what to do in the middle of a turn, if anything, and
+// chooseDisruption returns what to do in the middle of a turn, if anything, and
 // how the turn's plan must end.
-func (s *session) chooseMischief() (mischief func(context.Context) error, suffix string) {
+func (s *session) chooseDisruption() (disruption func(context.Context) error, suffix string) {
 	switch s.rand.IntN(20) {
 	case 0, 1, 2:
 		return func(ctx context.Context) error { return s.send(ctx, object{"type": "user.interrupt"}) }, interruptible
 	case 3, 4:
-		return s.interject, ""
+		return s.sendDuringTurn, ""
 	case 5:
 		return s.killSandbox, ""
 	}
 	return nil, ""
 }
 
-func (s *session) interject(ctx context.Context) error {
+func (s *session) sendDuringTurn(ctx context.Context) error {
 	err := s.send(ctx, s.plan(""))
 	if status(err) == http.StatusBadRequest && strings.Contains(err.Error(), "waiting on responses") {
 		return nil

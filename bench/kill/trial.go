@@ -67,19 +67,19 @@ func (t trial) run(ctx context.Context) (_ *report, err error) {
 
 	r := &report{trial: t, machine: describeMachine()}
 	began := time.Now()
-	if err := t.conduct(ctx, c, m, ledger{data, c.sandboxes}, &r.evidence); err != nil {
+	if err := t.runLoad(ctx, c, m, ledger{data, c.sandboxes}, &r.evidence); err != nil {
 		return nil, err
 	}
 	r.took = time.Since(began)
 	r.refusals = standIn.Refusals()
-	r.complaints = c.complaints()
+	r.loggedProblems = c.loggedProblems()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r.repeats, r.faults, r.violations = m.repeats, m.faults, r.check()
 	return r, nil
 }
 
-func (t trial) conduct(ctx context.Context, c *cluster, m *model, effects ledger, e *evidence) error {
+func (t trial) runLoad(ctx context.Context, c *cluster, m *model, effects ledger, e *evidence) error {
 	began := time.Now()
 	if err := c.start(ctx); err != nil {
 		return err
@@ -99,8 +99,9 @@ func (t trial) conduct(ctx context.Context, c *cluster, m *model, effects ledger
 		l.add(ctx, rand.New(rand.NewPCG(t.seed, uint64(2+i))))
 	}
 
-	if s := (storm{t, c, m, l, rand.New(rand.NewPCG(t.seed, 1))}); len(c.nodes) > 1 {
-		err = s.rage(ctx, e)
+	s := (faultInjector{t, c, m, l, rand.New(rand.NewPCG(t.seed, 1))})
+	if len(c.nodes) > 1 {
+		err = s.injectFaults(ctx, e)
 	} else {
 		err = s.killAlone(ctx, e, startUp)
 	}
@@ -122,7 +123,7 @@ func (t trial) conduct(ctx context.Context, c *cluster, m *model, effects ledger
 }
 
 // killAlone kills the only node again and again, and starts it at once.
-func (s storm) killAlone(ctx context.Context, e *evidence, startUp time.Duration) (err error) {
+func (s faultInjector) killAlone(ctx context.Context, e *evidence, startUp time.Duration) (err error) {
 	srv, began := s.cluster.nodes[0], time.Now()
 	for len(e.kills) < s.kills {
 		if err := awaitMoment(ctx, srv, s.rand, &startUp); err != nil {
@@ -134,7 +135,7 @@ func (s storm) killAlone(ctx context.Context, e *evidence, startUp time.Duration
 			k.commands = s.load.commands()
 		})
 		if err != nil {
-			return fmt.Errorf("%w\n%s", err, srv.complaints())
+			return fmt.Errorf("%w\n%s", err, srv.loggedProblems())
 		}
 		if err := srv.start(); err != nil {
 			return err

@@ -59,13 +59,13 @@ default, a repeat changes nothing, and nothing is ever deleted.`,
 	}
 	apiCommand(cmd, nil, func(ctx context.Context, c *client.Client, _ []string) error {
 		// A rehearsal comes first, so that a wrong name in the last document stops the first.
-		outcomes, err := (&application{Client: c, dryRun: true}).all(ctx, docs)
+		results, err := (&application{Client: c, dryRun: true}).all(ctx, docs)
 		if err != nil {
 			return err
 		} else if !*dryRun {
-			outcomes, err = (&application{Client: c}).all(ctx, docs)
+			results, err = (&application{Client: c}).all(ctx, docs)
 		}
-		return cmp.Or(c.Result(outcomes, describeOutcomes(outcomes)), err)
+		return cmp.Or(c.Result(results, describeResults(results)), err)
 	})
 	cmd.Args = cobra.ArbitraryArgs // the rest of -f *.yaml
 	return cmd
@@ -123,8 +123,8 @@ func readManifest(name string) (_ []*manifest.Document, err error) {
 	return manifest.Parse(name, data)
 }
 
-// An outcome is what became, or would become, of one document.
-type outcome struct {
+// An applyResult is what became, or would become, of one document.
+type applyResult struct {
 	Type    string            `json:"type"`
 	Name    string            `json:"name"`
 	ID      string            `json:"id,omitempty"`
@@ -141,25 +141,25 @@ type application struct {
 	objects map[*client.Resource][]gjson.Result // as the documents so far have left them
 }
 
-// all returns the outcomes of the documents ahead of any that fails.
-func (a *application) all(ctx context.Context, docs []*manifest.Document) ([]outcome, error) {
+// all returns the results of the documents ahead of any that fails.
+func (a *application) all(ctx context.Context, docs []*manifest.Document) ([]applyResult, error) {
 	a.objects = map[*client.Resource][]gjson.Result{}
-	outcomes := []outcome{}
+	results := []applyResult{}
 	for _, d := range docs {
-		done, err := a.one(ctx, d)
+		done, err := a.applyDocument(ctx, d)
 		if err != nil {
-			return outcomes, err
+			return results, err
 		}
-		outcomes = append(outcomes, done)
+		results = append(results, done)
 	}
-	return outcomes, nil
+	return results, nil
 }
 
-func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, error) {
+func (a *application) applyDocument(ctx context.Context, d *manifest.Document) (applyResult, error) {
 	r := applicable[d.Type]
 	old, err := a.named(ctx, r, d.Name)
 	if err != nil {
-		return outcome{}, err
+		return applyResult{}, err
 	}
 	plan, err := d.Plan(old, func(objectType, name string) (gjson.Result, error) {
 		r := applicable[objectType]
@@ -170,7 +170,7 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 		return found, err
 	})
 	if err != nil {
-		return outcome{}, err
+		return applyResult{}, err
 	}
 
 	id, route, action, post := old.Get("id").Str, r.Path, "created", a.Post
@@ -187,12 +187,12 @@ func (a *application) one(ctx context.Context, d *manifest.Document) (outcome, e
 	}
 	if !a.dryRun && (len(plan.Changes) > 0 || plan.HasToken) {
 		if next, err = post(ctx, route, plan.Body); err != nil {
-			return outcome{}, d.Locate(client.Explain(err))
+			return applyResult{}, d.Locate(client.Explain(err))
 		}
 		id = next.Get("id").Str
 	}
 	a.objects[r] = append(slices.DeleteFunc(a.objects[r], func(o gjson.Result) bool { return o.Get("id").Str == id }), next)
-	return outcome{d.Type, d.Name, id, next.Get("version").Int(), action, a.dryRun, manifest.Compare(old, next)}, nil
+	return applyResult{d.Type, d.Name, id, next.Get("version").Int(), action, a.dryRun, manifest.Compare(old, next)}, nil
 }
 
 // named is [client.Resource.Named] with one listing for the whole pass.
@@ -205,9 +205,9 @@ func (a *application) named(ctx context.Context, r *client.Resource, name string
 	return r.Pick(a.objects[r], name)
 }
 
-func describeOutcomes(outcomes []outcome) string {
+func describeResults(results []applyResult) string {
 	var lines []string
-	for _, o := range outcomes {
+	for _, o := range results {
 		line := o.Type + " " + terminal.Cell(o.Name) + ": " + o.Action
 		if o.DryRun && o.Action != "unchanged" {
 			line = o.Type + " " + terminal.Cell(o.Name) + ": would be " + o.Action

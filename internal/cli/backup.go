@@ -18,7 +18,7 @@ import (
 )
 
 func backupCommand() *cobra.Command {
-	return storageCommand(&cobra.Command{
+	return backupFileCommand(&cobra.Command{
 		Use:   "backup FILE",
 		Short: "Copy the data to a new file, even while a server runs",
 		Long: `Copy the embedded database, with its workspace checkpoints and the generated
@@ -36,7 +36,7 @@ the data directory.`,
 }
 
 func restoreCommand() *cobra.Command {
-	return storageCommand(&cobra.Command{
+	return backupFileCommand(&cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a new data directory of a backup",
 		Long: `Make a data directory of a backup. The directory must be new or empty.
@@ -53,8 +53,8 @@ If the backup holds secrets, the server also needs the vault key of that time.`,
 	})
 }
 
-// storageCommand completes a command that works on a file and the data directory.
-func storageCommand(cmd *cobra.Command, do func(ctx context.Context, file, dir string) (success string, err error)) *cobra.Command {
+// backupFileCommand completes a command that works on a file and the data directory.
+func backupFileCommand(cmd *cobra.Command, do func(ctx context.Context, file, dir string) (success string, err error)) *cobra.Command {
 	s, p := settings.WithFlags(cmd, "config", "data"), new(terminal.Printer)
 	p.AddFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

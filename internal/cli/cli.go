@@ -55,7 +55,7 @@ func rootCommand() *cobra.Command {
 		{"Keep what they use:", []*cobra.Command{
 			applyCommand(), agentsCommand(), environmentsCommand(), vaultsCommand(), filesCommand(), skillsCommand(), memoryCommand(), modelsCommand(),
 		}},
-		{"Run a server:", []*cobra.Command{serveCommand(), doctor.Command(), workerCommand(), keysCommand(), quotasCommand(), vaultCommand(), backupCommand(), restoreCommand(), resumeCommand(), migrateCommand()}},
+		{"Run a server:", []*cobra.Command{serveCommand(), doctor.Command(), workerCommand(), keysCommand(), storageCommand(), vaultCommand(), backupCommand(), restoreCommand(), resumeCommand(), migrateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, cmd := range section.commands {

@@ -12,7 +12,7 @@ import (
 
 func memoryCommand() *cobra.Command {
 	get := resourceCommand(client.Memories, "get", "PATH", "Print a memory", func(ctx context.Context, c *client.Client, r *client.Resource, args []string) error {
-		memory, err := r.Fetch(ctx, c, rooted(args[0]))
+		memory, err := r.Fetch(ctx, c, absolutePath(args[0]))
 		if err != nil {
 			return err
 		} else if c.JSON {
@@ -25,16 +25,16 @@ func memoryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		old, err := r.Named(ctx, c, rooted(args[0]))
+		old, err := r.Named(ctx, c, absolutePath(args[0]))
 		if err != nil {
 			return err
 		} else if old.Exists() {
 			return c.PrintID(c.Post(ctx, r.At(old.Get("id").Str), client.Fields{"content": content}))
 		}
-		return c.PrintID(c.Post(ctx, r.Path, client.Fields{"path": rooted(args[0]), "content": content}))
+		return c.PrintID(c.Post(ctx, r.Path, client.Fields{"path": absolutePath(args[0]), "content": content}))
 	})
 	forget := resourceCommand(client.Memories, "forget", "PATH", "Delete a memory, whose earlier versions stay", func(ctx context.Context, c *client.Client, r *client.Resource, args []string) error {
-		id, err := r.Find(ctx, c, rooted(args[0]))
+		id, err := r.Find(ctx, c, absolutePath(args[0]))
 		if err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func memoryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.Result(terminal.Raw(reply), "Deleted the memory "+terminal.Cell(rooted(args[0]))+".")
+		return c.Result(terminal.Raw(reply), "Deleted the memory "+terminal.Cell(absolutePath(args[0]))+".")
 	})
 	return group("memory", "Keep memory stores, and read and write what is in them", `  wakeful memory create notes
   echo "Prefers tabs." | wakeful memory put notes /style.md
@@ -54,4 +54,4 @@ func memoryCommand() *cobra.Command {
   wakeful memory rm notes`, standardCommands(client.MemoryStores, nil, createCommand(client.MemoryStores), listCommand(client.Memories, "paths"), get, put, forget)...)
 }
 
-func rooted(path string) string { return "/" + strings.TrimPrefix(path, "/") }
+func absolutePath(path string) string { return "/" + strings.TrimPrefix(path, "/") }

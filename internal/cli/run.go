@@ -88,8 +88,8 @@ func (r *run) do(ctx context.Context, task string) error {
 	}
 	err := client.Explain(talk(signalled))
 	stop()
-	d := delivery{Conversation: r.Conversation, destination: r.destination, hasProject: r.project != nil, folder: r.folder}
-	return d.after(ctx, err)
+	d := workCollector{Conversation: r.Conversation, destination: r.destination, hasProject: r.project != nil, folder: r.folder}
+	return d.collectAfter(ctx, err)
 }
 
 // begin starts the session's turn. A signal ends only the steps ahead of the task.

@@ -61,22 +61,22 @@ func folderMetadata(folder *project.Folder) client.Fields {
 	return client.Fields{dirMetadata: fmt.Sprintf("%.*s", maxValue, folder.Dir), dirKeyMetadata: folder.Key}
 }
 
-// A delivery brings a session's work out: its outputs, and its changes to a project.
-type delivery struct {
+// A workCollector brings a session's work out: its outputs, and its changes to a project.
+type workCollector struct {
 	*client.Conversation
 	destination
 	hasProject bool
 	folder     *project.Folder // nil if the project is not known to be on this machine
 }
 
-// newDelivery finds the session's project, and what is wrong with the destination.
-func newDelivery(ctx context.Context, v *client.Conversation, to destination) (*delivery, error) {
+// newWorkCollector finds the session's project, and what is wrong with the destination.
+func newWorkCollector(ctx context.Context, v *client.Conversation, to destination) (*workCollector, error) {
 	s, err := v.Get(ctx, client.Sessions.At(v.SessionID))
 	if err != nil {
 		return nil, err
 	}
 	metadata := s.Get("metadata").Map()
-	d := &delivery{Conversation: v, destination: to, hasProject: to.dir != "" || metadata[dirKeyMetadata].Exists()}
+	d := &workCollector{Conversation: v, destination: to, hasProject: to.dir != "" || metadata[dirKeyMetadata].Exists()}
 	if to.dir != "" {
 		d.folder, err = openFolder(to.dir)
 		return d, err
@@ -90,8 +90,8 @@ func newDelivery(ctx context.Context, v *client.Conversation, to destination) (*
 	return d, nil
 }
 
-// after collects the work of a conversation that has ended with err. Even an interrupted turn may have results.
-func (d *delivery) after(ctx context.Context, err error) error {
+// collectAfter collects the work of a conversation that has ended with err. Even an interrupted turn may have results.
+func (d *workCollector) collectAfter(ctx context.Context, err error) error {
 	if !d.Screen.Ended {
 		return err
 	}
@@ -106,7 +106,7 @@ func (d *delivery) after(ctx context.Context, err error) error {
 	return errors.Join(client.Explain(err), failure)
 }
 
-func (d *delivery) isArchived(ctx context.Context) bool {
+func (d *workCollector) isArchived(ctx context.Context) bool {
 	s, _ := d.Get(ctx, client.Sessions.At(d.SessionID)) // a deleted one is not
 	return s.Get("archived_at").Str != ""
 }
@@ -131,7 +131,7 @@ func projectCopy(v *client.Conversation) project.Copy {
 	}
 }
 
-func (d *delivery) changes(ctx context.Context) (project.Changes, error) {
+func (d *workCollector) changes(ctx context.Context) (project.Changes, error) {
 	changes, err := projectCopy(d.Conversation).Changes(ctx, d.folder)
 	if err == nil {
 		return changes, nil
@@ -148,7 +148,7 @@ func (d *delivery) changes(ctx context.Context) (project.Changes, error) {
 var errReadOnly = errors.New("making a patch of the session's changes takes a member or admin key")
 
 // offerChanges shows the patch, applies it if the user has asked for that or now does, and else saves it.
-func (d *delivery) offerChanges(ctx context.Context) error {
+func (d *workCollector) offerChanges(ctx context.Context) error {
 	changes, err := d.changes(ctx)
 	switch {
 	case errors.Is(err, errReadOnly) && !d.apply: // such a key may still watch
@@ -175,7 +175,7 @@ func (d *delivery) offerChanges(ctx context.Context) error {
 	return errors.Join(err, d.savePatch(changes.Patch))
 }
 
-func (d *delivery) showPatch(changes project.Changes) {
+func (d *workCollector) showPatch(changes project.Changes) {
 	if changes.Earlier {
 		d.Screen.Note("%s has the session's earlier changes. These are new:", d.folder.Dir)
 	}
@@ -191,7 +191,7 @@ func (d *delivery) showPatch(changes project.Changes) {
 	}
 }
 
-func (d *delivery) savePatch(patch []byte) (err error) {
+func (d *workCollector) savePatch(patch []byte) (err error) {
 	dir := d.outDir
 	if dir == "" {
 		if dir, err = os.MkdirTemp("", "wakeful-run"); err != nil {
@@ -216,7 +216,7 @@ func (d *delivery) savePatch(patch []byte) (err error) {
 }
 
 // confirm asks, if there is a person to ask.
-func (d *delivery) confirm(ctx context.Context, what string) bool {
+func (d *workCollector) confirm(ctx context.Context, what string) bool {
 	if !terminal.IsInteractive() || !terminal.IsTerminal(d.Stdout) || d.Terminated {
 		return false
 	}
@@ -225,7 +225,7 @@ func (d *delivery) confirm(ctx context.Context, what string) bool {
 }
 
 // saveOutputs saves those of the session's outputs that the folder for them lacks.
-func (d *delivery) saveOutputs(ctx context.Context) error {
+func (d *workCollector) saveOutputs(ctx context.Context) error {
 	files := d.Conn.ListOutputs(ctx, d.SessionID)
 	var err error
 	for err == nil && files.Next() {

@@ -89,7 +89,7 @@ It then saves the agent's outputs, and offers its changes to a project.`,
 	var to destination
 	to.addFlags(cmd.Flags())
 	return sessionCommand(cmd, func(ctx context.Context, v *client.Conversation, _ []string) error {
-		d, err := newDelivery(ctx, v, to)
+		d, err := newWorkCollector(ctx, v, to)
 		if err != nil {
 			return err
 		}
@@ -100,18 +100,18 @@ It then saves the agent's outputs, and offers its changes to a project.`,
 		}
 		v.Wake()
 		defer v.WaitForCheckpoint()
-		return d.after(ctx, v.Converse(ctx))
+		return d.collectAfter(ctx, v.Converse(ctx))
 	})
 }
 
-// steer completes a command that sends events. It waits for the turn if asked to,
-// or if the server is its own and would end with it. meant is an end of the turn that is no failure of this command.
-func steer(cmd *cobra.Command, meant error, send func(context.Context, *client.Conversation, []string) (gjson.Result, error)) *cobra.Command {
+// eventCommand completes a command that sends events. It waits for the turn if asked to,
+// or if the server is its own and would end with it. expected is an end of the turn that is no failure of this command.
+func eventCommand(cmd *cobra.Command, expected error, send func(context.Context, *client.Conversation, []string) (gjson.Result, error)) *cobra.Command {
 	wait := cmd.Flags().BoolP("wait", "w", false, "show the turn to its end and bring out its work, as wakeful run does")
 	var to destination
 	to.addFlags(cmd.Flags())
 	return sessionCommand(cmd, func(ctx context.Context, v *client.Conversation, args []string) error {
-		d, err := newDelivery(ctx, v, to)
+		d, err := newWorkCollector(ctx, v, to)
 		if err != nil {
 			return err
 		}
@@ -132,10 +132,10 @@ func steer(cmd *cobra.Command, meant error, send func(context.Context, *client.C
 		}
 		v.Wake()
 		defer v.WaitForCheckpoint()
-		if err = v.FinishTurn(ctx); errors.Is(err, meant) {
+		if err = v.FinishTurn(ctx); errors.Is(err, expected) {
 			err = nil
 		}
-		return d.after(ctx, err)
+		return d.collectAfter(ctx, err)
 	})
 }
 
@@ -154,7 +154,7 @@ func sendCommand() *cobra.Command {
 		}
 		return goal.read(cmd.Context())
 	}
-	return steer(cmd, nil, func(ctx context.Context, v *client.Conversation, _ []string) (gjson.Result, error) {
+	return eventCommand(cmd, nil, func(ctx context.Context, v *client.Conversation, _ []string) (gjson.Result, error) {
 		if len(v.Screen.Unapproved()) > 0 {
 			return gjson.Result{}, fmt.Errorf("session %s waits for approval, and takes no message until then; answer with `wakeful sessions approve`, `deny` or `interrupt`", v.SessionID)
 		}
@@ -164,7 +164,7 @@ func sendCommand() *cobra.Command {
 
 func interruptCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "interrupt SESSION", Short: "Stop the agent and the command that it is running", Example: "  wakeful sessions interrupt last"}
-	return steer(cmd, terminal.ErrTurnInterrupted, func(ctx context.Context, v *client.Conversation, _ []string) (gjson.Result, error) {
+	return eventCommand(cmd, terminal.ErrTurnInterrupted, func(ctx context.Context, v *client.Conversation, _ []string) (gjson.Result, error) {
 		idle := v.Screen.Ended && v.Screen.Waiting == nil
 		sent, err := v.Send(ctx, client.Fields{"type": session.UserInterrupt})
 		v.Screen.Ended = idle // then there is no turn to wait for
@@ -180,7 +180,7 @@ func verdictCommand(allow bool) *cobra.Command {
 		cmd.Short = "Refuse the calls that a session waits on, or those with these ids"
 		cmd.Flags().StringVar(&reason, "reason", "", "the `text` that tells the agent why")
 	}
-	return steer(cmd, nil, func(ctx context.Context, v *client.Conversation, ids []string) (gjson.Result, error) {
+	return eventCommand(cmd, nil, func(ctx context.Context, v *client.Conversation, ids []string) (gjson.Result, error) {
 		if len(ids) == 0 {
 			for _, call := range v.Screen.Unapproved() {
 				ids = append(ids, call.Get("id").Str)

@@ -26,7 +26,7 @@ lacks so far. With --out, the session's outputs are saved too.`,
 		if to.apply && v.JSON {
 			return errors.New("--json prints the patch, and does not go with --apply")
 		}
-		d, err := newDelivery(ctx, v, to)
+		d, err := newWorkCollector(ctx, v, to)
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 
 const workspacesPath = "wakeful/v1/workspaces"
 
-func quotasCommand() *cobra.Command {
+func storageCommand() *cobra.Command {
 	return group("storage", "Show what workspaces store, and set their quotas", `  wakeful storage show --all
   wakeful storage quota research 500GiB`, showStorageCommand(), quotaCommand())
 }
