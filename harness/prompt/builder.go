@@ -1,7 +1,3 @@
-// Package prompt turns a log into a model request. It guarantees two things
-// for any log whatever: the request is valid, and it extends the one before
-// it byte for byte unless a prefix, a mask, a fold or a new context lies between
-// them. Requests for a summary stand aside from that.
 package prompt
 
 import (
@@ -14,60 +10,62 @@ import (
 
 	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
 
-// These become part of histories that thinking is signed over, and are not in
-// the log. Changing one would break every stored session that has met it.
+// These texts are sent to the model but are not in the log. Thinking is signed over
+// them, so changing one would break every stored session that contains it.
 const (
 	emptyMessage  = "(empty message)"
 	emptyResult   = "(no output)"
 	missingResult = "no result was recorded for this call"
-	carryOn       = "continue"
+	continueText  = "continue"
 	failedCall    = "this call failed"
 	unusableImage = "an image is left out here: %v"
-	clipped       = "%d characters are left out here"
+	truncatedText = "%d characters are left out here"
 
 	fromCoordinator = "a message from the agent that coordinates this session. Your last message before you stop is sent to it as your report."
 	fromChild       = "a message from the agent %q (%s), and not from the user."
 )
 
-// A Builder folds entries into a conversation. The zero Builder is ready.
+// A Builder folds the entries of one thread into a conversation. The zero Builder is
+// ready to use. A request that it has returned is never changed by later entries.
 type Builder struct {
 	prefix     *Prefix
 	prefixSize int
 	messages   []model.Message
-	parts      [][][]Part // by message and block; only the user's have any
+	parts      [][][]Part // by message and block; only user messages have parts
 	answered   position   // the end of the last request that got a reply
 	asked      position   // the end of the last request
 
 	// The weights of messages, kept so that a step costs the same however many there are.
 	systemWeight, otherWeight int
 
-	system    []json.RawMessage // to follow the user's turn, once that is whole
-	summarize *Summarize        // if that is what the last request was for
+	system    []json.RawMessage // system messages that wait for the end of the user's turn
+	summarize *Summarize        // set if the last request asked for a summary
 
 	reply  []json.RawMessage // the assistant message being read
 	calls  []openCall        // its calls, until their results are placed
 	paused bool              // the last reply asked to be continued as it is
 	ids    map[string]bool   // every call id in the conversation
 
-	thinkingRefused bool // by the service, in the last request
+	thinkingRefused bool // the service refused the thinking in the last request
 }
 
 // A position lies before a block of a message.
-type position struct{ message, block int }
+type position struct{ Message, Block int }
 
 // covers reports whether a block lies before p.
 func (p position) covers(message, block int) bool {
-	return message < p.message || message == p.message && block < p.block
+	return message < p.Message || message == p.Message && block < p.Block
 }
 
+// An openCall is a call whose result is not yet in the conversation.
 type openCall struct {
-	eventID, id string
-	result      slot
+	EventID string
+	ID      string // as the model sees it
+	Result  slot
 }
 
 // Prefix returns the prefix in force, or nil.
@@ -96,26 +94,26 @@ func (b *Builder) Request() *model.Request {
 func (b *Builder) Apply(e session.Entry) {
 	switch e.Type {
 	case session.Prefix:
-		b.settle()
+		b.closeTurn()
 		b.setPrefix(e)
 	case session.Mask:
-		b.mask(wire.As[Mask](e.Private))
+		b.mask(session.PrivateAs[Mask](e))
 	case session.AgentCompacted:
 		if e.Private != nil {
-			b.fold(wire.As[Compaction](e.Private))
+			b.compact(session.PrivateAs[Compaction](e))
 		}
 	case session.NewContext:
-		b.fold(Compaction{Summary: wire.As[Context](e.Private).Message})
+		b.compact(Compaction{Summary: session.PrivateAs[Context](e).Message})
 	case session.SystemMessage:
-		for _, block := range wire.As[session.Message](e.Body).Content {
+		for _, block := range session.BodyAs[session.Message](e).Content {
 			if block.Type == model.Text && !Blank(block) {
 				b.system = append(b.system, wire.JSON(model.TextBlock(block.Text)))
 			}
 		}
 	case session.UserMessage:
-		b.addUser(usable(e, wire.As[session.Message](e.Body).Content, emptyMessage)...)
+		b.addUser(userPieces(e, session.BodyAs[session.Message](e).Content, emptyMessage)...)
 	case session.AgentReceived:
-		b.addMail(e)
+		b.addReceived(e)
 	case session.Note, session.OutcomeBegun:
 		b.addNote(e)
 	case session.AgentThinking:
@@ -127,10 +125,10 @@ func (b *Builder) Apply(e session.Entry) {
 	case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 		b.addCall(e)
 	case session.RequestEnd:
-		ending := wire.As[Ending](e.Private)
+		ending := session.PrivateAs[Ending](e)
 		b.thinkingRefused = ending.Failure == model.StaleThinking
 		if b.summarize != nil {
-			break // the conversation stands where it stood
+			break // a request for a summary does not change the conversation
 		}
 		b.paused = ending.Stop == model.Paused
 		if ending.Stop != "" {
@@ -140,19 +138,19 @@ func (b *Builder) Apply(e session.Entry) {
 	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult:
 		b.addResult(e)
 	case session.RequestStart:
-		b.settle()
-		b.summarize = wire.As[*Summarize](e.Private)
+		b.closeTurn()
+		b.summarize = session.PrivateAs[*Summarize](e)
 		if len(b.messages) == 0 || b.endsOn(model.Assistant) && !b.paused && b.summarize == nil {
-			b.addUser(piece{Block: modeltext.Aside(carryOn)})
+			b.addUser(piece{Block: modeltext.Aside(continueText)})
 		}
 		b.asked = b.end()
 	}
 }
 
-// setPrefix drops unbound thinking too if the next request cannot use it: because
-// it is another model's, or because the service has just refused it.
+// setPrefix starts a new prefix, which voids signed thinking. Unbound thinking is
+// dropped too if it came from another model, or if the service has just refused it.
 func (b *Builder) setPrefix(e session.Entry) {
-	prefix := wire.As[Prefix](e.Private)
+	prefix := session.PrivateAs[Prefix](e)
 	if b.thinkingRefused || b.prefix != nil && b.prefix.Model != prefix.Model {
 		b.dropBlocks(isThinking)
 	} else {
@@ -172,35 +170,36 @@ func (b *Builder) end() position {
 }
 
 func (b *Builder) addUser(pieces ...piece) {
-	b.settle()
+	b.closeTurn()
 	for _, p := range pieces {
 		b.push(model.User, p.slot())
 	}
 }
 
-// addNote adds Wakeful's own words, which no mask can take out unless they say so.
+// addNote adds a harness's text. A mask can hide it only if it is marked as maskable.
 func (b *Builder) addNote(e session.Entry) {
 	var source session.Entry
 	if gjson.GetBytes(e.Private, "maskable").Bool() {
 		source = e
 	}
-	b.addUser(usable(source, wire.As[session.Message](e.Private).Content, emptyMessage)...)
+	b.addUser(userPieces(source, session.PrivateAs[session.Message](e).Content, emptyMessage)...)
 }
 
-func (b *Builder) addMail(e session.Entry) {
-	mail, heading := wire.As[session.MessageReceived](e.Body), fromCoordinator
-	if mail.AgentName != "" {
-		heading = fmt.Sprintf(fromChild, mail.AgentName, mail.From)
+func (b *Builder) addReceived(e session.Entry) {
+	received := session.BodyAs[session.MessageReceived](e)
+	heading := fromCoordinator
+	if received.AgentName != "" {
+		heading = fmt.Sprintf(fromChild, received.AgentName, received.From)
 	}
 	b.addUser(piece{Block: modeltext.Aside(heading)})
-	b.addUser(usable(e, mail.Content, emptyMessage)...)
+	b.addUser(userPieces(e, received.Content, emptyMessage)...)
 }
 
 func (b *Builder) addAssistant(block json.RawMessage) {
 	if len(b.reply) == 0 {
-		b.settle()
+		b.closeTurn()
 		if len(b.messages) == 0 {
-			b.addUser(piece{Block: modeltext.Aside(carryOn)})
+			b.addUser(piece{Block: modeltext.Aside(continueText)})
 		}
 	}
 	b.reply = append(b.reply, block)
@@ -219,7 +218,8 @@ func (b *Builder) addText(e session.Entry) {
 }
 
 func (b *Builder) addCall(e session.Entry) {
-	use, call := wire.As[session.ToolUse](e.Body), wire.As[Call](e.Private)
+	use := session.BodyAs[session.ToolUse](e)
+	call := session.PrivateAs[Call](e)
 	id := call.ID
 	use.Name = cmp.Or(call.Alias, use.Name)
 	if call.Written != nil {
@@ -235,7 +235,7 @@ func (b *Builder) addCall(e session.Entry) {
 		use.Input = json.RawMessage("{}")
 	}
 	b.addAssistant(wire.JSON(model.Block{Type: model.ToolUse, ID: id, Name: use.Name, Input: use.Input}))
-	b.calls = append(b.calls, openCall{eventID: e.ID, id: id})
+	b.calls = append(b.calls, openCall{EventID: e.ID, ID: id})
 	if b.ids == nil {
 		b.ids = map[string]bool{}
 	}
@@ -244,14 +244,13 @@ func (b *Builder) addCall(e session.Entry) {
 
 // addResult keeps a call's first result, and ignores any other.
 func (b *Builder) addResult(e session.Entry) {
-	callID := projection.AnsweredCall(e)
+	result := session.BodyAs[session.ToolResult](e)
 	for i, call := range b.calls {
-		if call.eventID == callID && call.result.block == nil {
-			result := wire.As[session.ToolResult](e.Body)
+		if call.EventID == result.CallID() && call.Result.Block == nil {
 			if e.Type != session.AgentToolResult {
-				clip(result.Content) // a hand bounds its own results
+				truncateResult(result.Content) // a sandbox bounds its own results
 			}
-			b.calls[i].result = resultSlot(call.id, usable(e, result.Content, emptyResult), result.IsError)
+			b.calls[i].Result = resultSlot(call.ID, userPieces(e, result.Content, emptyResult), result.IsError)
 		}
 	}
 }
@@ -262,42 +261,47 @@ func (b *Builder) endReply() {
 		b.reply = b.reply[:len(b.reply)-1]
 	}
 	for _, block := range b.reply {
-		b.push(model.Assistant, slot{block: block})
+		b.push(model.Assistant, slot{Block: block})
 	}
 	b.reply = nil
 }
 
-// settle gives every open call its result, in call order, straight after it.
-func (b *Builder) settle() {
+// closeTurn ends the reply, and places a result for each of its calls straight after
+// it, in the order of the calls.
+func (b *Builder) closeTurn() {
 	b.endReply()
 	for _, call := range b.calls {
-		if call.result.block == nil {
-			call.result = resultSlot(call.id, []piece{{Block: modeltext.Aside(missingResult)}}, true)
+		if call.Result.Block == nil {
+			call.Result = resultSlot(call.ID, []piece{{Block: modeltext.Aside(missingResult)}}, true)
 		}
-		b.push(model.User, call.result)
+		b.push(model.User, call.Result)
 	}
 	b.calls = nil
 }
 
-// push only ever appends, so requests that were handed out stay as they were.
+// push adds a block. It only appends, so requests that were returned earlier stay
+// as they were.
 func (b *Builder) push(role model.Role, s slot) {
 	if role == model.Assistant && len(b.system) > 0 && b.endsOn(model.User) {
-		b.messages, b.parts = append(b.messages, model.Message{Role: model.System, Content: b.system}), append(b.parts, nil)
-		b.system, b.systemWeight = nil, b.systemWeight+sizeOf(b.system)
+		b.messages = append(b.messages, model.Message{Role: model.System, Content: b.system})
+		b.parts = append(b.parts, nil)
+		b.systemWeight += sizeOf(b.system)
+		b.system = nil
 	}
 	if !b.endsOn(role) {
-		b.messages, b.parts = append(b.messages, model.Message{Role: role}), append(b.parts, nil)
+		b.messages = append(b.messages, model.Message{Role: role})
+		b.parts = append(b.parts, nil)
 	}
 	last := len(b.messages) - 1
-	b.messages[last].Content = append(b.messages[last].Content, s.block)
+	b.messages[last].Content = append(b.messages[last].Content, s.Block)
 	if role == model.User {
-		b.parts[last] = append(b.parts[last], s.parts)
+		b.parts[last] = append(b.parts[last], s.Parts)
 	}
 	b.count(role, s)
 }
 
-// dropThinking removes the blocks whose signatures cover an older prefix. Whatever
-// rewrites messages ends with it.
+// dropThinking removes the blocks whose signatures cover an older prefix. Every
+// function that rewrites messages must call it last.
 func (b *Builder) dropThinking() { b.dropBlocks(isBoundThinking) }
 
 func (b *Builder) dropBlocks(drop func(json.RawMessage) bool) {
@@ -306,7 +310,7 @@ func (b *Builder) dropBlocks(drop func(json.RawMessage) bool) {
 			b.messages[i].Content = slices.DeleteFunc(slices.Clone(m.Content), drop)
 		}
 	}
-	b.reweigh()
+	b.recountWeights()
 }
 
 func isThinking(block json.RawMessage) bool {

@@ -11,7 +11,7 @@ import (
 )
 
 // Compaction is the private data of a [session.AgentCompacted] event. Like a [Mask],
-// it holds its own words.
+// it holds the text that the model will read.
 type Compaction struct {
 	Mask *Mask `json:"mask,omitempty"`
 
@@ -19,32 +19,34 @@ type Compaction struct {
 	Summary string `json:"summary,omitempty"`
 	Keep    int    `json:"keep,omitempty"`
 
-	// A fold voids the signatures of thinking, which therefore stays as plain
-	// text, after these words. Thinking that is [model.Block.Unbound] stays as it is.
+	// A compaction voids the signatures of thinking. If Reasoning is set, such thinking
+	// is kept as plain text, with Reasoning as its label. Otherwise it is dropped.
+	// Thinking that is [model.Block.Unbound] stays as it is.
 	Reasoning string `json:"reasoning,omitempty"`
 }
 
-// Context is the data of a [session.NewContext] entry.
+// Context is the data of a [session.NewContext] entry, which replaces the whole
+// conversation with one message. The builder reads only Message.
 type Context struct {
 	System  string `json:"system,omitempty"`
 	Message string `json:"message"`
 	NoTools bool   `json:"no_tools,omitempty"`
 }
 
-func (b *Builder) fold(f Compaction) {
-	b.settle()
+func (b *Builder) compact(c Compaction) {
+	b.closeTurn()
 	b.paused = false
-	if f.Reasoning != "" {
-		b.spellOutThinking(f.Reasoning)
+	if c.Reasoning != "" {
+		b.thinkingToText(c.Reasoning)
 	}
-	if f.Mask != nil {
-		b.mask(*f.Mask)
+	if c.Mask != nil {
+		b.mask(*c.Mask)
 	} else {
-		b.replace(max(len(b.messages)-max(f.Keep, 0), 0), f.Summary)
+		b.replace(max(len(b.messages)-max(c.Keep, 0), 0), c.Summary)
 	}
 }
 
-func (b *Builder) spellOutThinking(label string) {
+func (b *Builder) thinkingToText(label string) {
 	for i, m := range b.messages {
 		if m.Role != model.Assistant || !slices.ContainsFunc(m.Content, isBoundThinking) {
 			continue
@@ -59,8 +61,8 @@ func (b *Builder) spellOutThinking(label string) {
 	}
 }
 
-// replace puts a text in the place of the messages before cut. System messages
-// hold for the rest of a session, so they stay.
+// replace replaces the messages before cut with a text. System messages
+// apply to the rest of a session, so they stay.
 func (b *Builder) replace(cut int, text string) {
 	messages, parts, answered, pending := b.messages, b.parts, b.answered, b.system
 	b.messages = nil
@@ -73,7 +75,7 @@ func (b *Builder) replace(cut int, text string) {
 			b.system = append(b.system, m.Content...)
 		}
 	}
-	b.addUser(usable(session.Entry{}, []model.Block{model.TextBlock(text)}, emptyMessage)...)
+	b.addUser(userPieces(session.Entry{}, []model.Block{model.TextBlock(text)}, emptyMessage)...)
 
 	for i := cut; i < len(messages); i++ {
 		for j, block := range messages[i].Content {
@@ -81,11 +83,11 @@ func (b *Builder) replace(cut int, text string) {
 			case role == model.System:
 				b.system = append(b.system, block)
 			case role == model.Assistant:
-				b.push(role, slot{block: uncited(block)})
+				b.push(role, slot{Block: withoutCitations(block)})
 				if kind == model.ToolUse {
 					b.ids[gjson.GetBytes(block, "id").Str] = true
 				}
-			case i > cut || kind != model.ToolResult: // or else its call has gone
+			case i > cut || kind != model.ToolResult: // a result is dropped if its call was
 				b.push(role, slot{block, parts[i][j]})
 			}
 			if answered.covers(i, j) {

@@ -16,7 +16,7 @@ import (
 // MaxResultChars is how much of a custom or MCP tool's text a model gets.
 const MaxResultChars = 100_000
 
-// A piece is a block for the user's turn, and the block of the log behind it.
+// A piece is a block for a user message, and the block in the log that it came from.
 type piece struct {
 	model.Block
 	from Ref // zero for Wakeful's own words
@@ -25,17 +25,17 @@ type piece struct {
 // Blank reports whether a block is text that a model service would refuse.
 func Blank(b model.Block) bool { return b.Type == model.Text && strings.TrimSpace(b.Text) == "" }
 
-// usable returns those of an entry's blocks that may stand in the user's turn,
-// or else a placeholder.
-func usable(e session.Entry, blocks []model.Block, placeholder string) (pieces []piece) {
-	scaled := wire.As[wire.Scaled](e.Private).Blocks
+// userPieces returns an entry's blocks as they may appear in a user message. If none
+// is left, it returns the placeholder.
+func userPieces(e session.Entry, blocks []model.Block, placeholder string) (pieces []piece) {
+	scaled := session.PrivateAs[wire.Scaled](e).Blocks
 	for i := range blocks {
 		shown := scaled[i]
 		if shown == nil {
 			shown = blocks[i : i+1]
 		}
 		for _, block := range shown {
-			if block, ok := mend(block); ok {
+			if block, ok := sanitize(block); ok {
 				pieces = append(pieces, piece{block, Ref{e.ID, i}})
 			}
 		}
@@ -46,14 +46,15 @@ func usable(e session.Entry, blocks []model.Block, placeholder string) (pieces [
 	return pieces
 }
 
-// mend returns a block as a model service takes it, if anything is left of it.
-func mend(b model.Block) (model.Block, bool) {
+// sanitize returns a block in a form that model services accept, and false if the
+// block must be left out.
+func sanitize(b model.Block) (model.Block, bool) {
 	switch {
 	case b.Type == model.Text:
 		return b, !Blank(b)
 	case b.Source == nil:
 		return b, false
-	case b.Source.Type == "url" || b.Source.Type == "file": // only another server's log lacks the copy
+	case b.Source.Type == "url" || b.Source.Type == "file": // only an imported log lacks the fetched copy
 		return modeltext.Aside("an image or document is left out here, because its content is not in the log."), true
 	case b.Type == model.Image:
 		if err := media.CheckEncodedImage(b.Source.MediaType, b.Source.Data); err != nil {
@@ -93,9 +94,9 @@ func searchText(b model.Block) model.Block {
 	return model.TextBlock(strings.Join(lines, "\n"))
 }
 
-// clip cuts the middle out of the text that blocks hold between them. It leaves
+// truncateResult cuts the middle out of the text that blocks hold between them. It leaves
 // blocks blank where nothing remains of them.
-func clip(blocks []model.Block) {
+func truncateResult(blocks []model.Block) {
 	var texts []*string
 	for i := range blocks {
 		texts = append(texts, &blocks[i].Text)
@@ -115,7 +116,7 @@ func clip(blocks []model.Block) {
 	for _, text := range texts {
 		n, note := utf8.RuneCountInString(*text), ""
 		if 0 <= from && from < n {
-			note = "\n" + modeltext.Aside(fmt.Sprintf(clipped, total-MaxResultChars)).Text + "\n"
+			note = "\n" + modeltext.Aside(fmt.Sprintf(truncatedText, total-MaxResultChars)).Text + "\n"
 		}
 		*text = (*text)[:offset(*text, from)] + note + (*text)[offset(*text, to):]
 		from -= n

@@ -18,11 +18,23 @@ type Prefix struct {
 	Tools        []model.Tool `json:"tools,omitempty"`
 }
 
+// PrefixOf returns the prefix for an agent's model and system prompt, with some tools.
+func PrefixOf(agent session.Agent, tools []model.Tool) Prefix {
+	p := Prefix{Model: agent.Model.ID, InferenceGeo: agent.Model.InferenceGeo, Tools: tools}
+	if agent.Model.Effort != nil {
+		p.Effort = agent.Model.Effort.Type
+	}
+	if agent.System != nil && !Blank(model.TextBlock(*agent.System)) {
+		p.System = *agent.System
+	}
+	return p
+}
+
 // Call is the private data of a tool-use event.
 type Call struct {
 	ID      string          `json:"id"`                // as the model gave it
 	Alias   string          `json:"alias,omitempty"`   // the model's name for the tool, if the event has another
-	Written json.RawMessage `json:"written,omitempty"` // likewise the input
+	Written json.RawMessage `json:"written,omitempty"` // the model's input, if the event has another
 }
 
 // Ending is the private data of a [session.RequestEnd] event. A harness may store

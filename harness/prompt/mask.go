@@ -13,13 +13,13 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// Mask is the data of a [session.Mask] entry. It names its blocks and holds its
-// own words, so whatever chose them can change without changing any history.
+// Mask is the data of a [session.Mask] entry. It hides some blocks from later
+// requests, and puts a note in their place.
 type Mask struct {
 	Blocks []Ref  `json:"blocks"`
-	Note   string `json:"note"` // stands in for each run of those blocks; {event_id} is theirs
+	Note   string `json:"note"` // replaces each run of those blocks; {event_id} becomes their event's id
 
-	// Summary takes out the summary with which the conversation begins, which no [Ref] names.
+	// Summary also hides the summary that begins the conversation. No [Ref] can name it.
 	Summary bool `json:"summary,omitempty"`
 }
 
@@ -35,19 +35,22 @@ type Part struct {
 	Size   int  // in bytes, roughly
 	Weight int  // how many bytes of text take as many tokens, roughly
 	Media  bool // an image or a document
-	Output bool // of a tool
-	Fresh  bool // no request that held it has been answered
+	Output bool // part of a tool result
+	Fresh  bool // the model has not yet replied to a request that contains it
 }
 
 // A slot is one block of a message. Its parts are the block itself, or else
 // the blocks inside a tool result, one for one.
 type slot struct {
-	block json.RawMessage
-	parts []Part
+	Block json.RawMessage
+	Parts []Part
 }
 
-// Guesses, which the model's own count corrects after one request.
-const imageWeight, pdfShrinks = 6000, 8
+// These are estimates. The model's own count corrects them after one request.
+const (
+	imageWeight       = 6000
+	pdfBytesPerWeight = 8
+)
 
 func (p piece) part() Part {
 	part := Part{Ref: p.from, Size: len(p.Text) + len(p.Title) + len(p.Context), Media: p.Type == model.Image || p.Type == model.Document}
@@ -57,11 +60,12 @@ func (p piece) part() Part {
 	for _, inner := range p.Content {
 		part.Size += len(inner.Text)
 	}
-	switch part.Weight = part.Size; {
+	part.Weight = part.Size
+	switch {
 	case p.Type == model.Image:
 		part.Weight = imageWeight
 	case p.Type == model.Document && p.Source.Type == "base64":
-		part.Weight = imageWeight + part.Size/pdfShrinks
+		part.Weight = imageWeight + part.Size/pdfBytesPerWeight
 	}
 	return part
 }
@@ -75,9 +79,9 @@ func resultSlot(callID string, pieces []piece, isError bool) (s slot) {
 		part := p.part()
 		part.Output = true
 		result.Content = append(result.Content, p.Block)
-		s.parts = append(s.parts, part)
+		s.Parts = append(s.Parts, part)
 	}
-	s.block = wire.JSON(result)
+	s.Block = wire.JSON(result)
 	return s
 }
 
@@ -101,7 +105,7 @@ func (b *Builder) Parts() iter.Seq[Part] {
 			}
 		}
 		for _, call := range b.calls {
-			if !each(call.result.parts, true) {
+			if !each(call.Result.Parts, true) {
 				return
 			}
 		}
@@ -134,15 +138,14 @@ func (b *Builder) Size() (prefix, messages int) {
 		messages += sizeOf(m.Content)
 	}
 	for _, call := range b.calls {
-		messages += len(call.result.block)
+		messages += len(call.Result.Block)
 	}
 	return b.prefixSize, messages
 }
 
-// mask builds the conversation again, so requests that were handed out stay as
-// they were.
+// mask builds new messages, so requests that were returned earlier stay as they were.
 func (b *Builder) mask(m Mask) {
-	b.settle()
+	b.closeTurn()
 	hidden := map[Ref]bool{}
 	for _, ref := range m.Blocks {
 		hidden[ref] = ref.EventID != ""
@@ -159,21 +162,21 @@ func (b *Builder) mask(m Mask) {
 	for i, message := range messages {
 		inRun := false
 		for j, block := range message.Content {
-			s := slot{block: block}
+			s := slot{Block: block}
 			if message.Role == model.User {
-				s.parts = parts[i][j]
+				s.Parts = parts[i][j]
 			}
 			isSummary := m.Summary && i == 0 && j == 0
-			switch hit := isSummary || slices.ContainsFunc(s.parts, hides); {
+			switch hit := isSummary || slices.ContainsFunc(s.Parts, hides); {
 			case message.Role != model.User:
-				b.push(message.Role, slot{block: uncited(block)})
+				b.push(message.Role, slot{Block: withoutCitations(block)})
 			case !hit:
 				b.push(message.Role, s)
 				inRun = false
 			case blockType(block) == model.ToolResult:
 				b.push(message.Role, maskResult(s, hides, note))
 			case !inRun:
-				b.push(message.Role, note(s.parts[0]).slot())
+				b.push(message.Role, note(s.Parts[0]).slot())
 				inRun = true
 			}
 			if answered.covers(i, j) {
@@ -186,21 +189,21 @@ func (b *Builder) mask(m Mask) {
 }
 
 func maskResult(s slot, hides func(Part) bool, note func(Part) piece) slot {
-	result := wire.As[model.Block](s.block)
+	result := wire.As[model.Block](s.Block)
 	var pieces []piece
 	for i, block := range result.Content {
-		if !hides(s.parts[i]) {
-			pieces = append(pieces, piece{block, s.parts[i].Ref})
-		} else if i == 0 || !hides(s.parts[i-1]) {
-			pieces = append(pieces, note(s.parts[i]))
+		if !hides(s.Parts[i]) {
+			pieces = append(pieces, piece{block, s.Parts[i].Ref})
+		} else if i == 0 || !hides(s.Parts[i-1]) {
+			pieces = append(pieces, note(s.Parts[i]))
 		}
 	}
 	return resultSlot(result.ToolUseID, pieces, result.IsError)
 }
 
-// uncited drops citations, which count the sources before them and would now
+// withoutCitations drops citations, which count the sources before them and would now
 // point at the wrong one.
-func uncited(block json.RawMessage) json.RawMessage {
+func withoutCitations(block json.RawMessage) json.RawMessage {
 	if !gjson.GetBytes(block, "citations").Exists() {
 		return block
 	}

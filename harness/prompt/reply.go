@@ -1,6 +1,9 @@
 package prompt
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/wakeful/wakeful/internal/wire"
@@ -14,7 +17,7 @@ import (
 //
 // Each event takes its id from previews, which is the field of that name in the
 // request's outcome, so that clients can match it with the preview that they saw.
-// The function toolUse makes the event of each call; [CallEvent] is a plain one.
+// The function toolUse makes the event of each call, usually with [CallEvent].
 func ReplyEvents(content []model.Block, previews map[int]string, toolUse func(model.Block) session.Entry) []session.Entry {
 	var entries []session.Entry
 	for i := 0; i < len(content); i++ {
@@ -38,6 +41,33 @@ func ReplyEvents(content []model.Block, previews map[int]string, toolUse func(mo
 		}
 	}
 	return entries
+}
+
+// CallEvent returns the [session.AgentToolUse] event for a model's call, with a
+// permission such as [session.Allow]. A call whose input is not a JSON object is
+// logged with an empty input and [session.Deny], whatever the permission.
+func CallEvent(call model.Block, permission string) session.Entry {
+	use := session.ToolUse{Name: call.Name, Input: json.RawMessage("{}"), Permission: session.Deny}
+	if input := bytes.TrimSpace(call.Input); !wire.TooDeep(input) && json.Valid(input) && input[0] == '{' {
+		use.Input = wire.Clean(input)
+		use.Permission = permission
+	}
+	return session.NewEvent(session.AgentToolUse, use).WithPrivate(Call{ID: call.ID})
+}
+
+// EndEvent returns the [session.RequestEnd] event that closes a request. It follows
+// the reply's events. Pass the reply, or else the error that the request failed with.
+func EndEvent(startID string, reply *model.Reply, err error) session.Entry {
+	result := session.RequestResult{StartID: startID, IsError: reply == nil}
+	var ending Ending
+	if reply != nil {
+		result.Usage = reply.Usage
+		ending.Stop = reply.Stop
+	} else if failure, ok := errors.AsType[*model.Error](err); ok {
+		result.Usage = failure.Usage
+		ending.Failure = failure.Kind
+	}
+	return session.NewEvent(session.RequestEnd, result).WithPrivate(ending)
 }
 
 // messageEvent joins a run of text blocks into one event. It returns the zero Entry

@@ -15,15 +15,15 @@ import (
 // is to become the summary of a [Compaction].
 type Summarize struct {
 	Instruction string `json:"instruction"`
-	Keep        int    `json:"keep"`
+	Keep        int    `json:"keep"` // how many of the last messages the summary does not replace
 
-	// Piece is zero if the instruction is added to the conversation as it is,
-	// which the model has in its cache. Otherwise it follows a transcript of only
-	// the messages to be replaced, cut to so many bytes.
+	// If Piece is zero, the instruction is added to the conversation as it is, which
+	// the model has in its cache. Otherwise the instruction follows a transcript of
+	// the messages to be replaced, cut to Piece bytes.
 	Piece int `json:"piece,omitempty"`
 }
 
-// Summarizing returns the purpose of the last request, if that is a summary.
+// Summarizing returns the data of the last request if it asks for a summary, or nil.
 func (b *Builder) Summarizing() *Summarize { return b.summarize }
 
 func (b *Builder) askForSummary(request *model.Request) {
@@ -46,8 +46,8 @@ func (b *Builder) askForSummary(request *model.Request) {
 	}
 }
 
-// Transcript writes out all but the last so many messages, each call with its
-// result, in about size bytes at most.
+// Transcript writes out all but the last keep messages as text of about size bytes
+// at most. Each call comes with its result.
 func (b *Builder) Transcript(keep, size int) string { return b.transcript(keep, size, true) }
 
 // Activity is a transcript of all messages, without the thinking.
@@ -60,11 +60,11 @@ func (b *Builder) transcript(keep, size int, thinking bool) string {
 		for _, raw := range m.Content {
 			block := wire.As[model.Block](raw)
 			if i < cut && m.Role != model.System && (thinking || block.Thinking == nil) || block.Type == model.ToolResult {
-				lines = append(lines, string(m.Role)+": "+spell(block))
+				lines = append(lines, string(m.Role)+": "+describeBlock(block))
 			}
 		}
 	}
-	// The longest lines give way, and all alike.
+	// Short lines stay whole. The longer ones share the remaining room equally.
 	limit, left := size, size
 	for i, line := range slices.SortedFunc(slices.Values(lines), func(a, b string) int { return len(a) - len(b) }) {
 		limit = left / (len(lines) - i)
@@ -79,7 +79,7 @@ func (b *Builder) transcript(keep, size int, thinking bool) string {
 	return "<transcript>\n" + strings.Join(lines, "\n\n") + "\n</transcript>"
 }
 
-func spell(block model.Block) string {
+func describeBlock(block model.Block) string {
 	switch {
 	case block.Type == model.Text:
 		return block.Text
@@ -95,12 +95,12 @@ func spell(block model.Block) string {
 		text = fmt.Sprintf("(result of %s, failed: %t)", block.ToolUseID, block.IsError)
 	}
 	for _, inner := range block.Content {
-		text += " " + spell(inner)
+		text += " " + describeBlock(inner)
 	}
 	return text
 }
 
-// EventsInLast returns the ids of the events whose content is in the last so many messages.
+// EventsInLast returns the ids of the events whose content is in the last messages.
 func (b *Builder) EventsInLast(messages int) map[string]bool {
 	events := map[string]bool{}
 	for _, blocks := range b.parts[max(len(b.parts)-messages, 0):] {

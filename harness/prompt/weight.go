@@ -6,41 +6,41 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// A Outline is a message, as far as choosing what to fold needs to know it.
+// An Outline is the role and size of one message.
 type Outline struct {
 	Role   model.Role
-	Weight int // none for a system message, which no fold removes
+	Weight int // as in [Builder.Weight]; zero for a system message, which no compaction removes
 }
 
-// Outline outlines the messages of the next request, which must have all its
-// results, but for a system message at its end.
+// Outline describes the messages of the next request, without any system message at
+// its end. Call it only when every call has its result.
 func (b *Builder) Outline() []Outline {
-	turns := make([]Outline, len(b.messages), len(b.messages)+1)
+	outline := make([]Outline, len(b.messages), len(b.messages)+1)
 	for i, m := range b.messages {
-		turns[i].Role = m.Role
+		outline[i].Role = m.Role
 		if m.Role == model.System {
 			continue
 		}
 		for j := range m.Content {
-			turns[i].Weight += b.slot(i, j).weight()
+			outline[i].Weight += b.slot(i, j).weight()
 		}
 	}
 	if len(b.calls) > 0 {
-		turns = append(turns, Outline{model.User, b.resultsWeight()})
+		outline = append(outline, Outline{model.User, b.resultsWeight()})
 	}
-	return turns
+	return outline
 }
 
 // Weight returns how many bytes of text would take as much of a context window
-// as the next request: its system prompt, tools and system messages, which no
-// fold can shrink, and its other messages.
+// as the next request. The fixed part is its system prompt, tools and system
+// messages, which no compaction can shrink. The rest is its other messages.
 func (b *Builder) Weight() (fixed, messages int) {
 	return b.prefixSize + b.systemWeight + sizeOf(b.system), b.otherWeight + b.resultsWeight()
 }
 
 func (b *Builder) resultsWeight() (weight int) {
 	for _, call := range b.calls {
-		weight += call.result.weight()
+		weight += call.Result.weight()
 	}
 	return weight
 }
@@ -53,7 +53,7 @@ func (b *Builder) count(role model.Role, s slot) {
 	}
 }
 
-func (b *Builder) reweigh() {
+func (b *Builder) recountWeights() {
 	b.systemWeight = 0
 	b.otherWeight = 0
 	for i, m := range b.messages {
@@ -64,16 +64,16 @@ func (b *Builder) reweigh() {
 }
 
 func (b *Builder) slot(message, block int) slot {
-	s := slot{block: b.messages[message].Content[block]}
+	s := slot{Block: b.messages[message].Content[block]}
 	if b.messages[message].Role == model.User {
-		s.parts = b.parts[message][block]
+		s.Parts = b.parts[message][block]
 	}
 	return s
 }
 
 func (s slot) weight() int {
-	weight := len(s.block)
-	for _, p := range s.parts {
+	weight := len(s.Block)
+	for _, p := range s.Parts {
 		weight += p.Weight - p.Size
 	}
 	return weight
