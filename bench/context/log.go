@@ -30,7 +30,7 @@ func (t *trial) readLog(ctx context.Context) (err error) {
 		case e.Type == session.RequestEnd:
 			return t.count(wire.As[wire.RequestEnd](e.Body).Usage)
 		case e.Type != session.AgentCompacted:
-		case wire.As[prompt.Fold](e.Private).Mask != nil:
+		case wire.As[prompt.Compaction](e.Private).Mask != nil:
 			t.masks++
 		default:
 			t.summaries++

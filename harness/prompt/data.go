@@ -44,9 +44,6 @@ type Ending struct {
 	Failure model.ErrorKind  `json:"failure,omitempty"` // why there was none
 }
 
-// Fold is the former name of [Compaction].
-type Fold = Compaction
-
 // Note returns an entry that tells the model something in the user's turn.
 func Note(text string) session.Entry {
 	return session.NewPrivate(session.Note, session.Message{Content: []model.Block{modeltext.Aside(text)}})
