@@ -32,7 +32,7 @@ func openSandboxes(ctx context.Context, cfg Config, scope string) (map[string]sa
 		}
 	}
 	for _, p := range providers {
-		if scoper, ok := p.(sandbox.Scoper); ok && scope != "" {
+		if scoper, ok := sandbox.As[sandbox.Scoper](p); ok && scope != "" {
 			scoper.Scope(scope)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
@@ -23,6 +24,7 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/backend"
 	"github.com/wakeful/wakeful/sandbox/sandboxtest"
+	"github.com/wakeful/wakeful/session"
 )
 
 func TestSuite(t *testing.T) {
@@ -89,18 +91,20 @@ func testSession(t *testing.T, wrap func(sandbox.Provider) sandbox.Provider) {
 		return wrap(backend.NewProvider(guests)), nil
 	}
 	t.Cleanup(func() { destroyAll(t, guests) })
-	client := start(t, cfg)
-	session := newSession(t, client, "from the upload\n")
+	server, client := start(t, cfg)
+	id := newSession(t, client, "from the upload\n")
 
+	turn(t, client, id, "$ touch first; cat ../state/mnt/session/uploads/*.txt", "from the upload")
+	awaitCheckpoint(t, server, id, 1)
 	// The proxy's variables must be there, or curl would look the name up itself.
-	turn(t, client, session, `$ curl -sS --proxy "${http_proxy:?}" http://`+host+` | tee fetched`, "from the site")
-	turn(t, client, session, "$ cat ../state/mnt/session/uploads/*.txt", "from the upload")
+	turn(t, client, id, `$ curl -sS --proxy "${http_proxy:?}" http://`+host+` | tee fetched`, "from the site")
+	awaitCheckpoint(t, server, id, 2)
 	destroyAll(t, guests)
-	turn(t, client, session, "$ cat fetched", "from the site")
+	turn(t, client, id, "$ cat fetched", "from the site")
 }
 
 // start runs a server for the length of a test.
-func start(t *testing.T, cfg wakeful.Config) *anthropic.Client {
+func start(t *testing.T, cfg wakeful.Config) (*wakeful.Server, *anthropic.Client) {
 	server, err := wakeful.Open(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
@@ -113,7 +117,7 @@ func start(t *testing.T, cfg wakeful.Config) *anthropic.Client {
 		option.WithoutEnvironmentDefaults(),
 		option.WithBaseURL("http://"+listener.Addr().String()),
 		option.WithAPIKey(server.APIKey()))
-	return &client
+	return server, &client
 }
 
 // newSession returns the id of a session that has one uploaded file.
@@ -129,7 +133,7 @@ func newSession(t *testing.T, client *anthropic.Client, content string) string {
 	must(t, err)
 	environment, err := client.Beta.Environments.New(ctx, anthropic.BetaEnvironmentNewParams{Name: "environment"})
 	must(t, err)
-	session, err := client.Beta.Sessions.New(ctx, anthropic.BetaSessionNewParams{
+	created, err := client.Beta.Sessions.New(ctx, anthropic.BetaSessionNewParams{
 		Agent:         anthropic.BetaSessionNewParamsAgentUnion{OfString: anthropic.String(agent.ID)},
 		EnvironmentID: environment.ID,
 		Resources: []anthropic.BetaSessionNewParamsResourceUnion{
@@ -137,15 +141,15 @@ func newSession(t *testing.T, client *anthropic.Client, content string) string {
 		},
 	})
 	must(t, err)
-	return session.ID
+	return created.ID
 }
 
 // turn sends a message, and checks that a tool's result holds want.
-func turn(t *testing.T, client *anthropic.Client, session, message, want string) {
+func turn(t *testing.T, client *anthropic.Client, id, message, want string) {
 	t.Helper()
-	stream := client.Beta.Sessions.Events.StreamEvents(t.Context(), session, anthropic.BetaSessionEventStreamParams{})
+	stream := client.Beta.Sessions.Events.StreamEvents(t.Context(), id, anthropic.BetaSessionEventStreamParams{})
 	defer stream.Close()
-	_, err := client.Beta.Sessions.Events.Send(t.Context(), session, anthropic.BetaSessionEventSendParams{
+	_, err := client.Beta.Sessions.Events.Send(t.Context(), id, anthropic.BetaSessionEventSendParams{
 		Events: []anthropic.BetaManagedAgentsEventParamsUnion{{OfUserMessage: &anthropic.BetaManagedAgentsUserMessageEventParams{
 			Content: []anthropic.BetaManagedAgentsUserMessageEventParamsContentUnion{{OfText: &anthropic.BetaManagedAgentsTextBlockParam{Text: message}}},
 		}}},
@@ -161,6 +165,19 @@ func turn(t *testing.T, client *anthropic.Client, session, message, want string)
 	if !strings.Contains(results, want) {
 		t.Fatalf("%s gave %s, want %q in it", message, results, want)
 	}
+}
+
+// awaitCheckpoint returns once the log tells of so many. A checkpoint follows its turn's end.
+func awaitCheckpoint(t *testing.T, server *wakeful.Server, id string, count int) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		saved, err := server.Log().Events(t.Context(), id, session.Query{Types: []string{session.CheckpointSaved}})
+		must(t, err)
+		if len(saved) >= count {
+			return
+		}
+	}
+	t.Fatalf("the session has fewer than %d checkpoints", count)
 }
 
 func destroyAll(t *testing.T, guests processes) {

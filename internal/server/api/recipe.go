@@ -32,7 +32,7 @@ func (a *api) recipe(tx *store.Tx, env *wire.Environment) (box store.Sandbox, er
 			wire.Quote(box.Provider), wire.Quote(env.Name), choices(slices.Collect(maps.Keys(a.Sandboxes))))
 	}
 	var images []string
-	if imager, ok := provider.(sandbox.Imager); ok {
+	if imager, ok := sandbox.As[sandbox.Imager](provider); ok {
 		images = imager.Images()
 	}
 	if box.Image != "" && !slices.Contains(images, box.Image) {
@@ -44,7 +44,7 @@ func (a *api) recipe(tx *store.Tx, env *wire.Environment) (box store.Sandbox, er
 	if packages := env.Config.Packages; err != nil || packages == nil || !packages.Any() && setup == "" {
 		return box, err
 	}
-	if _, ok := provider.(sandbox.Layerer); !ok {
+	if _, ok := sandbox.As[sandbox.Layerer](provider); !ok {
 		return box, wire.Invalid("config.packages", "the sandbox provider of environment %s cannot install packages or run a set-up script", wire.Quote(env.Name))
 	}
 	return box, tx.ChooseLayer(&box, store.Recipe{Packages: *env.Config.Packages, Setup: setup})

@@ -13,7 +13,7 @@ import (
 func (a *api) surroundings(env *wire.Environment, at wire.Time) *wire.Surroundings {
 	s := &wire.Surroundings{Date: at.UTC().Format(time.DateOnly)}
 	options, _ := env.Sandbox() // they were checked when the environment was saved
-	provider, described := a.Sandboxes[options.Provider].(sandbox.Describer)
+	provider, described := sandbox.As[sandbox.Describer](a.Sandboxes[options.Provider])
 	if env.SelfHosted() || !described {
 		return s
 	}
