@@ -6,22 +6,22 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/sandbox"
 )
 
+// codeHeaderMismatch is the refusal of a call whose headers do not repeat its arguments.
+const codeHeaderMismatch = -32020
+
 // Call runs a tool. The tool's own failure, or the server's refusal of the
 // call, is a result. The error is an [*Error], or ctx's if that has ended.
 func (p *Pool) Call(ctx context.Context, s Server, tool string, input json.RawMessage) (sandbox.Result, error) {
-	params := sdk.CallToolParams{Name: tool}
-	if len(input) > 0 {
-		if !json.Valid(input) || !gjson.ParseBytes(input).IsObject() {
-			return errorResult("The tool's input must be a JSON object."), nil
-		}
-		params.Arguments = input
+	if len(input) == 0 {
+		input = json.RawMessage("{}")
+	}
+	if !json.Valid(input) || !gjson.ParseBytes(input).IsObject() {
+		return errorResult("The tool's input must be a JSON object."), nil
 	}
 	c, err := p.acquire(s)
 	if err != nil {
@@ -29,13 +29,13 @@ func (p *Pool) Call(ctx context.Context, s Server, tool string, input json.RawMe
 	}
 	defer p.release(c)
 
-	try := c.call(ctx, params)
+	try := c.call(ctx, tool, input)
 	if try.again {
-		try = c.call(ctx, params)
+		try = c.call(ctx, tool, input)
 	}
 	scrub := c.scrubber(s)
-	if try.refusal != nil {
-		return errorResult((&rpcError{try.refusal}).describe(scrub)), nil
+	if refusal, ok := errors.AsType[*rpcError](try.err); ok && !is[*handshakeError](try.err) {
+		return errorResult(refusal.describe(scrub)), nil
 	}
 	if try.err != nil {
 		return sandbox.Result{}, failure(ctx, scrub, try.err, try.sent)
@@ -47,70 +47,75 @@ func (p *Pool) Call(ctx context.Context, s Server, tool string, input json.RawMe
 	return result, nil
 }
 
-// An attempt is the outcome of sending a call once.
+// An attempt is the result of sending a call once.
 type attempt struct {
-	result  json.RawMessage
-	refusal *jsonrpc.Error // the server's answer, if it is an error
-	err     error
-	sent    bool
-	again   bool // it did not run, and the cause has been put right
+	result gjson.Result
+	err    error
+	sent   bool // the call may have run
+	again  bool // it did not run, and the cause has been removed
 }
 
-func (c *conn) call(ctx context.Context, params sdk.CallToolParams) attempt {
+func (c *conn) call(ctx context.Context, tool string, input json.RawMessage) attempt {
 	connecting, stop := within(ctx, c.pool.limits.connect)
 	defer stop()
-	l, _, err := c.connect(connecting)
+	cl, _, err := c.connect(connecting)
 	if err != nil {
 		return attempt{err: err}
 	}
-	defer l.users.Done()
+	defer cl.users.Done()
 
+	req := cl.newRequest(methodCall, object{"name": tool, "arguments": input})
+	if cl.stateless() {
+		req.header.Set("Mcp-Name", tool)
+	}
+	if params := cl.headerParams.Load(); params != nil {
+		(*params)[tool].setHeaders(req.header, gjson.ParseBytes(input))
+	}
 	calling, stop := within(ctx, c.pool.limits.call)
 	defer stop()
-	result, x, err := l.ask(calling, func(ctx context.Context) error {
-		_, err := l.session.CallTool(ctx, &params)
-		return err
-	})
-	try := attempt{result: result, refusal: x.refusalIn(err), err: err, sent: x.sent}
+	result, err := cl.ask(calling, req)
+
+	try := attempt{result: result, err: err, sent: req.sent}
 	switch {
 	case err == nil || ctx.Err() != nil:
-	case !x.sent:
-		try.again = l.repair(ctx, try)
-	case l.sse && try.refusal == nil:
-		c.retire(l) // its stream may have died in silence
+	case !req.sent:
+		try.again = cl.repair(ctx, err)
+	case cl.sse != nil && !is[*rpcError](err):
+		c.retire(cl) // its stream may have died in silence
 	}
 	return try
 }
 
 // repair reports whether it could remove the cause of a call that did not run.
-func (l *link) repair(ctx context.Context, try attempt) bool {
-	ctx, stop := within(ctx, l.conn.pool.limits.connect)
+func (cl *client) repair(ctx context.Context, cause error) bool {
+	ctx, stop := within(ctx, cl.conn.pool.limits.connect)
 	defer stop()
-	if l.sessionless() && try.refusal != nil && try.refusal.Code == sdk.CodeHeaderMismatch {
-		// The tool takes arguments as headers, which the SDK learns from a listing.
-		_, err := l.list(ctx)
+	if refusal, ok := errors.AsType[*rpcError](cause); ok && refusal.answer.Code == codeHeaderMismatch && cl.stateless() {
+		// The tool takes arguments as headers, and a listing says which.
+		_, err := cl.list(ctx)
 		return err == nil
 	}
-	if isAuth(try.err) || l.alive() && !l.forgotten(ctx, try) {
+	if isAuth(cause) || !cl.sessionLost(ctx, cause) {
 		return false
 	}
-	l.conn.retire(l)
+	cl.conn.retire(cl)
 	return true
 }
 
-// forgotten reports whether a call was turned away because its session is gone.
-func (l *link) forgotten(ctx context.Context, try attempt) bool {
-	unknown := func(err error) bool {
-		status, ok := errors.AsType[*statusError](err)
-		return ok && status.session && (status.code == http.StatusNotFound || status.code == http.StatusBadRequest)
+// sessionLost reports whether a call did not run because its MCP session is gone.
+func (cl *client) sessionLost(ctx context.Context, cause error) bool {
+	unknownSession := func(err error) bool {
+		return cl.sessionID != "" && (hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusBadRequest))
 	}
-	if !unknown(try.err) {
+	switch {
+	case cl.sse != nil: // this transport has no way to say so
+		return !isBusy(cause)
+	case !unknownSession(cause):
 		return false
-	}
-	if hasStatus(try.err, http.StatusNotFound) && try.refusal == nil {
+	case hasStatus(cause, http.StatusNotFound) && !is[*rpcError](cause):
 		return true
 	}
 	// Many servers say it with a 400, which could as well be about the call.
-	_, _, err := l.ask(ctx, func(ctx context.Context) error { return l.session.Ping(ctx, nil) })
-	return unknown(err)
+	_, err := cl.ask(ctx, cl.newRequest(methodPing, object{}))
+	return unknownSession(err)
 }

@@ -97,7 +97,7 @@ func TestServerMayPingDuringACall(t *testing.T) {
 		func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 			return mcptest.Text("pong"), req.Session.Ping(ctx, nil)
 		})
-	for range 2 * maxServing {
+	for range 16 {
 		equal(t, textOf(r.call("ping", "{}")), "pong")
 	}
 }

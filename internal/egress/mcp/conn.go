@@ -17,16 +17,16 @@ const (
 	tokenPlaceholder = "[redacted]"
 )
 
-// A conn is one session's connection to one server. It outlives its links.
+// A conn is one session's connection to one server. It outlives its clients.
 type conn struct {
-	place
+	poolEntry
 	pool    *Pool
 	url     *url.URL
 	server  atomic.Pointer[Server]
 	dialing chan struct{} // a lock that a waiter can give up on
 
 	mu     sync.Mutex
-	link   *link
+	client *client
 	tokens []string // that were sent, the latest last
 }
 
@@ -35,65 +35,65 @@ func newConn(p *Pool, key connKey) (*conn, error) {
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, &Error{Message: "the server's URL must be an http or https address"}
 	}
-	return &conn{place: place{key: key}, pool: p, url: u, dialing: make(chan struct{}, 1)}, nil
+	return &conn{poolEntry: poolEntry{key: key}, pool: p, url: u, dialing: make(chan struct{}, 1)}, nil
 }
 
-// connect returns a link, and whether it was open already. The caller must
+// connect returns a client, and whether it was open already. The caller must
 // call its users.Done.
-func (c *conn) connect(ctx context.Context) (l *link, kept bool, err error) {
+func (c *conn) connect(ctx context.Context) (cl *client, kept bool, err error) {
 	select {
 	case c.dialing <- struct{}{}:
 		defer func() { <-c.dialing }()
 	case <-ctx.Done():
 		return nil, false, context.Cause(ctx)
 	}
-	l = c.current()
-	if l != nil {
-		if l.alive() {
-			return l, true, nil
+	cl = c.current()
+	if cl != nil {
+		if cl.alive() {
+			return cl, true, nil
 		}
-		c.retire(l)
-		l.users.Done()
+		c.retire(cl)
+		cl.users.Done()
 	}
-	if l, err = c.dial(ctx); err != nil {
+	if cl, err = c.dial(ctx); err != nil {
 		return nil, false, err
 	}
-	l.users.Add(1)
+	cl.users.Add(1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.link = l
-	return l, false, nil
+	c.client = cl
+	return cl, false, nil
 }
 
-func (c *conn) current() *link {
+func (c *conn) current() *client {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.link != nil {
-		c.link.users.Add(1)
+	if c.client != nil {
+		c.client.users.Add(1)
 	}
-	return c.link
+	return c.client
 }
 
 // dial tries streamable HTTP, and the older transport if the server refuses it.
-func (c *conn) dial(ctx context.Context) (*link, error) {
-	l, err := c.open(ctx, false)
+func (c *conn) dial(ctx context.Context) (*client, error) {
+	cl, err := c.open(ctx, false)
 	if status, ok := errors.AsType[*statusError](err); !ok || !status.misunderstood() {
-		return l, err
+		return cl, err
 	}
-	l, sseErr := c.open(ctx, true)
-	if step, ok := errors.AsType[*stepError](sseErr); ok && step.method == "" && !isAuth(sseErr) {
+	cl, sseErr := c.open(ctx, true)
+	if handshake, ok := errors.AsType[*handshakeError](sseErr); ok && !handshake.reached && !isAuth(sseErr) {
 		return nil, err // there is no stream either, so the first answer says more
 	}
-	return l, sseErr
+	return cl, sseErr
 }
 
-// retire gives l no more users, and closes it once the present ones are done.
-func (c *conn) retire(l *link) {
+// retire gives cl no more users, and closes it once the present ones are done.
+func (c *conn) retire(cl *client) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l != nil && l == c.link {
-		c.link = nil
-		c.pool.closing.Go(l.close)
+	if cl != nil && cl == c.client {
+		c.client = nil
+		c.pool.closing.Go(cl.close)
 	}
 }
 

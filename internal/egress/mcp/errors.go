@@ -42,8 +42,8 @@ type statusError struct {
 	body        []byte
 	bodyLost    bool
 
-	token, session bool // whether the request had them
-	elsewhere      bool // it went to another origin than the server's
+	token     bool // the request had one
+	elsewhere bool // it went to another origin than the server's
 }
 
 func (e *statusError) Error() string {
@@ -92,7 +92,7 @@ type networkError struct{ err error }
 func (e *networkError) Error() string { return "the connection to the server failed: " + e.err.Error() }
 func (e *networkError) Unwrap() error { return e.err }
 
-// An rpcError is a server's answer. The SDK uses the bare type for its own failures too.
+// An rpcError is a server's refusal of a request.
 type rpcError struct{ answer *jsonrpc.Error }
 
 func (e *rpcError) Error() string { return fmt.Sprintf("MCP error %d", e.answer.Code) }
@@ -111,14 +111,14 @@ func (e *versionError) Error() string {
 	return "the server speaks a version of MCP that Wakeful does not: " + e.version
 }
 
-// A stepError names the request of a handshake that failed, if it came to one.
-type stepError struct {
-	method string
-	err    error
+// A handshakeError is a failure to open a client.
+type handshakeError struct {
+	err     error
+	reached bool // there was a transport on which to send the first request
 }
 
-func (e *stepError) Error() string { return e.err.Error() }
-func (e *stepError) Unwrap() error { return e.err }
+func (e *handshakeError) Error() string { return e.err.Error() }
+func (e *handshakeError) Unwrap() error { return e.err }
 
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
@@ -149,8 +149,8 @@ func failure(ctx context.Context, s scrubber, err error, sent bool) error {
 	return &Error{Auth: isAuth(err), Sent: sent, Message: describe(s, err)}
 }
 
-// describe never repeats the SDK's words, which quote a server's cut short,
-// where the start of a secret would no longer be recognised.
+// describe repeats only errors of known types. Another library's error may quote
+// the server's words cut short, where the start of a secret would not be recognised.
 func describe(s scrubber, err error) string {
 	for _, known := range []error{
 		find[*bearerError](err), find[*egress.Refusal](err), find[fault](err), find[*versionError](err), find[*networkError](err),

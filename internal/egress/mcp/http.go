@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"mime"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/egress/vault"
@@ -19,48 +19,58 @@ const (
 	maxRedirects = 5
 	maxErrorBody = 1 << 20
 
-	sessionHeader = "Mcp-Session-Id"
-	versionHeader = "Mcp-Protocol-Version"
+	jsonType   = "application/json"
+	streamType = "text/event-stream"
 )
 
-// RoundTrip carries the SDK's requests. It returns a bad response as an error,
-// which fails one request where the SDK would fail the whole session.
-func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithCancel(req.Context())
-	detach := context.AfterFunc(l.life, cancel)
-	done := func() { detach(); cancel() }
-
-	resp, err := l.authorized(req.WithContext(ctx))
-	if err == nil {
-		resp.Body = &finisher{resp.Body, done}
-		if err = l.bound(req, resp); err == nil {
-			return resp, nil
-		}
-		resp.Body.Close()
+// do makes an HTTP request with the server's token, and follows its redirects. It
+// returns a response that is not a success as a [*statusError]. It also reports
+// whether the server may have acted on the request, which an error does not rule out.
+func (c *conn) do(ctx context.Context, method, address string, header http.Header, body []byte) (_ *http.Response, sent bool, _ error) {
+	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, false, errNotMCP
 	}
-	done()
-	if x := exchangeOf(ctx); x != nil && req.Header.Get("Last-Event-ID") != "" {
-		if status, ok := errors.AsType[*statusError](err); ok && status.code < http.StatusInternalServerError || isAuth(err) {
-			x.fail(err) // the SDK would go on trying to resume the stream
-		}
-	}
-	return nil, err
+	req.Header = header
+	t := &tokenTransport{conn: c}
+	resp, err := (&http.Client{Transport: t, CheckRedirect: checkRedirect}).Do(req)
+	return resp, t.sent, err
 }
 
-// authorized sends req with the current token, and after a 401 with a new one.
-func (l *link) authorized(req *http.Request) (*http.Response, error) {
-	if l.conn.url.Scheme == "https" && req.URL.Scheme != "https" {
+// openStream asks the server's URL for a stream of events.
+func (c *conn) openStream(ctx context.Context, header http.Header) (io.ReadCloser, error) {
+	header.Set("Accept", streamType)
+	resp, _, err := c.do(ctx, http.MethodGet, c.key.url, header, nil)
+	if err != nil {
+		return nil, err
+	}
+	if mediaType(resp) != streamType {
+		resp.Body.Close()
+		return nil, errNotMCP
+	}
+	return resp.Body, nil
+}
+
+// A tokenTransport carries one request and its redirects.
+type tokenTransport struct {
+	conn *conn
+	sent bool // the server may have acted on one of them
+}
+
+// RoundTrip sends req with the current token, and after a 401 with a new one.
+func (t *tokenTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.conn.url.Scheme == "https" && req.URL.Scheme != "https" {
 		return nil, errDowngrade
 	}
-	server := l.conn.server.Load()
-	if server.Bearer == nil || !l.atHome(req) {
-		return l.send(req, server.Transport, vault.Bearer{})
+	server := t.conn.server.Load()
+	if server.Bearer == nil || !t.atServerOrigin(req) {
+		return t.send(req, server.Transport, vault.Bearer{})
 	}
 	bearer, err := server.Bearer(req.Context(), "")
 	if err != nil {
 		return nil, &bearerError{err: err}
 	}
-	resp, err := l.send(req, server.Transport, bearer)
+	resp, err := t.send(req, server.Transport, bearer)
 	if bearer.Token == "" || !isUnauthorized(err) {
 		return resp, err
 	}
@@ -71,12 +81,12 @@ func (l *link) authorized(req *http.Request) (*http.Response, error) {
 	if fresh.Token == "" || fresh.Token == bearer.Token {
 		return nil, err
 	}
-	return l.send(req, server.Transport, fresh)
+	return t.send(req, server.Transport, fresh)
 }
 
-// atHome reports whether req, and every redirect before it, is at the server's origin.
-func (l *link) atHome(req *http.Request) bool {
-	for ; origin(req.URL) == origin(l.conn.url); req = req.Response.Request {
+// atServerOrigin reports whether req, and every redirect before it, is at the server's origin.
+func (t *tokenTransport) atServerOrigin(req *http.Request) bool {
+	for ; origin(req.URL) == origin(t.conn.url); req = req.Response.Request {
 		if req.Response == nil {
 			return true
 		}
@@ -93,15 +103,14 @@ func origin(u *url.URL) [3]string {
 }
 
 // send makes one HTTP request, and notes whether the server may have acted on it.
-func (l *link) send(req *http.Request, transport http.RoundTripper, bearer vault.Bearer) (*http.Response, error) {
-	out, body := l.outgoing(req, bearer)
+func (t *tokenTransport) send(req *http.Request, transport http.RoundTripper, bearer vault.Bearer) (*http.Response, error) {
+	out, body := t.outgoing(req, bearer)
 	resp, err := transport.RoundTrip(out)
-	if x := exchangeOf(req.Context()); x != nil && req.Method == http.MethodPost {
-		x.sent = x.sent || err != nil && body.seal() || err == nil && !turnedAway(resp.StatusCode)
-	}
 	if err != nil {
+		t.sent = body.seal() || t.sent
 		return nil, &networkError{err}
 	}
+	t.sent = t.sent || !notActedOn(resp.StatusCode)
 	resp.Request = req
 	if resp.StatusCode/100 == 2 || isRedirect(resp) {
 		return resp, nil
@@ -109,7 +118,7 @@ func (l *link) send(req *http.Request, transport http.RoundTripper, bearer vault
 	defer resp.Body.Close()
 	status := &statusError{
 		code: resp.StatusCode, contentType: resp.Header.Get("Content-Type"),
-		token: bearer.Token != "", session: req.Header.Get(sessionHeader) != "", elsewhere: !l.atHome(req),
+		token: bearer.Token != "", elsewhere: !t.atServerOrigin(req),
 	}
 	// A part of a body could end in a part of a secret, so it is all or nothing.
 	status.body, err = readAll(resp.Body, maxErrorBody)
@@ -117,7 +126,7 @@ func (l *link) send(req *http.Request, transport http.RoundTripper, bearer vault
 	return nil, status
 }
 
-func (l *link) outgoing(req *http.Request, bearer vault.Bearer) (*http.Request, *gate) {
+func (t *tokenTransport) outgoing(req *http.Request, bearer vault.Bearer) (*http.Request, *bodyGate) {
 	ctx := req.Context()
 	if bearer.Token != "" {
 		ctx = egress.WithCredential(ctx, bearer.CredentialID)
@@ -125,26 +134,23 @@ func (l *link) outgoing(req *http.Request, bearer vault.Bearer) (*http.Request, 
 	out := req.Clone(ctx)
 	out.Header.Del("Referer") // a server's URL may hold a key
 	if bearer.Token != "" {
-		l.conn.remember(bearer.Token)
+		t.conn.remember(bearer.Token)
 		out.Header.Set("Authorization", "Bearer "+bearer.Token)
 	}
-	if version := l.version.Load(); version != nil && !l.sse {
-		out.Header.Set(versionHeader, *version)
-	}
-	body := &gate{}
-	if req.GetBody != nil {
+	body := &bodyGate{}
+	if req.ContentLength > 0 {
 		// net/http calls this again only for a request that the server did not take up.
 		out.GetBody = func() (io.ReadCloser, error) {
 			r, err := req.GetBody()
-			return gated{r, body}, err
+			return gatedBody{r, body}, err
 		}
-		out.Body, _ = out.GetBody() // the SDK's bodies are in memory
+		out.Body, _ = out.GetBody() // the body is in memory
 	}
 	return out, body
 }
 
-// turnedAway reports whether a status says that the request was not acted on.
-func turnedAway(code int) bool {
+// notActedOn reports whether a status says that the server did not act on the request.
+func notActedOn(code int) bool {
 	switch code {
 	case http.StatusTemporaryRedirect, http.StatusPermanentRedirect, http.StatusBadRequest,
 		http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed,
@@ -177,28 +183,44 @@ func checkRedirect(_ *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// bound limits and checks a body that the SDK is going to read.
-func (l *link) bound(req *http.Request, resp *http.Response) error {
-	x := exchangeOf(req.Context())
-	if x == nil || isRedirect(resp) || req.Method == http.MethodDelete || l.sse && req.Method == http.MethodPost {
-		return nil
+func mediaType(resp *http.Response) string {
+	name, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	return name
+}
+
+func readAll(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	switch {
+	case err != nil:
+		return nil, &networkError{err}
+	case len(data) > limit:
+		return nil, errTooLarge
 	}
-	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	if mediaType == "text/event-stream" {
-		resp.Body = newEvents(resp.Body, x)
-		return nil
+	return data, nil
+}
+
+// A bodyGate knows whether any of a request's body has been read for sending.
+type bodyGate struct{ state atomic.Int32 }
+
+const (
+	untouched = iota
+	opened
+	sealed
+)
+
+// seal reports whether the body was read. If it was not, it never will be,
+// though a transport may still be trying.
+func (g *bodyGate) seal() bool { return !g.state.CompareAndSwap(untouched, sealed) }
+
+type gatedBody struct {
+	io.ReadCloser
+	gate *bodyGate
+}
+
+func (g gatedBody) Read(p []byte) (int, error) {
+	g.gate.state.CompareAndSwap(untouched, opened)
+	if g.gate.state.Load() == sealed {
+		return 0, io.ErrClosedPipe
 	}
-	if mediaType != "application/json" || req.Method != http.MethodPost {
-		return errNotMCP
-	}
-	data, err := readAll(resp.Body, maxMessage)
-	if err != nil {
-		return err
-	}
-	if x.answerIn(data) == nil {
-		return errNotMCP
-	}
-	resp.Body.Close()
-	resp.Body = io.NopCloser(bytes.NewReader(data))
-	return nil
+	return g.ReadCloser.Read(p)
 }

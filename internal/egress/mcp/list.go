@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 )
 
@@ -37,22 +35,22 @@ func (p *Pool) List(ctx context.Context, s Server) (Listing, error) {
 	return found.listing(c.scrubber(s)), nil
 }
 
-// list tries a new link if a kept one fails, since listing is safe to repeat. A
-// server that is only busy keeps its link, and so the state of its MCP session.
+// list tries a new client if a kept one fails, since listing is safe to repeat. A
+// server that is only busy keeps its client, and so the state of its MCP session.
 func (c *conn) list(parent context.Context) (*catalog, error) {
 	ctx, stop := within(parent, c.pool.limits.connect)
 	defer stop()
 	for first := true; ; first = false {
-		l, kept, err := c.connect(ctx)
+		cl, kept, err := c.connect(ctx)
 		if err != nil {
 			return nil, err
 		}
-		found, err := l.list(ctx)
+		found, err := cl.list(ctx)
 		broken := err != nil && !isBusy(err)
 		if broken && parent.Err() == nil {
-			c.retire(l)
+			c.retire(cl)
 		}
-		l.users.Done()
+		cl.users.Done()
 		if !broken || !first || !kept || ctx.Err() != nil || isUnauthorized(err) {
 			return found, err
 		}
@@ -66,6 +64,7 @@ type catalog struct {
 
 	instructions string
 	dynamic      bool
+	headerParams map[string]headerParam
 }
 
 type listed struct {
@@ -73,15 +72,12 @@ type listed struct {
 	badHeaders bool
 }
 
-func (l *link) list(ctx context.Context) (*catalog, error) {
-	handshake := l.session.InitializeResult()
-	found := &catalog{instructions: handshake.Instructions}
-	if offers := handshake.Capabilities; offers != nil && offers.Tools != nil {
-		found.dynamic = offers.Tools.ListChanged
-	}
-	seen, size := map[string]bool{"": true}, 0
+func (cl *client) list(ctx context.Context) (*catalog, error) {
+	found := &catalog{instructions: cl.instructions, dynamic: cl.toolsChange, headerParams: map[string]headerParam{}}
+	seen := map[string]bool{"": true}
+	size := 0
 	for cursor := ""; ; {
-		page, err := l.page(ctx, cursor, found)
+		page, err := cl.page(ctx, cursor, found)
 		if err != nil {
 			return nil, err
 		}
@@ -97,26 +93,20 @@ func (l *link) list(ctx context.Context) (*catalog, error) {
 			seen[cursor] = true
 			continue
 		}
+		cl.headerParams.Store(&found.headerParams)
 		return found, nil
 	}
 }
 
 // page adds one page of tools to found.
-func (l *link) page(ctx context.Context, cursor string, found *catalog) (gjson.Result, error) {
-	usable := map[string]bool{}
-	raw, x, err := l.ask(ctx, func(ctx context.Context) error {
-		checked, err := l.session.ListTools(ctx, &sdk.ListToolsParams{Cursor: cursor})
-		if err == nil {
-			for _, tool := range checked.Tools {
-				usable[tool.Name] = true
-			}
-		}
-		return err
-	})
-	page := gjson.ParseBytes(raw)
-	offers := l.session.InitializeResult().Capabilities
+func (cl *client) page(ctx context.Context, cursor string, found *catalog) (gjson.Result, error) {
+	params := object{}
+	if cursor != "" {
+		params["cursor"] = cursor
+	}
+	page, err := cl.ask(ctx, cl.newRequest(methodList, params))
 	switch {
-	case x.refusalIn(err) != nil && (offers == nil || offers.Tools == nil):
+	case is[*rpcError](err) && !cl.hasTools:
 		return page, nil // a server of prompts or resources only
 	case err != nil:
 		return page, err
@@ -129,27 +119,22 @@ func (l *link) page(ctx context.Context, cursor string, found *catalog) (gjson.R
 			break
 		}
 		if tool.Type != gjson.Null {
-			found.tools = append(found.tools, listed{tool, l.sessionless() && takesHeaders(tool) && !usable[tool.Get("name").Str]})
+			found.add(tool, cl.stateless())
 		}
 	}
 	return page, nil
 }
 
-func takesHeaders(tool gjson.Result) bool {
-	schema := tool.Get("inputSchema").Raw
-	return len(schema) <= maxSchema && strings.Contains(schema, `"x-mcp-header"`)
-}
-
-// headerTools reduces a page to the tools that the SDK must know to call them.
-func headerTools(page json.RawMessage) json.RawMessage {
-	var tools []sdk.Tool
-	for _, tool := range gjson.GetBytes(page, "tools").ForEach {
-		if takesHeaders(tool) && len(tools) < maxTools {
-			tools = append(tools, sdk.Tool{Name: tool.Get("name").Str, InputSchema: json.RawMessage(tool.Get("inputSchema").Raw)})
+func (c *catalog) add(tool gjson.Result, stateless bool) {
+	entry := listed{Result: tool}
+	if stateless {
+		params, valid := headerParamsIn(tool.Get("inputSchema").Raw)
+		entry.badHeaders = !valid
+		if valid && len(params.Properties) > 0 {
+			c.headerParams[strings.Clone(tool.Get("name").Str)] = params
 		}
 	}
-	reduced, _ := json.Marshal(map[string]any{"tools": tools})
-	return reduced
+	c.tools = append(c.tools, entry)
 }
 
 func (c *catalog) listing(s scrubber) Listing {

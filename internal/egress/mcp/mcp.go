@@ -1,8 +1,17 @@
 // Package mcp lists and calls the tools of remote MCP servers.
 //
-// A server is not trusted. Every wait and every message has a bound, a token
+// A server is not trusted. Every wait and every message has a limit, a token
 // goes only to the server's own origin, and secrets are replaced in all that
 // comes back. A call that may have run is never sent again.
+//
+// A [Pool] keeps a conn for each session and server. A conn remembers the tokens
+// that it has sent, and has one client at a time. A client is one handshake and
+// its MCP session, over streamable HTTP (streamable.go) or the older SSE transport
+// (sse.go). Schemas are adapted for models in schema.go, and results in result.go.
+//
+// Of the official SDK, only the JSON-RPC messages are used here, and the tests
+// run against its servers. Its client does not say whether a failed call was
+// sent, rounds large integers, and refuses a whole list for one bad tool.
 package mcp
 
 import (
@@ -59,6 +68,6 @@ const (
 	// maxMessage bounds what a server sends for one request, decompressed.
 	maxMessage = 16 << 20
 
-	// courtesy bounds the messages that nobody waits for, such as a goodbye.
-	courtesy = 2 * time.Second
+	// graceTimeout bounds the messages that nobody waits for, such as a cancellation.
+	graceTimeout = 2 * time.Second
 )

@@ -14,7 +14,7 @@ type Pool struct {
 
 	life    context.Context
 	end     context.CancelCauseFunc
-	closing sync.WaitGroup // counts connections and links until they are closed
+	closing sync.WaitGroup // counts connections and clients until they are closed
 
 	mu     sync.Mutex
 	conns  map[connKey]*conn
@@ -35,8 +35,8 @@ var defaultLimits = limits{connect: 10 * time.Second, call: 10 * time.Minute, id
 // A connKey includes the URL, since a session may give a name to another server.
 type connKey struct{ key, url string }
 
-// A place is what the pool knows of a connection, guarded by the pool's lock.
-type place struct {
+// A poolEntry is what the pool knows of a connection, guarded by the pool's lock.
+type poolEntry struct {
 	key   connKey
 	users int
 	idle  *list.Element
@@ -58,7 +58,7 @@ func (p *Pool) Close() {
 	}
 	p.mu.Unlock()
 
-	grace := time.AfterFunc(courtesy, func() { p.end(errClosed) })
+	grace := time.AfterFunc(graceTimeout, func() { p.end(errClosed) })
 	defer grace.Stop()
 	p.closing.Wait()
 	p.end(errClosed)
@@ -79,7 +79,7 @@ func (p *Pool) acquire(s Server) (*conn, error) {
 			return nil, err
 		}
 	}
-	p.wake(c)
+	p.markBusy(c)
 	c.users++
 	c.server.Store(&s)
 	return c, nil
@@ -123,7 +123,7 @@ func (p *Pool) release(c *conn) {
 	})
 }
 
-func (p *Pool) wake(c *conn) {
+func (p *Pool) markBusy(c *conn) {
 	if c.idle != nil {
 		p.idle.Remove(c.idle)
 		c.timer.Stop()
@@ -133,8 +133,8 @@ func (p *Pool) wake(c *conn) {
 
 // remove closes a connection that has no users.
 func (p *Pool) remove(c *conn) {
-	p.wake(c)
+	p.markBusy(c)
 	delete(p.conns, c.key)
-	c.retire(c.link)
+	c.retire(c.client)
 	p.closing.Done()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -34,8 +33,7 @@ func errorResult(text string) sandbox.Result {
 }
 
 // convert turns a tool's result into blocks that a model can take.
-func convert(ctx context.Context, s scrubber, raw json.RawMessage) (sandbox.Result, error) {
-	result := gjson.ParseBytes(raw)
+func convert(ctx context.Context, s scrubber, result gjson.Result) (sandbox.Result, error) {
 	if !result.IsObject() {
 		return sandbox.Result{}, errNotMCP
 	}

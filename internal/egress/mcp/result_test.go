@@ -11,6 +11,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakeful/wakeful/internal/egress/redact"
 	"github.com/wakeful/wakeful/internal/format/media"
 	"github.com/wakeful/wakeful/model"
@@ -99,7 +101,7 @@ func FuzzConvert(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		clean := s.json(raw)
 		equal(t, json.Valid(clean), json.Valid(raw))
-		if result, err := convert(t.Context(), s, raw); err == nil {
+		if result, err := convert(t.Context(), s, gjson.ParseBytes(raw)); err == nil {
 			checkBlocks(t, result)
 			equal(t, strings.Contains(textOf(result), canary), false)
 		}

@@ -10,6 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
@@ -23,7 +25,7 @@ func structuredResult(data string, content ...string) []byte {
 
 // shownOf returns what a model gets of a result, in a session whose secret is "hunter2hunter2".
 func shownOf(t rapid.TB, result []byte) string {
-	converted, err := convert(context.Background(), scrubber{redact.Secrets(map[string]string{"hunter2hunter2": "[secret]"})}, result)
+	converted, err := convert(context.Background(), scrubber{redact.Secrets(map[string]string{"hunter2hunter2": "[secret]"})}, gjson.ParseBytes(result))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -105,7 +105,7 @@ func probe(s scrubber, err error) *wire.MCPProbe {
 		return nil
 	}
 	failed := &wire.MCPProbe{Method: methodList}
-	if is[*stepError](err) {
+	if is[*handshakeError](err) {
 		failed.Method = methodInitialize // the API's name for the handshake, in any version of MCP
 	}
 	if answered {
