@@ -17,10 +17,18 @@ type page struct {
 func readHTML(source string, u *url.URL) page {
 	root, cut := parseHTML(source)
 	title, base, refresh := readHead(root, u)
+	isArticle := declaresArticle(root)
 	prune(root, false)
 
-	w := &markdown{base: base, skip: clutter(root)}
-	for _, n := range mainContent(root, w.skip) {
+	skip := clutter(root)
+	content := mainContent(root, skip)
+	if isArticle {
+		for _, n := range aroundArticle(content, skip) {
+			skip[n] = true
+		}
+	}
+	w := &markdown{base: base, skip: skip}
+	for _, n := range content {
 		w.node(n)
 		w.lines(2)
 	}

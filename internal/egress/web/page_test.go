@@ -52,6 +52,40 @@ func TestMarkdown(t *testing.T) {
 	}
 }
 
+func TestArticles(t *testing.T) {
+	const (
+		declared = `<meta property="og:type" content="article">`
+		teaser   = `<div class=promo><p>Subscribe today!</div>`
+	)
+	paragraph := "<p>" + strings.Repeat("A sentence of the story, which goes on for a while. ", 8)
+	story := func(inside string) string {
+		return "<div><h1>Headline</h1></div><div class=story>" + strings.Repeat(paragraph, 3) + inside + strings.Repeat(paragraph, 3) + "</div>"
+	}
+	links := `<ul><li><a href=a>First link</a><li><a href=b>Second link</a></ul>`
+	for name, c := range map[string]struct {
+		source string
+		teaser bool // whether it is kept
+		kept   string
+	}{
+		"Open Graph":      {declared + story("") + teaser, false, "Headline"},
+		"JSON-LD":         {`<script type="application/ld+json">{"@type": "NewsArticle"}</script>` + story("") + teaser, false, "Headline"},
+		"microdata":       {`<div itemtype="https://schema.org/BlogPosting">` + story("") + "</div>" + teaser, false, "Headline"},
+		"not declared":    {story("") + teaser, true, "Headline"},
+		"links inside":    {declared + story("<div>"+links+"</div>") + teaser, false, "Second link"},
+		"code outside":    {declared + story("") + teaser + "<div class=extra><pre>make all</pre></div>", false, "make all"},
+		"a table outside": {declared + story("") + teaser + "<div class=extra><table><tr><td>Size<tr><td>12</table></div>", false, "| Size |"},
+		"an index":        {declared + story("") + teaser + strings.Repeat(links, 100), true, "Second link"},
+		"a discussion":    {declared + story("") + teaser + strings.Repeat("<div class=comment><p>I disagree, and here is why.</div>", 100), true, "I disagree"},
+		"many elements":   {declared + story(strings.Repeat("<br>", maxArticleElements)) + teaser, true, "Headline"},
+		"deep and long":   {declared + strings.Repeat("<div>", 190) + story(strings.Repeat(paragraph, 500)) + teaser, true, "Headline"},
+	} {
+		got := readHTML(c.source, pageURL).text
+		if strings.Contains(got, "Subscribe") != c.teaser || !strings.Contains(got, c.kept) || strings.Count(got, "A sentence") < 6*8 {
+			t.Errorf("%s: got\n%.4000s", name, got)
+		}
+	}
+}
+
 // costly returns pages whose tree or text would be far larger than they are.
 func costly(n int) map[string]string {
 	var formatting strings.Builder
@@ -99,6 +133,7 @@ func TestAnyNestingKeepsEveryWord(t *testing.T) {
 func FuzzReadHTML(f *testing.F) {
 	f.Add([]byte(`<title>t</title><main><ol><li><a href="/x">a<table><tr><td rowspan=2>b<tr><td><ul><li><pre>c`))
 	f.Add([]byte("<meta charset=gbk><base href=//é.example><blockquote><dd><img alt=\xd6\xd0 src=x>"))
+	f.Add([]byte(`<meta property=og:type content=article><div><p>One, two and three, at some length.<br><br>Four</div><div>Share`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if p := readHTML(decode(body, "", true), pageURL); !utf8.ValidString(p.title+p.text) || strings.Contains(p.text, "\x00") {
 			t.Fatalf("%+v", p)

@@ -83,7 +83,7 @@ func readElement(z *html.Tokenizer) *node {
 		key, value, more = z.TagAttr()
 		switch string(key) {
 		case "href", "src", "alt", "alttext", "class", "id", "role", "style", "hidden", "aria-hidden",
-			"open", "start", "colspan", "rowspan", "http-equiv", "content":
+			"open", "start", "colspan", "rowspan", "http-equiv", "content", "property", "type", "itemtype":
 			if _, repeated := n.lookup(string(key)); !repeated {
 				n.attrs = append(n.attrs, html.Attribute{Key: string(key), Val: string(value)})
 			}
