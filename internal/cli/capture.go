@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/cli/client"
@@ -146,8 +145,8 @@ func (c *capture) call(ctx context.Context, script string) (gjson.Result, error)
 }
 
 // storedStreams returns those that came as outputs, by their names.
-func (c *capture) storedStreams(ctx context.Context) (map[string]anthropic.BetaFileMetadata, error) {
-	stored := map[string]anthropic.BetaFileMetadata{}
+func (c *capture) storedStreams(ctx context.Context) (map[string]wire.File, error) {
+	stored := map[string]wire.File{}
 	expected := 0
 	for _, stream := range []string{"stdout", "stderr"} {
 		if report := c.reports[stream]; len(report) == 1 && report[0] != "0" {
@@ -168,24 +167,29 @@ func (c *capture) storedStreams(ctx context.Context) (map[string]anthropic.BetaF
 	if err != nil {
 		return stored, err
 	}
-	files := c.Conn.ListOutputs(ctx, owner)
-	for len(stored) < expected && files.Next() {
-		if stream, ours := strings.CutPrefix(files.Current().Filename, c.name+"."); ours {
-			stored[stream] = files.Current()
+	for file, err := range c.Conn.Outputs(ctx, owner) {
+		if err != nil {
+			return stored, err
+		}
+		if stream, ours := strings.CutPrefix(file.Filename, c.name+"."); ours {
+			stored[stream] = file
+		}
+		if len(stored) == expected {
+			break
 		}
 	}
-	return stored, files.Err()
+	return stored, nil
 }
 
 // copyStream writes one of the two streams, if all of it has come.
-func (c *capture) copyStream(ctx context.Context, stream string, stored map[string]anthropic.BetaFileMetadata, to io.Writer) error {
+func (c *capture) copyStream(ctx context.Context, stream string, stored map[string]wire.File, to io.Writer) error {
 	missing := fmt.Errorf("the command's %s could not be brought out of the sandbox, whose disk or outputs may be full", stream)
 	report := c.reports[stream]
 	if len(report) == 0 {
 		return missing
 	}
 	size := report[0]
-	if file, isStored := stored[stream]; isStored && strconv.FormatInt(file.SizeBytes, 10) == size {
+	if file, isStored := stored[stream]; isStored && strconv.FormatInt(file.Size, 10) == size {
 		file.Filename = stream // as the progress names it
 		return c.Conn.Download(ctx, file, to, c.Stderr)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 
@@ -52,8 +51,8 @@ func saveDownload(ctx context.Context, c *client.Client, route, path string) err
 	if path == "-" && c.JSON {
 		return errors.New("--json describes the saved file, so name one")
 	}
-	var res *http.Response
-	if err := c.Conn.Get(ctx, route, nil, &res); err != nil {
+	res, err := c.Conn.Open(ctx, route)
+	if err != nil {
 		return err
 	}
 	defer res.Body.Close()

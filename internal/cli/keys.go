@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/cli/settings"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 )
 
 const (
@@ -85,7 +85,7 @@ func createKeyCommand() *cobra.Command {
 		}
 		var key wire.CreatedKey
 		// A repeat after a lost reply would leave a key that nobody has.
-		if err := c.Post(ctx, keysPath, []byte(wire.JSON(in)), &key, option.WithMaxRetries(0)); err != nil {
+		if err := c.Post(ctx, keysPath, []byte(wire.JSON(in)), &key, apiclient.NoRetries()); err != nil {
 			return err
 		}
 		if key.WorkspaceCreated {

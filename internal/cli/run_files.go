@@ -116,5 +116,5 @@ func (r *run) copyProject(ctx context.Context) error {
 		return err
 	}
 	r.Screen.Note("copied in %s (%s) from %s", english.Plural(len(p.Files), "file", ""), humanize.Bytes(uint64(p.Size)), p.Dir)
-	return r.Conn.Delete(ctx, resources+"/"+mounted.Get("id").Str, nil, new([]byte))
+	return r.Conn.Delete(ctx, resources+"/"+mounted.Get("id").Str)
 }

@@ -226,10 +226,12 @@ func (d *workCollector) confirm(ctx context.Context, what string) bool {
 
 // saveOutputs saves those of the session's outputs that the folder for them lacks.
 func (d *workCollector) saveOutputs(ctx context.Context) error {
-	files := d.Conn.ListOutputs(ctx, d.SessionID)
 	var err error
-	for err == nil && files.Next() {
-		file := files.Current()
+	for file, listErr := range d.Conn.Outputs(ctx, d.SessionID) {
+		if listErr != nil {
+			err = listErr
+			break
+		}
 		if !file.Downloadable || strings.HasPrefix(file.Filename, wire.TransferPrefix) { // a mounted file is not downloadable
 			continue
 		}
@@ -245,8 +247,10 @@ func (d *workCollector) saveOutputs(ctx context.Context) error {
 		if isNew {
 			d.Screen.Note("saved %s", saved)
 		}
+		if err != nil {
+			break
+		}
 	}
-	err = cmp.Or(err, files.Err())
 	isDeleted := d.Screen.Closed && client.StatusOf(err) == http.StatusNotFound
 	if err != nil && !isDeleted {
 		return fmt.Errorf("the outputs of session %s: %w", d.SessionID, client.Explain(err))

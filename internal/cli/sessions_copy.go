@@ -3,15 +3,14 @@ package cli
 import (
 	"context"
 	"errors"
-	"io"
 	"net/url"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/cli/client"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 )
 
 func forkCommand() *cobra.Command {
@@ -89,7 +88,7 @@ func importCommand() *cobra.Command {
 		}
 		var reply []byte
 		err = c.Conn.Post(ctx, "wakeful/v1/sessions/import?"+query.Encode(), nil, &reply,
-			option.WithRequestBody("application/x-tar", struct{ io.Reader }{archive}), option.WithMaxRetries(0))
+			apiclient.Body("application/x-tar", archive))
 		return printCopy(c, gjson.ParseBytes(reply), err)
 	})
 }

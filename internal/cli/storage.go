@@ -40,7 +40,7 @@ func showStorageCommand() *cobra.Command {
 			})
 		} else {
 			var own []byte
-			err = c.Get(ctx, "wakeful/v1/storage", nil, &own)
+			err = c.Get(ctx, "wakeful/v1/storage", &own)
 			rows = append(rows, gjson.ParseBytes(own))
 		}
 		if err != nil {

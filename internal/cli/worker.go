@@ -11,8 +11,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/spf13/cobra"
 
 	"github.com/wakeful/wakeful/internal/cli/client"
@@ -20,6 +18,7 @@ import (
 	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/hands/worker"
 	"github.com/wakeful/wakeful/internal/store/datadir"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 )
 
 func workerCommand() *cobra.Command {
@@ -68,7 +67,7 @@ func runWorker(ctx context.Context, s *settings.Settings, out io.Writer, log *sl
 	}
 	fmt.Fprintf(out, "Wakeful is working for %s\n  Server   %s\n  Data     %s\n  Sandbox  %s\n", s.Environment, s.URL, dir, sandboxes.Describe())
 	return worker.Run(ctx, worker.Config{
-		Client: anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(s.URL)), ID: id,
+		Client: apiclient.New(s.URL), ID: id,
 		EnvironmentID: s.Environment, Key: s.EnvironmentKey, Provider: sandboxes.Default, Dir: filepath.Join(dir, "sessions"),
 		Gateway: gateway, Roots: roots, Policy: egress.Policy{Limited: s.AllowedHosts != nil, Hosts: s.AllowedHosts},
 		MaxSessions: s.MaxSandboxes, Lease: s.Lease, Idle: s.SandboxIdle, Log: log,

@@ -9,12 +9,12 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/cli/settings"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
@@ -30,7 +30,7 @@ type Fields = map[string]any
 
 // do makes a request. If the server has gone and another has its place, as when
 // it belonged to an earlier command in a pipeline, it asks that one.
-func (c *Client) do(ctx context.Context, method, path string, body any, opts ...option.RequestOption) (gjson.Result, error) {
+func (c *Client) do(ctx context.Context, method, path string, body any, opts ...apiclient.Option) (gjson.Result, error) {
 	var reply []byte
 	err := c.Conn.Execute(ctx, method, path, body, &reply, opts...)
 	if _, lost := errors.AsType[*url.Error](err); lost && ctx.Err() == nil && c.Settings != nil {
@@ -49,12 +49,12 @@ func (c *Client) Get(ctx context.Context, path string) (gjson.Result, error) {
 
 // Post has its effect once, however often it is retried.
 func (c *Client) Post(ctx context.Context, path string, body any) (gjson.Result, error) {
-	return c.do(ctx, http.MethodPost, path, []byte(wire.JSON(body)), option.WithHeader("Idempotency-Key", ids.New("cli")))
+	return c.do(ctx, http.MethodPost, path, []byte(wire.JSON(body)), apiclient.Header("Idempotency-Key", ids.New("cli")))
 }
 
 // PostForSecret is post for a reply that the server does not store, and so cannot repeat.
 func (c *Client) PostForSecret(ctx context.Context, path string, body any) (gjson.Result, error) {
-	return c.do(ctx, http.MethodPost, path, []byte(wire.JSON(body)), option.WithMaxRetries(0))
+	return c.do(ctx, http.MethodPost, path, []byte(wire.JSON(body)), apiclient.NoRetries())
 }
 
 // Delete sends a DELETE request.

@@ -10,21 +10,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/tidwall/gjson"
-
 	"github.com/wakeful/wakeful/internal/cli/launch"
 	"github.com/wakeful/wakeful/internal/cli/settings"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 )
 
 // A Connection is a client of the public API, and the server behind it if
 // this process had to start one.
 type Connection struct {
-	anthropic.Client
+	apiclient.Client
 	URL      string
 	Embedded *launch.Server
 	TakeOver bool // the server is embedded in another command
@@ -98,10 +95,9 @@ func (c *Connection) reconnect(ctx context.Context, s *settings.Settings) (*Conn
 }
 
 // Dial returns a connection to a server that is already running.
-func Dial(url, key string, opts ...option.RequestOption) *Connection {
-	opts = append([]option.RequestOption{option.WithoutEnvironmentDefaults(), option.WithBaseURL(url), option.WithAPIKey(key)}, opts...)
-	opts = append(opts, option.WithHeader(wire.ClientHeader, ClientID()))
-	return &Connection{Client: anthropic.NewClient(opts...), URL: url, Close: func() error { return nil }}
+func Dial(url, key string, opts ...apiclient.Option) *Connection {
+	opts = append([]apiclient.Option{apiclient.Header("X-Api-Key", key), apiclient.Header(wire.ClientHeader, ClientID())}, opts...)
+	return &Connection{Client: apiclient.New(url, opts...), URL: url, Close: func() error { return nil }}
 }
 
 func join(s *settings.Settings, address datadir.Address) (_ *Connection, err error) {
@@ -115,13 +111,13 @@ func join(s *settings.Settings, address datadir.Address) (_ *Connection, err err
 			return nil, fmt.Errorf("the server at %s has no generated key; set WAKEFUL_API_KEY to its key", address.URL)
 		}
 	}
-	var opts []option.RequestOption
+	var opts []apiclient.Option
 	if address.Pin != nil {
 		client, err := launch.PinnedClient(address.Pin)
 		if err != nil {
 			return nil, err
 		}
-		opts = append(opts, option.WithHTTPClient(client))
+		opts = append(opts, apiclient.HTTPClient(client))
 	}
 	c := Dial(address.URL, key, opts...)
 	c.TakeOver = address.Embedded
@@ -145,18 +141,13 @@ func Embed(ctx context.Context, srv *launch.Server) *Connection {
 
 // StatusOf returns the status of an API error, and 0 for any other.
 func StatusOf(err error) int {
-	if refusal, ok := errors.AsType[*anthropic.Error](err); ok {
-		return refusal.StatusCode
-	}
-	return 0
+	return apiclient.Status(err)
 }
 
 // Explain reduces an API error to what the server said.
 func Explain(err error) error {
-	if refusal, ok := errors.AsType[*anthropic.Error](err); ok {
-		if message := gjson.Get(refusal.RawJSON(), "error.message").Str; message != "" {
-			return errors.New(message)
-		}
+	if refusal, ok := errors.AsType[*apiclient.Error](err); ok && refusal.Message != "" {
+		return errors.New(refusal.Message)
 	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return fmt.Errorf("no server answers: %w; check --url or WAKEFUL_URL, or start it with `wakeful serve`", failure)

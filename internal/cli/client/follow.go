@@ -5,15 +5,14 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/cli/terminal"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 )
 
 // reconnectFor is how long a conversation waits for a server that has gone away.
@@ -53,16 +52,16 @@ func (v *Conversation) Follow(ctx context.Context) error {
 
 // A eventStream is an open stream of a session's events.
 type eventStream struct {
-	*ssestream.Stream[anthropic.BetaManagedAgentsStreamSessionEventsUnion]
+	*apiclient.Stream
 	cancel context.CancelFunc
 }
 
 // listen opens a feed that goes on from the last event read, and lasts until ctx ends or it is hung up.
 func (v *Conversation) listen(ctx context.Context) *eventStream {
 	ctx, cancel := context.WithCancel(ctx)
-	return &eventStream{v.Conn.Beta.Sessions.Events.StreamEvents(ctx, v.SessionID,
-		anthropic.BetaSessionEventStreamParams{EventDeltas: []anthropic.BetaManagedAgentsDeltaType{"agent.message"}},
-		option.WithHeader("Last-Event-ID", cmp.Or(v.LastEventID, FromStart)), option.WithMaxRetries(0)), cancel}
+	return &eventStream{v.Conn.StreamEvents(ctx, v.SessionID,
+		url.Values{"event_deltas[]": {"agent.message"}},
+		apiclient.Header("Last-Event-ID", cmp.Or(v.LastEventID, FromStart)), apiclient.NoRetries()), cancel}
 }
 
 // Stream shows events until the turn or the connection ends, or one is enough.
@@ -82,7 +81,7 @@ func (v *Conversation) Stream(ctx context.Context, enough func(gjson.Result) boo
 		defer stream.Close()
 		for stream.Next() {
 			select {
-			case events <- gjson.Parse(stream.Current().RawJSON()):
+			case events <- stream.Current():
 			case <-ctx.Done():
 				return
 			}
@@ -120,7 +119,7 @@ func (v *Conversation) updateStatusLine(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		var reply []byte
-		s.Status.Current = v.Conn.Get(ctx, Sessions.At(v.SessionID), nil, &reply) == nil
+		s.Status.Current = v.Conn.Get(ctx, Sessions.At(v.SessionID), &reply) == nil
 		if amount := gjson.GetBytes(reply, "usage.list_cost.amount"); amount.Exists() {
 			s.Status.Cost = ", " + terminal.AsCost(amount)
 		}

@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"mime/multipart"
+	"net/url"
 	"os"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/anthropics/anthropic-sdk-go/v2/packages/pagination"
-
 	"github.com/wakeful/wakeful/internal/cli/terminal"
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 )
 
-// PostForm streams a form, which the SDK's own uploads would hold in memory.
+// PostForm streams a form as fill writes it, so that no upload is held in memory.
 func (c *Connection) PostForm(ctx context.Context, path string, reply any, fill func(*multipart.Writer) error) error {
 	body, sender := io.Pipe()
 	form, filled := multipart.NewWriter(sender), make(chan error, 1)
@@ -26,7 +26,7 @@ func (c *Connection) PostForm(ctx context.Context, path string, reply any, fill 
 		sender.CloseWithError(err)
 		filled <- err
 	}()
-	err := c.Post(ctx, path, nil, reply, option.WithRequestBody(form.FormDataContentType(), struct{ io.Reader }{body}), option.WithMaxRetries(0))
+	err := c.Post(ctx, path, nil, reply, apiclient.Body(form.FormDataContentType(), body))
 	body.Close()
 	if cause := <-filled; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
 		return cause
@@ -36,7 +36,7 @@ func (c *Connection) PostForm(ctx context.Context, path string, reply any, fill 
 
 // Upload stores what write writes as a file, and returns its id.
 func (c *Connection) Upload(ctx context.Context, name string, write func(io.Writer) error) (string, error) {
-	var file anthropic.BetaFileMetadata
+	var file wire.File
 	err := c.PostForm(ctx, "v1/files", &file, func(form *multipart.Writer) error {
 		part, err := form.CreateFormFile("file", name)
 		if err != nil {
@@ -49,22 +49,40 @@ func (c *Connection) Upload(ctx context.Context, name string, write func(io.Writ
 
 // DiscardFile deletes a file that has served its purpose. One that is left does no harm.
 func (c *Connection) DiscardFile(ctx context.Context, fileID string) {
-	_, _ = c.Beta.Files.Delete(context.WithoutCancel(ctx), fileID, anthropic.BetaFileDeleteParams{})
+	_ = c.Delete(context.WithoutCancel(ctx), Files.At(fileID))
 }
 
-// ListOutputs lists a session's outputs and its mounted files, the newest first.
-func (c *Connection) ListOutputs(ctx context.Context, sessionID string) *pagination.PageCursorAutoPager[anthropic.BetaFileMetadata] {
-	return c.Beta.Files.ListAutoPaging(ctx, anthropic.BetaFileListParams{ScopeID: anthropic.String(sessionID), Limit: anthropic.Int(1000)})
+// Outputs yields a session's outputs and its mounted files, the newest first. An error ends them.
+func (c *Connection) Outputs(ctx context.Context, sessionID string) iter.Seq2[wire.File, error] {
+	return func(yield func(wire.File, error) bool) {
+		query := url.Values{"scope_id": {sessionID}, "limit": {"1000"}}
+		for {
+			var page wire.Page[wire.File]
+			if err := c.Get(ctx, Files.Path+"?"+query.Encode(), &page); err != nil {
+				yield(wire.File{}, err)
+				return
+			}
+			for _, file := range page.Data {
+				if !yield(file, nil) {
+					return
+				}
+			}
+			if page.NextPage == nil {
+				return
+			}
+			query.Set("page", *page.NextPage)
+		}
+	}
 }
 
 // Download writes a file's content, and reports its progress.
-func (c *Connection) Download(ctx context.Context, file anthropic.BetaFileMetadata, to, stderr io.Writer) error {
-	res, err := c.Beta.Files.Download(ctx, file.ID, anthropic.BetaFileDownloadParams{})
+func (c *Connection) Download(ctx context.Context, file wire.File, to, stderr io.Writer) error {
+	res, err := c.Open(ctx, Files.At(file.ID)+"/content")
 	if err != nil {
 		return err
 	}
 	defer res.Body.Close()
-	_, err = io.Copy(io.MultiWriter(to, terminal.NewMeter(stderr, "downloading "+file.Filename, file.SizeBytes)), res.Body)
+	_, err = io.Copy(io.MultiWriter(to, terminal.NewMeter(stderr, "downloading "+file.Filename, file.Size)), res.Body)
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -14,14 +15,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/cli/client"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -146,11 +146,11 @@ func (d *demo) play(ctx context.Context) error {
 
 // follow shows events through the one wanted, or to the end of the turn.
 func (d *demo) follow(ctx context.Context, wanted func(gjson.Result) bool) error {
-	stream := d.server.Beta.Sessions.Events.StreamEvents(ctx, d.sessionID, anthropic.BetaSessionEventStreamParams{},
-		option.WithHeader("Last-Event-ID", cmp.Or(d.lastEventID, client.FromStart)))
+	stream := d.server.StreamEvents(ctx, d.sessionID, nil,
+		apiclient.Header("Last-Event-ID", cmp.Or(d.lastEventID, client.FromStart)))
 	defer stream.Close()
 	for stream.Next() {
-		event := gjson.Parse(stream.Current().RawJSON())
+		event := stream.Current()
 		d.lastEventID = event.Get("id").Str
 		d.screen.Show(event)
 		if d.screen.Ended || wanted(event) {
@@ -187,13 +187,14 @@ func (d *demo) read(name string) string {
 // verify holds the session's log and its workspace against what was promised.
 func (d *demo) verify(ctx context.Context, atKill int) error {
 	var results []string
-	events := d.server.Beta.Sessions.Events.ListAutoPaging(ctx, d.sessionID, anthropic.BetaSessionEventListParams{})
-	for events.Next() {
-		if event := gjson.Parse(events.Current().RawJSON()); event.Get("type").Str == session.AgentToolResult {
+	reader := &client.Client{Conn: d.server.Connection}
+	err := reader.Each(ctx, client.Sessions.At(d.sessionID)+"/events", url.Values{}, func(event gjson.Result) bool {
+		if event.Get("type").Str == session.AgentToolResult {
 			results = append(results, terminal.TextOf(event, "\n"))
 		}
-	}
-	if err := events.Err(); err != nil {
+		return true
+	})
+	if err != nil {
 		return err
 	}
 

@@ -9,9 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/dustin/go-humanize"
-	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/harness"
@@ -19,6 +17,7 @@ import (
 	"github.com/wakeful/wakeful/internal/cli/launch"
 	"github.com/wakeful/wakeful/internal/cli/settings"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -105,8 +104,8 @@ func (u *checkup) open(ctx context.Context, c *client.Client, p *client.SessionP
 		p.Budget = client.Dollars(max(inCents(budgetFactor*cost), 1))
 	}
 	v, err := openTrialSession(ctx, c, p)
-	refusal, refused := errors.AsType[*anthropic.Error](err)
-	if refused && gjson.Get(refusal.RawJSON(), "error.details.error_code").Str == "model_not_budgetable" {
+	refusal, refused := errors.AsType[*apiclient.Error](err)
+	if refused && refusal.Code == "model_not_budgetable" {
 		p.Budget = 0
 		v, err = openTrialSession(ctx, c, p)
 	}

@@ -11,20 +11,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/cli/client"
 	"github.com/wakeful/wakeful/internal/cli/settings"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 	"github.com/wakeful/wakeful/session"
 )
 
 // examineServer asks the server itself, whose settings need not be this shell's.
 func (d *doctor) examineServer(ctx context.Context) {
 	local := d.Settings.URL == ""
-	err := d.Conn.Get(ctx, "healthz", nil, new([]byte), option.WithMaxRetries(0), option.WithRequestTimeout(30*time.Second))
+	asking, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	err := d.Conn.Get(asking, "healthz", nil, apiclient.NoRetries())
 	unreached := err
 	if client.StatusOf(err) == http.StatusServiceUnavailable {
 		unreached = nil

@@ -10,13 +10,11 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/tidwall/gjson"
-
 	"github.com/wakeful/wakeful/internal/format/skill"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
 	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
@@ -48,7 +46,7 @@ func (r remote) folders(s *wire.Session) (folders []mounts.Folder) {
 func (r remote) skill(ctx context.Context, ref wire.SkillRef) (files []mounts.File, _ error) {
 	var archive []byte
 	path := "v1/skills/" + url.PathEscape(ref.SkillID) + "/versions/" + url.PathEscape(ref.Version) + "/content"
-	if err := r.persist(ctx, func() error { return r.Client.Get(ctx, path, nil, &archive, r.options...) }); err != nil {
+	if err := r.persist(ctx, func() error { return r.Client.Get(ctx, path, &archive, r.options...) }); err != nil {
 		return nil, err
 	}
 	bundle, err := skill.ReadStored(archive)
@@ -121,11 +119,11 @@ func (m *memories) swap(ctx context.Context, path, was string, content *string) 
 	default:
 		err = m.insist(ctx, http.MethodPost, own, map[string]any{"content": content, "precondition": map[string]string{"type": "content_sha256", "content_sha256": was}}, nil)
 	}
-	switch refusal, _ := errors.AsType[*anthropic.Error](err); {
+	switch refusal, _ := errors.AsType[*apiclient.Error](err); {
 	case status(err) == http.StatusConflict, gone(err) && was != "":
 		return mounts.ErrChanged
 	case status(err) == http.StatusBadRequest, gone(err):
-		return wire.Invalid("", "%s", gjson.Get(refusal.RawJSON(), "error.message").Str)
+		return wire.Invalid("", "%s", refusal.Message)
 	}
 	return err
 }

@@ -8,11 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/tidwall/gjson"
-
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 )
 
 const (
@@ -23,14 +20,14 @@ const (
 // A remote is the server, as one credential sees it.
 type remote struct {
 	*worker
-	options []option.RequestOption
+	options []apiclient.Option
 }
 
 func (w *worker) as(credential string) remote {
-	return remote{w, []option.RequestOption{
-		option.WithHeader("Authorization", "Bearer "+credential), option.WithHeader("Anthropic-Worker-ID", w.ID),
-		option.WithHeader("Anthropic-Beta", "managed-agents-2026-04-01"), option.WithMaxRetries(0),
-		option.WithHeader(wire.PatienceHeader, strconv.Itoa(int(w.Lease.Seconds()))),
+	return remote{w, []apiclient.Option{
+		apiclient.Header("Authorization", "Bearer "+credential), apiclient.Header("Anthropic-Worker-ID", w.ID),
+		apiclient.Header("Anthropic-Beta", "managed-agents-2026-04-01"), apiclient.NoRetries(),
+		apiclient.Header(wire.PatienceHeader, strconv.Itoa(int(w.Lease.Seconds()))),
 	}}
 }
 
@@ -74,17 +71,14 @@ func (w *worker) persist(ctx context.Context, try func() error) error {
 
 // status returns that of the server's refusal, or 0 for any other error.
 func status(err error) int {
-	if refusal, ok := errors.AsType[*anthropic.Error](err); ok {
-		return refusal.StatusCode
-	}
-	return 0
+	return apiclient.Status(err)
 }
 
 // gone reports whether the server has said that there is no such thing. A proxy
 // says 404 too, while the server behind it is being replaced.
 func gone(err error) bool {
-	refusal, ok := errors.AsType[*anthropic.Error](err)
-	return ok && gjson.Get(refusal.RawJSON(), "error.type").Str == "not_found_error"
+	refusal, ok := errors.AsType[*apiclient.Error](err)
+	return ok && refusal.Type == "not_found_error"
 }
 
 func final(err error) bool {

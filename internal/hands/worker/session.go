@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/internal/format/modeltext"
@@ -85,7 +84,7 @@ func (w *worker) serve(ctx context.Context, server remote, b *box) error {
 // follow passes on a session's history as one batch, since any call in it may have
 // been answered, and then each new event. The stream opens first, to miss nothing.
 func follow(ctx context.Context, server remote, sessionID string, to chan<- []gjson.Result) error {
-	stream := server.Client.Beta.Sessions.Events.StreamEvents(ctx, sessionID, anthropic.BetaSessionEventStreamParams{}, server.options...)
+	stream := server.Client.StreamEvents(ctx, sessionID, nil, server.options...)
 	defer stream.Close()
 	if err := stream.Err(); err != nil {
 		return err
@@ -114,7 +113,7 @@ func follow(ctx context.Context, server remote, sessionID string, to chan<- []gj
 		if !stream.Next() {
 			return cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
 		}
-		batch = []gjson.Result{gjson.Get(stream.Current().RawJSON(), kept)}
+		batch = []gjson.Result{stream.Current().Get(kept)}
 	}
 }
 

@@ -19,19 +19,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-
 	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/apiclient"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
 )
 
 // Config holds a worker's parts and limits.
 type Config struct {
-	Client        anthropic.Client // with no credential
+	Client        apiclient.Client // with no credential
 	EnvironmentID string
 	Key           string // the environment's
 	ID            string // by which the server sends sessions back to their files
@@ -105,7 +103,7 @@ func (w *worker) claim(ctx context.Context) (work *wire.Work, err error) {
 	queue := w.as(w.Key)
 	full := len(w.places) == cap(w.places) // only this goroutine takes places
 	if full {
-		queue.options = append(queue.options, option.WithHeader(wire.FullHeader, "true"))
+		queue.options = append(queue.options, apiclient.Header(wire.FullHeader, "true"))
 	}
 	if err := queue.insist(ctx, http.MethodGet, w.workPath("poll?block_ms=999"), nil, &work); err != nil || work == nil {
 		return nil, err
