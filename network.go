@@ -9,7 +9,7 @@ import (
 	"github.com/wakeful/wakeful/internal/egress/web"
 )
 
-// Network configures the way out, for sandboxes and for the requests that the
+// Network configures outbound traffic, for sandboxes and for the requests that the
 // server makes on a user's behalf. The zero Network allows public addresses only.
 type Network struct {
 	// AllowPrivate lists the private and loopback destinations that are allowed.
@@ -55,7 +55,7 @@ func (s Search) open() (web.Searcher, error) {
 	return nil, nil
 }
 
-func openWorld(cfg Config, parts externaltools.Config) (*externaltools.Runner, error) {
+func openEgress(cfg Config, parts externaltools.Config) (*externaltools.Runner, error) {
 	n := cfg.Network
 	parts.Roots = n.Roots
 	parts.PackageHosts = n.PackageHosts

@@ -49,7 +49,7 @@ type Server struct {
 	key      string
 	held     bool
 	console  *console.Console
-	world    *externaltools.Runner
+	external *externaltools.Runner
 	hands    *hands.Pool
 	brain    *brain.Brain
 
@@ -132,12 +132,12 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		return err
 	}
 	provider := providers[""]
-	world, err := openWorld(cfg, externaltools.Config{Store: db, Vault: secrets, Log: cfg.Logger, Providers: providers})
+	external, err := openEgress(cfg, externaltools.Config{Store: db, Vault: secrets, Log: cfg.Logger, Providers: providers})
 	if err != nil {
 		return err
 	}
 	pool, err := hands.NewPool(ctx, hands.Config{
-		Provider: provider, Named: providers, Store: db, Proxy: world, Temporary: cfg.Temporary,
+		Provider: provider, Named: providers, Store: db, Proxy: external, Temporary: cfg.Temporary,
 		MaxLive:         cmp.Or(cfg.MaxSandboxes, hands.DefaultMaxLive),
 		MaxPerWorkspace: cfg.MaxSandboxesPerWorkspace,
 		IdleAfter:       cmp.Or(cfg.SandboxIdle, hands.DefaultIdleAfter),
@@ -151,15 +151,15 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 	maps.Copy(harnesses, cfg.Harnesses)
 
 	log := cfg.Logger
-	s.world = world
+	s.external = external
 	s.hands = pool
-	s.api = api.Config{Store: db, Vault: secrets, Validate: world.Validate, Models: models, Priced: models.priced, RateLimit: cfg.RateLimit, WorkspaceSize: cfg.WorkspaceSize, Log: log}
+	s.api = api.Config{Store: db, Vault: secrets, Validate: external.Validate, Models: models, Priced: models.priced, RateLimit: cfg.RateLimit, WorkspaceSize: cfg.WorkspaceSize, Log: log}
 	s.console = &console.Console{Store: db, Key: s.key, Signing: secrets.Fingerprint([]byte("console " + s.key)), Hosts: cfg.ConsoleHosts}
 	s.api.SignedIn = s.console.KeyID
-	s.api.Download = world.Download
-	s.api.CheckWebhook = world.CheckWebhook
+	s.api.Download = external.Download
+	s.api.CheckWebhook = external.CheckWebhook
 	s.api.TempDir = cfg.DataDir
-	tools := slices.Concat(provider.Tools(), world.Tools())
+	tools := slices.Concat(provider.Tools(), external.Tools())
 	for _, tool := range tools {
 		s.api.Tools = append(s.api.Tools, tool.Name)
 	}
@@ -170,7 +170,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 	s.api.Sandboxes = providers
 	s.brain = brain.Start(brain.Config{
 		Harnesses: harnesses, Setup: setup, Observer: s.observer, Retention: cfg.Retention,
-		Store: db, Model: models, Hands: pool, Outside: world, Log: log, OnlyWoken: cfg.Temporary, NoSessions: cfg.Role == APIOnly,
+		Store: db, Model: models, Hands: pool, Outside: external, Log: log, OnlyWoken: cfg.Temporary, NoSessions: cfg.Role == APIOnly,
 	})
 	s.api.Harnesses = slices.Sorted(maps.Keys(harnesses))
 	s.api.Request = s.brain.Request
@@ -179,7 +179,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 	ctx, s.stopJobs = context.WithCancel(context.WithoutCancel(ctx))
 	if !cfg.Temporary {
 		s.jobs.Go(func() { api.RunSchedules(ctx, s.api) })
-		s.jobs.Go(func() { webhook.Sender{Store: db, Vault: secrets, Log: log, Transport: world.Webhooks}.Run(ctx) })
+		s.jobs.Go(func() { webhook.Sender{Store: db, Vault: secrets, Log: log, Transport: external.Webhooks}.Run(ctx) })
 	}
 	return nil
 }
@@ -256,6 +256,6 @@ func (s *Server) Drain() error {
 // commands run on, for the next server to join; but see [Config.Temporary].
 func (s *Server) Close() error {
 	err := errors.Join(s.Drain(), s.hands.Close())
-	s.world.Close()
+	s.external.Close()
 	return errors.Join(err, s.api.Vault.Close(), s.api.Store.Close())
 }
