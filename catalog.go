@@ -13,15 +13,15 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// A provider has listPatience to list its models before clients are answered
-// with its previous list, and listTimeout before the attempt ends.
+// A client waits up to listWait for a provider's list of models, and then gets the
+// previous list. The request to the provider goes on for up to listTimeout.
 const (
-	listPatience = 2 * time.Second
-	listTimeout  = 30 * time.Second
+	listWait    = 2 * time.Second
+	listTimeout = 30 * time.Second
 )
 
-// Models lists, in the order in which they suit as a default, the unnamed
-// provider's models, the aliases, the named providers' and the scripted.
+// Models lists all models, with the best default first: those of the unnamed provider,
+// then aliases, then those of the named providers, and last the scripted model.
 func (r *router) Models(ctx context.Context) ([]model.Info, error) {
 	var ready []<-chan struct{}
 	for _, c := range r.providers {
@@ -93,8 +93,8 @@ func (c *catalog) refresh(ctx context.Context) <-chan struct{} {
 	defer c.mu.Unlock()
 	if c.ready == nil {
 		ctx := context.WithoutCancel(ctx) // the answer is for other clients too
-		patience, answered := context.WithTimeout(ctx, listPatience)
-		c.ready = patience.Done()
+		wait, answered := context.WithTimeout(ctx, listWait)
+		c.ready = wait.Done()
 		go func() {
 			defer answered()
 			c.ask(ctx)

@@ -31,15 +31,15 @@ type Config struct {
 	// Role limits this server, as one of several, to a part of the work.
 	Role Role
 
-	// RestartGrace is how long after Close the other nodes leave alone the sessions
-	// whose sandboxes are here. By default they take them at once.
+	// RestartGrace is how long after Close the other nodes wait before they take over
+	// the sessions whose sandboxes are on this node. By default they do not wait.
 	RestartGrace time.Duration
 
 	// Blobs is where the bytes of files and checkpoints go. The default is the database.
 	Blobs Blobs
 
 	// Retention is how long a session is kept after its last entry: an hour or more.
-	// The default is for good.
+	// By default sessions are kept forever.
 	Retention time.Duration
 
 	// StorageQuota is how many bytes a workspace may store, unless it has a quota
@@ -51,9 +51,9 @@ type Config struct {
 	// in the data directory.
 	APIKey string
 
-	// VaultKey seals the stored secrets: 32 bytes, in base64. By default one is
+	// VaultKey encrypts the stored secrets: 32 bytes, in base64. By default one is
 	// generated once and kept in the data directory. To replace it, give the
-	// present one as OldVaultKey.
+	// current key as OldVaultKey.
 	VaultKey, OldVaultKey string
 
 	// RateLimit is how many requests a minute one key may make, unless the key
@@ -63,16 +63,16 @@ type Config struct {
 	// ConsoleHosts are the names by which plain HTTP may reach the console, beside localhost and addresses.
 	ConsoleHosts []string
 
-	// Models holds the model providers by name. The one named NAME serves the id
-	// NAME/MODEL, and knows and lists it as MODEL; it also gets the id NAME, as it
-	// is. The one named "" serves all other ids. It and the one named "scripted"
-	// deal in whole ids.
+	// Models holds the model providers by name. A request for "ollama/qwen3" goes to
+	// the provider named "ollama", as "qwen3". A request for just "ollama" goes there
+	// unchanged. The provider named "" serves all other ids. That provider and the one
+	// named "scripted" get ids with nothing removed.
 	Models map[string]model.Provider
 
-	// Aliases maps an id, or the start of one followed by *, to the id that serves
-	// it, as in "claude-*": "ollama/qwen3". A * at the end of the latter stands for
-	// what the first matched. The closest match wins, and aliases do not chain. An
-	// alias takes any effort, and passes on as much of it as its target takes.
+	// Aliases maps a model id, or a prefix followed by *, to the id that serves it,
+	// as in "claude-*": "ollama/qwen3". A * at the end of the target is replaced by
+	// the text that the alias's * matched. The closest match wins, and aliases do not
+	// chain. An alias accepts any effort level, and lowers it to one that its target supports.
 	Aliases map[string]string
 
 	// MaxRequests caps the requests that each provider in Models has under way, by
@@ -93,14 +93,14 @@ type Config struct {
 	Sandboxes func(context.Context) (map[string]sandbox.Provider, error)
 
 	// MaxSandboxes caps the sandboxes that have processes. The default is 256.
-	// MaxSandboxesPerWorkspace caps those of one tenant, by default no further.
+	// MaxSandboxesPerWorkspace caps those of one tenant, and has no default.
 	MaxSandboxes, MaxSandboxesPerWorkspace int
 
-	// SandboxIdle is how long a sandbox runs on with no turn and no job at work.
+	// SandboxIdle is how long a sandbox keeps running with no turn and no busy background job.
 	// The default is 30 minutes.
 	SandboxIdle time.Duration
 
-	// SandboxBusy is how long jobs that are at work keep a sandbox running after its
+	// SandboxBusy is how long busy background jobs keep a sandbox running after its
 	// session's last turn. The default is 24 hours.
 	SandboxBusy time.Duration
 
@@ -127,10 +127,10 @@ type Config struct {
 	// theirs. By default such a window is found by overflowing it.
 	ContextWindow int
 
-	// Temporary suits a short-lived server. It leaves alone the turns that an
-	// earlier one left unfinished, whose models it may lack, unless they are
-	// woken or sent input. Close stops the idle sandboxes that it has used,
-	// and finishes removing what has been deleted.
+	// Temporary is for a short-lived server, which may lack the models that earlier
+	// sessions use. Such a server resumes an unfinished turn only if the session is woken
+	// or sent input. Its Close stops the idle sandboxes that it has used, and finishes
+	// removing deleted objects.
 	Temporary bool
 
 	// Logger gets the server's own log. The default is [slog.Default].

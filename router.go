@@ -19,16 +19,17 @@ import (
 // scriptedName is the provider whose models carry its name themselves.
 const scriptedName = "scripted"
 
-// efforts are the API's, from the least.
+// efforts lists the API's effort levels, lowest first.
 var efforts = []string{"low", "medium", "high", "xhigh", "max"}
 
-// A router is the providers, aliases and prices of a [Config] as one provider.
+// A router presents the providers, aliases and prices of a [Config] as one provider.
 type router struct {
 	providers map[string]*catalog
 	aliases   modelid.Aliases
 
-	// Apart, since the price of the alias claude-* is not that of the real Claude.
-	prices, aliasPrices price.Table
+	prices price.Table
+	// aliasPrices is kept apart, so that a price for the alias claude-* does not apply to the real Claude.
+	aliasPrices price.Table
 }
 
 func newRouter(cfg Config) (r *router, err error) {
@@ -59,12 +60,12 @@ func newRouter(cfg Config) (r *router, err error) {
 	return r, nil
 }
 
-// A route is the way to a model.
+// A route says which provider serves a model id, and under which name.
 type route struct {
 	provider model.Provider // nil if there is none
-	name     string         // the provider's
+	name     string         // the provider's name
 	gate     *fair.Gate
-	model    string // the provider's name for it
+	model    string // the provider's name for the model
 	target   string // the id that an alias stands for, or else the id itself
 	alias    string // the pattern that matched, if any
 }
@@ -102,7 +103,7 @@ func (r *router) prepare(req *model.Request) (route, *model.Request, error) {
 	return to, &routed, nil
 }
 
-// generate asks the provider once it is the request's turn.
+// generate waits until the provider's limit on requests allows one more, and sends it.
 func (to route) generate(ctx context.Context, req *model.Request, onDelta func(model.Delta)) (_ *model.Reply, err error) {
 	observe.Provider(ctx, cmp.Or(to.name, "anthropic"))
 	pass, err := to.gate.Enter(ctx)
@@ -119,7 +120,7 @@ func (to route) generate(ctx context.Context, req *model.Request, onDelta func(m
 	return to.provider.Generate(ctx, req, onDelta)
 }
 
-// waiting returns how many requests wait their turn.
+// waiting returns how many requests are queued for a provider's limit.
 func (r *router) waiting() (n int) {
 	for _, c := range r.providers {
 		n += c.gate.Waiting()
@@ -127,10 +128,10 @@ func (r *router) waiting() (n int) {
 	return n
 }
 
-// effortWithin returns the greatest effort that is taken and not above the one wanted.
-func effortWithin(wanted string, taken []string) string {
+// effortWithin returns the highest supported effort that is not above the one wanted.
+func effortWithin(wanted string, supported []string) string {
 	for i := slices.Index(efforts, wanted); i >= 0; i-- {
-		if slices.Contains(taken, efforts[i]) {
+		if slices.Contains(supported, efforts[i]) {
 			return efforts[i]
 		}
 	}
@@ -143,7 +144,7 @@ func (r *router) Generate(ctx context.Context, req *model.Request, onDelta func(
 		return nil, err
 	}
 	reply, err := to.generate(ctx, routed, onDelta)
-	if err != nil && ctx.Err() != nil { // an interrupt, however the provider has put it
+	if err != nil && ctx.Err() != nil { // report an interrupt as one, whatever error the provider gave
 		return nil, errors.Join(ctx.Err(), r.pricedFailure(req.Model, err))
 	}
 	if err != nil {
@@ -152,7 +153,7 @@ func (r *router) Generate(ctx context.Context, req *model.Request, onDelta func(
 	if reply == nil || reply.Cost != nil {
 		return reply, nil
 	}
-	priced := *reply // a provider may give one reply to many
+	priced := *reply // copied, because a provider may return the same reply to several callers
 	priced.Cost = r.cost(req.Model, price.Billable(routed, reply))
 	return &priced, nil
 }
