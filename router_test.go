@@ -168,10 +168,10 @@ func TestAProviderThatIsDownOrSlowDoesNotHoldUpTheList(t *testing.T) {
 				t.Errorf("got %v and %v after %v, want %v after %v", ids, err, time.Since(began), want, wait)
 			}
 		}
-		check(listPatience, "claude", "fast", "down/m", "up/m", "scripted")
+		check(listWait, "claude", "fast", "down/m", "up/m", "scripted")
 		check(0, "claude", "fast", "down/m", "up/m", "scripted")
 		time.Sleep(listTimeout)
-		check(listPatience, "claude", "fast", "down/m", "slow/m", "up/m", "scripted")
+		check(listWait, "claude", "fast", "down/m", "slow/m", "up/m", "scripted")
 		time.Sleep(listTimeout)
 	})
 }

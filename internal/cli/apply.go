@@ -58,7 +58,7 @@ default, a repeat changes nothing, and nothing is ever deleted.`,
 		return err
 	}
 	apiCommand(cmd, nil, func(ctx context.Context, c *client.Client, _ []string) error {
-		// A rehearsal comes first, so that a wrong name in the last document stops the first.
+		// A dry run comes first, so that a wrong name in the last document stops the first from being applied.
 		results, err := (&application{Client: c, dryRun: true}).all(ctx, docs)
 		if err != nil {
 			return err
@@ -94,7 +94,8 @@ func readManifests(paths []string) (docs []*manifest.Document, _ error) {
 	return docs, manifest.Order(docs)
 }
 
-// manifestsIn returns a folder's files, but for hidden ones, or else the path itself.
+// manifestsIn returns the files in a folder, skipping hidden ones. If path is a file, it
+// returns just that.
 func manifestsIn(path string) (names []string, _ error) {
 	if info, _ := os.Stat(path); path == "-" || info == nil || !info.IsDir() { // reading says what is wrong
 		return []string{path}, nil
@@ -123,7 +124,7 @@ func readManifest(name string) (_ []*manifest.Document, err error) {
 	return manifest.Parse(name, data)
 }
 
-// An applyResult is what became, or would become, of one document.
+// An applyResult says what was done with one document, or would be in a dry run.
 type applyResult struct {
 	Type    string            `json:"type"`
 	Name    string            `json:"name"`
@@ -141,7 +142,7 @@ type application struct {
 	objects map[*client.Resource][]gjson.Result // as the documents so far have left them
 }
 
-// all returns the results of the documents ahead of any that fails.
+// all applies each document, and returns the results up to the first failure.
 func (a *application) all(ctx context.Context, docs []*manifest.Document) ([]applyResult, error) {
 	a.objects = map[*client.Resource][]gjson.Result{}
 	results := []applyResult{}

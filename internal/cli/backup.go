@@ -53,7 +53,7 @@ If the backup holds secrets, the server also needs the vault key of that time.`,
 	})
 }
 
-// backupFileCommand completes a command that works on a file and the data directory.
+// backupFileCommand sets up a command that works on a backup file and the data directory.
 func backupFileCommand(cmd *cobra.Command, do func(ctx context.Context, file, dir string) (success string, err error)) *cobra.Command {
 	s, p := settings.WithFlags(cmd, "config", "data"), new(terminal.Printer)
 	p.AddFlag(cmd)

@@ -21,11 +21,11 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// captureScript runs $wakeful_command with each of its two streams going to a file.
-// They go through pipes, since a command that opens /dev/stdout would empty a file,
-// and since only then is a write that fails sure to be noticed. Descriptor 5 carries
-// the reports, and closes once both files are whole. A background job can put that
-// off for ever, so the wait ends once neither cat is running or waiting for the disk.
+// captureScript runs $wakeful_command and saves its stdout and stderr to two files. The
+// streams go through pipes for two reasons: a command that opens /dev/stdout would truncate a
+// file, and a failed write would go unnoticed. Descriptor 5 carries status reports, and closes
+// when both files are complete. A background job can hold the pipes open forever, so the
+// script also stops waiting once neither cat is running or blocked on the disk.
 const captureScript = `mkdir -m 700 "$wakeful_dir" || exit
 touch "$wakeful_dir"/{stdout,stderr}
 wakeful_waits() {
@@ -72,8 +72,8 @@ for stream in stdout stderr; do
 done
 `
 
-// A capture is a command whose output is wanted whole. A tool's result will not
-// do for that: it is text, with both streams in one and a long middle left out.
+// A capture runs a command and returns all of its output, byte for byte. A tool result cannot
+// do that: it is text, mixes both streams and truncates long output.
 type capture struct {
 	*client.Client
 	sessionID, hand string
@@ -127,8 +127,8 @@ func (c *capture) reported(word string) bool {
 	return found
 }
 
-// call runs a script and takes in what it says. Operators share one shell, which
-// a cd or an exit must leave as it is for the next.
+// call runs a script and records its status reports. All operators share one shell, so a cd or
+// an exit in the script must not affect that shell.
 func (c *capture) call(ctx context.Context, script string) (gjson.Result, error) {
 	settings := fmt.Sprintf("wakeful_dir=${TMPDIR:-/tmp}/%s\nwakeful_limit=%d\n", c.name, wire.MaxFileSize)
 	execution, err := c.Execute(ctx, c.sessionID, c.hand, "(\n"+settings+script+")")
@@ -144,7 +144,7 @@ func (c *capture) call(ctx context.Context, script string) (gjson.Result, error)
 	return execution, err
 }
 
-// storedStreams returns those that came as outputs, by their names.
+// storedStreams returns the streams that were saved as output files, by name.
 func (c *capture) storedStreams(ctx context.Context) (map[string]wire.File, error) {
 	stored := map[string]wire.File{}
 	expected := 0
@@ -181,7 +181,7 @@ func (c *capture) storedStreams(ctx context.Context) (map[string]wire.File, erro
 	return stored, nil
 }
 
-// copyStream writes one of the two streams, if all of it has come.
+// copyStream writes stdout or stderr to its destination, and fails if any of it is missing.
 func (c *capture) copyStream(ctx context.Context, stream string, stored map[string]wire.File, to io.Writer) error {
 	missing := fmt.Errorf("the command's %s could not be brought out of the sandbox, whose disk or outputs may be full", stream)
 	report := c.reports[stream]

@@ -68,8 +68,8 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-// finish gives each command below cmd its flags' completion and, if it has no
-// example, those lines of its parent's that use it.
+// finish sets up flag completion for each command below cmd. A command with no example gets
+// the lines of its parent's example that use it.
 func finish(cmd *cobra.Command) {
 	for _, child := range cmd.Commands() {
 		if child.Example == "" {

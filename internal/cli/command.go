@@ -16,8 +16,8 @@ import (
 // An action is what a command does once it is connected. Its context ends at Ctrl-C.
 type action func(ctx context.Context, c *client.Client, args []string) error
 
-// apiCommand completes a command that is a client of the API. Its Use says which
-// arguments it takes, and first is the resource that the first of them names, if any.
+// apiCommand makes cmd a client of the API. cmd.Use declares the arguments. If the first
+// argument names an object, first is that object's resource.
 func apiCommand(cmd *cobra.Command, first *client.Resource, do action) *cobra.Command {
 	settings.AddServerChoice(cmd)
 	c := new(client.Client)
@@ -60,8 +60,8 @@ func group(name, short, example string, commands ...*cobra.Command) *cobra.Comma
 	return cmd
 }
 
-// argsOfUse holds a command to its Use, in which [A] is optional and A... repeats.
-// It repeats no argument, since one too many may be a secret.
+// argsOfUse checks the arguments against cmd.Use, in which [A] is optional and A... repeats.
+// Its errors never quote an argument, because an extra one may be a secret.
 func argsOfUse(cmd *cobra.Command, args []string) error {
 	words := strings.Fields(strings.Replace(cmd.Use, " -- ", " ", 1))[1:]
 	if len(args) < len(words)-strings.Count(cmd.Use, "[") || len(args) > len(words) && !strings.Contains(cmd.Use, "...") {

@@ -15,7 +15,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// flagResources says what a flag of that name takes, whichever command has it.
+// flagResources maps a flag's name to the resource whose objects it names, in any command.
 var flagResources = map[string]*client.Resource{
 	"agent": client.Agents, "environment": client.Environments, "vault": client.Vaults, "model": client.ServedModels, "session": client.Sessions, "version-of": client.Skills,
 	"deployment": deployments,
@@ -58,11 +58,13 @@ func completeOperands(first, rest *client.Resource) cobra.CompletionFunc {
 	}
 }
 
-// shellSafe is what may go into a command line. Agents choose the names of files and memories.
+// shellSafe matches text that is safe to offer in a command line. Agents choose the names of
+// files and memories.
 var shellSafe = regexp.MustCompile(`^[\w/][\w./:@-]*$`)
 
-// completions returns the ids that begin with what is typed, and once something is, the names too.
-// It starts no server, gives up quickly, and says nothing of errors, for which a shell has no place.
+// completions returns the ids that start with the typed text, and also the names once
+// something has been typed. It never starts a server, times out quickly, and ignores errors,
+// which a shell cannot show.
 func completions(r *client.Resource, cmd *cobra.Command, parent, typed string) (offers []string) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 	defer cancel()

@@ -79,7 +79,8 @@ func putCredentialCommand() *cobra.Command {
 	return cmd
 }
 
-// injectionLocation names both parts, so that an update turns off the one that is not listed.
+// injectionLocation sets both the header and the body location, so that an update turns off
+// the one that is not listed.
 func injectionLocation(parts []string) (client.Fields, error) {
 	location := client.Fields{"header": false, "body": false}
 	for _, part := range parts {

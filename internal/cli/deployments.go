@@ -30,7 +30,8 @@ var (
 	}
 )
 
-// asNextRun leaves out the times that the API also gives for a paused deployment.
+// asNextRun formats the next run. It shows none for a paused deployment, though the API lists
+// times for it.
 func asNextRun(d gjson.Result) string {
 	if next := d.Get("schedule.upcoming_runs_at.0"); next.Exists() && d.Get("status").Str == "active" {
 		return terminal.AsTime(next)

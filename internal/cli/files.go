@@ -45,8 +45,8 @@ func filesCommand() *cobra.Command {
   wakeful files rm sales.csv`, standardCommands(client.Files, []filter{bySession}, upload, download)...)
 }
 
-// saveDownload writes what a route returns to standard output for "-", or else to a new
-// file. It replaces none, and leaves no half of one.
+// saveDownload writes a download to a new file, or to standard output for "-". It never
+// overwrites a file and never leaves a partial one.
 func saveDownload(ctx context.Context, c *client.Client, route, path string) error {
 	if path == "-" && c.JSON {
 		return errors.New("--json describes the saved file, so name one")

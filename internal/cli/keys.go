@@ -37,7 +37,7 @@ database if there is none. They act as WAKEFUL_API_KEY, or else as the operator.
 	return cmd
 }
 
-// keysSubcommand completes a command that is a client of the key routes, which need no full server.
+// keysSubcommand sets up a command that uses only the key routes, which need no full server.
 func keysSubcommand(cmd *cobra.Command, do func(context.Context, *client.Connection, *terminal.Printer, []string) error) *cobra.Command {
 	s, p := settings.WithFlags(cmd, settings.ServerChoice...), new(terminal.Printer)
 	p.AddFlag(cmd)
@@ -72,11 +72,11 @@ func createKeyCommand() *cobra.Command {
 	limit := f.Int("rate-limit", 0, "the `requests` a minute that the key may make (default: as for your own)")
 	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, _ []string) error {
 		in := wire.CreateKey{Name: *name, Role: wire.Role(*role), EnvironmentID: *environment}
-		// A variable that is not set must not make a member's key.
+		// An unset shell variable must not silently create a member's key.
 		if f.Changed("role") && *role == "" || f.Changed("environment") && *environment == "" {
 			return errors.New("--role and --environment must not be empty")
 		}
-		// An empty --workspace "$TEAM" must not make a key to the caller's own.
+		// An empty --workspace "$TEAM" must not create a key for the caller's own tenant.
 		if f.Changed("workspace") {
 			in.Workspace = workspace
 		}
@@ -84,7 +84,7 @@ func createKeyCommand() *cobra.Command {
 			in.RateLimit = limit
 		}
 		var key wire.CreatedKey
-		// A repeat after a lost reply would leave a key that nobody has.
+		// A retry after a lost reply would create a key that nobody knows.
 		if err := c.Post(ctx, keysPath, []byte(wire.JSON(in)), &key, apiclient.NoRetries()); err != nil {
 			return err
 		}

@@ -43,8 +43,8 @@ func serveKeys(ctx context.Context, s *settings.Settings, stderr io.Writer) (*cl
 	return c, nil
 }
 
-// actingKey returns WAKEFUL_API_KEY if the database knows it. Otherwise it
-// settles the operator's key, as a server does when it starts.
+// actingKey returns WAKEFUL_API_KEY if the database knows it. Otherwise it loads or creates
+// the operator's key, as a server does when it starts.
 func actingKey(ctx context.Context, s *settings.Settings, db *store.Store) (string, error) {
 	if _, err := db.KeyOf(ctx, s.APIKey); !errors.Is(err, store.ErrNotFound) {
 		return s.APIKey, err

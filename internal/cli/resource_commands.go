@@ -15,7 +15,7 @@ import (
 	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
 
-// resourceCommand completes a command whose arguments are the parent, if there is one, and then operands.
+// resourceCommand sets up a command whose first argument is the parent object, if the resource has one.
 func resourceCommand(r *client.Resource, verb, operands, short string, do func(context.Context, *client.Client, *client.Resource, []string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: strings.TrimSpace(verb + " " + operands), Short: short}
 	if r.Parent != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A rubric has the answer to a message graded, if its flag is given.
+// A rubric holds the flags that ask for the agent's work to be graded.
 type rubric struct {
 	path, text string
 	rounds     int
@@ -25,7 +25,7 @@ func (r *rubric) addFlags(f *pflag.FlagSet) {
 	f.IntVar(&r.rounds, "rounds", 0, fmt.Sprintf("the most gradings under --rubric (default %d)", wire.DefaultIterations))
 }
 
-// read refuses what the server would, so that no session is made in vain.
+// read loads the rubric and checks it as the server would, before a session is created.
 func (r *rubric) read(ctx context.Context) (err error) {
 	switch {
 	case r.path == "" && r.rounds != 0:
@@ -45,8 +45,8 @@ func (r *rubric) read(ctx context.Context) (err error) {
 	return nil
 }
 
-// outcome returns the events that go behind the message. That stays, because
-// the auto policy takes nothing else for the user's word.
+// outcome returns the events to send after the user's message. The message is still needed,
+// because the auto policy reads the user's intent from messages only.
 func (r *rubric) outcome(message string) []client.Fields {
 	if r.text == "" {
 		return nil

@@ -67,7 +67,7 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 	return cmd
 }
 
-// A run is a conversation in a new session, with what it takes in and brings out.
+// A run is one `wakeful run`: a new session, the files that go into it and the results that come back.
 type run struct {
 	*client.Conversation
 	uploads
@@ -92,7 +92,8 @@ func (r *run) do(ctx context.Context, task string) error {
 	return d.collectAfter(ctx, err)
 }
 
-// begin starts the session's turn. A signal ends only the steps ahead of the task.
+// begin creates the session and sends the task. A signal cancels the steps before the task is
+// sent, and none after.
 func (r *run) begin(ctx, signalled context.Context, task string) (err error) {
 	if err := r.chooseModel(ctx); err != nil {
 		return err

@@ -21,7 +21,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// uploads is what a run takes into its session, and where the results go.
+// uploads holds the flags for the files that a run sends to its session.
 type uploads struct {
 	destination
 	files []string
@@ -36,7 +36,7 @@ func (c *uploads) addFlags(f *pflag.FlagSet) {
 	f.StringArrayVar(&c.files, "file", nil, "mount this `file` read-only in "+wire.UploadsDir+" (repeatable)")
 }
 
-// check finds what is wrong before any server or session is started.
+// check validates the flags, before any server or session is started.
 func (c *uploads) check(ctx context.Context) (err error) {
 	for i, path := range c.files {
 		info, err := os.Stat(path)
@@ -66,7 +66,8 @@ func (c *uploads) check(ctx context.Context) (err error) {
 	return nil
 }
 
-// uploadFiles returns the files as resources. A session has copies of its own, so they can then be discarded.
+// uploadFiles uploads the files and returns them as session resources. A session makes its own
+// copies, so the uploads can be deleted once it exists.
 func (r *run) uploadFiles(ctx context.Context) (resources []client.MountedFile, _ error) {
 	for _, path := range r.files {
 		info, err := os.Stat(path)

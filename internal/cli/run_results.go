@@ -26,8 +26,8 @@ const patchLines = 2000
 
 const defaultOut = "outputs"
 
-// These keys of a session's metadata say where its project came from. Anyone in the
-// workspace can write them, so the path counts only for the user whose key it has.
+// These metadata keys record which folder a session's project came from. Anyone in the tenant
+// can write metadata, so the path is trusted only if the key matches this user's.
 const (
 	dirMetadata    = "wakeful.dir"
 	dirKeyMetadata = "wakeful.dir_key"
@@ -61,7 +61,7 @@ func folderMetadata(folder *project.Folder) client.Fields {
 	return client.Fields{dirMetadata: fmt.Sprintf("%.*s", maxValue, folder.Dir), dirKeyMetadata: folder.Key}
 }
 
-// A workCollector brings a session's work out: its outputs, and its changes to a project.
+// A workCollector fetches a session's results: its output files, and its changes to a project.
 type workCollector struct {
 	*client.Conversation
 	destination
@@ -69,7 +69,7 @@ type workCollector struct {
 	folder     *project.Folder // nil if the project is not known to be on this machine
 }
 
-// newWorkCollector finds the session's project, and what is wrong with the destination.
+// newWorkCollector finds the session's project folder, and checks the destination.
 func newWorkCollector(ctx context.Context, v *client.Conversation, to destination) (*workCollector, error) {
 	s, err := v.Get(ctx, client.Sessions.At(v.SessionID))
 	if err != nil {
@@ -215,7 +215,7 @@ func (d *workCollector) savePatch(patch []byte) (err error) {
 	return nil
 }
 
-// confirm asks, if there is a person to ask.
+// confirm asks a yes-or-no question. It returns false if no one is at the terminal.
 func (d *workCollector) confirm(ctx context.Context, what string) bool {
 	if !terminal.IsInteractive() || !terminal.IsTerminal(d.Stdout) || d.Terminated {
 		return false
@@ -224,7 +224,7 @@ func (d *workCollector) confirm(ctx context.Context, what string) bool {
 	return terminal.IsYes(answer)
 }
 
-// saveOutputs saves those of the session's outputs that the folder for them lacks.
+// saveOutputs downloads the outputs that are not yet in the output folder.
 func (d *workCollector) saveOutputs(ctx context.Context) error {
 	var err error
 	for file, listErr := range d.Conn.Outputs(ctx, d.SessionID) {
@@ -235,7 +235,7 @@ func (d *workCollector) saveOutputs(ctx context.Context) error {
 		if !file.Downloadable || strings.HasPrefix(file.Filename, wire.TransferPrefix) { // a mounted file is not downloadable
 			continue
 		}
-		// A patch may have made the link, and led it through one of the user's own to any place.
+		// A patch may have created this symlink, and it could lead anywhere through one of the user's own.
 		if _, notLink := os.Readlink(defaultOut); notLink == nil && d.outDir == "" {
 			return fmt.Errorf("./%s is a link, so no output was saved; name a folder: wakeful sessions attach %s --out FOLDER", defaultOut, d.SessionID)
 		}

@@ -14,9 +14,9 @@ import (
 	"strings"
 )
 
-// saveFile writes a file of a session's below dir, and returns its path. It replaces
-// none and leaves no half of one. Where the name is taken, it counts up from
-// NAME-2, and it makes no new file if one of those has the same content.
+// saveFile writes a session's file below dir, and returns its path. It never overwrites a file
+// and never leaves a partial one. If the name is taken, it tries NAME-2, NAME-3 and so on. If
+// one of those files has the same content, it returns that file instead.
 func saveFile(dir, name string, write func(io.Writer) error) (saved string, isNew bool, err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return "", false, err
@@ -70,7 +70,7 @@ func withoutGitFolders(name string) string {
 	return strings.Join(segments, "/")
 }
 
-// hasSum reports whether a regular file can be read, and has a SHA-256.
+// hasSum reports whether name is a readable regular file whose SHA-256 is want.
 func hasSum(root *os.Root, name string, want []byte) bool {
 	if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() {
 		return false

@@ -130,7 +130,7 @@ func printBanner(w io.Writer, s *settings.Settings, srv *launch.Server) {
 
 var plainHost = regexp.MustCompile(`^[\w.-]+$`)
 
-// certifiedURL gives a URL a host that the certificate names, as SDKs demand.
+// certifiedURL returns the URL with a host name from the certificate, so that SDKs accept it.
 func certifiedURL(address string, leaf *x509.Certificate) string {
 	u, err := url.Parse(address)
 	if err != nil || leaf.VerifyHostname(u.Hostname()) == nil {
@@ -144,7 +144,7 @@ func certifiedURL(address string, leaf *x509.Certificate) string {
 	return u.String()
 }
 
-// serveMetrics serves them until the listener is closed.
+// serveMetrics serves the metrics until the listener is closed.
 func serveMetrics(l net.Listener, metrics http.Handler) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", metrics)

@@ -37,7 +37,7 @@ func sessionsCommand() *cobra.Command {
 	return cmd
 }
 
-// sessionCommand completes a command whose first argument is a session, and which gets the rest.
+// sessionCommand sets up a command whose first argument is a session. The action gets the other arguments.
 func sessionCommand(cmd *cobra.Command, do func(context.Context, *client.Conversation, []string) error) *cobra.Command {
 	return apiCommand(cmd, client.Sessions, func(ctx context.Context, c *client.Client, args []string) error {
 		return do(ctx, c.NewConversation(args[0]), args[1:])
@@ -104,8 +104,9 @@ It then saves the agent's outputs, and offers its changes to a project.`,
 	})
 }
 
-// eventCommand completes a command that sends events. It waits for the turn if asked to,
-// or if the server is its own and would end with it. expected is an end of the turn that is no failure of this command.
+// eventCommand sets up a command that sends events. It waits for the turn if asked to, or if
+// it runs a temporary server, which would stop when the command exits. If the turn ends with
+// the error expected, the command still succeeds.
 func eventCommand(cmd *cobra.Command, expected error, send func(context.Context, *client.Conversation, []string) (gjson.Result, error)) *cobra.Command {
 	wait := cmd.Flags().BoolP("wait", "w", false, "show the turn to its end and bring out its work, as wakeful run does")
 	var to destination

@@ -74,7 +74,7 @@ func sameFile(a, b io.Writer) bool {
 	return os.SameFile(infos[0], infos[1])
 }
 
-// execPlain passes the command's two streams on: byte for byte, but to a terminal as printable text.
+// execPlain copies the command's stdout and stderr byte for byte. A terminal gets printable text only.
 func execPlain(ctx context.Context, c *capture, command string) (int, error) {
 	streams := []io.Writer{c.Stdout, c.Stderr}
 	for i, stream := range streams {
@@ -87,7 +87,8 @@ func execPlain(ctx context.Context, c *capture, command string) (int, error) {
 	return c.run(ctx, command, streams[0], streams[1])
 }
 
-// execJSON prints the execution, with the command and its whole output in place of the capture's.
+// execJSON prints the result as JSON, with the user's command and its full output in place of
+// the capture script's.
 func execJSON(ctx context.Context, c *capture, command string) (int, error) {
 	var output bytes.Buffer
 	status, err := c.run(ctx, command, &output, &output)

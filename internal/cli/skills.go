@@ -65,7 +65,8 @@ func sendSkill(ctx context.Context, c *client.Client, route, path string) (gjson
 	return gjson.ParseBytes(reply), err
 }
 
-// packSkill sends a zip as it is, and a folder as one, which keeps the files' modes.
+// packSkill writes a skill as a zip, which keeps the files' modes. A skill that is already a
+// zip is sent unchanged.
 func packSkill(form *multipart.Writer, path string) error {
 	path, err := filepath.Abs(path)
 	if err != nil {

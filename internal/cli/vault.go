@@ -58,8 +58,8 @@ func rotateKey(ctx context.Context, s *settings.Settings) error {
 	if _, found, _ := file.Read(); !found {
 		return fmt.Errorf("there is no generated vault key at %s; name the server's data directory with --data", file)
 	}
-	// Without this, the key of a server on PostgreSQL would be replaced and its
-	// secrets left under the old one.
+	// Without this check, a PostgreSQL server's key would be replaced while its secrets stayed
+	// encrypted with the old one.
 	if _, err := os.Stat(filepath.Join(s.DataDir, "wakeful.db")); err != nil && s.Database == "" {
 		return fmt.Errorf("%s has no database; if the server uses PostgreSQL, name it as for `wakeful serve`", s.DataDir)
 	}

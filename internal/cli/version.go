@@ -32,7 +32,7 @@ var pseudoVersion = regexp.MustCompile(`[-.]\d{14}-([0-9a-f]{12})$`)
 
 func buildOf(info *debug.BuildInfo) build {
 	b := build{Version: cmp.Or(info.Main.Version, "(devel)"), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
-	// `go install` builds from a module's zip, where only an untagged version tells the commit.
+	// `go install` builds from a module's zip, where the commit is known only from a pseudo-version.
 	if match := pseudoVersion.FindStringSubmatch(b.Version); match != nil {
 		b.Commit = match[1]
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	// One page holds all that a workspace may have.
+	// One page holds as many webhooks as a tenant may have.
 	webhooks = &client.Resource{
 		Noun: "webhook", Plural: "webhooks", Path: "v1/organizations/webhooks", Prefix: "whe_", NameField: "name",
 		Columns: []terminal.Column{client.IDColumn, {Title: "STATE", Path: "state"}, {Title: "EVENTS", Path: "enabled_events.#"}, {Title: "URL", Path: "url"}, {Title: "NAME", Path: "name"}},

@@ -28,8 +28,8 @@ type Client struct {
 // Fields is a request's body.
 type Fields = map[string]any
 
-// do makes a request. If the server has gone and another has its place, as when
-// it belonged to an earlier command in a pipeline, it asks that one.
+// do makes a request. If the server has stopped and another has replaced it, do retries there.
+// That happens when an earlier command in a pipeline owned the server.
 func (c *Client) do(ctx context.Context, method, path string, body any, opts ...apiclient.Option) (gjson.Result, error) {
 	var reply []byte
 	err := c.Conn.Execute(ctx, method, path, body, &reply, opts...)
@@ -47,12 +47,13 @@ func (c *Client) Get(ctx context.Context, path string) (gjson.Result, error) {
 	return c.do(ctx, http.MethodGet, path, nil)
 }
 
-// Post has its effect once, however often it is retried.
+// Post sends a POST request with an idempotency key, so a retry does not repeat its effect.
 func (c *Client) Post(ctx context.Context, path string, body any) (gjson.Result, error) {
 	return c.do(ctx, http.MethodPost, path, []byte(wire.JSON(body)), apiclient.Header("Idempotency-Key", ids.New("cli")))
 }
 
-// PostForSecret is post for a reply that the server does not store, and so cannot repeat.
+// PostForSecret sends a POST request whose reply holds a secret. The server does not store
+// such a reply, so it cannot replay it for a retry.
 func (c *Client) PostForSecret(ctx context.Context, path string, body any) (gjson.Result, error) {
 	return c.do(ctx, http.MethodPost, path, []byte(wire.JSON(body)), apiclient.NoRetries())
 }

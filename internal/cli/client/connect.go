@@ -28,10 +28,11 @@ type Connection struct {
 	Close    func() error
 }
 
-// Connect reaches the server named, or else the data directory's, or else
-// starts one that lasts until close.
+// Connect connects to the server that --url names, or else to the one that owns the data
+// directory. If there is none, it starts a temporary server that runs until the connection is
+// closed.
 func Connect(ctx context.Context, s *settings.Settings) (*Connection, error) {
-	// An owner that is stopping may have a large workspace to save or to remove.
+	// A server that is stopping may have a large workdir to save or to remove.
 	return connectWithin(s, 2*time.Minute, func() (*Connection, error) {
 		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 		srv, err := launch.Open(ctx, s, true, log)
@@ -45,13 +46,13 @@ func Connect(ctx context.Context, s *settings.Settings) (*Connection, error) {
 	})
 }
 
-// ConnectOrStart is [Connect] with the caller's way to start a server, which fails with
-// [store.ErrLocked] if the data directory has one.
+// ConnectOrStart is like [Connect], but calls start to start a server. start must fail with
+// [store.ErrLocked] if another server owns the data directory.
 func ConnectOrStart(s *settings.Settings, start func() (*Connection, error)) (*Connection, error) {
 	return connectWithin(s, 10*time.Second, start)
 }
 
-// connectWithin waits for so long for a data directory's owner that is starting or stopping.
+// connectWithin waits up to wait for a server that is starting or stopping in the data directory.
 func connectWithin(s *settings.Settings, wait time.Duration, start func() (*Connection, error)) (*Connection, error) {
 	if s.URL != "" {
 		if s.APIKey == "" {
@@ -144,7 +145,7 @@ func StatusOf(err error) int {
 	return apiclient.Status(err)
 }
 
-// Explain reduces an API error to what the server said.
+// Explain reduces an API error to the server's message.
 func Explain(err error) error {
 	if refusal, ok := errors.AsType[*apiclient.Error](err); ok && refusal.Message != "" {
 		return errors.New(refusal.Message)

@@ -14,7 +14,7 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A Conversation follows one session on a screen, and speaks to it for the user.
+// A Conversation shows one session's events on a screen, and sends the user's input to that session.
 type Conversation struct {
 	*Client
 	Screen   terminal.Screen
@@ -34,7 +34,7 @@ func (c *Client) NewConversation(sessionID string) *Conversation {
 	return v
 }
 
-// CatchUp takes in the session's history, and shows it if asked to.
+// CatchUp reads the session's history, and prints it if show is set.
 func (v *Conversation) CatchUp(ctx context.Context, show bool) error {
 	v.Screen.Ended = true // as a session with no events is
 	err := v.Each(ctx, Sessions.At(v.SessionID)+"/events", url.Values{}, func(event gjson.Result) bool {
@@ -59,14 +59,14 @@ func (v *Conversation) CatchUp(ctx context.Context, show bool) error {
 	return err
 }
 
-// Wake has this command's own server, if it has one, take up a turn that another left.
+// Wake makes this command's temporary server, if there is one, resume an unfinished turn.
 func (v *Conversation) Wake() {
 	if v.Conn.Embedded != nil {
 		v.Conn.Embedded.Wake(v.SessionID)
 	}
 }
 
-// Send returns the events as the server acknowledged them. No signal stops it halfway.
+// Send sends events and returns the server's acknowledgement. A signal does not cancel it.
 func (v *Conversation) Send(ctx context.Context, events ...Fields) (gjson.Result, error) {
 	ctx = context.WithoutCancel(ctx)
 	if v.earlyStream == nil && !v.Screen.AnswerOnly { // a message is previewed only to those who saw it begin
@@ -96,8 +96,9 @@ func (v *Conversation) Say(ctx context.Context, text string, more ...Fields) (gj
 	return sent, err
 }
 
-// Converse sees the present turn out and, at a terminal, goes on until the user leaves.
-// The first turn is interrupted when ctx ends, and each later one by a signal.
+// Converse waits for the current turn to end. At a terminal, it then prompts for further turns
+// until the user leaves. Cancelling ctx interrupts the first turn, and a signal interrupts
+// each later one.
 func (v *Conversation) Converse(ctx context.Context) error {
 	err := v.FinishTurn(ctx)
 	if !terminal.IsInteractive() || !terminal.IsTerminal(v.Stdout) || v.JSON {
@@ -138,8 +139,8 @@ func (v *Conversation) nextTurn(ctx context.Context) (left bool, err error) {
 	return false, v.FinishTurn(ctx)
 }
 
-// FinishTurn shows a turn to its end, with the approvals that it needs, and
-// returns why it did not end well. The end of ctx interrupts the agent.
+// FinishTurn shows a turn until it ends, and asks for the approvals that it needs. It returns
+// an error if the turn did not end normally. Cancelling ctx interrupts the agent.
 func (v *Conversation) FinishTurn(ctx context.Context) error {
 	for {
 		err := v.Follow(ctx)
@@ -172,7 +173,7 @@ func (v *Conversation) interrupt(ctx context.Context) error {
 	}
 }
 
-// answerCalls asks about each call that awaits approval. A call that a worker runs needs only patience.
+// answerCalls asks the user about each call that awaits approval. Calls that a worker runs need no answer.
 func (v *Conversation) answerCalls(ctx context.Context) error {
 	var verdicts []Fields
 	for _, call := range v.Screen.Unapproved() {
@@ -205,7 +206,7 @@ func (v *Conversation) answerCalls(ctx context.Context) error {
 	return nil
 }
 
-// ConfirmCalls notes its verdicts at once, so that no call is asked about twice.
+// ConfirmCalls sends verdicts. It records them first, so that the user is not asked about a call twice.
 func (v *Conversation) ConfirmCalls(ctx context.Context, verdicts []Fields) (gjson.Result, error) {
 	sent, err := v.Send(ctx, verdicts...)
 	for _, event := range sent.Array() {
@@ -225,7 +226,8 @@ func Verdict(callID string, allow bool, reason string) Fields {
 	return event
 }
 
-// WaitForCheckpoint lets this command's own server, if it has one, take the turn's checkpoint before it ends.
+// WaitForCheckpoint waits until this command's temporary server, if there is one, has saved
+// the turn's checkpoint.
 func (v *Conversation) WaitForCheckpoint() {
 	for srv := v.Conn.Embedded; srv != nil && v.Screen.Ended; time.Sleep(5 * time.Millisecond) {
 		info, err := srv.Log().Get(context.Background(), v.SessionID)

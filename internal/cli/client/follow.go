@@ -21,18 +21,18 @@ const reconnectFor = 30 * time.Second
 // FromStart is the Last-Event-ID that replays a session's whole history.
 const FromStart = "0"
 
-// Follow shows the session's events until it goes idle. If the server goes
-// away, the turn goes on under the next one, which may be our own.
+// Follow shows the session's events until it goes idle. If the server stops, Follow connects
+// to the next one, which may be a temporary server that it starts.
 func (v *Conversation) Follow(ctx context.Context) error {
 	var giveUp time.Time
 	for !v.Screen.Ended {
-		lasted, err := v.Stream(ctx, nil)
+		gotEvent, err := v.Stream(ctx, nil)
 		if status := StatusOf(err); v.Screen.Ended || status != 0 && status < http.StatusInternalServerError {
 			return err
 		} else if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if giveUp.IsZero() || lasted {
+		if giveUp.IsZero() || gotEvent {
 			giveUp = time.Now().Add(reconnectFor)
 			v.Screen.EndLine()
 			fmt.Fprintln(os.Stderr, "lost the server; reconnecting")
@@ -50,13 +50,14 @@ func (v *Conversation) Follow(ctx context.Context) error {
 	return nil
 }
 
-// A eventStream is an open stream of a session's events.
+// An eventStream is an open stream of a session's events.
 type eventStream struct {
 	*apiclient.Stream
 	cancel context.CancelFunc
 }
 
-// listen opens a feed that goes on from the last event read, and lasts until ctx ends or it is hung up.
+// listen opens a stream that starts after the last event read. It stays open until ctx ends or
+// it is closed.
 func (v *Conversation) listen(ctx context.Context) *eventStream {
 	ctx, cancel := context.WithCancel(ctx)
 	return &eventStream{v.Conn.StreamEvents(ctx, v.SessionID,
@@ -64,9 +65,9 @@ func (v *Conversation) listen(ctx context.Context) *eventStream {
 		apiclient.Header("Last-Event-ID", cmp.Or(v.LastEventID, FromStart)), apiclient.NoRetries()), cancel}
 }
 
-// Stream shows events until the turn or the connection ends, or one is enough.
-// It reports whether the connection was of any use.
-func (v *Conversation) Stream(ctx context.Context, enough func(gjson.Result) bool) (lasted bool, _ error) {
+// Stream shows events until the turn ends, the connection drops or enough returns true. It
+// reports whether any event arrived.
+func (v *Conversation) Stream(ctx context.Context, enough func(gjson.Result) bool) (gotEvent bool, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream := v.earlyStream
@@ -94,7 +95,7 @@ func (v *Conversation) Stream(ctx context.Context, enough func(gjson.Result) boo
 		select {
 		case event, open := <-events:
 			if !open {
-				return lasted, stream.Err()
+				return gotEvent, stream.Err()
 			}
 			v.LastEventID = cmp.Or(event.Get("id").Str, v.LastEventID)
 			v.Screen.Show(event)
@@ -104,7 +105,7 @@ func (v *Conversation) Stream(ctx context.Context, enough func(gjson.Result) boo
 		case <-seconds.C:
 			v.updateStatusLine(ctx)
 		}
-		lasted = true
+		gotEvent = true
 	}
 	return true, nil
 }

@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// ClientID tells this user's installation from others that have the same API key.
-// It is empty for a user with no folder for settings, whom only the key identifies.
+// ClientID identifies this user's installation among others that share an API key. It is empty
+// if the user has no configuration folder, and the key alone then identifies the user.
 var ClientID = sync.OnceValue(func() string {
 	dir, err := os.UserConfigDir()
 	if err != nil {
@@ -28,7 +28,7 @@ var ClientID = sync.OnceValue(func() string {
 	return ShortHash(string(seed))
 })
 
-// createOnce makes a file that appears whole, unless there is one.
+// createOnce creates a file atomically, unless it already exists.
 func createOnce(path, content string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

@@ -54,7 +54,7 @@ func (p *Placement) Find(ctx context.Context, c *Client) (environmentID string, 
 	return environmentID, vaultIDs, err
 }
 
-// A SessionPlan says what session a task gets.
+// A SessionPlan holds the flags that choose a new session's agent, model and limits.
 type SessionPlan struct {
 	Placement
 	Agent, Model string
@@ -135,8 +135,8 @@ func toolsUnder(policy string) []Fields {
 	return []Fields{{"type": wire.Toolset, "default_config": Fields{"permission_policy": wire.Tag{Type: policy}}, "configs": readers}}
 }
 
-// chosenOrShared returns the id of the object that the user chose, or else of the
-// one that all runs share, which it makes of body if need be.
+// chosenOrShared returns the id of the object that the user chose. If the user chose none, it
+// returns the object that all runs share, and creates that from body if needed.
 func chosenOrShared(ctx context.Context, c *Client, r *Resource, chosen string, body Fields) (id string, err error) {
 	if chosen != "" {
 		return r.Find(ctx, c, chosen)
@@ -154,7 +154,8 @@ func chosenOrShared(ctx context.Context, c *Client, r *Resource, chosen string, 
 	return created.Get("id").Str, err
 }
 
-// DefaultModel is the server's first, which is scripted only if it has no other.
+// DefaultModel returns the first model that the server lists. That is the scripted model only
+// if there is no other.
 func (c *Client) DefaultModel(ctx context.Context) (string, error) {
 	page, err := c.Get(ctx, ServedModels.Path)
 	return cmp.Or(page.Get("data.0.id").Str, ScriptedModel), err

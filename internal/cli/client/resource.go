@@ -13,7 +13,8 @@ import (
 	"github.com/wakeful/wakeful/internal/cli/terminal"
 )
 
-// A Resource is a kind of object in the API. Its list, show and rm commands follow from this.
+// A Resource is a kind of object in the API. Its list, show and rm commands are generated from
+// this description.
 type Resource struct {
 	Noun, Plural string
 	Path         string    // of its list; under a parent, %s stands for that one's id
@@ -55,7 +56,8 @@ func (r *Resource) All(ctx context.Context, c *Client) (objects []gjson.Result, 
 	return objects, err
 }
 
-// Named returns the object that has a name or an id, which does not exist if there is none.
+// Named returns the object with the given name or id. If there is none, the result's Exists
+// method reports false.
 func (r *Resource) Named(ctx context.Context, c *Client, name string) (gjson.Result, error) {
 	objects, err := r.All(ctx, c)
 	if err != nil {
@@ -64,7 +66,7 @@ func (r *Resource) Named(ctx context.Context, c *Client, name string) (gjson.Res
 	return r.Pick(objects, name)
 }
 
-// Pick returns the object that has a name or an id. A name that several have is an error.
+// Pick returns the object with the given name or id. It fails if several objects have that name.
 func (r *Resource) Pick(objects []gjson.Result, name string) (found gjson.Result, _ error) {
 	var ids []string
 	for _, object := range objects {

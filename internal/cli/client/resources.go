@@ -12,7 +12,7 @@ var (
 	agentColumns  = []terminal.Column{IDColumn, {Title: "VERSION", Path: "version"}, {Title: "MODEL", Path: "model.id"}, updatedColumn, {Title: "NAME", Path: "name"}}
 )
 
-// The API's resources. Free text goes in the last column, where its spaces and width disturb no other.
+// The API's resources. Free text goes in the last column, so that it cannot shift the others.
 var (
 	Sessions = &Resource{
 		Noun: "session", Plural: "sessions", Path: "v1/sessions", Prefix: "sesn_", NameField: "title", IDOnly: true, Archived: true,
@@ -63,5 +63,5 @@ var (
 	}
 )
 
-// credentialKey is the path of whichever of its two keys a credential has.
+// credentialKey is the path of the field that identifies a credential, which differs by type.
 const credentialKey = "[auth.secret_name,auth.mcp_server_url].0"

@@ -47,12 +47,13 @@ func (c *Connection) Upload(ctx context.Context, name string, write func(io.Writ
 	return file.ID, err
 }
 
-// DiscardFile deletes a file that has served its purpose. One that is left does no harm.
+// DiscardFile deletes an upload that is no longer needed. It ignores errors, since a leftover
+// file is harmless.
 func (c *Connection) DiscardFile(ctx context.Context, fileID string) {
 	_ = c.Delete(context.WithoutCancel(ctx), Files.At(fileID))
 }
 
-// Outputs yields a session's outputs and its mounted files, the newest first. An error ends them.
+// Outputs yields a session's outputs and its mounted files, newest first. It stops after an error.
 func (c *Connection) Outputs(ctx context.Context, sessionID string) iter.Seq2[wire.File, error] {
 	return func(yield func(wire.File, error) bool) {
 		query := url.Values{"scope_id": {sessionID}, "limit": {"1000"}}

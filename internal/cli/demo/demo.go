@@ -25,7 +25,8 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// The agent counts to countTo, and has no server from killAt to restartAt.
+// The agent counts to countTo. The server is killed when the count reaches killAt, and
+// restarted at restartAt.
 const (
 	killAt    = 6
 	restartAt = 12
@@ -144,7 +145,7 @@ func (d *demo) play(ctx context.Context) error {
 	return d.verify(ctx, atKill)
 }
 
-// follow shows events through the one wanted, or to the end of the turn.
+// follow shows events until the wanted one has been shown, or the turn ends.
 func (d *demo) follow(ctx context.Context, wanted func(gjson.Result) bool) error {
 	stream := d.server.StreamEvents(ctx, d.sessionID, nil,
 		apiclient.Header("Last-Event-ID", cmp.Or(d.lastEventID, client.FromStart)))
@@ -184,7 +185,7 @@ func (d *demo) read(name string) string {
 	return string(text)
 }
 
-// verify holds the session's log and its workspace against what was promised.
+// verify checks in the session's log and workdir that no work was lost or repeated.
 func (d *demo) verify(ctx context.Context, atKill int) error {
 	var results []string
 	reader := &client.Client{Conn: d.server.Connection}
@@ -216,8 +217,8 @@ type demoCheck struct {
 	holds bool
 }
 
-// demoChecks judges how far the count was at the kill, the file that it adds a
-// line to when it starts, and the results of the script's three commands.
+// demoChecks checks three things: how far the count was at the kill, the file that records
+// each start of the count, and the results of the script's three commands.
 func demoChecks(atKill int, runs string, results []string) []demoCheck {
 	if len(results) != 3 {
 		return []demoCheck{{"Each of the three commands has one result", false}}

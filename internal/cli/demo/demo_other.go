@@ -4,5 +4,5 @@ package demo
 
 import "syscall"
 
-// demoChild asks for nothing, since the server will only say that it needs Linux.
+// demoChild sets nothing here, because the server will exit at once saying that it needs Linux.
 func demoChild() *syscall.SysProcAttr { return nil }

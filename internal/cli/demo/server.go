@@ -47,7 +47,7 @@ func (s *demoServer) start(ctx context.Context, script string) error {
 	}
 	cmd := exec.CommandContext(ctx, self, "serve", "--data", s.data(), "--listen", "127.0.0.1:0",
 		"--script", scriptFile, "--sandbox", s.sandbox, "--sandbox-grace", "1m")
-	// Asked to stop as it starts, a server still removes its trial sandbox.
+	// A server that is asked to stop during start-up still removes its trial sandbox.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
 	var log strings.Builder

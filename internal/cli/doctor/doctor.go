@@ -20,7 +20,7 @@ import (
 // checkLimit is how long a model or a server's sandbox has to answer. A local model may have to load first.
 const checkLimit = 2 * time.Minute
 
-// probeText is what a model is asked if it gets no [checkup].
+// probeText is the question for a model that does not get a full [checkup].
 const probeText = "Reply with the word OK."
 
 const (
@@ -37,7 +37,7 @@ type finding struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-// A doctor goes on after a failure, so that one visit finds them all.
+// A doctor runs the checks. It continues after a failure, so that one run finds every problem.
 type doctor struct {
 	*client.Client
 	models   []string // to hold a conversation with, in place of asking one of each provider
@@ -132,7 +132,7 @@ func (d *doctor) report(f finding) {
 
 const modelFix = "correct the provider's key and address as that says, or name a model that it serves with --model"
 
-// wantsCheckup reports whether a model was named with --model, and has an AI to talk to.
+// wantsCheckup reports whether --model names a real model, as opposed to the scripted one.
 func (d *doctor) wantsCheckup(id string) bool {
 	target, _ := d.Settings.Aliases.Resolve(id)
 	provider, _, _ := strings.Cut(target, "/")

@@ -22,7 +22,8 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// examineMachine opens each part as a server would, but alone, so that no failure hides another.
+// examineMachine opens each part as a server would, but one at a time, so that one failure
+// cannot hide another.
 func (d *doctor) examineMachine(ctx context.Context) {
 	s := d.Settings
 	bucket, noBucket := s.OpenBucket(ctx)
@@ -60,7 +61,7 @@ func (d *doctor) inspectFile(ctx context.Context) error {
 	return store.Inspect(ctx, d.Settings.DataDir)
 }
 
-// checkKeys generates and replaces none. Without a database it cannot try the vault key.
+// checkKeys checks the keys without creating or replacing any. It needs a database to check the vault key.
 func (d *doctor) checkKeys(ctx context.Context, db *store.Store) {
 	s := d.Settings
 	var err error
@@ -106,7 +107,7 @@ func (d *doctor) checkCertificate() {
 
 var unisolated = finding{"sandbox", warned, "commands run as you, with no isolation and no limits", "unless you trust all that agents read, use --sandbox local or --sandbox docker"}
 
-// checkSandboxes relies on each provider's running a command in a trial sandbox as it opens.
+// checkSandboxes opens each provider. Opening one runs a command in a trial sandbox.
 func (d *doctor) checkSandboxes(ctx context.Context, inData bool) {
 	const fix = "remove the blocker that is named there, or choose another provider with --sandbox"
 	dir := d.Settings.DataDir
@@ -173,7 +174,8 @@ func (d *doctor) checkProviders(ctx context.Context) {
 	}
 }
 
-// modelOf chooses the model that an alias stands for, or else the provider's first. It reports why there is none.
+// modelOf chooses a provider's model to test: an alias's target, or else the first listed. If
+// there is none, it reports why.
 func (d *doctor) modelOf(ctx context.Context, name string, p model.Provider) string {
 	for _, target := range slices.Sorted(maps.Values(d.Settings.Aliases)) {
 		if strings.HasPrefix(target, name+"/") && !strings.HasSuffix(target, "*") {
@@ -194,7 +196,8 @@ func (d *doctor) modelOf(ctx context.Context, name string, p model.Provider) str
 	return ""
 }
 
-// ask hangs up once the reply begins, which shows all that there is to show.
+// ask sends a request and cancels it as soon as the reply starts, which is enough to show that
+// the model works.
 func ask(ctx context.Context, p model.Provider, id string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, checkLimit, errNoAnswer)
 	defer cancel()

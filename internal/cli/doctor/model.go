@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// budgetFactor times the estimate leaves room for a model that thinks at length.
+	// budgetFactor multiplies the estimated cost, to leave room for a model that thinks at length.
 	budgetFactor = 3
 
 	// defaultTrialBudget is for a session whose price only the server knows.
@@ -32,8 +32,8 @@ const (
 	billionthsPerCent = 10_000_000
 )
 
-// A checkup is the conversation that `doctor --model` holds with one model. It
-// uses real sessions through the public API, so that it meets all that they meet.
+// A checkup is the conversation that `doctor --model` holds with one model. It uses real
+// sessions through the public API, so that it takes the same path as a user's sessions.
 type checkup struct {
 	*doctor
 	id     string
@@ -43,14 +43,14 @@ type checkup struct {
 	// images, so that a lack of either is a fault of the set-up.
 	claude bool
 
-	// The image has a session of its own, since it would crowd the other's small window.
+	// The image gets its own session, because the first session's context window is too small for it.
 	talk, picture *trial
 
 	code     string // what the tool returns, which the model cannot guess
 	gaveCode bool   // the model has repeated it
 }
 
-// checkModel reports the cost of a checkup, then each of its steps, then what it did cost.
+// checkModel prints the estimated cost, runs each step of the checkup, and prints the actual cost.
 func (d *doctor) checkModel(ctx context.Context, c *client.Client, id string) {
 	u := &checkup{doctor: d, id: id, prices: wakeful.Config{Aliases: d.Settings.Aliases, Prices: d.Settings.Prices}}
 	if ctx.Err() != nil {
@@ -78,7 +78,7 @@ func (d *doctor) checkModel(ctx context.Context, c *client.Client, id string) {
 	u.reportCost(ctx)
 }
 
-// target returns the id that serves the model, which is another if its own is an alias.
+// target returns the model's id, or the id that it points to if it is an alias.
 func (u *checkup) target(ctx context.Context, c *client.Client) string {
 	listed, _ := c.Get(ctx, client.ServedModels.At(u.id)) // a server need not list all that it serves
 	if target, isAlias := strings.CutPrefix(listed.Get("display_name").Str, "Alias of "); isAlias {
@@ -167,8 +167,8 @@ func (u *checkup) reportCost(ctx context.Context) {
 	u.record("cost", fmt.Sprintf("it took %s tokens, %s", humanize.Comma(tokens), cost), nil, "")
 }
 
-// checkModelAlone holds the conversation on a server of its own, which has this
-// machine's model settings and none of its data.
+// checkModelAlone runs the checkup on a temporary server, which has this machine's model
+// settings and none of its data.
 func (d *doctor) checkModelAlone(ctx context.Context, providers map[string]model.Provider, id string) error {
 	dir, err := os.MkdirTemp("", "wakeful-doctor-")
 	if err != nil {

@@ -72,7 +72,7 @@ func (d *doctor) examineServer(ctx context.Context) {
 	}
 }
 
-// oneOfEach returns the first listed model of each provider that has an AI behind it.
+// oneOfEach returns the first listed model of each provider, except the scripted one.
 func oneOfEach(listed []gjson.Result) (ids []string) {
 	seen := map[string]bool{client.ScriptedModel: true}
 	for _, m := range listed {
@@ -89,7 +89,8 @@ func oneOfEach(listed []gjson.Result) (ids []string) {
 	return ids
 }
 
-// noteUnlisted tells of providers that a server's list leaves out, as it does those that are down.
+// noteUnlisted reports providers that are missing from a server's list of models, which
+// happens when one is down.
 func (d *doctor) noteUnlisted(ids []string) {
 	if ids == nil {
 		d.report(finding{"models", failed, "the server lists only scripted, a stand-in with no AI",
@@ -103,7 +104,7 @@ func (d *doctor) noteUnlisted(ids []string) {
 	}
 }
 
-// inSession runs a trial in a session whose agent has no tools, and deletes it however that ends.
+// inSession runs a trial in a session whose agent has no tools, and always deletes the session afterwards.
 func (d *doctor) inSession(ctx context.Context, modelID string, try func(context.Context, *client.Conversation) error) error {
 	v, err := openTrialSession(ctx, d.Client, &client.SessionPlan{Model: modelID, Tools: []client.Fields{}})
 	if err != nil {
@@ -127,7 +128,7 @@ func trySandbox(ctx context.Context, v *client.Conversation) error {
 	return err
 }
 
-// tryModel does not sit out the retries that follow a failure.
+// tryModel sends one message. If that fails, it does not wait for the retries.
 func tryModel(ctx context.Context, v *client.Conversation) error {
 	if _, err := v.Say(ctx, probeText); err != nil {
 		return err

@@ -56,7 +56,8 @@ func (u *checkup) runSteps(ctx context.Context) {
 	}
 }
 
-// failed returns the finding of a turn that ended early. The fix is for an error that implies none.
+// failed returns the finding for a turn that ended early. The given fix is used if the error
+// suggests none.
 func (t *trialTurn) failed(check, fix string) finding {
 	return finding{check, failed, t.failure.detail, cmp.Or(t.failure.fix, fix)}
 }
@@ -77,11 +78,11 @@ func (u *checkup) entry() string { return "The code of the door is " + u.code + 
 const toolsFix = "choose a model that is trained to call tools, and have its server parse calls: " +
 	"--jinja for llama.cpp, or --enable-auto-tool-choice and --tool-call-parser for vLLM"
 
-// aboutWindow tells an overflow by its words, since the API gives it no type of its own.
+// aboutWindow recognizes a context overflow by its message, because the API has no error type for it.
 var aboutWindow = regexp.MustCompile(`(?i)context (length|size|window)|too long`)
 
 func (u *checkup) checkAnswer(ctx context.Context) finding {
-	// A very small model answers a plain question, where after an order it goes on with the padding.
+	// This is a question, because a very small model that is given an order continues the padding instead.
 	const request = "That text is only padding. What is the capital of France? Answer in one sentence."
 	turn := u.talk.ask(ctx, u.entry, model.TextBlock(padding(4*u.window()*53/100)+"\n\n"+request))
 	var f finding
@@ -215,9 +216,9 @@ func (u *checkup) checkCompaction(ctx context.Context) finding {
 	return turn.passed("compaction", "the model summed up the conversation and went on, in "+terminal.AsDuration(turn.took))
 }
 
-// paddingToCompact returns a text that takes the conversation just past the 80%
-// of its window at which the harness compacts. Much more would leave no room to ask
-// for the summary in place, as sessions do. The harness counts a token for 3 new bytes.
+// paddingToCompact returns text that fills the context window to just over 80%, where the
+// harness compacts. Much more would leave no room to request the summary within the same
+// conversation, as real sessions do. The harness estimates one token for every 3 new bytes.
 func (u *checkup) paddingToCompact() string {
 	window := u.window()
 	used := window * 3 / 4 // by that count, if the service gives none

@@ -22,13 +22,13 @@ const (
 	maxTrialRequests = 15       // of one session
 	maxTrialText     = 16 << 10 // bytes that the model streams in one turn
 
-	// localLimit is the patience with a model that may run on a CPU.
+	// localLimit is the timeout for a model that may run on a CPU.
 	localLimit = 15 * time.Minute
 )
 
 // openTrialSession makes a session that no screen shows. The caller must discard it.
 func openTrialSession(ctx context.Context, c *client.Client, p *client.SessionPlan) (*client.Conversation, error) {
-	// A signal must not hide the id of a session that was made.
+	// A signal must not cancel this request, or the session could be created without its id being known.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), client.CleanUpLimit)
 	defer cancel()
 	created, err := p.Create(ctx, c, "wakeful doctor")
@@ -51,7 +51,7 @@ type trial struct {
 	compacted  bool
 }
 
-// A trialTurn is what came of one message.
+// A trialTurn is the result of one message.
 type trialTurn struct {
 	answer string
 	calls  []gjson.Result
@@ -69,7 +69,7 @@ type diagnosis struct {
 	detail, fix string
 }
 
-// ask sends a message and sees its turn out. Each call is answered with what tool returns.
+// ask sends a message and waits for the turn to end. It answers each tool call with what tool returns.
 func (t *trial) ask(ctx context.Context, tool func() string, content ...model.Block) *trialTurn {
 	turn := &trialTurn{}
 	began := time.Now()
@@ -135,7 +135,7 @@ func (t *trial) observe(turn *trialTurn, event gjson.Result) {
 	case session.AgentCompacted:
 		t.compacted = true
 	case session.Error:
-		// One failed attempt is ordinary. A session would go on for minutes, and the doctor does not.
+		// One failed attempt is normal. A session would then retry for minutes, but the doctor stops early.
 		d := diagnose(event.Get("error"), t.lastFailed)
 		if t.lastFailed && turn.retried == nil && d.passes() && event.Get("error.retry_status.type").Str == wire.Retrying {
 			turn.retried = d
@@ -167,7 +167,7 @@ const (
 	mediaRejected = "media_rejected_error"
 )
 
-// passes reports whether another attempt is worth waiting for.
+// passes reports whether the error is temporary, so that a retry is worth waiting for.
 func (d *diagnosis) passes() bool { return d.kind != rateLimited && d.kind != mediaRejected }
 
 // diagnose chooses the fix for a session's error, whose message often names the setting at fault.

@@ -19,18 +19,18 @@ var serverFields = []string{
 	"status", "paused_reason", "schedule.last_run_at", "schedule.upcoming_runs_at", "state", "disabled_reason", "signing_secret",
 }
 
-// omitted is the one field that the API leaves out, where others are null.
+// omitted is the only field that the API omits when it is unset. All others are null.
 const omitted = "budget"
 
-// A Change is a field's two values. One is nil if the field comes or goes.
+// A Change is a field's old and new value. One of them is nil if the field is added or removed.
 type Change struct {
 	Path string          `json:"path"`
 	From json.RawMessage `json:"from"`
 	To   json.RawMessage `json:"to"`
 }
 
-// Compare lists the fields in which two states of an object differ. It passes over
-// those that only the old one has, which a newer server may have added.
+// Compare lists the fields in which two states of an object differ. It skips fields that only
+// the old state has, because a newer server may have added them.
 func Compare(old, next gjson.Result) []Change {
 	changes, was := []Change{}, old.Map()
 	for key, value := range next.ForEach {
@@ -61,7 +61,7 @@ func compare(changes []Change, path string, old, next gjson.Result) []Change {
 		}
 	case old.IsArray() && next.IsArray():
 		was, is := old.Array(), next.Array()
-		// With the common end set aside, an item that is put in or taken out is one change.
+		// Ignoring the common suffix makes an inserted or removed item count as one change.
 		for len(was) != len(is) && min(len(was), len(is)) > 0 && bytes.Equal(compact(was[len(was)-1]), compact(is[len(is)-1])) {
 			was = was[:len(was)-1]
 			is = is[:len(is)-1]
@@ -121,8 +121,8 @@ func (c Change) Lines() (lines []string) {
 	return lines
 }
 
-// diff walks both texts, and at a difference drops the line that the other text has
-// no further use for, or uses later. That is not always the shortest account, but a true one.
+// diff walks both texts. Where they differ, it drops the line that does not appear again in
+// the other text, or that appears later. The result is correct but not always minimal.
 func diff(old, next []string) (lines []string) {
 	mark := func(sign string, from *[]string) {
 		lines = append(lines, "  "+sign+" "+strings.TrimSuffix((*from)[0], "\n"))

@@ -18,12 +18,12 @@ type kind struct {
 	name       string
 	references []place
 
-	// draft checks a create body, and says what becomes of old, which need not
+	// draft validates a create body, and returns the object that would replace old. old may not
 	// exist. named holds the objects that the body refers to, by id.
 	draft func(body []byte, old gjson.Result, named map[string]gjson.Result) (draft, error)
 }
 
-// A place holds the id of an object of some type. In its path, * is any item of a list.
+// A place is a field that holds the id of another object. In its path, * matches any item of a list.
 type place struct{ path, to string }
 
 type draft struct {
@@ -31,7 +31,8 @@ type draft struct {
 	update map[string]any // resets what the body leaves out, which the API would keep
 }
 
-// kinds is in the order of applying. A further one also needs its resource in the CLI's applicable.
+// kinds lists the kinds in the order in which they are applied. A new kind must also be added
+// to the CLI's applicable.
 var kinds = []*kind{
 	{name: "environment", draft: draftEnvironment},
 	{name: "memory_store", draft: draftMemoryStore},
@@ -74,7 +75,7 @@ func draftEnvironment(body []byte, old gjson.Result, _ map[string]gjson.Result) 
 	if was := old.Get("config.type").Str; was != env.Config.Type {
 		return draft{}, wire.Invalid("config.type", "cannot change from %s to %s, since sessions depend on it; choose another name, or remove the environment first", was, env.Config.Type)
 	}
-	// To an update an empty value means none, so asking for one would never end.
+	// An update treats an empty value as unset, so a document that asked for one would differ on every apply.
 	had := old.Get("metadata").Map()
 	maps.DeleteFunc(env.Metadata, func(key, value string) bool { return value == "" && had[key].Raw != `""` })
 	return draft{env, map[string]any{"description": env.Description, "config": env.Config, "metadata": metadataPatch(old, env.Metadata)}}, nil
@@ -92,14 +93,14 @@ func draftAgent(body []byte, old gjson.Result, named map[string]gjson.Result) (d
 	if err != nil {
 		return draft{}, err
 	}
-	// With the version, an edit that somebody makes meanwhile is not overwritten unseen.
+	// Sending the version makes the update fail if someone else has edited the agent meanwhile.
 	version := int(old.Get("version").Int())
 	update := map[string]any{"version": version, "multiagent": agent.Multiagent, "metadata": metadataPatch(old, agent.Metadata)}
 	for _, name := range []string{"model", "description", "system", "tools", "mcp_servers", "skills"} {
 		update[name] = json.RawMessage(cmp.Or(gjson.GetBytes(body, name).Raw, "null"))
 	}
 
-	// What the server settles: it keeps an effort, and pins a roster to the latest versions.
+	// The server fills these in: it keeps the current effort, and pins a roster to the latest versions.
 	if effort := old.Get("model.effort.type").Str; agent.Model.Effort == nil && effort != "" {
 		agent.Model.Effort = &wire.Effort{Type: effort}
 	}
@@ -151,7 +152,8 @@ func draftDeployment(body []byte, old gjson.Result, named map[string]gjson.Resul
 	}
 	d.Agent.Version = cmp.Or(d.Agent.Version, int(named[d.Agent.ID].Get("version").Int()))
 	update := map[string]any{"metadata": metadataPatch(old, d.Metadata)}
-	// Only what differs is sent: that keeps the stored tokens, and a deployment that cannot run may be renamed.
+	// Send only the fields that differ. That keeps the stored tokens, and allows renaming a
+	// deployment that cannot run.
 	next := gjson.ParseBytes(wire.JSON(d))
 	for _, name := range []string{"description", "agent", "environment_id", "vault_ids", "initial_events", "resources", "schedule", "budget"} {
 		if len(compare(nil, name, old.Get(name), next.Get(name))) > 0 || name == "resources" && hasToken(body) {

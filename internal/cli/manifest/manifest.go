@@ -1,6 +1,6 @@
-// Package manifest reads the files of `wakeful apply`, and works out what must
-// change for an object to be as its document says. It does no I/O. A document is
-// held to the API's own decoder, and every error names a file and a line.
+// Package manifest reads the files of `wakeful apply`, and works out the requests that make
+// each object match its document. It does no I/O. Documents are validated by the API's own
+// decoder, and every error names a file and a line.
 package manifest
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// A Document describes one object, whole: what it leaves out is the default.
+// A Document describes one object completely: any field that it omits takes its default.
 type Document struct {
 	Type, Name string
 
@@ -53,7 +53,7 @@ func Parse(file string, data []byte) (docs []*Document, _ error) {
 	return docs, nil
 }
 
-// kindOfText says what the field that some keys lead to holds.
+// kindOfText says what kind of text belongs in the field at a path of keys.
 func kindOfText(keys []string) yamlfile.Kind {
 	switch keys[len(keys)-1] {
 	case "system", "description", "instructions", "text", "content", "title", "context", "data":
@@ -106,14 +106,15 @@ func (d *Document) read() error {
 	}
 }
 
-// Locate adds the file and the line to an error that begins with a field's path,
-// as the server's do. Any other is put on the document's first line.
+// Locate adds the file and line to an error. If the error starts with a field's path, as the
+// server's errors do, it uses that field's line. Otherwise it uses the document's first line.
 func (d *Document) Locate(err error) error {
 	line, _ := locate(d.body, d.line, err.Error())
 	return fmt.Errorf("%s: line %d: %w", d.file, line, err)
 }
 
-// Order puts documents after those that they may refer to, and refuses two for one object.
+// Order sorts documents so that each comes after those that it may refer to. It refuses two
+// documents for one object.
 func Order(docs []*Document) error {
 	seen := map[[2]string]*Document{}
 	for _, d := range docs {
@@ -135,7 +136,7 @@ func Order(docs []*Document) error {
 	return nil
 }
 
-// A reference is a place where the API takes an id, and a document a name too.
+// A reference is a field in which the API takes an id, and in which a document may give a name instead.
 type reference struct {
 	node *yaml.Node
 	to   string
@@ -150,7 +151,7 @@ func (d *Document) references() (all []reference) {
 	return all
 }
 
-// A Plan is the request that makes an object what its document says.
+// A Plan is the request that makes an object match its document.
 type Plan struct {
 	Body    json.RawMessage // creates the object, or updates it if there is one
 	Object  gjson.Result    // as it will then be, but for what only the server knows
@@ -161,8 +162,8 @@ type Plan struct {
 	HasToken bool
 }
 
-// Plan compares the document with the object that has its name, which need not
-// exist. It calls find for each object that the document names, which must.
+// Plan compares the document with the stored object of the same name, if there is one. It
+// calls find for each object that the document refers to, and those must exist.
 func (d *Document) Plan(old gjson.Result, find func(objectType, nameOrID string) (gjson.Result, error)) (Plan, error) {
 	ids, named := map[*yaml.Node]string{}, map[string]gjson.Result{}
 	for _, ref := range d.references() {

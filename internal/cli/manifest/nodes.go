@@ -22,7 +22,7 @@ func field(node *yaml.Node, key string) *yaml.Node {
 	return nil
 }
 
-// without copies a node, whose own path is prefix, but for the fields at some paths.
+// without copies a node, leaving out the fields at the given paths. prefix is the node's own path.
 func without(node *yaml.Node, prefix string, paths []string) *yaml.Node {
 	if node.Kind != yaml.MappingNode {
 		return node
@@ -104,11 +104,12 @@ func scalar(node *yaml.Node) []byte {
 // switches are the words that older YAML reads as true or false.
 var switches = map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}
 
-// whole is a whole number in quotes, or as a program that has only floats writes it.
+// whole matches an integer that is quoted, or written as a float such as 3.0.
 var whole = regexp.MustCompile(`^(0|[1-9]\d*)(\.0)?$`)
 
-// retype gives a scalar the type that a refusal asks for, where it can mean nothing
-// else: 1.10 is text as a name, and yes is true as a switch. It reports whether it did.
+// retype converts a scalar to the type that a validation error asks for, if that is
+// unambiguous: 1.10 is a string when it is a name, and yes is true when it is a switch. It
+// reports whether it converted the scalar.
 func retype(node *yaml.Node, refusal string) bool {
 	if node.Kind != yaml.ScalarNode {
 		return false
@@ -127,7 +128,7 @@ func retype(node *yaml.Node, refusal string) bool {
 	return true
 }
 
-// locate follows the path with which a refusal begins, as far as the tree has it.
+// locate follows the field path at the start of an error, as far as that path exists in the tree.
 func locate(node *yaml.Node, line int, refusal string) (int, *yaml.Node) {
 	after := func(step string) (string, bool) {
 		rest, ok := strings.CutPrefix(refusal, step)

@@ -48,7 +48,8 @@ else
   git -c user.name=Wakeful -c user.email=wakeful@example.com commit --quiet --allow-empty --message '` + firstMessage + `'
 fi`
 
-// adoptFirstCommit starts a record for a stored session that has only that commit.
+// adoptFirstCommit creates the record for a session that an earlier release stored, which has
+// only the project's first commit.
 const adoptFirstCommit = `if [[ ! -s ` + record + `/base ]]; then
   first=$(git --git-dir .git log --all --max-parents=0 --max-count=1 --format=%T --grep '^` + firstMessage + `$' 2>/dev/null) || true
   if [[ -z $first ]]; then
@@ -62,7 +63,7 @@ fi
 
 // snapshot records the files as they are now, committed or not, and prints the states
 // that the record knows. An ignored file counts if the agent has had git track it.
-// Git takes a repository within for a plain folder once the index has any entry in it.
+// Once the index has an entry inside a nested repository, git treats that repository as a plain folder.
 const snapshot = adoptFirstCommit + `mapfile -d '' forced < <(git ls-files -z --cached --ignored --exclude-standard 2>/dev/null)
 ` + useRecord + `rm -f "$GIT_DIR/index.lock"
 git read-tree --reset "$(<"$GIT_DIR/base")"
@@ -102,7 +103,7 @@ func (c Copy) Unpack(ctx context.Context) error {
 	return err
 }
 
-// Changes are those of a copy, up to one of its states.
+// Changes is a patch from a copy's earlier state to a later one.
 type Changes struct {
 	Patch []byte
 	// Earlier says that the patch leaves out changes which the folder already has.
@@ -124,7 +125,7 @@ func (c Copy) Changes(ctx context.Context, folder *Folder) (Changes, error) {
 	base, applied, offered := states[0], states[1], states[2:]
 	now := offered[len(offered)-1]
 
-	// The search asks for the patch that is the answer too, most of the time.
+	// Usually the search for the state has already produced the patch that is needed.
 	patches := map[[2]string][]byte{}
 	diff := func(from, to string) (patch []byte, err error) {
 		patch, known := patches[[2]string{from, to}]
@@ -144,9 +145,10 @@ func (c Copy) Changes(ctx context.Context, folder *Folder) (Changes, error) {
 	return Changes{Patch: patch, Earlier: from != base, state: now}, err
 }
 
-// findState returns the copy's state that the folder has the changes of. That is the
-// last one that was applied to it, unless the user has since applied a saved patch
-// by hand, or has undone everything. Edits of the user's own count as neither.
+// findState returns the last state of the copy whose changes the folder already has. Normally
+// that is the last state that was applied to it. It differs if the user has since applied a
+// saved patch by hand, or has undone everything. The user's own edits do not affect the
+// answer.
 func (f *Folder) findState(ctx context.Context, diff func(from, to string) ([]byte, error), base, applied string, offered []string) (string, error) {
 	for _, state := range slices.Backward(offered) {
 		if state == applied {

@@ -42,9 +42,9 @@ type history struct {
 	staged  []string          // the index's blobs
 }
 
-// copyTo makes the target, with a pack of at most room bytes. It returns the pack's
-// size, and words for how and why the history is cut, if it is. The
-// omitted files are those that the index may list and the sandbox will lack.
+// copyTo creates the target repository, with a pack of at most room bytes. It returns the
+// pack's size and, if the history was truncated, a note on how and why. omitted lists files
+// that the index may name but the sandbox will not have.
 func (h *history) copyTo(ctx context.Context, room int64, omitted []string) (size int64, cuts []string, err error) {
 	if err := h.open(ctx); err != nil {
 		return 0, nil, err
@@ -72,8 +72,8 @@ func (h *history) ask(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSuffix(string(out), "\n"), err
 }
 
-// inScratch runs git with none of the user's settings, of which one such as
-// GIT_INDEX_FILE would have it write to the user's own repository.
+// inScratch runs git without the user's settings. A variable such as GIT_INDEX_FILE would make
+// git write to the user's own repository.
 func (h *history) inScratch(ctx context.Context, input string, args ...string) (string, error) {
 	cmd := gitCommand(ctx, h.scratch, strings.NewReader(input), args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
@@ -101,7 +101,7 @@ func (h *history) open(ctx context.Context) (err error) {
 	}
 	h.shallow = strings.Fields(string(shallow))
 
-	// Each of these fails where the answer is "none".
+	// Each of these commands fails if there is no such value.
 	h.branch, _ = h.ask(ctx, "symbolic-ref", "--quiet", "HEAD")
 	h.head, _ = h.ask(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
 	refs, err := h.ask(ctx, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes", "refs/tags")
@@ -124,8 +124,9 @@ func (h *history) open(ctx context.Context) (err error) {
 	)
 }
 
-// copyIndex keeps what is staged staged. Files that differ from the index only
-// because they are copied are marked, so that git neither shows nor "restores" them.
+// copyIndex copies the index, so that staged changes stay staged. It marks files that differ
+// from the index only because they were copied, so that git neither shows them as changed nor
+// restores them.
 func (h *history) copyIndex(ctx context.Context, omitted []string) error {
 	listing, err := git(ctx, h.source, nil, "ls-files", "-z", "--stage", "-t")
 	if err != nil {
@@ -168,8 +169,8 @@ func (h *history) copyIndex(ctx context.Context, omitted []string) error {
 	return os.Rename(filepath.Join(h.scratch, "index"), filepath.Join(h.target, "index"))
 }
 
-// packWhatFits tries the whole history, and then ever fewer of the newest commits.
-// That also finds the part that a partial clone has the objects of.
+// packWhatFits packs the whole history if it fits, and otherwise fewer and fewer of the newest
+// commits. For a partial clone, that also finds the commits whose objects are present.
 func (h *history) packWhatFits(ctx context.Context, room int64) (size int64, part string, err error) {
 	parents, err := h.readParents(ctx, h.tips(), maxCommits+1)
 	if err == nil && len(parents) <= maxCommits {
@@ -215,7 +216,7 @@ func (h *history) readParents(ctx context.Context, tips []string, limit int) (ma
 	return h.readNewest(ctx, tips, limit)
 }
 
-// readNewest is readParents as far as the scratch repository's present cut.
+// readNewest is like readParents, but stops where the scratch repository's history is now truncated.
 func (h *history) readNewest(ctx context.Context, tips []string, limit int) (map[string][]string, error) {
 	listing, err := h.inScratch(ctx, joinLines(tips), "rev-list", "--parents", "--max-count="+strconv.Itoa(limit), "--stdin")
 	parents := map[string][]string{}
@@ -226,8 +227,8 @@ func (h *history) readNewest(ctx context.Context, tips []string, limit int) (map
 	return parents, err
 }
 
-// nearest returns at most count commits, the nearest to the tips, and those of
-// them that lose their parents. Git can cut off all of a commit's parents or none.
+// nearest returns the count commits that are nearest to the tips, and which of them become
+// shallow. Git can drop all of a commit's parents or none of them.
 func nearest(parents map[string][]string, tips []string, count int) (kept map[string][]string, cut []string) {
 	kept = map[string][]string{}
 	for _, tip := range tips {
@@ -271,7 +272,7 @@ func (h *history) pack(ctx context.Context, kept map[string][]string, cut []stri
 		return 0, err
 	}
 
-	// What the objects take on the host rules out a huge pack without making it.
+	// The objects' size on the host rules out a huge pack without building it.
 	wanted := joinLines(slices.Concat(h.tips(), h.staged))
 	usage, err := h.inScratch(ctx, wanted, "rev-list", "--objects", "--disk-usage", "--stdin")
 	if err != nil {
@@ -280,7 +281,8 @@ func (h *history) pack(ctx context.Context, kept map[string][]string, cut []stri
 	if estimate, _ := strconv.ParseInt(strings.TrimSpace(usage), 10, 64); estimate > room {
 		return 0, errTooLarge
 	}
-	// A cut leaves deltas without their bases. A wider search for new ones takes half as long again, and saves next to nothing.
+	// Truncation leaves deltas without their bases. A wider search for new deltas takes 50% longer
+	// and saves almost nothing.
 	name, err := h.inScratch(ctx, wanted, "pack-objects", "--quiet", "--revs", "--window=2", "--delta-base-offset", filepath.Join(packs, "pack"))
 	if err != nil {
 		return 0, err
@@ -295,8 +297,8 @@ func (h *history) pack(ctx context.Context, kept map[string][]string, cut []stri
 	return info.Size(), nil
 }
 
-// writeSettings writes HEAD, the refs and a new config. That takes from the host only
-// the three switches without which files that nobody has edited would show as changed.
+// writeSettings writes HEAD, the refs and a new config. The config copies only three settings
+// from the host, without which unedited files would show as changed.
 func (h *history) writeSettings(ctx context.Context) error {
 	head := h.head
 	if h.branch != "" {
@@ -324,7 +326,8 @@ func (h *history) writeSettings(ctx context.Context) error {
 	)
 }
 
-// writeLines leaves no file for no lines: to git, an empty list of shallow commits is not the same as none.
+// writeLines writes no file if there are no lines, because git treats an empty list of shallow
+// commits differently from a missing one.
 func writeLines(path string, lines []string) error {
 	if len(lines) == 0 {
 		return os.RemoveAll(path)

@@ -52,7 +52,7 @@ func listIgnored(ctx context.Context, dir string) (map[string]bool, error) {
 	return ignored, err
 }
 
-// findPacked returns those of some paths that the commits of the last pack hold.
+// findPacked returns which of the paths appear in the commits of the last pack.
 func (h *history) findPacked(ctx context.Context, paths map[string]bool) ([]string, error) {
 	if len(paths) == 0 {
 		return nil, nil
@@ -68,7 +68,7 @@ func (h *history) findPacked(ctx context.Context, paths map[string]bool) ([]stri
 	return slices.Sorted(maps.Keys(found)), err
 }
 
-// cutOff makes every commit of the last pack that holds one of some paths unreachable.
+// cutOff makes unreachable every commit of the last pack that contains one of the paths.
 func (h *history) cutOff(ctx context.Context, paths []string) error {
 	parents, err := h.readNewest(ctx, h.tips(), maxCommits)
 	if err != nil {

@@ -12,11 +12,11 @@ import (
 // narrowedRef is where the scratch repository has a subfolder's history.
 const narrowedRef = "refs/heads/narrowed"
 
-// narrow replaces the history by that of one folder: the present branch's commits
-// that change the folder, each with that folder as its top. Nothing else of the
-// repository was asked for, so no other file may be reachable from them.
+// narrow replaces the history with that of one subfolder: the current branch's commits that
+// change the subfolder, each rewritten to have the subfolder as its root. The user shared
+// nothing else, so no other file may be reachable from those commits.
 func (h *history) narrow(ctx context.Context, folder string) error {
-	// One commit over the limit is enough for the later cut to be told of.
+	// Keeping one commit more than the limit lets the later truncation be noticed and reported.
 	log, err := h.inScratch(ctx, "", "--literal-pathspecs", "log", "-z", "--topo-order", "--reverse", "--parents", "--date=raw",
 		"--max-count="+strconv.Itoa(maxCommits+1), "--format=%H%x00%P%x00author %an <%ae> %ad%ncommitter %cn <%ce> %cd%x00%B", h.head, "--", folder)
 	if err != nil {
@@ -72,8 +72,8 @@ func parseLog(log string) (commits []commit, _ error) {
 	return commits, nil
 }
 
-// importStream has git fast-import make the commits again, the oldest first, each
-// with the tree that git cat-file has found for it.
+// importStream writes the input from which git fast-import recreates the commits, oldest
+// first, each with the tree that git cat-file found for it.
 func importStream(commits []commit, trees []string) string {
 	var stream strings.Builder
 	marks := map[string]int{}

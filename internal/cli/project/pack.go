@@ -17,7 +17,7 @@ import (
 
 // A Package is a project with its history, ready to be written as an archive.
 type Package struct {
-	// Notes tells of the history that is left out.
+	// Notes describes any history that is left out.
 	Notes []string
 
 	project *Project
@@ -72,8 +72,8 @@ func (pkg *Package) gather(ctx context.Context, room int64) error {
 	return os.WriteFile(list, []byte(names.String()), 0o600)
 }
 
-// hasHistory reports whether a folder is a repository's top, or is the project
-// itself and a part of a repository that tracks files in it.
+// hasHistory reports whether a folder is the root of a repository, or is the project itself
+// and lies in a repository that tracks files in it.
 func hasHistory(ctx context.Context, dir, folder string) bool {
 	if _, err := os.Lstat(filepath.Join(dir, folder, ".git")); err == nil {
 		return true
@@ -85,8 +85,8 @@ func hasHistory(ctx context.Context, dir, folder string) bool {
 	return len(tracked) > 0
 }
 
-// addHistory returns how many bytes it has added. The files are of use without
-// their history, so one that git cannot give costs only a note.
+// addHistory adds a folder's git history and returns its size in bytes. The files are useful
+// without it, so a failure of git only adds a note.
 func (pkg *Package) addHistory(ctx context.Context, folder string, room int64) (int64, error) {
 	scratch, err := os.MkdirTemp(pkg.temp, "scratch")
 	if err != nil {

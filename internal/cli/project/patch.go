@@ -12,10 +12,10 @@ import (
 	"strings"
 )
 
-// A Folder is one on this machine that changes are applied to.
+// A Folder is a folder on this machine that changes are applied to.
 type Folder struct {
 	Dir string // absolute
-	// Key tells it from all other folders, on any machine, that take the changes of one [Copy].
+	// Key distinguishes this folder from every other, on any machine, that takes changes from the same [Copy].
 	Key string
 }
 
@@ -40,9 +40,9 @@ func (f *Folder) takes(ctx context.Context, patch []byte, flags ...string) bool 
 	return err == nil
 }
 
-// Apply makes a patch's changes, all or none. A sandbox wrote the patch, so none
-// of them may lead outside the folder. Git sees to that for all but links, which
-// a trial on a copy of the files concerned shows.
+// Apply applies a patch, completely or not at all. A sandbox wrote the patch, so nothing in it
+// may lead outside the folder. Git checks paths but not symlinks, so Apply first tries the
+// patch on a copy of the affected files.
 func (f *Folder) Apply(ctx context.Context, patch []byte) error {
 	if bytes.Contains(patch, []byte("\nrename ")) || bytes.Contains(patch, []byte("\ncopy ")) {
 		return errors.New("the patch moves a file, which none that Wakeful asks for does")

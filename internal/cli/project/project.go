@@ -31,7 +31,7 @@ type Project struct {
 	folders []string // those that may have a history: the project's own, submodules and repositories within
 }
 
-// maxFiles is as many as a workspace's checkpoint holds, with their copies in git.
+// maxFiles is the most files that fit in a checkpoint, together with their copies in git.
 const maxFiles = 400_000
 
 // Open lists a folder's files. It need not be a repository.
@@ -105,7 +105,7 @@ func git(ctx context.Context, dir string, input io.Reader, args ...string) ([]by
 }
 
 func gitCommand(ctx context.Context, dir string, input io.Reader, args ...string) *exec.Cmd {
-	// A folder may be a repository that the user has never looked at, whose settings name a program.
+	// The folder may be an untrusted repository, whose config could name a program for git to run.
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false", "-c", "protocol.allow=never"}, args...)...)
 	cmd.Dir = dir
 	cmd.Stdin = input

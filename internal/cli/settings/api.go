@@ -12,7 +12,7 @@ import (
 
 const maxRateLimit = 1_000_000
 
-// API say how the API is served.
+// API holds the settings for serving the API.
 type API struct {
 	Listen          string
 	RateLimit       int

@@ -16,7 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/hands/oci"
 )
 
-// fromFile fills in the settings that are still open from the YAML file.
+// fromFile takes from the YAML file each setting that no flag or variable has set.
 func (s *Settings) fromFile() error {
 	path := s.ConfigFile
 	if path == "" {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// parseHeaders reads lines of `Name: value`. Its errors repeat nothing of them,
-// since any part may be a secret.
+// parseHeaders reads lines of `Name: value`. Its errors never quote the input, because any
+// part may be a secret.
 func parseHeaders(text string) (http.Header, error) {
 	headers := http.Header{}
 	for line := range strings.Lines(text) {

@@ -25,7 +25,7 @@ import (
 // opens its stream second to see the whole reply.
 const defaultScriptedDelay = 200 * time.Millisecond
 
-// modelSettings say which models there are, what they cost and what they see.
+// modelSettings choose the models, their prices and their context limits.
 type modelSettings struct {
 	AnthropicAPIKey, AnthropicBaseURL string
 	OpenAIAPIKey, OpenAIBaseURL       string
@@ -43,7 +43,7 @@ type modelSettings struct {
 	ContextPolicy string
 	ContextWindow int
 
-	// Only the file has these.
+	// These can be set only in the settings file.
 	providers map[string]provider
 	Aliases   modelid.Aliases
 	Prices    map[string]wakeful.Price
@@ -83,8 +83,8 @@ func (s *modelSettings) check(flags *pflag.FlagSet) error {
 	return cmp.Or(checkURL("anthropic-base-url", s.AnthropicBaseURL), checkURL("openai-base-url", s.OpenAIBaseURL))
 }
 
-// Named returns the file's providers, with the openai-… settings over the one
-// named openai.
+// Named returns the providers in the settings file. The openai-… settings override the
+// provider named openai.
 func (s *modelSettings) Named() map[string]provider {
 	all := map[string]provider{}
 	maps.Copy(all, s.providers)
@@ -127,8 +127,8 @@ func (s *modelSettings) OpenModels() (map[string]model.Provider, error) {
 			return nil, fmt.Errorf("the provider %s: %w", name, err)
 		}
 	}
-	// A slip in a provider's name must not send conversations to Anthropic. A
-	// gateway in its place may serve any id.
+	// A typo in a provider's name must not send conversations to Anthropic. A gateway that
+	// replaces Anthropic may serve any id.
 	for alias, target := range s.Aliases {
 		if name, _, ok := strings.Cut(target, "/"); ok && models[name] == nil && s.AnthropicBaseURL == "" {
 			return nil, fmt.Errorf("the alias %s stands for %s, but there is no provider %s; add it under providers", alias, target, name)

@@ -28,7 +28,8 @@ func (s *networkSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.WebSearch, "web-search", "", "the back end of web_search: the `URL` of a SearXNG, or anthropic (default: no such tool)")
 }
 
-// Network adds what every program reads from the environment.
+// Network returns the network settings, with the standard proxy and certificate variables from
+// the environment.
 func (s *networkSettings) Network() (n wakeful.Network, err error) {
 	n = wakeful.Network{AllowPrivate: s.allowPrivate, PackageHosts: s.packageHosts, Proxy: httpproxy.FromEnvironment().ProxyFunc()}
 	if path := os.Getenv("SSL_CERT_FILE"); path != "" {
@@ -54,7 +55,7 @@ func (d *destinations) setFields(node *yaml.Node) error {
 	var to wakeful.Destination
 	fields := map[string]*string{"host": &to.Host, "workspace": &to.Workspace, "purpose": &to.Purpose}
 	for pair := range slices.Chunk(node.Content, 2) {
-		// A slip here must not widen what is allowed.
+		// A typo here must not widen what is allowed.
 		field, value := fields[pair[0].Value], pair[1]
 		if field == nil || *field != "" || value.Kind != yaml.ScalarNode || value.ShortTag() == "!!null" || value.Value == "" {
 			return errors.New("an entry takes host, workspace and purpose, each once and with one value")

@@ -66,7 +66,8 @@ func (s *nodeSettings) OpenBucket(ctx context.Context) (*s3.Bucket, error) {
 	return s3.Open(ctx, s.Blobs.URL, s.Blobs.AccessKey, s.Blobs.SecretKey, awschain.Credentials)
 }
 
-// NodeRole keeps an embedded server, which must do everything, from taking the settings file's.
+// NodeRole returns the role for `wakeful serve`. A temporary server must do everything, so it
+// ignores the role in the settings file.
 func (s *nodeSettings) NodeRole(embedded bool) wakeful.Role {
 	if embedded || s.role == "all" {
 		return ""

@@ -93,7 +93,7 @@ func (p provider) readHeaders() (http.Header, error) {
 	return headers, nil
 }
 
-// readProvider repeats no value in its errors, since a slip can put a key anywhere.
+// readProvider never quotes a value in its errors, because a mistake can put a key in any field.
 func readProvider(name, node *yaml.Node, dir string) (p provider, err error) {
 	if !providerName.MatchString(name.Value) || name.Value == "scripted" {
 		return p, at(name, "a provider's name is up to 32 of a-z, 0-9, dot, - and _, and is not scripted")

@@ -51,7 +51,7 @@ func (r *retention) String() string {
 
 func (*retention) Type() string { return "duration" }
 
-// Describe is for the banner.
+// Describe returns the text for the start-up banner.
 func (r *retention) Describe() string {
 	if *r == 0 {
 		return "kept until you delete them"

@@ -196,5 +196,5 @@ func dockerTLS(dir string) (*tls.Config, error) {
 	return config, err
 }
 
-// Describe is for a banner, in which a line's text begins at the twelfth column.
+// Describe returns the text for the start-up banner, indented to its twelfth column.
 func (p Sandboxes) Describe() string { return strings.Join(p.Lines, "\n           ") }

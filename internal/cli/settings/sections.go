@@ -90,7 +90,8 @@ func readPrice(key, node *yaml.Node) (wakeful.Price, error) {
 	return wakeful.Price{Input: *given["input"], Output: *given["output"], CacheRead: given["cache-read"], CacheWrite: given["cache-write"]}, nil
 }
 
-// plainWord is a field's name that is safe to repeat. `{api-key:sk-…}` is a name too.
+// plainWord matches a field name that is safe to quote in an error. In `{api-key:sk-…}`, the
+// secret is part of the name.
 var plainWord = regexp.MustCompile(`^[A-Za-z-]{1,20}$`)
 
 // readFields hands each field of a mapping to set, once and with one value.
@@ -116,7 +117,7 @@ func readFields(node *yaml.Node, what string, known []string, set func(field, va
 	return nil
 }
 
-// pairsOf returns a mapping's keys and values, and nothing of any other node.
+// pairsOf returns a mapping's keys and values, and nothing for any other node.
 func pairsOf(node *yaml.Node) []*yaml.Node {
 	if node.Kind != yaml.MappingNode {
 		return nil
@@ -124,7 +125,7 @@ func pairsOf(node *yaml.Node) []*yaml.Node {
 	return node.Content
 }
 
-// textIn returns a single value, and nothing of any other node.
+// textIn returns a scalar's text, and "" for any other node.
 func textIn(node *yaml.Node) string {
 	if node.Kind != yaml.ScalarNode || node.ShortTag() == "!!null" {
 		return ""

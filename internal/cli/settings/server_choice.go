@@ -10,8 +10,9 @@ import (
 // ServerChoice names the settings that say which server a command is for.
 var ServerChoice = []string{"config", "data", "database", "url"}
 
-// Every start builds every command. A whole set of settings for each would take a
-// quarter of that time, so they copy these flags, and only the one that runs gets a set.
+// Each run of the program builds every command. Creating full settings for each would take a
+// quarter of that time, so commands copy these flags, and only the command that runs gets
+// settings.
 var flagTemplates = sync.OnceValue(func() *pflag.FlagSet { return WithFlags(new(cobra.Command)).Flags })
 
 // AddServerChoice gives a command the flags of [ServerChoice]. [Chosen] reads them.

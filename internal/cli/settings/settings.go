@@ -49,7 +49,7 @@ var (
 	pathSettings   = []string{"data", "sandbox-mount", "script", "tls-cert", "tls-key", "docker-certs", "docker-hand", "kubernetes-config"}
 )
 
-// New adds the settings to a command's flags, but for those named.
+// New adds the settings to a command's flags, except those named.
 func New(flags *pflag.FlagSet, except ...string) *Settings {
 	s := &Settings{Flags: pflag.NewFlagSet("", pflag.ContinueOnError)}
 	f := s.Flags
@@ -100,8 +100,7 @@ func (s *Settings) Load() error {
 	if err := s.fromFile(); err != nil {
 		return err
 	}
-	// Users put Wakeful's key in that variable for their SDK, and it must not
-	// be sent to Anthropic.
+	// Users put Wakeful's own key in that variable for their SDK, and it must not be sent to Anthropic.
 	if key := strings.TrimSpace(os.Getenv("ANTHROPIC_API_KEY")); key != s.APIKey && !strings.HasPrefix(key, datadir.KeyPrefix) {
 		s.AnthropicAPIKey = cmp.Or(s.AnthropicAPIKey, key)
 	}
@@ -129,7 +128,8 @@ func (s *Settings) checkCommandLine() error {
 		"put the URL in %s or the settings file", name, variableOf(name))
 }
 
-// hasLogin counts a lone user too, since that is how a token is often given.
+// hasLogin reports whether a URL has credentials. A user name alone counts, because tokens are
+// often given that way.
 func hasLogin(address string) bool {
 	u, err := url.Parse(address)
 	return err == nil && u.User != nil

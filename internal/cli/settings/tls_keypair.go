@@ -35,8 +35,8 @@ func loadKeyPair(certFile, keyFile string, log *slog.Logger) (*KeyPair, error) {
 	return p, p.refresh()
 }
 
-// Current reads the files again, which costs little beside a handshake. A
-// renewal replaces them one at a time, so a bad pair leaves the last in use.
+// Current rereads the files, which is cheap compared with a handshake. A renewal replaces them
+// one at a time, so if they do not match, the previous pair stays in use.
 func (p *KeyPair) Current() *tls.Certificate {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -57,7 +57,7 @@ func (s *Settings) CheckWorker() error {
 	return wire.CheckHostPatterns("allowed-host", s.AllowedHosts)
 }
 
-// OpenGateway returns a worker's way out, which records in the worker's own log.
+// OpenGateway returns a worker's egress gateway, which records requests in the worker's own log.
 func (s *Settings) OpenGateway(log *slog.Logger) (_ *egress.Gateway, roots string, err error) {
 	network, err := s.Network()
 	if err != nil {

@@ -58,7 +58,7 @@ func ReadMessage(ctx context.Context, words []string) (string, error) {
 	return strings.TrimSpace(message + "\n\n" + piped), err
 }
 
-// maxTyped is where a [term.Terminal] stops taking the keys of a line.
+// maxTyped is the longest line that a [term.Terminal] accepts.
 const maxTyped = 4096
 
 // ReadSecret asks without echo on a terminal, and otherwise reads standard input.

@@ -83,8 +83,8 @@ func pending(fd int) bool {
 	}
 }
 
-// Line reads up to an Enter that was typed, so that pasted lines stay together.
-// An Enter with keys right behind it counts as pasted, since not every paste is marked.
+// Line reads until the user types Enter, so that pasted lines stay together. Not every
+// terminal marks a paste, so an Enter that more input follows at once also counts as pasted.
 func (k *Keyboard) Line(ctx context.Context, prompt string) (string, error) {
 	keys := &byteByByte{Reader: os.Stdin}
 	return k.read(ctx, keys, func(t *term.Terminal) (text string, _ error) {
@@ -107,7 +107,7 @@ func (k *Keyboard) Line(ctx context.Context, prompt string) (string, error) {
 	})
 }
 
-// Question asks something that only a person who has seen it may answer.
+// Question asks a question and reads the answer. Keys typed before the question appeared do not count.
 func Question(ctx context.Context, prompt string) (string, error) {
 	return (&Keyboard{dropTypeAhead: true}).Line(ctx, prompt)
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// ProgressEvery is how long a transfer goes on between words of its progress.
+// ProgressEvery is the interval between a transfer's progress reports.
 const ProgressEvery = time.Second
 
-// A Meter tells of a transfer's progress, if it takes long enough for anyone to wonder.
+// A Meter reports the progress of a slow transfer. It prints nothing for a quick one.
 type Meter struct {
 	stderr      io.Writer
 	what        string

@@ -40,7 +40,7 @@ func (p *Printer) AddFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&p.JSON, "json", false, "print JSON")
 }
 
-// Result prints a value as JSON, or else the line that stands for it.
+// Result prints value as JSON under --json, and otherwise prints line.
 func (p *Printer) Result(value any, line string) error {
 	if !p.JSON {
 		_, err := fmt.Fprintln(p.Stdout, Printable(line))
@@ -129,7 +129,7 @@ func (p *Printer) Table(columns []Column, objects []gjson.Result) error {
 	return w.Flush()
 }
 
-// Cell quotes text that could steer a terminal, hide itself or forge a row.
+// Cell quotes text that could control a terminal, hide itself or look like another row.
 func Cell(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
@@ -183,7 +183,8 @@ func Raws(objects []gjson.Result) []json.RawMessage {
 	return all
 }
 
-// printableJSON is [Printable] without loss: it escapes the controls that JSON allows in a string.
+// printableJSON escapes the control characters that JSON allows in a string. Unlike
+// [Printable], it loses nothing.
 func printableJSON(text string) string {
 	var safe strings.Builder
 	for _, r := range text {

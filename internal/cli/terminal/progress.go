@@ -14,7 +14,7 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// progress is where a session stands, as far as its events have been read.
+// progress is a session's state, computed from the events read so far.
 type progress struct {
 	Began          time.Time               // the turn, which lasts through its approvals
 	usage          gjson.Result            // the last session.usage
@@ -29,7 +29,8 @@ type progress struct {
 	Failure error // why the turn did not end well
 }
 
-// ErrTurnInterrupted is the failure of an interrupted turn, whose stop reason is that of a finished one.
+// ErrTurnInterrupted is the error for an interrupted turn. The API gives such a turn the same
+// stop reason as a finished one.
 var ErrTurnInterrupted = errors.New("the turn was interrupted")
 
 func (p *progress) Track(event gjson.Result) {

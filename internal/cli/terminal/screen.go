@@ -98,7 +98,7 @@ func (s *Screen) Show(event gjson.Result) {
 	}
 }
 
-// showMessage shows a message or a preview of one, and no part of it twice.
+// showMessage prints a message or a preview of one, leaving out any part that is already on the screen.
 func (s *Screen) showMessage(event gjson.Result) {
 	switch preview := event.Get("type").Str == wire.EventDelta; {
 	case s.AnswerOnly && preview:
@@ -206,7 +206,7 @@ func excerpt(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-// Printable keeps text from steering the terminal that shows it.
+// Printable neutralizes control characters, so that text cannot control the terminal that shows it.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// An ExitStatus is the error of a command that has said all there is to say.
+// An ExitStatus is the error of a command that has already printed its own message.
 type ExitStatus int
 
 func (s ExitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
@@ -17,7 +17,7 @@ func (s ExitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 // ErrInterrupted is the error of a command that the user has cancelled.
 var ErrInterrupted = errors.New("interrupted")
 
-// errTerminated is the cause of a context that SIGTERM ended, after which no person is asked anything.
+// errTerminated is the cause of a context that SIGTERM cancelled. No prompts are shown after SIGTERM.
 var errTerminated = fmt.Errorf("terminated: %w", context.Canceled)
 
 // UntilSignal returns a context that ends at Ctrl-C or SIGTERM. A second signal ends the process at once.

@@ -33,7 +33,7 @@ func (l *statusLine) track(event gjson.Result) {
 	l.Current = l.Current && event.Get("type").Str != session.RequestEnd
 }
 
-// Clear takes the status line away, ahead of any other output.
+// Clear erases the status line. Call it before any other output.
 func (s *Screen) Clear() {
 	if s.Status.Drawn {
 		fmt.Fprint(s.Stderr, EraseLine)
@@ -41,7 +41,7 @@ func (s *Screen) Clear() {
 	}
 }
 
-// Faint sets text back from the agent's words.
+// Faint dims text, to set it apart from the agent's messages.
 func (s *Screen) Faint(text string) string {
 	if s.Status.On && os.Getenv("NO_COLOR") == "" {
 		return dim + text + plain
