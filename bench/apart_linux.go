@@ -2,7 +2,8 @@ package main
 
 import "syscall"
 
-// apart lets a child outlast a Ctrl-C, so that it can still be asked to clean up, but not this process.
+// apart shields a child from Ctrl-C, so that it can still be asked to clean up. The child dies
+// with this process.
 func apart() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 }

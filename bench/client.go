@@ -156,7 +156,7 @@ func (a api) contest(ctx context.Context, t task, clients int, lasting time.Dura
 	return all, err
 }
 
-// each calls fn with the numbers below n, so many at once, until one call fails.
+// each calls fn with 0 to n-1, with limited concurrency, and stops at the first error.
 func each(ctx context.Context, n, atOnce int, fn func(i int) error) error {
 	group, going := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)

@@ -50,10 +50,11 @@ var (
 	fiveSteps          = task{steps: 5}
 )
 
-// A contestant has so many clients take turns, each in a new session, for a time or else once.
+// A contestant is a system under test. It runs a number of clients, each taking turns in new
+// sessions, for a given time or else once.
 type contestant func(ctx context.Context, t task, clients int, lasting time.Duration) ([]timeline, error)
 
-// A field is the contestants, by name.
+// A field holds the contestants by name.
 type field struct {
 	contestants map[string]contestant
 	server      *server

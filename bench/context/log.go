@@ -43,7 +43,8 @@ func (t *trial) readLog(ctx context.Context) (err error) {
 	return t.timeWakes(v)
 }
 
-// timeWakes takes the median of each way to wake, in turns so that drift hits both.
+// timeWakes measures the median time of each way to wake. It alternates between them, so that
+// drift affects both equally.
 func (t *trial) timeWakes(v store.View) error {
 	var samples [2][]time.Duration
 	for i := range 2 * wakeRounds {

@@ -157,8 +157,8 @@ func (t *trial) play(ctx context.Context, c anthropic.Client, from, to int) erro
 	return nil
 }
 
-// respond plays the model. The log tells it whether a summary is asked for, and
-// whether a fold excuses a request that does not extend the last.
+// respond acts as the model. It reads the log to learn whether a summary is being requested,
+// and whether a compaction explains a request that does not extend the previous one.
 func (t *trial) respond(ctx context.Context, req *standin.Request) (standin.Reply, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -14,11 +14,11 @@ import (
 	adapter "github.com/wakeful/wakeful/model/anthropic"
 )
 
-// slideAbove is the share of the window, in percent, at which the harness folds too.
+// slideAbove is the share of the window, in percent, at which the harness would compact.
 const slideAbove = 80
 
-// A slider is a loop with no log, which keeps the first message and forgets the
-// oldest steps. It calls the same adapter.
+// A slider is the sliding-window baseline: an agent loop with no log, which keeps the first
+// message and drops the oldest steps. It calls the same model adapter.
 type slider struct {
 	*result
 	provider model.Provider
@@ -85,7 +85,7 @@ func (s *slider) add(role model.Role, blocks ...model.Block) {
 	s.request.Messages = append(s.request.Messages, m)
 }
 
-// slide also drops all thinking, whose signatures cover what has gone.
+// slide drops the oldest steps. It also drops all thinking, whose signatures cover the dropped steps.
 func (s *slider) slide() {
 	if s.tokens <= s.window*slideAbove/100 {
 		return

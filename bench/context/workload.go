@@ -43,7 +43,7 @@ func (s size) text(random *rand.Rand) string {
 	return strings.TrimSpace(b.String())
 }
 
-// A workload is what is said in a session. It is the same under every policy.
+// A workload is the content of a session. It is the same under every policy.
 type workload struct {
 	seed  uint64
 	steps int
@@ -66,7 +66,7 @@ func (w workload) summary(n int) standin.Reply {
 	return standin.Answer(standin.Say(summarySize.text(w.random(-2 - n))))
 }
 
-// beginsTurn holds in the middle too, where the server is restarted.
+// beginsTurn is also true for the middle step, where the server is restarted.
 func (w workload) beginsTurn(n int) bool {
 	return n == 0 || n == w.steps/2 || n == w.steps || w.random(2*n+1).IntN(stepsPerTurn) == 0
 }

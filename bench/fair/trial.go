@@ -23,8 +23,8 @@ import (
 // replyTime is how long the model takes over each reply.
 const replyTime = 100 * time.Millisecond
 
-// A trial is a server on which each of a crowd's sessions begins a new turn as soon
-// as its last has ended.
+// A trial is a server with a crowd of sessions, each of which starts a new turn as soon as its
+// last one ends.
 type trial struct {
 	wakeful.Config
 	crowd, turns       int

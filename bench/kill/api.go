@@ -34,7 +34,7 @@ func connect(c *cluster) *api {
 		option.WithAPIKey(c.key), option.WithHTTPClient(&http.Client{Transport: transport}), option.WithMaxRetries(0)), several}
 }
 
-// persist repeats an attempt until it gets an answer, be that a refusal.
+// persist retries a request until it gets any answer, including an error status.
 func (a *api) persist(ctx context.Context, attempt func() error) error {
 	for {
 		err := attempt()

@@ -85,8 +85,8 @@ func (r *record) checkEnd(complain reportFunc) {
 	}
 }
 
-// checkInput relies on clients repeating each request until it is answered: a
-// user's event that none was told of is a double.
+// checkInput finds duplicated input. Clients retry each request until it is answered, so a
+// user event that no client saw acknowledged is a duplicate.
 func (r *record) checkInput(complain reportFunc) {
 	logged := map[string]int{}
 	for _, event := range r.history {
@@ -159,8 +159,8 @@ func isUnknown(event gjson.Result) bool {
 	return typeOf(event) == "agent.tool_result" && strings.Contains(textOf(event), "The outcome of this call is unknown")
 }
 
-// byTheUser reports whether the failed result at a place in the history was
-// denied, or interrupted before its turn ended.
+// byTheUser reports whether the failed call at a position in the history was denied or
+// interrupted by the user.
 func (r *record) byTheUser(place int) bool {
 	result := r.history[place]
 	if isUnknown(result) {
@@ -176,9 +176,10 @@ func (r *record) byTheUser(place int) bool {
 	return denied || strings.Contains(result.Get("content").Raw, "interrupted") && slices.ContainsFunc(rest, ofType("user.interrupt"))
 }
 
-// checkFailures lets a call fail only by the user's doing, as a hog, or as the one call
-// that an earlier kill of its sandbox may cost. A kill of the server costs none,
-// unless another node takes over; then the outcome of one may be unknown.
+// checkFailures checks that each failed call has a cause. A call may fail because the user
+// stopped it, because it is a hog, or because its sandbox was killed, which costs one call at
+// most. Killing the server costs no call, unless another node takes over: then one result may
+// be unknown.
 func (r *record) checkFailures(complain reportFunc) {
 	kills, moves := r.sandboxKills, r.moves
 	hogs := r.hogs()

@@ -109,7 +109,7 @@ func (s faultInjector) takeNodeDown(ctx context.Context, node *server, kind stri
 	return err
 }
 
-// restartDatabase falls back on what the nodes would see of it.
+// restartDatabase restarts the database or, if it cannot, drops the nodes' connections as a restart would.
 func (s faultInjector) restartDatabase(ctx context.Context) error {
 	if s.restartCommand != "" {
 		if out, err := exec.CommandContext(ctx, "sh", "-c", s.restartCommand).CombinedOutput(); err != nil {

@@ -19,8 +19,8 @@ const (
 	diskSize    = "400m"
 )
 
-// A hog is a command that takes more than a sandbox may have. It must be stopped,
-// and cost no other call or session anything.
+// A hog is a command that exceeds a sandbox's limits. It must be stopped without harming any
+// other call or session.
 type hog struct {
 	word    string // in a plan
 	command string

@@ -14,8 +14,8 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 )
 
-// A ledger is a folder with a hard link to every file of effects that any sandbox has had.
-// A sandbox that moves leaves its unsaved effects behind, and they happened all the same.
+// A ledger is a folder with a hard link to every sandbox's file of effects. A sandbox that
+// moves to another node leaves its unsaved effects behind, and those must still be counted.
 type ledger struct {
 	dir       string
 	sandboxes sandboxes
@@ -39,8 +39,9 @@ func (l ledger) link(sandboxID string) {
 	}
 }
 
-// effects returns a mark for each time that a command wrote one. A checkpoint's copy
-// of a line counts for nothing, and a second run has another number after its mark.
+// effects returns one mark for each time that a command ran. A line restored from a checkpoint
+// is not counted again. A second run of a command writes a different number after its mark, so
+// it is counted.
 func (l ledger) effects(sessionID string) (marks []string) {
 	l.link(store.SandboxID(sessionID))
 	files, _ := filepath.Glob(filepath.Join(l.dir, store.SandboxID(sessionID)+".*"))

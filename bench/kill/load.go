@@ -60,7 +60,7 @@ func (l *load) add(ctx context.Context, r *rand.Rand) {
 	})
 }
 
-// converse holds one session, whose own failures go into its record.
+// converse runs one session, and records its failures.
 func (l *load) converse(ctx context.Context, r *rand.Rand, first bool) error {
 	s := &session{api: l.api, sandboxes: l.sandboxes, ledger: l.ledger, hogs: l.hogs, first: first, rand: r, unseen: map[string]bool{}, answered: map[string]bool{}}
 	agent := l.agents[0]

@@ -164,8 +164,8 @@ func (m *model) command() standin.Block {
 		m.marks, effectsFile, upTo(m.rand, 120*time.Millisecond).Seconds(), ended))
 }
 
-// across has a fault take away the process with a key while no reply can finish, and
-// reports whether that cut a request.
+// across injects a fault into the process with the given key while all replies are held back.
+// It reports whether that cut off a request.
 func (m *model) across(kind, key string, fault func()) (cutAny bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -12,9 +12,9 @@ import (
 // is due while the model stalls, so that is the one which the next call gets.
 var restorePlan = strings.Join([]string{idleCommand, stall}, " ")
 
-// loseSandbox has a settled session rebuild its workspace from the checkpoint
-// that it took under fire. The servers are down while the sandbox is removed, so
-// that they cannot save or start half of one.
+// loseSandbox removes an idle session's sandbox, so that the session must restore the
+// checkpoint that it took during the kills. The servers are down meanwhile, so that they
+// cannot save or start a half-removed sandbox.
 func loseSandbox(ctx context.Context, c *cluster, m *model, s *session) error {
 	s.beforeLoss = s.sandboxes.effects(s.id)
 	s.allowAll = true

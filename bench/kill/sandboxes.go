@@ -30,8 +30,9 @@ func (s sandboxes) folders(sessionID string) (found []string) {
 	return found
 }
 
-// folder returns the one whose hand started last. Stopping a hand empties its lock file,
-// so one that a node is clearing away has a late time, and counts only if no other names a hand.
+// folder returns the folder whose guest started last. Stopping a guest empties its lock file
+// and so updates its time. A folder with an empty lock file therefore counts only if there is
+// no other.
 func (s sandboxes) folder(sessionID string) string {
 	latest, at, named := filepath.Join(s[0], store.SandboxID(sessionID)), time.Time{}, false
 	for _, folder := range s.folders(sessionID) {
@@ -77,7 +78,7 @@ func (h hand) running() bool {
 
 // kill reports whether there was a hand to kill.
 func (h hand) kill() bool {
-	// Taken before the check, the handle cannot be a newcomer's with the same pid.
+	// The handle is taken before the check, so it cannot belong to a new process that reused the pid.
 	process, err := os.FindProcess(h.PID)
 	if err != nil {
 		return false

@@ -33,8 +33,8 @@ type server struct {
 
 func (s *server) path(name string) string { return filepath.Join(s.dir, name) }
 
-// modelKey differs for each process, so that a dead one's request that arrives
-// late is not taken for its successor's.
+// modelKey differs for each process, so that a late request from a killed process is not
+// mistaken for one from its successor.
 func (s *server) modelKey() string { return fmt.Sprint(filepath.Base(s.dir), "-", s.life) }
 
 // start runs a new process, and does not wait for it to listen.
@@ -120,8 +120,8 @@ func (s *server) drain() error {
 	return nil
 }
 
-// loggedProblems returns the last of the warnings and errors of all the processes,
-// less the failed actions, which the trial causes and the sessions' events show.
+// loggedProblems returns the processes' latest warnings and errors. It leaves out failed
+// actions, which the trial causes on purpose and which the sessions' events show.
 func (s *server) loggedProblems() string {
 	log, _ := os.ReadFile(s.path("log")) // a missing log has none
 	var lines []string

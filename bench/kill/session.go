@@ -43,7 +43,7 @@ func (s *session) turn(ctx context.Context) error {
 	return s.play(ctx, s.plan(suffix), disruption)
 }
 
-// play sends a plan and plays the client's part until all that it sent is dealt with.
+// play sends a plan, and acts as the client until everything that it sent has been handled.
 func (s *session) play(ctx context.Context, plan object, disruption func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

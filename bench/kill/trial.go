@@ -19,7 +19,7 @@ import (
 	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
-// A trial is what to do.
+// A trial holds the settings of one run.
 type trial struct {
 	kills, clients int
 	maxSandboxes   int // zero is the server's default
@@ -31,7 +31,7 @@ type trial struct {
 	progress       io.Writer
 }
 
-// A kill is what one SIGKILL met or, in a cluster, only the kind of a fault.
+// A kill records what the server was doing at one SIGKILL. In a cluster it records only the kind of fault.
 type kill struct {
 	kind      string
 	starting  bool     // the server was not listening yet
@@ -168,7 +168,7 @@ func awaitMoment(ctx context.Context, srv *server, r *rand.Rand, startUp *time.D
 	return ctx.Err()
 }
 
-// gather deletes the sessions that are left, and sees what remains of them all.
+// gather deletes the remaining sessions, and collects the evidence.
 func (e *evidence) gather(ctx context.Context, l *load) (err error) {
 	for _, s := range l.sessions {
 		if !s.deleted {

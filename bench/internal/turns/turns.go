@@ -40,7 +40,7 @@ func (c Client) Create(ctx context.Context) (string, error) {
 	return created.Get("id").Str, cmp.Or(noAgent, noEnvironment, err)
 }
 
-// Session starts one, and returns what takes it through a turn.
+// Session starts a session, and returns a function that takes it through one turn.
 func (c Client) Session(ctx context.Context, message string) (turn func() error, _ error) {
 	id, err := c.Create(ctx)
 	if err != nil {
