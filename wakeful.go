@@ -75,7 +75,7 @@ func Open(ctx context.Context, cfg Config) (*Server, error) {
 	storage.Triggers = triggers.All
 	storage.Prepare = func(db *store.Store) error { return s.unlock(ctx, cfg, db) }
 	if cfg.Blobs.URL != "" {
-		if storage.Bucket, err = s3.Open(ctx, cfg.Blobs.URL, cfg.Blobs.AccessKey, cfg.Blobs.SecretKey, awschain.Credentials); err != nil {
+		if storage.Bucket, err = s3.Open(ctx, cfg.Blobs.URL, cfg.Blobs.AccessKey, cfg.Blobs.SecretKey, awschain.Load); err != nil {
 			return nil, err
 		}
 	}

@@ -75,6 +75,7 @@ install_tools() {
     /usr/bin/pip3:python3-pip /usr/bin/gem:ruby cargo:cargo-web \
     chromium:chromium openssl:openssl systemd-analyze:systemd
   install_postgres
+  debian /usr/sbin/pgbouncer:pgbouncer
   conda minio minio:minio-server
   conda kubernetes kube-apiserver:kubernetes-server=1.34.3 etcd:etcd helm:kubernetes-helm docker-compose:docker-compose
   # Building golangci-lint from its source would take minutes. The folder's name makes a new version replace the old.

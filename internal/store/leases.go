@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakeful/wakeful/session"
@@ -31,8 +32,11 @@ type Lease struct {
 	// MidTurn says that the last holder left a turn unfinished.
 	MidTurn bool
 
-	confirmed time.Time // it was this node's at some moment from then on
-	bid       bool      // the first write under it takes it
+	// confirmed holds a time at or after which the lease was seen to be this node's.
+	// The copies of a lease share it.
+	confirmed *atomic.Pointer[time.Time]
+
+	lazy bool // the first write under the lease takes it
 }
 
 // These go on from the parts in nodes.go, with this node's life as $2. A session's
@@ -49,7 +53,8 @@ const (
 // Claim takes the lease on a session that needs a brain, or returns
 // [ErrNoWork]. A node may claim again, which fences its earlier self.
 func (s *Store) Claim(ctx context.Context, sessionID string) (Lease, error) {
-	lease := Lease{Session: sessionID, confirmed: time.Now()}
+	lease := Lease{Session: sessionID, confirmed: new(atomic.Pointer[time.Time])}
+	lease.confirmed.Store(new(time.Now()))
 	err := s.insist(ctx, "", func(tx *Tx) error {
 		err := tx.row(`UPDATE sessions SET lease_holder = $2, lease_epoch = lease_epoch + 1 WHERE id = $3 AND `+claimable+` RETURNING workspace_id`,
 			s.node.id, s.node.life, sessionID).scan(&tx.workspace)
@@ -69,7 +74,7 @@ func (s *Store) Claim(ctx context.Context, sessionID string) (Lease, error) {
 // and a turn begins one commit sooner.
 func (s *Store) ClaimLazily(ctx context.Context, sessionID string) (Lease, error) {
 	if s.member == nil {
-		lease, v := Lease{Session: sessionID, bid: true}, s.View(ctx, "")
+		lease, v := Lease{Session: sessionID, lazy: true}, s.View(ctx, "")
 		err := v.row(`SELECT workspace_id FROM sessions WHERE id = $1 AND needs_brain AND lease_holder = '' AND id NOT IN `+onHold, sessionID).scan(&v.workspace)
 		if err == nil && lease.describe(v) == nil {
 			lease.Epoch++
@@ -129,23 +134,29 @@ func (s *Store) Decide(ctx context.Context, lease Lease, d Decision) error {
 // leased returns the head of a lease's session, or [ErrFenced].
 func (tx *Tx) leased(lease Lease) (*Head, error) {
 	head, err := tx.Head(lease.Session)
-	if err == nil && lease.bid && head.epoch+1 == lease.Epoch {
+	if err == nil && lease.lazy && head.epoch+1 == lease.Epoch {
 		head.epoch = lease.Epoch
 		head.held = true
 		err = tx.exec(`UPDATE sessions SET lease_holder = $2, lease_epoch = $3 WHERE id = $1`, head.ID, tx.store.node.life, head.epoch)
 	}
-	// What ends a lease also moves the epoch on by one, and so can reach a bid's.
-	if errors.Is(err, ErrNotFound) || err == nil && (head.epoch != lease.Epoch || lease.bid && !head.held) {
+	// What ends a lease also moves the epoch on by one, and so can reach that of a lazy lease.
+	if errors.Is(err, ErrNotFound) || err == nil && (head.epoch != lease.Epoch || lease.lazy && !head.held) {
 		return nil, ErrFenced
 	}
 	return head, err
 }
 
-// Confirm returns once no other node can have taken a lease, or with [ErrFenced].
-// Call it just before an effect. It costs nothing unless heartbeats were missed.
+// Confirm returns once no other node can have taken a claimed lease, or with [ErrFenced].
+// Call it just before an effect. It costs one write after heartbeats were missed, and otherwise nothing.
 func (s *Store) Confirm(ctx context.Context, lease Lease) error {
-	for s.member != nil && !s.member.covers(lease.confirmed) {
-		lease.confirmed = time.Now()
+	if s.member == nil {
+		return nil
+	}
+	if lease.confirmed == nil {
+		return ErrFenced // it was never claimed
+	}
+	for !s.member.covers(*lease.confirmed.Load()) {
+		began := time.Now()
 		err := s.insist(ctx, lease.Workspace, func(tx *Tx) error {
 			_, err := tx.leased(lease)
 			return err
@@ -153,7 +164,8 @@ func (s *Store) Confirm(ctx context.Context, lease Lease) error {
 		if err != nil {
 			return err
 		}
-		if !s.member.covers(lease.confirmed) && !pause(ctx, reconnectEvery) {
+		lease.confirmed.Store(&began)
+		if !s.member.covers(began) && !pause(ctx, reconnectEvery) {
 			return ctx.Err()
 		}
 	}

@@ -23,6 +23,15 @@ const (
 	reprieve = 2 * time.Second
 )
 
+// heartbeatSettings hold for the connection of the heartbeat.
+var heartbeatSettings = map[string]string{
+	// A frozen listener would keep every notification from being dropped.
+	"idle_session_timeout": "10s",
+	"tcp_user_timeout":     "10s",
+	// A slow disk must not look like a dead node. The margin covers what a crash loses.
+	"synchronous_commit": "off",
+}
+
 // A membership is this node's place among those on a PostgreSQL database. It has one
 // connection, on which it hears the others and whose heartbeat both renews its
 // leases and tells when the database is away.
@@ -52,12 +61,6 @@ func (m *membership) covers(at time.Time) bool {
 
 // start keeps the connection up until close. The node must have its row.
 func (m *membership) start(ctx context.Context) error {
-	m.config = m.config.Copy()
-	// A frozen listener would keep every notification from being dropped.
-	m.config.RuntimeParams["idle_session_timeout"] = "10s"
-	m.config.RuntimeParams["tcp_user_timeout"] = "10s"
-	// A slow disk must not look like a dead node. The margin covers what a crash loses.
-	m.config.RuntimeParams["synchronous_commit"] = "off"
 	m.tenure.Store(&tenure{lastBeat: time.Now()})
 	conn, err := m.connect(ctx)
 	if err != nil {

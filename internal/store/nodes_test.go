@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -124,6 +125,13 @@ func TestANodeThatWasCutOffCanNeitherActNorAppend(t *testing.T) {
 	is(t, "confirming the lost lease", a.Confirm(t.Context(), lost), store.ErrFenced)
 	is(t, "appending under it", a.Decide(t.Context(), lost, decision(2, "late")), store.ErrFenced)
 	is(t, "confirming one that nobody took", a.Confirm(t.Context(), kept), nil)
+	// No write can be made in a context that has ended. A busy machine may cause a further lapse.
+	ended, end := context.WithCancel(t.Context())
+	end()
+	eventually(t, "a confirmation that takes no write", func() bool {
+		return a.Confirm(t.Context(), kept) == nil && a.Confirm(ended, kept) == nil
+	})
+	is(t, "confirming the lost lease again", a.Confirm(t.Context(), lost), store.ErrFenced)
 	is(t, "appending under the new one", b.Decide(t.Context(), taken, decision(2, "due")), nil)
 	is(t, "claiming what it has kept", claim(t, b, kept.Session), store.ErrNoWork)
 }

@@ -40,11 +40,12 @@ func (s *Store) openPostgres(ctx context.Context, c Config, prepare func() error
 	if s.node.id, err = nodeID(c.Dir); err != nil {
 		return err
 	}
-	e := &postgres{pool: stdlib.OpenDB(*config)}
+	poolConfig := setAfterConnect(config, nil)
+	e := &postgres{pool: stdlib.OpenDB(*poolConfig)}
 	e.pool.SetMaxOpenConns(maxConnections)
 	e.pool.SetMaxIdleConns(maxConnections)
-	s.relay = &relay{store: s, db: stdlib.OpenDB(*config), ready: make(chan struct{}, 1), heard: map[string]int64{}, watched: map[string]time.Time{}}
-	e.member = &membership{node: s.node, config: config, relay: s.relay, back: func() {
+	s.relay = &relay{store: s, db: stdlib.OpenDB(*poolConfig), ready: make(chan struct{}, 1), heard: map[string]int64{}, watched: map[string]time.Time{}}
+	e.member = &membership{node: s.node, config: setAfterConnect(config, heartbeatSettings), relay: s.relay, back: func() {
 		// The connections from before an outage may lead nowhere.
 		e.pool.SetMaxIdleConns(0)
 		e.pool.SetMaxIdleConns(maxConnections)

@@ -112,3 +112,29 @@ func TestTheNextServerNeedNotWaitForLeases(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestNodesWorkThroughPgBouncerWithTheirSettings(t *testing.T) {
+	t.Parallel()
+	database := storetest.Postgres(t)
+	pooled := storetest.PgBouncer(t, database) + "&lock_timeout=21s"
+	a, b := node(t, pooled), node(t, pooled)
+	settings := must(a.Column(t.Context(), `SELECT current_setting(name) FROM unnest(
+		ARRAY['statement_timeout', 'lock_timeout', 'idle_in_transaction_session_timeout', 'synchronous_commit']) name`))
+	if got := strings.Join(settings, " "); got != "1min 21s 7s on" {
+		t.Errorf("the settings are %s", got)
+	}
+
+	woken := make(chan string, 100)
+	b.Listen(func(n store.Notice) {
+		if n.Wake != "" {
+			woken <- n.Wake
+		}
+	})
+	eventually(t, "the nodes to meet", func() bool { return a.Peers() == 1 })
+	id := sessionWithInput(t, a)
+	eventually(t, "a notification", func() bool { return len(woken) > 0 && <-woken == id })
+	is(t, "deciding", b.Decide(t.Context(), must(b.Claim(t.Context(), id)), decision(2, "pooled")), nil)
+	if storetest.Exec(t, database, `SELECT FROM entries WHERE type = 'pooled'`) != 1 {
+		t.Error("the entry is not in the schema that the URL names")
+	}
+}

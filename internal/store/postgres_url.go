@@ -2,11 +2,17 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // sessionSettings hold for every connection, unless the URL says otherwise.
@@ -46,4 +52,33 @@ func parseDatabase(url string) (*pgx.ConnConfig, error) {
 		config.RuntimeParams[name] = cmp.Or(config.RuntimeParams[name], value)
 	}
 	return config, nil
+}
+
+// startupParameters are the only ones that a connection starts with. PgBouncer accepts
+// the first two, and options is no setting that could be made later.
+var startupParameters = []string{"application_name", "client_encoding", "options"}
+
+// setAfterConnect returns a config that makes its settings, and any overrides, with a
+// statement once it has connected. A pooler refuses most of them as start-up parameters.
+func setAfterConnect(config *pgx.ConnConfig, overrides map[string]string) *pgx.ConnConfig {
+	config = config.Copy()
+	maps.Copy(config.RuntimeParams, overrides)
+	var calls []string
+	var args [][]byte
+	for _, name := range slices.Sorted(maps.Keys(config.RuntimeParams)) {
+		if slices.Contains(startupParameters, name) {
+			continue
+		}
+		args = append(args, []byte(name), []byte(config.RuntimeParams[name]))
+		calls = append(calls, fmt.Sprintf("set_config($%d, $%d, false)", len(args)-1, len(args)))
+		delete(config.RuntimeParams, name)
+	}
+	statement := "SELECT " + strings.Join(calls, ", ")
+	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
+		defer cancel()
+		_, err := conn.ExecParams(ctx, statement, args, nil, nil, nil).Close()
+		return err
+	}
+	return config
 }

@@ -26,3 +26,8 @@ func (s *Store) CountRows(ctx context.Context, table string) (count int, err err
 	err = s.View(ctx, "").row(`SELECT count(*) FROM ` + table).scan(&count)
 	return count, err
 }
+
+// Column returns the one column of a query's rows.
+func (s *Store) Column(ctx context.Context, query string) ([]string, error) {
+	return s.View(ctx, "").column(query)
+}

@@ -63,7 +63,7 @@ func (s *nodeSettings) OpenBucket(ctx context.Context) (*s3.Bucket, error) {
 	if s.Blobs.URL == "" {
 		return nil, nil
 	}
-	return s3.Open(ctx, s.Blobs.URL, s.Blobs.AccessKey, s.Blobs.SecretKey, awschain.Credentials)
+	return s3.Open(ctx, s.Blobs.URL, s.Blobs.AccessKey, s.Blobs.SecretKey, awschain.Load)
 }
 
 // NodeRole returns the role for `wakeful serve`. A temporary server must do everything, so it

@@ -1,5 +1,6 @@
 // Package s3 puts, gets and deletes whole objects in an S3-compatible bucket.
-// It uses only the credentials that it is given, and no error holds them.
+// It uses only the credentials that it is given or that the caller's [Chain] finds,
+// and no error holds them.
 package s3
 
 import (
@@ -9,14 +10,11 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"regexp"
-	"strings"
+	"os"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -36,7 +34,7 @@ const (
 	attempts     = 3
 )
 
-// A Bucket is one, or the part of one below a prefix.
+// A Bucket is an S3 bucket, or the part of one below a prefix.
 type Bucket struct {
 	base, region string
 	credentials  aws.CredentialsProvider
@@ -44,65 +42,51 @@ type Bucket struct {
 	client       *http.Client
 }
 
-var (
-	bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
-	prefixPath = regexp.MustCompile(`^(/[\w-][\w.-]*)*$`)
-	regionName = regexp.MustCompile(`^[\w-]{1,64}$`)
-)
-
-// locate returns the URL that an object's name follows.
-func locate(address string) (base, region string, err error) {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "s3" || u.User != nil || u.Fragment != "" || !bucketName.MatchString(u.Host) {
-		return "", "", errors.New("must be a URL such as s3://bucket/prefix?endpoint=https://host&region=us-east-1, with no keys in it")
-	}
-	prefix := strings.TrimSuffix(u.Path, "/")
-	if !prefixPath.MatchString(prefix) {
-		return "", "", errors.New("the prefix may hold only letters, digits, hyphens, underscores, dots and slashes")
-	}
-	query, err := url.ParseQuery(u.RawQuery)
-	endpoint, region := query.Get("endpoint"), cmp.Or(query.Get("region"), "us-east-1")
-	query.Del("endpoint")
-	query.Del("region")
-	if err != nil || len(query) > 0 || !regionName.MatchString(region) {
-		return "", "", errors.New("the only parameters are endpoint, and a region such as us-east-1")
-	}
-	if endpoint == "" && !strings.Contains(u.Host, ".") { // no certificate covers a name with a dot
-		return "https://" + u.Host + ".s3." + region + ".amazonaws.com" + prefix + "/", region, nil
-	}
-	e, err := url.Parse(cmp.Or(endpoint, "https://s3."+region+".amazonaws.com"))
-	if err != nil || e.Host == "" || e.Scheme != "http" && e.Scheme != "https" || strings.TrimSuffix(e.String(), "/") != e.Scheme+"://"+e.Host {
-		return "", "", errors.New("the endpoint must be http:// or https:// and a host, with nothing more")
-	}
-	return e.Scheme + "://" + e.Host + "/" + u.Host + prefix + "/", region, nil
-}
-
-// A Chain finds credentials for a bucket that is given no keys.
-type Chain func(ctx context.Context, region string) (aws.CredentialsProvider, error)
+// A Chain finds credentials and a region as AWS's tools do. It keeps a region that it is given.
+type Chain func(ctx context.Context, region string) (aws.Config, error)
 
 // Open returns the bucket at an s3:// URL. It uses chain only if there are no keys.
-func Open(ctx context.Context, address, accessKey, secretKey string, chain Chain) (*Bucket, error) {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = 64
-	transport.DisableCompression = true
-	b := &Bucket{signer: v4.NewSigner(), client: &http.Client{
-		Transport: transport, Timeout: requestLimit,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
-	var err error
-	switch b.base, b.region, err = locate(address); {
-	case err != nil:
-	case (accessKey == "") != (secretKey == ""):
-		err = errors.New("set both WAKEFUL_S3_ACCESS_KEY and WAKEFUL_S3_SECRET_KEY, or neither")
-	case accessKey != "":
-		b.credentials = credentials.NewStaticCredentialsProvider(accessKey, secretKey, "")
-	default:
-		b.credentials, err = chain(ctx, b.region)
-	}
+// The region is the first of the URL's, AWS_REGION, AWS_DEFAULT_REGION, the chain's and us-east-1.
+func Open(ctx context.Context, url, accessKey, secretKey string, chain Chain) (*Bucket, error) {
+	b, err := open(ctx, url, accessKey, secretKey, chain)
 	if err != nil {
 		return nil, fmt.Errorf("blobs: %w", err)
 	}
 	return b, nil
+}
+
+func open(ctx context.Context, url, accessKey, secretKey string, chain Chain) (*Bucket, error) {
+	address, err := parseAddress(url)
+	if err != nil {
+		return nil, err
+	}
+	if (accessKey == "") != (secretKey == "") {
+		return nil, errors.New("set both WAKEFUL_S3_ACCESS_KEY and WAKEFUL_S3_SECRET_KEY, or neither")
+	}
+	config := aws.Config{
+		Region:      cmp.Or(address.region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
+		Credentials: credentials.NewStaticCredentialsProvider(accessKey, secretKey, ""),
+	}
+	if accessKey == "" {
+		config, err = chain(ctx, config.Region)
+		if err != nil {
+			return nil, err
+		}
+	}
+	region := cmp.Or(config.Region, DefaultRegion)
+	if !regionName.MatchString(region) {
+		return nil, fmt.Errorf("%.80q, from AWS_REGION or the AWS profile, is no region; add one such as ?region=us-east-1 to the URL", region)
+	}
+
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = 64
+	transport.DisableCompression = true
+	client := &http.Client{
+		Transport:     transport,
+		Timeout:       requestLimit,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return &Bucket{base: address.base(region), region: region, credentials: config.Credentials, signer: v4.NewSigner(), client: client}, nil
 }
 
 // Put stores an object, which the service checks against its hash.
@@ -113,12 +97,12 @@ func (b *Bucket) Put(ctx context.Context, name string, data []byte) error {
 
 // Get returns at most limit bytes of an object, or [ErrNotFound].
 func (b *Bucket) Get(ctx context.Context, name string, limit int64) ([]byte, error) {
-	got, err := b.do(ctx, http.MethodGet, name, nil, limit)
+	got, err := b.read(ctx, http.MethodGet, name, limit)
 	return got.data, err
 }
 
-// Has reports whether an object is known to be there. Any refusal counts as no, because
-// AWS answers 403 for a missing object to keys that may not list the bucket.
+// Has reports whether an object is known to be there. Any refusal counts as no, so use it
+// only where a wrong no is harmless, as when it causes a further upload.
 func (b *Bucket) Has(ctx context.Context, name string) (bool, error) {
 	_, err := b.do(ctx, http.MethodHead, name, nil, 0)
 	if errors.Is(err, ErrUnavailable) {
@@ -127,13 +111,13 @@ func (b *Bucket) Has(ctx context.Context, name string) (bool, error) {
 	return err == nil, nil
 }
 
-// Size returns an object's size without fetching it, or 0 if [Bucket.Has] would say no.
+// Size returns an object's size without fetching it, or 0 if the object is missing.
 func (b *Bucket) Size(ctx context.Context, name string) (int64, error) {
-	got, err := b.do(ctx, http.MethodHead, name, nil, 0)
-	if errors.Is(err, ErrUnavailable) {
-		return 0, err
+	got, err := b.read(ctx, http.MethodHead, name, 0)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
 	}
-	return got.size, nil
+	return got.size, err
 }
 
 // Address tells the bucket and its prefix from any other.
@@ -147,13 +131,16 @@ func (b *Bucket) Delete(ctx context.Context, name string) error {
 	return nil
 }
 
-// Probe does all three with an object of its own.
-func (b *Bucket) Probe(ctx context.Context) error {
-	name := "probe-" + rand.Text()
+// Probe puts, gets and deletes an object of its own.
+func (b *Bucket) Probe(ctx context.Context) error { return b.probe(ctx, "") }
+
+// probe takes a folder that is empty, or ends in a slash.
+func (b *Bucket) probe(ctx context.Context, folder string) error {
+	name := folder + "probe-" + rand.Text()
 	if err := b.Put(ctx, name, []byte(name)); err != nil {
 		return err
 	}
-	_, err := b.Get(ctx, name, 0)
+	_, err := b.do(ctx, http.MethodGet, name, nil, 0)
 	return errors.Join(err, b.Delete(ctx, name))
 }
 
@@ -203,13 +190,5 @@ func (b *Bucket) attempt(ctx context.Context, method, name string, body []byte, 
 	if res.StatusCode/100 == 2 {
 		return object{data: data[:min(int64(len(data)), limit)], size: res.ContentLength}, nil
 	}
-	var refusal struct{ Code string }
-	_ = xml.Unmarshal(data, &refusal) // the status says enough
-	switch {
-	case refusal.Code == "NoSuchKey":
-		return object{}, ErrNotFound
-	case res.StatusCode >= 500 || res.StatusCode == http.StatusTooManyRequests:
-		return object{}, fmt.Errorf("%w: it answered %d %.64q", ErrUnavailable, res.StatusCode, refusal.Code)
-	}
-	return object{}, fmt.Errorf("the S3 service refused a %s with %d %.64q; check that the bucket exists, its region, and that the keys may put, get and delete", method, res.StatusCode, refusal.Code)
+	return object{}, b.errorOf(res, data)
 }

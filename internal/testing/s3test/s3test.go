@@ -31,8 +31,46 @@ type Bucket struct {
 	// Silent has none answered.
 	Silent atomic.Bool
 
-	t    testing.TB
-	base string
+	t      testing.TB
+	base   string
+	policy atomic.Pointer[Policy]
+}
+
+// A Policy has requests to [Bucket.URL] refused as AWS would refuse them.
+type Policy struct {
+	// NoListing stands for keys that lack s3:ListBucket. By AWS's reference of GetObject and
+	// HeadObject, those get 403 for a missing object. MinIO answers them with 404.
+	NoListing bool
+
+	// DenyRead, if set, returns the message with which the read of a path is denied, or "" to allow it.
+	DenyRead func(path string) string
+}
+
+// Restrict applies a policy from now on.
+func (b *Bucket) Restrict(p Policy) { b.policy.Store(&p) }
+
+// applyPolicy turns the server's answer to a read into a denial, if the policy says so.
+func (b *Bucket) applyPolicy(res *http.Response) error {
+	p := b.policy.Load()
+	method := res.Request.Method
+	if p == nil || method != http.MethodGet && method != http.MethodHead {
+		return nil
+	}
+	message := ""
+	if p.DenyRead != nil {
+		message = p.DenyRead(res.Request.URL.Path)
+	}
+	if message == "" && p.NoListing && res.StatusCode == http.StatusNotFound {
+		message = "Access Denied"
+	}
+	if message == "" {
+		return nil
+	}
+	original := res.Body
+	res.StatusCode = http.StatusForbidden
+	res.Header = http.Header{"Content-Type": {"application/xml"}}
+	res.Body = io.NopCloser(strings.NewReader("<Error><Code>AccessDenied</Code><Message>" + message + "</Message></Error>"))
+	return original.Close()
 }
 
 // New makes one on the server that WAKEFUL_TEST_S3 names. Without one, it skips the test.
@@ -51,7 +89,7 @@ func New(t testing.TB) *Bucket {
 	b.SecretKey, _ = u.User.Password()
 	b.do(http.MethodPut, "")
 
-	forward := &httputil.ReverseProxy{Transport: &http.Transport{}, Rewrite: func(r *httputil.ProxyRequest) {
+	forward := &httputil.ReverseProxy{Transport: &http.Transport{}, ModifyResponse: b.applyPolicy, Rewrite: func(r *httputil.ProxyRequest) {
 		r.Out.URL.Scheme = "http"
 		r.Out.URL.Host = u.Host // the Host header is signed, and stays
 	}}
@@ -68,7 +106,7 @@ func New(t testing.TB) *Bucket {
 		forward.ServeHTTP(w, r)
 	}))
 	t.Cleanup(front.Close)
-	b.URL = "s3://" + name + "/some/prefix?endpoint=" + front.URL
+	b.URL = "s3://" + name + "/some/prefix?region=us-east-1&endpoint=" + front.URL
 	return b
 }
 

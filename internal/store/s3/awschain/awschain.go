@@ -1,4 +1,4 @@
-// Package awschain finds credentials as AWS's own tools do.
+// Package awschain finds credentials and a region as AWS's own tools do.
 //
 // It is apart from package s3 because it needs several service clients, which
 // every test that uses the store would otherwise have to link.
@@ -9,10 +9,11 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
+
+	"github.com/wakeful/wakeful/internal/store/s3"
 )
 
-// Credentials returns those of the environment, the shared files or the machine's role.
-func Credentials(ctx context.Context, region string) (aws.CredentialsProvider, error) {
-	found, err := config.LoadDefaultConfig(ctx, config.WithRegion(region))
-	return found.Credentials, err
+// Load is an [s3.Chain] that asks the environment, the shared files and the machine's role.
+func Load(ctx context.Context, region string) (aws.Config, error) {
+	return config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithDefaultRegion(s3.DefaultRegion))
 }
