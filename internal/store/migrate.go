@@ -14,8 +14,11 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// migrator returns what brings a database to the present format, having made
-// sure that its own is not newer. No other may run meanwhile.
+// oldestFormat is the format of the first release, which the first migration creates.
+const oldestFormat = 17
+
+// migrator returns a runner of the migrations that a database lacks. It refuses a
+// format that it does not know. Only one migrator may run on a database at a time.
 func migrator(ctx context.Context, db *sql.DB, d *dialect) (*goose.Provider, error) {
 	names, err := fs.Glob(migrations, "migrations/*.sql")
 	if err != nil {
@@ -41,8 +44,13 @@ func migrator(ctx context.Context, db *sql.DB, d *dialect) (*goose.Provider, err
 		return nil, err
 	}
 	found, known, err := p.GetVersions(ctx)
-	if err == nil && found > known {
-		err = fmt.Errorf("its data has format %d and this version of Wakeful knows only up to %d; upgrade Wakeful", found, known)
+	switch {
+	case err != nil:
+		return nil, err
+	case found > known:
+		return nil, fmt.Errorf("its data has format %d and this version of Wakeful knows only up to %d; upgrade Wakeful", found, known)
+	case found > 0 && found < oldestFormat:
+		return nil, fmt.Errorf("its data has format %d, which no release of Wakeful has had; use another data directory", found)
 	}
-	return p, err
+	return p, nil
 }

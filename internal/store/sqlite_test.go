@@ -87,19 +87,24 @@ func TestAPanicFailsOnlyItsWrite(t *testing.T) {
 	}
 }
 
-func TestANewerFormatIsRefused(t *testing.T) {
-	dir := t.TempDir()
-	s := open(t, dir)
-	if err := s.exec(t.Context(), `INSERT INTO migrations (version_id, is_applied) VALUES (999, TRUE)`); err != nil {
-		t.Fatal(err)
-	}
-	s.Close()
-	before, _ := os.ReadFile(filepath.Join(dir, "wakeful.db"))
-	if _, err := (Config{Dir: dir}).Open(t.Context()); err == nil || !strings.Contains(err.Error(), "format 999") {
-		t.Errorf("got %v", err)
-	}
-	if after, _ := os.ReadFile(filepath.Join(dir, "wakeful.db")); string(before) != string(after) {
-		t.Error("the database was changed")
+func TestAnUnknownFormatIsRefused(t *testing.T) {
+	for format, statement := range map[string]string{
+		"format 999": `INSERT INTO migrations (version_id, is_applied) VALUES (999, TRUE)`,
+		"format 16":  `UPDATE migrations SET version_id = 16 WHERE version_id > 0`,
+	} {
+		dir := t.TempDir()
+		s := open(t, dir)
+		if err := s.exec(t.Context(), statement); err != nil {
+			t.Fatal(err)
+		}
+		s.Close()
+		before, _ := os.ReadFile(filepath.Join(dir, "wakeful.db"))
+		if _, err := (Config{Dir: dir}).Open(t.Context()); err == nil || !strings.Contains(err.Error(), format) {
+			t.Errorf("%s: got %v", format, err)
+		}
+		if after, _ := os.ReadFile(filepath.Join(dir, "wakeful.db")); string(before) != string(after) {
+			t.Errorf("%s: the database was changed", format)
+		}
 	}
 }
 

@@ -4,7 +4,7 @@
 ALTER TABLE sessions ADD COLUMN creator_key TEXT NOT NULL DEFAULT '';
 ALTER TABLE sessions ADD COLUMN creator_client TEXT NOT NULL DEFAULT '';
 
--- Of an earlier session that is known only where its workspace has never had a second key.
+-- An existing session's creator is known only if its tenant has never had a second key.
 UPDATE sessions SET creator_key = (SELECT k.id FROM api_keys k WHERE k.workspace_id = sessions.workspace_id)
 WHERE deployment_id = '' AND workspace_id IN (SELECT workspace_id FROM api_keys GROUP BY workspace_id HAVING COUNT(*) = 1);
 
