@@ -6,7 +6,7 @@
 //
 // A [Backend] therefore has little to do: it starts the guest somewhere, dials it, and
 // ends it. [NewProvider] adds the rest. [Guest] gives the command line that starts the
-// guest. Wakeful's own providers are backends too.
+// guest. Wakeful's local and Docker providers are backends too.
 package backend
 
 import (

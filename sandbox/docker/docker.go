@@ -1,13 +1,13 @@
-// Package docker runs sandboxes as containers, through the Docker Engine API.
+// Package docker runs sandboxes as containers, on Docker or on Podman's service.
 //
-// A container runs the same hand as package local, in any Linux image that has
-// bash. It has no network, no capabilities and a read-only root, and keeps its
-// files in volumes. The hand gets there as an upload and is reached through the
-// engine's exec, so the engine may be in a virtual machine or on another host.
-// Importing the package is all that the hand's program needs to do.
+// A container runs the same guest as package local, in any Linux image that has bash.
+// It has no network, no capabilities and a read-only root, and keeps its files in
+// volumes. The server uploads the guest, which is a build of this same program, and
+// reaches it through the engine's exec. So the engine may be in a virtual machine or on
+// another host. A program only has to import this package to be able to act as the guest.
 //
-// All that is known about a sandbox lies with the engine, so a sandbox outlives
-// the process that started it, and a later one can join, stop or destroy it.
+// The engine holds all that is known about a sandbox. A sandbox therefore outlives the
+// process that started it, and a later process can join, stop or destroy it.
 package docker
 
 import (
@@ -18,16 +18,18 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/sandbox/backend"
 )
 
 // ErrNoEngine means that nothing answers as an engine at [Config.Host].
@@ -35,25 +37,30 @@ var ErrNoEngine = errors.New("no Docker engine answers")
 
 // Config configures a [Provider]. Host and Dir are required.
 type Config struct {
-	// Host is the engine's address: unix:///PATH or tcp://HOST:PORT.
+	// Host is the engine's address: unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST.
+	// [FindEngine] finds the one that the docker command uses.
 	Host string
 
 	// TLS secures a tcp:// host.
 	TLS *tls.Config
 
-	// Dir is where the provider keeps the mark that tells its containers and
-	// volumes from those of other servers.
+	// Dir is where the provider keeps the id that tells its containers and volumes
+	// from those of other servers.
 	Dir string
 
-	// Images lists those that may be used, the default first. One that the
+	// Images lists the images that may be used, the default first. One that the
 	// engine lacks is pulled. The default is buildpack-deps:bookworm-scm.
 	Images []string
+
+	// Keychain holds the logins for pulling private images. [authn.DefaultKeychain]
+	// has those of docker login. By default images are pulled with no login.
+	Keychain authn.Keychain
 
 	// Runtime names one of the engine's other runtimes, such as runsc for gVisor.
 	Runtime string
 
-	// Hand is the path of a build of this program for the engine's Linux. The
-	// default is the running program.
+	// Hand is the path of the program to run as the guest: a build of this program
+	// for the engine's Linux. The default is the running program.
 	Hand string
 
 	// CPUs limits a sandbox's processor time. The default is no limit.
@@ -68,21 +75,24 @@ type Config struct {
 }
 
 // A Provider makes sandboxes on one engine. It implements [sandbox.Provider],
-// [sandbox.Imager] and [sandbox.Layerer].
+// [sandbox.Imager], [sandbox.Describer] and [sandbox.Layerer].
 type Provider struct {
-	cfg     Config
-	engine  *engine
-	mark    string
-	program *program
+	*backend.Provider
+
+	cfg      Config
+	engine   *engine
+	serverID string
+	program  *program
 }
 
 var _ interface {
 	sandbox.Provider
 	sandbox.Imager
+	sandbox.Describer
 	sandbox.Layerer
 } = (*Provider)(nil)
 
-// New returns a provider that has proved itself by running a command in the default image.
+// New returns a provider, once it has run a trial command in the default image.
 func New(ctx context.Context, cfg Config) (_ *Provider, err error) {
 	if err := guest.Settle(&cfg.Memory, &cfg.Processes, &cfg.WorkspaceSize, &cfg.Grace, cfg.Env); err != nil {
 		return nil, err
@@ -95,46 +105,48 @@ func New(ctx context.Context, cfg Config) (_ *Provider, err error) {
 		cfg.Images = []string{guest.DefaultImage}
 	}
 	p := &Provider{cfg: cfg}
-	if p.engine, err = connect(ctx, cfg.Host, cfg.TLS); err != nil {
+	p.Provider = backend.NewProvider(containers{p: p})
+	if p.engine, err = connect(ctx, cfg); err != nil {
 		return nil, err
 	}
-	if p.mark, err = readMark(cfg.Dir); err != nil {
-		return nil, fmt.Errorf("keep this server's mark for its containers: %w", err)
+	if p.serverID, err = loadServerID(cfg.Dir); err != nil {
+		return nil, fmt.Errorf("keep the id that marks this server's containers: %w", err)
 	}
-	if p.program, err = openProgram(cfg.Hand, p.engine.Arch); err != nil {
+	if p.program, err = openProgram(cfg.Hand, p.engine.arch); err != nil {
 		return nil, err
 	}
 	if err := p.probe(ctx); err != nil {
 		return nil, fmt.Errorf("cannot start a sandbox in the image %s: %w", cfg.Images[0], err)
 	}
-	p.removeOldHands(ctx)
+	p.removeOldPrograms(ctx)
 	return p, nil
 }
 
-func readMark(dir string) (string, error) {
+// loadServerID reads the id that is kept in dir, or creates it.
+func loadServerID(dir string) (string, error) {
 	if dir == "" {
 		return "", errors.New("Config.Dir is not set")
 	}
 	path := filepath.Join(dir, "mark")
-	if mark, err := os.ReadFile(path); len(mark) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return string(mark), err
+	stored, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
 	}
-	mark := strings.ToLower(rand.Text()[:10])
+	if len(stored) > 0 {
+		return string(stored), nil
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	return mark, os.WriteFile(path, []byte(mark), 0o600)
+	id := strings.ToLower(rand.Text()[:10])
+	return id, os.WriteFile(path, []byte(id), 0o600)
 }
 
-func (p *Provider) probe(ctx context.Context) (err error) {
-	const id = "probe"
-	defer func() { err = errors.Join(err, p.Destroy(context.WithoutCancel(ctx), id)) }()
-	link, err := p.start(ctx, sandbox.Spec{ID: id}, false)
-	if err != nil {
-		return err
-	}
-	defer link.Close()
-	return link.Try(ctx, "echo ready")
+// probe runs a trial command in a sandbox of its own.
+func (p *Provider) probe(ctx context.Context) error {
+	return containers{p: p}.withTemporary(ctx, sandbox.Spec{ID: "probe"}, func(hand sandbox.Hand) error {
+		return guest.Try(ctx, hand, "echo ready")
+	})
 }
 
 // Describe says in one line which isolation and limits are in force.
@@ -143,65 +155,25 @@ func (p *Provider) Describe() string {
 		p.cfg.Images[0], p.cfg.Host, cmp.Or(p.cfg.Runtime, "its default runtime"), checkpoint.Size(p.cfg.Memory), p.cfg.Processes)
 }
 
-// Tools implements [sandbox.Provider].
-func (p *Provider) Tools() []sandbox.Tool { return guest.Tools() }
+// System implements [sandbox.Describer].
+func (p *Provider) System(image string) sandbox.System {
+	return sandbox.System{Name: "Linux, from the image " + cmp.Or(image, p.cfg.Images[0])}
+}
 
 // Images implements [sandbox.Imager].
 func (p *Provider) Images() []string { return slices.Clone(p.cfg.Images) }
 
-// Provision implements [sandbox.Provider]. An instance that does not answer is
-// ended and replaced.
-func (p *Provider) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Hand, error) {
-	link, err := p.join(ctx, spec.ID)
-	if errors.Is(err, sandbox.ErrNotRunning) {
-		link, err = p.start(ctx, spec, false)
+// baseImage returns a sandbox's image, without its layer.
+func (p *Provider) baseImage(spec sandbox.Spec) (string, error) {
+	image := cmp.Or(spec.Image, p.cfg.Images[0])
+	if !slices.Contains(p.cfg.Images, image) {
+		return "", fmt.Errorf("the image %q is no longer allowed; start the server with --docker-image for it", image)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("provision sandbox %s: %w", spec.ID, err)
-	}
-	return link, nil
+	return image, guest.CheckSpec(spec)
 }
 
-// Join implements [sandbox.Provider].
-func (p *Provider) Join(ctx context.Context, id string) (sandbox.Hand, error) {
-	link, err := p.join(ctx, id)
-	if err != nil {
-		return nil, fmt.Errorf("join sandbox %s: %w", id, err)
-	}
-	return link, nil
-}
-
-// Stop implements [sandbox.Provider]. A container lasts for one instance, so each
-// has the present settings.
-func (p *Provider) Stop(ctx context.Context, id string) error {
-	if err := guest.CheckID(id); err != nil {
-		return err
-	}
-	if err := p.engine.remove(ctx, "/containers/"+p.name(id)+"?force=1&v=1"); err != nil {
-		return fmt.Errorf("stop sandbox %s: %w", id, err)
-	}
-	return nil
-}
-
-// Destroy implements [sandbox.Provider].
-func (p *Provider) Destroy(ctx context.Context, id string) error {
-	if err := p.Stop(ctx, id); err != nil {
-		return err
-	}
-	err := p.engine.remove(ctx, "/volumes/"+p.name(id, volumes[0].name))
-	rest, unlisted := p.engine.volumes(ctx, p.name(id, ""))
-	for _, name := range rest {
-		if err == nil {
-			err = p.engine.remove(ctx, "/volumes/"+url.PathEscape(name))
-		}
-	}
-	if err = cmp.Or(err, unlisted); err != nil {
-		return fmt.Errorf("destroy sandbox %s: %w", id, err)
-	}
-	return nil
-}
-
-// name names a container or a volume. No sandbox id has a hyphen, so none is another's.
+// name returns the name of a container, a volume or an image. No sandbox id has a
+// hyphen, so the names of two sandboxes cannot collide.
 func (p *Provider) name(parts ...string) string {
-	return "wakeful-" + p.mark + "-" + strings.Join(parts, "-")
+	return "wakeful-" + p.serverID + "-" + strings.Join(parts, "-")
 }

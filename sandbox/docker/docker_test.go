@@ -2,34 +2,47 @@ package docker
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
-	"log"
 	"math"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/v1/random"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
 	"github.com/wakeful/wakeful/internal/format/blob"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/testing/testdocker"
+	"github.com/wakeful/wakeful/internal/testing/testregistry"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/sandbox/docker/internal/inside"
 	"github.com/wakeful/wakeful/sandbox/sandboxtest"
 )
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func open(t *testing.T, cfg Config) *Provider {
 	t.Helper()
-	cfg.Host, cfg.Dir, cfg.Images = testdocker.Host(t), t.TempDir(), append([]string{testdocker.Image}, cfg.Images...)
+	cfg.Host = cmp.Or(cfg.Host, testdocker.Host(t))
+	cfg.Dir = t.TempDir()
+	cfg.Images = append([]string{testdocker.Image}, cfg.Images...)
 	t.Cleanup(func() { testdocker.Clear(t, cfg.Dir) })
 	p, err := New(t.Context(), cfg)
 	if err != nil {
@@ -67,6 +80,11 @@ func TestSuite(t *testing.T) {
 	sandboxtest.Run(t, func(*testing.T) sandbox.Provider { return p })
 }
 
+func TestTheFoldersInMnt(t *testing.T) {
+	t.Parallel()
+	sandboxtest.RunMounts(t, open(t, Config{}))
+}
+
 func TestConfinement(t *testing.T) {
 	t.Parallel()
 	p := open(t, Config{Memory: 512 << 20, Processes: 64, CPUs: 1, Runtime: "runc", Env: []string{"MIRROR=here"}})
@@ -76,13 +94,13 @@ func TestConfinement(t *testing.T) {
 		"grep -h ^Cap /proc/{1,self}/status | cut -f2 | sort -u":                  "0000000000000000\n",
 		"grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status | cut -f2":            "1\n2\n",
 		"ls /sys/class/net | grep -x -e lo -e 'eth.*'":                            "lo\n",
-		"touch /file " + handPath:                                                 "Read-only file system",
-		"ls " + linkDir:                                                           "Permission denied",
-		"echo >" + stateDir + "/origin":                                           "Permission denied",
-		"rm " + stateDir + "/origin":                                              "Permission denied",
+		"touch /file " + inside.GuestPath:                                         "Read-only file system",
+		"ls " + inside.LinkDir:                                                    "Permission denied",
+		"echo >" + inside.StateDir + "/origin":                                    "Permission denied",
+		"rm " + inside.StateDir + "/origin":                                       "Permission denied",
 		"ls /proc/1/fd":                                                           "Permission denied",
 		"kill -9 1; kill -9 $(grep -l '^Uid:.1001' /proc/*/status | cut -d/ -f3)": "Operation not permitted",
-		"echo $MIRROR $HOME ${" + configVariable + "-unset}":                      "here /home/agent unset\n",
+		"echo $MIRROR $HOME ${" + inside.ConfigVariable + "-unset}":               "here /home/agent unset\n",
 		"head -c 700M /dev/zero | tail -n 1 >/dev/null; echo $?":                  "137\n\n[The kernel killed a process because the sandbox ran out of memory",
 	} {
 		if got := run(t, h, command); !strings.Contains(got, want) || strings.HasSuffix(want, "0\n") && got != want {
@@ -102,14 +120,14 @@ func TestLostVolumesAreNoticed(t *testing.T) {
 		t.Fatal(err)
 	}
 	testdocker.Ask(t, http.MethodDelete, "/volumes/"+p.name("sbx_test", "workspace"))
-	testdocker.Ask(t, http.MethodDelete, "/volumes/"+p.handVolume())
+	testdocker.Ask(t, http.MethodDelete, "/volumes/"+p.programVolume())
 	if origin := provision(t, p).Origin(); origin != "" {
 		t.Errorf("an empty workspace has the origin %q", origin)
 	}
 	if err := p.Destroy(t.Context(), "sbx_test"); err != nil {
 		t.Fatal(err)
 	}
-	if containers, volumes := testdocker.Owned(t, p.cfg.Dir); containers != nil || !slices.Equal(volumes, []string{p.handVolume()}) {
+	if containers, volumes := testdocker.Owned(t, p.cfg.Dir); containers != nil || !slices.Equal(volumes, []string{p.programVolume()}) {
 		t.Errorf("left behind: %v, %v", containers, volumes)
 	}
 }
@@ -124,22 +142,57 @@ func TestAContainerEndsOnceItsServerHasBeenGoneTooLong(t *testing.T) {
 	}
 }
 
-func TestARemoteEngineOverTLS(t *testing.T) {
+func TestALayer(t *testing.T) {
 	t.Parallel()
-	socket := strings.TrimPrefix(testdocker.Host(t), "unix://")
-	front := httptest.NewTLSServer(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme = "http"
-			r.Out.URL.Host = "docker"
-		}, ErrorLog: log.New(io.Discard, "", 0),
-		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }},
-	})
-	defer front.Close()
-	cfg := Config{Host: "tcp://" + front.Listener.Addr().String(), Dir: t.TempDir(), Images: []string{testdocker.Image}}
-	cfg.TLS = front.Client().Transport.(*http.Transport).TLSClientConfig
-	defer testdocker.Clear(t, cfg.Dir)
-	if _, err := New(t.Context(), cfg); err != nil {
-		t.Fatal(err)
+	p := open(t, Config{})
+	spec := sandbox.Spec{ID: "sbx_test", Layer: strings.Repeat("a", 32)}
+	hasLayer := func(want bool) {
+		t.Helper()
+		if got, err := p.HasLayer(t.Context(), spec); err != nil || got != want {
+			t.Fatalf("HasLayer gave %v, %v", got, err)
+		}
+	}
+	hasLayer(false)
+	must(t, p.BuildLayer(t.Context(), spec, func(h sandbox.Hand) error {
+		run(t, h, "id -u >/installed")
+		return nil
+	}))
+	hasLayer(true)
+	h, err := p.Provision(t.Context(), spec)
+	must(t, err)
+	if got := run(t, h, "cat /installed; id -u"); got != "0\n1000\n" {
+		t.Errorf("the builder's user and the sandbox's are %q", got)
+	}
+	must(t, errors.Join(h.Close(), p.Destroy(t.Context(), spec.ID), p.RemoveLayer(t.Context(), spec.Layer)))
+	hasLayer(false)
+}
+
+func TestAPrivateImageIsPulledWithTheLogin(t *testing.T) {
+	cfg := Config{Host: testdocker.Host(t)}
+	host := testregistry.Start(t)
+	image, err := random.Image(64, 1)
+	must(t, err)
+	testregistry.Push(t, host+"/private/tools", image)
+	testregistry.Push(t, host+"/public/tools", image)
+	for _, c := range []struct{ image, config, want string }{
+		{"/private/tools", "{}", "docker login"},
+		{"/private/tools", testregistry.Login(host, "expired"), "docker login"},
+		{"/private/tools", testregistry.Login(host, testregistry.Password), "<nil>"},
+		{"/public/tools", testregistry.Login(host, "expired"), "<nil>"},
+	} {
+		cfg.Keychain = testregistry.Keychain(t, c.config)
+		e, err := connect(t.Context(), cfg)
+		must(t, err)
+		name := "wakeful-test-" + rand.Text()
+		err = e.createContainer(t.Context(), client.ContainerCreateOptions{
+			Name:       name,
+			Config:     &container.Config{Image: host + c.image, Cmd: []string{"true"}},
+			HostConfig: &container.HostConfig{NetworkMode: "none"},
+		})
+		if !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s with %s gave %v", c.image, c.config, err)
+		}
+		must(t, errors.Join(e.removeContainer(t.Context(), name), e.removeImage(t.Context(), host+c.image)))
 	}
 }
 
@@ -149,11 +202,11 @@ func TestWhatWillNotWorkIsSaidAtOnce(t *testing.T) {
 	defer registry.Close()
 	for want, change := range map[string]func(*Config){
 		"no Docker engine answers": func(c *Config) { c.Host = "unix://" + c.Dir + "/none" },
-		"ssh -L":                   func(c *Config) { c.Host = "ssh://host" },
+		"is not unix:///PATH":      func(c *Config) { c.Host = "npipe://engine" },
 		"nknown":                   func(c *Config) { c.Runtime = "absent" },
 		"GOOS=linux":               func(c *Config) { c.Hand = "docker.go" },
 		"--docker-cpus":            func(c *Config) { c.CPUs = math.NaN() },
-		"pull the image yourself":  func(c *Config) { c.Images = []string{registry.Listener.Addr().String() + "/absent"} },
+		"check the image's name":   func(c *Config) { c.Images = []string{registry.Listener.Addr().String() + "/absent"} },
 	} {
 		cfg := Config{Host: testdocker.Host(t), Dir: t.TempDir(), Images: []string{testdocker.Image}}
 		change(&cfg)
@@ -164,18 +217,18 @@ func TestWhatWillNotWorkIsSaidAtOnce(t *testing.T) {
 	}
 }
 
-func FuzzUnframed(f *testing.F) {
+func FuzzFrameReader(f *testing.F) {
 	f.Add([]byte("some output"), uint8(3))
 	f.Add([]byte{1, 0, 0, 0, 255, 255, 255, 255}, uint8(0))
 	f.Fuzz(func(t *testing.T, data []byte, size uint8) {
-		if got, _ := io.ReadAll(&unframed{from: bytes.NewReader(data)}); len(got) > max(len(data)-8, 0) {
+		if got, _ := io.ReadAll(&frameReader{from: bytes.NewReader(data)}); len(got) > max(len(data)-8, 0) {
 			t.Fatalf("%d bytes came of %d", len(got), len(data))
 		}
 		var framed []byte
 		for piece := range slices.Chunk(data, int(size)+1) {
 			framed = append(binary.BigEndian.AppendUint32(append(framed, 1, 0, 0, 0), uint32(len(piece))), piece...)
 		}
-		if got, err := io.ReadAll(&unframed{from: iotest.OneByteReader(bytes.NewReader(framed))}); err != nil || !bytes.Equal(got, data) {
+		if got, err := io.ReadAll(&frameReader{from: iotest.OneByteReader(bytes.NewReader(framed))}); err != nil || !bytes.Equal(got, data) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	})

@@ -1,176 +1,235 @@
 package docker
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"encoding/json"
-	"errors"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/url"
-	"path"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/cli/cli/connhelper"
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/moby/moby/api/pkg/authconfig"
+	"github.com/moby/moby/api/types/registry"
+	"github.com/moby/moby/client"
+	"go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/wakeful/wakeful/internal/hands/oci"
 )
 
 const (
-	greetingLimit = 5 * time.Second
-	callLimit     = 2 * time.Minute // of a request that moves no image or program
-	maxReply      = 8 << 20
+	connectTimeout    = 5 * time.Second
+	sshConnectTimeout = 30 * time.Second
+	requestTimeout    = 2 * time.Minute
+	removalTimeout    = 10 * time.Second // of waiting for a removal that someone else has begun
 )
 
-// An engine is a client of the few routes of the Engine API that sandboxes need.
+// An engine is a connection to Docker or Podman.
 type engine struct {
-	APIVersion string `json:"ApiVersion"` // its own, since each has the fields that we use
-	Os, Arch   string
-
-	dial   func(context.Context) (net.Conn, error)
-	client *http.Client
+	api       *client.Client // gives up on a request after requestTimeout
+	transfers *client.Client // has no timeout, for requests that move an image or a program
+	keychain  authn.Keychain
+	arch      string
 }
 
-func connect(ctx context.Context, host string, secure *tls.Config) (*engine, error) {
-	network, address, _ := strings.Cut(host, "://")
-	if network != "unix" && network != "tcp" || address == "" || network == "unix" && secure != nil {
-		return nil, fmt.Errorf("the Docker host %q is not unix:///PATH or tcp://HOST:PORT, or has certificates and is not the latter; "+
-			"to reach one by ssh, forward its socket with ssh -L", host)
+func connect(ctx context.Context, cfg Config) (*engine, error) {
+	options, err := clientOptions(cfg)
+	if err != nil {
+		return nil, err
 	}
-	e := &engine{dial: func(ctx context.Context) (net.Conn, error) {
-		if secure != nil {
-			return (&tls.Dialer{Config: secure}).DialContext(ctx, network, address)
-		}
-		return new(net.Dialer).DialContext(ctx, network, address)
-	}}
-	e.client = &http.Client{Transport: &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return e.dial(ctx) }, DisableKeepAlives: true,
-	}}
-	ctx, cancel := context.WithTimeout(ctx, greetingLimit)
+	e := &engine{keychain: cfg.Keychain}
+	if e.api, err = client.New(append(options, client.WithTimeout(requestTimeout))...); err != nil {
+		return nil, err
+	}
+	if e.transfers, err = client.New(options...); err != nil {
+		return nil, err
+	}
+	timeout := connectTimeout
+	if strings.HasPrefix(cfg.Host, "ssh://") {
+		timeout = sshConnectTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err := e.call(ctx, http.MethodGet, "/version", nil, e); err != nil {
-		return nil, fmt.Errorf("%w at %s (%w); start one, or name it with --docker-host", ErrNoEngine, host, err)
+	version, err := e.api.ServerVersion(ctx, client.ServerVersionOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("%w at %s (%w); start one, or name it with --docker-host", ErrNoEngine, cfg.Host, err)
 	}
-	if e.Os != "linux" {
-		return nil, fmt.Errorf("the Docker engine at %s runs %q containers; switch it to Linux ones", host, e.Os)
+	if version.Os != "linux" {
+		return nil, fmt.Errorf("the Docker engine at %s runs %q containers; switch it to Linux ones", cfg.Host, version.Os)
 	}
+	e.arch = version.Arch
 	return e, nil
 }
 
-// A refusal is an error that the engine sent.
-type refusal struct {
-	status  int
-	Message string
-}
-
-func (r *refusal) Error() string { return fmt.Sprintf("the Docker engine said: %.500s", r.Message) }
-
-func refused(err error, statuses ...int) bool {
-	r, ok := errors.AsType[*refusal](err)
-	return ok && slices.Contains(statuses, r.status)
-}
-
-func refusalOf(resp *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, 4<<10))
-	r := &refusal{resp.StatusCode, resp.Status}
-	_ = json.Unmarshal(body, r) // or else the status has to do
-	return r
-}
-
-// request takes a reader for a tar archive, and any other body for JSON.
-func (e *engine) request(ctx context.Context, method, path string, in any) (*http.Request, error) {
-	body, archive := in.(io.Reader)
-	contentType := "application/x-tar"
-	if !archive && in != nil {
-		encoded, err := json.Marshal(in)
+// clientOptions builds a transport of its own, because the library's would send requests
+// for a tcp:// engine through HTTP_PROXY, which is meant for reaching models and the web.
+func clientOptions(cfg Config) ([]client.Opt, error) {
+	scheme, address, _ := strings.Cut(cfg.Host, "://")
+	if cfg.TLS != nil && scheme != "tcp" {
+		return nil, fmt.Errorf("the Docker host %q has certificates, which are only for tcp://HOST:PORT", cfg.Host)
+	}
+	host := cfg.Host
+	transport := &http.Transport{TLSClientConfig: cfg.TLS, DisableKeepAlives: true}
+	switch {
+	case scheme == "unix" && address != "":
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", address)
+		}
+	case scheme == "tcp" && address != "":
+		transport.DialContext = new(net.Dialer).DialContext
+	case scheme == "ssh":
+		ssh, err := connhelper.GetConnectionHelper(cfg.Host)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("the Docker host %q: %w", cfg.Host, err)
 		}
-		body = bytes.NewReader(encoded)
-		contentType = "application/json"
+		host = ssh.Host
+		transport = &http.Transport{DialContext: ssh.Dialer, IdleConnTimeout: 30 * time.Second} // each connection is an ssh process
+	default:
+		return nil, fmt.Errorf("the Docker host %q is not unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST", cfg.Host)
 	}
-	if e.APIVersion != "" {
-		path = "/v" + e.APIVersion + path
-	}
-	req, err := http.NewRequestWithContext(ctx, method, "http://docker"+path, body)
-	if err == nil && body != nil {
-		req.Header.Set("Content-Type", contentType)
-	}
-	return req, err
+	return []client.Opt{
+		client.WithHost(host),
+		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
+		client.WithTraceProvider(noop.NewTracerProvider()),
+	}, nil
 }
 
-// stream makes a request, and has read take its reply.
-func (e *engine) stream(ctx context.Context, method, path string, in any, read func(io.Reader) error) error {
-	req, err := e.request(ctx, method, path, in)
-	if err != nil {
+// createContainer pulls the container's image if the engine lacks it.
+func (e *engine) createContainer(ctx context.Context, container client.ContainerCreateOptions) error {
+	_, err := e.api.ContainerCreate(ctx, container)
+	if !errdefs.IsNotFound(err) {
 		return err
 	}
-	resp, err := e.client.Do(req)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("reach the Docker engine: %w", failure.Err)
-	} else if err != nil {
-		return err
+	if err := e.pull(ctx, container.Config.Image); err != nil {
+		return fmt.Errorf("%w; check the image's name and, if it is private, run docker login as the server's user", err)
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode >= http.StatusBadRequest {
-		return refusalOf(resp)
-	}
-	return read(resp.Body)
+	_, err = e.api.ContainerCreate(ctx, container)
+	return err
 }
 
-// call makes a short request, and decodes its reply unless out is nil.
-func (e *engine) call(ctx context.Context, method, path string, in, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	return e.stream(ctx, method, path, in, func(body io.Reader) error {
-		if out == nil {
-			return nil
-		}
-		return json.NewDecoder(io.LimitReader(body, maxReply)).Decode(out)
-	})
-}
-
-// remove deletes something, if it exists. It waits for a removal that another has begun.
-func (e *engine) remove(ctx context.Context, path string) error {
-	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(50 * time.Millisecond) {
-		err := e.call(ctx, http.MethodDelete, path, nil, nil)
-		if refused(err, http.StatusNotFound) {
-			return nil
-		}
-		if !refused(err, http.StatusConflict) || time.Now().After(deadline) {
+// pull sends the login with the request, because an engine keeps no logins of its own.
+func (e *engine) pull(ctx context.Context, image string) error {
+	return oci.WithLogin(ctx, e.keychain, image, func(login authn.AuthConfig) error {
+		auth, err := authconfig.Encode(registry.AuthConfig{
+			Username:      login.Username,
+			Password:      login.Password,
+			IdentityToken: login.IdentityToken,
+			RegistryToken: login.RegistryToken,
+		})
+		if err != nil {
 			return err
 		}
-	}
-}
-
-// pull fetches an image, with no login. The engine reports a failure in mid-reply.
-func (e *engine) pull(ctx context.Context, image string) error {
-	if !strings.ContainsAny(path.Base(image), ":@") {
-		image += ":latest" // or it would fetch every tag
-	}
-	return e.stream(ctx, http.MethodPost, "/images/create?fromImage="+url.QueryEscape(image), nil, func(body io.Reader) error {
-		for progress := json.NewDecoder(body); progress.More(); {
-			var step struct{ Error string }
-			if err := progress.Decode(&step); err != nil {
-				return err
-			}
-			if step.Error != "" {
-				return &refusal{Message: step.Error}
-			}
+		progress, err := e.transfers.ImagePull(ctx, image, client.ImagePullOptions{RegistryAuth: auth})
+		if err != nil {
+			return err
 		}
-		return nil
+		return progress.Wait(ctx)
 	})
 }
 
-// volumes lists those whose names begin with prefix.
-func (e *engine) volumes(ctx context.Context, prefix string) (names []string, err error) {
-	var list struct{ Volumes []struct{ Name string } }
-	err = e.call(ctx, http.MethodGet, "/volumes?filters="+url.QueryEscape(`{"name":["`+prefix+`"]}`), nil, &list)
-	for _, v := range list.Volumes {
-		if strings.HasPrefix(v.Name, prefix) {
-			names = append(names, v.Name)
+func (e *engine) removeContainer(ctx context.Context, name string) error {
+	return ensureRemoved(func() error {
+		_, err := e.api.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+		return err
+	})
+}
+
+func (e *engine) removeVolume(ctx context.Context, name string) error {
+	return ensureRemoved(func() error {
+		_, err := e.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
+		return err
+	})
+}
+
+func (e *engine) removeImage(ctx context.Context, id string) error {
+	return ensureRemoved(func() error {
+		_, err := e.api.ImageRemove(ctx, id, client.ImageRemoveOptions{PruneChildren: true})
+		return err
+	})
+}
+
+// ensureRemoved takes an object that does not exist as removed. It retries after a
+// conflict, which the engine reports while another removal is under way.
+func ensureRemoved(remove func() error) error {
+	deadline := time.Now().Add(removalTimeout)
+	for {
+		err := remove()
+		if errdefs.IsNotFound(err) {
+			return nil
+		}
+		if !errdefs.IsConflict(err) || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+// volumes returns the names of the volumes that begin with prefix.
+func (e *engine) volumes(ctx context.Context, prefix string) ([]string, error) {
+	list, err := e.api.VolumeList(ctx, client.VolumeListOptions{Filters: client.Filters{}.Add("name", prefix)})
+	var names []string
+	for _, volume := range list.Items {
+		if strings.HasPrefix(volume.Name, prefix) { // the filter matches anywhere in a name
+			names = append(names, volume.Name)
 		}
 	}
 	return names, err
+}
+
+// errorOutput returns the start of a container's standard error, if that can be had.
+func (e *engine) errorOutput(ctx context.Context, container string) string {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	logs, err := e.api.ContainerLogs(ctx, container, client.ContainerLogsOptions{ShowStderr: true})
+	if err != nil {
+		return ""
+	}
+	defer logs.Close()
+	output, _ := io.ReadAll(io.LimitReader(&frameReader{from: logs}, 300)) // a part is better than nothing
+	return strings.TrimSpace(string(output))
+}
+
+// exec starts a program in a container, and returns a stream of its input and output.
+func (e *engine) exec(ctx context.Context, container string, options client.ExecCreateOptions) (io.ReadWriteCloser, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	options.AttachStdin = true
+	options.AttachStdout = true
+	created, err := e.api.ExecCreate(ctx, container, options)
+	if err != nil {
+		return nil, err
+	}
+	attached, err := e.api.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.WriteCloser
+	}{&frameReader{from: attached.Reader}, attached.Conn}, nil
+}
+
+// A frameReader reads a container's output, which the engine sends in frames. A frame
+// begins with eight bytes: the number of its stream, three zeros and its length.
+// The library's stdcopy only writes, so it would need a goroutine and a pipe for each link.
+type frameReader struct {
+	from io.Reader
+	left int64 // of the current frame
+}
+
+func (r *frameReader) Read(p []byte) (int, error) {
+	for r.left == 0 {
+		var header [8]byte
+		if _, err := io.ReadFull(r.from, header[:]); err != nil {
+			return 0, err
+		}
+		r.left = int64(binary.BigEndian.Uint32(header[4:]))
+	}
+	n, err := r.from.Read(p[:min(int64(len(p)), r.left)])
+	r.left -= int64(n)
+	return n, err
 }

@@ -1,29 +1,33 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io"
-	"net/http"
-	"net/url"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
 
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// layerImage names the image that is a layer over another.
+// layerImage returns the name of the image that holds a layer over a base image.
 func (p *Provider) layerImage(layer, base string) string {
 	return p.name("layer", layer) + ":" + digest(base)
 }
 
+// builderID returns the id of the sandbox in which a layer is built.
+func builderID(layer string) string { return "build_" + layer }
+
 // HasLayer implements [sandbox.Layerer].
 func (p *Provider) HasLayer(ctx context.Context, spec sandbox.Spec) (bool, error) {
-	base, err := p.image(spec)
-	if err == nil {
-		err = p.engine.call(ctx, http.MethodGet, "/images/"+p.layerImage(spec.Layer, base)+"/json", nil, nil)
+	base, err := p.baseImage(spec)
+	if err != nil {
+		return false, err
 	}
-	if refused(err, http.StatusNotFound) {
+	_, err = p.engine.api.ImageInspect(ctx, p.layerImage(spec.Layer, base))
+	if errdefs.IsNotFound(err) {
 		return false, nil
 	}
 	return err == nil, err
@@ -31,43 +35,39 @@ func (p *Provider) HasLayer(ctx context.Context, spec sandbox.Spec) (bool, error
 
 // BuildLayer implements [sandbox.Layerer]. Commands run as root, as in a Dockerfile,
 // and the container becomes an image.
-func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install func(sandbox.Hand) error) (err error) {
-	base, err := p.image(spec)
-	if err = cmp.Or(err, guest.CheckLayer(spec.Layer)); err != nil {
-		return err
-	}
-	spec.ID = builder(spec.Layer)
-	if err := p.Destroy(ctx, spec.ID); err != nil { // a server may have died while it built
-		return err
-	}
-	defer func() { err = errors.Join(err, p.Destroy(context.WithoutCancel(ctx), spec.ID)) }()
-	link, err := p.start(ctx, spec, true)
+func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install func(sandbox.Hand) error) error {
+	base, err := p.baseImage(spec)
 	if err != nil {
 		return err
 	}
-	defer link.Close()
-	if err := install(link); err != nil {
+	if err := guest.CheckLayer(spec.Layer); err != nil {
 		return err
 	}
-	if err := p.engine.call(ctx, http.MethodPost, "/containers/"+p.name(spec.ID)+"/stop?t=0", nil, nil); err != nil {
+	spec.ID = builderID(spec.Layer)
+	return containers{p: p, building: true}.withTemporary(ctx, spec, func(hand sandbox.Hand) error {
+		if err := install(hand); err != nil {
+			return err
+		}
+		if _, err := p.engine.api.ContainerStop(ctx, p.name(spec.ID), client.ContainerStopOptions{Timeout: new(0)}); err != nil {
+			return err
+		}
+		_, err := p.engine.transfers.ContainerCommit(ctx, p.name(spec.ID), client.ContainerCommitOptions{
+			Reference: p.layerImage(spec.Layer, base),
+			Config:    new(container.Config),
+		})
 		return err
-	}
-	query := url.Values{"container": {p.name(spec.ID)}, "repo": {p.name("layer", spec.Layer)}, "tag": {digest(base)}}
-	return p.engine.stream(ctx, http.MethodPost, "/commit?"+query.Encode(), object{}, func(io.Reader) error { return nil })
+	})
 }
-
-func builder(layer string) string { return "build_" + layer }
 
 // RemoveLayer implements [sandbox.Layerer].
 func (p *Provider) RemoveLayer(ctx context.Context, name string) error {
 	if err := guest.CheckLayer(name); err != nil {
 		return err
 	}
-	var images []struct{ ID string }
-	err := errors.Join(p.Destroy(ctx, builder(name)),
-		p.engine.call(ctx, http.MethodGet, "/images/json?filters="+url.QueryEscape(`{"reference":["`+p.name("layer", name)+`"]}`), nil, &images))
-	for _, image := range images {
-		err = errors.Join(err, p.engine.remove(ctx, "/images/"+image.ID))
+	images, err := p.engine.api.ImageList(ctx, client.ImageListOptions{Filters: client.Filters{}.Add("reference", p.name("layer", name))})
+	err = errors.Join(err, p.Destroy(ctx, builderID(name)))
+	for _, image := range images.Items {
+		err = errors.Join(err, p.engine.removeImage(ctx, image.ID))
 	}
 	return err
 }

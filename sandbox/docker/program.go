@@ -10,32 +10,40 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"net/url"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
 	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/sandbox/docker/internal/inside"
 )
 
-// The files beside the hand, and what they hold.
-const limitsFile, gitFile = "limits.sh", "gitconfig"
+// The files that are uploaded with the program.
+const (
+	limitsFile   = "limits.sh"
+	gitFile      = "gitconfig"
+	completeFile = "whole" // written last, so a volume that has it has the rest
+)
 
-var companions = map[string]string{
-	// When memory runs out, the kernel is to pick a command and not the hand.
+var supportFiles = map[string]string{
+	// When memory runs out, the kernel must kill a command and not the guest.
 	limitsFile: "unset BASH_ENV\n{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null\ntrue\n",
 	gitFile:    guest.GitConfig,
 }
 
-// A program is the build that runs as the hand. It stays open, so that replacing
-// the file changes nothing under a running server.
+// A program is the build that runs as the guest. Its file stays open, so that
+// replacing the file changes nothing for a running server.
 type program struct {
 	content *io.SectionReader
 	digest  string
-	dynamic bool
+	dynamic bool // it needs a C library
 
 	upload sync.Mutex
 }
@@ -50,7 +58,7 @@ func openProgram(path, arch string) (_ *program, err error) {
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("open the hand: %w", err)
+		return nil, fmt.Errorf("open the program for containers: %w", err)
 	}
 	binary, err := elf.NewFile(file)
 	if want, known := machines[arch]; err != nil || known && binary.Machine != want {
@@ -60,15 +68,13 @@ func openProgram(path, arch string) (_ *program, err error) {
 	sum := sha256.New()
 	size, err := io.Copy(sum, file)
 	return &program{
-		content: io.NewSectionReader(file, 0, size), digest: hex.EncodeToString(sum.Sum(nil)[:8]),
+		content: io.NewSectionReader(file, 0, size),
+		digest:  hex.EncodeToString(sum.Sum(nil)[:8]),
 		dynamic: slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }),
 	}, err
 }
 
-// wholeFile is written last, so a volume that has it has the rest.
-const wholeFile = "whole"
-
-func (p *program) pack(to io.Writer) error {
+func (p *program) writeTar(to io.Writer) error {
 	archive := tar.NewWriter(to)
 	add := func(name string, size int64, content io.Reader) error {
 		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o555, Size: size}); err != nil {
@@ -77,54 +83,56 @@ func (p *program) pack(to io.Writer) error {
 		_, err := io.Copy(archive, content)
 		return err
 	}
-	err := add(path.Base(handPath), p.content.Size(), io.NewSectionReader(p.content, 0, p.content.Size()))
-	for name, text := range companions {
+	err := add(path.Base(inside.GuestPath), p.content.Size(), io.NewSectionReader(p.content, 0, p.content.Size()))
+	for name, text := range supportFiles {
 		err = cmp.Or(err, add(name, int64(len(text)), strings.NewReader(text)))
 	}
-	return cmp.Or(err, add(wholeFile, 0, strings.NewReader("")), archive.Close())
+	return cmp.Or(err, add(completeFile, 0, strings.NewReader("")), archive.Close())
 }
 
-// handVolume holds one build for all of a server's containers.
-func (p *Provider) handVolume() string { return p.name("hand", "build", p.program.digest) }
+// programVolume returns the name of the volume that holds the program for all of a server's containers.
+func (p *Provider) programVolume() string { return p.name("hand", "build", p.program.digest) }
 
-// supplyHand fills the hand's volume if a container finds it empty: at first, and
-// after the engine's volumes have been pruned. Since sandboxes mount it read-only,
-// that takes a container of its own, which is never started.
-func (p *Provider) supplyHand(ctx context.Context, container, image string) (err error) {
+// uploadProgram fills the program's volume if a new container finds it empty: at first,
+// and after the engine's volumes have been pruned. Sandboxes mount the volume read-only,
+// so the upload goes through a container of its own, which is never started.
+func (p *Provider) uploadProgram(ctx context.Context, newContainer, image string) (err error) {
 	p.program.upload.Lock()
 	defer p.program.upload.Unlock()
-	err = p.engine.call(ctx, http.MethodHead, "/containers/"+container+"/archive?path="+handDir+"/"+wholeFile, nil, nil)
-	if !refused(err, http.StatusNotFound) {
+	_, err = p.engine.api.ContainerStatPath(ctx, newContainer, client.ContainerStatPathOptions{Path: path.Join(inside.GuestDir, completeFile)})
+	if !errdefs.IsNotFound(err) {
 		return err
 	}
-	carrier := p.name("hand", "carrier")
-	discard := func() error {
-		return p.engine.remove(context.WithoutCancel(ctx), "/containers/"+carrier+"?force=1&v=1")
-	}
-	if err := discard(); err != nil {
+	uploader := p.name("hand", "carrier")
+	if err := p.engine.removeContainer(ctx, uploader); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, discard()) }()
-	err = p.create(ctx, carrier, object{
-		"Image": image, "Entrypoint": []string{handPath}, "Labels": object{markLabel: p.mark},
-		"HostConfig": object{"NetworkMode": "none", "Mounts": []object{p.mount(p.handVolume(), handDir, false)}},
+	defer func() { err = errors.Join(err, p.engine.removeContainer(context.WithoutCancel(ctx), uploader)) }()
+	err = p.engine.createContainer(ctx, client.ContainerCreateOptions{
+		Name:   uploader,
+		Config: &container.Config{Image: image, Entrypoint: []string{inside.GuestPath}, Labels: p.labels()},
+		HostConfig: &container.HostConfig{
+			NetworkMode: "none",
+			Mounts:      []mount.Mount{p.mount(p.programVolume(), inside.GuestDir, false)},
+		},
 	})
 	if err != nil {
 		return err
 	}
-	archive, packer := io.Pipe()
+	archive, writer := io.Pipe()
 	defer archive.Close()
-	go func() { packer.CloseWithError(p.program.pack(packer)) }()
-	return p.engine.stream(ctx, http.MethodPut, "/containers/"+carrier+"/archive?path="+handDir, archive, func(io.Reader) error { return nil })
+	go func() { writer.CloseWithError(p.program.writeTar(writer)) }()
+	_, err = p.engine.transfers.CopyToContainer(ctx, uploader, client.CopyToContainerOptions{DestinationPath: inside.GuestDir, Content: archive})
+	return err
 }
 
-// removeOldHands removes the volumes of earlier builds. The engine refuses for
-// those still in use, which a later start finds again.
-func (p *Provider) removeOldHands(ctx context.Context) {
+// removeOldPrograms removes the volumes of earlier builds. It ignores failures: the engine
+// refuses to remove a volume that is still in use, and the server's next start tries again.
+func (p *Provider) removeOldPrograms(ctx context.Context) {
 	names, _ := p.engine.volumes(ctx, p.name("hand", "build", ""))
 	for _, name := range names {
-		if name != p.handVolume() {
-			_ = p.engine.call(ctx, http.MethodDelete, "/volumes/"+url.PathEscape(name), nil, nil)
+		if name != p.programVolume() {
+			_, _ = p.engine.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
 		}
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/client-go/rest"
 )
 
 const (
@@ -27,20 +28,25 @@ type object = map[string]any
 
 // A client makes the few requests of the Kubernetes API that sandboxes need, in one namespace.
 type client struct {
-	access
+	server    string
 	namespace string
-	transport *http.Transport
+	transport http.RoundTripper
 	backoff   time.Duration // before the first retry
 	patience  time.Duration // with a server that is away or busy
 }
 
-func newClient(a access, namespace string) *client {
-	return &client{access: a, namespace: namespace, backoff: 200 * time.Millisecond, patience: 5 * time.Second, transport: &http.Transport{
-		TLSClientConfig: a.tls, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: time.Minute,
-		// All requests share one connection, so a dead one must not go unnoticed.
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
-	}}
+func newClient(config *rest.Config, namespace string) (*client, error) {
+	transport, err := newTransport(config)
+	if err != nil {
+		return nil, err
+	}
+	return &client{
+		server:    strings.TrimSuffix(config.Host, "/"),
+		namespace: namespace,
+		transport: transport,
+		backoff:   200 * time.Millisecond,
+		patience:  5 * time.Second,
+	}, nil
 }
 
 func (c *client) pods() string    { return "/api/v1/namespaces/" + c.namespace + "/pods" }
@@ -60,7 +66,7 @@ func (r *refusal) Error() string {
 	advice := ""
 	switch {
 	case r.status == http.StatusUnauthorized:
-		advice = "; check the token or the client certificate"
+		advice = "; check the token, the client certificate or the exec plugin's login"
 	case r.status == http.StatusForbidden && strings.Contains(r.Message, " cannot "):
 		advice = "; grant what docs/guides/kubernetes.md lists"
 	case r.status == http.StatusNotFound && strings.HasPrefix(r.Message, "namespaces "):
@@ -86,12 +92,14 @@ func (c *client) open(ctx context.Context, method, path string, in any) (io.Read
 		body, _ = json.Marshal(in) // which holds only numbers and text
 	}
 	deadline := time.Now().Add(c.patience)
+	renewed := false
 	for wait := c.backoff; ; wait = min(2*wait, maxBackoff) {
-		token, err := c.bearer()
-		if err != nil {
-			return nil, err
+		reply, err := c.send(ctx, method, path, body)
+		if refused(err, http.StatusUnauthorized) && !renewed {
+			// That refusal has made the transport drop its credentials, so it now gets new ones.
+			renewed = true
+			continue
 		}
-		reply, err := c.send(ctx, method, path, token, body)
 		r, answered := errors.AsType[*refusal](err)
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			return nil, fmt.Errorf("%w; check the kubeconfig's server and certificate-authority", err)
@@ -109,15 +117,12 @@ func (c *client) open(ctx context.Context, method, path string, in any) (io.Read
 }
 
 // send follows no redirect, so the token goes nowhere else.
-func (c *client) send(ctx context.Context, method, path, token string, body []byte) (io.ReadCloser, error) {
+func (c *client) send(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	req.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {"wakeful"}}
-	if token != "" {
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
+	req.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return nil, fmt.Errorf("reach the Kubernetes API at %s: %w", c.server, err)

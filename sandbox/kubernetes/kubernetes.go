@@ -78,9 +78,14 @@ var validNamespace = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
 // settle fills in the defaults and checks the rest. Its errors name the flags.
 func (c *Config) settle() error {
-	c.Namespace, c.Logger = cmp.Or(c.Namespace, "wakeful-sandboxes"), cmp.Or(c.Logger, slog.Default())
-	c.CPUs, c.Reserve, c.StartTimeout = cmp.Or(c.CPUs, 2), cmp.Or(c.Reserve, 0.1), cmp.Or(c.StartTimeout, 4*time.Minute)
-	c.Env, c.NodeSelector, c.PullSecrets = slices.Clone(c.Env), maps.Clone(c.NodeSelector), slices.Clone(c.PullSecrets)
+	c.Namespace = cmp.Or(c.Namespace, "wakeful-sandboxes")
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.CPUs = cmp.Or(c.CPUs, 2)
+	c.Reserve = cmp.Or(c.Reserve, 0.1)
+	c.StartTimeout = cmp.Or(c.StartTimeout, 4*time.Minute)
+	c.Env = slices.Clone(c.Env)
+	c.NodeSelector = maps.Clone(c.NodeSelector)
+	c.PullSecrets = slices.Clone(c.PullSecrets)
 	c.Images = slices.Clone(c.Images)
 	if len(c.Images) == 0 {
 		c.Images = []string{guest.DefaultImage}
@@ -126,11 +131,11 @@ func New(ctx context.Context, cfg Config) (*Provider, error) {
 	if err := cfg.settle(); err != nil {
 		return nil, err
 	}
-	access, err := findAccess(cfg.Kubeconfig)
+	api, err := connect(cfg.Kubeconfig, cfg.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{cfg: cfg, api: newClient(access, cfg.Namespace), answerLimit: 20 * time.Second, stopLimit: 15 * time.Second}
+	p := &Provider{cfg: cfg, api: api, answerLimit: 20 * time.Second, stopLimit: 15 * time.Second}
 	if err := p.probe(ctx); err != nil {
 		return nil, fmt.Errorf("cannot run sandboxes in the namespace %s: %w", cfg.Namespace, err)
 	}

@@ -79,7 +79,7 @@ func (p *Provider) openImage(ctx context.Context, name string) (*image, error) {
 	if err == nil {
 		uid, gid := jail.Owner()
 		img.ID = strings.ToLower(newInstance()[:10])
-		img.Config, err = oci.Unpack(ctx, name, img.root, oci.Owner{UID: uid, GID: gid})
+		img.Config, err = oci.Unpack(ctx, name, img.root, oci.Options{UID: uid, GID: gid, Keychain: p.cfg.Keychain})
 	}
 	if err == nil {
 		err = img.adapt()

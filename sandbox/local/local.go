@@ -22,6 +22,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/backend"
@@ -47,6 +49,10 @@ type Config struct {
 	// first: an image in a registry, the path of a tar file, or [Host]. Each is
 	// unpacked once, and a sandbox has a writable layer over it. The default is [Host].
 	Images []string
+
+	// Keychain holds the logins for pulling private images. [authn.DefaultKeychain]
+	// has those of docker login. By default images are pulled with no login.
+	Keychain authn.Keychain
 
 	// Env holds further variables for every command, each as NAME=VALUE, such as
 	// the address of a package mirror. Agents can read them.

@@ -3,8 +3,6 @@ package settings
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/pflag"
 
 	"github.com/wakeful/wakeful/internal/guest"
@@ -64,7 +63,7 @@ func (s *sandboxSettings) addFlags(f *pflag.FlagSet) {
 	f.IntVar(&s.MaxSandboxes, "max-sandboxes", hands.DefaultMaxLive, "how many sandboxes may run at once")
 	f.IntVar(&s.MaxSandboxesPerWorkspace, "max-sandboxes-per-workspace", 0, "how many of those one workspace may have (default: all)")
 	f.Var(&s.WorkspaceSize, "workspace-size", "the size limit of one workspace")
-	f.StringVar(&s.dockerHost, "docker-host", "", "the engine's `address`, unix:///PATH or tcp://HOST:PORT (default: DOCKER_HOST, or the usual socket)")
+	f.StringVar(&s.dockerHost, "docker-host", "", "the engine's `address`, unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST (default: the engine that the docker command uses)")
 	f.StringVar(&s.dockerCerts, "docker-certs", "", "a `folder` with ca.pem, cert.pem and key.pem for a tcp:// engine")
 	f.StringArrayVar(&s.dockerImages, "docker-image", nil, "an `image` that environments may choose (repeatable, the default first; default: "+guest.DefaultImage+")")
 	f.StringVar(&s.dockerRuntime, "docker-runtime", "", "the `name` of another runtime of the engine's, such as runsc for gVisor")
@@ -139,7 +138,9 @@ func (s *Settings) OpenSandboxes(ctx context.Context, dir string) (all Sandboxes
 		if err != nil {
 			return all, err
 		}
-		all.Default, all.ByName[name], all.Lines = cmp.Or[sandbox.Provider](all.Default, p), p, append(all.Lines, p.Describe()+note)
+		all.Default = cmp.Or[sandbox.Provider](all.Default, p)
+		all.ByName[name] = p
+		all.Lines = append(all.Lines, p.Describe()+note)
 	}
 	return all, nil
 }
@@ -156,44 +157,18 @@ func (s *Settings) openSandbox(ctx context.Context, name, dir string) (described
 			Dir: filepath.Join(dir, "sandboxes"), Hide: append(s.secretPaths(), s.kubernetes.secretFiles()...),
 			Mounts: s.sandboxMounts, Env: s.sandboxEnv, Unisolated: name == "none",
 			Memory: int64(s.sandboxMemory), Processes: s.sandboxProcesses, Grace: s.SandboxGrace, WorkspaceSize: int64(s.WorkspaceSize),
-			Images: s.sandboxImages,
+			Images: s.sandboxImages, Keychain: authn.DefaultKeychain,
 		})
 	}
-	secure, err := dockerTLS(s.dockerCerts)
-	if err != nil {
-		return nil, fmt.Errorf("docker-certs: %w", err)
-	}
-	return docker.New(ctx, docker.Config{
-		Host: cmp.Or(s.dockerHost, os.Getenv("DOCKER_HOST"), usualDockerHost()), TLS: secure, Dir: datadir.Docker(dir),
-		Images: s.dockerImages, Runtime: s.dockerRuntime, Hand: s.dockerHand, CPUs: s.dockerCPUs, Env: s.sandboxEnv,
-		Memory: int64(s.sandboxMemory), Processes: s.sandboxProcesses, Grace: s.SandboxGrace, WorkspaceSize: int64(s.WorkspaceSize),
-	})
-}
-
-// usualDockerHost prefers Docker Desktop's socket, which needs no administrator.
-func usualDockerHost() string {
-	home, _ := os.UserHomeDir()
-	desktop := filepath.Join(home, ".docker", "run", "docker.sock")
-	if _, err := os.Stat(desktop); err == nil && home != "" {
-		return "unix://" + desktop
-	}
-	return "unix:///var/run/docker.sock"
-}
-
-func dockerTLS(dir string) (*tls.Config, error) {
-	if dir == "" {
-		return nil, nil
-	}
-	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"))
+	engine, err := docker.FindEngine(s.dockerHost, s.dockerCerts, os.Getenv)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := os.ReadFile(filepath.Join(dir, "ca.pem"))
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
-	if err == nil && !config.RootCAs.AppendCertsFromPEM(roots) {
-		err = errors.New("ca.pem holds no certificate in PEM form")
-	}
-	return config, err
+	return docker.New(ctx, docker.Config{
+		Host: engine.Host, TLS: engine.TLS, Keychain: authn.DefaultKeychain, Dir: datadir.Docker(dir),
+		Images: s.dockerImages, Runtime: s.dockerRuntime, Hand: s.dockerHand, CPUs: s.dockerCPUs, Env: s.sandboxEnv,
+		Memory: int64(s.sandboxMemory), Processes: s.sandboxProcesses, Grace: s.SandboxGrace, WorkspaceSize: int64(s.WorkspaceSize),
+	})
 }
 
 // Describe returns the text for the start-up banner, indented to its twelfth column.

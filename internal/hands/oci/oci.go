@@ -1,56 +1,69 @@
 // Package oci unpacks a container image into a folder, from a registry or a file.
+//
 // It needs no root: one user owns all the files, and devices are left out. Nothing
-// in an image can make it write outside that folder.
+// in an image can make it write outside that folder. A symbolic link in an image is
+// followed as a container would follow it, with the folder as the root.
 package oci
 
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
 )
 
-const maxDocument = 4 << 20
+const (
+	maxDocument   = 4 << 20 // the size of a manifest or an image's configuration
+	maxIndexDepth = 4       // how deeply indexes may be nested
+)
 
-// A Config is what an image says of how to run in it.
+// A Config holds the settings of an image that apply to commands.
 type Config struct {
 	Env []string
 }
 
-// An Owner is the one of every file.
-type Owner struct{ UID, GID int }
+// Options say how to unpack an image.
+type Options struct {
+	// UID and GID own every file.
+	UID, GID int
 
-// IsFile reports whether a source names a file, and not an image in a registry.
-func IsFile(source string) bool {
-	return filepath.IsAbs(source) || strings.HasPrefix(source, ".") ||
-		slices.ContainsFunc([]string{".tar", ".tar.gz", ".tgz", ".tar.zst"}, func(suffix string) bool { return strings.HasSuffix(source, suffix) })
+	// Keychain holds the logins for private registries. It may be nil.
+	Keychain authn.Keychain
 }
 
 // Unpack fills dir, which must not exist, with an image for this machine's Linux.
-// It uses dir+".tmp" meanwhile. A file may be what docker save writes, an OCI
-// layout, or a plain root file system, each as a tar that may be compressed.
-func Unpack(ctx context.Context, source, dir string, o Owner) (Config, error) {
+//
+// The source is an image's name or the path of a tar file, which may be compressed.
+// The file may hold what docker save writes, an OCI layout, or a plain root file
+// system. While it reads a file, Unpack also uses the folder dir+".tmp".
+func Unpack(ctx context.Context, source, dir string, o Options) (Config, error) {
 	if IsFile(source) {
 		return unpackFile(ctx, source, dir, o)
 	}
-	r, err := parseReference(source)
+	repo, top, err := openRepository(ctx, source, o.Keychain)
 	if err != nil {
 		return Config{}, err
 	}
-	var top manifest
-	if err := readJSON(&top)(r.get(ctx, "manifests", r.version)); err != nil {
-		return Config{}, err
-	}
-	return unpackImage(ctx, top, r.get, dir, o)
+	return unpackImage(ctx, repo, top, dir, o)
+}
+
+// A contentStore opens the parts of an image by the names that its manifests give them.
+type contentStore interface {
+	manifest(ctx context.Context, name string) (io.ReadCloser, error)
+	blob(ctx context.Context, name string) (io.ReadCloser, error)
+}
+
+// A manifest describes one image or, if Manifests is set, is an index of several.
+type manifest struct {
+	Manifests []descriptor
+	Config    descriptor
+	Layers    []descriptor
 }
 
 type descriptor struct {
@@ -60,43 +73,24 @@ type descriptor struct {
 
 type platform struct{ OS, Architecture string }
 
-func (p *platform) fits() bool {
+// runsHere takes a platform or a field that is missing as a match.
+func (p *platform) runsHere() bool {
 	return p == nil || cmp.Or(p.OS, "linux") == "linux" && cmp.Or(p.Architecture, runtime.GOARCH) == runtime.GOARCH
 }
 
-// A manifest is an image's, or an index of several.
-type manifest struct {
-	Manifests []descriptor
-	Config    descriptor
-	Layers    []descriptor
-}
-
-// A getter opens one of the "manifests" or "blobs".
-type getter func(ctx context.Context, kind, name string) (io.ReadCloser, error)
-
-func unpackImage(ctx context.Context, m manifest, get getter, dir string, o Owner) (Config, error) {
-	for depth := 0; m.Manifests != nil; depth++ {
-		i := slices.IndexFunc(m.Manifests, func(d descriptor) bool { return d.Platform.fits() })
-		if i < 0 || depth == 4 {
-			return Config{}, fmt.Errorf("it has no image for linux/%s", runtime.GOARCH)
-		}
-		digest := m.Manifests[i].Digest
-		m = manifest{}
-		if err := readJSON(&m)(get(ctx, "manifests", digest)); err != nil {
-			return Config{}, err
-		}
-	}
-	if m.Config.Digest == "" {
-		return Config{}, errors.New("its manifest is not that of an OCI image or a Docker one of version 2")
+func unpackImage(ctx context.Context, store contentStore, top manifest, dir string, o Options) (Config, error) {
+	m, err := selectImage(ctx, store, top)
+	if err != nil {
+		return Config{}, err
 	}
 	var image struct {
 		platform
 		Config Config
 	}
-	if err := readJSON(&image)(get(ctx, "blobs", m.Config.Digest)); err != nil {
+	if err := readJSON(ctx, store.blob, m.Config.Digest, &image); err != nil {
 		return Config{}, err
 	}
-	if !image.fits() {
+	if !image.runsHere() {
 		return Config{}, fmt.Errorf("it is for %.20s/%.20s, and this is linux/%s", image.OS, image.Architecture, runtime.GOARCH)
 	}
 	u, err := newUnpacker(dir, o)
@@ -105,7 +99,7 @@ func unpackImage(ctx context.Context, m manifest, get getter, dir string, o Owne
 	}
 	defer u.root.Close()
 	for i, layer := range m.Layers {
-		body, err := get(ctx, "blobs", layer.Digest)
+		body, err := store.blob(ctx, layer.Digest)
 		if err == nil {
 			err = errors.Join(u.apply(ctx, body), body.Close())
 		}
@@ -116,81 +110,37 @@ func unpackImage(ctx context.Context, m manifest, get getter, dir string, o Owne
 	return image.Config, nil
 }
 
-func readJSON(into any) func(io.ReadCloser, error) error {
-	return func(body io.ReadCloser, err error) error {
-		if err != nil {
-			return err
+// selectImage follows indexes down to the manifest for this machine.
+func selectImage(ctx context.Context, store contentStore, m manifest) (manifest, error) {
+	for depth := 0; m.Manifests != nil; depth++ {
+		i := slices.IndexFunc(m.Manifests, func(d descriptor) bool { return d.Platform.runsHere() })
+		if i < 0 || depth == maxIndexDepth {
+			return m, fmt.Errorf("it has no image for linux/%s", runtime.GOARCH)
 		}
-		defer body.Close()
-		data, err := io.ReadAll(io.LimitReader(body, maxDocument+1))
-		if len(data) > maxDocument {
-			return fmt.Errorf("a manifest is over the limit of %d MiB", maxDocument>>20)
+		var next manifest
+		if err := readJSON(ctx, store.manifest, m.Manifests[i].Digest, &next); err != nil {
+			return m, err
 		}
-		return cmp.Or(err, json.Unmarshal(data, into))
+		m = next
 	}
+	if m.Config.Digest == "" {
+		return m, errors.New("its manifest is not that of an OCI image or a Docker one of version 2")
+	}
+	return m, nil
 }
 
-func unpackFile(ctx context.Context, source, dir string, o Owner) (Config, error) {
-	file, err := os.Open(source)
+func readJSON(ctx context.Context, open func(context.Context, string) (io.ReadCloser, error), name string, into any) error {
+	body, err := open(ctx, name)
 	if err != nil {
-		return Config{}, err
+		return err
 	}
-	defer file.Close()
-	outer := dir + ".tmp"
-	defer os.RemoveAll(outer)
-	u, err := newUnpacker(outer, o)
+	defer body.Close()
+	data, err := io.ReadAll(io.LimitReader(body, maxDocument+1))
 	if err != nil {
-		return Config{}, err
+		return err
 	}
-	defer u.root.Close()
-	if err := u.apply(ctx, file); err != nil {
-		return Config{}, err
+	if len(data) > maxDocument {
+		return fmt.Errorf("a manifest is over the limit of %d MiB", maxDocument>>20)
 	}
-
-	// Docker's own manifest names paths, and a layout's names digests.
-	get := func(_ context.Context, _, name string) (io.ReadCloser, error) {
-		hash, isDigest := strings.CutPrefix(name, "sha256:")
-		if !isDigest {
-			return u.root.Open(name)
-		}
-		blob, err := u.root.Open("blobs/sha256/" + hash)
-		return verified(blob, name), err
-	}
-	var m manifest
-	var saved []struct {
-		Config string
-		Layers []string
-	}
-	if readJSON(&saved)(u.root.Open("manifest.json")) == nil && len(saved) > 0 {
-		m.Config.Digest = saved[0].Config
-		if len(saved) > 1 {
-			return Config{}, fmt.Errorf("it holds %d images; save one in each file", len(saved))
-		}
-		for _, layer := range saved[0].Layers {
-			m.Layers = append(m.Layers, descriptor{Digest: layer})
-		}
-	} else if readJSON(&m)(u.root.Open("index.json")) != nil || m.Manifests == nil {
-		return Config{}, os.Rename(outer, dir)
-	}
-	return unpackImage(ctx, m, get, dir, o)
-}
-
-// verified returns a reader that fails at its end unless it has given the digest's bytes.
-func verified(body io.ReadCloser, digest string) io.ReadCloser {
-	return &verifier{body, digest, sha256.New()}
-}
-
-type verifier struct {
-	io.ReadCloser
-	digest string
-	sum    hash.Hash
-}
-
-func (v *verifier) Read(p []byte) (int, error) {
-	n, err := v.ReadCloser.Read(p)
-	v.sum.Write(p[:n])
-	if errors.Is(err, io.EOF) && fmt.Sprintf("sha256:%x", v.sum.Sum(nil)) != v.digest {
-		err = fmt.Errorf("its content does not have the digest %.80s", v.digest)
-	}
-	return n, err
+	return json.Unmarshal(data, into)
 }

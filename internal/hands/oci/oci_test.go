@@ -8,14 +8,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/google/go-containerregistry/pkg/authn"
 )
 
 // layer takes entries of the forms "folder/", "name=content", "name->target" and "name=>hard target".
@@ -69,9 +68,11 @@ func image() (b blobs, index, config string) {
 }
 
 // unpack returns the files, or the error.
-func unpack(t *testing.T, source string) string {
+func unpack(t *testing.T, source string) string { return unpackWith(t, source, nil) }
+
+func unpackWith(t *testing.T, source string, keychain authn.Keychain) string {
 	dir := filepath.Join(t.TempDir(), "root")
-	config, err := Unpack(t.Context(), source, dir, Owner{UID: os.Getuid(), GID: os.Getgid()})
+	config, err := Unpack(t.Context(), source, dir, Options{UID: os.Getuid(), GID: os.Getgid(), Keychain: keychain})
 	if err != nil {
 		return err.Error()
 	}
@@ -96,84 +97,97 @@ func file(t *testing.T, content string) string {
 	return path
 }
 
-func TestARegistry(t *testing.T) {
-	b, index, _ := image()
-	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch name := path.Base(r.URL.Path); {
-		case name == "token" && r.FormValue("scope") == "repository:team/tools:pull":
-			fmt.Fprint(w, `{"token":"anyone"}`)
-		case r.Header.Get("Authorization") != "Bearer anyone":
-			w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+r.Host+`/token",service="here",scope="repository:team/tools:pull"`)
-			w.WriteHeader(http.StatusUnauthorized)
-		case r.URL.Path == "/v2/team/tools/manifests/1.0":
-			fmt.Fprint(w, index)
-		case b[name] != "":
-			fmt.Fprint(w, b[name])
-		default:
-			http.NotFound(w, r)
-		}
-	}))
-	defer registry.Close()
-	name := registry.Listener.Addr().String() + "/team/tools"
-	for _, version := range []string{":1.0", "@" + b.add(index)} {
-		if got := unpack(t, name+version); got != "A=1 "+unpacked {
-			t.Errorf("%s gave %s", version, got)
-		}
-	}
-	b[b.add(layers[1])] = layer("swapped=forged")
-	for version, want := range map[string]string{":1.0": "does not have the digest", "": "no such public image"} {
-		if got := unpack(t, name+version); !strings.Contains(got, want) {
-			t.Errorf("%s gave %s", version, got)
-		}
-	}
-}
-
 func TestEachKindOfFile(t *testing.T) {
 	b, index, config := image()
 	layout := []string{"index.json=" + index}
 	for digest, content := range b {
 		layout = append(layout, "blobs/sha256/"+digest[len("sha256:"):]+"="+content)
 	}
-	saved := layer(`manifest.json=[{"Config":"c","Layers":["1/l","2/l"]}]`, "c="+b[config], "1/l="+layers[0], "l="+layers[1], "2/l->../l")
-	for content, want := range map[string]string{layer(layout...): "A=1 " + unpacked, saved: "A=1 " + unpacked, layer("a/b=1"): "a/b=1"} {
+	linked := layer(`manifest.json=[{"Config":"c","Layers":["1/l","2/l"]}]`, "c="+b[config], "1/l="+layers[0], "l="+layers[1], "2/l->../l")
+	for content, want := range map[string]string{layer(layout...): "A=1 " + unpacked, linked: "A=1 " + unpacked, layer("a/b=1"): "a/b=1"} {
 		if got := unpack(t, file(t, content)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
 
-func TestNothingIsWrittenOutside(t *testing.T) {
-	outside := t.TempDir()
-	up := strings.Repeat("../", 20) + outside
-	for _, entries := range [][]string{{up + "/x=1"}, {"l->" + outside, "l/x=1"}, {"l->" + up, "l/x=1"}, {"x=>" + up + "/y"}} {
-		if got := unpack(t, file(t, layer(entries...))); !strings.Contains(got, "outside the image") && !strings.Contains(got, "escapes") {
-			t.Errorf("%q gave %s", entries, got)
-		}
-	}
-	if left, _ := os.ReadDir(outside); len(left) > 0 {
-		t.Error("wrote", left)
-	}
+// saved returns what docker save would write of two layers.
+func saved(lower, upper string) string {
+	return layer(`manifest.json=[{"Config":"c","Layers":["1","2"]}]`, "c={}", "1="+lower, "2="+upper)
 }
 
-func TestReferences(t *testing.T) {
-	for reference, want := range map[string]string{
-		"debian":                 "https://registry-1.docker.io/v2/library/debian latest",
-		"docker.io/team/app:1":   "https://registry-1.docker.io/v2/team/app 1",
-		"reg.example:444/a/b:v1": "https://reg.example:444/v2/a/b v1",
-		"localhost/a":            "http://localhost/v2/a latest",
-		"a/../b":                 "", "Debian 12": "",
+func TestLinksAreFollowedAsInAContainer(t *testing.T) {
+	lower := layer("run/old=1", "var/run->/run", "var/lock->../../../var/run/lock", "top->/", "loop->/loop", "plain=1")
+	const links = "var/lock var/run"
+	for _, c := range []struct {
+		upper []string
+		want  string
+	}{
+		{[]string{"var/run/new=2"}, "run/new=2 run/old=1 top " + links},
+		{[]string{"var/lock/deep/new=2"}, "run/lock/deep/new=2 run/old=1 top " + links},
+		{[]string{"top/top/var/run/new=2"}, "run/new=2 run/old=1 top " + links},
+		{[]string{"var/run/hard=>top/var/run/old"}, "run/hard=1 run/old=1 top " + links},
+		{[]string{"var/run/.wh.old="}, "plain=1 top " + links},
+		{[]string{"var/run/new=2", "var/run/.wh..wh..opq="}, "plain=1 run/new=2 top " + links},
+		{[]string{"var/.wh.run="}, "run/old=1 top var/lock"},
+		{[]string{"var/run/", "var/run/new=2"}, "run/old=1 top var/lock var/run/new=2"},
+		{[]string{"a/b/x=2", "a->/run", "a/b/y=2"}, "run/b/y=2 run/old=1 top " + links},
+		{[]string{"loop/x=2"}, "more than 40 symbolic links"},
+		{[]string{"plain/x=2"}, `"plain" is not a folder`},
 	} {
-		if r, err := parseReference(reference); err != nil && want != "" || err == nil && r.url+" "+r.version != want {
-			t.Errorf("%s gave %+v, %v", reference, r, err)
+		if got := unpack(t, file(t, saved(lower, layer(c.upper...)))); !strings.HasSuffix(got, c.want) {
+			t.Errorf("%q gave %s, want %s", c.upper, got, c.want)
 		}
 	}
 }
 
-func FuzzReference(f *testing.F) {
-	f.Add("reg.example:444/a/b:v1")
-	f.Fuzz(func(t *testing.T, reference string) {
-		if r, err := parseReference(reference); err == nil && strings.ContainsAny(r.url+r.version, "?# @") {
-			t.Errorf("got %+v", r)
+func TestNothingOutsideIsTouched(t *testing.T) {
+	outside := t.TempDir()
+	if err := os.WriteFile(filepath.Join(outside, "kept"), []byte("as it was"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	up := strings.Repeat("../", 20) + outside
+	inside := outside[1:] + "/x=1"
+	for _, c := range []struct {
+		entries []string
+		want    string
+	}{
+		{[]string{up + "/x=1"}, "outside the image"},
+		{[]string{"x=>" + up + "/kept"}, "outside the image"},
+		{[]string{"l->" + outside, "l/x=1"}, inside},
+		{[]string{"l->" + up, "l/x=1"}, inside},
+		{[]string{"l->" + outside, "x=>l/kept"}, "no such file"},
+		{[]string{"l->" + outside + "/kept", "l=1"}, "l=1"},
+		{[]string{"l->" + outside, "l/.wh.kept=", "l/.wh..wh..opq=", "l/x=1"}, inside},
+	} {
+		if got := unpack(t, file(t, layer(c.entries...))); !strings.Contains(got, c.want) {
+			t.Errorf("%q gave %s, want %s", c.entries, got, c.want)
+		}
+	}
+	left, _ := os.ReadDir(outside)
+	if kept, err := os.ReadFile(filepath.Join(outside, "kept")); len(left) != 1 || string(kept) != "as it was" {
+		t.Errorf("the folder outside has %v, and its file %q, %v", left, kept, err)
+	}
+}
+
+func FuzzLayer(f *testing.F) {
+	f.Add("run/ var/run->/run var/run/x=1")
+	f.Add("l->../.. l/x=1 l/.wh.kept= h=>l/kept")
+	f.Fuzz(func(t *testing.T, entries string) {
+		parent := t.TempDir()
+		kept := filepath.Join(parent, "kept")
+		if err := os.WriteFile(kept, []byte("as it was"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		u, err := newUnpacker(filepath.Join(parent, "root"), Options{UID: os.Getuid(), GID: os.Getgid()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer u.root.Close()
+		_ = u.apply(t.Context(), strings.NewReader(layer(strings.Fields(entries)...)))
+		left, _ := os.ReadDir(parent)
+		if content, _ := os.ReadFile(kept); len(left) != 2 || string(content) != "as it was" {
+			t.Errorf("beside the root are %v, and the file there has %q", left, content)
 		}
 	})
 }

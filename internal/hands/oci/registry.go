@@ -1,7 +1,7 @@
 package oci
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,107 +10,91 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
-	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
-const manifestTypes = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, " +
-	"application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json"
-
-// A repository is one in a registry, with the tag or digest that is wanted.
+// A repository is an image's place in a registry. Its puller checks every digest.
 type repository struct {
-	url, version string
-	token        string
+	name   name.Repository
+	puller *remote.Puller
 }
 
-// parseReference reads a name as Docker does. Like Docker, it speaks plain HTTP only to loopback.
-func parseReference(reference string) (*repository, error) {
-	parts := regexp.MustCompile(`^(?:([\w.-]+\.[\w-]+(?::\d+)?|[\w-]+:\d+|localhost)/)?([a-z0-9][a-z0-9._/-]*)(?::(\w[\w.-]*))?(?:@(sha256:[0-9a-f]{64}))?$`).
-		FindStringSubmatch(reference)
-	if parts == nil || path.Clean(parts[2]) != parts[2] {
+// openRepository logs in to an image's registry, and reads the manifest that the image's name stands for.
+func openRepository(ctx context.Context, image string, keychain authn.Keychain) (*repository, manifest, error) {
+	var top manifest
+	ref, err := parseReference(image)
+	if err != nil {
+		return nil, top, err
+	}
+	repo := &repository{name: ref.Context()}
+	openTop := func(ctx context.Context, _ string) (io.ReadCloser, error) { return repo.get(ctx, ref) }
+	err = WithLogin(ctx, keychain, image, func(login authn.AuthConfig) (err error) {
+		auth := authn.Anonymous
+		if login != (authn.AuthConfig{}) {
+			auth = authn.FromConfig(login)
+		}
+		repo.puller, err = remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(httpsOnly{remote.DefaultTransport}))
+		if err != nil {
+			return err
+		}
+		return readJSON(ctx, openTop, image, &top)
+	})
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		switch refusal.StatusCode {
+		case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
+			err = fmt.Errorf("%w; check the image's name and, if it is private, run docker login %s", err, ref.Context().RegistryStr())
+		}
+	}
+	return repo, top, err
+}
+
+// parseReference reads an image's name as Docker does.
+func parseReference(image string) (name.Reference, error) {
+	ref, err := name.ParseReference(image)
+	if err != nil || path.Clean(ref.Context().RepositoryStr()) != ref.Context().RepositoryStr() {
 		return nil, errors.New("it is neither an image's name, such as debian:12, nor the path of a tar file")
 	}
-	base, name := url.URL{Scheme: "https", Host: parts[1]}, parts[2]
-	if base.Host == "" || base.Host == "docker.io" {
-		base.Host = "registry-1.docker.io"
-		if !strings.Contains(name, "/") {
-			name = "library/" + name
-		}
+	if isLoopback(&url.URL{Host: ref.Context().RegistryStr()}) {
+		return name.ParseReference(image, name.Insecure)
 	}
-	if host := base.Hostname(); host == "localhost" || net.ParseIP(host).IsLoopback() {
-		base.Scheme = "http"
-	}
-	return &repository{url: base.String() + "/v2/" + name, version: cmp.Or(parts[4], parts[3], "latest")}, nil
+	return ref, nil
 }
 
-func (r *repository) get(ctx context.Context, kind, name string) (io.ReadCloser, error) {
-	address := r.url + "/" + kind + "/" + url.PathEscape(name)
-	res, err := r.request(ctx, address, r.token)
-	if err == nil && res.StatusCode == http.StatusUnauthorized {
-		res.Body.Close()
-		if err = r.authorize(ctx, res.Header.Get("WWW-Authenticate")); err == nil {
-			res, err = r.request(ctx, address, r.token)
-		}
-	}
+func (r *repository) manifest(ctx context.Context, digest string) (io.ReadCloser, error) {
+	return r.get(ctx, r.name.Digest(digest))
+}
+
+func (r *repository) get(ctx context.Context, ref name.Reference) (io.ReadCloser, error) {
+	found, err := r.puller.Get(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	if res.StatusCode != http.StatusOK {
-		res.Body.Close()
-		return nil, refusal(res)
-	}
-	if kind == "manifests" && name == r.version && !strings.Contains(name, ":") { // a tag
-		return res.Body, nil
-	}
-	return verified(res.Body, name), nil
+	return io.NopCloser(bytes.NewReader(found.Manifest)), nil
 }
 
-func (r *repository) request(ctx context.Context, address, token string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+func (r *repository) blob(ctx context.Context, digest string) (io.ReadCloser, error) {
+	layer, err := r.puller.Layer(ctx, r.name.Digest(digest))
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Accept", manifestTypes)
-	if token != "" {
-		req.Header.Set("Authorization", "Bearer "+token) // which no redirect to another host gets
-	}
-	return http.DefaultClient.Do(req)
+	return layer.Compressed()
 }
 
-var errPrivate = errors.New("the registry has no such public image; for a private one, name a file that docker save or skopeo has written")
+// httpsOnly allows plain HTTP to loopback alone, as Docker does. The library would
+// also fall back to it for private addresses, and send the login unencrypted.
+type httpsOnly struct{ next http.RoundTripper }
 
-// authorize gets the token that a registry gives to anyone.
-func (r *repository) authorize(ctx context.Context, challenge string) error {
-	query := url.Values{}
-	for _, pair := range regexp.MustCompile(`(\w+)="([^"]*)"`).FindAllStringSubmatch(challenge, -1) {
-		query.Set(pair[1], pair[2])
+func (t httpsOnly) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL.Scheme != "https" && !isLoopback(req.URL) {
+		return nil, errors.New("a registry must use HTTPS unless it is on loopback")
 	}
-	realm, err := url.Parse(query.Get("realm"))
-	if err != nil || !strings.HasPrefix(strings.ToLower(challenge), "bearer ") {
-		return errPrivate
-	}
-	realm.RawQuery = url.Values{"service": query["service"], "scope": query["scope"]}.Encode()
-	res, err := r.request(ctx, realm.String(), "")
-	if err != nil {
-		return err
-	}
-	defer res.Body.Close()
-	if res.StatusCode != http.StatusOK {
-		return refusal(res)
-	}
-	var grant struct {
-		Token       string
-		AccessToken string `json:"access_token"`
-	}
-	err = readJSON(&grant)(res.Body, nil)
-	r.token = cmp.Or(grant.Token, grant.AccessToken)
-	return err
+	return t.next.RoundTrip(req)
 }
 
-func refusal(res *http.Response) error {
-	switch res.StatusCode {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
-		return fmt.Errorf("%w (HTTP %d)", errPrivate, res.StatusCode)
-	}
-	return fmt.Errorf("the registry answered HTTP %d", res.StatusCode)
+func isLoopback(u *url.URL) bool {
+	return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 }
