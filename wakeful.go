@@ -170,7 +170,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 	s.api.Sandboxes = providers
 	s.brain = brain.Start(brain.Config{
 		Harnesses: harnesses, Setup: setup, Observer: s.observer, Retention: cfg.Retention,
-		Store: db, Model: models, Hands: pool, Outside: external, Log: log, OnlyWoken: cfg.Temporary, NoSessions: cfg.Role == APIOnly,
+		Store: db, Model: models, Hands: pool, ExternalTools: external, Log: log, OnlyWoken: cfg.Temporary, NoSessions: cfg.Role == APIOnly,
 	})
 	s.api.Harnesses = slices.Sorted(maps.Keys(harnesses))
 	s.api.Request = s.brain.Request

@@ -20,9 +20,9 @@ import (
 func (p *play) runContent(verb, rest string) {
 	switch id, spec, _ := strings.Cut(rest, " "); verb {
 	case "send":
-		p.queue(wire.Event(session.UserMessage, wire.Message{Content: content(rest)}))
+		p.queue(session.NewEvent(session.UserMessage, session.Message{Content: content(rest)}))
 	case "return":
-		p.append(wire.Event(session.UserCustomToolResult, wire.ToolResult{CustomToolUseID: id, Content: content(spec)}))
+		p.append(session.NewEvent(session.UserCustomToolResult, session.ToolResult{CustomToolUseID: id, Content: content(spec)}))
 	case "unreadable":
 		failure := &model.Error{Kind: model.BadMedia, Message: "unreadable"}
 		for path := range strings.FieldsSeq(rest) {
@@ -32,7 +32,7 @@ func (p *play) runContent(verb, rest string) {
 	case "instructed":
 		agent := p.agentWith("")
 		agent.System = &content(rest)[0].Text
-		p.append(wire.Event(session.Updated, wire.Updated{Agent: &agent}))
+		p.append(session.NewEvent(session.Updated, session.Update{Agent: &agent}))
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // Each reply costs a cent.
 func (p *play) runContext(verb, rest string) {
 	number, _ := strconv.Atoi(rest)
-	budget := &wire.Budget{Type: "limit", MaxListCost: wire.Money{Currency: "USD", Amount: rest}}
+	budget := &session.Budget{Type: "limit", MaxListCost: session.Money{Currency: "USD", Amount: rest}}
 	switch verb {
 	case "option":
 		key, value, _ := strings.Cut(rest, " ")
@@ -26,12 +26,12 @@ func (p *play) runContext(verb, rest string) {
 		if rest == "" {
 			budget = nil
 		}
-		p.append(wire.Event(session.Updated, wire.Updated{Budget: wire.JSON(budget)}))
+		p.append(session.NewEvent(session.Updated, session.Update{Budget: wire.JSON(budget)}))
 	case "system":
 		if number > 0 {
 			rest = strings.Repeat("a", number)
 		}
-		p.queue(wire.Event(session.SystemMessage, wire.Message{Content: []model.Block{model.TextBlock(rest)}}))
+		p.queue(session.NewEvent(session.SystemMessage, session.Message{Content: []model.Block{model.TextBlock(rest)}}))
 	case "window":
 		p.window = number
 	case "overflow":
@@ -39,7 +39,7 @@ func (p *play) runContext(verb, rest string) {
 	case "prints":
 		p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Unchanged: true, Result: &sandbox.Result{Content: content("text:" + rest)}})
 	case "fork":
-		p.append(wire.Private(session.Forked, wire.Forked{}))
+		p.append(session.NewPrivate(session.Forked, wire.Forked{}))
 	case "context":
 		p.append(harness.NewContext(harness.Context{Message: rest, NoTools: true}))
 	}

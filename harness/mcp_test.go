@@ -26,12 +26,12 @@ func TestAStoredPrefixStandsUntilTheToolsChange(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			state := harness.Default(harness.Setup{})
 			for _, e := range []session.Entry{
-				wire.Private(session.Created, wire.Created{Agent: (&play{t: t}).agentWith("{mcp:docs}")}),
-				wire.Private(session.MCPTools, json.RawMessage(`{"server":"docs","tools":[`+stored+`]}`)),
-				wire.Private(session.Prefix, json.RawMessage(`{"system":"Earlier words."}`)),
-				wire.Event(session.StatusRunning, nil),
-				wire.Event(session.ThreadRunning, nil),
-				wire.Event(session.UserMessage, wire.Message{}),
+				session.NewPrivate(session.Created, wire.Created{Agent: (&play{t: t}).agentWith("{mcp:docs}")}),
+				session.NewPrivate(session.MCPTools, json.RawMessage(`{"server":"docs","tools":[`+stored+`]}`)),
+				session.NewPrivate(session.Prefix, json.RawMessage(`{"system":"Earlier words."}`)),
+				session.NewEvent(session.StatusRunning, nil),
+				session.NewEvent(session.ThreadRunning, nil),
+				session.NewEvent(session.UserMessage, session.Message{}),
 			} {
 				state.Apply(e)
 			}

@@ -80,13 +80,13 @@ func TestAliasesAreFitDistinctAndIndependent(t *testing.T) {
 func aliases(servers, tools []string) (names []string) {
 	var agent wire.SessionAgent
 	for _, server := range servers {
-		agent.MCPServers = append(agent.MCPServers, wire.MCPServer{Name: server})
+		agent.MCPServers = append(agent.MCPServers, session.MCPServer{Name: server})
 	}
 	state := harness.Default(harness.Setup{})
-	state.Apply(wire.Private(session.Created, wire.Created{Agent: agent}))
-	state.Apply(wire.Event(session.StatusRunning, nil))
-	state.Apply(wire.Event(session.ThreadRunning, nil))
-	state.Apply(wire.Event(session.UserMessage, wire.Message{}))
+	state.Apply(session.NewPrivate(session.Created, wire.Created{Agent: agent}))
+	state.Apply(session.NewEvent(session.StatusRunning, nil))
+	state.Apply(session.NewEvent(session.ThreadRunning, nil))
+	state.Apply(session.NewEvent(session.UserMessage, session.Message{}))
 	for _, a := range state.Next().Do {
 		o := harness.Outcome{ID: a.ID}
 		for _, tool := range tools {

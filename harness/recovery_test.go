@@ -28,7 +28,7 @@ func (p *play) finishTurn(window int) (refused int) {
 		step := p.state.Next()
 		switch {
 		case len(step.Do) == 0 || step.Do[0].Generate == nil:
-			if last := p.lastOf(session.StatusIdle); !strings.Contains(string(last.Body), wire.EndTurn) {
+			if last := p.lastOf(session.StatusIdle); !strings.Contains(string(last.Body), session.EndTurn) {
 				p.t.Fatalf("the turn ended with %s:\n%s", last.Body, &p.out)
 			}
 			return refused
@@ -104,7 +104,7 @@ func TestLongInstructionsGiveWayToASmallWindow(t *testing.T) {
 
 func TestAnInterruptedRequestCountsWhatItReported(t *testing.T) {
 	p := newPlay(t, "agent {toolset}", "message go")
-	p.queue(wire.Event(session.UserInterrupt, wire.Interrupt{}))
+	p.queue(session.NewEvent(session.UserInterrupt, session.Interrupt{}))
 	step := p.state.Next()
 	if len(step.Do) != 1 || !step.Do[0].Generate.Interrupt {
 		t.Fatalf("the request is not interrupted: %+v", step)
@@ -133,14 +133,14 @@ func (p *play) refuse(word, refusal string) (stopReason string) {
 			p.run("reply end_turn say Fine.")
 		}
 	}
-	return wire.As[wire.Stop](p.lastOf(session.StatusIdle).Body).Reason.Type
+	return wire.As[session.Stop](p.lastOf(session.StatusIdle).Body).Reason.Type
 }
 
 func TestARefusalTellsAProjectsInstructionsFromTheTask(t *testing.T) {
 	for _, c := range []struct{ message, instructions, refusal, want string }{
-		{"rude", "Use tabs.", "filtered [0,0]", wire.RetriesExhausted},
-		{"rude", "Use tabs.", "fail bad_content", wire.RetriesExhausted},
-		{"polite", "rude", "fail bad_content", wire.EndTurn},
+		{"rude", "Use tabs.", "filtered [0,0]", session.RetriesExhausted},
+		{"rude", "Use tabs.", "fail bad_content", session.RetriesExhausted},
+		{"polite", "rude", "fail bad_content", session.EndTurn},
 	} {
 		p := inProject(t, c.message, c.instructions)
 		if got := p.refuse("rude", c.refusal); got != c.want {
@@ -164,7 +164,7 @@ func TestAnOldMessageThatComesToBeRefusedDoesNotRuinTheSession(t *testing.T) {
 		p := newPlay(t, "window 8000 & agent {toolset}", "message rude", "reply end_turn say Yes.")
 		p.chat(c.turns, 8000)
 		p.run("send text:4000")
-		if got := p.refuse("rude", c.refusal); got != wire.EndTurn {
+		if got := p.refuse("rude", c.refusal); got != session.EndTurn {
 			t.Errorf("%s: the turn ended with %s", name, got)
 		}
 		p.chat(10, 8000)

@@ -22,7 +22,7 @@ func (p *play) setup() harness.Setup {
 // address takes "THREAD: " off a command. Without one it is about the primary.
 func (p *play) address(command string) string {
 	p.thread = ""
-	if thread, rest, ok := strings.Cut(command, ": "); ok && (thread == harness.Operator || thread == wire.Grader || strings.HasPrefix(thread, "sthr_")) {
+	if thread, rest, ok := strings.Cut(command, ": "); ok && (thread == harness.Operator || thread == session.GraderThread || strings.HasPrefix(thread, "sthr_")) {
 		p.thread = thread
 		command = rest
 	}
@@ -66,19 +66,19 @@ func (p *play) runTeam(verb, rest string) {
 		if slices.Contains(strings.Fields(rest), "advisor") {
 			advisor = `{"type":"enabled","model":"claude-opus-5-6"}`
 		}
-		p.team = wire.As[*wire.Multiagent](fmt.Appendf(nil, `{"type":"multiagent_20261001","advisor":%s,
+		p.team = wire.As[*session.Multiagent](fmt.Appendf(nil, `{"type":"multiagent_20261001","advisor":%s,
 			"subagents":{"type":"enabled","inline_agents":{"type":%q},"predefined_agents":[%s]}}`, advisor, inline, wire.JSON(helper)))
 	case "attach":
 		if kind == "device" {
 			hand.Provider = kind
 		}
-		p.append(wire.Private(session.HandAttached, hand))
+		p.append(session.NewPrivate(session.HandAttached, hand))
 	case "detach":
-		p.append(wire.Private(session.HandDetached, hand))
+		p.append(session.NewPrivate(session.HandDetached, hand))
 	case "operate":
-		p.append(wire.Private(session.OperatorCall, wire.OperatorCall{Hand: name, Name: kind, Input: []byte("{}")}))
+		p.append(session.NewPrivate(session.OperatorCall, wire.OperatorCall{Hand: name, Name: kind, Input: []byte("{}")}))
 	case "works":
-		p.append(p.routed(wire.Event(session.UserToolResult, wire.ToolResult{ToolUseID: name, Content: []model.Block{model.TextBlock(kind)}})))
+		p.append(p.routed(session.NewEvent(session.UserToolResult, session.ToolResult{ToolUseID: name, Content: []model.Block{model.TextBlock(kind)}})))
 	case "archive":
 		var state projection.State
 		for _, e := range p.log {

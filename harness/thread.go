@@ -1,299 +1,335 @@
 package harness
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"slices"
-	"time"
+	"strconv"
+	"strings"
 
-	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/harness/internal/delegation"
+	"github.com/wakeful/wakeful/harness/internal/outcomes"
+	"github.com/wakeful/wakeful/harness/internal/permission"
+	"github.com/wakeful/wakeful/harness/internal/repeats"
+	"github.com/wakeful/wakeful/harness/internal/request"
+	"github.com/wakeful/wakeful/harness/internal/tools"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
 
-// A thread is one agent's conversation, and where its turn stands.
+// A thread is one agent's conversation, and where its turn stands. This file folds
+// entries into a thread and records outcomes. turn.go decides its next step.
 type thread struct {
-	s *state `freeze:"-"`
+	s *state `snapshot:"-"`
 
-	id     string // as in an entry
-	ref    wire.Thread
-	status session.Status
+	ID  string         // as in an entry, so empty for the primary thread
+	Ref session.Thread // as in the API
 
-	agent   wire.SessionAgent
-	options wire.Options
-	hands   []string // as in [wire.Spawned]
-
-	prompt  prompt.Builder
-	context prompt.Context
-
-	// checkPrefix says that the agent or its hands have changed since the last request.
-	checkPrefix  bool
-	prefixDigest string // see [thread.applyPrefix]
-
-	// queue holds the entries to take up, in order. Those that other threads or
-	// outcomes have caused have no id yet.
-	queue []session.Entry
-
-	turn    turn
-	request request
-	calls   []*call // those without a result, in order
-	gauge   gauge
-	folds   folds
-	report  report
-
-	userMessages []userMessage // the latest, to outlast a summary
-
-	listings map[string]listing // by MCP server
-	spills   []spill            // those not yet written
-
-	// What the model has yet to hear along with a result.
-	news      map[string]news // by sandbox
-	uncloned  []model.Block
-	unwritten []model.Block
-
-	remounts int // so many changes of the mounted files it has been told of
-	told     told
-	guidance guidance
+	Phase        phase
+	Turn         turn
+	Inbox        inbox
+	Conversation conversation
+	Calls        tools.Calls
+	Review       *permission.Review // set in the phase reviewing
+	Report       delegation.Report  // a child's
 }
 
+// A turn is what a thread remembers from one message until it is done.
 type turn struct {
-	owed   bool       // the model has something to answer
-	ending *wire.Stop // the turn is over once its calls are closed
+	ReplyOwed      bool          // the model has something to answer
+	ClientAnswered bool          // since the thread last went idle for the client
+	Stop           *session.Stop // set in the phase ending
 
-	blocked  bool // idle until the client answers
-	answered bool // which it has done since
-	capped   bool // idle until the budget is raised
-	warned   bool // of a service that cuts requests
-	parked   int  // so much of the queue was there when retries ran out
-
-	mangled         int    // replies in a row that were cut short, empty or unreadable
-	problem         string // with the last of them
-	pauses          int    // replies in a row that only asked to be continued
-	sandboxFailures int    // in a row
-	lastFailure     string
-	repeats         repeats
+	Warned   bool   // the client has heard that the model service cuts requests
+	Unusable int    // replies in a row that were cut short, empty or unreadable
+	Problem  string // with the last of them
+	Pauses   int    // replies in a row that only asked to be continued
+	Repeats  repeats.Detector
 }
 
-type request struct {
-	id       string   // of the open span, if any
-	orphaned bool     // the brain that opened the span is gone
-	hearing  *hearing // of its reply, if that is held
-
-	failures  int // in a row
-	refusals  int // so many of them were for the request's content
-	last      requestEnding
-	retryAt   time.Time
-	retryID   string
-	unthought bool // thinking was dropped since the last success
-}
-
-func (s *state) newThread(id string) *thread {
-	return &thread{s: s, id: id, status: session.Idle, checkPrefix: true, listings: map[string]listing{}, news: map[string]news{}, guidance: newGuidance()}
+func newThread(id string, role role) *thread {
+	return &thread{ID: id, Conversation: newConversation(role)}
 }
 
 // apply folds in one of the thread's own entries.
 func (t *thread) apply(e session.Entry) {
-	t.prompt.Apply(e)
-	t.applyAgent(e)
-	t.applyPrefix(e)
-	t.applyQueue(e)
-	t.applyTurn(e)
-	t.applyRequest(e)
-	t.applyGauge(e)
-	t.applyFold(e)
-	t.applyContext(e)
-	t.applyListing(e)
-	t.applyURLs(e)
-	t.applyUserMessages(e)
-	t.applyRepeats(e)
-	t.applyGuidance(e)
-	t.applyTold(e)
-	t.applyCall(e)
-	t.applyHearing(e)
-	t.applyChore(e)
-	t.applySpill(e)
-	t.applyMounts(e)
-	t.applyReport(e)
-}
-
-// own makes entries the thread's.
-func (t *thread) own(entries []session.Entry) []session.Entry {
-	for i := range entries {
-		switch e := &entries[i]; {
-		case e.Thread != "", e.Type == session.StatusRunning:
-		case e.Type == session.ThreadRunning, e.Type == session.ThreadIdle, e.Type == session.ThreadRescheduled, e.Surfaced:
-			e.Thread = t.id
-			e.Surfaced = t.id != "" && t.id != wire.Grader
-		default:
-			e.Thread = t.id
-		}
+	call := t.Calls.Apply(e)
+	t.Conversation.apply(e, call)
+	t.Turn.Repeats.Apply(e, call)
+	t.s.URLs.Apply(e, call)
+	if t.ID != "" {
+		t.Report.Apply(e, call, delegation.Child{IsAdvisor: t.Conversation.Role == asAdvisor, HasCalls: len(t.Calls) > 0})
 	}
-	return entries
+	t.applyInput(e)
+	t.applyReview(e, call)
+	t.applyPhase(e)
 }
 
-// resume notes that whatever was under way may or may not have happened.
-func (t *thread) resume() {
-	t.request.orphaned = true
-	if c := t.inFlight(); c != nil {
-		c.sent = true
-		c.inherited = true
-	}
-}
-
-func (t *thread) startOver() {
-	clear(t.listings)
-	t.queue = nil
-	t.turn = turn{}
-	t.request = request{}
-	t.report = report{}
-	t.calls = nil
-	t.spills = nil
-	t.uncloned = nil
-	t.unwritten = nil
-	t.news = map[string]news{"": {forked: true}}
-	if t.id != Operator {
-		t.status = session.Idle
-	}
-}
-
-func (t *thread) applyAgent(e session.Entry) {
+// applyInput follows the inbox, and whether the model owes a reply.
+func (t *thread) applyInput(e session.Entry) {
 	switch e.Type {
 	case session.Created:
 		created := wire.As[wire.Created](e.Private)
-		t.agent = created.Agent
-		t.ref = wire.Thread{ThreadID: created.ThreadID, AgentName: created.Agent.Name}
-		t.options, _ = created.AgentMetadata.Options() // the API has checked them
-	case session.Updated:
-		if agent := wire.As[wire.Updated](e.Body).Agent; agent != nil {
-			t.agent = *agent
-			t.checkPrefix = true
-			clear(t.listings)
-		}
-	case session.Prefix, session.RequestStart:
-		t.checkPrefix = false
-	}
-}
-
-func (t *thread) applyQueue(e session.Entry) {
-	switch e.Type {
+		t.Ref = session.Thread{ThreadID: created.ThreadID, AgentName: created.Agent.Name}
 	case session.Queued:
-		if event, ok := wire.Unqueue(e); ok {
-			t.enqueue(event)
+		if event, ok := session.Unqueue(e); ok {
+			t.receive(event)
 		}
-	case session.UserMessage, session.SystemMessage, session.UserInterrupt, session.AgentReceived, session.OutcomeBegun:
-		i := slices.IndexFunc(t.queue, func(q session.Entry) bool { return q.ID == e.ID })
-		if i < 0 {
-			i = slices.IndexFunc(t.queue, func(q session.Entry) bool { return q.ID == "" && q.Type == e.Type })
-		}
-		if i >= 0 {
-			t.queue = slices.Delete(t.queue, i, i+1)
-		}
-	}
-}
-
-func (t *thread) enqueue(event session.Entry) {
-	if c := t.inFlight(); c != nil && event.Type == session.UserInterrupt && t.interruption() < 0 {
-		c.sent = true
-	}
-	t.queue = append(t.queue, event)
-}
-
-// interruption returns the place in the queue of the first interrupt, or -1.
-func (t *thread) interruption() int {
-	return slices.IndexFunc(t.queue, func(q session.Entry) bool { return q.Type == session.UserInterrupt })
-}
-
-func (t *thread) applyTurn(e session.Entry) {
-	switch e.Type {
 	case session.UserMessage, session.AgentReceived, session.OutcomeBegun:
-		t.turn.owed = true
-		t.turn.parked = 0
-	case session.Note:
-		t.turn.owed = true
+		t.Inbox.remove(e)
+		t.Inbox.Parked = 0
+		t.Turn.ReplyOwed = true
+	case session.SystemMessage, session.UserInterrupt:
+		t.Inbox.remove(e)
+	case session.Note, session.NewContext:
+		t.Turn.ReplyOwed = true
+	}
+	if e.Type == session.UserToolConfirmation || tools.IsResult(e.Type) {
+		t.Turn.ClientAnswered = true
+	}
+}
+
+// receive puts an event in the inbox. An interrupt reaches running calls at once.
+func (t *thread) receive(event session.Entry) {
+	if isInterrupt(event) && !t.Inbox.interrupted() {
+		t.s.Sandboxes.Interrupt(t.ID)
+		for _, c := range t.outsideCalls() {
+			c.MaybeSent = true
+		}
+	}
+	t.Inbox.Entries = append(t.Inbox.Entries, event)
+}
+
+// applyReview follows what the judges of the auto policy are told, and what they decide.
+func (t *thread) applyReview(e session.Entry, call *tools.Call) {
+	switch {
+	case e.Type == session.UserMessage:
+		t.s.Evidence.AddMessage(e)
+	case tools.IsUse(e.Type) && t.Conversation.Role != asGrader: // a grader's words come from what it has read
+		t.s.Evidence.AddCall(call.ToolUse)
+	case e.Type == session.ReplyHeld:
+		t.Review = permission.NewReview(e, t.s.Log.Capped())
+	case e.Type == session.CallJudged && t.Review != nil:
+		t.Review.ApplyJudgement(e)
+	case e.Type == session.RequestEnd:
+		t.Review = nil
+	}
+}
+
+// applyPhase makes every change of phase.
+func (t *thread) applyPhase(e session.Entry) {
+	switch e.Type {
+	case session.ThreadRunning:
+		t.proceed()
+	case session.RequestStart:
+		t.Phase = generating
+	case session.ReplyHeld:
+		t.Phase = reviewing
+	case session.RequestEnd:
+		t.proceed()
+		t.applyReply(wire.As[request.Ending](e.Private))
+	case session.ThreadRescheduled:
+		t.Phase = retrying
+	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult,
+		session.EvaluationStart, session.EvaluationEnd:
+		if t.Phase == ready || t.Phase == calling || t.Phase == grading {
+			t.proceed()
+		}
 	case session.UserInterrupt:
 		if t.inTurn() {
-			t.turn.ending = stop(wire.EndTurn)
+			t.end(stop(session.EndTurn))
 		}
 	case session.Error:
-		if wire.As[wire.ErrorEvent](e.Body).Error.RetryStatus.Type == wire.Exhausted {
-			t.turn.ending = stop(wire.RetriesExhausted)
+		if wire.As[session.ErrorEvent](e.Body).Error.RetryStatus.Type == session.Exhausted {
+			t.end(stop(session.RetriesExhausted))
 		}
-	case session.ThreadRunning:
-		t.status = session.Running
-		t.turn.blocked = false
-		t.turn.capped = false
-	case session.ThreadRescheduled:
-		t.status = session.Rescheduling
 	case session.ThreadIdle:
-		t.rest(wire.As[wire.Stop](e.Body).Reason.Type)
+		t.rest(stopReasonOf(e))
 	}
 }
 
-func (t *thread) rest(reason string) {
-	switch t.status, t.turn.ending = session.Idle, nil; reason {
-	case wire.RequiresAction:
-		t.turn.blocked = true
-		t.turn.answered = false
-	case wire.BudgetReached:
-		t.turn.capped = true
+// proceed enters the phase for the work that a running thread has open.
+func (t *thread) proceed() {
+	switch {
+	case t.ID == "" && t.s.Evaluator.Grader != nil:
+		t.Phase = grading
+	case len(t.Calls) > 0:
+		t.Phase = calling
 	default:
-		t.turn = turn{}
-		t.request = request{}
+		t.Phase = ready
+	}
+}
+
+// end cuts the turn short.
+func (t *thread) end(why *session.Stop) {
+	t.Phase = ending
+	t.Turn.Stop = why
+}
+
+// rest enters the idle phase for a stop reason.
+func (t *thread) rest(reason string) {
+	switch reason {
+	case session.RequiresAction:
+		t.Phase = awaitingClient
+		t.Turn.ClientAnswered = false
+	case session.BudgetReached:
+		t.Phase = overBudget
+	default:
+		t.Phase = idle
+		t.Turn = turn{}
+		t.Review = nil
+		t.Conversation.Request = request.State{}
+		t.Inbox.Parked = 0
 		// A child tries again for each message, since nobody else would wake it.
-		if reason == wire.RetriesExhausted && t.id == "" && t.interruption() < 0 {
-			t.turn.parked = len(t.queue)
+		if reason == session.RetriesExhausted && t.ID == "" && !t.Inbox.interrupted() {
+			t.Inbox.Parked = len(t.Inbox.Entries)
 		}
 	}
 }
 
-func (t *thread) applyRequest(e session.Entry) {
-	r := &t.request
-	switch e.Type {
-	case session.RequestStart:
-		r.id = e.ID
-		r.orphaned = false
-	case session.Prefix:
-		r.unthought = r.last.Failure == model.StaleThinking
-	case session.AgentCompacted:
-		r.last = requestEnding{}
-	case session.Note:
-		if r.last.Failure == model.Overflow && isGuideNote(e) { // it stands for a longer one
-			r.last = requestEnding{}
-		}
-	case session.RequestEnd:
-		ending := wire.As[requestEnding](e.Private)
-		r.id = ""
-		r.last = ending
-		switch {
-		case ending.Failure != "":
-			r.failures++
-			if ending.Failure == model.BadContent || ending.Failure == model.BadMedia {
-				r.refusals++
-			}
-			r.retryID = e.ID
-			r.retryAt = e.Time.Add(time.Duration(ending.RetryMS) * time.Millisecond)
-		case ending.Stop != "" && t.prompt.Summarizing() != nil:
-			*r = request{}
-		case ending.Stop != "":
-			*r = request{}
-			t.turn.applyReply(ending, len(t.calls) > 0)
-		}
+// applyReply notes how the model's reply ended. A summary is no reply to the conversation.
+func (t *thread) applyReply(reply request.Ending) {
+	if reply.Failure != "" || reply.Stop == "" || t.Conversation.Prompt.Summarizing() != nil {
+		return
 	}
-}
-
-func (t *turn) applyReply(ending requestEnding, calls bool) {
-	t.owed = calls || ending.Stop == model.Paused
-	t.warned = t.warned || ending.Warned
-	if ending.Mangled {
-		t.mangled++
-		t.problem = ending.Message
+	hasCalls := len(t.Calls) > 0
+	paused := reply.Stop == model.Paused
+	t.Turn.ReplyOwed = (hasCalls || paused) && !t.Report.Submitted
+	t.Turn.Warned = t.Turn.Warned || reply.Warned
+	if reply.Unusable {
+		t.Turn.Unusable++
+		t.Turn.Problem = reply.Message
 	} else {
-		t.mangled = 0
+		t.Turn.Unusable = 0
 	}
-	t.pauses++
-	if ending.Stop != model.Paused || calls {
-		t.pauses = 0
+	if paused && !hasCalls {
+		t.Turn.Pauses++
+	} else {
+		t.Turn.Pauses = 0
 	}
-	if ending.Stop == model.Refused {
-		t.ending = refusal(ending.Refusal)
+	if reply.Stop == model.Refused {
+		t.end(refusal(reply.Refusal))
 	}
+}
+
+// inherit notes that an earlier brain may or may not have done what was under way.
+func (t *thread) inherit() {
+	t.Conversation.Request.Orphaned = true
+	for _, c := range t.outsideCalls() {
+		c.MaybeSent = true
+		c.Inherited = true
+	}
+}
+
+// startOver keeps a fork's conversation, and drops all else that was its parent's.
+func (t *thread) startOver() {
+	*t = thread{s: t.s, ID: t.ID, Ref: t.Ref, Conversation: t.Conversation}
+	t.Conversation.Request = request.State{}
+	clear(t.Conversation.MCPServers)
+}
+
+// dueCalls returns the calls that are to be running now.
+func (t *thread) dueCalls() []*tools.Call {
+	pausedGrader := t.Conversation.Role == asGrader && t.s.Team.primary().Phase != grading
+	if t.Phase != calling || pausedGrader {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(t.Calls.Runnable()), func(c *tools.Call) bool { return c.Refusal != "" })
+}
+
+// outsideCalls returns the due calls that run on an MCP server or on this server.
+func (t *thread) outsideCalls() []*tools.Call {
+	return slices.DeleteFunc(t.dueCalls(), func(c *tools.Call) bool { return c.Route == nil })
+}
+
+// startSandboxCalls hands the due calls that need a sandbox to [Sandboxes].
+func (t *thread) startSandboxCalls() {
+	for _, c := range t.dueCalls() {
+		if c.OnSandbox() && !t.Inbox.interrupted() {
+			name, input := c.ForHand()
+			t.s.Sandboxes.Start(t.ID, SandboxCall{ID: c.ID, Sandbox: c.Sandbox, Name: name, Input: input, Reply: c.Reply, Surfaced: c.Surfaced})
+		}
+	}
+}
+
+// inTurn reports whether the thread has a turn that an interrupt would end.
+func (t *thread) inTurn() bool { return t.Phase != idle && t.Phase != overBudget }
+
+// isStopping reports whether the thread's turn is being cut short.
+func (t *thread) isStopping() bool { return t.Phase == ending || t.inTurn() && t.Inbox.interrupted() }
+
+// isActive reports whether the thread keeps the session from going idle.
+func (t *thread) isActive() bool {
+	asksAgain := t.Phase == awaitingClient && t.Turn.ClientAnswered
+	return !t.Phase.isIdle() || t.isStopping() || t.resumes() || asksAgain || t.Conversation.Role == asAdvisor
+}
+
+// resumes reports whether an idle thread has work that belongs to the session's present
+// turn. A user's message would begin the next turn.
+func (t *thread) resumes() bool {
+	switch {
+	case t.Phase == awaitingClient:
+		return len(t.Calls) == 0 || len(t.Calls.Runnable()) > 0
+	case t.s.Evaluator.awaitsBudget(t):
+		return false
+	case t.s.Evaluator.isDue(t) && t.goal().Deferred:
+		return true // no report will come to wake it
+	}
+	budgetRaised := t.Phase == overBudget && !t.s.Log.Capped()
+	return budgetRaised || t.Inbox.hasMail()
+}
+
+// goal returns the outcome that the thread works toward, or nil.
+func (t *thread) goal() *outcomes.Outcome {
+	if t.ID != "" {
+		return nil
+	}
+	return t.s.Evaluator.Outcomes.Current()
+}
+
+// own makes a step the thread's. Only the primary thread's steps show their intent.
+func (t *thread) own(step Step) Step {
+	step.Emit = inThread(t.ID, step.Emit)
+	for i := range step.Do {
+		step.Do[i].Thread = cmp.Or(step.Do[i].Thread, t.ID)
+	}
+	if t.ID != "" {
+		step.Intent = ""
+	}
+	return step
+}
+
+func (t *thread) judgeID(index int) string {
+	return t.Conversation.Request.ID + " " + strconv.Itoa(index)
+}
+
+// record returns the entries for an outcome, if the thread waits for it.
+func (t *thread) record(o Outcome) []session.Entry {
+	open := &t.Conversation.Request
+	if c := t.Calls.Get(o.ID); c != nil && c.Route != nil {
+		return recordInvoke(t, c, o)
+	}
+	if server, ok := strings.CutPrefix(o.ID, discoverID(t.ID, "")); ok {
+		return t.Conversation.recordListing(server, o)
+	}
+	switch {
+	case t.Phase == reviewing:
+		for _, index := range t.Review.Unjudged {
+			if o.ID == t.judgeID(index) {
+				return []session.Entry{permission.Judgement(index, o.Reply, o.Err)}
+			}
+		}
+	case t.Phase == retrying && o.ID == open.RetryID:
+		return t.wake().Emit
+	case o.ID != open.ID:
+	case errors.Is(o.Err, context.Canceled) && t.Inbox.interrupted():
+		return []session.Entry{open.Failed(request.Classify(o.Err).Usage, request.Ending{})}
+	case o.Err != nil:
+		return t.Conversation.recordFailure(request.Classify(o.Err), t.Ref)
+	default:
+		return t.Conversation.recordReply(request.Reply{Reply: o.Reply, StartID: o.ID, Previews: o.Previews, Warned: t.Turn.Warned})
+	}
+	return nil
 }

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/tidwall/gjson"
 
 	"github.com/wakeful/wakeful/harness"
@@ -79,7 +81,7 @@ type play struct {
 	tools    []sandbox.Tool
 	repos    []wire.Resource
 	metadata wire.Metadata
-	budget   *wire.Budget
+	budget   *session.Budget
 	window   int
 
 	surroundings *wire.Surroundings
@@ -95,7 +97,7 @@ type play struct {
 	request *standin.Request
 	paused  bool
 
-	team    *wire.Multiagent
+	team    *session.Multiagent
 	thread  string                    // the one that a command is about
 	actions map[string]harness.Action // the last of each thread
 }
@@ -111,7 +113,7 @@ func (p *play) run(line string) {
 		case "agent":
 			p.state = harness.Default(p.setup())
 			p.actions = map[string]harness.Action{}
-			p.append(wire.Private(session.Created, wire.Created{ThreadID: "main", Agent: p.agentWith(rest), Resources: p.repos, AgentMetadata: p.metadata, Budget: p.budget, Surroundings: p.surroundings}))
+			p.append(session.NewPrivate(session.Created, wire.Created{ThreadID: "main", Agent: p.agentWith(rest), Resources: p.repos, AgentMetadata: p.metadata, Budget: p.budget, Surroundings: p.surroundings}))
 		case "option", "budget", "raise", "system", "window", "overflow", "prints", "fork", "context":
 			p.runContext(verb, rest)
 		case "team", "attach", "detach", "operate", "works", "archive":
@@ -121,20 +123,20 @@ func (p *play) run(line string) {
 		case "repository":
 			p.repos = append(p.repos, wire.Resource{Type: wire.RepositoryResource, ID: id, URL: "https://git.example.com/" + id, MountPath: "/workspace/" + id})
 		case "mount":
-			p.append(wire.Private(session.Remounted, wire.Remounted{Added: []wire.Resource{{Type: wire.FileResource, ID: id, MountPath: id}}}))
+			p.append(session.NewPrivate(session.Remounted, wire.Remounted{Added: []wire.Resource{{Type: wire.FileResource, ID: id, MountPath: id}}}))
 		case "unmount":
-			p.append(wire.Private(session.Remounted, wire.Remounted{Removed: []string{id}}))
+			p.append(session.NewPrivate(session.Remounted, wire.Remounted{Removed: []string{id}}))
 		case "uninstallable":
 			p.record(harness.Outcome{Err: fmt.Errorf("%w: no such package", sandbox.ErrSetup)})
 		case "lists", "unlisted", "gives", "floods", "refuses", "fault":
 			p.runOutside(verb, rest)
 		case "retool":
-			p.append(wire.Event(session.Updated, wire.Updated{Agent: new(p.agentWith(rest))}))
+			p.append(session.NewEvent(session.Updated, session.Update{Agent: new(p.agentWith(rest))}))
 		case "message":
-			p.queue(wire.Event(session.UserMessage, wire.Message{Content: []model.Block{model.TextBlock(rest)}}))
+			p.queue(session.NewEvent(session.UserMessage, session.Message{Content: []model.Block{model.TextBlock(rest)}}))
 		case "outcome":
 			rounds, _ := strconv.Atoi(id)
-			goal := wire.Goal{Description: text, Rubric: &wire.Rubric{Type: "text", Content: "It is right."}, MaxIterations: &rounds}
+			goal := wire.Goal{Description: text, Rubric: &session.Rubric{Type: "text", Content: "It is right."}, MaxIterations: &rounds}
 			p.append(goal.Define(fmt.Sprint("outc_", p.length()+1)))
 		case "judge":
 			p.action = p.judge()
@@ -143,17 +145,17 @@ func (p *play) run(line string) {
 			p.action = p.judge()
 			p.record(harness.Outcome{Err: errors.New("it broke")})
 		case "interrupt":
-			p.queue(p.routed(wire.Event(session.UserInterrupt, wire.Interrupt{ThreadID: cmp.Or(p.thread, rest)})))
+			p.queue(p.routed(session.NewEvent(session.UserInterrupt, session.Interrupt{ThreadID: cmp.Or(p.thread, rest)})))
 		case "allow", "deny":
-			p.append(p.routed(wire.Event(session.UserToolConfirmation, wire.Confirmation{ToolUseID: id, Result: verb, DenyMessage: text})))
+			p.append(p.routed(session.NewEvent(session.UserToolConfirmation, session.Confirmation{ToolUseID: id, Result: verb, DenyMessage: text})))
 		case "answer":
-			p.append(p.routed(wire.Event(session.UserCustomToolResult, wire.ToolResult{CustomToolUseID: id, Content: said})))
+			p.append(p.routed(session.NewEvent(session.UserCustomToolResult, session.ToolResult{CustomToolUseID: id, Content: said})))
 		case "send", "return", "unreadable", "instructed":
 			p.runContent(verb, rest)
 		case "surroundings", "prefix", "told", "breaks", "filtered":
 			p.runSurroundings(verb, rest)
 		case "crash":
-			p.append(wire.Private(session.Resumed, struct{}{}))
+			p.append(session.NewPrivate(session.Resumed, struct{}{}))
 		case "reply":
 			p.record(harness.Outcome{Reply: p.reply(model.StopReason(id), text)})
 		case "fail":
@@ -164,7 +166,7 @@ func (p *play) run(line string) {
 		case "instance":
 			p.record(harness.Outcome{Instance: harness.Instance{ID: id, Files: cmp.Or(text, "disk")}})
 		case "rested":
-			p.append(wire.Private(session.SandboxStopped, struct{}{}))
+			p.append(session.NewPrivate(session.SandboxStopped, struct{}{}))
 		case "saved":
 			p.append(p.state.Record(harness.Outcome{ID: p.save.ID, Checkpoint: harness.Checkpoint{Turn: p.save.Save.Turn}})...)
 		case "unsaved":
@@ -177,7 +179,7 @@ func (p *play) run(line string) {
 			result := &sandbox.Result{Content: []model.Block{model.TextBlock(rest)}}
 			p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Result: result, Unchanged: verb == "output"})
 		case "background":
-			p.append(wire.Private(session.CheckpointSaved, wire.CheckpointEntry{Background: true}))
+			p.append(session.NewPrivate(session.CheckpointSaved, wire.CheckpointEntry{Background: true}))
 		case "lost":
 			p.record(harness.Outcome{Instance: harness.Instance{ID: p.action.Execute.Instance}, Err: errors.New("it died")})
 		case "unreachable":
@@ -242,7 +244,7 @@ func (p *play) reply(stop model.StopReason, blocks string) *model.Reply {
 
 func (p *play) queue(event session.Entry) {
 	event.ID = fmt.Sprintf("in%d", p.length()+1)
-	p.append(wire.Queue(event))
+	p.append(session.Queue(event))
 }
 
 func (p *play) entry(id string) session.Entry {
@@ -283,7 +285,7 @@ func (p *play) append(entries ...session.Entry) {
 		}
 		p.log = append(p.log, e)
 		p.state.Apply(e)
-		fmt.Fprintln(&p.out, strings.TrimRight(fmt.Sprintf("  %-4s %s%s %s", e.ID, label(e.Thread, e.Surfaced), e.Type, gist(wire.Listed(e))), " "))
+		fmt.Fprintln(&p.out, strings.TrimRight(fmt.Sprintf("  %-4s %s%s %s", e.ID, label(e.Thread, e.Surfaced), e.Type, gist(session.Listed(e))), " "))
 	}
 }
 
@@ -327,9 +329,16 @@ func (p *play) decide() {
 	}
 
 	restored := harness.Default(p.setup())
-	if err := restored.(harness.Snapshotter).Restore(p.state.(harness.Snapshotter).Snapshot()); err != nil || !reflect.DeepEqual(restored, p.state) {
-		p.t.Errorf("a snapshot gives another state (%v)", err)
+	if err := restored.(harness.Snapshotter).Restore(p.state.(harness.Snapshotter).Snapshot()); err != nil {
+		p.t.Fatal(err)
 	}
+	if !reflect.DeepEqual(restored, p.state) {
+		everyField := gocmp.Exporter(func(reflect.Type) bool { return true })
+		if diff := gocmp.Diff(p.state, restored, everyField, cmpopts.EquateEmpty()); diff != "" {
+			p.t.Fatalf("a snapshot gives another state:\n%s", diff)
+		}
+	}
+	p.state = restored // so that an empty list which comes back as nil would show too, if it mattered
 
 	p.judges = nil
 	for _, a := range step.Do {
@@ -352,6 +361,8 @@ func (p *play) decide() {
 			fmt.Fprintf(&p.out, "discover %s\n", a.Discover.Name)
 		case a.Invoke != nil:
 			fmt.Fprintf(&p.out, "invoke %s: %s on %q\n", a.ID, a.Invoke.Name, a.Invoke.Server.Name)
+		case a.Provision != nil:
+			fmt.Fprintln(&p.out, strings.TrimSpace(a.ID+" "+a.Provision.Sandbox))
 		case a.Execute != nil:
 			if a.Execute.Name == clone.Tool || a.Execute.Name == "write" {
 				fmt.Fprintf(&p.out, "%s %s\n  → ", a.Execute.Name, gjson.GetBytes(a.Execute.Input, "[repositories.#.folder,file_path]").Raw)

@@ -2,221 +2,277 @@ package harness
 
 import (
 	"cmp"
-	"context"
-	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/format/modeltext"
-	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
 
-// next goes through what may be due in the thread's turn, the most urgent first.
-func (t *thread) next() Step {
-	switch goal := t.pursued(); {
-	case t.id == Operator:
-		return t.s.operator.next()
-	case goal != nil && goal.halted:
-		return goal.end(wire.Interrupted, "The user interrupted.")
-	case goal != nil && goal.grading != nil && t.status == session.Running:
-		return t.grade(goal)
-	case t.request.hearing != nil:
-		return t.judge()
-	case t.turn.ending != nil && len(t.calls) > 0:
-		return emit(t.calls[0].cancel("the turn ended first"))
-	case t.turn.ending != nil:
-		return t.finish(t.turn.ending)
-	case t.interruption() >= 0:
-		return t.interrupt()
-	case t.status == session.Idle:
-		return t.whileIdle()
-	case t.status == session.Rescheduling:
-		return do(Action{ID: t.request.retryID, Wait: &Wait{Until: t.request.retryAt}})
-	case t.request.id != "":
-		return t.whileGenerating()
-	case t.turn.sandboxFailures >= maxSandboxFailures*max(len(t.boxes()), 1):
-		return emit(giveUp("The sandbox failed %d times in a row, so the turn stops. The last cause: %s", t.turn.sandboxFailures, t.turn.lastFailure))
-	case t.turn.mangled >= maxMangled:
-		problem := cmp.Or(t.turn.problem, "It held a call that was cut off or could not be read.")
-		return emit(giveUp("The model's last %d replies could not be used, so the turn stops. The last one: %s", maxMangled, problem))
-	case t.turn.pauses >= maxPauses:
-		return emit(giveUp("The model paused %d times in a row without finishing, so the turn stops.", maxPauses))
-	case len(t.calls) > 0:
-		return t.runCalls()
-	case len(t.queue) > 0 && t.report.due && !t.turn.owed:
-		return emit(t.reportBack()) // or its answer to the next message would replace this one
-	case len(t.queue) > 0:
-		return emit(slices.Clone(t.queue)...)
-	case t.report.submitted:
-		return t.finish(stop(wire.EndTurn)) // ahead of any warning, whose answer would replace the report
-	case t.turn.repeats.stopOn != "":
-		return emit(t.turn.repeats.failure())
-	case t.turn.repeats.warnOf != "":
-		return emit(t.turn.repeats.warning())
-	case t.turn.owed && goal != nil && goal.forgotten:
-		return emit(goal.reminder())
-	case (t.turn.owed || t.gradingDue()) && t.s.log.Capped():
-		return t.goIdle(stop(wire.BudgetReached))
-	case t.turn.owed && t.surveysFirst():
-		return t.startChore(&chore{Survey: true})
-	case t.turn.owed:
-		return t.startRequest().meaning(Ask)
-	case t.gradingDue():
-		return t.beginGrading(goal).meaning(Finish)
+// A phase is where a thread's turn stands. The usual turn goes round one loop:
+//
+//	idle → ready → generating → calling → ready → generating → ready → idle
+//
+// A message wakes an idle thread. When it is ready, it takes up its input and asks the
+// model. It runs the reply's calls, and is ready again. When the model has nothing left
+// to answer, the turn ends. The other phases are detours from that loop.
+//
+// Only entries change a phase: see [thread.applyPhase]. The step functions below say
+// which entries or actions come next in each.
+type phase int
+
+const (
+	idle           phase = iota // between turns
+	awaitingClient              // idle until the client confirms a call or sends its result
+	overBudget                  // idle until the budget is raised
+
+	ready      // no request or call is open
+	generating // a request to the model is open
+	reviewing  // the reply is held while a judge decides on its calls
+	retrying   // the request has failed, and the next attempt is not yet due
+	calling    // some of the reply's calls have no result
+	grading    // a grader checks the work against an outcome's rubric
+	ending     // the turn is cut short, by an interrupt, a refusal or a failure
+)
+
+// isIdle reports whether clients see a thread in this phase as idle.
+func (p phase) isIdle() bool { return p == idle || p == awaitingClient || p == overBudget }
+
+// Limits on what may go wrong in a row before a turn is given up.
+const (
+	maxSandboxFailures = 3  // for each hand that the thread has
+	maxUnusable        = 3  // replies that were cut short, empty or unreadable
+	maxPauses          = 50 // replies with no call that only asked to be continued
+)
+
+const userInterrupted = "the user interrupted"
+
+// step says what the thread does next.
+func (t *thread) step() Step {
+	if goal := t.goal(); goal != nil && goal.Interrupted {
+		return emit(goal.End(session.OutcomeInterrupted, "The user interrupted.")...)
 	}
-	return t.finish(stop(wire.EndTurn)).meaning(Finish)
-}
-
-func (s Step) meaning(intent Intent) Step {
-	s.Intent = intent
-	return s
-}
-
-func (t *thread) record(o Outcome) []session.Entry {
-	switch c := t.call(o.ID); {
-	case c != nil:
-		return t.recordCall(c, o)
-	case t.request.hearing != nil:
-		return t.recordJudgement(o)
-	case o.ID == t.request.id && errors.Is(o.Err, context.Canceled) && t.stoppingRequest():
-		failure := failureOf(o.Err)
-		return []session.Entry{t.failedRequestEnd(failure.Usage, requestEnding{})}
-	case o.ID == t.request.id && o.Err != nil:
-		return t.recordFailure(o.Err)
-	case o.ID == t.request.id:
-		return t.recordReply(o)
-	case o.ID == t.request.retryID && t.status == session.Rescheduling:
-		return t.run().Emit
+	switch t.Phase {
+	case generating:
+		return t.stepGenerating()
+	case reviewing:
+		return t.stepReviewing()
+	case grading:
+		return t.s.Evaluator.step(t)
+	case ending:
+		return t.stepEnding()
 	}
-	return nil
+	// The phases above deal with an interrupt themselves. These give way to one.
+	if t.Inbox.interrupted() {
+		return t.stepInterrupted()
+	}
+	switch t.Phase {
+	case ready:
+		return t.stepReady()
+	case calling:
+		return t.stepCalling()
+	case retrying:
+		return t.stepRetrying()
+	default:
+		return t.stepIdle()
+	}
 }
 
-func (t *thread) whileIdle() Step {
+// stepIdle wakes the thread for new input, or for what it was waiting on.
+func (t *thread) stepIdle() Step {
+	hasInput := t.Phase != awaitingClient && len(t.Inbox.unread()) > 0
 	switch {
-	case t.advises():
-		return emit(t.s.log.Termination(t.s.log.Thread(t.id)))
-	case t.gradingCapped():
-	case t.resumes(), !t.turn.blocked && len(t.queue) > t.turn.parked && !t.awaitsChildren():
-		return t.run()
-	case t.turn.blocked && t.turn.answered:
-		return t.block() // again, with the calls that remain
+	case t.Conversation.Role == asAdvisor: // it answers once
+		return emit(t.s.Log.Termination(t.s.Log.Thread(t.ID)))
+	case t.s.Evaluator.awaitsBudget(t):
+		return Step{}
+	case t.resumes(), hasInput && !t.s.Team.holdsBack(t):
+		return t.wake()
+	case t.Phase == awaitingClient && t.Turn.ClientAnswered:
+		return t.awaitClient() // again, with the calls that remain
 	}
 	return Step{}
 }
 
-// resumes reports whether an idle thread has work that is part of the session's
-// present turn. A user's message would begin the next one.
-func (t *thread) resumes() bool {
-	if t.turn.blocked {
-		return len(t.calls) == 0 || t.nextCall() != nil
-	}
-	if t.gradingCapped() {
-		return false
-	}
-	if t.gradingDue() && t.pursued().deferred {
-		return true // no report will come to wake it
-	}
-	unread := t.queue[min(t.turn.parked, len(t.queue)):]
-	return t.turn.capped && !t.s.log.Capped() || slices.ContainsFunc(unread, func(q session.Entry) bool { return q.Type == session.AgentReceived })
-}
-
-// astir reports whether the thread keeps the session from going idle.
-func (t *thread) astir() bool {
-	return t.status != session.Idle || t.stopping() || t.advises() || t.resumes() || t.turn.blocked && t.turn.answered
-}
-
-// stopping reports whether the thread's turn is being ended.
-func (t *thread) stopping() bool { return t.turn.ending != nil || t.inTurn() && t.interruption() >= 0 }
-
-func (t *thread) inTurn() bool { return t.turn.blocked || t.status != session.Idle }
-
-// interrupt winds down what is under way, and then takes up the queue as far
-// as the interrupt.
-func (t *thread) interrupt() Step {
-	switch place := t.interruption(); {
-	case t.request.id != "":
-		return t.stopRequest()
-	case len(t.calls) > 0:
-		return t.stopCalls()
-	case !t.inTurn() && place > 0:
-		return t.run() // the messages ahead of it start a turn for it to end
-	case !t.inTurn():
-		return emit(t.queue[0])
-	case t.awaitsChildren():
+// stepReady is the top of the loop: it takes up input, and then asks the model or ends the turn.
+func (t *thread) stepReady() Step {
+	if t.s.Sandboxes.busy(t.ID) {
 		return Step{}
-	default:
-		return emit(append(slices.Clone(t.queue[:place+1]), prompt.Note("the user interrupted you here."))...)
 	}
-}
-
-// awaitsChildren holds the primary thread back while others wind down, so that a
-// message behind an interrupt finds them stopped.
-func (t *thread) awaitsChildren() bool {
-	return t.id == "" && slices.ContainsFunc(t.s.threads[1:], (*thread).stopping)
-}
-
-// stopCalls ends the call that may be running, and then closes the others.
-func (t *thread) stopCalls() Step {
-	i := slices.IndexFunc(t.calls, func(c *call) bool { return c.sent })
+	if cause := t.limitReached(); cause != "" {
+		return emit(giveUp(cause))
+	}
+	hasInput := len(t.Inbox.Entries) > 0
 	switch {
-	case i < 0:
-		return emit(t.calls[0].cancel("the user interrupted"))
-	case t.calls[i].Route != nil:
-		return emit(t.calls[i].fail("the user interrupted this call. " + modeltext.OutcomeUnknown))
+	case hasInput && t.Report.Due && !t.Turn.ReplyOwed:
+		return emit(t.s.Team.report(t)) // or a child's answer to the next message would replace this one
+	case hasInput:
+		return emit(slices.Clone(t.Inbox.Entries)...)
+	case t.Report.Submitted:
+		return t.finish(stop(session.EndTurn)) // ahead of any warning, whose answer would replace the report
+	case t.Turn.Repeats.StopOn != "":
+		return emit(giveUp(t.Turn.Repeats.StopMessage()))
+	case t.Turn.Repeats.WarnOf != "":
+		return emit(t.Turn.Repeats.Warning())
+	case t.Turn.ReplyOwed:
+		return t.askModel()
+	case t.s.Evaluator.isDue(t):
+		return t.s.Evaluator.begin(t)
 	}
-	return t.execute(t.calls[i], true)
+	return t.finish(stop(session.EndTurn)).withIntent(Finish)
 }
 
-// cancel closes a call that the server has not begun, though a worker may have.
-func (c *call) cancel(why string) session.Entry {
-	if c.Worker && c.Permission == wire.Allow {
-		return c.fail(why + ", and a worker may have had this call. " + modeltext.OutcomeUnknown)
+// askModel opens a request, after whatever has to come first.
+func (t *thread) askModel() Step {
+	if goal := t.goal(); goal != nil && goal.Forgotten {
+		return emit(goal.Reminder())
 	}
-	return c.notRun(cmp.Or(c.Refusal, why))
+	if t.s.Log.Capped() {
+		return t.goIdle(stop(session.BudgetReached))
+	}
+	if survey, due := t.s.Sandboxes.ledger.earlySurvey(); due {
+		return emit(survey)
+	}
+	return t.Conversation.prepare(t.ID, t.Turn.Pauses > 0).withIntent(Ask)
 }
 
-func (t *thread) run() Step {
-	running := wire.Event(session.ThreadRunning, t.ref)
-	if t.s.log.Status == session.Running {
+// stepGenerating keeps the request running. At an interrupt it still waits for the
+// outcome, because the service charges for the tokens that it has reported so far.
+func (t *thread) stepGenerating() Step {
+	open := &t.Conversation.Request
+	if open.Orphaned {
+		return emit(open.Abandon())
+	}
+	generate := t.Conversation.generate()
+	generate.Interrupt = t.Inbox.interrupted()
+	return do(Action{ID: open.ID, Generate: generate})
+}
+
+// stepReviewing has the held calls judged, and then logs the reply. Every judge gives an
+// outcome, even at an interrupt, so that its tokens are counted.
+func (t *thread) stepReviewing() (step Step) {
+	if len(t.Review.Unjudged) == 0 {
+		return emit(t.Review.Release()...)
+	}
+	for _, index := range t.Review.Due() {
+		question := t.s.Evidence.Question(t.Review, index, &t.Conversation.Agent)
+		generate := &Generate{Request: question, Quiet: true, Interrupt: t.Inbox.interrupted()}
+		step.Do = append(step.Do, Action{ID: t.judgeID(index), Generate: generate})
+	}
+	return step
+}
+
+// stepRetrying waits out the backoff. The outcome of the wait wakes the thread.
+func (t *thread) stepRetrying() Step {
+	failed := &t.Conversation.Request
+	return do(Action{ID: failed.RetryID, Wait: &Wait{Until: failed.RetryAt}})
+}
+
+// stepCalling runs the calls that are due, or goes idle if all that remain are the client's.
+func (t *thread) stepCalling() (all Step) {
+	if cause := t.limitReached(); cause != "" {
+		return emit(giveUp(cause))
+	}
+	due := t.Calls.Runnable()
+	if len(due) == 0 {
+		return t.awaitClient()
+	}
+	for _, c := range due {
+		var step Step
+		switch {
+		case c.Refusal != "":
+			step = emit(c.NotRun(c.Refusal))
+		case c.Builtin:
+			step = t.s.Team.answer(t, c)
+		case c.Route != nil:
+			step = invoke(t, c)
+		default: // [Sandboxes] has the call, from [thread.startSandboxCalls]
+		}
+		if len(step.Emit) > 0 {
+			return step
+		}
+		all.Do = append(all.Do, step.Do...)
+	}
+	return all
+}
+
+// stepInterrupted stops the calls, and then takes up the inbox as far as the interrupt.
+func (t *thread) stepInterrupted() Step {
+	upToInterrupt := t.Inbox.upToInterrupt()
+	switch {
+	case t.s.Sandboxes.busy(t.ID):
+		return Step{} // a call that may be running is being stopped
+	case len(t.Calls) > 0:
+		return emit(t.stopCall())
+	case !t.inTurn() && len(upToInterrupt) > 1:
+		return t.wake() // the messages ahead of the interrupt start a turn for it to end
+	case !t.inTurn():
+		return emit(upToInterrupt...)
+	case t.s.Team.holdsBack(t):
+		return Step{}
+	}
+	return emit(append(upToInterrupt, prompt.Note(userInterrupted+" you here."))...)
+}
+
+// stopCall closes one call at an interrupt, beginning with any that may have been sent.
+func (t *thread) stopCall() session.Entry {
+	for _, c := range t.Calls {
+		if c.MaybeSent {
+			return c.Fail(userInterrupted + " this call. " + modeltext.OutcomeUnknown)
+		}
+	}
+	return t.Calls[0].Cancel(userInterrupted)
+}
+
+// stepEnding closes the calls that will not run, and then the turn.
+func (t *thread) stepEnding() Step {
+	if len(t.Calls) > 0 {
+		return emit(t.Calls[0].Cancel("the turn ended first"))
+	}
+	return t.finish(t.Turn.Stop)
+}
+
+// limitReached says why the turn must be given up, or returns "".
+func (t *thread) limitReached() string {
+	failures, cause := t.s.Sandboxes.Failures(t.ID)
+	switch {
+	case failures > 0 && failures >= maxSandboxFailures*max(len(t.Conversation.hands()), 1):
+		return fmt.Sprintf("The sandbox failed %d times in a row, so the turn stops. The last cause: %s", failures, cause)
+	case t.Turn.Unusable >= maxUnusable:
+		problem := cmp.Or(t.Turn.Problem, "It held a call that was cut off or could not be read.")
+		return fmt.Sprintf("The model's last %d replies could not be used, so the turn stops. The last one: %s", maxUnusable, problem)
+	case t.Turn.Pauses >= maxPauses:
+		return fmt.Sprintf("The model paused %d times in a row without finishing, so the turn stops.", maxPauses)
+	}
+	return ""
+}
+
+// wake makes the thread run, and the session with it.
+func (t *thread) wake() Step {
+	running := session.NewEvent(session.ThreadRunning, t.Ref)
+	if t.s.Log.Status == session.Running {
 		return emit(running)
 	}
-	return emit(wire.Event(session.StatusRunning, nil), running)
+	return emit(session.NewEvent(session.StatusRunning, nil), running)
 }
 
-func (t *thread) block() Step {
-	return t.goIdle(requiresAction(slices.DeleteFunc(t.s.log.AskIDs(), func(id string) bool { return t.call(id) == nil })))
+func (t *thread) awaitClient() Step {
+	own := slices.DeleteFunc(t.s.Log.AskIDs(), func(id string) bool { return t.Calls.Get(id) == nil })
+	return t.goIdle(requiresAction(own))
 }
 
-// finish ends the turn. A child is idle by the time that its report is read.
-func (t *thread) finish(why *wire.Stop) Step {
-	if t.report.due {
-		return emit(append([]session.Entry{t.reportBack()}, t.goIdle(why).Emit...)...)
+// finish ends the turn. A child sends its report, and is idle by the time that is read.
+func (t *thread) finish(why *session.Stop) Step {
+	step := t.goIdle(why)
+	if t.Report.Due {
+		step.Emit = slices.Insert(step.Emit, 0, t.s.Team.report(t))
 	}
-	return t.goIdle(why)
+	return step
 }
 
-// goIdle idles the thread. The session follows in a later step, once the time
-// that the turn took is known.
-func (t *thread) goIdle(why *wire.Stop) Step {
-	return emit(wire.Event(session.ThreadIdle, wire.ThreadStop{Thread: t.ref, Stop: *why}))
-}
-
-func stop(reason string) *wire.Stop { return &wire.Stop{Reason: wire.StopReason{Type: reason}} }
-
-func requiresAction(ids []string) *wire.Stop {
-	return &wire.Stop{Reason: wire.StopReason{Type: wire.RequiresAction, EventIDs: ids}}
-}
-
-func refusal(r model.Refusal) *wire.Stop {
-	why := stop(wire.Refusal)
-	why.Details = &wire.StopDetails{Type: wire.Refusal}
-	if slices.Contains(wire.RefusalCategories, r.Category) {
-		why.Details.Category = &r.Category
-	}
-	if r.Explanation != "" {
-		why.Details.Explanation = &r.Explanation
-	}
-	return why
+// goIdle idles the thread. The session follows in a later step, once the time that the
+// turn took is known.
+func (t *thread) goIdle(why *session.Stop) Step {
+	return emit(session.NewEvent(session.ThreadIdle, session.ThreadStop{Thread: t.Ref, Stop: *why}))
 }

@@ -68,8 +68,8 @@ func TestAnyTurnFitsAnyWindow(t *testing.T) {
 			return reply, nil
 		}
 
-		add(wire.Private(session.Created, wire.Created{Agent: agent}), wire.Event(session.StatusRunning, nil), wire.Event(session.ThreadRunning, nil),
-			wire.Event(session.UserMessage, wire.Message{Content: content("text:100")}))
+		add(session.NewPrivate(session.Created, wire.Created{Agent: agent}), session.NewEvent(session.StatusRunning, nil), session.NewEvent(session.ThreadRunning, nil),
+			session.NewEvent(session.UserMessage, session.Message{Content: content("text:100")}))
 		for step := state.Next(); step.Intent != harness.Finish; step = state.Next() {
 			if seq > 2000 {
 				t.Fatal("the turn does not end")
@@ -82,7 +82,7 @@ func TestAnyTurnFitsAnyWindow(t *testing.T) {
 			o := harness.Outcome{ID: a.ID, Instance: harness.Instance{ID: "A"}}
 			if a.Generate != nil {
 				o.Reply, o.Err = generate(a.Generate)
-			} else if a.Execute.Instance != "" {
+			} else if a.Execute != nil {
 				o.Result = &sandbox.Result{Content: []model.Block{model.TextBlock(text(3 * window))}}
 			}
 			add(state.Record(o)...)

@@ -28,7 +28,7 @@ func (t *trial) readLog(ctx context.Context) (err error) {
 	err = v.Replay(t.id, 0, func(e session.Entry) error {
 		switch t.entries++; {
 		case e.Type == session.RequestEnd:
-			return t.count(wire.As[wire.RequestEnd](e.Body).Usage)
+			return t.count(wire.As[session.RequestResult](e.Body).Usage)
 		case e.Type != session.AgentCompacted:
 		case wire.As[prompt.Compaction](e.Private).Mask != nil:
 			t.masks++

@@ -111,7 +111,7 @@ func post(ctx context.Context, c anthropic.Client, path string, body object) (id
 
 func (t *trial) create(ctx context.Context, c anthropic.Client) error {
 	agent, err := post(ctx, c, "v1/agents", object{
-		"name": "bench", "model": modelID, "system": t.script.system(), "tools": []object{{"type": wire.Toolset}},
+		"name": "bench", "model": modelID, "system": t.script.system(), "tools": []object{{"type": session.Toolset}},
 		"metadata": object{"wakeful.context": t.policy, "wakeful.context_window": strconv.Itoa(t.window)},
 	})
 	if err != nil {

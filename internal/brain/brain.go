@@ -22,14 +22,14 @@ import (
 
 // Config holds a brain's parts.
 type Config struct {
-	Store     *store.Store
-	Harnesses map[string]harness.Harness // by name; that of "" is for agents that name none
-	Setup     harness.Setup              // its tools are those of Hands and Outside
-	Model     model.Provider
-	Hands     *hands.Pool
-	Outside   Outside
-	Log       *slog.Logger
-	Observer  *observe.Observer
+	Store         *store.Store
+	Harnesses     map[string]harness.Harness // by name; that of "" is for agents that name none
+	Setup         harness.Setup              // its tools are those of Hands and ExternalTools
+	Model         model.Provider
+	Hands         *hands.Pool
+	ExternalTools ExternalTools
+	Log           *slog.Logger
+	Observer      *observe.Observer
 
 	// Retention is how long a settled session is kept. Zero is for good.
 	Retention time.Duration
@@ -40,9 +40,9 @@ type Config struct {
 	NoSessions bool
 }
 
-// Outside runs the calls that need no sandbox. It holds the secrets, so that
+// ExternalTools runs the calls that need no sandbox. It holds the secrets, so that
 // neither the brain nor the harness has to.
-type Outside interface {
+type ExternalTools interface {
 	Discover(context.Context, store.Lease, harness.MCPServer) harness.Outcome
 	Invoke(context.Context, store.Lease, *harness.Invoke) (*sandbox.Result, error)
 }

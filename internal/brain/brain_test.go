@@ -107,7 +107,7 @@ func (r *rig) await(entryType string) []session.Entry {
 func text(entries []session.Entry) string {
 	var parts []string
 	for _, e := range entries {
-		parts = append(parts, wire.As[wire.Message](e.Body).Content[0].Text)
+		parts = append(parts, wire.As[session.Message](e.Body).Content[0].Text)
 	}
 	return strings.Join(parts, "|")
 }
@@ -236,7 +236,7 @@ func TestABrokenHarnessEndsItsTurn(t *testing.T) {
 			r.harness = func(setup harness.Setup) harness.State { return brokenState{harness.Default(setup), next} }
 			r.brain(nil)
 			r.send("hi")
-			if stop := wire.As[wire.Stop](r.await(session.StatusIdle)[0].Body); stop.Reason.Type != wire.RetriesExhausted {
+			if stop := wire.As[session.Stop](r.await(session.StatusIdle)[0].Body); stop.Reason.Type != session.RetriesExhausted {
 				t.Errorf("stopped with %+v", stop)
 			}
 		})

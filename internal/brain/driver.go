@@ -14,11 +14,10 @@ import (
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
 
-// storeRetry is the pause before a decision is offered to a failing store again.
+// storeRetry is the pause before a commit that failed is tried again.
 const storeRetry = 500 * time.Millisecond
 
 // A driver does the I/O for one session while its lease lasts. It decides
@@ -29,12 +28,12 @@ type driver struct {
 	lease     store.Lease
 	sandboxes *hands.SessionSandboxes
 
-	mind     *mind
-	offer    *offer            // what the mind has decided, until it is committed
-	unread   bool              // the log may have entries that the mind lacks
+	state    *foldedState
+	pending  *pendingDecision  // what the harness has decided, until it is committed
+	unread   bool              // the log may have entries that the state lacks
 	resumed  bool              // a takeover has yet to be logged
-	outcomes []harness.Outcome // likewise
-	finishAt time.Time         // of the last of those
+	results  []harness.Outcome // of the actions that have ended and are not yet logged
+	finishAt time.Time         // when the last of those ended
 
 	running  map[string]*effect // by action id
 	finished chan *effect
@@ -45,7 +44,7 @@ type driver struct {
 type effect struct {
 	abandon   context.CancelFunc
 	interrupt func()
-	outcome   harness.Outcome
+	result    harness.Outcome
 }
 
 func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
@@ -69,7 +68,7 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 		case errors.Is(err, store.ErrBadEntry), errors.Is(err, errPanic), errors.Is(err, errNoHarness):
 			return d.giveUp(ctx, err)
 		case err != nil:
-			// What is running goes on, and its outcome waits for the store.
+			// What is running goes on, and its result waits for the store.
 			if !failing && ctx.Err() == nil {
 				b.Log.Error("cannot write a session's log; trying until it works", "session", lease.Session, "error", err)
 			}
@@ -83,9 +82,9 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 
 		select {
 		case e := <-d.finished:
-			if d.running[e.outcome.ID] == e {
-				delete(d.running, e.outcome.ID)
-				d.outcomes = append(d.outcomes, e.outcome)
+			if d.running[e.result.ID] == e {
+				delete(d.running, e.result.ID)
+				d.results = append(d.results, e.result)
 				d.finishAt = time.Now()
 			}
 		case <-input:
@@ -93,13 +92,13 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
-			return ctx.Err() // an outcome now tells only of the shutdown
+			return ctx.Err() // a result now tells only of the shutdown
 		}
 	}
 }
 
-// An offer is a decision on its way into the log.
-type offer struct {
+// A pendingDecision is on its way into the log. Its actions start once it is there.
+type pendingDecision struct {
 	store.Decision
 	actions []harness.Action
 }
@@ -107,76 +106,81 @@ type offer struct {
 // advance makes one decision durable, and then acts on it.
 func (d *driver) advance(ctx context.Context) (done bool, err error) {
 	defer recoverInto(&err)
-	if d.offer == nil {
+	if d.pending == nil {
 		if err := d.read(ctx); err != nil {
 			return false, err
 		}
-		d.offer = new(offer)
-		d.offer.Decision, d.offer.actions = d.mind.decide(d.resumed, d.outcomes)
+		d.pending = new(pendingDecision)
+		d.pending.Decision, d.pending.actions = d.state.decide(d.resumed, d.results)
 	}
-	o := d.offer
-	for _, a := range o.actions {
-		if a.Execute != nil && d.running[a.ID] == nil {
-			release := d.sandboxes.Reserve(ctx, a.Execute.Sandbox)
+	next := d.pending
+	for _, a := range next.actions {
+		if id, ok := sandboxForCall(a); ok && d.running[a.ID] == nil {
+			release := d.sandboxes.Reserve(ctx, id)
 			defer release()
 		}
 	}
 
 	// Starting an action takes a commit even with nothing to log, because the
 	// commit is what checks the lease and that no interrupt has come.
-	starts := slices.ContainsFunc(o.actions, func(a harness.Action) bool { return d.running[a.ID] == nil })
-	if starts || o.Done || len(o.Entries) > 0 {
-		if err := d.Store.Decide(ctx, d.lease, o.Decision); errors.Is(err, store.ErrUnavailable) {
-			return false, err // offering it again costs less than folding again
+	starts := slices.ContainsFunc(next.actions, func(a harness.Action) bool { return d.running[a.ID] == nil })
+	if starts || next.Done || len(next.Entries) > 0 {
+		if err := d.Store.Decide(ctx, d.lease, next.Decision); errors.Is(err, store.ErrUnavailable) {
+			return false, err // trying the commit again costs less than folding again
 		} else if err != nil {
-			d.mind = nil
-			d.offer = nil
+			d.state = nil
+			d.pending = nil
 			return false, err
 		}
 	}
-	for _, outcome := range d.outcomes {
-		if outcome.Err != nil && !errors.Is(outcome.Err, errors.ErrUnsupported) && !errors.Is(outcome.Err, context.Canceled) {
-			cause := observe.ErrorKind(outcome.Err) // the session's own log has the words
-			if cause == observe.Other {
-				cause = outcome.Err.Error()
-			}
-			d.Log.Warn("an action failed", "session", d.lease.Session, "event", outcome.ID, "error", cause)
-		}
-	}
-	if len(d.outcomes) > 0 {
+	d.logFailures()
+	if len(d.results) > 0 {
 		defer d.Observer.Stepped(d.finishAt)
 	}
 	d.resumed = false
-	d.offer = nil
-	d.outcomes = nil
-	if slices.ContainsFunc(o.Entries, func(e session.Entry) bool { return e.Type == session.StatusIdle }) {
-		d.endTurn(o.actions)
+	d.pending = nil
+	d.results = nil
+	if slices.ContainsFunc(next.Entries, func(e session.Entry) bool { return e.Type == session.StatusIdle }) {
+		d.endTurn(next.actions)
 	}
-	d.reconcile(ctx, o.actions)
-	return o.Done, nil
+	d.reconcile(ctx, next.actions)
+	return next.Done, nil
+}
+
+func (d *driver) logFailures() {
+	for _, result := range d.results {
+		if result.Err == nil || errors.Is(result.Err, errors.ErrUnsupported) || errors.Is(result.Err, context.Canceled) {
+			continue
+		}
+		cause := observe.ErrorKind(result.Err) // the session's own log has the words
+		if cause == observe.Other {
+			cause = result.Err.Error()
+		}
+		d.Log.Warn("an action failed", "session", d.lease.Session, "event", result.ID, "error", cause)
+	}
 }
 
 func (d *driver) read(ctx context.Context) error {
-	if d.mind == nil {
-		m, err := d.recall(d.Store.View(ctx, d.lease.Workspace))
+	if d.state == nil {
+		state, err := d.restore(d.Store.View(ctx, d.lease.Workspace))
 		if err != nil {
 			return err
 		}
-		d.mind = m
+		d.state = state
 		d.unread = true
 	}
 	// Reading until nothing is new leaves little time for input to slip in
 	// before the commit, however long the fold took.
 	for d.unread {
-		from := d.mind.seq
+		from := d.state.seq
 		err := d.Store.View(ctx, d.lease.Workspace).Replay(d.lease.Session, from, func(e session.Entry) error {
-			d.mind.apply(e)
+			d.state.apply(e)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		d.unread = d.mind.seq > from
+		d.unread = d.state.seq > from
 	}
 	return nil
 }
@@ -191,12 +195,12 @@ func (d *driver) giveUp(ctx context.Context, cause error) error {
 	}
 	decision := store.Decision{After: head.Seq, Done: true}
 	if head.State.Status != session.Terminated {
-		detail := wire.ErrorDetail{Type: "unknown_error", Message: "The harness failed; the server's log has the cause.", RetryStatus: wire.Tag{Type: wire.Exhausted}}
+		detail := session.ErrorDetail{Type: "unknown_error", Message: "The harness failed; the server's log has the cause.", RetryStatus: session.Tag{Type: session.Exhausted}}
 		if errors.Is(cause, errNoHarness) {
 			detail.Message = cause.Error()
 		}
-		failure := store.Stamp(wire.Event(session.Error, wire.ErrorEvent{Error: detail}), head.Seq, head.State.Updated)
-		idle := wire.Event(session.StatusIdle, wire.Stop{Reason: wire.StopReason{Type: wire.RetriesExhausted}})
+		failure := store.Stamp(session.NewEvent(session.Error, session.ErrorEvent{Error: detail}), head.Seq, head.State.Updated)
+		idle := session.NewEvent(session.StatusIdle, session.Stop{Reason: session.StopReason{Type: session.RetriesExhausted}})
 		decision.Entries = []session.Entry{failure, store.Stamp(idle, failure.Seq, failure.Time)}
 	}
 	return d.Store.Decide(ctx, d.lease, decision)
@@ -230,11 +234,11 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 	if interrupts(a) {
 		e.interrupt()
 	}
-	after := d.mind.seq
+	after := d.state.seq
 	d.effects.Go(func() {
 		defer abandon()
-		e.outcome = d.perform(work, a, after, interrupted)
-		e.outcome.ID = a.ID
+		e.result = d.perform(work, a, after, interrupted)
+		e.result.ID = a.ID
 		select {
 		case d.finished <- e:
 		case <-ctx.Done():
@@ -243,7 +247,7 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 	return e
 }
 
-// interrupts reports whether an action is to end now, and still give its outcome.
+// interrupts reports whether an action is to end now, and still give its result.
 func interrupts(a harness.Action) bool {
 	return a.Execute != nil && a.Execute.Interrupt || a.Generate != nil && a.Generate.Interrupt
 }

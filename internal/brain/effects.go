@@ -29,12 +29,14 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 	switch {
 	case a.Generate != nil:
 		return d.generate(ctx, a.Generate, a.Thread, after)
+	case a.Provision != nil:
+		o = d.provision(ctx, a.Provision)
 	case a.Execute != nil:
 		o = d.execute(ctx, a, interrupted)
 	case a.Invoke != nil:
-		o.Result, o.Err = d.Outside.Invoke(ctx, d.lease, a.Invoke)
+		o.Result, o.Err = d.ExternalTools.Invoke(ctx, d.lease, a.Invoke)
 	case a.Discover != nil:
-		o = d.Outside.Discover(ctx, d.lease, *a.Discover)
+		o = d.ExternalTools.Discover(ctx, d.lease, *a.Discover)
 	case a.Save != nil:
 		o = d.save(ctx, a.Save)
 	case a.Wait != nil:

@@ -9,6 +9,12 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
+// provision has the pool start the sandbox of a Provision action.
+func (d *driver) provision(ctx context.Context, want *harness.Provision) harness.Outcome {
+	instance, err := d.sandboxes.Provision(ctx, want.Sandbox)
+	return harness.Outcome{Instance: harness.Instance(instance), Err: err}
+}
+
 // execute has the pool run the call of an Execute action.
 func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-chan struct{}) harness.Outcome {
 	want := a.Execute
@@ -16,7 +22,7 @@ func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-ch
 		Sandbox:   want.Sandbox,
 		Instance:  want.Instance,
 		Inherited: want.Inherited,
-		Setup:     want.Chore,
+		Setup:     want.Setup,
 		Reply:     want.Reply,
 		Call: sandbox.Call{
 			ID: a.ID, Name: want.Name, Input: want.Input,
@@ -27,7 +33,7 @@ func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-ch
 		err = harness.ErrInterrupted
 	}
 	o := harness.Outcome{Instance: harness.Instance(instance), Result: result, Err: err}
-	if result != nil && !want.Chore {
+	if result != nil && !want.Setup {
 		o.Unchanged = d.sandboxes.Unchanged(ctx, want.Sandbox, instance)
 	}
 	return o
@@ -43,12 +49,23 @@ func (d *driver) save(ctx context.Context, want *harness.Save) harness.Outcome {
 func (d *driver) endTurn(next []harness.Action) {
 	var toSave, toUse []string
 	for _, a := range next {
-		switch {
-		case a.Save != nil:
+		if a.Save != nil {
 			toSave = append(toSave, a.Save.Sandbox)
-		case a.Execute != nil:
-			toUse = append(toUse, a.Execute.Sandbox)
+		}
+		if id, ok := sandboxForCall(a); ok {
+			toUse = append(toUse, id)
 		}
 	}
 	d.sandboxes.EndTurn(toSave, toUse)
+}
+
+// sandboxForCall returns the sandbox that an action starts or runs a call on.
+func sandboxForCall(a harness.Action) (id string, ok bool) {
+	switch {
+	case a.Provision != nil:
+		return a.Provision.Sandbox, true
+	case a.Execute != nil:
+		return a.Execute.Sandbox, true
+	}
+	return "", false
 }

@@ -7,15 +7,15 @@ import (
 
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 // A simBrain goes through a driver's round: decide, commit, start.
 type simBrain struct {
 	epoch    int64
-	mind     *mind
+	state    *foldedState
 	resumed  bool
 	outcomes []harness.Outcome
 	frozen   int  // for so many more steps
@@ -84,19 +84,19 @@ func (b *simBrain) receive(e *simEffect) {
 }
 
 func (b *simBrain) decide(w *world) {
-	if b.mind == nil {
-		b.mind = &mind{state: harness.Default(harness.Setup{Tools: w.tools(), Policy: w.policy, Window: w.window}), stamp: w.stamp}
+	if b.state == nil {
+		b.state = &foldedState{harness: harness.Default(harness.Setup{Tools: w.tools(), Policy: w.policy, Window: w.window}), stamp: w.stamp}
 		if w.snapshot.Data != nil {
 			w.note("woke from a snapshot")
-			if !b.mind.restore(w.snapshot) {
+			if !b.state.restore(w.snapshot) {
 				w.violate("a snapshot cannot be restored")
 			}
 		}
 	}
-	for _, e := range w.log[b.mind.seq:] {
-		b.mind.apply(e)
+	for _, e := range w.log[b.state.seq:] {
+		b.state.apply(e)
 	}
-	decision, actions := b.mind.decide(b.resumed, b.outcomes)
+	decision, actions := b.state.decide(b.resumed, b.outcomes)
 	b.decision = &decision
 	b.actions = actions
 	b.stirred = false
@@ -124,7 +124,7 @@ func (b *simBrain) commit(w *world) {
 	case errors.Is(err, store.ErrFenced):
 		w.dismiss(b)
 	default:
-		b.mind = nil
+		b.state = nil
 		b.decision = nil
 		b.stirred = true
 	}
@@ -149,7 +149,7 @@ func (b *simBrain) reconcile(w *world) {
 			i = len(b.running)
 			b.running = append(b.running, &simEffect{Action: a})
 			if judges(a) {
-				b.running[i].generate = w.judge(a, w.log[:min(b.mind.seq, int64(len(w.log)))])
+				b.running[i].generate = w.judge(a, w.log[:min(b.state.seq, int64(len(w.log)))])
 			} else if a.Generate != nil {
 				b.running[i].generate = w.ask(a)
 			}
@@ -200,7 +200,7 @@ func (b *simBrain) doing() string {
 		return ""
 	case judges(b.running[0].Action):
 		return " in a judgement"
-	case b.running[0].Thread == wire.Grader:
+	case b.running[0].Thread == session.GraderThread:
 		return " in a grading"
 	case b.running[0].Generate != nil:
 		return " in a request"

@@ -21,9 +21,9 @@ func (w *world) checkMayRun(id string) {
 	for _, e := range w.log {
 		switch {
 		case e.ID == id:
-			allowed = wire.As[wire.ToolUse](e.Body).Permission == wire.Allow || e.Type == session.OperatorCall
+			allowed = wire.As[session.ToolUse](e.Body).Permission == session.Allow || e.Type == session.OperatorCall
 		case e.Type == session.UserToolConfirmation && projection.AnsweredCall(e) == id:
-			allowed = wire.As[wire.Confirmation](e.Body).Result == wire.Allow
+			allowed = wire.As[session.Confirmation](e.Body).Result == session.Allow
 		}
 	}
 	if !allowed {
@@ -41,7 +41,7 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 		switch {
 		case e.ID == call.ID && (named != "" && named != box.Name || box.Worker || bytes.Contains(call.Execute.Input, []byte("hand"))):
 			w.violate("call %s ran on %s, with %s", e.ID, box.Name, call.Execute.Input)
-		case e.Type == session.ThreadCreated && wire.As[wire.Thread](e.Body).ThreadID == call.Thread && passed != nil && !slices.Contains(passed, box.Sandbox):
+		case e.Type == session.ThreadCreated && wire.As[session.Thread](e.Body).ThreadID == call.Thread && passed != nil && !slices.Contains(passed, box.Sandbox):
 			w.violate("call %s ran on %s, which its thread was not given", call.ID, box.Name)
 		}
 	}
@@ -142,7 +142,7 @@ func (w *world) checkLog() {
 	threads := []string{""}
 	for _, e := range w.log {
 		if e.Type == session.ThreadCreated {
-			threads = append(threads, wire.As[wire.Thread](e.Body).ThreadID)
+			threads = append(threads, wire.As[session.Thread](e.Body).ThreadID)
 		}
 	}
 	for _, thread := range threads {
@@ -219,9 +219,9 @@ const unknown = "outcome of this call is unknown"
 func (w *world) checkCalls(log []session.Entry) {
 	open := map[string]string{} // tool names
 	for _, e := range log {
-		switch e = wire.Listed(e); e.Type {
+		switch e = session.Listed(e); e.Type {
 		case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
-			open[e.ID] = wire.As[wire.ToolUse](e.Body).Name
+			open[e.ID] = wire.As[session.ToolUse](e.Body).Name
 			w.checkPublished(e)
 		case session.OperatorCall:
 			if log[0].Type != session.Created {
@@ -258,9 +258,9 @@ var changes = regexp.MustCompile(`^(bash|write|edit|post|no such)`)
 // checkPublished requires that a worker, which runs every call whose name it
 // knows, sees all of its own and no others.
 func (w *world) checkPublished(e session.Entry) {
-	use, workers := wire.As[wire.ToolUse](e.Body), gjson.GetBytes(e.Private, "worker").Bool()
-	known := slices.Contains(wire.StandardTools, use.Name) && use.Permission != wire.Deny && e.Thread != wire.Grader
-	if w.head.Worker() != nil && known != workers || (workers || use.Permission == wire.Ask) && e.Thread != "" && !e.Surfaced {
+	use, workers := wire.As[session.ToolUse](e.Body), gjson.GetBytes(e.Private, "worker").Bool()
+	known := slices.Contains(session.StandardTools, use.Name) && use.Permission != session.Deny && e.Thread != session.GraderThread
+	if w.head.Worker() != nil && known != workers || (workers || use.Permission == session.Ask) && e.Thread != "" && !e.Surfaced {
 		w.violate("call %s is published as %s", e.ID, e.Body)
 	}
 }

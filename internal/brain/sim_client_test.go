@@ -36,7 +36,7 @@ var coordinators = func() (agents []wire.SessionAgent) {
 	helper.ID = "helper"
 	helper.Name = "helper"
 	for _, agent := range loneAgents {
-		agent.Multiagent = wire.As[*wire.Multiagent](fmt.Appendf(nil, `{"type":"multiagent_20261001","advisor":{"type":"enabled","model":"claude-opus-5-6"},
+		agent.Multiagent = wire.As[*session.Multiagent](fmt.Appendf(nil, `{"type":"multiagent_20261001","advisor":{"type":"enabled","model":"claude-opus-5-6"},
 			"subagents":{"type":"enabled","inline_agents":{"type":"enabled"},"predefined_agents":[%s,%s]}}`, wire.JSON(agent), wire.JSON(helper)))
 		agents = append(agents, agent)
 	}
@@ -55,19 +55,19 @@ func (w *world) createSession() {
 	if w.IntN(4) == 0 {
 		created.Budget = w.nextBudget()
 	}
-	w.tell(wire.Private(session.Created, created))
+	w.tell(session.NewPrivate(session.Created, created))
 	if kind := w.IntN(6); kind < 3 {
 		w.addBox(wire.Hand{Name: "other", Sandbox: "sbx_other", Worker: kind == 0})
-		w.tell(wire.Private(session.HandAttached, w.boxes[1].Hand))
+		w.tell(session.NewPrivate(session.HandAttached, w.boxes[1].Hand))
 	}
 }
 
-func (w *world) nextBudget() *wire.Budget {
-	return &wire.Budget{MaxListCost: wire.MoneyOf(w.head.Cost + int64(1+w.IntN(6))*cent)}
+func (w *world) nextBudget() *session.Budget {
+	return &session.Budget{MaxListCost: session.MoneyOf(w.head.Cost + int64(1+w.IntN(6))*cent)}
 }
 
-func (w *world) setBudget(budget *wire.Budget) {
-	w.send(wire.Event(session.Updated, wire.Updated{Budget: wire.JSON(budget)}), false)
+func (w *world) setBudget(budget *session.Budget) {
+	w.send(session.NewEvent(session.Updated, session.Update{Budget: wire.JSON(budget)}), false)
 }
 
 // act has the client do something that the API would accept.
@@ -76,21 +76,21 @@ func (w *world) act() {
 	thread, box := &w.head.Threads[w.IntN(len(w.head.Threads))], w.boxes[w.IntN(len(w.boxes))]
 	switch n := w.IntN(40); {
 	case n < 3:
-		w.send(wire.Event(session.UserInterrupt, nil), true)
+		w.send(session.NewEvent(session.UserInterrupt, nil), true)
 	case n < 5:
 		w.interrupt(thread)
 	case n < 8 && !w.needsBrain:
-		w.tell(wire.Event(session.Updated, wire.Updated{Agent: &w.agents[w.IntN(2)]}))
+		w.tell(session.NewEvent(session.Updated, session.Update{Agent: &w.agents[w.IntN(2)]}))
 	case n < 10:
-		w.tell(wire.Event(session.Updated, wire.Updated{Title: json.RawMessage(`"t"`)}))
+		w.tell(session.NewEvent(session.Updated, session.Update{Title: json.RawMessage(`"t"`)}))
 	case n < 12 && !box.Worker:
 		w.note("operator's call")
-		w.send(wire.Private(session.OperatorCall, wire.OperatorCall{Hand: box.Name, Name: "bash", Input: []byte("{}")}), false)
+		w.send(session.NewPrivate(session.OperatorCall, wire.OperatorCall{Hand: box.Name, Name: "bash", Input: []byte("{}")}), false)
 	case n == 12 && box.Sandbox != "" && !box.Worker && !box.detached:
 		w.note("hand taken back")
 		box.kill(w, true)
 		box.detached = true
-		w.tell(wire.Private(session.HandDetached, box.Hand))
+		w.tell(session.NewPrivate(session.HandDetached, box.Hand))
 	case n < 15 && thread.ID != "main" && thread.Status == session.Idle:
 		w.note("child archived")
 		w.send(w.head.Termination(thread), false)
@@ -99,7 +99,7 @@ func (w *world) act() {
 	case w.answer():
 	case blocked || w.head.Capped():
 	case w.pursues && w.head.Pursued() == "":
-		goal := wire.Goal{Description: "Do it.", Rubric: &wire.Rubric{Type: "text", Content: "It is done."}, MaxIterations: new(1 + w.IntN(3))}
+		goal := wire.Goal{Description: "Do it.", Rubric: &session.Rubric{Type: "text", Content: "It is done."}, MaxIterations: new(1 + w.IntN(3))}
 		w.send(goal.Define(w.newID("outc")), false)
 	default:
 		w.sendMessage()
@@ -107,7 +107,7 @@ func (w *world) act() {
 }
 
 func (w *world) interrupt(thread *projection.Thread) {
-	event := wire.Event(session.UserInterrupt, wire.Interrupt{ThreadID: thread.ID})
+	event := session.NewEvent(session.UserInterrupt, session.Interrupt{ThreadID: thread.ID})
 	if thread.ID != "main" {
 		event.Thread = thread.ID
 		event.Surfaced = true
@@ -118,7 +118,7 @@ func (w *world) interrupt(thread *projection.Thread) {
 const userWords = "Go on."
 
 func (w *world) sendMessage() {
-	w.send(wire.Event(session.UserMessage, wire.Message{Content: []model.Block{model.TextBlock(userWords)}}), true)
+	w.send(session.NewEvent(session.UserMessage, session.Message{Content: []model.Block{model.TextBlock(userWords)}}), true)
 }
 
 // answer answers any one of the calls that wait for the client or the worker.
@@ -127,19 +127,19 @@ func (w *world) answer() bool {
 		return false
 	}
 	ask := w.head.Asks[w.IntN(len(w.head.Asks))]
-	event := wire.Event(session.UserCustomToolResult, wire.ToolResult{CustomToolUseID: ask.ID})
+	event := session.NewEvent(session.UserCustomToolResult, session.ToolResult{CustomToolUseID: ask.ID})
 	switch {
 	case ask.Confirmation:
-		event = wire.Event(session.UserToolConfirmation, wire.Confirmation{ToolUseID: ask.ID, Result: w.oneOf(wire.Allow, wire.Allow, wire.Deny)})
+		event = session.NewEvent(session.UserToolConfirmation, session.Confirmation{ToolUseID: ask.ID, Result: w.oneOf(session.Allow, session.Allow, session.Deny)})
 	case ask.Worker && w.effects[ask.ID] == 0 && !w.calm:
 		w.note("worker's call")
 		w.begin(ask.ID)
 		return true // it takes a while
 	case ask.Worker && w.fails(4):
 		w.note("worker lost")
-		event = wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: ask.ID, Content: []model.Block{model.TextBlock(unknown)}})
+		event = session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: ask.ID, Content: []model.Block{model.TextBlock(unknown)}})
 	case ask.Worker:
-		event = wire.Event(session.UserToolResult, wire.ToolResult{ToolUseID: ask.ID})
+		event = session.NewEvent(session.UserToolResult, session.ToolResult{ToolUseID: ask.ID})
 	}
 	event.Thread = ask.Thread
 	event.Surfaced = ask.Thread != ""
@@ -155,7 +155,7 @@ func (w *world) send(event session.Entry, queued bool) {
 	event.ID = w.newID("in")
 	w.acked = append(w.acked, event)
 	if queued {
-		event = wire.Queue(event)
+		event = session.Queue(event)
 	}
 	w.needsBrain = true
 	w.tell(event)

@@ -51,12 +51,12 @@ func (w *world) judge(a harness.Action, log []session.Entry) func() harness.Outc
 
 // checkCleared requires that only a judge's clear word lets a call under the auto policy through.
 func (w *world) checkCleared(e session.Entry) {
-	if gjson.GetBytes(e.Body, "evaluation.type").Str != wire.Auto {
+	if gjson.GetBytes(e.Body, "evaluation.type").Str != session.Auto {
 		return
 	}
-	use := wire.As[wire.ToolUse](e.Body)
+	use := wire.As[session.ToolUse](e.Body)
 	w.seen["judged "+use.Permission]++
-	if use.Permission == wire.Allow && !w.cleared[string(use.Input)] {
+	if use.Permission == session.Allow && !w.cleared[string(use.Input)] {
 		w.violate("call %s is allowed, and no judge has called it safe", e.ID)
 	}
 }

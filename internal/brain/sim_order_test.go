@@ -20,7 +20,7 @@ func (w *world) checkOrder(log []session.Entry) {
 			ok = span == "" && status == session.ThreadRunning
 			span = e.ID
 		case session.RequestEnd:
-			ok = wire.As[wire.RequestEnd](e.Body).StartID == span
+			ok = wire.As[session.RequestResult](e.Body).StartID == span
 			span = ""
 		case session.AgentMessage, session.AgentThinking, session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 			ok = span != ""
@@ -33,8 +33,8 @@ func (w *world) checkOrder(log []session.Entry) {
 			ok = span == "" && status == session.ThreadRunning
 			status = e.Type
 		case session.ThreadIdle:
-			stop := wire.As[wire.Stop](e.Body).Reason
-			ok = ok && span == "" && (stop.Type == wire.RequiresAction) == (len(stop.EventIDs) > 0)
+			stop := wire.As[session.Stop](e.Body).Reason
+			ok = ok && span == "" && (stop.Type == session.RequiresAction) == (len(stop.EventIDs) > 0)
 			status = e.Type
 		case session.ThreadTerminated:
 			ok = status == session.ThreadIdle
@@ -63,11 +63,11 @@ func (w *world) checkStatus() {
 		case session.StatusRescheduled:
 			ok = state.Status == session.Running && !threadIs(session.Running) && threadIs(session.Rescheduling)
 		case session.StatusIdle:
-			stop := wire.As[wire.Stop](e.Body).Reason
+			stop := wire.As[session.Stop](e.Body).Reason
 			ok = !threadIs(session.Running) && !threadIs(session.Rescheduling) && before[1] == session.Usage &&
 				(before[0] == session.ThreadIdle || w.seen["child"] > 0) &&
-				slices.Equal(stop.EventIDs, state.AskIDs()) && (stop.Type == wire.RequiresAction) == (len(stop.EventIDs) > 0)
-			if stop.Type == wire.BudgetReached {
+				slices.Equal(stop.EventIDs, state.AskIDs()) && (stop.Type == session.RequiresAction) == (len(stop.EventIDs) > 0)
+			if stop.Type == session.BudgetReached {
 				w.seen["budget reached"]++
 			}
 		}
@@ -87,14 +87,14 @@ func (w *world) checkInterrupts() {
 	var state projection.State
 	caught := map[string]bool{}
 	for _, e := range w.log {
-		switch event, _ := wire.Unqueue(e); {
+		switch event, _ := session.Unqueue(e); {
 		case e.Type == session.Queued && event.Type == session.UserInterrupt:
-			named := wire.As[wire.Interrupt](event.Body).ThreadID
+			named := wire.As[session.Interrupt](event.Body).ThreadID
 			for _, t := range state.Threads {
 				caught[t.ID] = caught[t.ID] || t.Status != session.Idle && (named == "" || named == t.ID)
 			}
 		case e.Type == session.ThreadIdle:
-			id := wire.As[wire.Thread](e.Body).ThreadID
+			id := wire.As[session.Thread](e.Body).ThreadID
 			if caught[id] && e.Thread != "" {
 				w.seen["child interrupted"]++
 			}
@@ -111,7 +111,7 @@ func (w *world) checkInterrupts() {
 func (w *world) checkMail(thread string, log []session.Entry) {
 	var sent, received []string
 	for _, e := range w.log {
-		if mail := wire.As[wire.Sent](e.Body); e.Type == session.AgentSent && (mail.To == thread || mail.To == "main" && thread == "") {
+		if mail := wire.As[session.MessageSent](e.Body); e.Type == session.AgentSent && (mail.To == thread || mail.To == "main" && thread == "") {
 			sent = append(sent, string(wire.JSON(mail.Content)))
 		}
 	}
@@ -119,14 +119,14 @@ func (w *world) checkMail(thread string, log []session.Entry) {
 	for _, e := range log {
 		switch e.Type {
 		case session.AgentReceived:
-			mail := wire.As[wire.Received](e.Body)
+			mail := wire.As[session.MessageReceived](e.Body)
 			received = append(received, string(wire.JSON(mail.Content)))
 			owes = thread != ""
 			w.seen[map[bool]string{true: "advice", false: "report"}[mail.AgentName == wire.AdvisorName]] += min(len(mail.AgentName), 1)
 		case session.AgentSent, session.UserInterrupt:
 			owes = false
 		case session.ThreadIdle:
-			if reason := wire.As[wire.Stop](e.Body).Reason.Type; owes && reason != wire.RequiresAction && reason != wire.BudgetReached {
+			if reason := wire.As[session.Stop](e.Body).Reason.Type; owes && reason != session.RequiresAction && reason != session.BudgetReached {
 				w.violate("%s ends a turn without a report", e.ID)
 			}
 		}

@@ -36,9 +36,11 @@ func (w *world) addBox(h wire.Hand) {
 }
 
 func (w *world) boxFor(e *simEffect) *simSandbox {
-	return w.boxes[slices.IndexFunc(w.boxes, func(s *simSandbox) bool {
-		return e.Save != nil && s.Sandbox == e.Save.Sandbox || e.Execute != nil && s.Sandbox == e.Execute.Sandbox
-	})]
+	id, forCall := sandboxForCall(e.Action)
+	if !forCall {
+		id = e.Save.Sandbox
+	}
+	return w.boxes[slices.IndexFunc(w.boxes, func(s *simSandbox) bool { return s.Sandbox == id })]
 }
 
 type simRun struct {
@@ -107,7 +109,7 @@ func (s *simSandbox) link(w *world, e *simEffect, epoch int64) {
 		maps.Copy(s.workspace, s.checkpoint)
 	}
 	e.linked = s.instance
-	if e.Execute != nil && e.Execute.Instance != s.instance.ID {
+	if e.Provision != nil || e.Execute != nil && e.Execute.Instance != s.instance.ID {
 		e.outcome = &harness.Outcome{Instance: s.instance}
 	}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// The simulation runs the real harness, prompt builder, projection and mind in
+// The simulation runs the real harness, prompt builder, projection and folded state in
 // one goroutine. Around them are models of the store, the driver, the sandbox,
 // the model service and a client, each cut into the smallest steps that a crash
 // can separate. A seed decides who steps next and what goes wrong.

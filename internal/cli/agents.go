@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakeful/wakeful/internal/cli/client"
-	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 func agentsCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func agentsCommand() *cobra.Command {
 				return err
 			}
 		}
-		return c.PrintID(c.Post(ctx, client.Agents.Path, client.Fields{"name": args[0], "model": *model, "system": *system, "tools": []wire.Tag{{Type: wire.Toolset}}}))
+		return c.PrintID(c.Post(ctx, client.Agents.Path, client.Fields{"name": args[0], "model": *model, "system": *system, "tools": []session.Tag{{Type: session.Toolset}}}))
 	})
 	return group("agents", "List, show, create and archive agents", `  wakeful agents create reviewer --system "You review Go code."
   wakeful agents list

@@ -13,6 +13,7 @@ import (
 	"github.com/wakeful/wakeful/internal/cli/settings"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // flagResources maps a flag's name to the resource whose objects it names, in any command.
@@ -23,7 +24,7 @@ var flagResources = map[string]*client.Resource{
 
 var flagWords = map[string][]string{
 	"status": {"running", "idle", "rescheduling", "terminated"}, "role": {"admin", "member", "read-only"}, "sandbox": {"local", "docker", "kubernetes", "none"},
-	"log-format": {"text", "json"}, "event": wire.WebhookEvents, "state": {wire.Pending, wire.Delivered, wire.Failed}, "trigger": {"schedule", "manual"},
+	"log-format": {"text", "json"}, "event": wire.WebhookEvents, "state": {wire.Pending, wire.Delivered, session.OutcomeFailed}, "trigger": {"schedule", "manual"},
 }
 
 func completeFlags(cmd *cobra.Command) {

@@ -52,7 +52,7 @@ func (r *rubric) outcome(message string) []client.Fields {
 		return nil
 	}
 	event := client.Fields{
-		"type": session.UserDefineOutcome, "rubric": wire.Rubric{Type: "text", Content: r.text},
+		"type": session.UserDefineOutcome, "rubric": session.Rubric{Type: "text", Content: r.text},
 		"description": fmt.Sprintf("%.*s", wire.MaxDescription, message),
 	}
 	if r.rounds != 0 {

@@ -148,7 +148,7 @@ func (c *custodian) report(ctx context.Context, failure error) error {
 }
 
 func warning(format string, args ...any) session.Entry {
-	return wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: fmt.Sprintf(format, args...)})
+	return session.Warning(session.ErrorDetail{Type: "unknown_error", Message: fmt.Sprintf(format, args...)})
 }
 
 // windDown readies a locked slot's sandbox for its stop. It ends the jobs first, so that

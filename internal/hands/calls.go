@@ -35,12 +35,11 @@ type ExecuteRequest struct {
 }
 
 // Provision starts a sandbox unless it is running, and returns its instance. An empty
-// sandboxID means the session's main sandbox. If interrupt is closed first, Provision
-// returns [ErrInterrupted], and the sandbox goes on starting.
-func (g *SessionSandboxes) Provision(ctx context.Context, sandboxID string, interrupt <-chan struct{}) (Instance, error) {
+// sandboxID means the session's main sandbox.
+func (g *SessionSandboxes) Provision(ctx context.Context, sandboxID string) (Instance, error) {
 	h := g.use(sandboxID)
 	defer h.done()
-	hand, err := h.await(ctx, false, interrupt)
+	hand, err := h.link(ctx)
 	if err != nil {
 		return Instance{}, err
 	}

@@ -108,7 +108,7 @@ func TestACallGoesOnlyToTheInstanceNamed(t *testing.T) {
 
 func TestProvisionStartsTheInstanceThatCallsThenReach(t *testing.T) {
 	a := newTurn(t, newPool(t, 1))
-	instance, err := a.Provision(t.Context(), "", nil)
+	instance, err := a.Provision(t.Context(), "")
 	if err != nil || instance.Files == "" {
 		t.Fatalf("got %+v, %v", instance, err)
 	}

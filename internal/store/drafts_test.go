@@ -21,7 +21,7 @@ func TestADraftIsPublishedWholeOrCollectedWhole(t *testing.T) {
 			list, root := tree(leaf)
 			err := errors.Join(d.Put(append(list, blob.Blob{Data: []byte(loose)})), d.Checkpoints([]blob.Root{{Turn: 1, Hash: root}}))
 			for range 600 {
-				err = errors.Join(err, d.Add(wire.Private("filler", 1)))
+				err = errors.Join(err, d.Add(session.NewPrivate("filler", 1)))
 			}
 			if err != nil {
 				t.Fatal(err)

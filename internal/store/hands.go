@@ -80,7 +80,7 @@ func (tx *Tx) Attach(h *Head, name string, b Sandbox, worker bool) error {
 		err = tx.exec(`UPDATE sessions SET sandbox_id = $2, lease_holder = '', lease_epoch = lease_epoch + 1 WHERE id = $1`, h.ID, b.ID)
 	}
 	if err == nil {
-		_, err = tx.Append(h, wire.Private(session.HandAttached, hand))
+		_, err = tx.Append(h, session.NewPrivate(session.HandAttached, hand))
 	}
 	return err
 }
@@ -99,7 +99,7 @@ func (tx *Tx) Detach(h *Head, hand wire.Hand) error {
 		}
 		return tx.Attach(h, hand.Name, own, false)
 	}
-	if _, err := tx.Append(h, wire.Private(session.HandDetached, hand)); err != nil || hand.FromSessionID != "" {
+	if _, err := tx.Append(h, session.NewPrivate(session.HandDetached, hand)); err != nil || hand.FromSessionID != "" {
 		return err
 	}
 	return tx.doom(h, id, Destroy)

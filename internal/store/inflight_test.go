@@ -9,7 +9,6 @@ import (
 	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -18,7 +17,7 @@ func TestAClientsReadsAreCountedAndUnchanged(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		const size, count = 100_000, 5
 		id := storetest.Session(t, s)
-		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, slices.Repeat([]session.Entry{wire.Private("large", strings.Repeat("x", size))}, count)...))
+		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, slices.Repeat([]session.Entry{session.NewPrivate("large", strings.Repeat("x", size))}, count)...))
 		budget := &fair.Budget{Share: 1, Total: 1}
 		hold := budget.Hold(store.DefaultWorkspace)
 		client := s.View(fair.WithHold(t.Context(), hold), store.DefaultWorkspace)

@@ -19,7 +19,7 @@ func sessionWithInput(t *testing.T, s *store.Store) string {
 }
 
 func decision(after int64, entryType string) store.Decision {
-	return store.Decision{After: after, Entries: []session.Entry{store.Stamp(wire.Event(entryType, nil), after, time.Time{})}}
+	return store.Decision{After: after, Entries: []session.Entry{store.Stamp(session.NewEvent(entryType, nil), after, time.Time{})}}
 }
 
 func TestAStaleHolderCannotAppend(t *testing.T) {

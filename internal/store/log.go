@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/session"
 )
@@ -28,7 +27,7 @@ func (l log) Emit(ctx context.Context, id string, entries ...session.Entry) (sta
 			if err := check(e); err != nil || !e.Public() {
 				return nil, fmt.Errorf("%w: a %s needs a compact JSON object as its body", ErrBadEntry, e.Type)
 			}
-			entries[i] = wire.Queue(e)
+			entries[i] = session.Queue(e)
 		}
 	}
 	err = l.store.Write(ctx, l.workspace, func(tx *Tx) error {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -34,9 +33,9 @@ func TestQueriesAgreeWithAPlainFilter(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 1))
 		types := []string{"a", "b", "c"}
 		for range 40 {
-			e := wire.Event(types[random.IntN(3)], nil)
+			e := session.NewEvent(types[random.IntN(3)], nil)
 			if random.IntN(3) == 0 {
-				e = wire.Private(e.Type, 1)
+				e = session.NewPrivate(e.Type, 1)
 			}
 			must(log.Emit(t.Context(), id, e))
 		}
@@ -84,11 +83,11 @@ func TestConcurrentAppendsLeaveNoGapsAndFailAlone(t *testing.T) {
 		var wg sync.WaitGroup
 		for i := range 200 {
 			wg.Go(func() {
-				second := wire.Event("second", nil)
+				second := session.NewEvent("second", nil)
 				if i%2 == 1 {
 					second.Body = []byte("{\"a\":\"\xe2\"}")
 				}
-				if _, err := log.Emit(t.Context(), id, wire.Event("first", nil), second); (err != nil) != (i%2 == 1) {
+				if _, err := log.Emit(t.Context(), id, session.NewEvent("first", nil), second); (err != nil) != (i%2 == 1) {
 					t.Errorf("append %d: %v", i, err)
 				}
 			})
@@ -125,8 +124,8 @@ func TestEntriesThatWouldBreakAStreamAreRefused(t *testing.T) {
 func TestReplayCrossesPages(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		log, id := s.Log(store.DefaultWorkspace), storetest.Session(t, s)
-		must(log.Emit(t.Context(), id, slices.Repeat([]session.Entry{wire.Event("small", nil)}, 2100)...))
-		must(log.Emit(t.Context(), id, slices.Repeat([]session.Entry{wire.Private("large", strings.Repeat("x", 3<<20))}, 3)...))
+		must(log.Emit(t.Context(), id, slices.Repeat([]session.Entry{session.NewEvent("small", nil)}, 2100)...))
+		must(log.Emit(t.Context(), id, slices.Repeat([]session.Entry{session.NewPrivate("large", strings.Repeat("x", 3<<20))}, 3)...))
 		last := int64(0)
 		err := s.View(t.Context(), store.DefaultWorkspace).Replay(id, 0, func(e session.Entry) error {
 			last++
@@ -144,7 +143,7 @@ func TestReplayCrossesPages(t *testing.T) {
 func TestAnotherWorkspaceSeesNothing(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		id, other := storetest.Session(t, s), s.Log("other")
-		_, emit := other.Emit(t.Context(), id, wire.Event("a", nil))
+		_, emit := other.Emit(t.Context(), id, session.NewEvent("a", nil))
 		_, get := other.Get(t.Context(), id)
 		_, events := other.Events(t.Context(), id, session.Query{})
 		for _, err := range []error{emit, get, events} {
@@ -164,14 +163,14 @@ func TestASubscriberThatFallsBehindIsToldOfTheGap(t *testing.T) {
 		sub, cancel := s.Subscribe(id, false)
 		defer cancel()
 
-		must(log.Emit(t.Context(), id, wire.Event("a", nil)))
+		must(log.Emit(t.Context(), id, session.NewEvent("a", nil)))
 		if got := sub.Take(); len(got) != 1 || got[0].Entries[0].Seq != 2 {
 			t.Fatalf("got %+v", got)
 		}
 		for range 3 {
-			must(log.Emit(t.Context(), id, wire.Private("large", strings.Repeat("x", 400_000))))
+			must(log.Emit(t.Context(), id, session.NewPrivate("large", strings.Repeat("x", 400_000))))
 		}
-		must(log.Emit(t.Context(), id, wire.Event("a", nil)))
+		must(log.Emit(t.Context(), id, session.NewEvent("a", nil)))
 		if got := sub.Take(); len(got) != 2 || !got[0].Gap || got[1].Entries[0].Seq != 6 {
 			t.Fatalf("got %d updates", len(got))
 		}

@@ -99,7 +99,7 @@ func (s *Store) Stopped(ctx context.Context, sandboxID string) error {
 func (s *Store) Resting(ctx context.Context, box Sandbox) error {
 	err := s.Write(ctx, box.Workspace, func(tx *Tx) error {
 		err := tx.eachUser(box.ID, func(h *Head, hand wire.Hand) error {
-			_, err := tx.Append(h, wire.Private(session.SandboxStopped, struct {
+			_, err := tx.Append(h, session.NewPrivate(session.SandboxStopped, struct {
 				Sandbox string `json:"sandbox,omitempty"`
 			}{hand.Sandbox}))
 			return err

@@ -129,7 +129,7 @@ func (s *Store) AddBackgroundCheckpoint(ctx context.Context, lease Lease, root b
 		}
 		return tx.logCustody(lease, func(_ *Head, hand wire.Hand) []session.Entry {
 			saved := wire.CheckpointEntry{Sandbox: hand.Sandbox, Number: number, Root: root.String(), Background: true}
-			return []session.Entry{wire.Private(session.CheckpointSaved, saved)}
+			return []session.Entry{session.NewPrivate(session.CheckpointSaved, saved)}
 		})
 	})
 }
@@ -139,7 +139,7 @@ func (s *Store) AddBackgroundCheckpoint(ctx context.Context, lease Lease, root b
 func (s *Store) FailBackgroundCheckpoint(ctx context.Context, lease Lease, cause string, warn func(wire.Hand) session.Entry) error {
 	return s.Write(ctx, lease.Workspace, func(tx *Tx) error {
 		return tx.logCustody(lease, func(head *Head, hand wire.Hand) []session.Entry {
-			failed := wire.Private(session.CheckpointFailed, wire.CheckpointEntry{Sandbox: hand.Sandbox, Cause: cause, Background: true})
+			failed := session.NewPrivate(session.CheckpointFailed, wire.CheckpointEntry{Sandbox: hand.Sandbox, Cause: cause, Background: true})
 			if head.State.Status == session.Terminated {
 				return []session.Entry{failed}
 			}

@@ -14,7 +14,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
-	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 func contents(dir string) (all []byte) {
@@ -72,7 +72,7 @@ func deleteAndScrub(t *testing.T, ending string) {
 	for range 1000 {
 		i := random.IntN(len(sessions))
 		text := strings.Repeat(fmt.Sprintf("canary-%v ", i > 0), 1+random.IntN(1<<random.IntN(8)))
-		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), sessions[i], wire.Private("note", text)))
+		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), sessions[i], session.NewPrivate("note", text)))
 	}
 	before := len(contents(dir))
 	for _, id := range sessions[1:] {

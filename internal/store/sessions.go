@@ -35,7 +35,7 @@ func (tx *Tx) CreateSession(s *wire.Session, created wire.Created) (*Head, error
 	created.Agent = s.Agent
 	created.Resources = s.Resources
 	created.Budget = s.Budget
-	_, err := tx.Append(head, wire.Private(session.Created, created))
+	_, err := tx.Append(head, session.NewPrivate(session.Created, created))
 	return head, err
 }
 

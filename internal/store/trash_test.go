@@ -35,7 +35,7 @@ func mustWrite(t testing.TB, s *store.Store, fn func(*store.Tx) error) {
 func addNotes(t testing.TB, s *store.Store, sessionID, text string, count int) {
 	notes := make([]session.Entry, count)
 	for i := range notes {
-		notes[i] = wire.Private("note", text)
+		notes[i] = session.NewPrivate("note", text)
 	}
 	mustWrite(t, s, func(tx *store.Tx) error {
 		_, err := tx.Append(must(tx.Head(sessionID)), notes...)

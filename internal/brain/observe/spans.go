@@ -46,6 +46,9 @@ func (o *Observer) Action(ctx context.Context, sessionID string, a harness.Actio
 		name = "chat " + a.Generate.Request.Model
 		role = trace.SpanKindClient
 		attributes = append(attributes, operation.String("chat"), attribute.String("gen_ai.request.model", a.Generate.Request.Model))
+	case a.Provision != nil:
+		kind = "provision"
+		name = "provision"
 	case a.Execute != nil:
 		tool(a.Execute.Name)
 	case a.Invoke != nil:

@@ -156,7 +156,7 @@ func (l *lister) own(e session.Entry) (_ bool, err error) {
 			return false, nil
 		}
 	}
-	return e.Type == session.AgentToolUse && gjson.GetBytes(e.Body, "name").Str == wire.GetEvents, err
+	return e.Type == session.AgentToolUse && gjson.GetBytes(e.Body, "name").Str == session.GetEvents, err
 }
 
 // text gives the lines oldest first, whichever way they were found.

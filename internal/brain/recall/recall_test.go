@@ -226,7 +226,7 @@ func TestSearch(t *testing.T) {
 		}
 	}
 
-	own := l.call(wire.GetEvents, obj{"search": "KEY="}, model.TextBlock(found))
+	own := l.call(session.GetEvents, obj{"search": "KEY="}, model.TextBlock(found))
 	lookalike := l.call("bash", obj{}, model.TextBlock(found))
 	l.lists(obj{"search": "KEY="}, result.Seq, lookalike.Seq)
 	l.lists(obj{"types": []string{session.AgentToolResult}}, result.Seq, own.Seq, lookalike.Seq)

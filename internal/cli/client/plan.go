@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // ScriptedModel is the id of the model that has no AI and needs no key.
@@ -87,7 +87,7 @@ func (p *SessionPlan) AddFlags(f *pflag.FlagSet) {
 // Create makes the session, and returns it.
 func (p *SessionPlan) Create(ctx context.Context, c *Client, task string) (gjson.Result, error) {
 	// Each run overrides the shared agent's model and system prompt.
-	agentID, err := chosenOrShared(ctx, c, Agents, p.Agent, Fields{"name": runName, "model": ScriptedModel, "tools": []wire.Tag{{Type: wire.Toolset}}})
+	agentID, err := chosenOrShared(ctx, c, Agents, p.Agent, Fields{"name": runName, "model": ScriptedModel, "tools": []session.Tag{{Type: session.Toolset}}})
 	if err != nil {
 		return gjson.Result{}, err
 	}
@@ -107,9 +107,9 @@ func (p *SessionPlan) Create(ctx context.Context, c *Client, task string) (gjson
 	}
 	switch {
 	case p.ask:
-		agent["tools"] = toolsUnder(wire.AlwaysAsk)
+		agent["tools"] = toolsUnder(session.AlwaysAsk)
 	case p.auto:
-		agent["tools"] = toolsUnder(wire.Auto)
+		agent["tools"] = toolsUnder(session.Auto)
 	case p.Tools != nil:
 		agent["tools"] = p.Tools
 	}
@@ -130,9 +130,9 @@ func (p *SessionPlan) Create(ctx context.Context, c *Client, task string) (gjson
 func toolsUnder(policy string) []Fields {
 	var readers []Fields
 	for _, name := range []string{"read", "glob", "grep"} {
-		readers = append(readers, Fields{"name": name, "permission_policy": wire.Tag{Type: wire.AlwaysAllow}})
+		readers = append(readers, Fields{"name": name, "permission_policy": session.Tag{Type: session.AlwaysAllow}})
 	}
-	return []Fields{{"type": wire.Toolset, "default_config": Fields{"permission_policy": wire.Tag{Type: policy}}, "configs": readers}}
+	return []Fields{{"type": session.Toolset, "default_config": Fields{"permission_policy": session.Tag{Type: policy}}, "configs": readers}}
 }
 
 // chosenOrShared returns the id of the object that the user chose. If the user chose none, it

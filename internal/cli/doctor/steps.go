@@ -18,14 +18,14 @@ import (
 
 	"github.com/wakeful/wakeful/internal/cli/client"
 	"github.com/wakeful/wakeful/internal/cli/terminal"
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/session"
 )
 
 const trialSystem = "You are helping to test a connection. Do just what each message asks, and be brief."
 
 var lookupTool = client.Fields{
-	"type": wire.CustomTool, "name": "lookup", "description": "Returns the entry that is stored under a name.",
+	"type": session.CustomTool, "name": "lookup", "description": "Returns the entry that is stored under a name.",
 	"input_schema": client.Fields{"type": "object", "properties": client.Fields{"name": client.Fields{"type": "string"}}, "required": []string{"name"}},
 }
 

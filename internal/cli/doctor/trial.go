@@ -125,7 +125,7 @@ func (t *trial) observe(turn *trialTurn, event gjson.Result) {
 	case session.RequestStart:
 		turn.failure = t.overLimit(turn)
 	case session.RequestEnd:
-		end := wire.As[wire.RequestEnd](terminal.Raw(event))
+		end := wire.As[session.RequestResult](terminal.Raw(event))
 		t.requests = append(t.requests, end.Usage)
 		t.lastFailed = end.IsError
 	case session.AgentMessage:
@@ -137,13 +137,13 @@ func (t *trial) observe(turn *trialTurn, event gjson.Result) {
 	case session.Error:
 		// One failed attempt is normal. A session would then retry for minutes, but the doctor stops early.
 		d := diagnose(event.Get("error"), t.lastFailed)
-		if t.lastFailed && turn.retried == nil && d.passes() && event.Get("error.retry_status.type").Str == wire.Retrying {
+		if t.lastFailed && turn.retried == nil && d.passes() && event.Get("error.retry_status.type").Str == session.Retrying {
 			turn.retried = d
 		} else {
 			turn.failure = d
 		}
 	case session.StatusIdle:
-		if event.Get("stop_reason.type").Str == wire.BudgetReached {
+		if event.Get("stop_reason.type").Str == session.BudgetReached {
 			turn.failure = &diagnosis{detail: "the conversation reached its budget of " + t.budget.String(), fix: runawayFix}
 		}
 	}
@@ -180,7 +180,7 @@ func diagnose(failure gjson.Result, requestFailed bool) *diagnosis {
 		d.fix = "run this again in a minute, or raise the account's rate limit; sessions wait and retry"
 	case !requestFailed:
 		d.fix = "the service answers, but not usably: change any setting named there, check its chat template and output limit, or choose a stronger model"
-	case d.kind == "model_overloaded_error" || failure.Get("retry_status.type").Str == wire.Retrying:
+	case d.kind == "model_overloaded_error" || failure.Get("retry_status.type").Str == session.Retrying:
 		d.fix = "check the provider's address and that its service is up, then run this again; sessions retry for some minutes"
 	}
 	return d

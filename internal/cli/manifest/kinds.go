@@ -11,6 +11,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/attachment"
 	"github.com/wakeful/wakeful/internal/wire/schedule"
+	"github.com/wakeful/wakeful/session"
 )
 
 // A kind is a type of object that a document may describe.
@@ -102,7 +103,7 @@ func draftAgent(body []byte, old gjson.Result, named map[string]gjson.Result) (d
 
 	// The server fills these in: it keeps the current effort, and pins a roster to the latest versions.
 	if effort := old.Get("model.effort.type").Str; agent.Model.Effort == nil && effort != "" {
-		agent.Model.Effort = &wire.Effort{Type: effort}
+		agent.Model.Effort = &session.Effort{Type: effort}
 	}
 	agent.Version = version + 1
 	agent.Multiagent, err = agent.Multiagent.Map(func(given json.RawMessage) (any, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -65,11 +64,11 @@ func (p *progress) Track(event gjson.Result) {
 	case session.UserToolConfirmation:
 		delete(p.Calls, event.Get("tool_use_id").Str)
 	case session.Error:
-		if event.Get("error.retry_status.type").Str != wire.Retrying {
+		if event.Get("error.retry_status.type").Str != session.Retrying {
 			p.Failure = errors.New(event.Get("error.message").Str)
 		}
 	case session.EvaluationEnd:
-		if result := event.Get("result").Str; result == wire.Failed || result == wire.MaxIterationsReached {
+		if result := event.Get("result").Str; result == session.OutcomeFailed || result == session.MaxIterationsReached {
 			p.Failure = errors.New("the work has not passed its grading: " + strings.ReplaceAll(result, "_", " "))
 		}
 	case session.Usage:
@@ -90,13 +89,13 @@ func (p *progress) stop(idle gjson.Result) {
 	p.Ended = true
 	p.Waiting = nil
 	switch reason := idle.Get("stop_reason.type").Str; {
-	case reason == wire.EndTurn:
+	case reason == session.EndTurn:
 		p.Ended = p.AwaitedMessage == ""
-	case reason == wire.RequiresAction:
+	case reason == session.RequiresAction:
 		for _, id := range idle.Get("stop_reason.event_ids").Array() {
 			p.Waiting = append(p.Waiting, id.Str)
 		}
-	case reason == wire.BudgetReached:
+	case reason == session.BudgetReached:
 		p.Failure = overBudget(p.usage)
 	case p.Failure == nil:
 		p.Failure = errors.New(strings.TrimSpace("the turn stopped with " + reason + ". " + idle.Get("stop_details.explanation").Str))

@@ -88,7 +88,7 @@ func (s *Screen) Show(event gjson.Result) {
 		s.FaintNote("the context was full, and has been compacted")
 	case session.Error:
 		message := event.Get("error.message").Str
-		if event.Get("error.retry_status.type").Str == wire.Retrying {
+		if event.Get("error.retry_status.type").Str == session.Retrying {
 			s.Note("retrying after an error: %s", message)
 		} else if s.Transcript {
 			s.Note("error: %s", message)

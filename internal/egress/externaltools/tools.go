@@ -15,6 +15,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 // Tools lists the standard tools that need no sandbox.
@@ -48,7 +49,7 @@ func (w *Runner) Invoke(ctx context.Context, lease store.Lease, call *harness.In
 	run := w.invokeWeb
 	if call.Server.URL != "" {
 		run = w.invokeMCP
-	} else if call.Name == wire.GetEvents {
+	} else if call.Name == session.GetEvents {
 		run = w.invokeRecall
 	}
 	result, err := run(ctx, lease, call)
@@ -99,12 +100,12 @@ func (w *Runner) invokeWeb(ctx context.Context, lease store.Lease, call *harness
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	c := web.Call{Input: call.Input, Config: wire.As[wire.ToolConfig](call.Settings), Policy: g.Policy, Secrets: g.hidden()}
+	c := web.Call{Input: call.Input, Config: wire.As[session.ToolConfig](call.Settings), Policy: g.Policy, Secrets: g.hidden()}
 	switch {
-	case call.Name == wire.WebFetch:
+	case call.Name == session.WebFetch:
 		c.Transport = w.gateway.Transport(caller, g.Policy)
 		return web.Fetch(ctx, c), nil
-	case call.Name == wire.WebSearch && w.Search != nil:
+	case call.Name == session.WebSearch && w.Search != nil:
 		c.Transport = w.gateway.Transport(caller, egress.Policy{})
 		return web.Search(ctx, w.Search, c), nil
 	}

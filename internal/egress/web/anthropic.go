@@ -18,7 +18,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/egress/redact"
 	"github.com/wakeful/wakeful/internal/format/messages"
-	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 const (
@@ -152,7 +152,7 @@ type searchTool struct {
 	UserLocation   object   `json:"user_location,omitempty"`
 }
 
-func newSearchTool(c wire.ToolConfig) searchTool {
+func newSearchTool(c session.ToolConfig) searchTool {
 	lists := listsOf(c)
 	tool := searchTool{
 		Type:           "web_search_20250305",

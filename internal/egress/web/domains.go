@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // A domain is an entry of allowed_domains or blocked_domains.
@@ -28,7 +28,7 @@ func (d domain) covers(u *url.URL) bool {
 
 type domainLists struct{ allowed, blocked []domain }
 
-func listsOf(c wire.ToolConfig) domainLists {
+func listsOf(c session.ToolConfig) domainLists {
 	return domainLists{parseDomains(c.AllowedDomains), parseDomains(c.BlockedDomains)}
 }
 

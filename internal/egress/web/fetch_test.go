@@ -31,6 +31,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 const (
@@ -168,9 +169,9 @@ func TestDomainListsHoldForEverySpellingAndHop(t *testing.T) {
 			direct := "http://" + host + "/end"
 			for _, address := range []string{direct, "http://start.example/?to=" + url.QueryEscape(direct)} {
 				for _, allow := range []bool{true, false} {
-					s.Config = (wire.ToolConfig{BlockedDomains: list})
+					s.Config = (session.ToolConfig{BlockedDomains: list})
 					if allow {
-						s.Config = wire.ToolConfig{AllowedDomains: append([]string{"start.example"}, list...)}
+						s.Config = session.ToolConfig{AllowedDomains: append([]string{"start.example"}, list...)}
 					}
 					before := len(s.requests())
 					res := s.fetch(address)

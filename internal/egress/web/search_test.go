@@ -16,6 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 const modelKey = "model-key-0123456789"
@@ -36,7 +37,7 @@ func (s *site) search(backEnd Searcher, query string) sandbox.Result {
 
 func (s *site) configure(t *testing.T, settings string) {
 	t.Helper()
-	s.Config = wire.ToolConfig{}
+	s.Config = session.ToolConfig{}
 	if err := wire.Decode([]byte(`{"name":"web_search",`+settings+`}`), &s.Config); err != nil {
 		t.Fatal(err)
 	}

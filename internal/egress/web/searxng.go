@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/language"
 
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // maxSites is how many site: operators a query gets. Engines drop words past about 30.
@@ -87,7 +88,7 @@ func sites(allowed []domain) string {
 
 // localeOf gives the user's country its main language, because SearXNG knows
 // places only as part of a locale.
-func localeOf(c wire.ToolConfig) string {
+func localeOf(c session.ToolConfig) string {
 	if c.UserLocation == nil || c.UserLocation.Country == "" {
 		return ""
 	}

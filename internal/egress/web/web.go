@@ -18,9 +18,9 @@ import (
 
 	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/egress/redact"
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 // A Call is one use of a tool.
 type Call struct {
 	Input  json.RawMessage
-	Config wire.ToolConfig
+	Config session.ToolConfig
 
 	// Transport carries every request. For [Fetch] it must enforce the
 	// environment's policy; for [Search] it must reach the back end.

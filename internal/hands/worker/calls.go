@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
 )
@@ -55,13 +54,13 @@ func (cs *calls) apply(event gjson.Result) {
 	switch thread := event.Get("session_thread_id").Str; eventType {
 	case session.AgentToolUse:
 		name, permission := event.Get("name").Str, event.Get("evaluated_permission").Str
-		if permission != wire.Deny && slices.ContainsFunc(cs.tools, func(t sandbox.Tool) bool { return t.Name == name }) {
+		if permission != session.Deny && slices.ContainsFunc(cs.tools, func(t sandbox.Tool) bool { return t.Name == name }) {
 			c := sandbox.Call{ID: id, Name: name, Input: json.RawMessage(event.Get("input").Raw), Thread: thread}
-			cs.open = append(cs.open, &call{Call: c, reply: strconv.Itoa(cs.results), allowed: permission == wire.Allow})
+			cs.open = append(cs.open, &call{Call: c, reply: strconv.Itoa(cs.results), allowed: permission == session.Allow})
 		}
 	case session.UserToolConfirmation:
 		if i := slices.IndexFunc(cs.open, answered); i >= 0 {
-			cs.open[i].allowed = event.Get("result").Str == wire.Allow
+			cs.open[i].allowed = event.Get("result").Str == session.Allow
 		}
 	case session.UserToolResult:
 		cs.results++
@@ -71,7 +70,7 @@ func (cs *calls) apply(event gjson.Result) {
 	case session.ThreadTerminated:
 		cs.close(func(c *call) bool { return c.Thread == thread })
 	case session.StatusRunning, session.StatusIdle:
-		cs.resting = eventType == session.StatusIdle && event.Get("stop_reason.type").Str != wire.RequiresAction
+		cs.resting = eventType == session.StatusIdle && event.Get("stop_reason.type").Str != session.RequiresAction
 	}
 }
 

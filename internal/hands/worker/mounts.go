@@ -16,6 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/apiclient"
 	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/session"
 )
 
 // folders returns a session's skills and memory stores, as the server's API has them.
@@ -43,7 +44,7 @@ func (r remote) folders(s *wire.Session) (folders []mounts.Folder) {
 }
 
 // skill returns one's files. They are linked into the workspace, where the SDKs' workers have them.
-func (r remote) skill(ctx context.Context, ref wire.SkillRef) (files []mounts.File, _ error) {
+func (r remote) skill(ctx context.Context, ref session.SkillRef) (files []mounts.File, _ error) {
 	var archive []byte
 	path := "v1/skills/" + url.PathEscape(ref.SkillID) + "/versions/" + url.PathEscape(ref.Version) + "/content"
 	if err := r.persist(ctx, func() error { return r.Client.Get(ctx, path, &archive, r.options...) }); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/session"
 )
 
 func (a *api) createAgent(tx *store.Tx, _ string, in *wire.CreateAgent) (*wire.Agent, error) {
@@ -77,8 +78,8 @@ func (a *api) saveVersion(tx *store.Tx, agent *wire.Agent, happened string) erro
 }
 
 // noteMissingTools tells the operator of tools that the model will not get.
-func (a *api) noteMissingTools(owner string, tools wire.Tools) {
-	missing := slices.DeleteFunc(slices.Clone(wire.StandardTools), func(name string) bool {
+func (a *api) noteMissingTools(owner string, tools session.Tools) {
+	missing := slices.DeleteFunc(slices.Clone(session.StandardTools), func(name string) bool {
 		_, enabled := tools.Standard(name)
 		return !enabled || slices.Contains(a.Tools, name)
 	})
@@ -89,9 +90,9 @@ func (a *api) noteMissingTools(owner string, tools wire.Tools) {
 
 // settleModel checks that the model takes its settings. With no effort chosen,
 // it keeps the earlier one if the model takes that, and else records the default.
-func (a *api) settleModel(path string, m *wire.ModelConfig, earlier *wire.Effort) error {
+func (a *api) settleModel(path string, m *session.ModelConfig, earlier *session.Effort) error {
 	info, known := a.Models.Describe(m.ID)
-	takes := func(e *wire.Effort) bool { return e != nil && slices.Contains(info.Efforts, e.Type) }
+	takes := func(e *session.Effort) bool { return e != nil && slices.Contains(info.Efforts, e.Type) }
 	switch {
 	case m.InferenceGeo != "" && info.NoInferenceGeo:
 		return wire.Invalid(path+".inference_geo", "the model %s does not take this; leave it out, or use a newer model", wire.Quote(m.ID))
@@ -102,7 +103,7 @@ func (a *api) settleModel(path string, m *wire.ModelConfig, earlier *wire.Effort
 	case takes(earlier):
 		m.Effort = earlier
 	case info.DefaultEffort != "":
-		m.Effort = &wire.Effort{Type: info.DefaultEffort}
+		m.Effort = &session.Effort{Type: info.DefaultEffort}
 	}
 	return nil
 }

@@ -58,9 +58,9 @@ func (a *api) exportSession(w http.ResponseWriter, r *request) error {
 
 // A placement is what an archive cannot say of the session that it becomes.
 type placement struct {
-	EnvironmentID string            `json:"environment_id" is:"required,min=1,max=128"`
-	VaultIDs      []string          `json:"vault_ids" is:"max=50"`
-	Model         *wire.ModelConfig `json:"model"`
+	EnvironmentID string               `json:"environment_id" is:"required,min=1,max=128"`
+	VaultIDs      []string             `json:"vault_ids" is:"max=50"`
+	Model         *session.ModelConfig `json:"model"`
 }
 
 func parsePlacement(q *query) (p placement, err error) {
@@ -76,7 +76,7 @@ func parsePlacement(q *query) (p placement, err error) {
 }
 
 // check returns the warnings that a session of these servers starts with.
-func (p placement) check(v store.View, servers []wire.MCPServer) ([]session.Entry, error) {
+func (p placement) check(v store.View, servers []session.MCPServer) ([]session.Entry, error) {
 	env, err := usableEnvironment(v, p.EnvironmentID)
 	if err != nil {
 		return nil, err
@@ -182,7 +182,7 @@ func (a *api) settleImport(tx *store.Tx, c *fork.Copy, place placement) (*wire.S
 	}
 	// On this the harness holds the archive's last prefix against the agent, so
 	// that the model, system prompt and tools in use are those that clients see.
-	updated := wire.Event(session.Updated, wire.Updated{Agent: &s.Agent})
+	updated := session.NewEvent(session.Updated, session.Update{Agent: &s.Agent})
 	if _, err := tx.Append(head, append(warnings, updated)...); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (a *api) checkBudgetable(agent *wire.SessionAgent) error {
 }
 
 // checkNewBudget judges a budget that is to replace a session's own.
-func (a *api) checkNewBudget(s *wire.Session, head *store.Head, budget *wire.Budget) error {
+func (a *api) checkNewBudget(s *wire.Session, head *store.Head, budget *session.Budget) error {
 	switch state := &head.State; {
 	case s.Budget == nil:
 		return because("budget_create_only", "budget: session %s has none, and one can be set only when a session is created", s.ID)
@@ -28,7 +28,7 @@ func (a *api) checkNewBudget(s *wire.Session, head *store.Head, budget *wire.Bud
 		return because("model_not_budgetable", "budget: session %s has used tokens that had no price; set the budget to null to go on", s.ID)
 	case budget.MaxListCost.Nano() <= state.Cost:
 		return because("budget_not_raised", "budget.max_list_cost: must be above the session's list cost, which is about %s cents",
-			wire.MoneyOf(state.Cost).Amount)
+			session.MoneyOf(state.Cost).Amount)
 	}
 	return a.checkBudgetable(&s.Agent)
 }
@@ -45,7 +45,7 @@ func stoppedAtCap(v store.View, head *store.Head) (bool, error) {
 	}
 	// One thread's question hides that another has stopped.
 	reason := gjson.GetBytes(last[0].Body, "stop_reason.type").Str
-	return reason == wire.BudgetReached || reason == wire.RequiresAction && len(head.State.Threads) > 1, nil
+	return reason == session.BudgetReached || reason == session.RequiresAction && len(head.State.Threads) > 1, nil
 }
 
 // checkUnderCap refuses input that would ask for more work than is paid for.

@@ -128,7 +128,7 @@ func (l *eventLister) addQueue() error {
 		if err != nil || len(held) == 0 {
 			return err
 		}
-		if event, _ := wire.Unqueue(held[0]); !l.add(event) {
+		if event, _ := session.Unqueue(held[0]); !l.add(event) {
 			return nil
 		}
 		l.at.Queued = q.Seq

@@ -106,7 +106,7 @@ func (a *api) logOperation(tx *store.Tx, r *request, in *wire.Execute) (map[stri
 	case head.State.Operations >= maxOperations:
 		return nil, refuse(http.StatusTooManyRequests, "the session has reached the limit of %d calls that wait; let them finish, or send user.interrupt", maxOperations)
 	}
-	call, err := only(tx.AppendTask(head, wire.Private(session.OperatorCall, wire.OperatorCall{Hand: hand.Name, Name: in.Name, Input: in.Input, KeyID: r.caller().ID})))
+	call, err := only(tx.AppendTask(head, session.NewPrivate(session.OperatorCall, wire.OperatorCall{Hand: hand.Name, Name: in.Name, Input: in.Input, KeyID: r.caller().ID})))
 	return map[string]string{"id": call.ID}, err
 }
 

@@ -152,7 +152,7 @@ func (a *api) settleFork(tx *store.Tx, c *fork.Copy, parent *wire.Session, in *w
 		_, err = tx.Append(head, left...)
 	}
 	if err == nil && !wire.Same(s.Agent, c.Session.Agent) {
-		_, err = tx.Append(head, wire.Event(session.Updated, wire.Updated{Agent: &s.Agent}))
+		_, err = tx.Append(head, session.NewEvent(session.Updated, session.Update{Agent: &s.Agent}))
 	}
 	if err != nil {
 		return nil, err
@@ -180,7 +180,7 @@ func keepMounts(s *wire.Session, keep func(wire.Resource) (bool, error)) ([]sess
 	}
 	s.Resources = change.Apply(s.Resources)
 	message := fmt.Sprintf("This copy of the session lacks what was mounted at %.2000s.", strings.Join(change.Removed, ", "))
-	return []session.Entry{wire.Private(session.Remounted, change), wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: message})}, nil
+	return []session.Entry{session.NewPrivate(session.Remounted, change), session.Warning(session.ErrorDetail{Type: "unknown_error", Message: message})}, nil
 }
 
 func usableEnvironment(v store.View, id string) (*wire.Environment, error) {
@@ -221,7 +221,7 @@ func (a *api) copyTokens(tx *store.Tx, c *fork.Copy) error {
 
 // remodel gives a copied session another model, if one is named, and makes sure
 // that its budget can be kept.
-func (a *api) remodel(s *wire.Session, m *wire.ModelConfig) error {
+func (a *api) remodel(s *wire.Session, m *session.ModelConfig) error {
 	if m != nil {
 		earlier := s.Agent.Model.Effort
 		s.Agent.Model = *m

@@ -31,9 +31,9 @@ type logPage struct {
 
 // logViewpoint also knows the grader's thread, which the API's own routes do not show.
 func (r *request) logViewpoint(threadID string) (wire.Viewpoint, error) {
-	if threadID == wire.Grader {
+	if threadID == session.GraderThread {
 		_, err := r.head()
-		return wire.Grader, err
+		return session.GraderThread, err
 	}
 	_, from, err := viewpoint(r.view(), r.id(), threadID)
 	return from, err

@@ -142,11 +142,11 @@ func markOf(e session.Entry, costs map[string]*int64) mark {
 	}
 	switch e.Type {
 	case session.RequestEnd:
-		end := wire.As[wire.RequestEnd](e.Body)
+		end := wire.As[session.RequestResult](e.Body)
 		m.Usage = &end.Usage
 		m.Cost = cmp.Or(costs[end.StartID], projection.InlineCharge(e).Cost)
 	case session.StatusIdle, session.ThreadIdle:
-		m.StopReason = wire.As[wire.Stop](e.Body).Reason.Type
+		m.StopReason = wire.As[session.Stop](e.Body).Reason.Type
 	}
 	return m
 }

@@ -74,7 +74,7 @@ func remount(tx *store.Tx, s *wire.Session, change wire.Remounted) error {
 	if main := head.State.Hand(wire.MainHand); main.Worker || main.FromSessionID != "" {
 		return invalid("the main hand of session %s is self_hosted or borrowed, so the server cannot mount the session's files there", s.ID)
 	}
-	if _, err := tx.Append(head, wire.Private(session.Remounted, change)); err != nil {
+	if _, err := tx.Append(head, session.NewPrivate(session.Remounted, change)); err != nil {
 		return err
 	}
 	return saveSession(tx, s, head)

@@ -8,12 +8,13 @@ import (
 
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // pinRoster ties each member of an agent's roster to a version, and makes sure
 // that a model can tell them apart. Those of the earlier roster may have been
 // archived since, which must not keep the rest of the agent from being changed.
-func pinRoster(v store.View, agent *wire.Agent, earlier *wire.Multiagent) (err error) {
+func pinRoster(v store.View, agent *wire.Agent, earlier *session.Multiagent) (err error) {
 	names, known := map[string]bool{wire.AdvisorName: true}, earlier.Team().Roster
 	agent.Multiagent, err = agent.Multiagent.Map(func(given json.RawMessage) (_ any, err error) {
 		ref, member := wire.As[wire.RosterEntry](given), agent

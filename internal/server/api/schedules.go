@@ -10,6 +10,7 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/schedule"
+	"github.com/wakeful/wakeful/session"
 )
 
 // maxLaunches bounds what one workspace's runs fetch at once, and keeps a slow URL from delaying other workspaces.
@@ -109,7 +110,7 @@ func conclude(tx *store.Tx, d *wire.Deployment, run *wire.Run) (err error) {
 		d.Schedule.LastRunAt = &run.CreatedAt
 		err = tx.PutDeployment(d)
 	} else if run.Error.Type != rejected && run.Error.Type != "unknown_error" { // which may pass by themselves
-		err = pause(tx, d, &wire.PausedReason{Type: "error", Error: &wire.Tag{Type: run.Error.Type}})
+		err = pause(tx, d, &wire.PausedReason{Type: "error", Error: &session.Tag{Type: run.Error.Type}})
 	}
 	if err != nil {
 		return err

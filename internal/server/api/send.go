@@ -117,7 +117,7 @@ func sendMessage(tx *store.Tx, head *store.Head, content []wire.InputBlock) (ses
 	if err := checkTakesWork(head); err != nil {
 		return session.Entry{}, err
 	}
-	event := wire.Event(session.UserMessage, wire.Message{Content: wire.Blocks(content)})
+	event := session.NewEvent(session.UserMessage, session.Message{Content: wire.Blocks(content)})
 	event.Private = wire.ScaledCopies(content)
 	return enqueue(tx, head, event)
 }
@@ -125,7 +125,7 @@ func sendMessage(tx *store.Tx, head *store.Head, content []wire.InputBlock) (ses
 // sendSystem queues a system message behind the event that it goes with. If that
 // was a repeated result, so that nothing was logged, it is a repeat too.
 func (a *api) sendSystem(tx *store.Tx, head *store.Head, content []wire.InputBlock, accompanied bool) (session.Entry, error) {
-	event := wire.Event(session.SystemMessage, wire.Message{Content: wire.Blocks(content)})
+	event := session.NewEvent(session.SystemMessage, session.Message{Content: wire.Blocks(content)})
 	s, err := tx.Session(head.ID)
 	if err != nil {
 		return event, err
@@ -147,7 +147,7 @@ var errQueueFull = refuse(http.StatusTooManyRequests,
 	"the session has reached the limit of %d queued events; wait for the agent to read them, or send user.interrupt", maxQueued)
 
 func sendInterrupt(tx *store.Tx, head *store.Head, threadID string) (session.Entry, error) {
-	event := wire.Event(session.UserInterrupt, wire.Interrupt{ThreadID: threadID})
+	event := session.NewEvent(session.UserInterrupt, session.Interrupt{ThreadID: threadID})
 	switch t, err := findThread(tx.View, head, threadID); {
 	case errors.Is(err, store.ErrNotFound):
 		return event, wire.Invalid("session_thread_id", "the session has no thread %s", wire.Quote(threadID))
@@ -180,19 +180,19 @@ func routed(event session.Entry, thread string) session.Entry {
 
 func enqueue(tx *store.Tx, head *store.Head, event session.Entry) (session.Entry, error) {
 	event.ID = ids.New("sevt")
-	_, err := tx.AppendInput(head, wire.Queue(event))
+	_, err := tx.AppendInput(head, session.Queue(event))
 	return event, err
 }
 
 func sendConfirmation(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, error) {
-	answer := wire.Confirmation{ToolUseID: in.ToolUseID, Result: in.Result, DenyMessage: in.DenyMessage}
+	answer := session.Confirmation{ToolUseID: in.ToolUseID, Result: in.Result, DenyMessage: in.DenyMessage}
 	if ask := head.State.Ask(in.ToolUseID); ask != nil && ask.Confirmation {
 		answer.ThreadID = ask.Thread
-		return only(tx.AppendInput(head, routed(wire.Event(in.Type, answer), ask.Thread)))
+		return only(tx.AppendInput(head, routed(session.NewEvent(in.Type, answer), ask.Thread)))
 	}
-	event := wire.Event(in.Type, answer)
+	event := session.NewEvent(in.Type, answer)
 	call, err := tx.Entry(head.ID, in.ToolUseID)
-	if errors.Is(err, store.ErrNotFound) || err == nil && wire.As[wire.ToolUse](call.Body).Permission != wire.Ask {
+	if errors.Is(err, store.ErrNotFound) || err == nil && wire.As[session.ToolUse](call.Body).Permission != session.Ask {
 		return event, wire.Invalid("tool_use_id", "%s is not a call of this session that asks for confirmation", wire.Quote(in.ToolUseID))
 	}
 	if err != nil {
@@ -201,7 +201,7 @@ func sendConfirmation(tx *store.Tx, head *store.Head, in wire.Input) (session.En
 	// Whoever denies a call must not be left to think that it will not run.
 	later, err := tx.Entries(head.ID, session.Query{After: call.Seq, Types: []string{in.Type}, Limit: 256})
 	for _, e := range later {
-		if first := wire.As[wire.Confirmation](e.Body); first.ToolUseID == call.ID && first.Result != in.Result {
+		if first := wire.As[session.Confirmation](e.Body); first.ToolUseID == call.ID && first.Result != in.Result {
 			return event, wire.Invalid("result", "the call was already answered with %q, which stands", first.Result)
 		}
 	}
@@ -218,7 +218,7 @@ func sendResult(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, e
 		callType = session.AgentToolUse
 	}
 	event := func(thread string) session.Entry {
-		e := wire.Event(in.Type, wire.ToolResult{
+		e := session.NewEvent(in.Type, session.ToolResult{
 			ToolUseID: in.ToolUseID, CustomToolUseID: in.CustomToolUseID, Content: wire.Blocks(in.Content), IsError: in.IsError, ThreadID: thread,
 		})
 		e.Private = wire.ScaledCopies(in.Content)

@@ -93,7 +93,7 @@ func (a *api) startSession(tx *store.Tx, in *wire.CreateSession, events []wire.I
 
 // checkVaults makes sure that a new session may use its vaults. It returns an
 // event for each credential with a host that the environment rules out.
-func checkVaults(v store.View, vaultIDs []string, servers []wire.MCPServer, networking wire.Networking) (warnings []session.Entry, err error) {
+func checkVaults(v store.View, vaultIDs []string, servers []session.MCPServer, networking wire.Networking) (warnings []session.Entry, err error) {
 	for _, id := range slices.Sorted(slices.Values(vaultIDs)) { // each is locked, so the order is fixed
 		if vault, err := get(v, store.Vaults, id); err != nil {
 			return nil, err
@@ -117,7 +117,7 @@ func checkVaults(v store.View, vaultIDs []string, servers []wire.MCPServer, netw
 			continue
 		}
 		if unreachable := slices.DeleteFunc(c.Auth.Networking.AllowedHosts, policy.Overlaps); len(unreachable) > 0 {
-			warnings = append(warnings, wire.Warning(wire.ErrorDetail{
+			warnings = append(warnings, session.Warning(session.ErrorDetail{
 				Type: "credential_host_unreachable_error", VaultID: c.VaultID, CredentialID: c.ID,
 				Message: fmt.Sprintf("%s is meant for %s, which the environment's allowed_hosts leaves out.", c.Auth.SecretName, strings.Join(unreachable, ", ")),
 			}))
@@ -170,7 +170,7 @@ func (a *api) updateSession(tx *store.Tx, id string, in *wire.UpdateSession) (*w
 			write = tx.AppendInput
 		}
 	}
-	if _, err := write(head, wire.Event(session.Updated, changes)); err != nil {
+	if _, err := write(head, session.NewEvent(session.Updated, changes)); err != nil {
 		return nil, err
 	}
 	return s, saveSession(tx, s, head)
@@ -191,8 +191,8 @@ func archiveSession(tx *store.Tx, id string, _ *noBody) (*wire.Session, error) {
 		return nil, err
 	}
 	s.Archive(now())
-	thread := wire.Thread{ThreadID: store.ThreadID(id), AgentName: s.Agent.Name}
-	if _, err := tx.Append(head, wire.Event(session.ThreadTerminated, thread), wire.Event(session.StatusTerminated, nil)); err != nil {
+	thread := session.Thread{ThreadID: store.ThreadID(id), AgentName: s.Agent.Name}
+	if _, err := tx.Append(head, session.NewEvent(session.ThreadTerminated, thread), session.NewEvent(session.StatusTerminated, nil)); err != nil {
 		return nil, err
 	}
 	return s, saveSession(tx, s, head)

@@ -8,10 +8,11 @@ import (
 
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // resolveSkills returns the versions that an agent's skills name at present.
-func resolveSkills(v store.View, refs wire.Skills) (versions []wire.SkillVersion, _ error) {
+func resolveSkills(v store.View, refs session.Skills) (versions []wire.SkillVersion, _ error) {
 	for i, ref := range refs {
 		version, err := resolveSkill(v, ref)
 		if err == nil && slices.ContainsFunc(versions, func(other wire.SkillVersion) bool { return other.Name == version.Name }) {
@@ -25,7 +26,7 @@ func resolveSkills(v store.View, refs wire.Skills) (versions []wire.SkillVersion
 	return versions, nil
 }
 
-func resolveSkill(v store.View, ref wire.SkillRef) (*wire.SkillVersion, error) {
+func resolveSkill(v store.View, ref session.SkillRef) (*wire.SkillVersion, error) {
 	if _, err := store.Skills.Get(v.SkillsOf(ref.Type), ref.SkillID); errors.Is(err, store.ErrNotFound) && ref.Type == wire.AnthropicSkill {
 		return nil, wire.Unusable("skill_not_found", "skill_id", "the anthropic skill %s is not installed on this server, which comes with none; "+
 			"its operator can install a folder or zip that holds a skill of that name with `wakeful skills install PATH`", wire.Quote(ref.SkillID))

@@ -17,6 +17,7 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/session"
 )
 
 // An arrival is a skill's upload that has been checked, and waits for its transaction.
@@ -35,7 +36,7 @@ func (in *arrival) addTo(tx *store.Tx, s *wire.Skill) (*wire.SkillVersion, error
 }
 
 func (in *arrival) newSkill(id string) *wire.Skill {
-	return &wire.Skill{Type: "skill", ID: id, DisplayName: cmp.Or(in.displayName, in.Name), Source: wire.Tag{Type: sourceOf(id)}, CreatedAt: now()}
+	return &wire.Skill{Type: "skill", ID: id, DisplayName: cmp.Or(in.displayName, in.Name), Source: session.Tag{Type: sourceOf(id)}, CreatedAt: now()}
 }
 
 func (a *api) createSkill(w http.ResponseWriter, r *request) error {

@@ -169,7 +169,7 @@ func (s *stream) update(u store.Update) error {
 	case u.Preview != nil:
 		return s.preview(*u.Preview)
 	case u.Deleted:
-		e := wire.Event("session.deleted", nil)
+		e := session.NewEvent("session.deleted", nil)
 		e.ID = ids.New("sevt")
 		e.Time = ids.Now()
 		return cmp.Or(s.frame(e.ID, e.Type, e.Event()), io.EOF)

@@ -34,6 +34,6 @@ func (a *api) placeCopy(tx *store.Tx, head *store.Head, s *wire.Session) error {
 	if err != nil {
 		return err
 	}
-	_, err = tx.Append(head, wire.Private(session.Placed, a.surroundings(env, s.CreatedAt)))
+	_, err = tx.Append(head, session.NewPrivate(session.Placed, a.surroundings(env, s.CreatedAt)))
 	return err
 }

@@ -133,7 +133,7 @@ func listThreads(r *request, q *query) (page wire.Page[*wire.SessionThread], err
 			return page, err
 		}
 		for _, e := range births {
-			t, err := c.thread(cmp.Or(wire.As[wire.Thread](e.Body).ThreadID, store.ThreadID(r.id())))
+			t, err := c.thread(cmp.Or(wire.As[session.Thread](e.Body).ThreadID, store.ThreadID(r.id())))
 			switch {
 			case err != nil:
 				return page, err

@@ -8,6 +8,7 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
+	"github.com/wakeful/wakeful/session"
 )
 
 // maxEndpoints is for one workspace.
@@ -134,7 +135,7 @@ func listDeliveries(r *request, q *query) (wire.Page[*wire.Delivery], error) {
 	if _, err := get(r.view(), store.Endpoints, r.id()); err != nil {
 		return wire.Page[*wire.Delivery]{}, err
 	}
-	p, state := pager{q.page("delivery"+r.id(), true), q.number("limit", 20, 1000)}, q.oneOf("state", wire.Pending, wire.Delivered, wire.Failed)
+	p, state := pager{q.page("delivery"+r.id(), true), q.number("limit", 20, 1000)}, q.oneOf("state", wire.Pending, wire.Delivered, session.OutcomeFailed)
 	return listFrom(q, p, func(d *wire.Delivery) string { return d.ID }, func(page store.Range) ([]*wire.Delivery, bool, error) {
 		return r.view().Deliveries(page, r.id(), state)
 	}, store.Range{})

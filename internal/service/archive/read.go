@@ -143,7 +143,7 @@ func (r *Reader) entry(text []byte, to Sink) error {
 	case time.Until(l.Time.Time) > maxSkew:
 		return wire.Invalid("time", "is in the future; check the clocks of both servers")
 	}
-	e, err := wire.Adopt(session.Entry{ID: l.ID, Type: l.Type, Time: l.Time.Time, Thread: l.Thread, Surfaced: l.Surfaced, Body: l.Body, Private: l.Private})
+	e, err := wire.CheckImported(session.Entry{ID: l.ID, Type: l.Type, Time: l.Time.Time, Thread: l.Thread, Surfaced: l.Surfaced, Body: l.Body, Private: l.Private})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // BenchmarkCopy forks a log of 50,000 entries of 2 kB, while another session commits.
@@ -25,7 +26,7 @@ func BenchmarkCopy(b *testing.B) {
 		return db.Write(b.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
 			head, err := tx.Head(id)
 			for i := 0; err == nil && i < n; i++ {
-				_, err = tx.Append(head, wire.Private("filler", strings.Repeat("x", 2000)))
+				_, err = tx.Append(head, session.NewPrivate("filler", strings.Repeat("x", 2000)))
 			}
 			return err
 		})

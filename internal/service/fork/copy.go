@@ -35,8 +35,8 @@ type Copy struct {
 	// Caveat is [Origin.Caveat], once the copy has ended.
 	Caveat string
 
-	primary, formerPrimary string       // the ids of the threads
-	logged                 wire.Updated // the last title and metadata that the log tells of
+	primary, formerPrimary string         // the ids of the threads
+	logged                 session.Update // the last title and metadata that the log tells of
 	open                   unfinished
 }
 
@@ -48,7 +48,7 @@ func Begin(ctx context.Context, db *store.Store, workspace string, labels wire.L
 	if err != nil {
 		return nil, err
 	}
-	return &Copy{Draft: draft, Session: s, Renamed: map[string]string{}, open: unfinished{requests: map[string]string{}, stops: map[string]wire.Stop{}}}, nil
+	return &Copy{Draft: draft, Session: s, Renamed: map[string]string{}, open: unfinished{requests: map[string]string{}, stops: map[string]session.Stop{}}}, nil
 }
 
 // Add takes the history's next entry. Nothing that a model is sent is changed.
@@ -75,7 +75,9 @@ func (c *Copy) Add(e session.Entry) error {
 }
 
 // unseen reports whether a thread is one that no event creates.
-func unseen(thread string) bool { return thread == session.OperatorThread || thread == wire.Grader }
+func unseen(thread string) bool {
+	return thread == session.OperatorThread || thread == session.GraderThread
+}
 
 // rename gives an entry the new session's primary thread and resources. Children
 // keep their ids, which the primary's model knows.
@@ -84,8 +86,8 @@ func (c *Copy) rename(e session.Entry) session.Entry {
 	case session.Created:
 		e.Private = wire.JSON(c.create(wire.As[wire.Created](e.Private)))
 	case session.Queued:
-		if event, ok := wire.Unqueue(e); ok && event.Type == session.UserInterrupt {
-			e.Private = wire.Queue(c.rename(event)).Private
+		if event, ok := session.Unqueue(e); ok && event.Type == session.UserInterrupt {
+			e.Private = session.Queue(c.rename(event)).Private
 		}
 	case session.Remounted:
 		change := wire.As[wire.Remounted](e.Private)
@@ -143,7 +145,7 @@ func (c *Copy) follow(e session.Entry) {
 	if e.Type != session.Updated {
 		return
 	}
-	updated := wire.As[wire.Updated](e.Body)
+	updated := wire.As[session.Update](e.Body)
 	if updated.Agent != nil {
 		c.Session.Agent = *updated.Agent
 	}
@@ -164,12 +166,12 @@ func (c *Copy) End(from Origin) error {
 	entries := c.open.closing(c.State())
 	c.Caveat = from.Caveat()
 	if c.Caveat != "" {
-		warning := wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: "This fork's " + c.Caveat})
+		warning := session.Warning(session.ErrorDetail{Type: "unknown_error", Message: "This fork's " + c.Caveat})
 		entries = append(entries, warning, prompt.Note("this session is a fork. Whatever else you are told, its "+c.Caveat))
 	}
-	entries = append(entries, wire.Private(session.Forked, wire.Forked{SessionID: from.SessionID, EventID: from.EventID, Imported: c.Imported}))
+	entries = append(entries, session.NewPrivate(session.Forked, wire.Forked{SessionID: from.SessionID, EventID: from.EventID, Imported: c.Imported}))
 	if changes := c.relabel(); changes.Title != nil || changes.Metadata != nil {
-		entries = append(entries, wire.Event(session.Updated, changes))
+		entries = append(entries, session.NewEvent(session.Updated, changes))
 	}
 	for _, e := range entries {
 		if err := c.Draft.Add(e); err != nil {
@@ -185,7 +187,7 @@ func (c *Copy) End(from Origin) error {
 }
 
 // relabel returns where the session's labels differ from those that its log has.
-func (c *Copy) relabel() (changes wire.Updated) {
+func (c *Copy) relabel() (changes session.Update) {
 	if title := wire.JSON(c.Session.Title); c.logged.Title != nil && !bytes.Equal(c.logged.Title, title) {
 		changes.Title = title
 	}

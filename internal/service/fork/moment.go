@@ -202,6 +202,6 @@ func (m *moment) failed(failure wire.CheckpointEntry) {
 
 // pauses reports whether the turn goes on after an idle event.
 func pauses(idle session.Entry) bool {
-	reason := wire.As[wire.Stop](idle.Body).Reason.Type
-	return reason == wire.RequiresAction || reason == wire.BudgetReached
+	reason := wire.As[session.Stop](idle.Body).Reason.Type
+	return reason == session.RequiresAction || reason == session.BudgetReached
 }

@@ -5,19 +5,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
 
 func TestWhichCheckpointACutGets(t *testing.T) {
 	idle := func(reason string) session.Entry {
-		return wire.Event(session.StatusIdle, wire.Stop{Reason: wire.StopReason{Type: reason}})
+		return session.NewEvent(session.StatusIdle, session.Stop{Reason: session.StopReason{Type: reason}})
 	}
 	private := func(entryType, data string) session.Entry {
 		return session.Entry{Type: entryType, Private: []byte(data)}
 	}
 	words := map[string]session.Entry{
-		"run": {Type: session.StatusRunning}, "idle": idle(wire.EndTurn), "ask": idle(wire.RequiresAction), "cap": idle(wire.BudgetReached),
+		"run": {Type: session.StatusRunning}, "idle": idle(session.EndTurn), "ask": idle(session.RequiresAction), "cap": idle(session.BudgetReached),
 		"call": private(session.AgentToolResult, `{"instance":"A"}`), "fetch": {Type: session.AgentToolResult},
 		"write":  private(session.AgentToolResult, `{"instance":"A","workspace":"changed"}`),
 		"read":   private(session.AgentToolResult, `{"instance":"A","workspace":"unchanged"}`),

@@ -19,9 +19,9 @@ func TestAForkAheadOfACallOfTheFirstReleaseMayLackOutputs(t *testing.T) {
 			return err
 		}
 		entries, err = tx.Append(head,
-			wire.Private("filler", "before the upgrade"),
-			wire.Private(session.OperatorResult, wire.OperatorResult{Instance: "A"}),
-			wire.Private(session.OperatorResult, wire.OperatorResult{Instance: "A", Workspace: wire.WorkspaceUnchanged}))
+			session.NewPrivate("filler", "before the upgrade"),
+			session.NewPrivate(session.OperatorResult, wire.OperatorResult{Instance: "A"}),
+			session.NewPrivate(session.OperatorResult, wire.OperatorResult{Instance: "A", Workspace: wire.WorkspaceUnchanged}))
 		return err
 	})
 	if err != nil {

@@ -19,12 +19,12 @@ const (
 // unfinished follows what a history would leave open if it ended here.
 type unfinished struct {
 	calls    []call
-	requests map[string]string    // the open span of each thread
-	stops    map[string]wire.Stop // why each thread is idle, if it is
+	requests map[string]string       // the open span of each thread
+	stops    map[string]session.Stop // why each thread is idle, if it is
 	advisors []string
-	round    wire.Verdict // the outcome that was last graded, as far as its next verdict is known
-	idling   bool         // a thread has gone idle since the session last did
-	tallied  bool         // the last entry is the usage that comes before an idle
+	round    session.Verdict // the outcome that was last graded, as far as its next verdict is known
+	idling   bool            // a thread has gone idle since the session last did
+	tallied  bool            // the last entry is the usage that comes before an idle
 }
 
 type call struct {
@@ -35,7 +35,7 @@ type call struct {
 func (u *unfinished) apply(e session.Entry) {
 	unlisted := e.Type == session.Unlisted
 	u.tallied = e.Type == session.Usage
-	switch e = wire.Listed(e); e.Type {
+	switch e = session.Listed(e); e.Type {
 	case session.AgentToolUse, session.AgentCustomToolUse, session.AgentMCPToolUse:
 		u.calls = append(u.calls, call{e.ID, e.Thread, e.Type == session.AgentMCPToolUse, e.Surfaced, unlisted})
 	case session.AgentToolResult, session.UserCustomToolResult, session.UserToolResult, session.AgentMCPToolResult:
@@ -46,19 +46,19 @@ func (u *unfinished) apply(e session.Entry) {
 	case session.RequestEnd:
 		delete(u.requests, e.Thread)
 	case session.ThreadCreated:
-		if wire.As[wire.Spawned](e.Private).Agent.Type == wire.AdvisorAgent {
-			u.advisors = append(u.advisors, wire.As[wire.Thread](e.Body).ThreadID)
+		if wire.As[wire.Spawned](e.Private).Agent.Type == session.AdvisorAgent {
+			u.advisors = append(u.advisors, wire.As[session.Thread](e.Body).ThreadID)
 		}
 	case session.EvaluationStart:
-		u.round = wire.Verdict{Round: wire.As[wire.Round](e.Body), StartID: e.ID}
+		u.round = session.Verdict{Round: wire.As[session.Round](e.Body), StartID: e.ID}
 	case session.EvaluationEnd:
 		u.round.Iteration++
 		u.round.StartID = ""
-		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.thread == wire.Grader })
+		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.thread == session.GraderThread })
 	case session.ThreadRunning:
 		delete(u.stops, e.Thread)
 	case session.ThreadIdle:
-		u.stops[e.Thread] = wire.As[wire.Stop](e.Body)
+		u.stops[e.Thread] = wire.As[session.Stop](e.Body)
 		u.idling = true
 	case session.ThreadTerminated:
 		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.thread == e.Thread })
@@ -73,7 +73,7 @@ func (u *unfinished) apply(e session.Entry) {
 
 // closing returns the entries that end every thread's turn, as an interrupt would have.
 func (u *unfinished) closing(state *projection.State) (entries []session.Entry) {
-	ended := wire.Stop{Reason: wire.StopReason{Type: wire.EndTurn}}
+	ended := session.Stop{Reason: session.StopReason{Type: session.EndTurn}}
 	for i := range state.Threads {
 		t, id := &state.Threads[i], ""
 		if i > 0 {
@@ -83,8 +83,8 @@ func (u *unfinished) closing(state *projection.State) (entries []session.Entry) 
 		if i == 0 {
 			own = append(own, u.closeOutcomes(state)...)
 		}
-		if len(own) > 0 || t.Status != session.Idle || u.stops[id].Reason.Type == wire.RequiresAction {
-			idle := wire.Event(session.ThreadIdle, wire.ThreadStop{Thread: wire.Thread{ThreadID: t.ID, AgentName: t.Name}, Stop: ended})
+		if len(own) > 0 || t.Status != session.Idle || u.stops[id].Reason.Type == session.RequiresAction {
+			idle := session.NewEvent(session.ThreadIdle, session.ThreadStop{Thread: session.Thread{ThreadID: t.ID, AgentName: t.Name}, Stop: ended})
 			idle.Surfaced = id != ""
 			u.stops[id] = ended
 			own = append(own, idle)
@@ -104,23 +104,23 @@ func (u *unfinished) closing(state *projection.State) (entries []session.Entry) 
 		entries = append(entries, prompt.Note(halted))
 	}
 	if len(entries) > 0 || !u.tallied {
-		entries = append(entries, wire.Event(session.Usage, wire.UsageEvent{Usage: state.Usage(state.Updated), Budget: state.Budget}))
+		entries = append(entries, session.NewEvent(session.Usage, session.UsageReport{Usage: state.Usage(state.Updated), Budget: state.Budget}))
 	}
 	if stop, stopped := u.stops[""]; stopped && u.idling {
 		ended = stop
 	}
-	return append(entries, wire.Event(session.StatusIdle, ended))
+	return append(entries, session.NewEvent(session.StatusIdle, ended))
 }
 
 func (u *unfinished) closeOutcomes(state *projection.State) (entries []session.Entry) {
 	for _, o := range state.Outcomes {
-		v := wire.Verdict{Round: wire.Round{OutcomeID: o.ID}}
+		v := session.Verdict{Round: session.Round{OutcomeID: o.ID}}
 		if u.round.OutcomeID == o.ID {
 			v = u.round
 		}
-		v.Result = wire.Interrupted
+		v.Result = session.OutcomeInterrupted
 		v.Explanation = "The session was forked first."
-		entries = append(entries, wire.Event(session.EvaluationEnd, v))
+		entries = append(entries, session.NewEvent(session.EvaluationEnd, v))
 	}
 	return entries
 }
@@ -128,23 +128,23 @@ func (u *unfinished) closeOutcomes(state *projection.State) (entries []session.E
 // closeCalls ends a thread's request and its calls.
 func (u *unfinished) closeCalls(thread string) (entries []session.Entry) {
 	if start, open := u.requests[thread]; open {
-		entries = append(entries, wire.Event(session.RequestEnd, wire.RequestEnd{StartID: start, IsError: true}))
+		entries = append(entries, session.NewEvent(session.RequestEnd, session.RequestResult{StartID: start, IsError: true}))
 	}
 	for _, c := range u.calls {
 		if c.thread != thread {
 			continue
 		}
-		eventType, result := session.AgentToolResult, wire.ToolResult{ToolUseID: c.id}
+		eventType, result := session.AgentToolResult, session.ToolResult{ToolUseID: c.id}
 		if c.mcp {
 			eventType = session.AgentMCPToolResult
-			result = wire.ToolResult{MCPToolUseID: c.id}
+			result = session.ToolResult{MCPToolUseID: c.id}
 		}
 		result.Content = []model.Block{modeltext.Aside(cutOff)}
 		result.IsError = true
-		e := wire.Event(eventType, result)
+		e := session.NewEvent(eventType, result)
 		e.Surfaced = c.surfaced
 		if c.unlisted {
-			e = wire.Unlist(e)
+			e = session.Unlist(e)
 		}
 		entries = append(entries, e)
 	}

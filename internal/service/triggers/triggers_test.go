@@ -46,7 +46,7 @@ func TestAWorkItemCommitsWithTheEntryThatCausesIt(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				if _, err := tx.Append(head, wire.Private(step.entryType, hand)); err != nil {
+				if _, err := tx.Append(head, session.NewPrivate(step.entryType, hand)); err != nil {
 					return err
 				}
 				return step.ending

@@ -154,7 +154,7 @@ func stop(tx *store.Tx, h *store.Head, w *store.Work, closeCalls bool) error {
 // lostResult closes a call whose worker will never answer.
 func lostResult(call projection.Ask) session.Entry {
 	note := modeltext.Aside("the worker that had this call stopped or was lost. " + modeltext.OutcomeUnknown + " Another may lack its files, and will have a new shell.")
-	e := wire.Event(session.AgentToolResult, wire.ToolResult{ToolUseID: call.ID, Content: []model.Block{note}, IsError: true})
+	e := session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: call.ID, Content: []model.Block{note}, IsError: true})
 	e.Thread = call.Thread
 	e.Surfaced = call.Thread != ""
 	return e
@@ -213,10 +213,10 @@ func becomeHome(tx *store.Tx, w *store.Work, results []session.Entry) ([]session
 		const moved = "moved to another worker, because the one that ran its earlier calls is gone or stayed busy. " +
 			"The files of those calls are not on this one, unless the two share storage."
 		// The text goes with a result, since a note could land in the middle of a model's request.
-		first := wire.As[wire.ToolResult](results[0].Body)
+		first := wire.As[session.ToolResult](results[0].Body)
 		first.Content = append(first.Content, modeltext.Aside("before this call, the session "+moved))
 		results[0].Body = wire.JSON(first)
-		results = append(results, wire.Warning(wire.ErrorDetail{Type: "unknown_error", Message: "The session has " + moved}))
+		results = append(results, session.Warning(session.ErrorDetail{Type: "unknown_error", Message: "The session has " + moved}))
 	}
 	return results, tx.PutWork(w)
 }

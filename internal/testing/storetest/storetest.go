@@ -69,5 +69,5 @@ func Session(t testing.TB, s *store.Store) string {
 
 // Message returns a user's message.
 func Message(text string) session.Entry {
-	return wire.Event(session.UserMessage, wire.Message{Content: []model.Block{model.TextBlock(text)}})
+	return session.NewEvent(session.UserMessage, session.Message{Content: []model.Block{model.TextBlock(text)}})
 }

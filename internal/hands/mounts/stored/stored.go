@@ -17,6 +17,7 @@ import (
 	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/session"
 )
 
 // copyRoom is how many bytes of a session's files are copied to their mount paths,
@@ -121,7 +122,7 @@ func (s Source) uploads(resources []wire.Resource) mounts.Folder {
 	return f
 }
 
-func (s Source) skills(refs wire.Skills) mounts.Folder {
+func (s Source) skills(refs session.Skills) mounts.Folder {
 	return mounts.Skills(func(ctx context.Context) (files []mounts.File, _ error) {
 		for _, ref := range refs {
 			v := s.view(ctx).SkillsOf(ref.Type)

@@ -1,0 +1,98 @@
+package brain
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/session"
+)
+
+// maxSteps stops a harness that emits for ever without waiting for anything.
+const maxSteps = 100_000
+
+// A foldedState is a harness's state together with its place in the log. It is only
+// a cache: when a decision is not committed, it is dropped.
+type foldedState struct {
+	harness harness.State
+	stamp   func(e session.Entry, afterSeq int64, afterTime time.Time) session.Entry
+	seq     int64
+	time    time.Time
+
+	// What a wake would have to fold, since the last snapshot.
+	unsaved   int // in bytes, with some for each entry
+	compacted bool
+}
+
+// Between compactions, a snapshot is due once a wake would read so much.
+const maxUnsaved, perEntry = 1 << 20, 2 << 10
+
+func (s *foldedState) apply(e session.Entry) {
+	s.harness.Apply(e)
+	s.seq = e.Seq
+	s.time = e.Time
+	s.unsaved += perEntry + len(e.Body) + len(e.Private)
+	s.compacted = s.compacted || e.Type == session.AgentCompacted
+}
+
+// snapshot returns one if it is due. Without a compaction it waits for the turn's end.
+func (s *foldedState) snapshot(done bool) []byte {
+	state, ok := s.harness.(harness.Snapshotter)
+	due := s.compacted || done && s.unsaved >= maxUnsaved
+	if !ok || !due {
+		return nil
+	}
+	s.unsaved = 0
+	s.compacted = false
+	return state.Snapshot()
+}
+
+// restore reports whether a new state, whose harness takes snapshots, took this one.
+func (s *foldedState) restore(snapshot store.Snapshot) bool {
+	s.seq = snapshot.Seq
+	s.time = snapshot.Time
+	return s.harness.(harness.Snapshotter).Restore(snapshot.Data) == nil
+}
+
+// record returns the harness's entries for an outcome, after the driver's own entry
+// for what a model request cost. A harness returns none for an outcome that is in
+// the log already, so a commit that is retried does not charge twice.
+func (s *foldedState) record(o harness.Outcome) []session.Entry {
+	entries := s.harness.Record(o)
+	charge, used := o.Charge()
+	if !used || len(entries) == 0 {
+		return entries
+	}
+	charge.Thread = entries[0].Thread
+	return append([]session.Entry{charge}, entries...)
+}
+
+// decide gathers all that can be appended without waiting, so that it takes
+// one commit, and returns the actions that may start once it is committed.
+func (s *foldedState) decide(resumed bool, results []harness.Outcome) (store.Decision, []harness.Action) {
+	decision := store.Decision{After: s.seq}
+	add := func(entries ...session.Entry) {
+		for _, e := range entries {
+			e = s.stamp(e, s.seq, s.time)
+			s.apply(e)
+			decision.Entries = append(decision.Entries, e)
+		}
+	}
+	if resumed {
+		add(session.NewPrivate(session.Resumed, struct{}{}))
+	}
+	for _, o := range results {
+		add(s.record(o)...)
+	}
+	for range maxSteps {
+		step := s.harness.Next()
+		if len(step.Emit) == 0 {
+			decision.Done = len(step.Do) == 0
+			decision.Snapshot = s.snapshot(decision.Done)
+			return decision, step.Do
+		}
+		add(step.Emit...)
+	}
+	panic(fmt.Sprintf("the harness took %d steps without an action", maxSteps))
+}
