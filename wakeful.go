@@ -29,6 +29,7 @@ import (
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/server/api"
 	"github.com/wakeful/wakeful/internal/server/console"
+	"github.com/wakeful/wakeful/internal/service"
 	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/service/webhook"
 	"github.com/wakeful/wakeful/internal/store"
@@ -46,6 +47,7 @@ type Server struct {
 	grace    time.Duration
 	observer *observe.Observer
 	api      api.Config
+	secrets  *vault.Vault
 	key      string
 	held     bool
 	console  *console.Console
@@ -92,7 +94,7 @@ func Open(ctx context.Context, cfg Config) (*Server, error) {
 // unlock settles the keys and the bucket, which must be those of any other node.
 func (s *Server) unlock(ctx context.Context, cfg Config, db *store.Store) (err error) {
 	datadir.ClearAddress(cfg.DataDir)
-	if s.api.Vault, err = vault.Open(ctx, vault.Config{Store: db, Dir: cfg.DataDir, Key: cfg.VaultKey, OldKey: cfg.OldVaultKey}); err != nil {
+	if s.secrets, err = vault.Open(ctx, vault.Config{Store: db, Dir: cfg.DataDir, Key: cfg.VaultKey, OldKey: cfg.OldVaultKey}); err != nil {
 		return err
 	}
 	if s.key, err = datadir.FirstKey(cfg.DataDir, cfg.APIKey); err != nil {
@@ -121,67 +123,102 @@ func (s *Server) warnOfCopy(ctx context.Context, db *store.Store, log *slog.Logg
 	return db.WarnOfSparedObjects(ctx)
 }
 
+// start connects the server's parts, from the outside in, and sets them going.
 func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models *router) error {
-	secrets := s.api.Vault
-	scope, err := db.SandboxScope(ctx)
+	providers, err := s.openHands(ctx, cfg, db)
 	if err != nil {
 		return err
+	}
+	tools := slices.Concat(providers[""].Tools(), s.external.Tools())
+	harnesses := map[string]harness.Harness{"": harness.Default}
+	maps.Copy(harnesses, cfg.Harnesses)
+	setup := harness.Setup{Tools: tools, Providers: map[string][]sandbox.Tool{}, Policy: cfg.ContextPolicy, Window: cfg.ContextWindow}
+	for name, p := range providers {
+		setup.Providers[name] = p.Tools()
+	}
+	s.brain = brain.Start(brain.Config{
+		Store:         db,
+		Harnesses:     harnesses,
+		Setup:         setup,
+		Model:         models,
+		Hands:         s.hands,
+		ExternalTools: s.external,
+		Log:           cfg.Logger,
+		Observer:      s.observer,
+		Retention:     cfg.Retention,
+		OnlyWoken:     cfg.Temporary,
+		NoSessions:    cfg.Role == APIOnly,
+	})
+
+	var toolNames []string
+	for _, tool := range tools {
+		toolNames = append(toolNames, tool.Name)
+	}
+	services := service.New(service.Config{
+		Store:        db,
+		Vault:        s.secrets,
+		Models:       models,
+		Log:          cfg.Logger,
+		Tools:        toolNames,
+		Harnesses:    slices.Sorted(maps.Keys(harnesses)),
+		Sandboxes:    providers,
+		WorkdirSize:  cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkspaceSize),
+		Priced:       models.priced,
+		Download:     s.external.Download,
+		CheckWebhook: s.external.CheckWebhook,
+	})
+	s.console = &console.Console{Store: db, Key: s.key, Signing: s.secrets.Fingerprint([]byte("console " + s.key)), Hosts: cfg.ConsoleHosts}
+	s.api = api.Config{
+		Services:  services,
+		Store:     db,
+		Vault:     s.secrets,
+		Models:    models,
+		Log:       cfg.Logger,
+		SignedIn:  s.console.KeyID,
+		RateLimit: cfg.RateLimit,
+		Validate:  s.external.Validate,
+		TempDir:   cfg.DataDir,
+		Request:   s.brain.Request,
+		Wake:      s.brain.Wake,
+	}
+	s.addGauges(models)
+
+	ctx, s.stopJobs = context.WithCancel(context.WithoutCancel(ctx))
+	if !cfg.Temporary {
+		webhooks := webhook.Sender{Store: db, Vault: s.secrets, Log: cfg.Logger, Transport: s.external.Webhooks}
+		s.jobs.Go(func() { services.Scheduler.Run(ctx) })
+		s.jobs.Go(func() { webhooks.Run(ctx) })
+	}
+	return nil
+}
+
+// openHands opens the sandbox providers, egress, and the pool that joins them.
+func (s *Server) openHands(ctx context.Context, cfg Config, db *store.Store) (map[string]sandbox.Provider, error) {
+	scope, err := db.SandboxScope(ctx)
+	if err != nil {
+		return nil, err
 	}
 	providers, err := openSandboxes(ctx, cfg, scope)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	provider := providers[""]
-	external, err := openEgress(cfg, externaltools.Config{Store: db, Vault: secrets, Log: cfg.Logger, Providers: providers})
+	s.external, err = openEgress(cfg, externaltools.Config{Store: db, Vault: s.secrets, Log: cfg.Logger, Providers: providers})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	pool, err := hands.NewPool(ctx, hands.Config{
-		Provider: provider, Named: providers, Store: db, Proxy: external, Temporary: cfg.Temporary,
+	s.hands, err = hands.NewPool(ctx, hands.Config{
+		Provider:        providers[""],
+		Named:           providers,
+		Store:           db,
+		Proxy:           s.external,
+		Temporary:       cfg.Temporary,
 		MaxLive:         cmp.Or(cfg.MaxSandboxes, hands.DefaultMaxLive),
 		MaxPerWorkspace: cfg.MaxSandboxesPerWorkspace,
 		IdleAfter:       cmp.Or(cfg.SandboxIdle, hands.DefaultIdleAfter),
 		BusyLimit:       cmp.Or(cfg.SandboxBusy, hands.DefaultBusyLimit),
 		WorkspaceSize:   cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkspaceSize),
 	})
-	if err != nil {
-		return err
-	}
-	harnesses := map[string]harness.Harness{"": harness.Default}
-	maps.Copy(harnesses, cfg.Harnesses)
-
-	log := cfg.Logger
-	s.external = external
-	s.hands = pool
-	s.api = api.Config{Store: db, Vault: secrets, Validate: external.Validate, Models: models, Priced: models.priced, RateLimit: cfg.RateLimit, WorkspaceSize: cfg.WorkspaceSize, Log: log}
-	s.console = &console.Console{Store: db, Key: s.key, Signing: secrets.Fingerprint([]byte("console " + s.key)), Hosts: cfg.ConsoleHosts}
-	s.api.SignedIn = s.console.KeyID
-	s.api.Download = external.Download
-	s.api.CheckWebhook = external.CheckWebhook
-	s.api.TempDir = cfg.DataDir
-	tools := slices.Concat(provider.Tools(), external.Tools())
-	for _, tool := range tools {
-		s.api.Tools = append(s.api.Tools, tool.Name)
-	}
-	setup := harness.Setup{Tools: tools, Providers: map[string][]sandbox.Tool{}, Policy: cfg.ContextPolicy, Window: cfg.ContextWindow}
-	for name, p := range providers {
-		setup.Providers[name] = p.Tools()
-	}
-	s.api.Sandboxes = providers
-	s.brain = brain.Start(brain.Config{
-		Harnesses: harnesses, Setup: setup, Observer: s.observer, Retention: cfg.Retention,
-		Store: db, Model: models, Hands: pool, ExternalTools: external, Log: log, OnlyWoken: cfg.Temporary, NoSessions: cfg.Role == APIOnly,
-	})
-	s.api.Harnesses = slices.Sorted(maps.Keys(harnesses))
-	s.api.Request = s.brain.Request
-	s.api.Wake = s.brain.Wake
-	s.addGauges(models)
-	ctx, s.stopJobs = context.WithCancel(context.WithoutCancel(ctx))
-	if !cfg.Temporary {
-		s.jobs.Go(func() { api.RunSchedules(ctx, s.api) })
-		s.jobs.Go(func() { webhook.Sender{Store: db, Vault: secrets, Log: log, Transport: external.Webhooks}.Run(ctx) })
-	}
-	return nil
+	return providers, err
 }
 
 func (s *Server) addGauges(models *router) {
@@ -257,5 +294,5 @@ func (s *Server) Drain() error {
 func (s *Server) Close() error {
 	err := errors.Join(s.Drain(), s.hands.Close())
 	s.external.Close()
-	return errors.Join(err, s.api.Vault.Close(), s.api.Store.Close())
+	return errors.Join(err, s.secrets.Close(), s.api.Store.Close())
 }

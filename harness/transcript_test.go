@@ -1,6 +1,7 @@
 package harness_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -315,6 +316,12 @@ func gist(e session.Entry) string {
 	return strings.Join(parts, " ")
 }
 
+// wholeJSON saves comparing large messages byte by byte through reflection.
+var wholeJSON = gocmp.FilterValues(
+	func(a, b json.RawMessage) bool { return len(a)+len(b) > 0 },
+	gocmp.Comparer(func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }),
+)
+
 func (p *play) decide() {
 	step := p.state.Next()
 	for ; len(step.Emit) > 0 || p.endInterrupted(step); step = p.state.Next() {
@@ -334,7 +341,7 @@ func (p *play) decide() {
 	}
 	if !reflect.DeepEqual(restored, p.state) {
 		everyField := gocmp.Exporter(func(reflect.Type) bool { return true })
-		if diff := gocmp.Diff(p.state, restored, everyField, cmpopts.EquateEmpty()); diff != "" {
+		if diff := gocmp.Diff(p.state, restored, everyField, cmpopts.EquateEmpty(), wholeJSON); diff != "" {
 			p.t.Fatalf("a snapshot gives another state:\n%s", diff)
 		}
 	}

@@ -1,5 +1,7 @@
-// Package api serves the Claude Managed Agents API from the store. A request
-// either takes effect whole, in one transaction, or changes nothing.
+// Package api serves the Claude Managed Agents API over HTTP: routes, keys, limits,
+// query parameters, pages, streams and error replies. The rules behind the routes are
+// in package service. A request either takes effect whole, in one transaction, or
+// changes nothing.
 package api
 
 import (
@@ -9,50 +11,34 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/wakeful/wakeful/internal/egress"
 	"github.com/wakeful/wakeful/internal/egress/vault"
+	"github.com/wakeful/wakeful/internal/service"
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/model"
-	"github.com/wakeful/wakeful/sandbox"
 )
 
 // Config holds the API's parts.
 type Config struct {
+	service.Services
 	Store  *store.Store
 	Vault  *vault.Vault
 	Models model.Provider
-	Tools  []string // the standard tools that this server can provide
 	Log    *slog.Logger
 
 	// SignedIn returns the id of the key that a console's token stands for. It may be nil.
 	SignedIn func(token string) (keyID string, ok bool)
 
-	// Priced reports whether a model has a price.
-	Priced func(modelID string) bool
-
 	// RateLimit is how many requests a minute one key may make. Zero is any.
 	RateLimit int
-
-	// WorkspaceSize is the largest workspace that is imported. Zero is the default.
-	WorkspaceSize int64
 
 	// Validate tries a credential on its MCP server.
 	Validate func(ctx context.Context, workspace string, c *wire.Credential) (*wire.CredentialValidation, error)
 
-	// Download returns at most limit bytes from a URL, under an environment's rules.
-	Download func(ctx context.Context, c egress.Caller, n wire.Networking, url string, limit int64) ([]byte, error)
-	// CheckWebhook says why no delivery could go to a URL.
-	CheckWebhook func(ctx context.Context, workspace, url string) error
 	// TempDir is where a skill lies while it is checked. Empty is the system's.
 	TempDir string
-	// Sandboxes holds the providers that an environment may choose, with the default
-	// as "". The API asks them only for their tools and images.
-	Sandboxes map[string]sandbox.Provider
-
-	// Harnesses names those that an agent may choose.
-	Harnesses []string
 
 	// Request rebuilds the model request that the entry at a position began, and
 	// is nil if there was none. Wake has a brain look at a session.
@@ -67,7 +53,6 @@ type api struct {
 	Config
 	underway underway
 	buckets  buckets
-	pollers  pollers
 }
 
 // New returns the API's handler.
@@ -84,7 +69,7 @@ func New(cfg Config) http.Handler {
 // Health returns a handler of the routes that need no key, for a node that runs only brains.
 func Health(cfg Config) http.Handler {
 	return (&api{Config: cfg}).serve(map[string]handler{"/": func(http.ResponseWriter, *request) error {
-		return refuse(http.StatusMisdirectedRequest, "this node runs only brains; send requests to one that serves the API")
+		return withStatus(http.StatusMisdirectedRequest, "this node runs only brains; send requests to one that serves the API")
 	}})
 }
 
@@ -129,52 +114,18 @@ func (a *api) serve(routes map[string]handler) http.Handler {
 
 func (a *api) routes() map[string]handler {
 	routes := map[string]handler{
-		"POST /v1/agents":              change(a.createAgent),
-		"GET /v1/agents":               read(listAgents),
-		"GET /v1/agents/{id}":          read(getAgent),
-		"POST /v1/agents/{id}":         change(a.updateAgent),
-		"POST /v1/agents/{id}/archive": change(archiveAgent),
-		"GET /v1/agents/{id}/versions": read(listAgentVersions),
-
-		"POST /v1/environments":              change(a.createEnvironment),
-		"GET /v1/environments":               read(listEnvironments),
-		"GET /v1/environments/{id}":          read(getEnvironment),
-		"POST /v1/environments/{id}":         change(a.updateEnvironment),
-		"DELETE /v1/environments/{id}":       change(deleteEnvironment),
-		"POST /v1/environments/{id}/archive": change(archiveEnvironment),
-
-		"POST /v1/sessions":              changeAfter(a.prepareSession, a.createSession),
-		"GET /v1/sessions":               read(listSessions),
-		"GET /v1/sessions/{id}":          read(getSession),
-		"POST /v1/sessions/{id}":         change(a.updateSession),
-		"DELETE /v1/sessions/{id}":       changeAfter(saveBeforeDelete, deleteRequested),
-		"POST /v1/sessions/{id}/archive": changeAfter(saveBeforeArchive, archiveRequested),
-
-		"POST /v1/sessions/{id}/events":       changeAfter(a.prepareEvents, a.sendEvents),
-		"GET /v1/sessions/{id}/events":        read(listEvents),
-		"GET /v1/sessions/{id}/events/stream": a.streamEvents,
-
 		"GET /v1/models":         read(a.listModels),
 		"GET /v1/models/{id...}": read(a.getModel),
 
 		"/": noRoute,
 	}
-	maps.Copy(routes, a.keyRoutes())
-	maps.Copy(routes, a.resumeRoutes())
-	maps.Copy(routes, a.vaultRoutes())
-	maps.Copy(routes, a.resourceRoutes())
-	maps.Copy(routes, a.forkRoutes())
-	maps.Copy(routes, a.egressRoutes())
-	maps.Copy(routes, a.logRoutes())
-	maps.Copy(routes, a.threadRoutes())
-	maps.Copy(routes, a.handRoutes())
-	maps.Copy(routes, a.workRoutes())
-	maps.Copy(routes, a.fileRoutes())
-	maps.Copy(routes, a.skillRoutes())
-	maps.Copy(routes, a.deploymentRoutes())
-	maps.Copy(routes, a.webhookRoutes())
-	maps.Copy(routes, memoryRoutes())
-	maps.Copy(routes, overviewRoutes())
+	for _, group := range []map[string]handler{
+		a.agentRoutes(), a.environmentRoutes(), a.vaultRoutes(), a.fileRoutes(), a.skillRoutes(), memoryRoutes(),
+		a.sessionRoutes(), a.resourceRoutes(), a.threadRoutes(), a.handRoutes(), a.forkRoutes(), a.logRoutes(), a.egressRoutes(),
+		a.deploymentRoutes(), a.webhookRoutes(), a.workRoutes(), a.keyRoutes(), a.resumeRoutes(), overviewRoutes(),
+	} {
+		maps.Copy(routes, group)
+	}
 	for _, path := range unsupported {
 		routes[path] = notYet
 		routes[path+"/"] = notYet
@@ -186,9 +137,9 @@ func (a *api) routes() map[string]handler {
 var unsupported = []string{"/v1/dreams", "/v1/tunnels", "/v1/organizations/tunnels"}
 
 func notYet(_ http.ResponseWriter, r *request) error {
-	return invalid("%s is not supported yet", r.describe())
+	return refusal.Invalid("%s is not supported yet", r.describe())
 }
 
 func noRoute(_ http.ResponseWriter, r *request) error {
-	return refuse(http.StatusNotFound, "there is no route %s; check the method, and that the base URL has no path", r.describe())
+	return refusal.NotFound("there is no route %s; check the method, and that the base URL has no path", r.describe())
 }

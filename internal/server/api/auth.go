@@ -10,11 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
+	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-var errRevoked = &refusal{status: http.StatusUnauthorized, message: "the API key has been revoked; ask an admin of its workspace for another"}
+var errRevoked = &httpError{status: http.StatusUnauthorized, message: "the API key has been revoked; ask an admin of its workspace for another"}
 
 type callerKey struct{}
 
@@ -47,7 +49,7 @@ func (a *api) admit(w http.ResponseWriter, r *http.Request, h handler) error {
 	case key.Role == wire.Worker:
 		err = admitWorker(req)
 	case key.Role != wire.Admin && key.Role != wire.Member && r.Method != http.MethodGet && r.Method != http.MethodHead:
-		err = forbidden("this key is %s and can only GET; use a member or admin key", key.Role)
+		err = refusal.Forbidden("this key is %s and can only GET; use a member or admin key", key.Role)
 	}
 	if err == nil {
 		err = h(w, req)
@@ -81,16 +83,16 @@ func (a *api) authenticate(r *http.Request) (*wire.Key, *store.Work, error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		bearer = ""
 	}
-	problem := refuse(http.StatusUnauthorized, "the request has no API key; send it as x-api-key or as Authorization: Bearer")
+	problem := withStatus(http.StatusUnauthorized, "the request has no API key; send it as x-api-key or as Authorization: Bearer")
 	for _, secret := range []string{r.Header.Get("X-Api-Key"), strings.TrimSpace(bearer)} {
 		if secret == "" {
 			continue
 		}
 		switch key, work, err := a.identify(r.Context(), secret); {
-		case errors.Is(err, store.ErrNotFound) && strings.HasPrefix(secret, tokenPrefix):
+		case errors.Is(err, store.ErrNotFound) && strings.HasPrefix(secret, workqueue.TokenPrefix):
 			problem = errWorkOver
 		case errors.Is(err, store.ErrNotFound):
-			problem = refuse(http.StatusUnauthorized, "the API key is not one of this Wakeful server's; `wakeful serve` prints where to find its key")
+			problem = withStatus(http.StatusUnauthorized, "the API key is not one of this Wakeful server's; `wakeful serve` prints where to find its key")
 		case err == nil && key.RevokedAt != nil:
 			problem = errRevoked
 		default:
@@ -110,7 +112,7 @@ func (a *api) identify(ctx context.Context, secret string) (*wire.Key, *store.Wo
 		}
 	}
 	key, err := a.Store.KeyOf(ctx, secret)
-	if !errors.Is(err, store.ErrNotFound) || !strings.HasPrefix(secret, tokenPrefix) {
+	if !errors.Is(err, store.ErrNotFound) || !strings.HasPrefix(secret, workqueue.TokenPrefix) {
 		return key, nil, err
 	}
 	work, err := a.Store.WorkOf(ctx, secret)
@@ -138,7 +140,7 @@ func (a *api) inForce(ctx context.Context, keyID string) error {
 func forAdmins(h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		if role := r.caller().Role; role != wire.Admin {
-			return forbidden("%s takes an admin key, and this one is %s", r.describe(), role)
+			return refusal.Forbidden("%s takes an admin key, and this one is %s", r.describe(), role)
 		}
 		return h(w, r)
 	}
@@ -147,7 +149,7 @@ func forAdmins(h handler) handler {
 func forOperator(h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		if !r.caller().Operator {
-			return forbidden("%s takes the operator's key, which is the server's first", r.describe())
+			return refusal.Forbidden("%s takes the operator's key, which is the server's first", r.describe())
 		}
 		return h(w, r)
 	}

@@ -7,50 +7,31 @@ import (
 	"maps"
 	"net/http"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// A refusal is an error that the client may read.
-type refusal struct {
+// An httpError is an error reply. Most are made from a [refusal.Error]. The others are
+// about HTTP itself, such as a missing key or a body that is too large.
+type httpError struct {
 	status  int
 	message string
-	missing string // the kind of object that was not found
 }
 
-func (e *refusal) Error() string { return e.message }
+func (e *httpError) Error() string { return e.message }
 
-func refuse(status int, format string, args ...any) error {
-	return &refusal{status: status, message: fmt.Sprintf(format, args...)}
+func withStatus(status int, format string, args ...any) error {
+	return &httpError{status: status, message: fmt.Sprintf(format, args...)}
 }
 
-func invalid(format string, args ...any) error { return refuse(http.StatusBadRequest, format, args...) }
-
-// details are what programs can match, carried beside a refusal.
-type details map[string]any
-
-func (d details) Error() string { return fmt.Sprint(d["error_code"]) }
-
-// particulars are the fields of an error that has a type of its own, carried beside a refusal.
-type particulars map[string]any
-
-func (p particulars) Error() string { return fmt.Sprint(p["type"]) }
-
-// because is [invalid] with an error code. People see only the message, so that has it too.
-func because(code, format string, args ...any) error {
-	return errors.Join(invalid("%s (%s)", fmt.Sprintf(format, args...), code), details{"error_code": code})
-}
-
-func forbidden(format string, args ...any) error {
-	return refuse(http.StatusForbidden, format, args...)
-}
-
-// orMissing names the object that the store did not find.
-func orMissing(err error, kind, id string) error {
-	if errors.Is(err, store.ErrNotFound) {
-		return &refusal{http.StatusNotFound, fmt.Sprintf("there is no %s with the id %s", kind, wire.Quote(id)), kind}
-	}
-	return err
+var statusOf = map[refusal.Reason]int{
+	refusal.ReasonInvalid:   http.StatusBadRequest,
+	refusal.ReasonForbidden: http.StatusForbidden,
+	refusal.ReasonNotFound:  http.StatusNotFound,
+	refusal.ReasonConflict:  http.StatusConflict,
+	refusal.ReasonStale:     http.StatusPreconditionFailed,
+	refusal.ReasonTooMany:   http.StatusTooManyRequests,
 }
 
 // errorTypes holds only types that the OpenAPI file lists for these routes.
@@ -67,37 +48,39 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	requestID := w.Header().Get("Request-Id")
 	err = noRoom(w, err)
 	if field, ok := errors.AsType[*wire.FieldError](err); ok {
-		err = invalid("%s", field)
+		err = refusal.Invalid("%s", field)
 	}
 	if outage, ok := errors.AsType[*store.Outage](err); ok {
 		// The store has logged it, once for all requests.
 		w.Header().Set("Retry-After", "1")
 		w.Header().Set("X-Should-Retry", "true")
-		err = refuse(http.StatusServiceUnavailable, "storage is unavailable: %s; try again, with the same Idempotency-Key if the request had one", outage.Cause)
+		err = withStatus(http.StatusServiceUnavailable, "storage is unavailable: %s; try again, with the same Idempotency-Key if the request had one", outage.Cause)
 	}
 	if errors.Is(err, store.ErrObjectLost) {
 		a.Log.Warn("a request needed an object that the bucket has lost", "request", requestID, "error", err)
 		w.Header().Set("X-Should-Retry", "false")
-		err = refuse(http.StatusInternalServerError, "the blob store has lost part of this content; upload the same bytes again to repair it, or bring the object back from the bucket's versions")
+		err = withStatus(http.StatusInternalServerError, "the blob store has lost part of this content; upload the same bytes again to repair it, or bring the object back from the bucket's versions")
 	}
-	e, ok := errors.AsType[*refusal](err)
-	if !ok {
+	e, ok := errors.AsType[*httpError](err)
+	if refused, isRefusal := errors.AsType[*refusal.Error](err); isRefusal {
+		e = &httpError{status: statusOf[refused.Reason], message: refused.Message}
+	} else if !ok {
 		if r.Context().Err() == nil {
 			a.Log.Error("a request failed", "request", requestID, "route", r.Pattern, "error", err)
 		}
-		e = &refusal{status: http.StatusInternalServerError, message: "the server failed; its log has the cause under this request's id"}
+		e = &httpError{status: http.StatusInternalServerError, message: "the server failed; its log has the cause under this request's id"}
 	}
 	if e.status < http.StatusInternalServerError && e.status != http.StatusTooManyRequests {
 		w.Header().Set("X-Should-Retry", "false") // SDKs would repeat a 409
 	}
-	fields, _ := errors.AsType[particulars](err)
-	if more, ok := errors.AsType[details](err); ok {
-		fields = particulars{"details": more}
+	fields, _ := errors.AsType[refusal.Fields](err)
+	if more, ok := errors.AsType[refusal.Details](err); ok {
+		fields = refusal.Fields{"details": more}
 	}
 	writeJSON(w, e.status, e.body(requestID, fields))
 }
 
-func (e *refusal) body(requestID string, fields particulars) []byte {
+func (e *httpError) body(requestID string, fields refusal.Fields) []byte {
 	type object = map[string]any
 	cause := object{"type": cmp.Or(errorTypes[e.status], "invalid_request_error"), "message": e.message}
 	maps.Copy(cause, fields)

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -11,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/files"
+	"github.com/wakeful/wakeful/internal/service/resource"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
@@ -21,7 +22,7 @@ func (a *api) fileRoutes() map[string]handler {
 		"POST /v1/files":             uploadFile,
 		"GET /v1/files":              read(listFiles),
 		"GET /v1/files/{id}":         read(getFile),
-		"DELETE /v1/files/{id}":      change(deleteFile),
+		"DELETE /v1/files/{id}":      deleting(files.Delete, "file"),
 		"GET /v1/files/{id}/content": a.downloadFile,
 	}
 }
@@ -57,7 +58,7 @@ func uploadFile(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	file.CreatedAt = now()
+	file.CreatedAt = resource.Now()
 	file.ID = ids.At("file", file.CreatedAt.Time)
 	if text, given := fields["expires_in_seconds"]; given {
 		seconds, err := strconv.Atoi(text)
@@ -92,37 +93,24 @@ func listFiles(r *request, q *query) (wire.Page[*wire.File], error) {
 	return page, err
 }
 
-func fileOf(v store.View, id string) (*wire.File, store.Content, error) {
-	f, content, err := v.File(id)
-	return f, content, orMissing(err, "file", id)
-}
-
 func getFile(r *request, q *query) (*wire.File, error) {
-	f, _, err := fileOf(r.view(), r.id())
-	if err = cmp.Or(q.done(), err); err == nil {
+	if err := q.done(); err != nil {
+		return nil, err
+	}
+	f, _, err := files.Get(r.view(), r.id())
+	if err == nil {
 		showFile(r, f)
 	}
 	return f, err
 }
 
-func deleteFile(tx *store.Tx, id string, _ *noBody) (map[string]string, error) {
-	f, _, err := fileOf(tx.View, id)
-	if err != nil {
-		return nil, err
-	}
-	if !f.Downloadable {
-		return nil, invalid("file %s is session %s's copy of a mounted file; delete that resource instead", id, f.Scope.ID)
-	}
-	return map[string]string{"type": "file_deleted", "id": id}, tx.DeleteFile(id)
-}
-
 func (a *api) downloadFile(w http.ResponseWriter, r *request) error {
-	f, content, err := fileOf(r.view(), r.id())
-	if err = cmp.Or(parseQuery(r).done(), err); err != nil {
+	if err := parseQuery(r).done(); err != nil {
 		return err
 	}
-	if !f.Downloadable {
-		return because("file_not_downloadable", "file %s is a session's copy of a mounted file; download the original", f.ID)
+	f, content, err := files.Downloadable(r.view(), r.id())
+	if err != nil {
+		return err
 	}
 	// Once the headers are out, an outage can only break the connection.
 	data := bufio.NewReader(r.view().Open(content))

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
+	"github.com/wakeful/wakeful/internal/service/files"
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -26,14 +28,14 @@ type part struct {
 }
 
 // readForm streams a request's form of at most limit bytes. It returns the fields
-// with some names, and passes the parts with the name of files to take.
-func readForm(w http.ResponseWriter, r *request, limit int64, files string, take func(part) error, names ...string) (map[string]string, error) {
+// with some names, and passes each part named fileField to take.
+func readForm(w http.ResponseWriter, r *request, limit int64, fileField string, take func(part) error, names ...string) (map[string]string, error) {
 	if err := parseQuery(r).done(); err != nil {
 		return nil, err
 	}
 	mediaType, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if mediaType != "multipart/form-data" || params["boundary"] == "" {
-		return nil, invalid("the body must be multipart/form-data with a part named %s, as curl -F %[1]s=@PATH sends", files)
+		return nil, refusal.Invalid("the body must be multipart/form-data with a part named %s, as curl -F %[1]s=@PATH sends", fileField)
 	}
 	const framing = 4 << 20
 	if r.ContentLength > limit+framing {
@@ -47,12 +49,12 @@ func readForm(w http.ResponseWriter, r *request, limit int64, files string, take
 			return fields, nil
 		}
 		if err != nil {
-			return nil, formError(brokenBody{err}, limit)
+			return nil, formError(files.AsSourceError(err), limit)
 		}
 		_, disposition, _ := mime.ParseMediaType(next.Header.Get("Content-Disposition"))
-		p := part{blaming{next}, strings.TrimSuffix(disposition["name"], "[]"), formEscapes.Replace(disposition["filename"]), next.Header.Get("Content-Type")}
+		p := part{files.Source{Reader: next}, strings.TrimSuffix(disposition["name"], "[]"), formEscapes.Replace(disposition["filename"]), next.Header.Get("Content-Type")}
 		switch {
-		case p.field == files:
+		case p.field == fileField:
 			err = take(p)
 		case slices.Contains(names, p.field):
 			var value []byte
@@ -62,7 +64,7 @@ func readForm(w http.ResponseWriter, r *request, limit int64, files string, take
 			}
 			fields[p.field] = string(value)
 		default:
-			err = invalid("unknown part %s; known parts: %s", wire.Quote(p.field), strings.Join(append([]string{files}, names...), ", "))
+			err = refusal.Invalid("unknown part %s; known parts: %s", wire.Quote(p.field), strings.Join(append([]string{fileField}, names...), ", "))
 		}
 		if err != nil {
 			return nil, formError(err, limit)
@@ -74,30 +76,15 @@ func formError(err error, limit int64) error {
 	if _, over := errors.AsType[*http.MaxBytesError](err); over || errors.Is(err, store.ErrTooLarge) {
 		return tooLarge(limit)
 	}
-	if _, broken := errors.AsType[brokenBody](err); broken {
-		return invalid("the body could not be read: %v", err)
+	if _, broken := errors.AsType[files.SourceError](err); broken {
+		return refusal.Invalid("the body could not be read: %v", err)
 	}
 	return err
 }
 
 func tooLarge(limit int64) error {
-	return refuse(http.StatusRequestEntityTooLarge, "the upload exceeds the limit of %s", checkpoint.Size(limit))
+	return withStatus(http.StatusRequestEntityTooLarge, "the upload exceeds the limit of %s", checkpoint.Size(limit))
 }
-
-// blaming tells the client's errors from those of where its bytes go.
-type blaming struct{ io.Reader }
-
-func (b blaming) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	if err != nil && err != io.EOF {
-		err = brokenBody{err}
-	}
-	return n, err
-}
-
-type brokenBody struct{ error }
-
-func (b brokenBody) Unwrap() error { return b.error }
 
 // formEscapes undoes the way in which browsers, and the SDKs for Python and TypeScript, write a quote in a name.
 var formEscapes = strings.NewReplacer("%22", `"`)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -25,7 +26,7 @@ func idempotency(r *request, body []byte, decoded any) (key, hash string, err er
 		return "", "", nil
 	}
 	if !idempotencyKey.MatchString(key) {
-		return "", "", invalid("Idempotency-Key: must be 1 to 255 printable ASCII characters")
+		return "", "", refusal.Invalid("Idempotency-Key: must be 1 to 255 printable ASCII characters")
 	}
 	// A plain hash would let a copy of the database confirm a guessed secret.
 	// Other bodies keep to it, so that their receipts outlast a lost vault key.
@@ -49,7 +50,7 @@ func replay(tx *store.Tx, key, hash string) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case receipt.RequestHash != hash:
-		return nil, invalid("Idempotency-Key: %s was used for a different request; use a new key", wire.Quote(key))
+		return nil, refusal.Invalid("Idempotency-Key: %s was used for a different request; use a new key", wire.Quote(key))
 	default:
 		return receipt.Reply, nil
 	}
@@ -76,7 +77,7 @@ func once[Out any](w http.ResponseWriter, r *request, subject, key, hash string,
 			return err
 		}
 		if fn == nil {
-			return refuse(http.StatusConflict, "Idempotency-Key: its object was deleted or its time ran out just now; try again")
+			return refusal.Conflict("Idempotency-Key: its object was deleted or its time ran out just now; try again")
 		}
 		if err := r.admitChange(tx.View); err != nil {
 			return err

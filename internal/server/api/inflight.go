@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeful/wakeful/internal/quota/fair"
+	"github.com/wakeful/wakeful/internal/service/refusal"
 )
 
 // What requests hold in memory is bounded for each workspace and for the node. The amounts
@@ -91,7 +92,7 @@ func (f *inFlight) importing(h handler) handler {
 		defer cancel()
 		if err := r.hold.Grow(ctx, 1); err != nil {
 			w.Header().Set("Retry-After", "5")
-			return refuse(http.StatusTooManyRequests, "the server is at its limit of %d imports at once, or the workspace at its %d; try again", maxImports, importsPerWorkspace)
+			return refusal.TooMany("the server is at its limit of %d imports at once, or the workspace at its %d; try again", maxImports, importsPerWorkspace)
 		}
 		r.Body = watchedBody{r.Body, w, r.hold}
 		return refuseStalled(w, r, h(w, r))
@@ -105,7 +106,7 @@ func refuseStalled(w http.ResponseWriter, r *request, err error) error {
 	}
 	w.Header().Set("Connection", "close") // or the server would wait for the rest of the body
 	w.Header().Set("Retry-After", "5")
-	return refuse(http.StatusTooManyRequests, "the body stood still for %v while other requests were waiting; send it again", fair.StallLimit)
+	return refusal.TooMany("the body stood still for %v while other requests were waiting; send it again", fair.StallLimit)
 }
 
 // longAgo is a deadline that ends a read or a write at once.

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
+	"github.com/wakeful/wakeful/internal/service/resource"
+	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -34,7 +37,7 @@ func (a *api) keyRoutes() map[string]handler {
 func unreceipted[In, Out any](fn func(r *request, in *In) (Out, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		if r.Header.Get("Idempotency-Key") != "" {
-			return invalid("Idempotency-Key: replies about keys and secrets are never stored, so they cannot be replayed; leave it out")
+			return refusal.Invalid("Idempotency-Key: replies about keys and secrets are never stored, so they cannot be replayed; leave it out")
 		}
 		in := new(In)
 		if _, err := decodeBody(w, r, in); err != nil {
@@ -55,7 +58,7 @@ func (r *request) manages(workspace string) bool {
 
 // notManaged reads the same whether or not the workspace exists.
 func notManaged(workspace string) error {
-	return refuse(http.StatusNotFound, "there is no workspace %s for this key; only the operator's key makes workspaces and reaches into others", wire.Quote(workspace))
+	return refusal.NotFound("there is no workspace %s for this key; only the operator's key makes workspaces and reaches into others", wire.Quote(workspace))
 }
 
 func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error) {
@@ -65,17 +68,17 @@ func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error
 	}
 	limit := cmp.Or(in.RateLimit, caller.RateLimit)
 	if most := a.limitOf(caller); !caller.Operator && most > 0 && limit != nil && *limit > most {
-		return nil, forbidden("rate_limit: only the operator can give a key more than this one's %d requests a minute", most)
+		return nil, refusal.Forbidden("rate_limit: only the operator can give a key more than this one's %d requests a minute", most)
 	}
 
-	at, secret := now(), datadir.NewKey()
+	at, secret := resource.Now(), datadir.NewKey()
 	created := &wire.CreatedKey{Secret: secret, Key: wire.Key{
 		Type: "api_key", ID: ids.At("key", at.Time), Name: in.Name, Workspace: workspace, Role: in.Role, EnvironmentID: in.EnvironmentID,
 		Hint: secret[len(secret)-hintLength:], RateLimit: limit, CreatedAt: at,
 	}}
 	err := a.Store.Write(r.Context(), workspace, func(tx *store.Tx) error {
 		if in.Role == wire.Worker {
-			if err := selfHosted(tx.View, in.EnvironmentID); err != nil {
+			if err := workqueue.CheckSelfHosted(tx.View, in.EnvironmentID); err != nil {
 				return err
 			}
 		}
@@ -84,7 +87,7 @@ func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error
 			return err
 		}
 		if count >= maxKeys {
-			return invalid("the workspace has reached the limit of %d keys; revoke one first", maxKeys)
+			return refusal.Invalid("the workspace has reached the limit of %d keys; revoke one first", maxKeys)
 		}
 		if created.WorkspaceCreated, err = tx.EnsureWorkspace(at.Time); err != nil {
 			return err
@@ -103,10 +106,10 @@ func (a *api) revokeKey(r *request, _ *noBody) (*wire.Key, error) {
 		return nil, err
 	}
 	if key.Operator {
-		return nil, forbidden("the operator's key cannot be revoked; to replace it, restart the server with another WAKEFUL_API_KEY")
+		return nil, refusal.Forbidden("the operator's key cannot be revoked; to replace it, restart the server with another WAKEFUL_API_KEY")
 	}
 	if key.RevokedAt == nil {
-		key.RevokedAt = new(now())
+		key.RevokedAt = new(resource.Now())
 		err := a.Store.Write(r.Context(), key.Workspace, func(tx *store.Tx) error { return tx.RevokeKey(key.ID, key.RevokedAt.Time) })
 		if err != nil {
 			return nil, err
@@ -122,7 +125,7 @@ func (a *api) revokeKey(r *request, _ *noBody) (*wire.Key, error) {
 func managedKey(r *request) (*wire.Key, error) {
 	key, err := r.store.Key(r.Context(), r.id())
 	if errors.Is(err, store.ErrNotFound) || err == nil && !r.manages(key.Workspace) {
-		return nil, refuse(http.StatusNotFound, "there is no key with that id; `wakeful keys list` shows the ids")
+		return nil, refusal.NotFound("there is no key with that id; `wakeful keys list` shows the ids")
 	}
 	return key, err
 }
@@ -148,7 +151,7 @@ func listKeys(r *request, q *query) (page wire.Page[*wire.Key], err error) {
 	found, more, err := r.store.Keys(r.Context(), workspace, p.rangeFrom(store.Range{}))
 	// Keys are never deleted, so every workspace has one.
 	if err == nil && len(found) == 0 && p.ID == "" {
-		return page, refuse(http.StatusNotFound, "there is no workspace %s", wire.Quote(workspace))
+		return page, refusal.NotFound("there is no workspace %s", wire.Quote(workspace))
 	}
 	page, _ = paginate(p, found, more, func(k *wire.Key) string { return k.ID })
 	return page, err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/harness/prompt"
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
@@ -94,7 +95,7 @@ func (r *request) position(name, ref string) (int64, error) {
 func (r *request) publicEvent(id string) (session.Entry, error) {
 	e, err := r.view().Entry(r.id(), id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !e.Public() {
-		return e, refuse(http.StatusNotFound, "this session has no event with the id %s; one that is still queued has no place in the log yet", wire.Quote(id))
+		return e, refusal.NotFound("this session has no event with the id %s; one that is still queued has no place in the log yet", wire.Quote(id))
 	}
 	return e, err
 }
@@ -121,7 +122,7 @@ type modelMessage struct {
 func (a *api) showContext(w http.ResponseWriter, r *request) error {
 	// No other route shows thinking or summaries, and a member could ask the model for them.
 	if role := r.caller().Role; role != wire.Member && role != wire.Admin {
-		return forbidden("a model request holds the model's thinking, which a %s key may not see; use a member or admin key", role)
+		return refusal.Forbidden("a model request holds the model's thinking, which a %s key may not see; use a member or admin key", role)
 	}
 	q := parseQuery(r)
 	eventID, threadID, format := q.text("event_id"), q.text("thread_id"), q.oneOf("format", "neutral", "provider")
@@ -138,10 +139,10 @@ func (a *api) showContext(w http.ResponseWriter, r *request) error {
 	}
 	req, err := a.Request(r.Context(), r.workspace, r.id(), start.Seq)
 	if err != nil {
-		return orMissing(err, "session", r.id())
+		return refusal.OrMissing(err, "session", r.id())
 	}
 	if req == nil {
-		return refuse(http.StatusNotFound, "the session's harness makes no request of the span %s", wire.Quote(start.ID))
+		return refusal.NotFound("the session's harness makes no request of the span %s", wire.Quote(start.ID))
 	}
 	var body []byte
 	if format != "provider" {
@@ -173,7 +174,7 @@ func (r *request) requestStart(eventID string, from wire.Viewpoint) (session.Ent
 		return session.Entry{}, err
 	}
 	if len(found) == 0 {
-		return session.Entry{}, refuse(http.StatusNotFound, "this session has not called a model yet; send it a message first")
+		return session.Entry{}, refusal.NotFound("this session has not called a model yet; send it a message first")
 	}
 	return found[0], nil
 }

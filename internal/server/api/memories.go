@@ -2,13 +2,33 @@ package api
 
 import (
 	"cmp"
-	"errors"
-	"net/http"
 	"strings"
 
+	"github.com/wakeful/wakeful/internal/service/memory"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
+
+func memoryRoutes() map[string]handler {
+	return map[string]handler{
+		"POST /v1/memory_stores":              creating(memory.CreateStore),
+		"GET /v1/memory_stores":               listingByDate(store.MemoryStores, 100),
+		"GET /v1/memory_stores/{id}":          getting(memory.Stores.Get),
+		"POST /v1/memory_stores/{id}":         change(memory.UpdateStore),
+		"DELETE /v1/memory_stores/{id}":       deleting(memory.Stores.Delete, "memory_store"),
+		"POST /v1/memory_stores/{id}/archive": acting(memory.Stores.Archive),
+
+		"POST /v1/memory_stores/{id}/memories":            taking("view", changeAt(createMemory)),
+		"GET /v1/memory_stores/{id}/memories":             read(listMemories),
+		"GET /v1/memory_stores/{id}/memories/{memory}":    read(getMemory),
+		"POST /v1/memory_stores/{id}/memories/{memory}":   taking("view", changeAt(updateMemory)),
+		"DELETE /v1/memory_stores/{id}/memories/{memory}": taking("expected_content_sha256", changeAt(deleteMemory)),
+
+		"GET /v1/memory_stores/{id}/memory_versions":                   read(listMemoryVersions),
+		"GET /v1/memory_stores/{id}/memory_versions/{version}":         read(getMemoryVersion),
+		"POST /v1/memory_stores/{id}/memory_versions/{version}/redact": changeAt(redactMemoryVersion),
+	}
+}
 
 // maxFullPage bounds a page whose items have their contents.
 const maxFullPage = 20
@@ -36,77 +56,50 @@ func (r *request) actor() wire.Actor {
 	return wire.Actor{Type: "api_actor", KeyID: r.caller().ID}
 }
 
-func memoryOf(v store.View, r *request) (*wire.Memory, error) {
-	if _, err := get(v, store.MemoryStores, r.id()); err != nil {
-		return nil, err
-	}
-	m, err := v.Memory(r.id(), r.PathValue("memory"))
-	return m, orMissing(err, "memory", r.PathValue("memory"))
-}
-
 func getMemory(r *request, q *query) (*wire.Memory, error) {
 	full := q.full(true)
-	m, err := memoryOf(r.view(), r)
-	if err = cmp.Or(q.done(), err); err == nil && full {
+	if err := q.done(); err != nil {
+		return nil, err
+	}
+	m, err := memory.Get(r.view(), r.id(), r.PathValue("memory"))
+	if err == nil && full {
 		m.Content, err = r.view().MemoryText(m.StoreID, m.VersionID)
 	}
 	return m, err
 }
 
 func createMemory(tx *store.Tx, r *request, in *wire.CreateMemory) (*wire.Memory, error) {
-	return writeMemory(tx, r, &wire.Memory{StoreID: r.id()}, in.Path, in.Content)
+	return writeMemory(tx, r, memory.Edit{Memory: &wire.Memory{StoreID: r.id()}, Path: in.Path, Content: in.Content})
 }
 
 func updateMemory(tx *store.Tx, r *request, in *wire.UpdateMemory) (*wire.Memory, error) {
-	m, err := memoryOf(tx.View, r)
-	content := in.Content
-	if err == nil && content == nil {
-		content, err = tx.MemoryText(m.StoreID, m.VersionID)
-	}
+	edit, err := memory.PlanUpdate(tx.View, r.id(), r.PathValue("memory"), in)
 	if err != nil {
 		return nil, err
 	}
-	path := cmp.Or(in.Path, m.Path)
-	if p := in.Precondition; p != nil && p.SHA256 != m.SHA256 && !holds(m, path, *content) {
-		return nil, errStale
-	}
-	return writeMemory(tx, r, m, path, *content)
+	return writeMemory(tx, r, edit)
 }
 
-func holds(m *wire.Memory, path, content string) bool {
-	return m.Path == path && m.SHA256 == store.Digest(content)
-}
-
-var errStale = errors.Join(
-	refuse(http.StatusConflict, "the memory has changed since it had that content_sha256; fetch it and try again"),
-	particulars{"type": "memory_precondition_failed_error"})
-
-func writeMemory(tx *store.Tx, r *request, m *wire.Memory, path, content string) (*wire.Memory, error) {
+func writeMemory(tx *store.Tx, r *request, edit memory.Edit) (*wire.Memory, error) {
 	q := parseQuery(r)
 	full := q.full(false)
-	_, err := activeStore(tx.View, m.StoreID)
-	if err = cmp.Or(q.done(), err); err == nil && !holds(m, path, content) {
-		err = tx.WriteMemory(m, path, content, r.actor())
+	if err := q.done(); err != nil {
+		return nil, err
 	}
-	if other, ok := errors.AsType[store.PathConflict](err); ok {
-		return nil, errors.Join(refuse(http.StatusConflict, "path: %v; update, rename or delete that one", other),
-			particulars{"type": "memory_path_conflict_error", "conflicting_path": other.Path, "conflicting_memory_id": other.ID})
-	}
+	err := edit.Write(tx, r.actor())
 	if full {
-		m.Content = &content
+		edit.Memory.Content = &edit.Content
 	}
-	return m, err
+	return edit.Memory, err
 }
 
 func deleteMemory(tx *store.Tx, r *request, _ *noBody) (map[string]string, error) {
-	m, err := memoryOf(tx.View, r)
-	if err != nil {
-		return nil, err
+	var expectedSHA256 *string
+	if given := r.URL.Query()[r.parameter]; given != nil {
+		expectedSHA256 = &given[0]
 	}
-	if expected := r.URL.Query()[r.parameter]; expected != nil && expected[0] != m.SHA256 {
-		return nil, cmp.Or(wire.CheckSHA256(r.parameter, expected[0]), errStale)
-	}
-	return map[string]string{"type": "memory_deleted", "id": m.ID}, tx.DeleteMemory(m, r.actor())
+	id := r.PathValue("memory")
+	return deleted("memory", id), memory.Delete(tx, r.id(), id, expectedSHA256, r.actor())
 }
 
 // listMemories goes by path. At a depth of 1, a folder stands for all that lies in it.
@@ -116,7 +109,10 @@ func listMemories(r *request, q *query) (page wire.Page[any], _ error) {
 	if !strings.HasPrefix(prefix, "/") || !strings.HasSuffix(prefix, "/") {
 		q.reject("path_prefix", "must begin and end with /, unlike %s", wire.Quote(prefix))
 	}
-	if _, err := getMemoryStore(r, q); err != nil {
+	if err := q.done(); err != nil {
+		return page, err
+	}
+	if _, err := memory.Stores.Get(r.view(), r.id()); err != nil {
 		return page, err
 	}
 	page.Data = []any{}

@@ -1,9 +1,7 @@
 package api
 
 import (
-	"cmp"
-	"errors"
-
+	"github.com/wakeful/wakeful/internal/service/memory"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -18,7 +16,7 @@ func listMemoryVersions(r *request, q *query) (wire.Page[*wire.MemoryVersion], e
 	full, byNobody := q.full(false), q.text("service_account_id") != "" // there are none
 	p := pager{q.page("memory_version"+r.id(), true), q.fullLimit(full)}
 	return listFrom(q, p, func(v *wire.MemoryVersion) string { return v.ID }, func(within store.Range) ([]*wire.MemoryVersion, bool, error) {
-		if _, err := get(r.view(), store.MemoryStores, r.id()); err != nil || byNobody {
+		if _, err := memory.Stores.Get(r.view(), r.id()); err != nil || byNobody {
 			return nil, false, err
 		}
 		found, more, err := r.view().MemoryVersions(r.id(), within, filter)
@@ -31,37 +29,18 @@ func listMemoryVersions(r *request, q *query) (wire.Page[*wire.MemoryVersion], e
 	}, within)
 }
 
-func versionOf(v store.View, r *request) (*wire.MemoryVersion, error) {
-	if _, err := get(v, store.MemoryStores, r.id()); err != nil {
-		return nil, err
-	}
-	id := r.PathValue("version")
-	found, _, err := v.MemoryVersions(r.id(), store.Range{Limit: 1}, store.VersionFilter{ID: id})
-	if len(found) == 0 {
-		return nil, orMissing(cmp.Or(err, store.ErrNotFound), "memory version", id)
-	}
-	return found[0], err
-}
-
 func getMemoryVersion(r *request, q *query) (*wire.MemoryVersion, error) {
 	full := q.full(true)
-	v, err := versionOf(r.view(), r)
-	if err = cmp.Or(q.done(), err); err == nil && full {
-		v.Content, err = r.view().MemoryText(v.StoreID, v.ID)
+	if err := q.done(); err != nil {
+		return nil, err
 	}
-	return v, err
+	version, err := memory.GetVersion(r.view(), r.id(), r.PathValue("version"))
+	if err == nil && full {
+		version.Content, err = r.view().MemoryText(version.StoreID, version.ID)
+	}
+	return version, err
 }
 
 func redactMemoryVersion(tx *store.Tx, r *request, _ *noBody) (*wire.MemoryVersion, error) {
-	v, err := versionOf(tx.View, r)
-	if err != nil || v.RedactedAt != nil {
-		return v, err
-	}
-	switch m, err := tx.Memory(v.StoreID, v.MemoryID); {
-	case err != nil && !errors.Is(err, store.ErrNotFound):
-		return nil, err
-	case err == nil && m.VersionID == v.ID:
-		return nil, invalid("version %s is what memory %s holds now; update or delete the memory first", v.ID, m.ID)
-	}
-	return v, tx.Redact(v, r.actor())
+	return memory.Redact(tx, r.id(), r.PathValue("version"), r.actor())
 }

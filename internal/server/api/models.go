@@ -1,9 +1,9 @@
 package api
 
 import (
-	"net/http"
 	"slices"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 )
@@ -64,7 +64,7 @@ func (a *api) getModel(r *request, q *query) (wire.Model, error) {
 	}
 	i := indexOf(models, r.id())
 	if i < 0 {
-		return wire.Model{}, refuse(http.StatusNotFound,
+		return wire.Model{}, refusal.NotFound(
 			"this server does not list the model %s; it lists exact aliases, the models of providers that answer, and Claude once it has WAKEFUL_ANTHROPIC_API_KEY", wire.Quote(r.id()))
 	}
 	return wire.ModelOf(models[i], r.wantsBeta()), nil

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -92,19 +91,4 @@ func listFrom[T any](q *query, p pager, id func(*T) string, find func(store.Rang
 	found, more, err := find(p.rangeFrom(within))
 	page, _ := paginate(p, found, more, id)
 	return page, err
-}
-
-// get returns a table's object, or an error that names it.
-func get[T any](v store.View, table store.Table[T], id string) (*T, error) {
-	object, err := table.Get(v, id)
-	kind, _, _ := strings.Cut(table.Kind, "/")
-	return object, orMissing(err, strings.ReplaceAll(kind, "_", " "), id)
-}
-
-// put stores an object, and tells endpoints what has happened to it.
-func put[T any](tx *store.Tx, table store.Table[T], object *T, happened string) error {
-	if err := table.Put(tx, object); err != nil {
-		return err
-	}
-	return tx.Announce(table.Announcement(table.ID(object), happened))
 }

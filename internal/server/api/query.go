@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -24,7 +25,7 @@ func parseQuery(r *request) *query {
 	values, err := url.ParseQuery(r.URL.RawQuery)
 	q := &query{values: values}
 	if err != nil {
-		q.err = invalid("the query string cannot be read: %v", err)
+		q.err = refusal.Invalid("the query string cannot be read: %v", err)
 	}
 	delete(values, "beta") // older SDKs add it to every path
 	return q
@@ -34,7 +35,7 @@ func parseQuery(r *request) *query {
 func (q *query) done() error {
 	if q.err == nil && len(q.values) > 0 {
 		name := slices.Min(slices.Collect(maps.Keys(q.values)))
-		return invalid("unknown query parameter %s; this route takes %s", wire.Quote(name), cmp.Or(strings.Join(q.known, ", "), "none"))
+		return refusal.Invalid("unknown query parameter %s; this route takes %s", wire.Quote(name), cmp.Or(strings.Join(q.known, ", "), "none"))
 	}
 	return q.err
 }

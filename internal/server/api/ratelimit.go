@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -32,7 +33,7 @@ func (a *api) throttle(w http.ResponseWriter, key *wire.Key, now time.Time) erro
 	in := func(unit time.Duration) string { return strconv.FormatInt(int64((wait+unit-1)/unit), 10) }
 	w.Header().Set("Retry-After", in(time.Second))
 	w.Header().Set("Retry-After-Ms", in(time.Millisecond))
-	return refuse(http.StatusTooManyRequests, "this key has reached its limit of %d requests a minute; try again in %s s", limit, in(time.Second))
+	return refusal.TooMany("this key has reached its limit of %d requests a minute; try again in %s s", limit, in(time.Second))
 }
 
 // buckets holds a token bucket for each key, with room for a minute's requests.

@@ -9,9 +9,10 @@ import (
 
 	"github.com/wakeful/wakeful/internal/egress/vault"
 	"github.com/wakeful/wakeful/internal/quota/fair"
+	"github.com/wakeful/wakeful/internal/service/refusal"
+	"github.com/wakeful/wakeful/internal/service/sessions"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 const (
@@ -40,15 +41,10 @@ func (r *request) id() string { return r.PathValue("id") }
 
 func (r *request) view() store.View { return r.store.View(r.Context(), r.workspace) }
 
-// head returns that of the session which the path names.
-func (r *request) head() (*store.Head, error) {
-	head, err := r.view().Head(r.id())
-	return head, orMissing(err, "session", r.id())
-}
+// head returns the head of the session which the path names.
+func (r *request) head() (*store.Head, error) { return sessions.Head(r.view(), r.id()) }
 
 func (r *request) describe() string { return wire.Quote(r.Method + " " + r.URL.Path) }
-
-func now() wire.Time { return wire.Time{Time: ids.Now()} }
 
 // read adapts a function that only looks. It must call the query's done
 // method once it has asked for every parameter that it knows.
@@ -146,12 +142,12 @@ func decodeBody(w http.ResponseWriter, r *request, into any) ([]byte, error) {
 }
 
 func readBody(w http.ResponseWriter, r *request) ([]byte, error) {
-	tooLarge := refuse(http.StatusRequestEntityTooLarge, "the body exceeds the limit of %d MB", maxBody>>20)
+	tooLarge := withStatus(http.StatusRequestEntityTooLarge, "the body exceeds the limit of %d MB", maxBody>>20)
 	if r.ContentLength > maxBody {
 		return nil, tooLarge
 	}
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, invalid("Content-Encoding: %s is not supported; send the body as it is", wire.Quote(encoding))
+		return nil, refusal.Invalid("Content-Encoding: %s is not supported; send the body as it is", wire.Quote(encoding))
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(transferLimit)) // not every server has deadlines
@@ -160,7 +156,7 @@ func readBody(w http.ResponseWriter, r *request) ([]byte, error) {
 		return nil, tooLarge
 	}
 	if err != nil {
-		return nil, invalid("the body could not be read: %v", err)
+		return nil, refusal.Invalid("the body could not be read: %v", err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
 	return body, nil

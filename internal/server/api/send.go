@@ -2,23 +2,23 @@ package api
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
-	"strings"
 
+	"github.com/wakeful/wakeful/internal/service/input"
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/internal/wire/ids"
-	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/session"
 )
 
-// maxQueued is how many messages may wait for one session's agent.
-const maxQueued = 1000
-
 type sentEvents struct {
 	Data []json.RawMessage `json:"data"`
+}
+
+func (a *api) prepareEvents(r *request, in *wire.SendEvents) error {
+	if r.caller().Role == wire.Worker {
+		return input.FromWorker(r.Context(), in.Events)
+	}
+	return a.Content.ForSession(r.Context(), r.workspace, r.id(), in.Events)
 }
 
 func (a *api) sendEvents(tx *store.Tx, r *request, in *wire.SendEvents) (sent sentEvents, err error) {
@@ -28,10 +28,10 @@ func (a *api) sendEvents(tx *store.Tx, r *request, in *wire.SendEvents) (sent se
 	id := r.id()
 	head, err := tx.Head(id)
 	if err != nil {
-		return sent, orMissing(err, "session", id)
+		return sent, refusal.OrMissing(err, "session", id)
 	}
 	if head.State.Status == session.Terminated {
-		return sent, invalid("Cannot send events to archived session %s", id)
+		return sent, refusal.Invalid("Cannot send events to archived session %s", id)
 	}
 	if err := r.admitEvents(tx.View, in.Events); err != nil {
 		return sent, err
@@ -42,214 +42,9 @@ func (a *api) sendEvents(tx *store.Tx, r *request, in *wire.SendEvents) (sent se
 			return sent, err
 		}
 	}
-	events, err := a.sendAll(tx, head, "events", in.Events)
+	events, err := a.Input.Send(tx, head, "events", in.Events)
 	for _, event := range events {
 		sent.Data = append(sent.Data, event.Event())
 	}
 	return sent, err
-}
-
-// sendAll logs the inputs in a field of a request, and returns their events.
-func (a *api) sendAll(tx *store.Tx, head *store.Head, field string, inputs []wire.Input) (sent []session.Entry, err error) {
-	err = tx.Batch(head, func() (err error) {
-		logged := false // whether the event before was
-		for i, input := range inputs {
-			var event session.Entry
-			if seq := head.Seq; input.Type == session.SystemMessage {
-				event, err = a.sendSystem(tx, head, input.Content, logged)
-			} else {
-				event, err = send(tx, head, input)
-				logged = head.Seq > seq
-			}
-			if err != nil {
-				return wire.Within(fmt.Sprintf("%s[%d]", field, i), err)
-			}
-			sent = append(sent, event)
-		}
-		return nil
-	})
-	return sent, err
-}
-
-// send logs one input and returns its event.
-func send(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, error) {
-	switch in.Type {
-	case session.UserMessage:
-		return sendMessage(tx, head, in.Content)
-	case session.UserDefineOutcome:
-		return defineOutcome(tx, head, in.Goal)
-	case session.UserInterrupt:
-		return sendInterrupt(tx, head, in.ThreadID)
-	case session.UserToolConfirmation:
-		return sendConfirmation(tx, head, in)
-	default:
-		return sendResult(tx, head, in)
-	}
-}
-
-// checkTakesWork refuses input that the agent could not turn to.
-func checkTakesWork(head *store.Head) error {
-	if err := checkUnderCap(head); err != nil {
-		return err
-	}
-	state := &head.State
-	if state.Status == session.Idle && len(state.Asks) > 0 && state.Interrupt() < 0 {
-		return wire.Invalid("", "the session is waiting on responses to events [%s]; answer them, or send user.interrupt first",
-			strings.Join(state.AskIDs(), ", "))
-	}
-	if len(state.Queue) >= maxQueued {
-		return errQueueFull
-	}
-	return nil
-}
-
-func defineOutcome(tx *store.Tx, head *store.Head, goal wire.Goal) (session.Entry, error) {
-	if id := head.State.Pursued(); id != "" {
-		return session.Entry{}, wire.Invalid("", "the outcome %s has not ended, and a session has one at a time; wait for it, or send user.interrupt first", id)
-	}
-	if err := checkTakesWork(head); err != nil {
-		return session.Entry{}, err
-	}
-	return only(tx.AppendInput(head, goal.Define(ids.New("outc"))))
-}
-
-func sendMessage(tx *store.Tx, head *store.Head, content []wire.InputBlock) (session.Entry, error) {
-	if err := checkTakesWork(head); err != nil {
-		return session.Entry{}, err
-	}
-	event := session.NewEvent(session.UserMessage, session.Message{Content: wire.Blocks(content)})
-	event.Private = wire.ScaledCopies(content)
-	return enqueue(tx, head, event)
-}
-
-// sendSystem queues a system message behind the event that it goes with. If that
-// was a repeated result, so that nothing was logged, it is a repeat too.
-func (a *api) sendSystem(tx *store.Tx, head *store.Head, content []wire.InputBlock, accompanied bool) (session.Entry, error) {
-	event := session.NewEvent(session.SystemMessage, session.Message{Content: wire.Blocks(content)})
-	s, err := tx.Session(head.ID)
-	if err != nil {
-		return event, err
-	}
-	if info, known := a.Models.Describe(s.Agent.Model.ID); known && !info.SystemMessages {
-		return event, because("model_does_not_support_mid_conversation_system",
-			"the model %s does not take a system.message; say it in a user.message, or use a newer model", wire.Quote(s.Agent.Model.ID))
-	}
-	if !accompanied {
-		return needless(event), nil
-	}
-	if err := checkUnderCap(head); err != nil {
-		return event, err
-	}
-	return enqueue(tx, head, event)
-}
-
-var errQueueFull = refuse(http.StatusTooManyRequests,
-	"the session has reached the limit of %d queued events; wait for the agent to read them, or send user.interrupt", maxQueued)
-
-func sendInterrupt(tx *store.Tx, head *store.Head, threadID string) (session.Entry, error) {
-	event := session.NewEvent(session.UserInterrupt, session.Interrupt{ThreadID: threadID})
-	switch t, err := findThread(tx.View, head, threadID); {
-	case errors.Is(err, store.ErrNotFound):
-		return event, wire.Invalid("session_thread_id", "the session has no thread %s", wire.Quote(threadID))
-	case err != nil:
-		return event, err
-	case t.Status == session.Terminated:
-		return event, wire.Invalid("session_thread_id", "the thread %s is terminated", threadID)
-	case t.ID != store.ThreadID(head.ID):
-		event = routed(event, t.ID)
-	}
-	switch state := &head.State; {
-	case !head.Busy() && len(state.Asks) == 0 && len(state.Queue) == 0 && state.Operations == 0 && len(state.Outcomes) == 0:
-		// With nothing to stop, the session stays idle and can be deleted at once.
-		if _, noRoom := errors.AsType[*store.NoRoomError](tx.Admit(store.Need{})); noRoom {
-			return needless(event), nil
-		}
-		return only(tx.Append(head, event))
-	case len(state.Queue) >= maxQueued && state.Interrupt() >= 0:
-		return session.Entry{}, errQueueFull
-	}
-	return enqueue(tx, head, event)
-}
-
-// routed gives a client's event to a thread. The session shows it too.
-func routed(event session.Entry, thread string) session.Entry {
-	event.Thread = thread
-	event.Surfaced = thread != ""
-	return event
-}
-
-func enqueue(tx *store.Tx, head *store.Head, event session.Entry) (session.Entry, error) {
-	event.ID = ids.New("sevt")
-	_, err := tx.AppendInput(head, session.Queue(event))
-	return event, err
-}
-
-func sendConfirmation(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, error) {
-	answer := session.Confirmation{ToolUseID: in.ToolUseID, Result: in.Result, DenyMessage: in.DenyMessage}
-	if ask := head.State.Ask(in.ToolUseID); ask != nil && ask.Confirmation {
-		answer.ThreadID = ask.Thread
-		return only(tx.AppendInput(head, routed(session.NewEvent(in.Type, answer), ask.Thread)))
-	}
-	event := session.NewEvent(in.Type, answer)
-	call, err := tx.Entry(head.ID, in.ToolUseID)
-	if errors.Is(err, store.ErrNotFound) || err == nil && wire.As[session.ToolUse](call.Body).Permission != session.Ask {
-		return event, wire.Invalid("tool_use_id", "%s is not a call of this session that asks for confirmation", wire.Quote(in.ToolUseID))
-	}
-	if err != nil {
-		return event, err
-	}
-	// Whoever denies a call must not be left to think that it will not run.
-	later, err := tx.Entries(head.ID, session.Query{After: call.Seq, Types: []string{in.Type}, Limit: 256})
-	for _, e := range later {
-		if first := wire.As[session.Confirmation](e.Body); first.ToolUseID == call.ID && first.Result != in.Result {
-			return event, wire.Invalid("result", "the call was already answered with %q, which stands", first.Result)
-		}
-	}
-	return needless(event), err
-}
-
-// sendResult logs the client's answer to a custom tool's call, or a worker's.
-func sendResult(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, error) {
-	worker := in.Type == session.UserToolResult
-	id, field, callType := in.CustomToolUseID, "custom_tool_use_id", session.AgentCustomToolUse
-	if worker {
-		id = in.ToolUseID
-		field = "tool_use_id"
-		callType = session.AgentToolUse
-	}
-	event := func(thread string) session.Entry {
-		e := session.NewEvent(in.Type, session.ToolResult{
-			ToolUseID: in.ToolUseID, CustomToolUseID: in.CustomToolUseID, Content: wire.Blocks(in.Content), IsError: in.IsError, ThreadID: thread,
-		})
-		e.Private = wire.ScaledCopies(in.Content)
-		return routed(e, thread)
-	}
-	if ask := head.State.Ask(id); ask != nil && ask.Result && ask.Worker == worker {
-		if ask.Confirmation {
-			return session.Entry{}, wire.Invalid(field, "the call %s needs a user.tool_confirmation first", id)
-		}
-		return only(tx.AppendInput(head, event(ask.Thread)))
-	}
-	switch call, err := tx.Entry(head.ID, id); {
-	case errors.Is(err, store.ErrNotFound) || err == nil && call.Type != callType:
-		return call, wire.Invalid(field, "%s is not an %s event of this session", wire.Quote(id), callType)
-	case err == nil && worker && !projection.ForWorker(call):
-		return call, wire.Invalid(field, "the server answers the call %s itself; a user.tool_result is only for a self_hosted environment's calls", id)
-	default:
-		return needless(event("")), err
-	}
-}
-
-// needless echoes an answer to a call that is closed already. It is not
-// logged, so it shows as never processed.
-func needless(event session.Entry) session.Entry {
-	event.ID = ids.New("sevt")
-	return event
-}
-
-func only(entries []session.Entry, err error) (session.Entry, error) {
-	if err != nil {
-		return session.Entry{}, err
-	}
-	return entries[0], nil
 }

@@ -1,14 +1,13 @@
 package api
 
 import (
-	"archive/zip"
 	"cmp"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
-	"strings"
 
+	"github.com/wakeful/wakeful/internal/service/resource"
+	"github.com/wakeful/wakeful/internal/service/skills"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -18,7 +17,7 @@ func (a *api) skillRoutes() map[string]handler {
 		"POST /v1/skills":                                a.createSkill,
 		"GET /v1/skills":                                 read(listSkills),
 		"GET /v1/skills/{id}":                            read(getSkill),
-		"DELETE /v1/skills/{id}":                         change(deleteSkill),
+		"DELETE /v1/skills/{id}":                         deleting(skills.Delete, "skill", "skill_id"),
 		"POST /v1/skills/{id}/versions":                  a.createSkillVersion,
 		"GET /v1/skills/{id}/versions":                   read(listSkillVersions),
 		"GET /v1/skills/{id}/versions/{version}":         read(getSkillVersion),
@@ -26,7 +25,7 @@ func (a *api) skillRoutes() map[string]handler {
 		"GET /v1/skills/{id}/versions/{version}/content": a.downloadSkill,
 
 		"POST /wakeful/v1/skills":        forOperator(forAll(a.installSkill)),
-		"DELETE /wakeful/v1/skills/{id}": forOperator(forAll(change(deleteSkill))),
+		"DELETE /wakeful/v1/skills/{id}": forOperator(forAll(deleting(skills.Delete, "skill", "skill_id"))),
 	}
 }
 
@@ -36,14 +35,6 @@ func forAll(h handler) handler {
 		r.workspace = store.Installed
 		return h(w, r)
 	}
-}
-
-// sourceOf tells by its id where a skill is from: an installed one goes by its name, which has no underscore.
-func sourceOf(skillID string) string {
-	if strings.Contains(skillID, "_") {
-		return wire.CustomSkill
-	}
-	return wire.AnthropicSkill
 }
 
 func listSkills(r *request, q *query) (wire.Page[any], error) {
@@ -78,33 +69,17 @@ func listSkills(r *request, q *query) (wire.Page[any], error) {
 }
 
 func getSkill(r *request, q *query) (any, error) {
-	v := r.view().SkillsOf(sourceOf(r.id()))
-	s, err := get(v, store.Skills, r.id())
+	v := r.view().SkillsOf(skills.SourceOf(r.id()))
+	s, err := resource.Get(v, store.Skills, r.id())
 	if err := cmp.Or(q.done(), err); err != nil {
 		return nil, err
 	}
 	return r.showSkill(v, s)
 }
 
-// ownSkill returns a skill that the transaction's workspace may change.
-func ownSkill(tx *store.Tx, id string) (*wire.Skill, error) {
-	s, err := get(tx.View, store.Skills, id)
-	if _, absent := store.Skills.Get(tx.SkillsOf(wire.AnthropicSkill), id); err != nil && absent == nil {
-		return nil, forbidden("the skill %s is installed for all workspaces, and only `wakeful skills` with the operator's key changes it", id)
-	}
-	return s, err
-}
-
-func deleteSkill(tx *store.Tx, id string, _ *noBody) (map[string]string, error) {
-	if _, err := ownSkill(tx, id); err != nil {
-		return nil, err
-	}
-	return map[string]string{"type": "skill_deleted", "id": id, "skill_id": id}, tx.DeleteSkill(id)
-}
-
 func listSkillVersions(r *request, q *query) (wire.Page[any], error) {
-	v, table := r.view().SkillsOf(sourceOf(r.id())), store.SkillVersions(r.id())
-	if _, err := get(v, store.Skills, r.id()); err != nil {
+	v, table := r.view().SkillsOf(skills.SourceOf(r.id())), store.SkillVersions(r.id())
+	if _, err := resource.Get(v, store.Skills, r.id()); err != nil {
 		return wire.Page[any]{}, err
 	}
 	p := pager{q.page(table.Kind, true), q.number("limit", 20, 1000)}
@@ -144,21 +119,8 @@ func listVersionsInUse(r *request, v store.View, within store.Range) (found []*w
 	return found, false, nil
 }
 
-// skillAt returns a version by its id or its number, or the latest.
-func skillAt(v store.View, skillID, version string) (*wire.SkillVersion, error) {
-	v = v.SkillsOf(sourceOf(skillID))
-	s, err := get(v, store.Skills, skillID)
-	if err != nil {
-		return nil, err
-	}
-	if version == wire.Latest {
-		version = s.LatestVersion
-	}
-	return findSkillVersion(v, skillID, version)
-}
-
 func getSkillVersion(r *request, q *query) (any, error) {
-	version, err := skillAt(r.view(), r.id(), r.PathValue("version"))
+	version, err := skills.GetVersion(r.view(), r.id(), r.PathValue("version"))
 	if err := cmp.Or(q.done(), err); err != nil {
 		return nil, err
 	}
@@ -166,58 +128,23 @@ func getSkillVersion(r *request, q *query) (any, error) {
 }
 
 func deleteSkillVersion(tx *store.Tx, r *request, _ *noBody) (map[string]string, error) {
-	s, err := ownSkill(tx, r.id())
-	if err != nil {
-		return nil, err
-	}
-	version, err := findSkillVersion(tx.View, s.ID, r.PathValue("version"))
-	if err != nil {
-		return nil, err
-	}
-	id, table := version.ID, store.SkillVersions(s.ID)
-	if err := tx.DeleteSkillVersion(s.ID, id); err != nil {
-		return nil, err
-	}
-	left, _, err := table.List(tx.View, store.Range{Desc: true, Limit: 1})
-	switch {
-	case err != nil:
-		return nil, err
-	case len(left) > 0:
-		s.LatestVersion = left[0].ID
-	case !r.wantsDatedSkills(): // whose clients delete every version first, and then the skill
-		return nil, invalid("%s is the only version of its skill; delete the skill instead", id)
-	}
-	s.UpdatedAt = now()
-	return map[string]string{"type": "skill_version_deleted", "id": id, "skill_version_id": id}, store.Skills.Put(tx, s)
+	// Clients of the dated beta delete every version first, and then the skill.
+	id, err := skills.DeleteVersion(tx, r.id(), r.PathValue("version"), r.wantsDatedSkills())
+	return deleted("skill_version", id, "skill_version_id"), err
 }
 
 func (a *api) downloadSkill(w http.ResponseWriter, r *request) error {
-	version, err := skillAt(r.view(), r.id(), r.PathValue("version"))
+	version, err := skills.GetVersion(r.view(), r.id(), r.PathValue("version"))
 	if err := cmp.Or(parseQuery(r).done(), err); err != nil {
 		return err
 	}
-	v := r.view().SkillsOf(sourceOf(version.SkillID))
-	files, err := v.Contents(version.ID)
+	v := r.view().SkillsOf(skills.SourceOf(version.SkillID))
+	contents, err := v.Contents(version.ID)
 	if err != nil {
 		return err
 	}
 	offerDownload(w, "application/zip", version.Name+".zip")
-	archive := zip.NewWriter(paced{w, r})
-	for _, f := range files {
-		header := &zip.FileHeader{Name: version.Name + "/" + f.Path, Method: zip.Deflate, Modified: version.CreatedAt.Time}
-		header.SetMode(0o644)
-		if f.Executable {
-			header.SetMode(0o755)
-		}
-		entry, err := archive.CreateHeader(header)
-		if err == nil {
-			_, err = io.Copy(entry, v.Open(f))
-		}
-		if err != nil {
-			a.abort(w, r, err)
-		}
-	}
-	if err := archive.Close(); err != nil {
+	if err := skills.WriteZip(paced{w, r}, v, version, contents); err != nil {
 		a.abort(w, r, err)
 	}
 	return nil

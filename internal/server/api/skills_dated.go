@@ -8,10 +8,9 @@ package api
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
+	"github.com/wakeful/wakeful/internal/service/skills"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 )
@@ -22,28 +21,6 @@ func (r *request) wantsDatedSkills() bool {
 	return strings.Contains(strings.Join(r.Header.Values("Anthropic-Beta"), ","), datedSkillsBeta)
 }
 
-func versionNumber(version *wire.SkillVersion) string {
-	return strconv.FormatInt(version.CreatedAt.UnixMicro(), 10)
-}
-
-// findSkillVersion returns a version by its id or its number.
-func findSkillVersion(v store.View, skillID, name string) (*wire.SkillVersion, error) {
-	table := store.SkillVersions(skillID)
-	micros, err := strconv.ParseUint(name, 10, 62)
-	if err != nil {
-		return get(v, table, name)
-	}
-	at := time.UnixMicro(int64(micros))
-	found, _, err := table.List(v, store.Range{Since: at, Until: at, Limit: 1})
-	if err != nil {
-		return nil, err
-	}
-	if len(found) == 0 {
-		return nil, orMissing(store.ErrNotFound, "skill version", name)
-	}
-	return found[0], nil
-}
-
 // showSkill returns a skill in the form that the request asks for.
 func (r *request) showSkill(v store.View, s *wire.Skill) (any, error) {
 	if !r.wantsDatedSkills() {
@@ -52,7 +29,7 @@ func (r *request) showSkill(v store.View, s *wire.Skill) (any, error) {
 	var number *string // none once every version has been deleted
 	latest, err := store.SkillVersions(s.ID).Get(v, s.LatestVersion)
 	if err == nil {
-		number = new(versionNumber(latest))
+		number = new(skills.Number(latest))
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
@@ -73,7 +50,7 @@ func (r *request) showSkillVersion(version *wire.SkillVersion) any {
 		*wire.SkillVersion
 		Number    string `json:"version"`
 		Directory string `json:"directory"`
-	}{version, versionNumber(version), version.Name}
+	}{version, skills.Number(version), version.Name}
 }
 
 // numberSkills names the versions of an agent's skills by their numbers. Given
@@ -88,7 +65,7 @@ func numberSkills(v store.View, agent *wire.SessionAgent) error {
 		if err != nil {
 			return err
 		}
-		agent.Skills[i].Version = versionNumber(version)
+		agent.Skills[i].Version = skills.Number(version)
 	}
 	return nil
 }

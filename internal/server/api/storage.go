@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/quota/disk"
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
@@ -73,13 +74,13 @@ func (r *request) admitEvents(v store.View, inputs []wire.Input) error {
 func noRoom(w http.ResponseWriter, err error) error {
 	refused, ok := errors.AsType[*store.NoRoomError](err)
 	if ok && refused.OverQuota {
-		return invalid("%s (storage_quota_exceeded)", refused) // the API has no field for a code here
+		return refusal.Invalid("%s (storage_quota_exceeded)", refused) // the API has no field for a code here
 	}
 	if !ok && !errors.Is(err, disk.ErrReserve) {
 		return err
 	}
 	w.Header().Set("Retry-After", "1")
-	return refuse(http.StatusServiceUnavailable, "%s", err)
+	return withStatus(http.StatusServiceUnavailable, "%s", err)
 }
 
 func getStorage(r *request, q *query) (wire.Storage, error) {
@@ -95,7 +96,7 @@ func (a *api) setQuota(r *request, in *wire.SetQuota) (wire.Storage, error) {
 		quota = new(int64(in.QuotaBytes.Value))
 	}
 	if err := r.store.SetQuota(r.Context(), r.id(), quota); err != nil {
-		return wire.Storage{}, orMissing(err, "workspace", r.id())
+		return wire.Storage{}, refusal.OrMissing(err, "workspace", r.id())
 	}
 	storage, err := r.store.View(r.Context(), r.id()).Storage()
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
@@ -56,7 +57,7 @@ func (a *api) streamEvents(w http.ResponseWriter, r *request) error {
 	if revoked(s.ctx) {
 		err = errRevoked
 	}
-	if lapse, ok := errors.AsType[*refusal](err); ok {
+	if lapse, ok := errors.AsType[*httpError](err); ok {
 		err = s.frame("", "error", lapse.body(w.Header().Get("Request-Id"), nil))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -79,7 +80,7 @@ func resumePoint(r *request, head *store.Head) (int64, error) {
 	}
 	last, err := r.view().Entry(head.ID, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !last.Public() {
-		return 0, invalid("Last-Event-ID: %s is not a processed event of this session", wire.Quote(id))
+		return 0, refusal.Invalid("Last-Event-ID: %s is not a processed event of this session", wire.Quote(id))
 	}
 	return last.Seq, err
 }

@@ -1,23 +1,26 @@
 package api
 
 import (
+	"net/http"
+
+	"github.com/wakeful/wakeful/internal/service/refusal"
+	"github.com/wakeful/wakeful/internal/service/vaults"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
 const maxVaultPage = 100
 
 func (a *api) vaultRoutes() map[string]handler {
 	return map[string]handler{
-		"POST /v1/vaults":              change(createVault),
-		"GET /v1/vaults":               read(listVaults),
-		"GET /v1/vaults/{id}":          read(getVault),
-		"POST /v1/vaults/{id}":         change(updateVault),
-		"DELETE /v1/vaults/{id}":       change(deleteVault),
-		"POST /v1/vaults/{id}/archive": change(archiveVault),
+		"POST /v1/vaults":              creating(vaults.Create),
+		"GET /v1/vaults":               listing(store.Vaults, maxVaultPage),
+		"GET /v1/vaults/{id}":          getting(vaults.Kind.Get),
+		"POST /v1/vaults/{id}":         change(vaults.Update),
+		"DELETE /v1/vaults/{id}":       deleting(vaults.Kind.Delete, "vault", "vault_id"),
+		"POST /v1/vaults/{id}/archive": acting(vaults.Kind.Archive),
 
-		"POST /v1/vaults/{id}/credentials":                                 change(a.createCredential),
+		"POST /v1/vaults/{id}/credentials":                                 change(a.Credentials.Create),
 		"GET /v1/vaults/{id}/credentials":                                  read(listCredentials),
 		"GET /v1/vaults/{id}/credentials/{credential}":                     read(getCredential),
 		"POST /v1/vaults/{id}/credentials/{credential}":                    changeAt(a.updateCredential),
@@ -27,69 +30,48 @@ func (a *api) vaultRoutes() map[string]handler {
 	}
 }
 
-func createVault(tx *store.Tx, _ string, in *wire.CreateVault) (*wire.Vault, error) {
-	at := now()
-	vault, err := in.Vault(ids.At("vlt", at.Time), at)
-	if err != nil {
-		return nil, err
-	}
-	return vault, put(tx, store.Vaults, vault, "created")
+func (a *api) updateCredential(tx *store.Tx, r *request, in *wire.UpdateCredential) (*wire.Credential, error) {
+	return a.Credentials.Update(tx, r.id(), r.PathValue("credential"), in)
 }
 
-// activeVault returns a vault that can still be changed.
-func activeVault(v store.View, id string) (*wire.Vault, error) {
-	vault, err := get(v, store.Vaults, id)
-	if err == nil && vault.ArchivedAt != nil {
-		return nil, invalid("vault %s is archived and cannot be changed", id)
-	}
-	return vault, err
+func archiveCredential(tx *store.Tx, r *request, _ *noBody) (*wire.Credential, error) {
+	return vaults.ArchiveCredential(tx, r.id(), r.PathValue("credential"))
 }
 
-func updateVault(tx *store.Tx, id string, in *wire.UpdateVault) (*wire.Vault, error) {
-	vault, err := activeVault(tx.View, id)
-	if err != nil {
-		return nil, err
-	}
-	if err := in.Apply(vault); err != nil {
-		return nil, err
-	}
-	vault.UpdatedAt = now()
-	return vault, store.Vaults.Put(tx, vault)
+func deleteCredential(tx *store.Tx, r *request, _ *noBody) (map[string]string, error) {
+	id := r.PathValue("credential")
+	return deleted("vault_credential", id, "vault_credential_id"), vaults.DeleteCredential(tx, r.id(), id)
 }
 
-func archiveVault(tx *store.Tx, id string, _ *noBody) (*wire.Vault, error) {
-	vault, err := get(tx.View, store.Vaults, id)
-	if err != nil || vault.ArchivedAt != nil {
-		return vault, err
-	}
-	active, err := tx.ActiveCredentials(id)
-	if err != nil {
-		return nil, err
-	}
-	at := now()
-	for _, c := range active {
-		if err := tx.ArchiveCredential(c.Credential, at); err != nil {
-			return nil, err
-		}
-	}
-	vault.Archive(at)
-	return vault, put(tx, store.Vaults, vault, "archived")
-}
-
-func deleteVault(tx *store.Tx, id string, _ *noBody) (map[string]string, error) {
-	if _, err := get(tx.View, store.Vaults, id); err != nil {
-		return nil, err
-	}
-	return map[string]string{"type": "vault_deleted", "id": id, "vault_id": id}, tx.DeleteVault(id)
-}
-
-func getVault(r *request, q *query) (*wire.Vault, error) {
+func getCredential(r *request, q *query) (*wire.Credential, error) {
 	if err := q.done(); err != nil {
 		return nil, err
 	}
-	return get(r.view(), store.Vaults, r.id())
+	return vaults.GetCredential(r.view(), r.id(), r.PathValue("credential"))
 }
 
-func listVaults(r *request, q *query) (wire.Page[*wire.Vault], error) {
-	return list(r, q, store.Vaults, store.Range{IncludeArchived: q.includeArchived()}, maxVaultPage)
+func listCredentials(r *request, q *query) (wire.Page[*wire.Credential], error) {
+	if _, err := vaults.Kind.Get(r.view(), r.id()); err != nil {
+		return wire.Page[*wire.Credential]{}, err
+	}
+	return list(r, q, store.Credentials(r.id()), store.Range{IncludeArchived: q.includeArchived()}, maxVaultPage)
+}
+
+// validateCredential waits on other servers, so it runs in no transaction.
+func (a *api) validateCredential(w http.ResponseWriter, r *request) error {
+	if _, err := decodeBody(w, r, new(noBody)); err != nil {
+		return err
+	}
+	c, err := vaults.ActiveCredential(r.view(), r.id(), r.PathValue("credential"))
+	switch {
+	case err != nil:
+		return err
+	case c.Auth.Type == wire.EnvironmentVariable:
+		return refusal.Invalid("credential %s is an environment variable; only one for an MCP server can be validated", c.ID)
+	}
+	result, err := a.Validate(r.Context(), r.workspace, c)
+	if err == nil {
+		writeJSON(w, http.StatusOK, wire.JSON(result))
+	}
+	return refusal.OrMissing(err, "active credential", c.ID)
 }

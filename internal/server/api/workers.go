@@ -5,16 +5,14 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/wakeful/wakeful/internal/service/refusal"
+	"github.com/wakeful/wakeful/internal/service/skills"
 	"github.com/wakeful/wakeful/internal/store"
-	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
 
-// tokenPrefix begins the token that a poll gives out with a work item.
-const tokenPrefix = datadir.KeyPrefix + "work-"
-
-var errWorkOver = &refusal{status: http.StatusUnauthorized, message: "this token's work item has stopped or gone to another worker; poll for more"}
+var errWorkOver = &httpError{status: http.StatusUnauthorized, message: "this token's work item has stopped or gone to another worker; poll for more"}
 
 // workerRoutes holds all that a worker may ask, each with the check of its object.
 var workerRoutes = map[string]func(*request) error{
@@ -77,7 +75,7 @@ func (r *request) versionsInUse() ([]string, error) {
 		}
 	}
 	if len(versions) == 0 {
-		return nil, orMissing(store.ErrNotFound, "skill", r.id())
+		return nil, refusal.Missing("skill", r.id())
 	}
 	return versions, nil
 }
@@ -93,9 +91,9 @@ func usesSkillVersion(r *request) error {
 		return err
 	}
 	name := r.PathValue("version")
-	version, err := findSkillVersion(r.view().SkillsOf(sourceOf(r.id())), r.id(), name)
+	version, err := skills.FindVersion(r.view().SkillsOf(skills.SourceOf(r.id())), r.id(), name)
 	if err == nil && !slices.Contains(inUse, version.ID) {
-		return orMissing(store.ErrNotFound, "skill version", name)
+		return refusal.Missing("skill version", name)
 	}
 	return err
 }
@@ -103,21 +101,21 @@ func usesSkillVersion(r *request) error {
 // ownMemory takes a work item's token, which says whose the store must be.
 func ownMemory(r *request) error {
 	if r.work == nil {
-		return forbidden("%s takes a work item's token, and not the environment's key", r.describe())
+		return refusal.Forbidden("%s takes a work item's token, and not the environment's key", r.describe())
 	}
 	if !r.work.Taken() {
 		return errWorkOver
 	}
 	s, err := r.view().Session(r.work.Data.ID)
 	if err != nil {
-		return orMissing(err, "memory store", r.id())
+		return refusal.OrMissing(err, "memory store", r.id())
 	}
 	i := slices.IndexFunc(s.Resources, func(resource wire.Resource) bool { return resource.StoreID == r.id() })
 	if i < 0 {
-		return orMissing(store.ErrNotFound, "memory store", r.id())
+		return refusal.Missing("memory store", r.id())
 	}
 	if s.Resources[i].Access == wire.MountReadOnly && r.Method != http.MethodGet {
-		return forbidden("the session has the memory store %s as read_only", r.id())
+		return refusal.Forbidden("the session has the memory store %s as read_only", r.id())
 	}
 	return nil
 }
@@ -126,22 +124,22 @@ func admitWorker(r *request) error {
 	if check := workerRoutes[r.Pattern]; check != nil {
 		return check(r)
 	}
-	return forbidden("a worker's key reaches only its environment's work and sessions, and not %s", r.describe())
+	return refusal.Forbidden("a worker's key reaches only its environment's work and sessions, and not %s", r.describe())
 }
 
 func ownQueue(r *request) error {
 	if r.work != nil {
-		return forbidden("a work item's token is for that item alone; %s takes the environment's key", r.describe())
+		return refusal.Forbidden("a work item's token is for that item alone; %s takes the environment's key", r.describe())
 	}
 	return ownWork(r)
 }
 
 func ownWork(r *request) error {
 	if own := r.caller().EnvironmentID; r.id() != own {
-		return forbidden("this key is for the environment %s alone", own)
+		return refusal.Forbidden("this key is for the environment %s alone", own)
 	}
 	if r.work != nil && r.work.ID != r.PathValue("work") {
-		return forbidden("this token is for the work item %s alone", r.work.ID)
+		return refusal.Forbidden("this token is for the work item %s alone", r.work.ID)
 	}
 	return nil
 }
@@ -157,7 +155,7 @@ func ownSession(r *request) error {
 			err = store.ErrNotFound
 		}
 	}
-	return orMissing(err, "session", r.id())
+	return refusal.OrMissing(err, "session", r.id())
 }
 
 // stillAtWork returns [errWorkOver] if a request's token has lost its item since
@@ -193,7 +191,7 @@ func (r *request) mayFollow(e session.Entry) error {
 func checkSender(r *request, events []wire.Input) error {
 	for _, e := range events {
 		if r.caller().Role == wire.Worker && e.Type != session.UserToolResult && e.Type != session.UserCustomToolResult {
-			return forbidden("a worker's key may send only the results of tools, not a %s", e.Type)
+			return refusal.Forbidden("a worker's key may send only the results of tools, not a %s", e.Type)
 		}
 	}
 	return nil

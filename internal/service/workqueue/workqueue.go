@@ -5,6 +5,9 @@
 // A session has at most one item that has not stopped. When an item stops, the calls
 // that its worker may have begun get a result that says so.
 //
+// A worker polls and is offered an item with a token, acknowledges it, and then keeps it
+// by sending heartbeats. The first heartbeat decides which worker has the item.
+//
 // A session's files are on its home: the last worker that ran a call for it. Its next
 // item is reserved for that worker, as long as the worker is present.
 package workqueue
