@@ -55,7 +55,8 @@ func TestTranscripts(t *testing.T) {
 					p.run(command)
 				}
 			}
-			if got := p.out.String(); *update {
+			got := p.out.String()
+			if *update {
 				err = os.WriteFile(path, []byte(got), 0o644)
 			} else if got != string(want) {
 				err = fmt.Errorf("the transcript differs (go test ./harness -update rewrites it):\n%s", got)

@@ -48,10 +48,11 @@ func TestAnyTurnFitsAnyWindow(t *testing.T) {
 		}
 		generate := func(g *harness.Generate) (*model.Reply, error) {
 			request, err := standin.Rules{Window: window}.CheckRequest(g.Request)
-			refused++
 			if err != nil && !told && strings.Contains(err.Error(), "too long") {
+				refused++
 				return nil, &model.Error{Kind: model.Overflow}
-			} else if refused--; err != nil {
+			}
+			if err != nil {
 				t.Fatal(err)
 			}
 			reply := &model.Reply{Content: []model.Block{model.TextBlock(text(window))}, Usage: model.Usage{Input: int64(request.Tokens)}}

@@ -111,7 +111,8 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 		return &model.Reply{Content: []model.Block{model.TextBlock(lastWord)}, Stop: model.EndTurn}
 	}
 	reply := &model.Reply{Stop: model.EndTurn}
-	if thought := "hm"; w.IntN(2) == 0 {
+	if w.IntN(2) == 0 {
+		thought := "hm"
 		reply.Content = append(reply.Content, model.Block{Type: model.Thinking, Thinking: &thought, Signature: request.Sign(thought)[0]})
 	}
 	reply.Content = append(reply.Content, model.TextBlock([]string{"Well.", " ", ""}[w.IntN(3)]))

@@ -42,7 +42,8 @@ func TestWebSocket(t *testing.T) {
 		must(fmt.Fprint(ws, "ping"))
 		for _, want := range []string{c.want, "ping"} {
 			var got string
-			if err := websocket.Message.Receive(ws, &got); got != want {
+			err := websocket.Message.Receive(ws, &got)
+if got != want {
 				t.Errorf("%s: got %q, %v, want %q", c.address, got, err, want)
 			}
 		}
@@ -82,7 +83,10 @@ func messages(b []byte) (all []string) {
 		}
 		if first&wsControl != 0 {
 			all = append(all, text)
-		} else if open += text; first&wsFinal != 0 {
+			continue
+		}
+		open += text
+		if first&wsFinal != 0 {
 			all = append(all, open)
 			open = ""
 		}

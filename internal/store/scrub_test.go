@@ -39,7 +39,8 @@ func TestOnlyACleanStopWithNothingToScrubIsMarked(t *testing.T) {
 		mark                      int
 	}{{}, {collects: true, mark: 1}, {mark: 1}, {deletes: true}, {}, {collects: true, renews: true}, {collects: true, mark: 1}} {
 		s := must(store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context()))
-		if id := storetest.Session(t, s); life.deletes {
+		id := storetest.Session(t, s)
+if life.deletes {
 			write(t, s, func(tx *store.Tx) error { return tx.DeleteSession(must(tx.Head(id))) })
 		}
 		if life.renews {
@@ -93,7 +94,7 @@ func deleteAndScrub(t *testing.T, ending string) {
 	db := must(sql.Open("sqlite", filepath.Join(dir, "wakeful.db")))
 	defer db.Close()
 	var verdict string
-	if err := db.QueryRow(`PRAGMA integrity_check`).Scan(&verdict); verdict != "ok" {
+	if err := db.QueryRow(`PRAGMA integrity_check`).Scan(&verdict); err != nil || verdict != "ok" {
 		t.Errorf("the database is damaged: %s, %v", verdict, err)
 	}
 

@@ -165,7 +165,7 @@ func TestAnOversizedRowLeavesNoBytesInPagesThatAreUsedAgain(t *testing.T) {
 	db := must(sql.Open("sqlite", filepath.Join(crashed, "wakeful.db")))
 	defer db.Close()
 	var verdict string
-	if err := db.QueryRow(`PRAGMA integrity_check`).Scan(&verdict); verdict != "ok" {
+	if err := db.QueryRow(`PRAGMA integrity_check`).Scan(&verdict); err != nil || verdict != "ok" {
 		t.Errorf("the database is damaged: %s, %v", verdict, err)
 	}
 }

@@ -29,7 +29,8 @@ func TestSandboxesAreDeniedAllEgress(t *testing.T) {
 		{by("In", podLabel), true}, {by("NotIn", podLabel), false}, {by("NotIn", "other"), true}, {by("Exists"), true}, {by("DoesNotExist"), false},
 	} {
 		r.Do("POST "+policies, object{"metadata": object{"name": "allow"}, "spec": object{"podSelector": c.selector, "egress": []object{{}}}})
-		if _, err := p.create(t.Context(), testSpec); c.opens {
+		_, err := p.create(t.Context(), testSpec)
+if c.opens {
 			fails(t, err, "allow lets sandboxes past the proxy")
 		} else if err != nil {
 			t.Errorf("%v: %v", c.selector, err)

@@ -64,7 +64,8 @@ func appArmorCommand(executable string) string {
 	pattern := profileSyntax.ReplaceAllString(executable, "?")
 	name := "wakeful" + notInName.ReplaceAllString(pattern, "-")
 	// The go command builds into a folder whose name changes every time.
-	if base := filepath.Base(pattern); strings.Contains(pattern, "/go-build") {
+	base := filepath.Base(pattern)
+if strings.Contains(pattern, "/go-build") {
 		name = "wakeful-go-" + notInName.ReplaceAllString(base, "-")
 		pattern = "/**/go-build*/**/" + base
 		if base == "wakeful" || strings.HasSuffix(base, ".test") {

@@ -64,7 +64,8 @@ func (p *Provider) RemoveLayer(ctx context.Context, name string) error {
 	}
 	entries, err := os.ReadDir(p.cfg.Dir)
 	for _, entry := range entries {
-		if f := folder(filepath.Join(p.cfg.Dir, entry.Name())); strings.HasPrefix(entry.Name(), layerPrefix+name+"-") {
+		f := folder(filepath.Join(p.cfg.Dir, entry.Name()))
+if strings.HasPrefix(entry.Name(), layerPrefix+name+"-") {
 			err = errors.Join(err, os.RemoveAll(f.path(wholeFile)), f.destroy(ctx))
 		}
 	}

@@ -78,7 +78,8 @@ func (r *recipe) folders() []string {
 // addTo gives a jail the mounts, the packages and the image.
 func (r *recipe) addTo(plan *jail.Plan, f folder) {
 	add := func(writable bool, source, target string) {
-		if m := (jail.Mount{Source: source, Target: target}); writable {
+		m := jail.Mount{Source: source, Target: target}
+if writable {
 			plan.Private = append(plan.Private, m)
 		} else {
 			plan.Shown = append(plan.Shown, m)

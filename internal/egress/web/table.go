@@ -29,7 +29,8 @@ func (w *markdown) table(table *node) {
 	var covered []int // for each column, the first row that no cell above reaches
 	for i, row := range rows {
 		w.lines(1)
-		if columns := w.row(row, i, &covered); i == 0 {
+		columns := w.row(row, i, &covered)
+if i == 0 {
 			w.lines(1)
 			w.word("|" + strings.Repeat(" --- |", columns))
 		}

@@ -95,7 +95,8 @@ func TestRandomTreesSurviveRandomChanges(t *testing.T) {
 				if blobs, _ := r.save(); blobs > 0 {
 					t.Fatalf("%d blobs were sent for no change", blobs)
 				}
-				if other := r.roundTrip(); rng.IntN(3) == 0 {
+				other := r.roundTrip()
+if rng.IntN(3) == 0 {
 					r = other
 				}
 			}
