@@ -62,7 +62,7 @@ func openEgress(cfg Config, parts externaltools.Config) (*externaltools.Runner, 
 	parts.Egress.Upstream = n.Proxy
 	allow := func(e egress.Exception) { parts.Egress.AllowPrivate = append(parts.Egress.AllowPrivate, e) }
 	for _, d := range n.AllowPrivate {
-		allow(egress.Exception{Host: d.Host, Workspace: d.Workspace, Purpose: egress.Purpose(d.Purpose)})
+		allow(egress.Exception{Host: d.Host, Tenant: d.Workspace, Purpose: egress.Purpose(d.Purpose)})
 	}
 	backEnd, err := cfg.Search.open()
 	if err != nil {

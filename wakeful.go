@@ -162,7 +162,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		Tools:        toolNames,
 		Harnesses:    slices.Sorted(maps.Keys(harnesses)),
 		Sandboxes:    providers,
-		WorkdirSize:  cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkspaceSize),
+		WorkdirSize:  cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkdirSize),
 		Priced:       models.priced,
 		Download:     s.external.Download,
 		CheckWebhook: s.external.CheckWebhook,
@@ -207,16 +207,16 @@ func (s *Server) openHands(ctx context.Context, cfg Config, db *store.Store) (ma
 		return nil, err
 	}
 	s.hands, err = hands.NewPool(ctx, hands.Config{
-		Provider:        providers[""],
-		Named:           providers,
-		Store:           db,
-		Proxy:           s.external,
-		Temporary:       cfg.Temporary,
-		MaxLive:         cmp.Or(cfg.MaxSandboxes, hands.DefaultMaxLive),
-		MaxPerWorkspace: cfg.MaxSandboxesPerWorkspace,
-		IdleAfter:       cmp.Or(cfg.SandboxIdle, hands.DefaultIdleAfter),
-		BusyLimit:       cmp.Or(cfg.SandboxBusy, hands.DefaultBusyLimit),
-		WorkspaceSize:   cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkspaceSize),
+		Provider:     providers[""],
+		Named:        providers,
+		Store:        db,
+		Proxy:        s.external,
+		Temporary:    cfg.Temporary,
+		MaxLive:      cmp.Or(cfg.MaxSandboxes, hands.DefaultMaxLive),
+		MaxPerTenant: cfg.MaxSandboxesPerWorkspace,
+		IdleAfter:    cmp.Or(cfg.SandboxIdle, hands.DefaultIdleAfter),
+		BusyLimit:    cmp.Or(cfg.SandboxBusy, hands.DefaultBusyLimit),
+		WorkdirSize:  cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkdirSize),
 	})
 	return providers, err
 }
@@ -241,7 +241,7 @@ func (s *Server) APIKey() string { return s.key }
 func (s *Server) ConsoleLink() string { return s.console.Link() }
 
 // Log returns the logs of the sessions that [Server.APIKey] can reach.
-func (s *Server) Log() session.Log { return s.api.Store.Log(store.DefaultWorkspace) }
+func (s *Server) Log() session.Log { return s.api.Store.Log(store.DefaultTenant) }
 
 // Held reports whether the database was a copy whose work waited for `wakeful resume`, as it was opened.
 func (s *Server) Held() bool { return s.held }

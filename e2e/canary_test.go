@@ -97,11 +97,11 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	for i, request := range r.model.Requests() {
 		places[fmt.Sprint("model request ", i)] = request.Body
 	}
-	places["the hand's memory"] = memoryOf(t, s.handPID())
+	places["the hand's memory"] = memoryOf(t, s.guestPID())
 	addFiles(t, places, r.data) // the database with its journal, and the sandbox
 
 	// Checkpoints are compressed, so they are searched as they come back.
-	s.signalHand(syscall.SIGKILL)
+	s.signalGuest(syscall.SIGKILL)
 	must(t, os.RemoveAll(s.folder()))
 	s.turn("$ true")
 	contains(t, s.sh("cat heard"), "X-Echo: Bearer wakeful_placeholder", "who is ")

@@ -55,7 +55,7 @@ func TestACommandRunsOnceAcrossARestart(t *testing.T) {
 				r := start(t)
 				s := r.session()
 				job := s.startJob()
-				hand := s.handPID()
+				hand := s.guestPID()
 				s.startGated("; seq 2000; touch done")
 
 				status := r.server.signal(sig)
@@ -75,7 +75,7 @@ func TestACommandRunsOnceAcrossARestart(t *testing.T) {
 				inOrder(t, events, "agent.tool_result", opens, "agent.thinking agent.message", closes, rests)
 				has(t, events[0], obj{"is_error": false, "content.#.text": list{strings.Join(output, "\n") + "\n"}})
 				equal(t, "the runs", readFile(t, s.file("runs")), "ran\n")
-				equal(t, "the hand", s.handPID(), hand)
+				equal(t, "the hand", s.guestPID(), hand)
 				equal(t, "the job is alive", running(job), true)
 				equal(t, "the shell's variable and jobs", s.turn("$ echo $KEPT $(jobs -rp | wc -l)").answer(), "yes 1")
 			})
@@ -93,10 +93,10 @@ func TestAnInterruptAcknowledgedJustBeforeAKillTakesEffect(t *testing.T) {
 	eventually(t, "the command to start", func() bool { return running(marker) })
 
 	// Frozen, the hand keeps this server from finishing the job.
-	s.signalHand(syscall.SIGSTOP)
+	s.signalGuest(syscall.SIGSTOP)
 	acknowledged := s.send(interrupt)
 	r.restart(os.Kill)
-	s.signalHand(syscall.SIGCONT)
+	s.signalGuest(syscall.SIGCONT)
 	s.reconnect()
 	events := s.untilIdle("end_turn")
 	inOrder(t, events, "agent.tool_result user.interrupt", rests)
@@ -112,7 +112,7 @@ func TestASandboxThatNoServerClaimsEndsByItself(t *testing.T) {
 	r := newRig(t).serve("--sandbox-grace", "3s")
 	s := r.session()
 	job := s.startJob()
-	hand := s.handPID()
+	hand := s.guestPID()
 	r.server.signal(os.Kill)
 	eventually(t, "the sandbox to end", func() bool { return !isAlive(hand) && !running(job) })
 
@@ -136,7 +136,7 @@ func TestDeletingASessionRemovesItsProcessesAndFiles(t *testing.T) {
 			r := start(t)
 			s, neighbour := r.session(), r.session()
 			job, neighboursJob := s.startJob(), neighbour.startJob()
-			hand := s.handPID()
+			hand := s.guestPID()
 			if tc.killBefore {
 				r.restart(os.Kill)
 			}
@@ -175,7 +175,7 @@ func TestASandboxLostDuringACallBecomesAToolError(t *testing.T) {
 			if tc.noServer {
 				r.server.signal(os.Kill)
 			}
-			hand := s.signalHand(tc.sig)
+			hand := s.signalGuest(tc.sig)
 			if tc.noServer {
 				r.serve()
 				s.reconnect()
@@ -202,7 +202,7 @@ func TestASandboxKilledBetweenCallsCostsNoCall(t *testing.T) {
 	s.send(message("go"))
 	s.until("agent.tool_result")
 	r.awaitRequests(2)
-	hand := s.signalHand(syscall.SIGKILL)
+	hand := s.signalGuest(syscall.SIGKILL)
 	eventually(t, "the sandbox to end", func() bool { return !isAlive(hand) })
 
 	release()

@@ -138,7 +138,7 @@ func TestACloneSurvivesTheServerAndTheSandbox(t *testing.T) {
 
 	s.sh("echo mine >version")
 	s.sh("true") // which waits for the checkpoint
-	s.signalHand(syscall.SIGKILL)
+	s.signalGuest(syscall.SIGKILL)
 	must(t, os.RemoveAll(s.folder()))
 	s.turn("$ true")
 	contains(t, s.sh("git diff"), "+mine")

@@ -25,7 +25,7 @@ func TestTheModelPicksAmongHands(t *testing.T) {
 	contains(t, s.on("elsewhere", "true"), "name a hand that has this tool: main, lab")
 
 	// One hand's death leaves the other alone, and each has its own checkpoints.
-	s.signalHand(syscall.SIGKILL)
+	s.signalGuest(syscall.SIGKILL)
 	equal(t, "the other's shell", s.on("lab", "echo $KEPT"), "yes\n")
 	report := s.turn(call("create_agent", obj{"agent_name": "tester", "hands": list{"lab"}, "message": "$ cat name"}))
 	equal(t, "what a child with one hand sees", said(report.of("agent.thread_message_received")), "lab")

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"path"
 	"strings"
 	"sync"
@@ -135,8 +136,11 @@ func TestABrokenMCPServerCostsOnlyItsTools(t *testing.T) {
 	r := newRig(t)
 	var open atomic.Bool
 	locked := r.mcpServer(mcptest.Options{Accept: func(string) bool { return open.Load() }})
-	good, gone := r.mcpServer(mcptest.Options{}), r.mcpServer(mcptest.Options{})
-	gone.Stop()
+	good := r.mcpServer(mcptest.Options{})
+	// It keeps its port, which another test's server might otherwise take.
+	gone := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(gone.Close)
+	r.allow(gone.URL)
 	private := mcptest.Start(t, mcptest.Options{})
 	agent := withMCP("good", good.URL, "locked", locked.URL, "gone", gone.URL, "private", private.URL)
 	networking := limitedTo()

@@ -99,7 +99,7 @@ func TestAnAgentsWritesBecomeVersionsAndReachOthers(t *testing.T) {
 
 	// A lost disk deletes no memory.
 	a.awaitCheckpoint()
-	a.signalHand(syscall.SIGKILL)
+	a.signalGuest(syscall.SIGKILL)
 	must(t, os.RemoveAll(filepath.Join(a.folder(), "mnt/memory")))
 	a.turn("$ true")
 	contains(t, a.sh("cat /mnt/memory/notes/same"), "3")

@@ -157,13 +157,13 @@ func TestAptNeedsAnImage(t *testing.T) {
 	// What a sandbox does to its root lasts, and cannot get into its next hand.
 	s.sh("echo /usr/bin/tiny >/etc/ld.so.preload; rm /etc/hosts")
 	s.awaitCheckpoint()
-	s.signalHand(syscall.SIGKILL)
+	s.signalGuest(syscall.SIGKILL)
 	s.turn("$ true")
 	equal(t, "after a restart", s.sh("tiny; cat /etc/ld.so.preload; ls /etc/hosts 2>/dev/null; true"), "tiny is here\n")
 	// A system that no longer works begins anew.
 	s.sh("echo kept >kept; rm -f /usr/bin/bash /bin/bash")
 	s.awaitCheckpoint()
-	s.signalHand(syscall.SIGKILL)
+	s.signalGuest(syscall.SIGKILL)
 	s.turn("$ true")
 	contains(t, s.sh("cat kept; tiny"), "kept\n", "not found")
 	contains(t, r.told(), "have been undone")

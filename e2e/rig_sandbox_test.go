@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// handPID returns the process of the session's running sandbox.
-func (s *session) handPID() int {
+// guestPID returns the process of the session's running sandbox.
+func (s *session) guestPID() int {
 	s.t.Helper()
 	pid := int(gjson.Get(readFile(s.t, filepath.Join(s.folder(), "lock")), "PID").Int())
 	if !strings.HasPrefix(readFile(s.t, fmt.Sprintf("/proc/%d/cmdline", pid)), "wakeful-hand") {
@@ -22,10 +22,10 @@ func (s *session) handPID() int {
 	return pid
 }
 
-// signalHand returns the pid that it signalled.
-func (s *session) signalHand(sig syscall.Signal) int {
+// signalGuest returns the pid that it signalled.
+func (s *session) signalGuest(sig syscall.Signal) int {
 	s.t.Helper()
-	pid := s.handPID()
+	pid := s.guestPID()
 	must(s.t, syscall.Kill(pid, sig))
 	return pid
 }

@@ -96,7 +96,7 @@ func TestASandboxThatEndedWithoutAServerIsStillSaved(t *testing.T) {
 	s.startLateJob()
 	r.server.signal(syscall.SIGTERM)
 	s.finishJob()
-	hand := s.signalHand(syscall.SIGKILL)
+	hand := s.signalGuest(syscall.SIGKILL)
 	eventually(t, "the hand's end", func() bool { return !isAlive(hand) })
 
 	r.serve(r.flags...)

@@ -102,14 +102,14 @@ type Fault struct {
 // Error returns the message.
 func (f *Fault) Error() string { return f.Message }
 
-// Save takes a checkpoint of a sandbox's workspace. Other threads' calls may be
+// Save takes a checkpoint of a sandbox's workdir. Other threads' calls may be
 // running on it.
 type Save struct {
 	Sandbox string // as in [Execute]
 	Turn    int    // it replaces any earlier checkpoint of this turn
 
 	// Keep replaces none. The checkpoint is numbered after the sandbox's last instead,
-	// or is that one if the workspace has not changed.
+	// or is that one if the workdir has not changed.
 	Keep bool
 
 	NotBefore time.Time
@@ -139,7 +139,7 @@ type Outcome struct {
 	Instance Instance
 	Result   *sandbox.Result
 
-	// Unchanged says that, after a call, the workspace is known to equal its last checkpoint.
+	// Unchanged says that, after a call, the workdir is known to equal its last checkpoint.
 	Unchanged bool
 
 	Checkpoint Checkpoint // what a Save took
@@ -175,11 +175,11 @@ type Instance struct {
 	ID string `json:"instance"`
 
 	// Files stays the same from one instance to the next, unless the
-	// workspace had to be rebuilt from a checkpoint.
+	// workdir had to be rebuilt from a checkpoint.
 	Files string `json:"files,omitempty"`
 }
 
-// A Checkpoint is a saved state of a workspace.
+// A Checkpoint is a saved state of a workdir.
 type Checkpoint struct {
 	Turn  int    `json:"turn"`  // its number, which is its turn unless [Save.Keep] was set
 	Root  string `json:"root"`  // the hash of its tree

@@ -269,7 +269,7 @@ func (l *ledger) recordResult(ln *lane, c *sandboxCall, o Outcome) session.Entry
 	if b != nil && b.Instance.ID == o.Instance.ID { // or else the news is of a later instance
 		content = slices.Concat(content, ln.News[c.Sandbox].notes(b), ln.CloneNotes, ln.SpillNotes)
 	}
-	from := origin{Sandbox: c.Sandbox, Instance: o.Instance.ID, Workspace: b.effectOf(o)}
+	from := origin{Sandbox: c.Sandbox, Instance: o.Instance.ID, Workdir: b.effectOf(o)}
 	return c.result(from, content, o.Result.IsError)
 }
 
@@ -308,12 +308,12 @@ func (c *sandboxCall) result(from origin, content []model.Block, isError bool) s
 		return session.NewPrivate(session.ChoreFinished, setupEnd{ID: c.ID})
 	case c.Operator:
 		return session.NewPrivate(session.OperatorResult, wire.OperatorResult{
-			ID:        c.ID,
-			Content:   content,
-			IsError:   isError,
-			Instance:  from.Instance,
-			Sandbox:   from.Sandbox,
-			Workspace: from.Workspace,
+			ID:       c.ID,
+			Content:  content,
+			IsError:  isError,
+			Instance: from.Instance,
+			Sandbox:  from.Sandbox,
+			Workdir:  from.Workdir,
 		})
 	}
 	e := session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: c.ID, Content: content, IsError: isError})

@@ -21,7 +21,7 @@ const (
 // saves follows what a sandbox's last checkpoint lacks.
 //
 // A call's result says what the call means for the next checkpoint, as a
-// [wire.WorkspaceEffect]. Usually a checkpoint is due at once or not at all.
+// [wire.WorkdirEffect]. Usually a checkpoint is due at once or not at all.
 type saves struct {
 	Unsaved int       // calls that may have changed the workdir since the last checkpoint
 	Dirty   bool      // such a call has ended since a checkpoint was last due
@@ -63,12 +63,12 @@ type saveFailure struct {
 func (s *saves) due() bool { return s.Pending.ID != "" }
 
 // effectOf says what a call that has just given its result means for the next checkpoint.
-func (b *box) effectOf(o Outcome) wire.WorkspaceEffect {
+func (b *box) effectOf(o Outcome) wire.WorkdirEffect {
 	switch {
 	case b == nil || b.Instance.Files == "":
 		return wire.SaveDeferred
 	case o.Unchanged && (b.Saves.Unsaved == 0 || b.Saves.due()): // or else the log has yet to say that all is saved
-		return wire.WorkspaceUnchanged
+		return wire.WorkdirUnchanged
 	case b.Saves.Failing:
 		return wire.SaveDeferred
 	}
@@ -76,8 +76,8 @@ func (b *box) effectOf(o Outcome) wire.WorkspaceEffect {
 }
 
 // used notes that a call has, or may have, run on the sandbox.
-func (s *saves) used(e session.Entry, effect wire.WorkspaceEffect, turn int) {
-	if effect == wire.WorkspaceUnchanged {
+func (s *saves) used(e session.Entry, effect wire.WorkdirEffect, turn int) {
+	if effect == wire.WorkdirUnchanged {
 		return
 	}
 	s.Unsaved++

@@ -40,7 +40,7 @@ type origin struct {
 	Sandbox  string `json:"sandbox,omitempty"`
 	Instance string `json:"instance"`
 
-	Workspace wire.WorkspaceEffect `json:"workspace,omitempty"`
+	Workdir wire.WorkdirEffect `json:"workspace,omitempty"`
 }
 
 // sandboxStart is the data of a [session.SandboxStarted] entry.
@@ -164,7 +164,7 @@ func (l *ledger) applyResult(b *box, ln *lane, e session.Entry) {
 	if from.Instance == "" {
 		return
 	}
-	b.Saves.used(e, from.Workspace, l.Turns)
+	b.Saves.used(e, from.Workdir, l.Turns)
 	if from.Instance != b.Instance.ID {
 		// The call ran on an instance that another thread has since found replaced.
 		if ln.News[b.Hand.Sandbox].Rebuilt {

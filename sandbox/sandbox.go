@@ -1,8 +1,10 @@
 // Package sandbox defines the hands: the places where an agent's tool calls
 // run. Providers of real sandboxes live in its subpackages.
 //
-// Checkpoints, /mnt and the proxy need a [Hand] just as one of those returns it.
-// Any other hand, even one that wraps theirs, only runs calls.
+// Most providers are best written as a backend (package backend), which only creates,
+// dials, stops and destroys. Its sandboxes run Wakeful's guest, and so have the tools,
+// checkpoints, /mnt and the proxy, also behind a wrapper (see [As]). A provider that
+// implements [Hand] itself, such as for a device, only runs calls.
 package sandbox
 
 import (
@@ -20,7 +22,7 @@ var ErrFenced = errors.New("another brain has taken the session")
 // ErrNotRunning means that a sandbox has no instance that works.
 var ErrNotRunning = errors.New("the hand does not answer")
 
-// ErrTooLarge means that a workspace is too large to be saved. A harness meets it
+// ErrTooLarge means that a workdir is too large to be saved. A harness meets it
 // as the outcome of a checkpoint.
 var ErrTooLarge = errors.New("the workspace is over its size limit")
 

@@ -24,7 +24,7 @@ func (t *trial) readLog(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	v := db.View(ctx, store.DefaultWorkspace)
+	v := db.View(ctx, store.DefaultTenant)
 	err = v.Replay(t.id, 0, func(e session.Entry) error {
 		switch t.entries++; {
 		case e.Type == session.RequestEnd:

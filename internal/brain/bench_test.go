@@ -42,7 +42,7 @@ func benchSteps(b *testing.B, files int, command string, thinking time.Duration)
 	db := storetest.Open(b)
 	id := storetest.Session(b, db)
 	defer sandboxes.Destroy(context.Background(), store.SandboxID(id)) //nolint:errcheck // its folder goes with the benchmark's
-	pool, err := hands.NewPool(b.Context(), hands.Config{Provider: sandboxes, Store: db, MaxLive: 1, IdleAfter: time.Hour, WorkspaceSize: 1 << 30})
+	pool, err := hands.NewPool(b.Context(), hands.Config{Provider: sandboxes, Store: db, MaxLive: 1, IdleAfter: time.Hour, WorkdirSize: 1 << 30})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -74,14 +74,14 @@ func benchSteps(b *testing.B, files int, command string, thinking time.Duration)
 		return time.Since(began)
 	}
 	logLength := func() int64 {
-		head, err := db.View(b.Context(), store.DefaultWorkspace).Head(id)
+		head, err := db.View(b.Context(), store.DefaultTenant).Head(id)
 		if err != nil {
 			b.Fatal(err)
 		}
 		return head.Seq
 	}
 
-	if _, err := db.Log(store.DefaultWorkspace).Emit(b.Context(), id, storetest.Message("go")); err != nil {
+	if _, err := db.Log(store.DefaultTenant).Emit(b.Context(), id, storetest.Message("go")); err != nil {
 		b.Fatal(err)
 	}
 	<-asked

@@ -70,7 +70,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) brain(reply func(context.Context, *model.Request) (*model.Reply, error)) {
-	pool, err := hands.NewPool(r.Context(), hands.Config{Provider: r.sandboxes, Store: r.store, MaxLive: 1, IdleAfter: time.Hour, WorkspaceSize: 1 << 20})
+	pool, err := hands.NewPool(r.Context(), hands.Config{Provider: r.sandboxes, Store: r.store, MaxLive: 1, IdleAfter: time.Hour, WorkdirSize: 1 << 20})
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -83,7 +83,7 @@ func (r *rig) brain(reply func(context.Context, *model.Request) (*model.Reply, e
 }
 
 func (r *rig) send(text string) {
-	if _, err := r.store.Log(store.DefaultWorkspace).Emit(r.Context(), r.session, storetest.Message(text)); err != nil {
+	if _, err := r.store.Log(store.DefaultTenant).Emit(r.Context(), r.session, storetest.Message(text)); err != nil {
 		r.Fatal(err)
 	}
 }
@@ -93,7 +93,7 @@ func (r *rig) await(entryType string) []session.Entry {
 	updates, cancel := r.store.Subscribe(r.session, false)
 	defer cancel()
 	for {
-		found, err := r.store.Log(store.DefaultWorkspace).Events(r.Context(), r.session, session.Query{Types: []string{entryType}})
+		found, err := r.store.Log(store.DefaultTenant).Events(r.Context(), r.session, session.Query{Types: []string{entryType}})
 		if err != nil {
 			r.Fatal(err)
 		}

@@ -49,7 +49,7 @@ type effect struct {
 
 func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 	d := &driver{Brain: b, lease: lease, resumed: lease.MidTurn, running: map[string]*effect{}, finished: make(chan *effect)}
-	ctx, end := b.Observer.Work(fair.For(b.ctx, lease.Workspace), lease.Workspace, lease.Session, lease.MidTurn)
+	ctx, end := b.Observer.Work(fair.For(b.ctx, lease.Tenant), lease.Tenant, lease.Session, lease.MidTurn)
 	defer end()
 	ctx, cancel := context.WithCancel(ctx)
 	d.sandboxes = b.Hands.ForSession(ctx, lease)
@@ -162,7 +162,7 @@ func (d *driver) logFailures() {
 
 func (d *driver) read(ctx context.Context) error {
 	if d.state == nil {
-		state, err := d.restore(d.Store.View(ctx, d.lease.Workspace))
+		state, err := d.restore(d.Store.View(ctx, d.lease.Tenant))
 		if err != nil {
 			return err
 		}
@@ -173,7 +173,7 @@ func (d *driver) read(ctx context.Context) error {
 	// before the commit, however long the fold took.
 	for d.unread {
 		from := d.state.seq
-		err := d.Store.View(ctx, d.lease.Workspace).Replay(d.lease.Session, from, func(e session.Entry) error {
+		err := d.Store.View(ctx, d.lease.Tenant).Replay(d.lease.Session, from, func(e session.Entry) error {
 			d.state.apply(e)
 			return nil
 		})
@@ -189,7 +189,7 @@ func (d *driver) read(ctx context.Context) error {
 // still be read, archived and deleted.
 func (d *driver) giveUp(ctx context.Context, cause error) error {
 	d.Log.Error("the harness failed", "session", d.lease.Session, "error", cause)
-	head, err := d.Store.View(ctx, d.lease.Workspace).Head(d.lease.Session)
+	head, err := d.Store.View(ctx, d.lease.Tenant).Head(d.lease.Session)
 	if err != nil {
 		return err
 	}

@@ -44,9 +44,9 @@ func (d *driver) restore(v store.View) (*foldedState, error) {
 
 // Request rebuilds the model request that the entry at a position began, by
 // folding the log up to there and asking the harness. It is nil if there was none.
-func (b *Brain) Request(ctx context.Context, workspace, sessionID string, seq int64) (_ *model.Request, err error) {
+func (b *Brain) Request(ctx context.Context, tenant, sessionID string, seq int64) (_ *model.Request, err error) {
 	defer recoverInto(&err)
-	v := b.Store.View(ctx, workspace)
+	v := b.Store.View(ctx, tenant)
 	head, err := v.Head(sessionID)
 	if err != nil {
 		return nil, err

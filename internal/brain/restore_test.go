@@ -46,7 +46,7 @@ func TestAWakeReadsFromTheLastFold(t *testing.T) {
 		reply.Window = 4000
 		return reply, err
 	})
-	log := r.store.Log(store.DefaultWorkspace)
+	log := r.store.Log(store.DefaultTenant)
 	turn := func(text string) (readFrom int64) {
 		updates, cancel := r.store.Subscribe(r.session, false)
 		defer cancel()

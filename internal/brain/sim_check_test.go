@@ -57,8 +57,8 @@ func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
 			failed = e.Type == session.CheckpointFailed || e.Type == session.SandboxFailed || failed && e.Type != session.CheckpointSaved
 		}
 	}
-	if !excused && !failed && !maps.Equal(box.workspace, box.checkpoint) {
-		w.violate("call %s began with %v in the workspace, and %v saved", call.ID, box.workspace, box.checkpoint)
+	if !excused && !failed && !maps.Equal(box.tenant, box.checkpoint) {
+		w.violate("call %s began with %v in the workspace, and %v saved", call.ID, box.tenant, box.checkpoint)
 	}
 }
 
@@ -184,8 +184,8 @@ func (w *world) checkSaved(box *simSandbox) {
 			saved = e.Type == session.CheckpointSaved
 		}
 	}
-	if saved && box.instance.Files != "" && !maps.Equal(box.workspace, box.checkpoint) {
-		w.violate("the last checkpoint of %s holds %v, and the workspace %v", box.Name, box.checkpoint, box.workspace)
+	if saved && box.instance.Files != "" && !maps.Equal(box.tenant, box.checkpoint) {
+		w.violate("the last checkpoint of %s holds %v, and the workspace %v", box.Name, box.checkpoint, box.tenant)
 	}
 }
 

@@ -26,9 +26,9 @@ type simSandbox struct {
 	hasRepository bool
 	clonedInto    string // the files
 
-	workspace  map[string]bool // the calls whose changes it holds
+	tenant     map[string]bool // the calls whose changes it holds
 	checkpoint map[string]bool
-	found      map[string]map[string]bool // the workspace as each call found it
+	found      map[string]map[string]bool // the workdir as each call found it
 }
 
 func (w *world) addBox(h wire.Hand) {
@@ -105,8 +105,8 @@ func (s *simSandbox) link(w *world, e *simEffect, epoch int64) {
 	}
 	if s.instance.Files == "" {
 		s.instance.Files = w.newID("files")
-		s.workspace = map[string]bool{}
-		maps.Copy(s.workspace, s.checkpoint)
+		s.tenant = map[string]bool{}
+		maps.Copy(s.tenant, s.checkpoint)
 	}
 	e.linked = s.instance
 	if e.Provision != nil || e.Execute != nil && e.Execute.Instance != s.instance.ID {
@@ -123,7 +123,7 @@ func (s *simSandbox) save(w *world, e *simEffect, epoch int64) {
 		e.outcome.Err = store.ErrFenced
 	default:
 		w.note("checkpoint")
-		s.checkpoint = maps.Clone(s.workspace)
+		s.checkpoint = maps.Clone(s.tenant)
 		e.outcome.Checkpoint.Turn = e.Save.Turn
 	}
 }
@@ -142,8 +142,8 @@ func (s *simSandbox) callSteps(w *world, e *simEffect, epoch int64) []func() {
 		step = func() { s.admit(w, e, epoch) }
 	case e.sent.result != nil:
 		step = func() {
-			// A hand that cannot tell quickly says that the workspace may have changed.
-			unchanged := maps.Equal(s.workspace, s.checkpoint) && w.IntN(4) > 0
+			// A hand that cannot tell quickly says that the workdir may have changed.
+			unchanged := maps.Equal(s.tenant, s.checkpoint) && w.IntN(4) > 0
 			e.outcome = &harness.Outcome{Instance: e.linked, Result: e.sent.result, Unchanged: unchanged}
 		}
 	case e.interrupted && epoch >= s.epoch:
@@ -177,7 +177,7 @@ func (s *simSandbox) admit(w *world, e *simEffect, epoch int64) {
 		}
 	}
 	e.sent = &simRun{id: e.ID, thread: e.Thread}
-	s.found[e.ID] = maps.Clone(s.workspace)
+	s.found[e.ID] = maps.Clone(s.tenant)
 	s.runs = append(s.runs, e.sent)
 	if e.interrupted {
 		e.sent.end(notBegun)
@@ -196,7 +196,7 @@ func (s *simSandbox) admit(w *world, e *simEffect, epoch int64) {
 	w.checkHand(e, s)
 	w.checkSavedFirst(e, s)
 	if e.Execute.Name != "read" {
-		s.workspace[e.ID] = true
+		s.tenant[e.ID] = true
 		w.begin(e.ID)
 	}
 }

@@ -23,9 +23,9 @@ const (
 
 // A Caller is whom a request is made for.
 type Caller struct {
-	Workspace string
-	Session   string // empty for a request that belongs to none
-	Purpose   Purpose
+	Tenant  string
+	Session string // empty for a request that belongs to none
+	Purpose Purpose
 }
 
 // A Grant is what a session may reach, and with which credentials.

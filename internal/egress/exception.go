@@ -10,9 +10,9 @@ import (
 
 // An Exception is a private destination that the operator allows.
 type Exception struct {
-	Host      string  // NAME, *.NAME, an address or a CIDR, each with an optional :PORT
-	Workspace string  // empty for any
-	Purpose   Purpose // empty for any
+	Host    string  // NAME, *.NAME, an address or a CIDR, each with an optional :PORT
+	Tenant  string  // empty for any
+	Purpose Purpose // empty for any
 }
 
 // Check reports what is wrong with an exception.
@@ -58,7 +58,7 @@ func (r *rule) parseHost() (err error) {
 }
 
 func (r rule) appliesTo(c Caller) bool {
-	return (r.Workspace == "" || r.Workspace == c.Workspace) && (r.Purpose == "" || r.Purpose == c.Purpose)
+	return (r.Tenant == "" || r.Tenant == c.Tenant) && (r.Purpose == "" || r.Purpose == c.Purpose)
 }
 
 // names reports whether the rule names a target, or the address that it has.

@@ -135,7 +135,7 @@ func TestAWebhookIsPlainOnlyToANamedHost(t *testing.T) {
 	r.names["db.test"] = []string{"10.0.0.6"}
 	r.serve("80", hello)
 	r.serve("443", hello)
-	hook := Caller{Workspace: "w1", Purpose: Webhook}
+	hook := Caller{Tenant: "w1", Purpose: Webhook}
 	for address, why := range map[string]string{
 		"http://theirs.test": "needs an https URL", "http://" + public: "needs an https URL", "http://db.test": "private address", "https://169.254.169.254": "metadata address",
 	} {
@@ -153,11 +153,11 @@ func TestAWebhookIsPlainOnlyToANamedHost(t *testing.T) {
 }
 
 func TestAnExceptionsConnectionsAreNotLent(t *testing.T) {
-	r := newRig(t, Config{AllowPrivate: []Exception{{Host: "10.0.0.5", Workspace: "w1", Purpose: MCP}}})
+	r := newRig(t, Config{AllowPrivate: []Exception{{Host: "10.0.0.5", Tenant: "w1", Purpose: MCP}}})
 	r.serve("80", hello)
 	r.names["db.test"] = []string{"10.0.0.5"}
-	r.want(get(r.own(Caller{Workspace: "w1", Purpose: MCP}, Policy{}), "http://db.test/"), 200, "hello")
-	others := []Caller{{Workspace: "w2", Purpose: MCP}, {Workspace: "w1", Purpose: Fetch}}
+	r.want(get(r.own(Caller{Tenant: "w1", Purpose: MCP}, Policy{}), "http://db.test/"), 200, "hello")
+	others := []Caller{{Tenant: "w2", Purpose: MCP}, {Tenant: "w1", Purpose: Fetch}}
 	for _, c := range others {
 		r.want(get(r.own(c, Policy{}), "http://db.test/"), 0, "private address")
 	}

@@ -36,7 +36,7 @@ const (
 	patience    = 30 * time.Second
 )
 
-var caller = Caller{Workspace: "w1", Session: "s1", Purpose: Sandbox}
+var caller = Caller{Tenant: "w1", Session: "s1", Purpose: Sandbox}
 
 // A rig is a gateway on an imagined network. Its dialer reaches only the test's
 // own loopback servers, which it picks by port whatever the address.

@@ -13,19 +13,19 @@ import (
 // The kinds of stream by which a server finds out what has happened in a sandbox.
 // Each is a header and a reply. Hands from before they existed refuse them.
 const (
-	kindCompare  = "compare"  // is the workspace still that tree?
+	kindCompare  = "compare"  // is the workdir still that tree?
 	kindStale    = "stale"    // which folders in /mnt have changed?
 	kindActivity = "activity" // what have the commands' processes done?
 	kindEndJobs  = "end_jobs" // kills those, and tells what they had done
 )
 
-// Activity is what the commands' processes have done so far, by the hand's word.
+// Activity is what the commands' processes have done so far, by the guest's word.
 type Activity = proc.Activity
 
 func (d *daemon) status(h header) (r reply) {
 	switch h.Kind {
 	case kindCompare:
-		if d.workspace.equals(h.Transfer.Root, h.Transfer.Limit) {
+		if d.workdir.equals(h.Transfer.Root, h.Transfer.Limit) {
 			r.Root = h.Transfer.Root
 		}
 	case kindStale:
@@ -40,14 +40,14 @@ func (d *daemon) status(h header) (r reply) {
 }
 
 // A comparison holds up a call's result, so it is given up after this long. The first
-// few steps are always taken, or a busy machine would give up on the smallest workspace.
+// few steps are always taken, or a busy machine would give up on the smallest workdir.
 const (
 	compareLimit    = 20 * time.Millisecond
 	minCompareSteps = 32
 )
 
 // equals reports whether a save would find nothing to send. It is false if that cannot be told quickly.
-func (w *workspace) equals(base blob.Hash, limit int64) bool {
+func (w *workdir) equals(base blob.Hash, limit int64) bool {
 	if w.currentOrigin() == "" || !w.mu.TryLock() {
 		return false
 	}
@@ -85,7 +85,7 @@ func (l *Link) ask(ctx context.Context, h header) (reply, error) {
 	return *r, nil
 }
 
-// Equals reports whether the hand can tell at once that the workspace is the tree root,
+// Equals reports whether the guest can tell at once that the workdir is the tree root,
 // as [Link.Save] would find it with that limit.
 func (l *Link) Equals(ctx context.Context, root blob.Hash, limit int64) bool {
 	if root == (blob.Hash{}) {
@@ -112,7 +112,7 @@ func (l *Link) Activity(ctx context.Context) (Activity, error) {
 }
 
 // EndJobs kills all that the shells have started, and returns how many processes
-// that was. The hand stays, so that the files can be saved.
+// that was. The guest stays, so that the files can be saved.
 func (l *Link) EndJobs(ctx context.Context) (processes int, err error) {
 	r, err := l.ask(ctx, header{Kind: kindEndJobs})
 	return max(r.Activity.Processes, 0), err

@@ -22,11 +22,11 @@ const (
 	maxPayload = 16 << 20 // a call's input, or its reply
 )
 
-// The kinds of stream that a server opens; the hand's carry only what commands
+// The kinds of stream that a server opens; the guest's carry only what commands
 // say to the proxy. Every stream begins with a [header] and, unless its
 // opener gives up, ends with a [reply].
 const (
-	// kindHello asks who the hand is.
+	// kindHello asks who the guest is.
 	kindHello = "hello"
 	// kindCall goes on with a frame of input and, if the header says so, a
 	// [Network]. Any frame after that interrupts the call.
@@ -64,9 +64,10 @@ type reply struct {
 
 	SystemReset bool `json:"system_reset,omitempty"` // as in [Config], until the first call
 
+	Adopts   bool      `json:"adopts,omitempty"` // the guest knows [Link.Adopt]
 	Origin   string    `json:"origin,omitempty"`
 	Root     blob.Hash `json:"root,omitzero"`
-	TooLarge bool      `json:"too_large,omitempty"` // the refusal is for the workspace's size
+	TooLarge bool      `json:"too_large,omitempty"` // the refusal is for the workdir's size
 
 	Changed  folders  `json:"changed,omitzero"` // in /mnt
 	Shelf    string   `json:"shelf,omitempty"`  // which stands in for /mnt
@@ -79,7 +80,7 @@ type reply struct {
 // reader nothing. Decoding drops what does not fit.
 type content [8]block
 
-// A block is the part of [model.Block] that a hand may send.
+// A block is the part of [model.Block] that a guest may send.
 type block struct {
 	Type      model.BlockType `json:"type,omitempty"`
 	Text      string          `json:"text,omitempty"`

@@ -23,14 +23,15 @@ const (
 
 const maxInstance = 256
 
-// A Link is a server's connection to a hand. It is safe for concurrent use,
-// and trusts nothing that the hand sends.
+// A Link is a server's connection to a guest. It is safe for concurrent use,
+// and trusts nothing that the guest sends.
 type Link struct {
 	// Reset says that the provider has undone the changes to the system, until the model has heard.
 	Reset atomic.Bool
 
 	mux      *mux
 	instance string
+	adopts   bool
 	origin   atomic.Value // string
 
 	wanted, delivered atomic.Pointer[Network]
@@ -42,7 +43,7 @@ type Link struct {
 
 var _ sandbox.Hand = (*Link)(nil)
 
-// Attach greets the hand at the other end of conn. The link owns conn, which
+// Attach greets the guest at the other end of conn. The link owns conn, which
 // is closed on failure. The end of ctx matters only until Attach returns.
 func Attach(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 	return attach(ctx, conn, pingInterval, patience)
@@ -51,7 +52,7 @@ func Attach(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, patience time.Duration) (*Link, error) {
 	cfg := yamux.DefaultConfig()
 	cfg.LogOutput = io.Discard
-	cfg.AcceptBacklog = backlog // bounds what a hand can make us buffer unasked
+	cfg.AcceptBacklog = backlog // bounds what a guest can make us buffer unasked
 	cfg.KeepAliveInterval = pingInterval
 	cfg.ConnectionWriteTimeout = patience
 	cfg.StreamOpenTimeout = patience
@@ -77,6 +78,7 @@ func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, patience
 		return nil, fmt.Errorf("attach to the sandbox's hand: %w", err)
 	}
 	l.instance = r.Instance
+	l.adopts = r.Adopts
 	l.shelf = fmt.Sprintf("%.1000s", r.Shelf)
 	l.Reset.Store(r.SystemReset)
 	l.noteStale(r)

@@ -31,8 +31,8 @@ func framed(body string) []byte {
 
 func framedBlock(b block) []byte { return framed(string(encode(reply{Content: content{b}}))) }
 
-// falseHand answers its streams with the given bytes, in order.
-func falseHand(t *testing.T, answers ...[]byte) net.Conn {
+// falseGuest answers its streams with the given bytes, in order.
+func falseGuest(t *testing.T, answers ...[]byte) net.Conn {
 	ours, theirs := net.Pipe()
 	cfg := yamux.DefaultConfig()
 	cfg.LogOutput = io.Discard
@@ -68,7 +68,7 @@ func TestLinkRefusesBadReplies(t *testing.T) {
 		"an empty PDF":     framedBlock(block{Type: model.Document, MediaType: "application/pdf"}),
 		"a long complaint": framed(`{"refusal": "` + strings.Repeat("a", 1<<20) + `"}`),
 	} {
-		link, err := Attach(t.Context(), falseHand(t, framed(`{"instance": "a"}`), answer))
+		link, err := Attach(t.Context(), falseGuest(t, framed(`{"instance": "a"}`), answer))
 		check(t, err)
 		if res, err := link.Execute(t.Context(), sandbox.Call{ID: "1"}); err == nil || len(err.Error()) > 1000 {
 			t.Errorf("%s gave %.100v, %.100v", name, res, err)
@@ -79,7 +79,7 @@ func TestLinkRefusesBadReplies(t *testing.T) {
 
 func TestAttachRefusesBadGreetings(t *testing.T) {
 	for _, greeting := range []string{`{}`, `{"instance": "` + strings.Repeat("a", 1000) + `"}`, `{"refusal": "no"}`} {
-		if _, err := Attach(t.Context(), falseHand(t, framed(greeting))); err == nil {
+		if _, err := Attach(t.Context(), falseGuest(t, framed(greeting))); err == nil {
 			t.Errorf("%.40s gave no error", greeting)
 		}
 	}

@@ -30,7 +30,7 @@ func (p problems) list() (list []string) {
 	return list
 }
 
-// Stale reports whether the hand has said, since this was last asked, that a folder
+// Stale reports whether the guest has said, since this was last asked, that a folder
 // in /mnt has changes. A new link takes any folder that is not empty for one.
 func (l *Link) Stale(folder string) bool {
 	l.mu.Lock()
@@ -53,7 +53,7 @@ func (l *Link) noteStale(r *reply) {
 // Shelf returns where commands find the folders if that is not /mnt.
 func (l *Link) Shelf() string { return l.shelf }
 
-// List returns a folder's files, and what the hand has to say of those that it left out.
+// List returns a folder's files, and what the guest has to say of those that it left out.
 func (l *Link) List(ctx context.Context, folder string) (items []mnt.Item, problems []string, err error) {
 	const maxItems, maxBytes = 4 * mnt.MaxEntries, 64 << 20
 	r, err := l.transfer(ctx, kindList, transferHead{Folder: folder}, func(t *transfer, progress func()) ([]byte, error) {
@@ -125,7 +125,7 @@ func (t *taken) Read(p []byte) (int, error) {
 }
 
 // Place makes changes to a folder, in order. It calls open for the bytes of each
-// that carries any, and returns what the hand could not do.
+// that carries any, and returns what the guest could not do.
 func (l *Link) Place(ctx context.Context, folder string, changes []mnt.Change, open func(mnt.Change) (io.Reader, error)) ([]string, error) {
 	r, err := l.transfer(ctx, kindPlace, transferHead{Folder: folder}, func(t *transfer, progress func()) ([]byte, error) {
 		for _, c := range changes {

@@ -17,8 +17,8 @@ import (
 
 // The kinds of stream that keep a folder in /mnt in step. They are transfers.
 const (
-	kindList  = "list"  // goes on with the hand's items
-	kindTake  = "take"  // goes on with the data of one of the hand's files
+	kindList  = "list"  // goes on with the guest's items
+	kindTake  = "take"  // goes on with the data of one of the guest's files
 	kindPlace = "place" // goes on with the server's changes, each before its data, and an end
 )
 

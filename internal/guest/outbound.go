@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// maxStreams bounds what a hand can make us hold, closed streams included.
+	// maxStreams bounds what a guest can make us hold, closed streams included.
 	maxStreams = 640
 
 	// drainLimit is how long a command may take over the last of a stream.

@@ -43,7 +43,7 @@ func (o *outlet) open() (string, error) {
 	conns := make(chan net.Conn)
 	go func() {
 		defer close(conns)
-		_ = accept(context.Background(), l, conns) // it lasts as long as the hand
+		_ = accept(context.Background(), l, conns) // it lasts as long as the guest
 	}()
 	go func() {
 		for conn := range conns {

@@ -21,7 +21,7 @@ const (
 	// command has written down outlasts a restart.
 	ProxyPort = 7421
 
-	// Threads is how far a hand may go beyond the limit on processes. Go dies if it
+	// Threads is how far a guest may go beyond the limit on processes. Go dies if it
 	// is refused a thread, so commands must run out first.
 	Threads = 256
 
@@ -34,14 +34,14 @@ const (
 	// GitConfig is the system's in every sandbox, so that a commit needs no set-up.
 	GitConfig = "[user]\n\tname = Agent\n\temail = agent@example.com\n"
 
-	// Below these the hand and a shell leave no room for a command.
+	// Below these the guest and a shell leave no room for a command.
 	leastMemory    = 64 << 20
 	leastProcesses = 64
 )
 
 var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=[^\x00]*$`)
 
-// Settle fills in the defaults of the settings that every provider of this hand
+// Settle fills in the defaults of the settings that every provider of this guest
 // has, and checks them. Its errors name the flags.
 func Settle(memory *int64, processes *int, size *int64, grace *time.Duration, env []string) error {
 	*memory = cmp.Or(*memory, 4<<30)

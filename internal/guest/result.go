@@ -34,7 +34,7 @@ func replyOf(res sandbox.Result) reply {
 	return r
 }
 
-// result checks what a hand sent. Its text is valid UTF-8 already, because
+// result checks what a guest sent. Its text is valid UTF-8 already, because
 // decoding JSON replaces whatever is not.
 func (r *reply) result() (sandbox.Result, error) {
 	res := sandbox.Result{IsError: r.IsError}

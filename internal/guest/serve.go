@@ -5,7 +5,7 @@
 // server may die at any moment and its successor ask again. A link is one
 // connection with a stream for each call, save, restore or proxy connection.
 // It notices a dead or frozen hand, and bounds and checks everything that a
-// hand sends.
+// guest sends.
 package guest
 
 import (
@@ -31,11 +31,11 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// Config describes a hand's surroundings.
+// Config describes a guest's surroundings.
 type Config struct {
 	Instance string        // reported to whoever attaches; the default is a random one
 	Workdir  string        // where shells start and relative paths lead
-	OwnDir   string        // the hand's own, for pipes and saved output; commands must be able to reach it
+	OwnDir   string        // the guest's own, for pipes and saved output; commands must be able to reach it
 	Env      []string      // the commands' entire environment
 	Grace    time.Duration // Serve returns once no link has been attached for this long
 
@@ -53,18 +53,18 @@ type Config struct {
 	// Memory and SpareCPU stand in for cgroups, as [guard.Config] describes.
 	Memory   int64
 	SpareCPU bool
-	// Cgroup lets the hand tell the model of out-of-memory kills.
+	// Cgroup lets the guest tell the model of out-of-memory kills.
 	Cgroup guard.Cgroup
 
 	// SystemReset says that the provider has undone the changes to the system, so that the model is told.
 	SystemReset bool
 
-	// Origin keeps the workspace's origin for later instances, and must be out of
-	// the commands' reach. Without it the origin ends with the hand.
+	// Origin keeps the workdir's origin for later instances, and must be out of
+	// the commands' reach. Without it the origin ends with the guest.
 	Origin *os.File `json:"-"`
 }
 
-// Tools lists what a hand can do.
+// Tools lists what a guest can do.
 func Tools() []sandbox.Tool { return tools.List() }
 
 // Serve runs the daemon on l, which it closes. It needs Linux and a process of
@@ -100,15 +100,15 @@ func Serve(l net.Listener, cfg Config) error {
 		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
 	}
 	d := &daemon{
-		instance:  cmp.Or(cfg.Instance, rand.Text()),
-		tree:      tree,
-		tools:     tools.New(cfg.Workdir, shells),
-		wiring:    &wiring{outlet: newOutlet(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
-		calls:     newLedger(),
-		workspace: newWorkspace(cfg.Workdir, cfg.Origin),
-		guard:     guard.Start(ctx, tree, limits),
-		mounts:    mounts{Tree: folders, postponed: map[string]int64{}},
-		homeless:  make(chan struct{}, 1),
+		instance: cmp.Or(cfg.Instance, rand.Text()),
+		tree:     tree,
+		tools:    tools.New(cfg.Workdir, shells),
+		wiring:   &wiring{outlet: newOutlet(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
+		calls:    newLedger(),
+		workdir:  newWorkdir(cfg.Workdir, cfg.Origin),
+		guard:    guard.Start(ctx, tree, limits),
+		mounts:   mounts{Tree: folders, postponed: map[string]int64{}},
+		homeless: make(chan struct{}, 1),
 	}
 	d.systemReset.Store(cfg.SystemReset)
 
@@ -144,7 +144,7 @@ func Serve(l net.Listener, cfg Config) error {
 		case <-tree.Terminated():
 			return nil
 		case <-d.homeless:
-			return errors.Join(errWorkspaceGone, d.workspace.disown())
+			return errors.Join(errWorkdirGone, d.workdir.disown())
 		case err := <-failed:
 			return fmt.Errorf("wait for a link: %w", err)
 		}
@@ -170,15 +170,15 @@ func accept(ctx context.Context, l net.Listener, arrived chan<- net.Conn) error 
 }
 
 type daemon struct {
-	instance  string
-	tree      *proc.Tree
-	tools     *tools.Set
-	wiring    *wiring
-	calls     *ledger
-	workspace *workspace
-	mounts    mounts
-	guard     *guard.Guard
-	homeless  chan struct{} // tells Serve that the workspace is gone
+	instance string
+	tree     *proc.Tree
+	tools    *tools.Set
+	wiring   *wiring
+	calls    *ledger
+	workdir  *workdir
+	mounts   mounts
+	guard    *guard.Guard
+	homeless chan struct{} // tells Serve that the workdir is gone
 
 	systemReset atomic.Bool // until the first call
 }
@@ -207,7 +207,7 @@ func (d *daemon) serveLink(conn net.Conn) {
 		go func() {
 			defer stream.Close()
 			r, err := d.answer(stream)
-			if errors.Is(err, errWorkspaceGone) {
+			if errors.Is(err, errWorkdirGone) {
 				// Our end is the answer: any other could bring the server back to us.
 				select {
 				case d.homeless <- struct{}{}:
@@ -232,12 +232,12 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 	if h.Version != version {
 		return reply{}, fmt.Errorf("this hand speaks protocol %d, not %d; stop the sandbox to get a new hand", version, h.Version)
 	}
-	if h.Kind != kindHello && d.workspace.gone() {
-		return reply{}, errWorkspaceGone
+	if h.Kind != kindHello && d.workdir.gone() {
+		return reply{}, errWorkdirGone
 	}
 	switch h.Kind {
 	case kindHello:
-		r := reply{Instance: d.instance, Origin: d.workspace.currentOrigin(), SystemReset: d.systemReset.Load()}
+		r := reply{Instance: d.instance, Adopts: true, Origin: d.workdir.currentOrigin(), SystemReset: d.systemReset.Load()}
 		copy(r.Changed[:], d.mounts.Changed(true))
 		if d.mounts.Bare {
 			r.Shelf = d.mounts.Shelf
@@ -246,7 +246,7 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 	case kindList, kindTake, kindPlace:
 		return d.mounts.serve(stream, h)
 	case kindSave, kindRestore:
-		return d.workspace.serve(stream, h)
+		return d.workdir.serve(stream, h)
 	case kindCompare, kindStale, kindActivity, kindEndJobs:
 		return d.status(h), nil
 	case kindCall:

@@ -23,7 +23,7 @@ import (
 
 const configVariable = "HAND_TEST_CONFIG"
 
-// TestMain turns the test binary into a hand when it is given a configuration.
+// TestMain turns the test binary into a guest when it is given a configuration.
 func TestMain(m *testing.M) {
 	raw := os.Getenv(configVariable)
 	if raw == "" {
@@ -41,18 +41,18 @@ func TestMain(m *testing.M) {
 	}
 }
 
-type testHand struct {
+type testGuest struct {
 	*exec.Cmd
 	Config
 	t      testing.TB
 	socket string
 }
 
-// startHand returns a hand and a connection that is waiting for it already, so
+// startGuest returns a guest and a connection that is waiting for it already, so
 // that no grace period is too short.
-func startHand(t testing.TB, grace time.Duration) (*testHand, net.Conn) {
+func startGuest(t testing.TB, grace time.Duration) (*testGuest, net.Conn) {
 	dir := t.TempDir()
-	h := &testHand{t: t, socket: filepath.Join(dir, "s"), Config: Config{
+	h := &testGuest{t: t, socket: filepath.Join(dir, "s"), Config: Config{
 		Instance: "first", Workdir: filepath.Join(dir, "work"), OwnDir: filepath.Join(dir, "run"),
 		Env: []string{"PATH=/usr/bin:/bin"}, Grace: grace,
 	}}
@@ -81,14 +81,14 @@ func startHand(t testing.TB, grace time.Duration) (*testHand, net.Conn) {
 	return h, conn
 }
 
-func (h *testHand) dial() net.Conn {
+func (h *testGuest) dial() net.Conn {
 	conn, err := net.Dial("unix", h.socket)
 	check(h.t, err)
 	h.t.Cleanup(func() { conn.Close() })
 	return conn
 }
 
-func (h *testHand) attach(conn net.Conn) *Link {
+func (h *testGuest) attach(conn net.Conn) *Link {
 	link, err := Attach(h.t.Context(), conn)
 	check(h.t, err)
 	h.t.Cleanup(func() { link.Close() })
@@ -111,12 +111,12 @@ func output(t testing.TB, link *Link, call sandbox.Call) string {
 }
 
 func TestServeEndsWithItsProcesses(t *testing.T) {
-	for name, end := range map[string]func(*testHand, *Link) error{
-		"grace":   func(_ *testHand, link *Link) error { return link.Close() },
-		"SIGTERM": func(h *testHand, _ *Link) error { return h.Process.Signal(syscall.SIGTERM) },
+	for name, end := range map[string]func(*testGuest, *Link) error{
+		"grace":   func(_ *testGuest, link *Link) error { return link.Close() },
+		"SIGTERM": func(h *testGuest, _ *Link) error { return h.Process.Signal(syscall.SIGTERM) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			h, conn := startHand(t, 500*time.Millisecond)
+			h, conn := startGuest(t, 500*time.Millisecond)
 			link := h.attach(conn)
 			pids := output(t, link, command("sleep 600 & echo $$ $!; (setsid sleep 600 & echo $!)"))
 			check(t, end(h, link))
@@ -131,7 +131,7 @@ func TestServeEndsWithItsProcesses(t *testing.T) {
 }
 
 func TestOrphansAreReaped(t *testing.T) {
-	h, conn := startHand(t, time.Minute)
+	h, conn := startGuest(t, time.Minute)
 	// kill -0 succeeds on a zombie.
 	got := output(t, h.attach(conn), command(`p=$(sleep 600 >&- & echo $!); cut -d' ' -f4 /proc/$p/stat; kill $p; while kill -0 $p 2>&-; do :; done`))
 	if want := strconv.Itoa(h.Process.Pid) + "\n"; got != want {
@@ -140,7 +140,7 @@ func TestOrphansAreReaped(t *testing.T) {
 }
 
 func TestFrozenHand(t *testing.T) {
-	h, conn := startHand(t, time.Minute)
+	h, conn := startGuest(t, time.Minute)
 	steady := h.attach(conn)
 	hasty, err := attach(t.Context(), h.dial(), 10*time.Millisecond, time.Second)
 	check(t, err)
@@ -163,7 +163,7 @@ func TestFrozenHand(t *testing.T) {
 }
 
 func TestOtherProtocolsAreRefused(t *testing.T) {
-	h, conn := startHand(t, time.Minute)
+	h, conn := startGuest(t, time.Minute)
 	link := h.attach(conn)
 	for want, head := range map[string]header{
 		"speaks protocol": {Version: version + 1, Kind: kindHello},
@@ -177,7 +177,7 @@ func TestOtherProtocolsAreRefused(t *testing.T) {
 }
 
 func TestInterruptEndsARead(t *testing.T) {
-	h, conn := startHand(t, time.Minute)
+	h, conn := startGuest(t, time.Minute)
 	link := h.attach(conn)
 	output(t, link, command("seq 9999 >huge; truncate -s 1T huge; echo made"))
 	for name, input := range map[string]string{
@@ -194,7 +194,7 @@ func TestInterruptEndsARead(t *testing.T) {
 }
 
 func BenchmarkTrivialCommand(b *testing.B) {
-	h, conn := startHand(b, time.Minute)
+	h, conn := startGuest(b, time.Minute)
 	link := h.attach(conn)
 	output(b, link, command("echo warm"))
 	for b.Loop() {

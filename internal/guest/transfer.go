@@ -11,10 +11,10 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// The kinds of stream that move a workspace. Between the header and the reply,
+// The kinds of stream that move a workdir. Between the header and the reply,
 // each frame begins with a tag.
 const (
-	// kindSave goes on with the hand's blobs, beats and requests, and with a
+	// kindSave goes on with the guest's blobs, beats and requests, and with a
 	// blob from the server for each request.
 	kindSave = "save"
 	// kindRestore goes on with the server's blobs.

@@ -14,7 +14,7 @@ const yieldAfter = time.Second
 // places hands out the right to have processes. Pool.mu guards it.
 type places struct {
 	live   map[*slot]bool
-	counts map[string]int // by workspace
+	counts map[string]int // by tenant
 	line   fair.Line[*slot]
 }
 
@@ -27,11 +27,11 @@ type seating struct {
 // admit returns once the slot counts as live. At a limit, it stops the sandbox
 // that has been idle the longest, or else waits its turn, calling idle meanwhile.
 func (p *Pool) admit(ctx context.Context, s *slot, idle func()) error {
-	workspace := s.box.Load().Workspace
+	tenant := s.box.Load().Tenant
 	p.mu.Lock()
 	if s.seating == nil && !p.live[s] {
 		s.seating = &seating{done: make(chan struct{})}
-		p.line.Join(workspace, s)
+		p.line.Join(tenant, s)
 		p.seatWaiting()
 	}
 	mine := s.seating
@@ -49,7 +49,7 @@ func (p *Pool) admit(ctx context.Context, s *slot, idle func()) error {
 		case <-ctx.Done():
 			p.mu.Lock()
 			mine.waiters--
-			if mine.waiters == 0 && s.seating == mine && p.line.Leave(workspace, s) {
+			if mine.waiters == 0 && s.seating == mine && p.line.Leave(tenant, s) {
 				s.seating = nil
 			}
 			p.mu.Unlock()
@@ -63,10 +63,10 @@ func (p *Pool) admit(ctx context.Context, s *slot, idle func()) error {
 func (p *Pool) seatWaiting() {
 	p.line.Serve(func(s *slot) bool {
 		var evicted *slot
-		workspace, seated := s.box.Load().Workspace, s.seating.done
-		switch full := p.MaxPerWorkspace > 0 && p.counts[workspace] >= p.MaxPerWorkspace; {
+		tenant, seated := s.box.Load().Tenant, s.seating.done
+		switch full := p.MaxPerTenant > 0 && p.counts[tenant] >= p.MaxPerTenant; {
 		case full:
-			evicted = p.evict(workspace)
+			evicted = p.evict(tenant)
 		case len(p.live) >= p.MaxLive:
 			evicted = p.evict("")
 		default:
@@ -94,10 +94,10 @@ func (p *Pool) seatWaiting() {
 
 // evict takes the place of the sandbox that has been idle the longest, and returns its
 // slot locked. One whose jobs are at work goes only if all are, and one whose files would be
-// lost with it goes last of all. A workspace narrows the choice. It needs p.mu held.
-func (p *Pool) evict(workspace string) (chosen *slot) {
+// lost with it goes last of all. With a tenant, only its sandboxes are considered. It needs p.mu held.
+func (p *Pool) evict(tenant string) (chosen *slot) {
 	for s := range p.live {
-		if s.users > 0 || s.seating != nil || workspace != "" && s.box.Load().Workspace != workspace {
+		if s.users > 0 || s.seating != nil || tenant != "" && s.box.Load().Tenant != tenant {
 			continue
 		}
 		if chosen == nil || s.goesBefore(chosen) {
@@ -129,13 +129,13 @@ func (p *Pool) stopEvicted(s *slot) error {
 
 // count needs p.mu held.
 func (p *Pool) count(s *slot, live bool) {
-	switch workspace := s.box.Load().Workspace; {
+	switch tenant := s.box.Load().Tenant; {
 	case live && !p.live[s]:
 		p.live[s] = true
-		p.counts[workspace]++
+		p.counts[tenant]++
 	case !live && p.live[s]:
 		delete(p.live, s)
-		p.counts[workspace]--
+		p.counts[tenant]--
 	}
 }
 

@@ -87,7 +87,7 @@ func (c *custodian) connect(ctx context.Context) error {
 	return nil
 }
 
-// saveAll stores the outputs, the memories and the workspace, and reports whether any had
+// saveAll stores the outputs, the memories and the workdir, and reports whether any had
 // changed. A failure of one does not keep the others from being saved.
 func (c *custodian) saveAll(ctx context.Context) (changed bool, err error) {
 	changed, err = c.saveMounts(ctx)

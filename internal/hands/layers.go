@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	maxBuilds, maxBuildsEach = 4, 3 // at once: in all, and for one workspace
+	maxBuilds, maxBuildsEach = 4, 3 // at once: in all, and for one tenant
 	buildLimit               = time.Hour
 )
 
@@ -58,11 +58,11 @@ func (p *Pool) awaitLayer(ctx context.Context, box store.Sandbox) error {
 
 // begin starts a build, once any abandoned one of the same layer has ended. The caller holds the lock.
 func (p *Pool) begin(layerer sandbox.Layerer, box store.Sandbox, abandoned *build) *build {
-	ctx, cancel := context.WithCancel(fair.For(p.ctx, box.Workspace))
+	ctx, cancel := context.WithCancel(fair.For(p.ctx, box.Tenant))
 	b := &build{cancel: cancel, done: make(chan struct{})}
 	p.builds[box.Layer] = b
-	share := cmp.Or(p.shares[box.Workspace], &fair.Gate{Limit: maxBuildsEach})
-	p.shares[box.Workspace] = share
+	share := cmp.Or(p.shares[box.Tenant], &fair.Gate{Limit: maxBuildsEach})
+	p.shares[box.Tenant] = share
 	p.building.Go(func() {
 		if abandoned != nil {
 			<-abandoned.done

@@ -12,7 +12,7 @@ import (
 )
 
 // The longest that a provider may take to start a sandbox, and a hand to save
-// or restore its workspace.
+// or restore its workdir.
 const (
 	provisionLimit = 5 * time.Minute
 	transferLimit  = time.Hour
@@ -25,7 +25,7 @@ func guestOf(hand sandbox.Hand) *guest.Link {
 	return link
 }
 
-// link returns a hand whose workspace is ready for calls.
+// link returns a hand whose workdir is ready for calls.
 func (h *hold) link(ctx context.Context) (hand sandbox.Hand, err error) {
 	s := h.slot
 	if s.box.Load() == nil {
@@ -68,7 +68,7 @@ func (h *hold) link(ctx context.Context) (hand sandbox.Hand, err error) {
 	return hand, err
 }
 
-// prepare gives the locked slot a hand that has the session's workspace.
+// prepare gives the locked slot a hand that has the session's workdir.
 func (h *hold) prepare(ctx context.Context) error {
 	s := h.slot
 	start, err := h.pool.Store.Starting(ctx, h.lease)
@@ -89,6 +89,13 @@ func (h *hold) prepare(ctx context.Context) error {
 			found, err = h.provision(ctx)
 		}
 	}
+	if old := guestOf(s.hand); err == nil && old != nil && found == "" && !old.CanAdopt() {
+		// The workdir may hold files that were never saved. A new guest can keep them.
+		s.unlink()
+		if err = h.pool.providerOf(s).Stop(ctx, s.id); err == nil {
+			found, err = h.provision(ctx)
+		}
+	}
 	link := guestOf(s.hand)
 	if err != nil || link == nil || found != "" {
 		return err
@@ -100,7 +107,7 @@ func (h *hold) prepare(ctx context.Context) error {
 	return nil
 }
 
-// moveIn makes some files the session's workspace. That waits until a call is
+// moveIn makes some files the session's workdir. That waits until a call is
 // about to change them, so that a server which starts once without its old
 // files, on a disk not yet mounted, does not cost the session those.
 func (h *hold) moveIn(ctx context.Context, origin string) error {

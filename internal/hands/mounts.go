@@ -14,7 +14,7 @@ import (
 func (h *hold) spec(ctx context.Context) (spec sandbox.Spec, err error) {
 	box := h.slot.box.Load()
 	err = store.Patiently(ctx, func() error {
-		owner, err := h.pool.Store.View(ctx, box.Workspace).Session(box.Owner)
+		owner, err := h.pool.Store.View(ctx, box.Tenant).Session(box.Owner)
 		if err == nil {
 			spec = mounts.Spec(sandbox.Spec{ID: box.ID, Image: box.Image, Layer: box.Layer}, owner)
 		}
@@ -24,7 +24,7 @@ func (h *hold) spec(ctx context.Context) (spec sandbox.Spec, err error) {
 }
 
 func (h *hold) folders(ctx context.Context) ([]mounts.Folder, error) {
-	source := stored.Source{Store: h.pool.Store, Lease: h.lease, Owner: h.slot.box.Load().Owner, Room: h.pool.WorkspaceSize}
+	source := stored.Source{Store: h.pool.Store, Lease: h.lease, Owner: h.slot.box.Load().Owner, Room: h.pool.WorkdirSize}
 	return source.Folders(ctx)
 }
 

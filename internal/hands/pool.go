@@ -1,6 +1,6 @@
 // Package hands looks after a node's sandboxes. It provisions one only when a
 // call needs it, keeps the link up between turns, saves and restores its
-// workspace, and stops it when it is idle or its place is needed. It never
+// workdir, and stops it when it is idle or its place is needed. It never
 // sends a call to an instance other than the one that the log names.
 package hands
 
@@ -21,10 +21,10 @@ import (
 
 // The limits that a server has unless it is told otherwise.
 const (
-	DefaultMaxLive       = 256
-	DefaultIdleAfter     = 30 * time.Minute
-	DefaultBusyLimit     = 24 * time.Hour
-	DefaultWorkspaceSize = 10 << 30
+	DefaultMaxLive     = 256
+	DefaultIdleAfter   = 30 * time.Minute
+	DefaultBusyLimit   = 24 * time.Hour
+	DefaultWorkdirSize = 10 << 30
 )
 
 // Config holds a pool's parts and limits.
@@ -34,11 +34,11 @@ type Config struct {
 	Store    *store.Store
 	Proxy    Proxy // without one, sandboxes have no way out
 
-	MaxLive         int           // sandboxes that have processes
-	MaxPerWorkspace int           // of those; zero for no further limit
-	IdleAfter       time.Duration // a sandbox that has had no turn and done no work is stopped
-	BusyLimit       time.Duration // so is one that has had no turn, whatever its jobs do
-	WorkspaceSize   int64         // bytes
+	MaxLive      int           // sandboxes that have processes
+	MaxPerTenant int           // of those; zero for no further limit
+	IdleAfter    time.Duration // a sandbox that has had no turn and done no work is stopped
+	BusyLimit    time.Duration // so is one that has had no turn, whatever its jobs do
+	WorkdirSize  int64         // bytes
 
 	Temporary bool // no server is expected to follow this one
 }
@@ -55,7 +55,7 @@ type Pool struct {
 	mu     sync.Mutex
 	slots  map[string]*slot
 	builds map[string]*build     // by layer
-	shares map[string]*fair.Gate // of the builders, by workspace
+	shares map[string]*fair.Gate // of the builders, by tenant
 	places
 	// kept holds, by session, the slots of unfinished turns that have no brain. A call
 	// may be running there, so each counts as a user.

@@ -27,7 +27,7 @@ func newPoolIn(t *testing.T, dir string, maxLive int) *Pool {
 	if err != nil {
 		t.Skip(err)
 	}
-	return poolOf(t, Config{Provider: provider, Store: storetest.Open(t), MaxLive: maxLive, IdleAfter: time.Hour, WorkspaceSize: 1 << 20})
+	return poolOf(t, Config{Provider: provider, Store: storetest.Open(t), MaxLive: maxLive, IdleAfter: time.Hour, WorkdirSize: 1 << 20})
 }
 
 func poolOf(t *testing.T, cfg Config) *Pool {
@@ -47,7 +47,7 @@ type turn struct {
 
 func newTurn(t *testing.T, p *Pool) turn {
 	id := storetest.Session(t, p.Store)
-	if _, err := p.Store.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("hi")); err != nil {
+	if _, err := p.Store.Log(store.DefaultTenant).Emit(t.Context(), id, storetest.Message("hi")); err != nil {
 		t.Fatal(err)
 	}
 	lease, err := p.Store.Claim(t.Context(), id)
@@ -147,7 +147,7 @@ func TestAtTheCapTheLongestIdleSandboxMakesRoom(t *testing.T) {
 	a.Release(true)
 	c.start()
 	wantLive(t, p, a, c)
-	last, err := p.Store.Log(store.DefaultWorkspace).Events(t.Context(), b.lease.Session, session.Query{Last: 2})
+	last, err := p.Store.Log(store.DefaultTenant).Events(t.Context(), b.lease.Session, session.Query{Last: 2})
 	if err != nil || last[0].Type != session.SandboxStopped || last[1].Type != session.CheckpointSaved {
 		t.Errorf("the log does not tell of the stop and its save: %v, %v", last, err)
 	}
@@ -271,9 +271,9 @@ func TestATemporaryPoolLeavesUnfinishedTurnsTheirSandboxes(t *testing.T) {
 func TestPlacesGoRoundTheWorkspaces(t *testing.T) {
 	p := poolOf(t, Config{Store: storetest.Open(t), MaxLive: 1})
 	seated := make(chan *slot)
-	ask := func(workspace string, n int) {
-		s := p.enter(fmt.Sprint(workspace, n))
-		s.box.Store(&store.Sandbox{Workspace: workspace})
+	ask := func(tenant string, n int) {
+		s := p.enter(fmt.Sprint(tenant, n))
+		s.box.Store(&store.Sandbox{Tenant: tenant})
 		go func() {
 			if p.admit(t.Context(), s, func() {}) == nil {
 				seated <- s

@@ -30,7 +30,7 @@ type Checkpoint struct {
 	Bytes int64
 }
 
-// Unchanged reports whether a workspace is known to equal its last checkpoint, after a
+// Unchanged reports whether a workdir is known to equal its last checkpoint, after a
 // call on that instance. It is quick, and writes nothing.
 func (g *SessionSandboxes) Unchanged(ctx context.Context, sandboxID string, instance Instance) bool {
 	h := g.use(sandboxID)
@@ -41,8 +41,8 @@ func (g *SessionSandboxes) Unchanged(ctx context.Context, sandboxID string, inst
 		return false
 	}
 	// This must not wait out an outage: the brain does that, and tells the log.
-	last, err := h.pool.Store.View(ctx, h.lease.Workspace).NewestCheckpoint(h.lease.Sandbox)
-	return err == nil && h.stands(last, last.Hash) && link.Equals(ctx, last.Hash, h.pool.WorkspaceSize)
+	last, err := h.pool.Store.View(ctx, h.lease.Tenant).NewestCheckpoint(h.lease.Sandbox)
+	return err == nil && h.stands(last, last.Hash) && link.Equals(ctx, last.Hash, h.pool.WorkdirSize)
 }
 
 // currentHand returns nil if the slot has none.
@@ -56,13 +56,13 @@ func (s *slot) currentHand(ctx context.Context) (current sandbox.Hand) {
 
 func (h *hold) borrowed() bool { return h.slot.box.Load().Owner != h.lease.Session }
 
-// stands reports whether the last checkpoint can stand for a workspace with that root.
+// stands reports whether the last checkpoint can stand for a workdir with that root.
 // A borrower's cannot for the owner, whose forks do not get it.
 func (h *hold) stands(last blob.Root, root blob.Hash) bool {
 	return last.Hash == root && (h.borrowed() || last.Turn != store.BorrowedTurn)
 }
 
-// Save makes a workspace as it is now a checkpoint. It returns the instance that
+// Save makes a workdir as it is now a checkpoint. It returns the instance that
 // answered, if any did.
 func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance Instance, taken Checkpoint, err error) {
 	h := g.use(want.Sandbox)
@@ -95,7 +95,7 @@ func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance
 	return instanceOf(hand), taken, err
 }
 
-// save stores the blobs of a workspace, and has record make them a checkpoint.
+// save stores the blobs of a workdir, and has record make them a checkpoint.
 func (h *hold) save(ctx context.Context, link *guest.Link, record func(last blob.Root, saved checkpoint.Summary) error) error {
 	db := h.pool.Store
 	return h.slot.saving.with(ctx, func() error {
@@ -108,14 +108,14 @@ func (h *hold) save(ctx context.Context, link *guest.Link, record func(last blob
 		// Any checkpoint may have an object that the bucket has lost. A save with no base
 		// sends everything again, which also mends the checkpoints that share the object.
 		base := last.Hash
-		losses := db.LostObjects(h.lease.Workspace)
+		losses := db.LostObjects(h.lease.Tenant)
 		if losses != h.slot.lossesSeen {
 			base = blob.Hash{}
 		}
-		saved, err := link.Save(limited, base, db.Blobs(h.lease), h.pool.WorkspaceSize)
+		saved, err := link.Save(limited, base, db.Blobs(h.lease), h.pool.WorkdirSize)
 		if errors.Is(err, store.ErrObjectLost) {
-			losses = db.LostObjects(h.lease.Workspace)
-			saved, err = link.Save(limited, blob.Hash{}, db.Blobs(h.lease), h.pool.WorkspaceSize)
+			losses = db.LostObjects(h.lease.Tenant)
+			saved, err = link.Save(limited, blob.Hash{}, db.Blobs(h.lease), h.pool.WorkdirSize)
 		}
 		if err == nil {
 			h.slot.lossesSeen = losses

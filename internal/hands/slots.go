@@ -27,15 +27,15 @@ type slot struct {
 
 	locked latch // only its holder may change the sandbox
 	hand   sandbox.Hand
-	ready  bool   // the hand's workspace is known to be the stored one
-	origin string // of the files that the store has as that workspace
+	ready  bool   // the hand's workdir is known to be the stored one
+	origin string // of the files that the store has as that workdir
 
 	mirror atomic.Pointer[mounts.Mirror] // of the last hand
 	saving latch                         // a hand lets a later save end an earlier one
 
 	saveFailed atomic.Bool // the last save did, and the log says so
 
-	// lossesSeen is the count of the workspace's lost objects as of the last save. Its guard is saving.
+	// lossesSeen is the count of the tenant's lost objects as of the last save. Its guard is saving.
 	lossesSeen int
 }
 

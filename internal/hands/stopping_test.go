@@ -31,7 +31,7 @@ func TestACallIsCommittedBeforeAStopBeginsOrAfterItIsLogged(t *testing.T) {
 	stopped := make(chan error, 1)
 	go func() { stopped <- p.stopEvicted(evicted) }()
 	defer a.Reserve(t.Context(), "")()
-	stops, err := p.Store.Log(store.DefaultWorkspace).Events(t.Context(), a.lease.Session, session.Query{Types: []string{session.SandboxStopped}})
+	stops, err := p.Store.Log(store.DefaultTenant).Events(t.Context(), a.lease.Session, session.Query{Types: []string{session.SandboxStopped}})
 	if len(stops) != 1 || err != nil {
 		t.Errorf("the log has %d stops once the sandbox is reserved: %v", len(stops), err)
 	}

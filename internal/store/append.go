@@ -86,7 +86,7 @@ func (v View) Head(sessionID string) (*Head, error) {
 	if v.writing {
 		query += ` {for update}`
 	}
-	err := v.row(query, sessionID, v.workspace).scan(&h.Seq, &state, &h.unread, &h.needsBrain, &h.sandboxID, &h.epoch, &h.held)
+	err := v.row(query, sessionID, v.tenant).scan(&h.Seq, &state, &h.unread, &h.needsBrain, &h.sandboxID, &h.epoch, &h.held)
 	if err != nil {
 		return nil, err
 	}
@@ -197,7 +197,7 @@ func (tx *Tx) insert(sessionID string, e session.Entry) error {
 	added, err := tx.changes(`
 		INSERT INTO entries (workspace_id, session_id, seq, id, type, time, body, private, thread, surfaced)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING`,
-		tx.workspace, sessionID, e.Seq, e.ID, e.Type, e.Time.UnixMicro(), text(e.Body), text(e.Private), e.Thread, e.Surfaced)
+		tx.tenant, sessionID, e.Seq, e.ID, e.Type, e.Time.UnixMicro(), text(e.Body), text(e.Private), e.Thread, e.Surfaced)
 	if err == nil && added == 0 {
 		return fmt.Errorf("%w: the log has the id %s already", ErrBadEntry, e.ID)
 	}

@@ -19,7 +19,7 @@ import (
 // bucket. A link and its count change in one transaction, so the collector cannot
 // take what a checkpoint needs, whatever crashes or runs beside it.
 
-// Limits on one transaction, so that a large workspace holds up no session.
+// Limits on one transaction, so that a large workdir holds up no session.
 const (
 	blobsPerWrite = 256
 	bytesPerWrite = 1 << 20
@@ -38,11 +38,11 @@ var (
 	})
 )
 
-// Blobs returns the blobs of a lease's workspace. A new blob is held until the
+// Blobs returns the blobs of a lease's tenant. A new blob is held until the
 // sandbox's next checkpoint. One that another sandbox has too may go with that
 // one before it is linked; the save then fails with [blob.ErrMissing].
 func (s *Store) Blobs(lease Lease) blob.Store {
-	return blobs{s, lease.Workspace, func(tx *Tx, batch []packed) error {
+	return blobs{s, lease.Tenant, func(tx *Tx, batch []packed) error {
 		if err := tx.holds(lease); err != nil {
 			return err
 		}
@@ -56,9 +56,9 @@ func (s *Store) Blobs(lease Lease) blob.Store {
 }
 
 type blobs struct {
-	store     *Store
-	workspace string
-	keep      func(*Tx, []packed) error // runs under the lock on blobs
+	store  *Store
+	tenant string
+	keep   func(*Tx, []packed) error // runs under the lock on blobs
 }
 
 type packed struct {
@@ -97,11 +97,11 @@ func (b blobs) Put(ctx context.Context, list []blob.Blob) error {
 }
 
 // put waits out a short outage only: a disk that has room for the log may have
-// none for a workspace, and the next turn's tools wait for this checkpoint.
+// none for a workdir, and the next turn's tools wait for this checkpoint.
 func (b blobs) put(ctx context.Context, batch []packed) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := Patiently(ctx, func() error { return b.store.offload(ctx, b.workspace, batch) }); err != nil {
+	if err := Patiently(ctx, func() error { return b.store.offload(ctx, b.tenant, batch) }); err != nil {
 		return err
 	}
 	// Waiting here, and not for the lock, leaves the connections to the log.
@@ -111,7 +111,7 @@ func (b blobs) put(ctx context.Context, batch []packed) error {
 	case <-ctx.Done():
 		return &Outage{overloaded, ctx.Err()}
 	}
-	return b.store.insist(ctx, b.workspace, func(tx *Tx) error {
+	return b.store.insist(ctx, b.tenant, func(tx *Tx) error {
 		if err := tx.admitBlobs(); err != nil {
 			return err
 		}
@@ -126,14 +126,14 @@ func (b blobs) put(ctx context.Context, batch []packed) error {
 // held to the quota itself by its last transaction, so here all count as under way.
 func (v View) admitBlobs() error { return v.Admit(Need{Size: Bulk, UnderWay: true}) }
 
-// lockBlobs must come before any change to the workspace's blobs. Trees share
+// lockBlobs must come before any change to the tenant's blobs. Trees share
 // them in no fixed order, so a lock on each would deadlock.
 func (tx *Tx) lockBlobs() error { return tx.hold(tx.store.dialect.lock, "blobs", "") }
 
 func (tx *Tx) putBlob(p packed, holder string) error {
 	var refs int64
 	err := tx.row(`UPDATE blobs SET holder = CASE WHEN refs = 0 THEN $3 ELSE '' END WHERE workspace_id = $1 AND hash = $2 RETURNING refs`,
-		tx.workspace, p.hash[:], holder).scan(&refs)
+		tx.tenant, p.hash[:], holder).scan(&refs)
 	if err == nil {
 		return tx.keepOrAbandon(p)
 	} else if !errors.Is(err, ErrNotFound) {
@@ -146,7 +146,7 @@ func (tx *Tx) putBlob(p packed, holder string) error {
 		}
 		links = append(links, link[:]...)
 	}
-	if err := tx.exec(`INSERT INTO blobs (workspace_id, hash, refs, holder) VALUES ($1, $2, 0, $3)`, tx.workspace, p.hash[:], holder); err != nil {
+	if err := tx.exec(`INSERT INTO blobs (workspace_id, hash, refs, holder) VALUES ($1, $2, 0, $3)`, tx.tenant, p.hash[:], holder); err != nil {
 		return err
 	}
 	data, object, err := tx.adopt(p)
@@ -154,14 +154,14 @@ func (tx *Tx) putBlob(p packed, holder string) error {
 		return err
 	}
 	return tx.exec(`INSERT INTO blob_contents (workspace_id, hash, links, data, object, object_size) VALUES ($1, $2, $3, $4, $5, $6)`,
-		tx.workspace, p.hash[:], links, data, object, len(p.data)-len(data))
+		tx.tenant, p.hash[:], links, data, object, len(p.data)-len(data))
 }
 
 // link counts one more or one fewer reference to a blob.
 func (tx *Tx) link(hash []byte, change int) error {
 	var refs int64
 	err := tx.row(`UPDATE blobs SET refs = refs + $3, holder = '' WHERE workspace_id = $1 AND hash = $2 RETURNING refs`,
-		tx.workspace, hash, change).scan(&refs)
+		tx.tenant, hash, change).scan(&refs)
 	if errors.Is(err, ErrNotFound) {
 		return fmt.Errorf("%w: %x", blob.ErrMissing, hash)
 	}
@@ -170,7 +170,7 @@ func (tx *Tx) link(hash []byte, change int) error {
 
 func (b blobs) Get(ctx context.Context, h blob.Hash) (found blob.Blob, err error) {
 	err = Patiently(ctx, func() error {
-		found, err = b.store.View(ctx, b.workspace).Blob(h)
+		found, err = b.store.View(ctx, b.tenant).Blob(h)
 		return err
 	})
 	return found, err
@@ -180,7 +180,7 @@ func (b blobs) Get(ctx context.Context, h blob.Hash) (found blob.Blob, err error
 func (v View) Blob(h blob.Hash) (found blob.Blob, err error) {
 	var links, data []byte
 	var object string
-	err = v.row(`SELECT links, data, object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, v.workspace, h[:]).scan(&links, &data, &object)
+	err = v.row(`SELECT links, data, object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, v.tenant, h[:]).scan(&links, &data, &object)
 	if errors.Is(err, ErrNotFound) {
 		return found, fmt.Errorf("%w: %s", blob.ErrMissing, h)
 	}
@@ -228,22 +228,22 @@ func (s *Store) collectBlobs(ctx context.Context) error {
 	return s.collectEach(ctx, `SELECT workspace_id, hash FROM blobs WHERE refs = 0 AND holder = '' LIMIT $1`, blobsPerWrite, (*Tx).collect)
 }
 
-// collectEach has remove deal with the keys that a query finds, a workspace at a time, until it finds none.
+// collectEach has remove deal with the keys that a query finds, a tenant at a time, until it finds none.
 func (s *Store) collectEach(ctx context.Context, query string, limit int, remove func(tx *Tx, keys []string) error) error {
 	for {
-		garbage := map[string][]string{} // by workspace
+		garbage := map[string][]string{} // by tenant
 		err := s.View(ctx, "").each(query, []any{limit},
 			func(rows *sql.Rows) error {
-				var workspace, key string
-				err := rows.Scan(&workspace, &key)
-				garbage[workspace] = append(garbage[workspace], key)
+				var tenant, key string
+				err := rows.Scan(&tenant, &key)
+				garbage[tenant] = append(garbage[tenant], key)
 				return err
 			})
 		if err != nil || len(garbage) == 0 {
 			return err
 		}
-		for workspace, keys := range garbage {
-			if err := s.removeStep(ctx, workspace, func(tx *Tx, _ bool) error { return remove(tx, keys) }); err != nil {
+		for tenant, keys := range garbage {
+			if err := s.removeStep(ctx, tenant, func(tx *Tx, _ bool) error { return remove(tx, keys) }); err != nil {
 				return err
 			}
 		}
@@ -262,13 +262,13 @@ func (tx *Tx) collect(hashes []string) error {
 		var links []byte
 		var length int
 		var object string
-		deleted, err := tx.changes(`DELETE FROM blobs WHERE workspace_id = $1 AND hash = $2 AND refs = 0 AND holder = ''`, tx.workspace, hash)
+		deleted, err := tx.changes(`DELETE FROM blobs WHERE workspace_id = $1 AND hash = $2 AND refs = 0 AND holder = ''`, tx.tenant, hash)
 		if err == nil && deleted == 0 {
 			continue // it was put or linked again meanwhile
 		}
 		if err == nil {
 			err = tx.row(`DELETE FROM blob_contents WHERE workspace_id = $1 AND hash = $2 RETURNING links, length(data), object`,
-				tx.workspace, hash).scan(&links, &length, &object)
+				tx.tenant, hash).scan(&links, &length, &object)
 		}
 		if err == nil && object != "" {
 			err = tx.exec(`INSERT INTO loose_objects (name, due) VALUES ($1, 0)`, object)

@@ -40,7 +40,7 @@ func stored(t *testing.T, s *store.Store, letters string) (left string) {
 		t.Fatal(err)
 	}
 	for _, letter := range letters {
-		_, err := s.Blobs(store.Lease{Workspace: store.DefaultWorkspace}).Get(t.Context(), blob.Blob{Data: []byte{byte(letter)}}.Hash())
+		_, err := s.Blobs(store.Lease{Tenant: store.DefaultTenant}).Get(t.Context(), blob.Blob{Data: []byte{byte(letter)}}.Hash())
 		if err == nil {
 			left += string(letter)
 		} else if !errors.Is(err, blob.ErrMissing) {
@@ -86,7 +86,7 @@ func TestBlobsRefuseDanglingLinksStaleLeasesAndOtherWorkspaces(t *testing.T) {
 		if err := save(t, s, lease, 1, "a"); err != nil || must(s.LastCheckpoint(t.Context(), lease.Sandbox)) != root {
 			t.Fatal(err)
 		}
-		if _, err := s.Blobs(store.Lease{Workspace: "other"}).Get(t.Context(), root); !errors.Is(err, blob.ErrMissing) {
+		if _, err := s.Blobs(store.Lease{Tenant: "other"}).Get(t.Context(), root); !errors.Is(err, blob.ErrMissing) {
 			t.Errorf("another workspace: %v", err)
 		}
 		must(s.Claim(t.Context(), lease.Session))

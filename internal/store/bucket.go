@@ -40,19 +40,19 @@ func (s *Store) transferred(ctx context.Context, err error) error {
 	return err
 }
 
-// offload uploads those of a batch that the workspace lacks, if there is a bucket.
-func (s *Store) offload(ctx context.Context, workspace string, batch []packed) error {
+// offload uploads those of a batch that the tenant lacks, if there is a bucket.
+func (s *Store) offload(ctx context.Context, tenant string, batch []packed) error {
 	if s.bucket == nil {
 		return nil
 	}
-	v := s.View(ctx, workspace)
+	v := s.View(ctx, tenant)
 	var fresh, known []*packed
 	for i := range batch {
 		p := &batch[i]
 		if p.offered {
 			continue
 		}
-		err := v.row(`SELECT object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, workspace, p.hash[:]).scan(&p.replaces)
+		err := v.row(`SELECT object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, tenant, p.hash[:]).scan(&p.replaces)
 		switch {
 		case errors.Is(err, ErrNotFound):
 			fresh = append(fresh, p)
@@ -66,7 +66,7 @@ func (s *Store) offload(ctx context.Context, workspace string, batch []packed) e
 	if err != nil {
 		return err
 	}
-	if err := s.upload(ctx, workspace, append(fresh, unsafe...)); err != nil {
+	if err := s.upload(ctx, tenant, append(fresh, unsafe...)); err != nil {
 		return err
 	}
 	for i := range batch {
@@ -98,7 +98,7 @@ func (v View) needingReplacement(known []*packed) ([]*packed, error) {
 	return slices.DeleteFunc(known, func(p *packed) bool { return p.replaces == "" }), v.store.transferred(v.ctx, err)
 }
 
-func (s *Store) upload(ctx context.Context, workspace string, batch []*packed) error {
+func (s *Store) upload(ctx context.Context, tenant string, batch []*packed) error {
 	if len(batch) == 0 {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (s *Store) upload(ctx context.Context, workspace string, batch []*packed) e
 	var rows []string
 	due := "{now} + " + c.bind(looseLife.Microseconds())
 	for _, p := range batch {
-		p.object = o.newObject(workspace)
+		p.object = o.newObject(tenant)
 		rows = append(rows, "("+c.bind(p.object)+", "+due+")")
 	}
 	if err := s.exec(ctx, `INSERT INTO loose_objects (name, due) VALUES `+strings.Join(rows, ", "), c.args...); err != nil {
@@ -146,7 +146,7 @@ func (tx *Tx) keepOrAbandon(p packed) error {
 		return nil
 	}
 	var present string
-	err := tx.row(`SELECT object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, tx.workspace, p.hash[:]).scan(&present)
+	err := tx.row(`SELECT object FROM blob_contents WHERE workspace_id = $1 AND hash = $2`, tx.tenant, p.hash[:]).scan(&present)
 	if err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (tx *Tx) replaceObject(p packed) error {
 		return err
 	}
 	err = tx.exec(`UPDATE blob_contents SET data = $3, object = $4, object_size = $5 WHERE workspace_id = $1 AND hash = $2`,
-		tx.workspace, p.hash[:], data, object, len(p.data)-len(data))
+		tx.tenant, p.hash[:], data, object, len(p.data)-len(data))
 	if err != nil || p.replaces == "" {
 		return err
 	}
@@ -187,7 +187,7 @@ func (v View) download(object string) ([]byte, error) {
 	}
 	data, err := s.bucket.Get(ctx, object, 2*blob.MaxData)
 	if errors.Is(err, s3.ErrNotFound) {
-		s.losses.add(v.workspace, object)
+		s.losses.add(v.tenant, object)
 		err = fmt.Errorf("%w, %s", ErrObjectLost, object)
 	}
 	return data, s.transferred(ctx, err)

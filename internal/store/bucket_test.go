@@ -25,7 +25,7 @@ func newBucket(t *testing.T) (*s3test.Bucket, *s3.Bucket) {
 
 func addFile(t *testing.T, s *store.Store, text string) store.Content {
 	t.Helper()
-	upload := s.Upload(t.Context(), store.DefaultWorkspace)
+	upload := s.Upload(t.Context(), store.DefaultTenant)
 	defer upload.Close()
 	content := must(upload.Add(strings.NewReader(text), int64(len(text))))
 	write(t, s, func(tx *store.Tx) error { return tx.AddFile(&wire.File{ID: ids.New("file")}, upload, content) })
@@ -41,7 +41,7 @@ func TestASilentBucketDoesNotHoldTheWriter(t *testing.T) {
 
 	server.Silent.Store(true)
 	began := time.Now()
-	is(t, "the write", s.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+	is(t, "the write", s.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 		_, err := io.ReadAll(tx.Open(content))
 		return err
 	}), store.ErrUnavailable)
@@ -85,7 +85,7 @@ func TestARepeatedCopyLeavesOneObjectForEachBlob(t *testing.T) {
 		t.Errorf("the bucket has %v", objects)
 	}
 	for text, content := range contents {
-		if got := must(io.ReadAll(s.View(t.Context(), store.DefaultWorkspace).Open(content))); string(got) != text {
+		if got := must(io.ReadAll(s.View(t.Context(), store.DefaultTenant).Open(content))); string(got) != text {
 			t.Errorf("got %q, want %q", got, text)
 		}
 	}

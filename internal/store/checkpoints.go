@@ -14,7 +14,7 @@ const BorrowedTurn = math.MaxInt32
 // Checkpoint makes a tree of blobs the checkpoint of a turn, in place of any
 // that the turn had.
 func (s *Store) Checkpoint(ctx context.Context, lease Lease, turn int, root blob.Hash) error {
-	return s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.lockBlobs(); err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ func (tx *Tx) dropHolds(sandboxID string) error {
 
 // AbandonCheckpoint lets go of the blobs of a save that has failed.
 func (s *Store) AbandonCheckpoint(ctx context.Context, lease Lease) error {
-	return s.Write(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.Write(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.lockBlobs(); err != nil {
 			return err
 		}

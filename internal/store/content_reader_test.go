@@ -18,7 +18,7 @@ func TestADownloadFromABucketReadsAhead(t *testing.T) {
 	defer s.Close()
 	data := make([]byte, testsize.Pick(3<<20, 40<<20))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	from := s.View(t.Context(), store.DefaultWorkspace).Open(addFile(t, s, string(data)))
+	from := s.View(t.Context(), store.DefaultTenant).Open(addFile(t, s, string(data)))
 
 	var got bytes.Buffer
 	must(io.CopyN(&got, from, 1))

@@ -35,8 +35,8 @@ type Upload struct {
 }
 
 // Upload begins one. Call Close whatever becomes of it.
-func (s *Store) Upload(ctx context.Context, workspace string) *Upload {
-	return &Upload{view: s.View(ctx, workspace)}
+func (s *Store) Upload(ctx context.Context, tenant string) *Upload {
+	return &Upload{view: s.View(ctx, tenant)}
 }
 
 // Add reads r to its end, or fails with [ErrTooLarge].
@@ -73,13 +73,13 @@ func (u *Upload) Add(r io.Reader, limit int64) (c Content, err error) {
 		return c, err
 	}
 	c.SHA256 = hex.EncodeToString(sum.Sum(nil))
-	return c, u.view.store.offload(u.view.ctx, u.view.workspace, u.pending) // the transaction that keeps them must not wait
+	return c, u.view.store.offload(u.view.ctx, u.view.tenant, u.pending) // the transaction that keeps them must not wait
 }
 
 func (u *Upload) put(h blob.Hash, b blob.Blob) (err error) {
 	if u.size >= bytesPerWrite || len(u.pending) >= blobsPerWrite || len(b.Links) > 0 && u.size+len(b.Links)*bytesPerLink > bytesPerWrite {
 		if u.draft == nil {
-			u.draft, err = u.view.store.Draft(u.view.ctx, u.view.workspace, ids.New("upload"))
+			u.draft, err = u.view.store.Draft(u.view.ctx, u.view.tenant, ids.New("upload"))
 		}
 		if err == nil {
 			err = u.draft.put(u.pending)
@@ -121,7 +121,7 @@ func (tx *Tx) keep(u *Upload, owner string, contents ...Content) error {
 			return err
 		}
 		err := tx.exec(`INSERT INTO contents (workspace_id, owner_id, path, root, sha256, size, executable) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-			tx.workspace, owner, c.Path, c.root[:], c.SHA256, c.Size, c.Executable)
+			tx.tenant, owner, c.Path, c.root[:], c.SHA256, c.Size, c.Executable)
 		if err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (tx *Tx) dropContents(owner string) error {
 		return err
 	}
 	tx.erase()
-	roots, err := tx.column(`DELETE FROM contents WHERE workspace_id = $1 AND owner_id = $2 RETURNING root`, tx.workspace, owner)
+	roots, err := tx.column(`DELETE FROM contents WHERE workspace_id = $1 AND owner_id = $2 RETURNING root`, tx.tenant, owner)
 	for _, root := range roots {
 		if err == nil {
 			err = tx.link([]byte(root), -1)
@@ -150,7 +150,7 @@ func (v View) Contents(owner string) ([]Content, error) {
 
 func (v View) contents(path, from, owner string) (list []Content, err error) {
 	query := `SELECT ` + path + `, c.root, c.sha256, c.size, c.executable FROM ` + from + ` ORDER BY 1`
-	err = v.each(query, []any{v.workspace, owner}, func(rows *sql.Rows) error {
+	err = v.each(query, []any{v.tenant, owner}, func(rows *sql.Rows) error {
 		var c Content
 		var root []byte
 		err := rows.Scan(&c.Path, &root, &c.SHA256, &c.Size, &c.Executable)

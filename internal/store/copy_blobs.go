@@ -11,12 +11,12 @@ import (
 // shares none with the database that it was copied from. It then reads each and checks it
 // against its hash. It returns how many are sound, and how many the bucket had lost already.
 func (s *Store) copyBlobs(ctx context.Context) (sound, lost int, err error) {
-	workspaces, err := s.View(ctx, "").column(`SELECT DISTINCT workspace_id FROM blobs`)
+	tenants, err := s.View(ctx, "").column(`SELECT DISTINCT workspace_id FROM blobs`)
 	if err != nil {
 		return 0, 0, err
 	}
-	for _, workspace := range workspaces {
-		v := s.View(ctx, workspace)
+	for _, tenant := range tenants {
+		v := s.View(ctx, tenant)
 		for after := []byte{}; ; {
 			page, err := v.blobsAfter(after)
 			if err != nil {
@@ -39,7 +39,7 @@ func (s *Store) copyBlobs(ctx context.Context) (sound, lost int, err error) {
 
 func (v View) blobsAfter(hash []byte) (page []*packed, err error) {
 	query := `SELECT hash, data, object FROM blob_contents WHERE workspace_id = $1 AND hash > $2 ORDER BY hash LIMIT $3`
-	err = v.each(query, []any{v.workspace, hash, 2 * transfers}, func(rows *sql.Rows) error {
+	err = v.each(query, []any{v.tenant, hash, 2 * transfers}, func(rows *sql.Rows) error {
 		var raw []byte
 		p := new(packed)
 		err := rows.Scan(&raw, &p.data, &p.replaces)
@@ -78,10 +78,10 @@ func (v View) moveToBucket(batch []*packed) error {
 	if v.store.bucket == nil || len(batch) == 0 {
 		return nil
 	}
-	if err := v.store.upload(v.ctx, v.workspace, batch); err != nil {
+	if err := v.store.upload(v.ctx, v.tenant, batch); err != nil {
 		return err
 	}
-	return v.store.Write(v.ctx, v.workspace, func(tx *Tx) error {
+	return v.store.Write(v.ctx, v.tenant, func(tx *Tx) error {
 		for _, p := range batch {
 			if err := tx.replaceObject(*p); err != nil {
 				return err

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// What a workspace stores is counted by triggers, so the count changes in the same
+// What a tenant stores is counted by triggers, so the count changes in the same
 // transaction as the rows, and no statement can forget it. A migration asks for them with
 //
 //	{count TABLE: SIZE}
@@ -69,16 +69,16 @@ func (d *dialect) spellCounts(script string) string {
 }
 
 // mergeShards moves the counts of PostgreSQL connections that have ended into shard 0,
-// so that a workspace has few rows to add up.
+// so that a tenant has few rows to add up.
 func (s *Store) mergeShards(ctx context.Context) error {
 	if s.dialect != postgresDialect {
 		return nil
 	}
 	const ended = `shard <> 0 AND shard NOT IN (SELECT pid FROM pg_stat_activity)`
-	workspaces, err := s.View(ctx, "").column(`SELECT DISTINCT workspace_id FROM storage_used WHERE `+ended+` LIMIT $1`, rowsPerWrite)
-	for _, workspace := range workspaces {
+	tenants, err := s.View(ctx, "").column(`SELECT DISTINCT workspace_id FROM storage_used WHERE `+ended+` LIMIT $1`, rowsPerWrite)
+	for _, tenant := range tenants {
 		err = errors.Join(err, s.exec(ctx, `WITH merged AS (DELETE FROM storage_used WHERE workspace_id = $1 AND `+ended+` RETURNING workspace_id, bytes) `+
-			addUsed+`SELECT workspace_id, 0, sum(bytes) FROM merged GROUP BY workspace_id`+orAddToIt, workspace))
+			addUsed+`SELECT workspace_id, 0, sum(bytes) FROM merged GROUP BY workspace_id`+orAddToIt, tenant))
 	}
 	return err
 }

@@ -26,7 +26,7 @@ func (tx *Tx) PutDeployment(d *wire.Deployment) error {
 		}
 	}
 	return tx.exec(`INSERT INTO deployments (id, workspace_id, agent_id, status) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (id) DO UPDATE SET agent_id = excluded.agent_id, status = excluded.status`, d.ID, tx.workspace, d.Agent.ID, d.Status)
+		ON CONFLICT (id) DO UPDATE SET agent_id = excluded.agent_id, status = excluded.status`, d.ID, tx.tenant, d.Agent.ID, d.Status)
 }
 
 // FindDeployments returns those in a range that have an agent and a status, either of which may be empty for any.
@@ -77,16 +77,16 @@ func tickAfter(d *wire.Deployment, after int64) (int64, error) {
 
 // A Tick is one that had not had its run when it was read.
 type Tick struct {
-	Workspace, DeploymentID string
-	Due, ReadAt             time.Time
+	Tenant, DeploymentID string
+	Due, ReadAt          time.Time
 }
 
-// DueTicks returns those of every workspace, the oldest first.
+// DueTicks returns those of every tenant, the oldest first.
 func (s *Store) DueTicks(ctx context.Context) (ticks []Tick, err error) {
 	err = s.View(ctx, "").each(`SELECT workspace_id, id, due, {now} FROM deployments WHERE due > 0 AND due <= (SELECT {now}) ORDER BY due, id`, nil, func(rows *sql.Rows) error {
 		var t Tick
 		var due, now int64
-		err := rows.Scan(&t.Workspace, &t.DeploymentID, &due, &now)
+		err := rows.Scan(&t.Tenant, &t.DeploymentID, &due, &now)
 		t.Due = time.UnixMicro(due)
 		t.ReadAt = time.UnixMicro(now)
 		ticks = append(ticks, t)
@@ -110,7 +110,7 @@ func (tx *Tx) TakeTick(t Tick) (bool, error) {
 // AddRun records a run.
 func (tx *Tx) AddRun(r *wire.Run) error {
 	return tx.exec(`INSERT INTO runs (workspace_id, id, deployment_id, cause, failed, created_at, doc) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		tx.workspace, r.ID, r.DeploymentID, r.Trigger.Type, r.Error != nil, r.CreatedAt.UnixMicro(), string(wire.JSON(r)))
+		tx.tenant, r.ID, r.DeploymentID, r.Trigger.Type, r.Error != nil, r.CreatedAt.UnixMicro(), string(wire.JSON(r)))
 }
 
 // A RunFilter narrows a list of runs. A zero field allows any.
@@ -122,7 +122,7 @@ type RunFilter struct {
 // Runs returns those in a range that pass a filter, and whether there are more.
 func (v View) Runs(r Range, f RunFilter) (list []*wire.Run, more bool, err error) {
 	var c clause
-	c.and("o.workspace_id = ?", v.workspace)
+	c.and("o.workspace_id = ?", v.tenant)
 	r.bound(&c)
 	c.andIf(f.ID != "", "o.id = ?", f.ID)
 	c.andIf(f.DeploymentID != "", "o.deployment_id = ?", f.DeploymentID)

@@ -26,10 +26,10 @@ type Draft struct {
 }
 
 // Draft begins the session with this id. Call Close whatever becomes of it.
-func (s *Store) Draft(ctx context.Context, workspace, sessionID string) (*Draft, error) {
-	d := &Draft{view: s.View(ctx, workspace), head: Head{ID: sessionID, sandboxID: SandboxID(sessionID)}}
+func (s *Store) Draft(ctx context.Context, tenant, sessionID string) (*Draft, error) {
+	d := &Draft{view: s.View(ctx, tenant), head: Head{ID: sessionID, sandboxID: SandboxID(sessionID)}}
 	s.drafting.Store(sessionID, nil)
-	if err := s.exec(ctx, `INSERT INTO drafts (id, workspace_id, life) VALUES ($1, $2, $3)`, sessionID, workspace, s.node.life); err != nil {
+	if err := s.exec(ctx, `INSERT INTO drafts (id, workspace_id, life) VALUES ($1, $2, $3)`, sessionID, tenant, s.node.life); err != nil {
 		d.Close()
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (d *Draft) write(fn func(*Tx) error) error {
 	if err := d.view.ctx.Err(); err != nil {
 		return err
 	}
-	return d.view.store.Write(d.view.ctx, d.view.workspace, func(tx *Tx) error {
+	return d.view.store.Write(d.view.ctx, d.view.tenant, func(tx *Tx) error {
 		if err := tx.drafts(d); err != nil {
 			return err
 		}
@@ -133,10 +133,10 @@ func (s *Store) collectDrafts(ctx context.Context) error {
 	const abandoned = `(life = $2 OR life NOT IN ` + lives + `)`
 	var drafts []*Draft
 	err := s.View(ctx, "").each(`SELECT id, workspace_id FROM drafts WHERE `+abandoned, []any{s.node.id, s.node.life}, func(rows *sql.Rows) error {
-		var id, workspace string
-		err := rows.Scan(&id, &workspace)
+		var id, tenant string
+		err := rows.Scan(&id, &tenant)
 		if _, open := s.drafting.Load(id); !open {
-			drafts = append(drafts, &Draft{view: s.View(ctx, workspace), head: Head{ID: id, sandboxID: SandboxID(id)}})
+			drafts = append(drafts, &Draft{view: s.View(ctx, tenant), head: Head{ID: id, sandboxID: SandboxID(id)}})
 		}
 		return err
 	})

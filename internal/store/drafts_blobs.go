@@ -16,7 +16,7 @@ func (d *Draft) Put(list []blob.Blob) error { return d.blobs().Put(d.view.ctx, l
 func (d *Draft) put(batch []packed) error { return d.blobs().put(d.view.ctx, batch) }
 
 func (d *Draft) blobs() blobs {
-	return blobs{d.view.store, d.view.workspace, func(tx *Tx, batch []packed) error {
+	return blobs{d.view.store, d.view.tenant, func(tx *Tx, batch []packed) error {
 		if err := tx.drafts(d); err != nil {
 			return err
 		}
@@ -91,7 +91,7 @@ func (tx *Tx) addRoot(sandboxID string, root blob.Root) error {
 		return err
 	}
 	return tx.exec(`INSERT INTO checkpoints (workspace_id, sandbox_id, turn, root) VALUES ($1, $2, $3, $4)`,
-		tx.workspace, sandboxID, root.Turn, root.Hash[:])
+		tx.tenant, sandboxID, root.Turn, root.Hash[:])
 }
 
 // Checkpoints returns a session's checkpoints up to a turn's, the oldest first.

@@ -14,10 +14,10 @@ import (
 
 func TestADraftIsPublishedWholeOrCollectedWhole(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		v := s.View(t.Context(), store.DefaultWorkspace)
+		v := s.View(t.Context(), store.DefaultTenant)
 		draft := func(leaf, loose string) (*store.Draft, string) {
 			id := ids.New("sesn")
-			d := must(s.Draft(t.Context(), store.DefaultWorkspace, id))
+			d := must(s.Draft(t.Context(), store.DefaultTenant, id))
 			list, root := tree(leaf)
 			err := errors.Join(d.Put(append(list, blob.Blob{Data: []byte(loose)})), d.Checkpoints([]blob.Root{{Turn: 1, Hash: root}}))
 			for range 600 {
@@ -42,7 +42,7 @@ func TestADraftIsPublishedWholeOrCollectedWhole(t *testing.T) {
 			t.Errorf("linking to a blob by its hash alone gave %v", err)
 		}
 
-		err := errors.Join(kept.Finish(), s.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+		err := errors.Join(kept.Finish(), s.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 			_, err := tx.Publish(kept, &wire.Session{ID: keptID})
 			return err
 		}))

@@ -18,7 +18,7 @@ var ErrEgressFull = fmt.Errorf("the session has reached the limit of %d outbound
 // RecordEgress numbers a record and adds it to its session's audit.
 func (tx *Tx) RecordEgress(r wire.EgressRecord) error {
 	err := tx.row(`UPDATE sessions SET egress_seq = egress_seq + 1 WHERE id = $1 AND workspace_id = $2 RETURNING egress_seq`,
-		r.SessionID, tx.workspace).scan(&r.Seq)
+		r.SessionID, tx.tenant).scan(&r.Seq)
 	if err != nil {
 		return err
 	}
@@ -29,14 +29,14 @@ func (tx *Tx) RecordEgress(r wire.EgressRecord) error {
 		return err
 	}
 	return tx.exec(`INSERT INTO egress (workspace_id, session_id, seq, doc) VALUES ($1, $2, $3, $4)`,
-		tx.workspace, r.SessionID, r.Seq, string(wire.JSON(r)))
+		tx.tenant, r.SessionID, r.Seq, string(wire.JSON(r)))
 }
 
 // Egress returns up to limit of a session's records that lie past a position,
 // in either direction. Position 0 is the start of both.
 func (v View) Egress(sessionID string, past int64, desc bool, limit int) (records []wire.EgressRecord, err error) {
 	var c clause
-	c.and("workspace_id = ? AND session_id = ?", v.workspace, sessionID)
+	c.and("workspace_id = ? AND session_id = ?", v.tenant, sessionID)
 	c.andIf(!desc, "seq > ?", past)
 	c.andIf(desc && past != 0, "seq < ?", past)
 	query := `SELECT doc FROM egress` + c.tail("seq", desc, limit)

@@ -42,7 +42,7 @@ func (v View) Entry(sessionID, id string) (session.Entry, error) {
 
 func (v View) matching(sessionID string, q session.Query) *clause {
 	var c clause
-	c.and("session_id = ? AND workspace_id = ? AND "+notTrashed("?"), sessionID, v.workspace, sessionID)
+	c.and("session_id = ? AND workspace_id = ? AND "+notTrashed("?"), sessionID, v.tenant, sessionID)
 	c.andIf(q.After > 0, "seq > ?", q.After)
 	c.andIf(q.Before > 0, "seq < ?", q.Before)
 	c.andIf(!q.Since.IsZero(), "time >= ?", q.Since.UnixMicro())

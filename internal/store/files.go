@@ -34,7 +34,7 @@ func (tx *Tx) AddFile(f *wire.File, u *Upload, c Content) error {
 		return err
 	}
 	return tx.exec(`INSERT INTO files (workspace_id, id, scope_id, output, size, expires_at, doc) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		tx.workspace, f.ID, scope, output, f.Size, expires, string(wire.JSON(f)))
+		tx.tenant, f.ID, scope, output, f.Size, expires, string(wire.JSON(f)))
 }
 
 // MountFile gives a session a copy of a file under a new id, or returns [ErrNotFound].
@@ -72,7 +72,7 @@ func (v View) File(id string) (*wire.File, Content, error) {
 // given, and whether there are more.
 func (v View) Files(r Range, sessionID string, fileIDs ...string) (list []*wire.File, more bool, err error) {
 	var c clause
-	c.and("o.workspace_id = ? AND "+unexpired, v.workspace)
+	c.and("o.workspace_id = ? AND "+unexpired, v.tenant)
 	c.and(notTrashed("o.scope_id"))
 	r.bound(&c)
 	c.andIf(sessionID != "", "o.scope_id = ?", sessionID)
@@ -88,7 +88,7 @@ func (tx *Tx) DeleteFile(id string) error {
 	if err := tx.dropPastOutputs(id); err != nil {
 		return err
 	}
-	return tx.exec(expire+`workspace_id = $1 AND id = $2`, tx.workspace, id)
+	return tx.exec(expire+`workspace_id = $1 AND id = $2`, tx.tenant, id)
 }
 
 const outputs = `files o JOIN contents c ON c.workspace_id = o.workspace_id AND c.owner_id = o.id WHERE o.workspace_id = $1 AND o.scope_id = $2 AND o.output <> ''`
@@ -122,7 +122,7 @@ type Output struct {
 // SwapOutput makes a change for the owner of a lease's sandbox. It fails with
 // [ErrChanged], or with a [wire.FieldError] if the folder is full.
 func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
-	return s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.lockBlobs(); err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
 			return err
 		}
 		var present string
-		err = tx.row(`SELECT c.sha256 FROM `+outputs+` AND o.output = $3`, tx.workspace, box.Owner, o.Content.Path).scan(&present)
+		err = tx.row(`SELECT c.sha256 FROM `+outputs+` AND o.output = $3`, tx.tenant, box.Owner, o.Content.Path).scan(&present)
 		switch {
 		case err != nil && !errors.Is(err, ErrNotFound):
 			return err
@@ -161,7 +161,7 @@ func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
 		if err := tx.AddFile(o.File, o.Upload, o.Content); err != nil {
 			return err
 		}
-		return tx.exec(`UPDATE files SET written_after = $3 WHERE workspace_id = $1 AND id = $2`, tx.workspace, o.File.ID, now)
+		return tx.exec(`UPDATE files SET written_after = $3 WHERE workspace_id = $1 AND id = $2`, tx.tenant, o.File.ID, now)
 	})
 }
 
@@ -175,7 +175,7 @@ func (tx *Tx) dropFiles(ids []string) error {
 		if err := tx.dropContents(id); err != nil {
 			return err
 		}
-		if err := tx.exec(`DELETE FROM files WHERE workspace_id = $1 AND id = $2`, tx.workspace, id); err != nil {
+		if err := tx.exec(`DELETE FROM files WHERE workspace_id = $1 AND id = $2`, tx.tenant, id); err != nil {
 			return err
 		}
 	}

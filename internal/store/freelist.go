@@ -2,9 +2,7 @@ package store
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"slices"
 )
 
 // SQLite overwrites a deleted row with zeros, which for one row of 30 MB would hold
@@ -44,30 +42,5 @@ func (w *writer) commitAlone(job *write) error {
 		return err
 	}
 	job.notify()
-	return nil
-}
-
-// wipeTrunks zeroes what follows the page numbers in each trunk of the free list.
-func wipeTrunks(tx *Tx) error {
-	const readPage = `SELECT data FROM sqlite_dbpage WHERE pgno = $1`
-	var page []byte
-	if err := tx.row(readPage, 1).scan(&page); err != nil {
-		return err
-	}
-	// The file's header names the first trunk at 32. A trunk begins with the next
-	// one's number and a count, and goes on with so many numbers, all of 4 bytes.
-	for trunk := binary.BigEndian.Uint32(page[32:]); trunk != 0; trunk = binary.BigEndian.Uint32(page) {
-		if err := tx.row(readPage, trunk).scan(&page); err != nil {
-			return err
-		}
-		used := 8 + 4*int(binary.BigEndian.Uint32(page[4:]))
-		if used >= len(page) || slices.Max(page[used:]) == 0 {
-			continue
-		}
-		clear(page[used:])
-		if err := tx.exec(`UPDATE sqlite_dbpage SET data = $2 WHERE pgno = $1`, trunk, page); err != nil {
-			return err
-		}
-	}
 	return nil
 }

@@ -41,7 +41,7 @@ func (h *Head) Uses(sandboxID string) bool { return h.hand(sandboxID) != nil }
 // AddSandbox stores a new one of its owner's, which starts when a call needs it.
 func (tx *Tx) AddSandbox(b Sandbox) error {
 	err := tx.exec(`INSERT INTO sandboxes (id, workspace_id, owner_id, environment_id, provider, image, layer) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		b.ID, tx.workspace, b.Owner, b.EnvironmentID, b.Provider, b.Image, b.Layer)
+		b.ID, tx.tenant, b.Owner, b.EnvironmentID, b.Provider, b.Image, b.Layer)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (tx *Tx) AddSandbox(b Sandbox) error {
 
 func (tx *Tx) addHand(sessionID, sandboxID string) error {
 	return tx.exec(`INSERT INTO hands (workspace_id, session_id, sandbox_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
-		tx.workspace, sessionID, sandboxID)
+		tx.tenant, sessionID, sandboxID)
 }
 
 // SetRecipe chooses what a new session's first sandbox is made of.

@@ -25,19 +25,19 @@ type Holds struct {
 }
 
 // A heldObject is a row of holds.
-type heldObject struct{ id, workspace, kind string }
+type heldObject struct{ id, tenant, kind string }
 
 func (v View) heldObjects(query string, args ...any) (list []heldObject, err error) {
 	err = v.each(query, args, func(rows *sql.Rows) error {
 		var h heldObject
-		err := rows.Scan(&h.id, &h.workspace, &h.kind)
+		err := rows.Scan(&h.id, &h.tenant, &h.kind)
 		list = append(list, h)
 		return err
 	})
 	return list, err
 }
 
-// holdWork holds the work of all workspaces.
+// holdWork holds the work of all tenants.
 func (tx *Tx) holdWork() error {
 	found, err := tx.heldObjects(`SELECT id, workspace_id, kind FROM objects
 		WHERE kind = $1 OR kind = $2 AND NOT archived OR kind = $3 AND id IN (SELECT id FROM sessions WHERE needs_brain)`,
@@ -46,7 +46,7 @@ func (tx *Tx) holdWork() error {
 		return err
 	}
 	for _, h := range found {
-		tx.workspace = h.workspace
+		tx.tenant = h.tenant
 		if err := tx.holdIfActive(h); err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (tx *Tx) holdIfActive(h heldObject) error {
 			return nil // only a checkpoint is left to take
 		}
 	}
-	return tx.exec(`INSERT INTO holds (id, workspace_id, kind) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, h.id, h.workspace, h.kind)
+	return tx.exec(`INSERT INTO holds (id, workspace_id, kind) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, h.id, h.tenant, h.kind)
 }
 
 // pauseQuietly unpauses for a nil reason. It sends no webhook, which would be taken for the original's.
@@ -93,10 +93,10 @@ func (v View) Held(id string) (held bool, err error) {
 
 // DropHold lets go of an object, if it is held. It wakes nothing.
 func (tx *Tx) DropHold(id string) error {
-	return tx.exec(`DELETE FROM holds WHERE id = $1 AND workspace_id = $2`, id, tx.workspace)
+	return tx.exec(`DELETE FROM holds WHERE id = $1 AND workspace_id = $2`, id, tx.tenant)
 }
 
-// Holds counts what is held, in all workspaces.
+// Holds counts what is held, in all tenants.
 func (s *Store) Holds(ctx context.Context) (h Holds, err error) {
 	err = s.View(ctx, "").row(`SELECT count(*) FILTER (WHERE kind = $1), count(*) FILTER (WHERE kind = $2), count(*) FILTER (WHERE kind = $3) FROM holds`,
 		Deployments.Kind, Endpoints.Kind, sessionDocs.Kind).scan(&h.Deployments, &h.Webhooks, &h.Sessions)
@@ -110,7 +110,7 @@ func (s *Store) Resume(ctx context.Context) error {
 		return err
 	}
 	for _, h := range all {
-		err := s.Write(ctx, h.workspace, func(tx *Tx) error { return tx.resume(h) })
+		err := s.Write(ctx, h.tenant, func(tx *Tx) error { return tx.resume(h) })
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}

@@ -17,14 +17,14 @@ func TestAClientsReadsAreCountedAndUnchanged(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		const size, count = 100_000, 5
 		id := storetest.Session(t, s)
-		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, slices.Repeat([]session.Entry{session.NewPrivate("large", strings.Repeat("x", size))}, count)...))
+		must(s.Log(store.DefaultTenant).Emit(t.Context(), id, slices.Repeat([]session.Entry{session.NewPrivate("large", strings.Repeat("x", size))}, count)...))
 		budget := &fair.Budget{Share: 1, Total: 1}
-		hold := budget.Hold(store.DefaultWorkspace)
-		client := s.View(fair.WithHold(t.Context(), hold), store.DefaultWorkspace)
+		hold := budget.Hold(store.DefaultTenant)
+		client := s.View(fair.WithHold(t.Context(), hold), store.DefaultTenant)
 
 		for _, q := range []session.Query{{}, {MaxBytes: 2 * size}, {MaxBytes: 2 * size, Desc: true}, {Last: 3, MaxBytes: size}, {Limit: 2}} {
 			got := must(client.Entries(id, q))
-			if want := must(s.View(t.Context(), store.DefaultWorkspace).Entries(id, q)); !reflect.DeepEqual(got, want) {
+			if want := must(s.View(t.Context(), store.DefaultTenant).Entries(id, q)); !reflect.DeepEqual(got, want) {
 				t.Errorf("%+v: got %d entries, which are not the %d of any other reader", q, len(got), len(want))
 			}
 			read := 0

@@ -35,26 +35,26 @@ func (s *Store) SetFirstKey(ctx context.Context, secret string) error {
 			", and cannot be the operator's too; unset it, or start the server with the operator's key")
 	}
 	defer s.keys.byHash.Clear()
-	return s.Write(ctx, DefaultWorkspace, func(tx *Tx) error {
+	return s.Write(ctx, DefaultTenant, func(tx *Tx) error {
 		at := time.Now()
-		if _, err := tx.EnsureWorkspace(at); err != nil {
+		if _, err := tx.EnsureTenant(at); err != nil {
 			return err
 		}
 		return tx.exec(`
 			INSERT INTO api_keys (id, workspace_id, hash, created_at) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (id) DO UPDATE SET hash = excluded.hash, created_at = coalesce(api_keys.created_at, excluded.created_at)`,
-			firstKeyID, tx.workspace, hashKey(secret), at.UnixMicro())
+			firstKeyID, tx.tenant, hashKey(secret), at.UnixMicro())
 	})
 }
 
-// EnsureWorkspace records the workspace, and reports whether it is new.
-func (tx *Tx) EnsureWorkspace(at time.Time) (bool, error) {
-	added, err := tx.changes(`INSERT INTO workspaces (id, created_at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, tx.workspace, at.UnixMicro())
+// EnsureTenant records the tenant, and reports whether it is new.
+func (tx *Tx) EnsureTenant(at time.Time) (bool, error) {
+	added, err := tx.changes(`INSERT INTO workspaces (id, created_at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, tx.tenant, at.UnixMicro())
 	return added > 0, err
 }
 
-// Workspaces returns the workspaces in a range of ids, and whether it holds more.
-func (s *Store) Workspaces(ctx context.Context, r Range) ([]*wire.Workspace, bool, error) {
+// Tenants returns the tenants in a range of ids, and whether it holds more.
+func (s *Store) Tenants(ctx context.Context, r Range) ([]*wire.Workspace, bool, error) {
 	list, more, err := rowsIn(s.View(ctx, ""), `SELECT id, created_at FROM workspaces`, new(clause), r, func(rows *sql.Rows) (*wire.Workspace, error) {
 		w := &wire.Workspace{Type: "workspace"}
 		var created int64
@@ -70,7 +70,7 @@ func (s *Store) Workspaces(ctx context.Context, r Range) ([]*wire.Workspace, boo
 	return list, more, err
 }
 
-// AddKey stores a key of the workspace, with only a hash of its secret.
+// AddKey stores a key of the tenant, with only a hash of its secret.
 func (tx *Tx) AddKey(key *wire.Key, secret string) error {
 	var limit sql.NullInt64
 	if key.RateLimit != nil {
@@ -79,25 +79,25 @@ func (tx *Tx) AddKey(key *wire.Key, secret string) error {
 	return tx.exec(`
 		INSERT INTO api_keys (id, workspace_id, hash, name, role, hint, rate_limit, created_at, environment_id)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		key.ID, tx.workspace, hashKey(secret), key.Name, string(key.Role), key.Hint, limit, key.CreatedAt.UnixMicro(), key.EnvironmentID)
+		key.ID, tx.tenant, hashKey(secret), key.Name, string(key.Role), key.Hint, limit, key.CreatedAt.UnixMicro(), key.EnvironmentID)
 }
 
-// CountKeys returns how many of the workspace's keys are in force. No other
+// CountKeys returns how many of the tenant's keys are in force. No other
 // transaction can count them until this one ends.
 func (tx *Tx) CountKeys() (n int, err error) {
 	if err := tx.Lock("keys"); err != nil {
 		return 0, err
 	}
-	err = tx.row(`SELECT count(*) FROM api_keys WHERE workspace_id = $1 AND revoked_at IS NULL`, tx.workspace).scan(&n)
+	err = tx.row(`SELECT count(*) FROM api_keys WHERE workspace_id = $1 AND revoked_at IS NULL`, tx.tenant).scan(&n)
 	return n, err
 }
 
-// RevokeKey revokes a key of the workspace, unless it is revoked.
+// RevokeKey revokes a key of the tenant, unless it is revoked.
 func (tx *Tx) RevokeKey(id string, at time.Time) error {
 	tx.store.keys.doubted.Store(id, nil)
 	tx.onCommit = append(tx.onCommit, func() { tx.feed.call(Notice{Revoked: id}) })
 	return tx.exec(`UPDATE api_keys SET revoked_at = $3 WHERE workspace_id = $1 AND id = $2 AND revoked_at IS NULL`,
-		tx.workspace, id, at.UnixMicro())
+		tx.tenant, id, at.UnixMicro())
 }
 
 // KeyOf returns the key that has this secret, even if revoked, or [ErrNotFound].
@@ -129,7 +129,7 @@ func (k *knownKeys) get(hash string) (*wire.Key, bool) {
 	return &key, !doubted
 }
 
-// Key returns a key of any workspace, or [ErrNotFound].
+// Key returns a key of any tenant, or [ErrNotFound].
 func (s *Store) Key(ctx context.Context, id string) (*wire.Key, error) {
 	return s.keyWhere(ctx, "id = ?", id)
 }
@@ -147,11 +147,11 @@ func (s *Store) keyWhere(ctx context.Context, condition, arg string) (*wire.Key,
 	return found[0], nil
 }
 
-// Keys returns a workspace's keys in a range of ids, and whether it holds more.
-// The workspace "" stands for all.
-func (s *Store) Keys(ctx context.Context, workspace string, r Range) ([]*wire.Key, bool, error) {
+// Keys returns a tenant's keys in a range of ids, and whether it holds more.
+// The tenant "" stands for all.
+func (s *Store) Keys(ctx context.Context, tenant string, r Range) ([]*wire.Key, bool, error) {
 	var c clause
-	c.andIf(workspace != "", "workspace_id = ?", workspace)
+	c.andIf(tenant != "", "workspace_id = ?", tenant)
 	return rowsIn(s.View(ctx, ""), selectKeys, &c, r, scanKey)
 }
 

@@ -18,11 +18,11 @@ type Recipe struct {
 }
 
 // ChooseLayer gives a sandbox the layer that a recipe makes with its provider and
-// image. No two workspaces share one.
+// image. No two tenants share one.
 func (tx *Tx) ChooseLayer(b *Sandbox, recipe Recipe) error {
-	b.Layer = Digest(string(wire.JSON([]any{tx.workspace, b.Provider, b.Image, recipe})))[:32]
+	b.Layer = Digest(string(wire.JSON([]any{tx.tenant, b.Provider, b.Image, recipe})))[:32]
 	return tx.exec(`INSERT INTO layers (name, workspace_id, provider, chosen_at, recipe) VALUES ($1, $2, $3, {now}, $4)
-		ON CONFLICT (name) DO UPDATE SET chosen_at = excluded.chosen_at`, b.Layer, tx.workspace, b.Provider, string(wire.JSON(recipe)))
+		ON CONFLICT (name) DO UPDATE SET chosen_at = excluded.chosen_at`, b.Layer, tx.tenant, b.Provider, string(wire.JSON(recipe)))
 }
 
 // Recipe returns that of a sandbox's layer.

@@ -13,7 +13,7 @@ func TestALayerIsKeptWhileItIsUsedOrNew(t *testing.T) {
 	}
 	defer s.Close()
 	used, old, recent := Sandbox{ID: "sbx_1"}, Sandbox{Provider: "docker"}, Sandbox{Image: "other"}
-	err = s.Write(t.Context(), DefaultWorkspace, func(tx *Tx) error {
+	err = s.Write(t.Context(), DefaultTenant, func(tx *Tx) error {
 		return errors.Join(tx.ChooseLayer(&used, Recipe{}), tx.AddSandbox(used), tx.ChooseLayer(&old, Recipe{}),
 			tx.exec(`UPDATE layers SET chosen_at = 0`), tx.ChooseLayer(&recent, Recipe{}))
 	})

@@ -23,9 +23,9 @@ var (
 // its holder's heartbeats stop, by the database's clock; what keeps two from
 // writing is the epoch.
 type Lease struct {
-	Workspace, Session string
-	Sandbox            string // the main hand's, unless its holder puts another's here
-	Epoch              int64
+	Tenant, Session string
+	Sandbox         string // the main hand's, unless its holder puts another's here
+	Epoch           int64
 
 	Harness string // the name of the session's
 
@@ -57,7 +57,7 @@ func (s *Store) Claim(ctx context.Context, sessionID string) (Lease, error) {
 	lease.confirmed.Store(new(time.Now()))
 	err := s.insist(ctx, "", func(tx *Tx) error {
 		err := tx.row(`UPDATE sessions SET lease_holder = $2, lease_epoch = lease_epoch + 1 WHERE id = $3 AND `+claimable+` RETURNING workspace_id`,
-			s.node.id, s.node.life, sessionID).scan(&tx.workspace)
+			s.node.id, s.node.life, sessionID).scan(&tx.tenant)
 		if err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func (s *Store) Claim(ctx context.Context, sessionID string) (Lease, error) {
 func (s *Store) ClaimLazily(ctx context.Context, sessionID string) (Lease, error) {
 	if s.member == nil {
 		lease, v := Lease{Session: sessionID, lazy: true}, s.View(ctx, "")
-		err := v.row(`SELECT workspace_id FROM sessions WHERE id = $1 AND needs_brain AND lease_holder = '' AND id NOT IN `+onHold, sessionID).scan(&v.workspace)
+		err := v.row(`SELECT workspace_id FROM sessions WHERE id = $1 AND needs_brain AND lease_holder = '' AND id NOT IN `+onHold, sessionID).scan(&v.tenant)
 		if err == nil && lease.describe(v) == nil {
 			lease.Epoch++
 			return lease, nil
@@ -87,7 +87,7 @@ func (s *Store) ClaimLazily(ctx context.Context, sessionID string) (Lease, error
 func (l *Lease) describe(v View) error {
 	head, err := v.Head(l.Session)
 	if err == nil {
-		l.Workspace = v.workspace
+		l.Tenant = v.tenant
 		l.Sandbox = head.sandboxID
 		l.Epoch = head.epoch
 		l.Harness = head.State.Harness
@@ -109,7 +109,7 @@ type Decision struct {
 // After any other error the decision may or may not stand; offering it again
 // is safe.
 func (s *Store) Decide(ctx context.Context, lease Lease, d Decision) error {
-	return s.Write(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.Write(ctx, lease.Tenant, func(tx *Tx) error {
 		head, err := tx.leased(lease)
 		if err != nil {
 			return err
@@ -157,7 +157,7 @@ func (s *Store) Confirm(ctx context.Context, lease Lease) error {
 	}
 	for !s.member.covers(*lease.confirmed.Load()) {
 		began := time.Now()
-		err := s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+		err := s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 			_, err := tx.leased(lease)
 			return err
 		})

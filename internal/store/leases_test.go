@@ -14,7 +14,7 @@ import (
 // sessionWithInput returns a session whose log ends at position 2.
 func sessionWithInput(t *testing.T, s *store.Store) string {
 	id := storetest.Session(t, s)
-	must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("hi")))
+	must(s.Log(store.DefaultTenant).Emit(t.Context(), id, storetest.Message("hi")))
 	return id
 }
 
@@ -70,7 +70,7 @@ func TestABidIsTheLeaseFromItsFirstDecision(t *testing.T) {
 			t.Errorf("bidding for a session with no work: %v", err)
 		}
 
-		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("more")))
+		must(s.Log(store.DefaultTenant).Emit(t.Context(), id, storetest.Message("more")))
 		third := must(s.ClaimLazily(t.Context(), id))
 		for _, old := range []store.Lease{first, second} {
 			if err := s.Decide(t.Context(), old, decision(5, "late")); !errors.Is(err, store.ErrFenced) || third.Epoch <= old.Epoch {
@@ -88,7 +88,7 @@ func TestABidEndsWithTheSandboxThatItNames(t *testing.T) {
 		})
 		lease := must(s.ClaimLazily(t.Context(), id))
 		write(t, s, func(tx *store.Tx) error { return tx.Doom(must(tx.Head(lender)), store.Destroy) })
-		due := decision(must(s.View(t.Context(), store.DefaultWorkspace).Head(id)).Seq, session.StatusRunning)
+		due := decision(must(s.View(t.Context(), store.DefaultTenant).Head(id)).Seq, session.StatusRunning)
 		if err := s.Decide(t.Context(), lease, due); !errors.Is(err, store.ErrFenced) {
 			t.Errorf("got %v, want ErrFenced", err)
 		}
@@ -101,7 +101,7 @@ func TestABidEndsWithTheSandboxThatItNames(t *testing.T) {
 
 func TestABrainCannotGoIdleOverNewInput(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		log, id := s.Log(store.DefaultWorkspace), sessionWithInput(t, s)
+		log, id := s.Log(store.DefaultTenant), sessionWithInput(t, s)
 		lease := must(s.Claim(t.Context(), id))
 		must(log.Emit(t.Context(), id, storetest.Message("and this")))
 

@@ -11,12 +11,12 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// Log returns the logs of a workspace's sessions.
-func (s *Store) Log(workspace string) session.Log { return log{s, workspace} }
+// Log returns the logs of a tenant's sessions.
+func (s *Store) Log(tenant string) session.Log { return log{s, tenant} }
 
 type log struct {
-	store     *Store
-	workspace string
+	store  *Store
+	tenant string
 }
 
 func (l log) Emit(ctx context.Context, id string, entries ...session.Entry) (stamped []session.Entry, err error) {
@@ -30,7 +30,7 @@ func (l log) Emit(ctx context.Context, id string, entries ...session.Entry) (sta
 			entries[i] = session.Queue(e)
 		}
 	}
-	err = l.store.Write(ctx, l.workspace, func(tx *Tx) error {
+	err = l.store.Write(ctx, l.tenant, func(tx *Tx) error {
 		head, err := headOf(tx.View, id)
 		if err != nil {
 			return err
@@ -48,7 +48,7 @@ func (l log) Emit(ctx context.Context, id string, entries ...session.Entry) (sta
 }
 
 func (l log) Get(ctx context.Context, id string) (session.Info, error) {
-	head, err := headOf(l.store.View(ctx, l.workspace), id)
+	head, err := headOf(l.store.View(ctx, l.tenant), id)
 	if err != nil {
 		return session.Info{}, err
 	}
@@ -56,7 +56,7 @@ func (l log) Get(ctx context.Context, id string) (session.Info, error) {
 }
 
 func (l log) Events(ctx context.Context, id string, q session.Query) ([]session.Entry, error) {
-	v := l.store.View(ctx, l.workspace)
+	v := l.store.View(ctx, l.tenant)
 	if _, err := headOf(v, id); err != nil {
 		return nil, err
 	}

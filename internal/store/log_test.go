@@ -29,7 +29,7 @@ func seqs(entries []session.Entry) (list []int64) {
 
 func TestQueriesAgreeWithAPlainFilter(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		log, id := s.Log(store.DefaultWorkspace), storetest.Session(t, s)
+		log, id := s.Log(store.DefaultTenant), storetest.Session(t, s)
 		random := rand.New(rand.NewPCG(1, 1))
 		types := []string{"a", "b", "c"}
 		for range 40 {
@@ -79,7 +79,7 @@ func TestQueriesAgreeWithAPlainFilter(t *testing.T) {
 
 func TestConcurrentAppendsLeaveNoGapsAndFailAlone(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		log, id := s.Log(store.DefaultWorkspace), storetest.Session(t, s)
+		log, id := s.Log(store.DefaultTenant), storetest.Session(t, s)
 		var wg sync.WaitGroup
 		for i := range 200 {
 			wg.Go(func() {
@@ -108,7 +108,7 @@ func TestConcurrentAppendsLeaveNoGapsAndFailAlone(t *testing.T) {
 
 func TestEntriesThatWouldBreakAStreamAreRefused(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		log, id := s.Log(store.DefaultWorkspace), storetest.Session(t, s)
+		log, id := s.Log(store.DefaultTenant), storetest.Session(t, s)
 		for _, e := range []session.Entry{
 			{Type: "a\nb"}, {Type: "a", ID: `"`}, {Type: "a", Private: []byte("{")},
 			{Type: "a", Body: []byte("[]")}, {Type: "a", Body: []byte("{ }")}, {Type: "a", Body: []byte("{\"a\":\n1}")}, {Type: "a", Body: []byte{}},
@@ -123,11 +123,11 @@ func TestEntriesThatWouldBreakAStreamAreRefused(t *testing.T) {
 
 func TestReplayCrossesPages(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		log, id := s.Log(store.DefaultWorkspace), storetest.Session(t, s)
+		log, id := s.Log(store.DefaultTenant), storetest.Session(t, s)
 		must(log.Emit(t.Context(), id, slices.Repeat([]session.Entry{session.NewEvent("small", nil)}, 2100)...))
 		must(log.Emit(t.Context(), id, slices.Repeat([]session.Entry{session.NewPrivate("large", strings.Repeat("x", 3<<20))}, 3)...))
 		last := int64(0)
-		err := s.View(t.Context(), store.DefaultWorkspace).Replay(id, 0, func(e session.Entry) error {
+		err := s.View(t.Context(), store.DefaultTenant).Replay(id, 0, func(e session.Entry) error {
 			last++
 			if e.Seq != last {
 				t.Fatalf("got entry %d, want %d", e.Seq, last)
@@ -159,7 +159,7 @@ func TestAnotherWorkspaceSeesNothing(t *testing.T) {
 
 func TestASubscriberThatFallsBehindIsToldOfTheGap(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		log, id := s.Log(store.DefaultWorkspace), storetest.Session(t, s)
+		log, id := s.Log(store.DefaultTenant), storetest.Session(t, s)
 		sub, cancel := s.Subscribe(id, false)
 		defer cancel()
 

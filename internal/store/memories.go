@@ -51,7 +51,7 @@ func Past(folder string) string { return strings.TrimSuffix(folder, "/") + strin
 
 func (v View) memories(storeID string, limit int, condition string, args ...any) (list []*wire.Memory, err error) {
 	var c clause
-	c.and("workspace_id = ? AND store_id = ? AND "+notTrashed("?"), v.workspace, storeID, storeID)
+	c.and("workspace_id = ? AND store_id = ? AND "+notTrashed("?"), v.tenant, storeID, storeID)
 	c.and(condition, args...)
 	err = v.each(`SELECT doc FROM memories`+c.tail("path", false, limit), c.args, func(rows *sql.Rows) error {
 		var doc []byte
@@ -90,7 +90,7 @@ func (tx *Tx) WriteMemory(m *wire.Memory, name, content string, by wire.Actor) e
 	m.UpdatedAt = at
 	err := tx.exec(`INSERT INTO memories (workspace_id, store_id, id, path, version_id, doc) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (id) DO UPDATE SET path = excluded.path, version_id = excluded.version_id, doc = excluded.doc`,
-		tx.workspace, m.StoreID, m.ID, m.Path, m.VersionID, string(wire.JSON(m)))
+		tx.tenant, m.StoreID, m.ID, m.Path, m.VersionID, string(wire.JSON(m)))
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (tx *Tx) DeleteMemory(m *wire.Memory, by wire.Actor) error {
 // the hash was, which is empty for nothing. With no content it deletes. It fails with
 // [ErrChanged], or as [Tx.WriteMemory] does.
 func (s *Store) SwapMemory(ctx context.Context, lease Lease, storeID, name, was string, content *string) error {
-	return s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.Lock(storeID); err != nil {
 			return err
 		}

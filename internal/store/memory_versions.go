@@ -19,7 +19,7 @@ func (tx *Tx) addVersion(m *wire.Memory, v wire.MemoryVersion, content []byte) e
 	}
 	return tx.exec(`INSERT INTO memory_versions (workspace_id, store_id, id, seq, memory_id, operation, session_id, key_id, created_at, doc, content)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
-		tx.workspace, v.StoreID, v.ID, revision+1, v.MemoryID, v.Operation, v.CreatedBy.SessionID, v.CreatedBy.KeyID,
+		tx.tenant, v.StoreID, v.ID, revision+1, v.MemoryID, v.Operation, v.CreatedBy.SessionID, v.CreatedBy.KeyID,
 		v.CreatedAt.UnixMicro(), string(wire.JSON(v)), content)
 }
 
@@ -35,7 +35,7 @@ type VersionFilter struct{ ID, MemoryID, Operation, SessionID, KeyID string }
 // MemoryVersions returns a store's versions without their contents, and whether there are more.
 func (v View) MemoryVersions(storeID string, r Range, f VersionFilter) (list []*wire.MemoryVersion, more bool, err error) {
 	var c clause
-	c.and("o.workspace_id = ? AND o.store_id = ? AND "+notTrashed("?"), v.workspace, storeID, storeID)
+	c.and("o.workspace_id = ? AND o.store_id = ? AND "+notTrashed("?"), v.tenant, storeID, storeID)
 	r.bound(&c)
 	c.andIf(f.ID != "", "o.id = ?", f.ID)
 	c.andIf(f.MemoryID != "", "o.memory_id = ?", f.MemoryID)
@@ -49,7 +49,7 @@ func (v View) MemoryVersions(storeID string, r Range, f VersionFilter) (list []*
 func (v View) MemoryText(storeID, versionID string) (*string, error) {
 	var doc, content []byte
 	err := v.row(`SELECT doc, content FROM memory_versions WHERE workspace_id = $1 AND store_id = $2 AND id = $3 AND `+notTrashed("$2"),
-		v.workspace, storeID, versionID).scan(&doc, &content)
+		v.tenant, storeID, versionID).scan(&doc, &content)
 	if err != nil || wire.As[wire.MemoryVersion](doc).Size == nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (tx *Tx) Redact(v *wire.MemoryVersion, by wire.Actor) error {
 	v.RedactedBy = &by
 	v.RedactedAt = &wire.Time{Time: ids.Now()}
 	tx.erase()
-	err := tx.exec(`DELETE FROM receipts WHERE workspace_id = $1 AND subject_id = $2 AND reply LIKE $3`, tx.workspace, v.StoreID, "%"+v.ID+"%")
+	err := tx.exec(`DELETE FROM receipts WHERE workspace_id = $1 AND subject_id = $2 AND reply LIKE $3`, tx.tenant, v.StoreID, "%"+v.ID+"%")
 	if err != nil {
 		return err
 	}

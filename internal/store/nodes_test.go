@@ -176,7 +176,7 @@ func TestASessionFollowsItsSandboxWhileThatNodeLives(t *testing.T) {
 	must(a.Starting(t.Context(), lease))
 	is(t, "the origin", a.SetOrigin(t.Context(), lease, "first"), nil)
 	is(t, "ending the turn", a.Decide(t.Context(), lease, store.Decision{After: 2, Done: true}), nil)
-	must(b.Log(store.DefaultWorkspace).Emit(t.Context(), lease.Session, storetest.Message("more")))
+	must(b.Log(store.DefaultTenant).Emit(t.Context(), lease.Session, storetest.Message("more")))
 	is(t, "claiming it elsewhere", claim(t, b, lease.Session), store.ErrNoWork)
 
 	is(t, "leaving for a restart", errors.Join(a.Leave(time.Hour), a.Close()), nil)
@@ -240,7 +240,7 @@ func TestACopiedDataDirectoryReplacesItsNode(t *testing.T) {
 
 func TestOnlyOldSettledSessionsExpire(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		log, settled, busy := s.Log(store.DefaultWorkspace), storetest.Session(t, s), sessionWithInput(t, s)
+		log, settled, busy := s.Log(store.DefaultTenant), storetest.Session(t, s), sessionWithInput(t, s)
 		if n := must(s.Expire(t.Context(), time.Hour)); n != 0 {
 			t.Errorf("%d young sessions expired", n)
 		}

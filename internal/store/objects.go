@@ -49,7 +49,7 @@ func (t Table[T]) Get(v View, id string) (*T, error) {
 		return nil, err
 	}
 	const query = `SELECT doc FROM objects o WHERE workspace_id = $1 AND kind = $2 AND id = $3`
-	args := []any{v.workspace, t.Kind, id}
+	args := []any{v.tenant, t.Kind, id}
 	if err := v.makeRoomForDocuments(query, args); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (t Table[T]) Put(tx *Tx, object *T) error {
 	return tx.exec(`
 		INSERT INTO objects (workspace_id, kind, id, created_at, archived, doc) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (workspace_id, kind, id) DO UPDATE SET archived = excluded.archived, doc = excluded.doc`,
-		tx.workspace, t.Kind, id, dates.CreatedAt.UnixMicro(), dates.ArchivedAt != nil, string(wire.JSON(object)))
+		tx.tenant, t.Kind, id, dates.CreatedAt.UnixMicro(), dates.ArchivedAt != nil, string(wire.JSON(object)))
 }
 
 // Delete removes an object and the stored replies that hold a copy of it, and announces that.
@@ -97,7 +97,7 @@ func (t Table[T]) remove(tx *Tx, id string) error {
 		return err
 	}
 	tx.erase()
-	return tx.exec(`DELETE FROM objects WHERE workspace_id = $1 AND kind = $2 AND id = $3`, tx.workspace, t.Kind, id)
+	return tx.exec(`DELETE FROM objects WHERE workspace_id = $1 AND kind = $2 AND id = $3`, tx.tenant, t.Kind, id)
 }
 
 // Announcement tells of something that happened to an object.
@@ -111,7 +111,7 @@ func (t Table[T]) Full(tx *Tx, limit int) (bool, error) {
 		return false, err
 	}
 	var count int
-	err := tx.row(`SELECT count(*) FROM objects WHERE workspace_id = $1 AND kind = $2 AND NOT archived`, tx.workspace, t.Kind).scan(&count)
+	err := tx.row(`SELECT count(*) FROM objects WHERE workspace_id = $1 AND kind = $2 AND NOT archived`, tx.tenant, t.Kind).scan(&count)
 	return count >= limit, err
 }
 
@@ -127,7 +127,7 @@ type Range struct {
 
 func (r Range) clause(v View, kind string) *clause {
 	var c clause
-	c.and("o.workspace_id = ? AND o.kind = ?", v.workspace, kind)
+	c.and("o.workspace_id = ? AND o.kind = ?", v.tenant, kind)
 	r.bound(&c)
 	c.andIf(!r.IncludeArchived, "o.archived = ?", false)
 	return &c

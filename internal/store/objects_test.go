@@ -14,7 +14,7 @@ import (
 
 func write(t *testing.T, s *store.Store, fn func(*store.Tx) error) {
 	t.Helper()
-	if err := s.Write(t.Context(), store.DefaultWorkspace, fn); err != nil {
+	if err := s.Write(t.Context(), store.DefaultTenant, fn); err != nil {
 		t.Error(err)
 	}
 }
@@ -47,7 +47,7 @@ func TestConcurrentUpdatesLoseNone(t *testing.T) {
 				return store.Environments.Put(tx, env)
 			})
 		})
-		if env := must(store.Environments.Get(s.View(t.Context(), store.DefaultWorkspace), "env")); len(env.Name) != 30 {
+		if env := must(store.Environments.Get(s.View(t.Context(), store.DefaultTenant), "env")); len(env.Name) != 30 {
 			t.Errorf("%d of 30 updates are left", len(env.Name))
 		}
 	})
@@ -75,7 +75,7 @@ func TestIDsSortByteByByte(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		want := []string{"B", "Z", "_z", "a", "a0", "a_", "b"}
 		putEnvironments(t, s, want...)
-		list, _, err := store.Environments.List(s.View(t.Context(), store.DefaultWorkspace), store.Range{After: "B", Limit: 10})
+		list, _, err := store.Environments.List(s.View(t.Context(), store.DefaultTenant), store.Range{After: "B", Limit: 10})
 		var got []string
 		for _, env := range list {
 			got = append(got, env.ID)

@@ -128,6 +128,6 @@ func pause(ctx context.Context, d time.Duration) bool {
 }
 
 // insist is [Store.Write], done [Patiently].
-func (s *Store) insist(ctx context.Context, workspace string, fn func(*Tx) error) error {
-	return Patiently(ctx, func() error { return s.Write(ctx, workspace, fn) })
+func (s *Store) insist(ctx context.Context, tenant string, fn func(*Tx) error) error {
+	return Patiently(ctx, func() error { return s.Write(ctx, tenant, fn) })
 }

@@ -34,7 +34,7 @@ func (tx *Tx) replaceOutput(sessionID, path string, after int64) error {
 // dropPastOutputs removes the earlier versions of a file that is an output.
 func (tx *Tx) dropPastOutputs(fileID string) error {
 	return tx.exec(expire+`expires_at = `+hidden+` AND (scope_id, past_output) IN
-		(SELECT scope_id, output FROM files WHERE workspace_id = $1 AND id = $2 AND output <> '')`, tx.workspace, fileID)
+		(SELECT scope_id, output FROM files WHERE workspace_id = $1 AND id = $2 AND output <> '')`, tx.tenant, fileID)
 }
 
 // An outputVersion is an output, past or present.
@@ -47,7 +47,7 @@ type outputVersion struct {
 func (v View) outputVersions(sessionID, afterID string, limit int) (list []outputVersion, err error) {
 	query := `SELECT doc, output || past_output, written_after, replaced_after FROM files
 		WHERE workspace_id = $1 AND scope_id = $2 AND id > $3 AND (output <> '' OR expires_at = ` + hidden + `) ORDER BY id LIMIT $4`
-	err = v.each(query, []any{v.workspace, sessionID, afterID, limit}, func(rows *sql.Rows) error {
+	err = v.each(query, []any{v.tenant, sessionID, afterID, limit}, func(rows *sql.Rows) error {
 		var doc []byte
 		var version outputVersion
 		if err := rows.Scan(&doc, &version.path, &version.writtenAfter, &version.replacedAfter); err != nil {
@@ -150,7 +150,7 @@ func (u *Upload) AddOutput(path string, content io.Reader) (*wire.File, Content,
 // AddOutput gives the draft an output of its entries so far, which has no earlier versions.
 // It stays hidden until [Tx.ShowOutputs].
 func (d *Draft) AddOutput(path string, createdAt time.Time, content io.Reader) error {
-	upload := d.view.store.Upload(d.view.ctx, d.view.workspace)
+	upload := d.view.store.Upload(d.view.ctx, d.view.tenant)
 	defer upload.Close()
 	file, stored, err := upload.AddOutput(path, content)
 	if err != nil {
@@ -183,7 +183,7 @@ func (tx *Tx) addHiddenOutput(sessionID string, version outputVersion, u *Upload
 		}
 	}
 	return tx.exec(`UPDATE files SET expires_at = `+hidden+`, output = $3, past_output = $4, written_after = $5, replaced_after = $6
-		WHERE workspace_id = $1 AND id = $2`, tx.workspace, file.ID, output, past, version.writtenAfter, version.replacedAfter)
+		WHERE workspace_id = $1 AND id = $2`, tx.tenant, file.ID, output, past, version.writtenAfter, version.replacedAfter)
 }
 
 // ShowOutputs makes those that a draft was given its session's.
@@ -193,5 +193,5 @@ func (tx *Tx) ShowOutputs(sessionID string) error {
 
 func dropHiddenFiles(tx *Tx, h *Head) (int64, error) {
 	return tx.changes(expire+`workspace_id = $1 AND id IN (SELECT id FROM files WHERE scope_id = $2 AND expires_at = `+hidden+` LIMIT $3)`,
-		tx.workspace, h.ID, rowsPerWrite)
+		tx.tenant, h.ID, rowsPerWrite)
 }

@@ -31,8 +31,8 @@ func (v View) ownership() (o ownership, err error) {
 }
 
 // newObject names one at random, since a hash would confirm a guess at the content.
-func (o ownership) newObject(workspace string) string {
-	return workspace + "/" + o.owner + "/" + strings.ToLower(rand.Text())
+func (o ownership) newObject(tenant string) string {
+	return tenant + "/" + o.owner + "/" + strings.ToLower(rand.Text())
 }
 
 func (o ownership) owns(object string) bool {

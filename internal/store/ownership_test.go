@@ -39,7 +39,7 @@ type storedFile struct {
 
 func storeFile(t *testing.T, s *store.Store, text string) storedFile {
 	t.Helper()
-	upload := s.Upload(t.Context(), store.DefaultWorkspace)
+	upload := s.Upload(t.Context(), store.DefaultTenant)
 	defer upload.Close()
 	f := storedFile{ids.New("file"), text, must(upload.Add(strings.NewReader(text), int64(len(text))))}
 	write(t, s, func(tx *store.Tx) error { return tx.AddFile(&wire.File{ID: f.id}, upload, f.content) })
@@ -47,7 +47,7 @@ func storeFile(t *testing.T, s *store.Store, text string) storedFile {
 }
 
 func (f storedFile) read(t *testing.T, s *store.Store) (string, error) {
-	data, err := io.ReadAll(s.View(t.Context(), store.DefaultWorkspace).Open(f.content))
+	data, err := io.ReadAll(s.View(t.Context(), store.DefaultTenant).Open(f.content))
 	return string(data), err
 }
 
@@ -269,7 +269,7 @@ func TestOnlyACopyBeyondDoubtIsHeld(t *testing.T) {
 			}
 			original, stop := start(t, config)
 			id := storetest.Session(t, original)
-			must(original.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("unfinished")))
+			must(original.Log(store.DefaultTenant).Emit(t.Context(), id, storetest.Message("unfinished")))
 			stop()
 
 			s, _ := start(t, way.copy(t, config))
@@ -299,7 +299,7 @@ func TestACopyKeepsItsSandboxesAndIsNotHeldAgain(t *testing.T) {
 			s, stop := start(t, config)
 			scope := must(s.SandboxScope(t.Context()))
 			id := storetest.Session(t, s)
-			must(s.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("unfinished")))
+			must(s.Log(store.DefaultTenant).Emit(t.Context(), id, storetest.Message("unfinished")))
 			stop()
 
 			if next != "restart" {

@@ -11,7 +11,7 @@ var ErrElsewhere = errors.New("another session is using this shared hand on anot
 
 // A Start is what a node needs to know before it starts or joins a sandbox.
 type Start struct {
-	Origin string // of the files that are its workspace
+	Origin string // of the files that are its workdir
 	Stale  bool   // it went on elsewhere while an instance ran here
 }
 
@@ -21,7 +21,7 @@ type Start struct {
 // the lease up.
 func (s *Store) Starting(ctx context.Context, lease Lease) (start Start, err error) {
 	var yielded bool
-	err = s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+	err = s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.holds(lease); err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (s *Store) Take(ctx context.Context, box Sandbox) (taken bool, err error) {
 	if box.Node == s.node.id {
 		return true, nil
 	}
-	err = s.Write(ctx, box.Workspace, func(tx *Tx) error {
+	err = s.Write(ctx, box.Tenant, func(tx *Tx) error {
 		elsewhere, err := tx.elsewhere(box.ID)
 		taken = !elsewhere
 		if err == nil && taken {

@@ -47,7 +47,7 @@ func TestADeadlockIsRetriedAndLosesNoUpdate(t *testing.T) {
 			return store.Environments.Put(tx, env)
 		})
 	})
-	if env := must(store.Environments.Get(s.View(t.Context(), store.DefaultWorkspace), "env")); env.Name != ".." {
+	if env := must(store.Environments.Get(s.View(t.Context(), store.DefaultTenant), "env")); env.Name != ".." {
 		t.Errorf("got %q", env.Name)
 	}
 }

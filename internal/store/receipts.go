@@ -20,7 +20,7 @@ func (v View) Receipt(key string) (r Receipt, err error) {
 	}
 	err = v.row(`SELECT request_hash, subject_id, reply FROM receipts WHERE workspace_id = $1 AND key = $2 AND created_at > $3
 		AND `+notTrashed("subject_id"),
-		v.workspace, key, time.Now().Add(-receiptLife).UnixMicro()).scan(&r.RequestHash, &r.SubjectID, &r.Reply)
+		v.tenant, key, time.Now().Add(-receiptLife).UnixMicro()).scan(&r.RequestHash, &r.SubjectID, &r.Reply)
 	return r, err
 }
 
@@ -32,9 +32,9 @@ func (tx *Tx) PutReceipt(key string, r Receipt) error {
 		VALUES ($1, $2, $3, CASE WHEN `+notTrashed("$4")+` THEN $4 ELSE '' END, $5, $6)
 		ON CONFLICT (workspace_id, key) DO UPDATE
 		SET request_hash = excluded.request_hash, subject_id = excluded.subject_id, created_at = excluded.created_at, reply = excluded.reply`,
-		tx.workspace, key, r.RequestHash, r.SubjectID, time.Now().UnixMicro(), string(r.Reply))
+		tx.tenant, key, r.RequestHash, r.SubjectID, time.Now().UnixMicro(), string(r.Reply))
 }
 
 func (tx *Tx) dropReceipts(subjectID string) error {
-	return tx.exec(`DELETE FROM receipts WHERE workspace_id = $1 AND subject_id = $2`, tx.workspace, subjectID)
+	return tx.exec(`DELETE FROM receipts WHERE workspace_id = $1 AND subject_id = $2`, tx.tenant, subjectID)
 }

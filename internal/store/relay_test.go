@@ -36,7 +36,7 @@ func TestNewsCrossesNodes(t *testing.T) {
 	eventually(t, "a wake", func() bool { // a slow first connection can lose one
 		_, heard := woken.Load(id)
 		if !heard {
-			must(a.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("again")))
+			must(a.Log(store.DefaultTenant).Emit(t.Context(), id, storetest.Message("again")))
 		}
 		return heard
 	})
@@ -71,7 +71,7 @@ func TestACommitThatNobodyTellsOfIsFound(t *testing.T) {
 	defer cancel()
 
 	proxy.LoseCommit("untold")
-	_, err := a.Log(store.DefaultWorkspace).Emit(t.Context(), id, storetest.Message("untold"))
+	_, err := a.Log(store.DefaultTenant).Emit(t.Context(), id, storetest.Message("untold"))
 	is(t, "the write", err, store.ErrUnavailable)
 	hear(t, "the entry", updates, func(u store.Update) bool { return u.Seq == 2 })
 	if chances := must(b.Claimable(t.Context())); len(chances) != 1 || !chances[0].Unread {

@@ -19,7 +19,7 @@ func (s *Store) Expire(ctx context.Context, retention time.Duration) (deleted in
 		}
 		for _, after = range found {
 			err := s.Write(ctx, "", func(tx *Tx) error {
-				if err := tx.row(`SELECT workspace_id FROM sessions WHERE id = $1`, after).scan(&tx.workspace); err != nil {
+				if err := tx.row(`SELECT workspace_id FROM sessions WHERE id = $1`, after).scan(&tx.tenant); err != nil {
 					return err
 				}
 				if err := tx.Lock(after); err != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// DefaultQuota is how many bytes a workspace may store, unless the operator says
-// otherwise or it shares a small disk with other workspaces.
+// DefaultQuota is how many bytes a tenant may store, unless the operator says
+// otherwise or it shares a small disk with other tenants.
 const DefaultQuota = 100 << 30
 
 // A Need describes data that is to be added, and so how near the limits it may go.
@@ -47,7 +47,7 @@ func (e *NoRoomError) Error() string { return e.message }
 // Unwrap makes it a refusal of the data, which an agent or a deployment's run is told of.
 func (e *NoRoomError) Unwrap() error { return wire.Invalid("", "%s", e.message) }
 
-// Admit returns a [NoRoomError] unless the disk and the workspace's quota have room.
+// Admit returns a [NoRoomError] unless the disk and the tenant's quota have room.
 func (v View) Admit(need Need) error {
 	if err := v.store.engine.admit(need.Size); err != nil {
 		return err
@@ -113,15 +113,15 @@ func (s *Store) keepSpare() {
 	}
 }
 
-// Storage returns how much the workspace stores, and how much it may.
+// Storage returns how much the tenant stores, and how much it may.
 func (v View) Storage() (wire.Storage, error) {
-	storage := wire.Storage{Type: "storage", Workspace: v.workspace}
+	storage := wire.Storage{Type: "storage", Workspace: v.tenant}
 	var own *int64
 	var hasNeighbours bool
 	err := v.row(`SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT),
 			(SELECT storage_quota FROM workspaces WHERE id = $1),
 			EXISTS (SELECT 1 FROM workspaces WHERE id <> $1)
-		FROM storage_used WHERE workspace_id = $1`, v.workspace).scan(&storage.UsedBytes, &own, &hasNeighbours)
+		FROM storage_used WHERE workspace_id = $1`, v.tenant).scan(&storage.UsedBytes, &own, &hasNeighbours)
 	if err != nil {
 		return storage, err
 	}
@@ -134,7 +134,7 @@ func (v View) Storage() (wire.Storage, error) {
 	return storage, err
 }
 
-// defaultQuota returns the operator's, if there is one. Otherwise it keeps a workspace from
+// defaultQuota returns the operator's, if there is one. Otherwise it keeps a tenant from
 // filling the disk for its neighbours, where all that it stores is on a disk that the server can see.
 func (s *Store) defaultQuota(hasNeighbours bool) (int64, error) {
 	if s.quota != 0 || !hasNeighbours || s.dialect != sqliteDialect || s.bucket != nil {
@@ -147,10 +147,10 @@ func (s *Store) defaultQuota(hasNeighbours bool) (int64, error) {
 	return min(space.Bytes.Size/2, DefaultQuota), nil
 }
 
-// SetQuota gives a workspace a quota of its own or, with nil, the server's default
-// again. It returns [ErrNotFound] if there is no such workspace.
-func (s *Store) SetQuota(ctx context.Context, workspace string, bytes *int64) error {
-	return s.Write(ctx, workspace, func(tx *Tx) error {
-		return tx.row(`UPDATE workspaces SET storage_quota = $2 WHERE id = $1 RETURNING id`, workspace, bytes).scan(new(string))
+// SetQuota gives a tenant a quota of its own or, with nil, the server's default
+// again. It returns [ErrNotFound] if there is no such tenant.
+func (s *Store) SetQuota(ctx context.Context, tenant string, bytes *int64) error {
+	return s.Write(ctx, tenant, func(tx *Tx) error {
+		return tx.row(`UPDATE workspaces SET storage_quota = $2 WHERE id = $1 RETURNING id`, tenant, bytes).scan(new(string))
 	})
 }

@@ -22,12 +22,12 @@ func TestWorkUnderWayMayGoALittlePastTheQuota(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		must(0, s.SetFirstKey(t.Context(), "key"))
-		must(0, s.SetQuota(t.Context(), store.DefaultWorkspace, new(int64(500_000))))
+		must(0, s.SetQuota(t.Context(), store.DefaultTenant, new(int64(500_000))))
 		is(t, "a quota for no workspace", s.SetQuota(t.Context(), "none", nil), store.ErrNotFound)
-		admits := func(workspace string, fresh, underWay bool) {
+		admits := func(tenant string, fresh, underWay bool) {
 			t.Helper()
 			for need, want := range map[store.Need]bool{{}: fresh, {UnderWay: true}: underWay} {
-				err := s.View(t.Context(), workspace).Admit(need)
+				err := s.View(t.Context(), tenant).Admit(need)
 				refusal, refused := errors.AsType[*store.NoRoomError](err)
 				if want && err != nil || !want && (!refused || !refusal.OverQuota) {
 					t.Errorf("with %d bytes used, %+v got %v", usedBytes(t, s), need, err)
@@ -35,11 +35,11 @@ func TestWorkUnderWayMayGoALittlePastTheQuota(t *testing.T) {
 			}
 		}
 		lease := newLease(t, s)
-		admits(store.DefaultWorkspace, true, true)
+		admits(store.DefaultTenant, true, true)
 		must(0, save(t, s, lease, 1, randomText(600_000)))
-		admits(store.DefaultWorkspace, false, true)
+		admits(store.DefaultTenant, false, true)
 		must(0, save(t, s, lease, 2, randomText(1_000_000)))
-		admits(store.DefaultWorkspace, false, false)
+		admits(store.DefaultTenant, false, false)
 		admits("another", true, true)
 
 		last := must(s.LastCheckpoint(t.Context(), lease.Sandbox))
@@ -49,8 +49,8 @@ func TestWorkUnderWayMayGoALittlePastTheQuota(t *testing.T) {
 		if must(s.LastCheckpoint(t.Context(), lease.Sandbox)) != last {
 			t.Error("the last checkpoint does not stand")
 		}
-		must(0, s.SetQuota(t.Context(), store.DefaultWorkspace, nil))
-		admits(store.DefaultWorkspace, true, true)
+		must(0, s.SetQuota(t.Context(), store.DefaultTenant, nil))
+		admits(store.DefaultTenant, true, true)
 	})
 }
 

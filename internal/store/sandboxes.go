@@ -16,9 +16,9 @@ var ErrDetached = errors.New("the hand has been detached")
 // A Sandbox is one as it is stored. It runs under its environment's rules, with
 // its owner's credentials, whichever session's call it runs.
 type Sandbox struct {
-	ID, Workspace, Owner, EnvironmentID string
-	Provider, Image                     string // empty for the defaults
-	Layer                               string // empty if its environment installs nothing
+	ID, Tenant, Owner, EnvironmentID string
+	Provider, Image                  string // empty for the defaults
+	Layer                            string // empty if its environment installs nothing
 
 	Building bool // it stands for the one that builds its layer, which gets no credentials
 
@@ -28,7 +28,7 @@ type Sandbox struct {
 	Fate Fate
 }
 
-// Sandbox returns one of any workspace, or [ErrDetached].
+// Sandbox returns one of any tenant, or [ErrDetached].
 func (s *Store) Sandbox(ctx context.Context, id string) (box Sandbox, err error) {
 	err = Patiently(ctx, func() error {
 		box, err = s.View(ctx, "").sandbox(id)
@@ -49,7 +49,7 @@ func (v View) sandboxes(condition string, args ...any) (found []Sandbox, err err
 	query := `SELECT id, workspace_id, owner_id, environment_id, provider, image, layer, node, live, fate FROM sandboxes WHERE ` + condition + ` ORDER BY id`
 	err = v.each(query, args, func(rows *sql.Rows) error {
 		var b Sandbox
-		err := rows.Scan(&b.ID, &b.Workspace, &b.Owner, &b.EnvironmentID, &b.Provider, &b.Image, &b.Layer, &b.Node, &b.Live, &b.Fate)
+		err := rows.Scan(&b.ID, &b.Tenant, &b.Owner, &b.EnvironmentID, &b.Provider, &b.Image, &b.Layer, &b.Node, &b.Live, &b.Fate)
 		found = append(found, b)
 		return err
 	})
@@ -77,9 +77,9 @@ func (s *Store) Doomed(ctx context.Context) ([]Sandbox, error) {
 	return s.View(ctx, "").sandboxes(`fate <> '' AND (node = $1 OR node NOT IN `+hosts+`) AND `+unused, s.node.id)
 }
 
-// SetOrigin records which files are the workspace of a lease's sandbox.
+// SetOrigin records which files are the workdir of a lease's sandbox.
 func (s *Store) SetOrigin(ctx context.Context, lease Lease, origin string) error {
-	return s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.holds(lease); err != nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (s *Store) Stopped(ctx context.Context, sandboxID string) error {
 // meant for its instance from then on, however long its last save takes, so a brain
 // that takes over knows that none can have been lost with it.
 func (s *Store) Resting(ctx context.Context, box Sandbox) error {
-	err := s.Write(ctx, box.Workspace, func(tx *Tx) error {
+	err := s.Write(ctx, box.Tenant, func(tx *Tx) error {
 		err := tx.eachUser(box.ID, func(h *Head, hand wire.Hand) error {
 			_, err := tx.Append(h, session.NewPrivate(session.SandboxStopped, struct {
 				Sandbox string `json:"sandbox,omitempty"`
@@ -145,7 +145,7 @@ func (s *Store) Destroyed(ctx context.Context, sandboxID string) error {
 	}
 	// The row goes last, so that after a crash the rest is done again.
 	for dropped := int64(rowsPerWrite); err == nil && dropped == rowsPerWrite; {
-		err = s.Write(ctx, box.Workspace, func(tx *Tx) (err error) {
+		err = s.Write(ctx, box.Tenant, func(tx *Tx) (err error) {
 			dropped, err = dropRoots(tx, &Head{sandboxID: sandboxID})
 			if err != nil || dropped == rowsPerWrite {
 				return err
@@ -159,7 +159,7 @@ func (s *Store) Destroyed(ctx context.Context, sandboxID string) error {
 	return err
 }
 
-// LiveSandboxes returns those of the workspace that may have processes.
+// LiveSandboxes returns those of the tenant that may have processes.
 func (v View) LiveSandboxes() ([]Sandbox, error) {
-	return v.sandboxes(`live AND workspace_id = $1`, v.workspace)
+	return v.sandboxes(`live AND workspace_id = $1`, v.tenant)
 }

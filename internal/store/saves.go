@@ -41,7 +41,7 @@ func (v View) checkpointUpTo(sandboxID string, number int) (root blob.Root, err 
 // AddCheckpoint makes a tree of blobs the newest checkpoint of a session's own sandbox,
 // and returns its number.
 func (s *Store) AddCheckpoint(ctx context.Context, lease Lease, root blob.Hash) (number int, err error) {
-	err = s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+	err = s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 		number, err = tx.addCheckpoint(lease, root)
 		return err
 	})
@@ -79,7 +79,7 @@ type Custody struct {
 	Lease Lease
 
 	Sandbox  Sandbox
-	Origin   string // of the files that are its workspace
+	Origin   string // of the files that are its workdir
 	Attached bool   // it is still one of its owner's hands
 }
 
@@ -95,7 +95,7 @@ func (s *Store) Custody(ctx context.Context, sandboxID string) (c Custody, err e
 	}
 	var owner *Head
 	if err == nil {
-		owner, err = s.View(ctx, c.Sandbox.Workspace).Head(c.Sandbox.Owner)
+		owner, err = s.View(ctx, c.Sandbox.Tenant).Head(c.Sandbox.Owner)
 	}
 	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrDetached) {
 		return c, ErrFenced
@@ -104,7 +104,7 @@ func (s *Store) Custody(ctx context.Context, sandboxID string) (c Custody, err e
 		return c, err
 	}
 	c.Attached = owner.Uses(sandboxID)
-	c.Lease = Lease{Workspace: c.Sandbox.Workspace, Session: owner.ID, Sandbox: sandboxID, Epoch: custodyEpoch}
+	c.Lease = Lease{Tenant: c.Sandbox.Tenant, Session: owner.ID, Sandbox: sandboxID, Epoch: custodyEpoch}
 	return c, nil
 }
 
@@ -122,7 +122,7 @@ func (tx *Tx) inCustody(lease Lease) (*Head, error) {
 
 // AddBackgroundCheckpoint is [Store.AddCheckpoint] under a [Custody], and logs the checkpoint too.
 func (s *Store) AddBackgroundCheckpoint(ctx context.Context, lease Lease, root blob.Hash) error {
-	return s.insist(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
 		number, err := tx.addCheckpoint(lease, root)
 		if err != nil {
 			return err
@@ -137,7 +137,7 @@ func (s *Store) AddBackgroundCheckpoint(ctx context.Context, lease Lease, root b
 // FailBackgroundCheckpoint logs that a save under a [Custody] has failed. Unless the session
 // is archived, the event that warn returns follows.
 func (s *Store) FailBackgroundCheckpoint(ctx context.Context, lease Lease, cause string, warn func(wire.Hand) session.Entry) error {
-	return s.Write(ctx, lease.Workspace, func(tx *Tx) error {
+	return s.Write(ctx, lease.Tenant, func(tx *Tx) error {
 		return tx.logCustody(lease, func(head *Head, hand wire.Hand) []session.Entry {
 			failed := session.NewPrivate(session.CheckpointFailed, wire.CheckpointEntry{Sandbox: hand.Sandbox, Cause: cause, Background: true})
 			if head.State.Status == session.Terminated {
@@ -160,7 +160,7 @@ func (tx *Tx) logCustody(lease Lease, entries func(*Head, wire.Hand) []session.E
 
 // TellUsers appends an event to the log of each session that has a sandbox as a hand, and is not archived.
 func (s *Store) TellUsers(ctx context.Context, box Sandbox, event func(wire.Hand) session.Entry) error {
-	return s.Write(ctx, box.Workspace, func(tx *Tx) error {
+	return s.Write(ctx, box.Tenant, func(tx *Tx) error {
 		return tx.eachUser(box.ID, func(h *Head, hand wire.Hand) error {
 			_, err := tx.Append(h, event(hand))
 			return err
@@ -173,14 +173,14 @@ var ErrNoSaver = errors.New("the node that has the sandbox is not running")
 
 // SaveSandboxes has the nodes that run a session's own sandboxes save them, and returns
 // once they have tried. A sandbox's id narrows that. The log tells of a save that fails.
-func (s *Store) SaveSandboxes(ctx context.Context, workspace, sessionID, sandboxID string) error {
-	own, err := s.View(ctx, workspace).column(`SELECT b.id FROM hands h JOIN sandboxes b ON b.id = h.sandbox_id
-		WHERE h.session_id = $1 AND h.workspace_id = $2 AND b.owner_id = $1 AND $3 IN ('', b.id) AND `+saveable+` ORDER BY b.id`, sessionID, workspace, sandboxID)
+func (s *Store) SaveSandboxes(ctx context.Context, tenant, sessionID, sandboxID string) error {
+	own, err := s.View(ctx, tenant).column(`SELECT b.id FROM hands h JOIN sandboxes b ON b.id = h.sandbox_id
+		WHERE h.session_id = $1 AND h.workspace_id = $2 AND b.owner_id = $1 AND $3 IN ('', b.id) AND `+saveable+` ORDER BY b.id`, sessionID, tenant, sandboxID)
 	if len(own) == 0 || err != nil {
 		return err
 	}
 	tickets := map[string]int64{}
-	err = s.Write(ctx, workspace, func(tx *Tx) error {
+	err = s.Write(ctx, tenant, func(tx *Tx) error {
 		tx.onCommit = append(tx.onCommit, func() { tx.feed.call(Notice{SaveWanted: true}) })
 		for _, id := range own {
 			var ticket int64

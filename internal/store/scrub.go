@@ -3,10 +3,8 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +22,8 @@ const (
 // A scrubber knows whether deleted rows may linger in the engine's files. Its
 // zero value assumes so, since a server that crashed may have left some.
 type scrubber struct {
-	noted  atomic.Bool // the engine has been told of every delete
-	putOff atomic.Bool // something is left to the next server
+	noted    atomic.Bool // the engine has been told of every delete
+	deferred atomic.Bool // something is left to the next server
 
 	// What this process has done, for [Store.FinishDeleting].
 	erased, removedTrash atomic.Bool
@@ -49,8 +47,8 @@ func (s *scrubber) run(ctx context.Context, e engine) (err error) {
 	if time.Since(s.last) < scrubEvery {
 		return nil
 	}
-	if anew := !s.noted.Swap(true); anew || !s.done {
-		s.done, err = e.scrub(ctx, anew)
+	if restart := !s.noted.Swap(true); restart || !s.done {
+		s.done, err = e.scrub(ctx, restart)
 		s.last = time.Now()
 	}
 	return err
@@ -60,7 +58,7 @@ func (s *scrubber) run(ctx context.Context, e engine) (err error) {
 // That spares the next server a sweep of every page.
 const cleanStop = 1
 
-// takeMark reports whether a file has that mark, and removes it.
+// takeMark reports whether a file is marked with [cleanStop], and removes the mark.
 func takeMark(ctx context.Context, db *sql.DB) (clean bool, err error) {
 	err = db.QueryRowContext(ctx, `SELECT user_version = $1 FROM pragma_user_version`, cleanStop).Scan(&clean)
 	if clean {
@@ -69,12 +67,12 @@ func takeMark(ctx context.Context, db *sql.DB) (clean bool, err error) {
 	return clean, err
 }
 
-// mark leaves word for the next server, once the writer has stopped.
+// mark sets [cleanStop] if nothing is left to scrub. Call it once the writer has stopped.
 func (s *scrubber) mark(e *sqlite) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.noted.Load() && s.done && !s.putOff.Load() {
-		_, _ = e.exec(context.Background(), fmt.Sprint(`PRAGMA user_version = `, cleanStop)) // or else it sweeps
+	if s.noted.Load() && s.done && !s.deferred.Load() {
+		_, _ = e.exec(context.Background(), fmt.Sprint(`PRAGMA user_version = `, cleanStop)) // without the mark, the next server sweeps
 	}
 }
 
@@ -86,13 +84,13 @@ type round struct {
 }
 
 // scrub does what secure_delete, which zeroes a deleted row, leaves undone.
-func (e *sqlite) scrub(ctx context.Context, anew bool) (done bool, err error) {
-	return e.scrubFor(ctx, anew, stepsPerCall)
+func (e *sqlite) scrub(ctx context.Context, restart bool) (done bool, err error) {
+	return e.scrubFor(ctx, restart, stepsPerCall)
 }
 
 // scrubFor takes at most so many steps.
-func (e *sqlite) scrubFor(ctx context.Context, anew bool, steps int) (done bool, err error) {
-	if anew {
+func (e *sqlite) scrubFor(ctx context.Context, restart bool, steps int) (done bool, err error) {
+	if restart {
 		e.round.shrunk = false
 		e.round.swept = 0
 	}
@@ -127,11 +125,6 @@ func (e *sqlite) shrink(ctx context.Context) (done bool, err error) {
 	return err == nil && free == 0, err
 }
 
-// tableLeaf is the first byte of a page of rows. Other pages begin with a
-// smaller kind, or with a page number, which has a smaller first byte for as
-// long as the file is under 832 GB.
-const tableLeaf = 0x0d
-
 // sweep wipes the unused middle of some pages. When SQLite rebalances a page
 // it leaves copies of rows there, which deleting those rows does not reach.
 func (e *sqlite) sweep(ctx context.Context) (done bool, err error) {
@@ -165,30 +158,6 @@ func (e *sqlite) sweep(ctx context.Context) (done bool, err error) {
 		e.round.swept += last + 1 - first
 	}
 	return false, err
-}
-
-// wiped returns, by number, clean copies of those pages in a range that have
-// something between their cell pointers and their cells.
-func wiped(ctx context.Context, db reader, first, last int) (map[int][]byte, error) {
-	const query = `
-		WITH RECURSIVE numbers (n) AS (SELECT $1 UNION ALL SELECT n + 1 FROM numbers WHERE n < $2)
-		SELECT n, data FROM numbers CROSS JOIN sqlite_dbpage ON pgno = n WHERE substr(data, 1, 1) = $3`
-	pages := map[int][]byte{}
-	err := db.each(ctx, query, []any{first, last, []byte{tableLeaf}}, func(rows *sql.Rows) error {
-		var number int
-		var page []byte
-		if err := rows.Scan(&number, &page); err != nil {
-			return err
-		}
-		// The header of 8 bytes has the number of cells at 3, and their start at 5.
-		from, to := 8+2*int(binary.BigEndian.Uint16(page[3:])), int(binary.BigEndian.Uint16(page[5:]))
-		if from < to && to <= len(page) && slices.Max(page[from:to]) > 0 {
-			clear(page[from:to])
-			pages[number] = page
-		}
-		return nil
-	})
-	return pages, err
 }
 
 // emptyJournal truncates the write-ahead log, which holds pages as they were.

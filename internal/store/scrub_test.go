@@ -40,7 +40,7 @@ func TestOnlyACleanStopWithNothingToScrubIsMarked(t *testing.T) {
 	}{{}, {collects: true, mark: 1}, {mark: 1}, {deletes: true}, {}, {collects: true, renews: true}, {collects: true, mark: 1}} {
 		s := must(store.Config{Dir: dir, Triggers: triggers.All}.Open(t.Context()))
 		id := storetest.Session(t, s)
-if life.deletes {
+		if life.deletes {
 			write(t, s, func(tx *store.Tx) error { return tx.DeleteSession(must(tx.Head(id))) })
 		}
 		if life.renews {
@@ -73,7 +73,7 @@ func deleteAndScrub(t *testing.T, ending string) {
 	for range 1000 {
 		i := random.IntN(len(sessions))
 		text := strings.Repeat(fmt.Sprintf("canary-%v ", i > 0), 1+random.IntN(1<<random.IntN(8)))
-		must(s.Log(store.DefaultWorkspace).Emit(t.Context(), sessions[i], session.NewPrivate("note", text)))
+		must(s.Log(store.DefaultTenant).Emit(t.Context(), sessions[i], session.NewPrivate("note", text)))
 	}
 	before := len(contents(dir))
 	for _, id := range sessions[1:] {

@@ -36,7 +36,7 @@ func (v View) ActiveCredentials(vaultIDs ...string) (list []ActiveCredential, er
 		return nil, nil
 	}
 	var c clause
-	c.and("s.workspace_id = ?", v.workspace)
+	c.and("s.workspace_id = ?", v.tenant)
 	c.andIn("s.owner", vaultIDs)
 	c.and("o.workspace_id = s.workspace_id AND o.kind = '" + credentialKind + "' || s.owner AND o.id = s.id")
 	// CROSS has SQLite start from the secrets, which archived credentials lack.
@@ -63,14 +63,14 @@ func (v View) ActiveCredentials(vaultIDs ...string) (list []ActiveCredential, er
 // database's clock. The caller has seen, under the vault's lock, that it is free.
 func (tx *Tx) ClaimRefresh(id, claimant string, term time.Duration) error {
 	return tx.exec(`UPDATE secrets SET claimant = $3, held_until = {now} + $4 WHERE workspace_id = $1 AND id = $2`,
-		tx.workspace, id, claimant, term.Microseconds())
+		tx.tenant, id, claimant, term.Microseconds())
 }
 
 // ReleaseRefresh ends a claim, unless another has replaced it, and has the
 // credential rest. With no claimant, it changes a rest that is under way.
 func (tx *Tx) ReleaseRefresh(id, claimant string, rest time.Duration) error {
 	until := `0`
-	args := []any{tx.workspace, id, claimant}
+	args := []any{tx.tenant, id, claimant}
 	if rest > 0 {
 		until = `{now} + $4`
 		args = append(args, rest.Microseconds())
@@ -102,7 +102,7 @@ func (tx *Tx) DeleteCredential(c *wire.Credential) error {
 		return err
 	}
 	// The stored replies that hold a copy of it are filed under its vault.
-	err := tx.exec(`DELETE FROM receipts WHERE workspace_id = $1 AND subject_id = $2 AND reply LIKE $3`, tx.workspace, c.VaultID, "%"+c.ID+"%")
+	err := tx.exec(`DELETE FROM receipts WHERE workspace_id = $1 AND subject_id = $2 AND reply LIKE $3`, tx.tenant, c.VaultID, "%"+c.ID+"%")
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (tx *Tx) DeleteVault(id string) error {
 	if err := Vaults.Delete(tx, id); err != nil {
 		return err
 	}
-	deleted, err := tx.column(`DELETE FROM objects WHERE workspace_id = $1 AND kind = $2 RETURNING id`, tx.workspace, Credentials(id).Kind)
+	deleted, err := tx.column(`DELETE FROM objects WHERE workspace_id = $1 AND kind = $2 RETURNING id`, tx.tenant, Credentials(id).Kind)
 	if err != nil {
 		return err
 	}

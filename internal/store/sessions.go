@@ -48,14 +48,14 @@ func (tx *Tx) insertSession(s *wire.Session) error {
 		return err
 	}
 	for _, r := range wire.OfType(s.Resources, wire.MemoryResource) {
-		if err := tx.exec(`INSERT INTO memory_mounts (workspace_id, session_id, store_id) VALUES ($1, $2, $3)`, tx.workspace, s.ID, r.StoreID); err != nil {
+		if err := tx.exec(`INSERT INTO memory_mounts (workspace_id, session_id, store_id) VALUES ($1, $2, $3)`, tx.tenant, s.ID, r.StoreID); err != nil {
 			return err
 		}
 	}
 	return tx.exec(`
 		INSERT INTO sessions (id, workspace_id, agent_id, agent_version, environment_id, sandbox_id, deployment_id, status, seq, state, needs_brain, creator_key, creator_client)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, '{}', FALSE, $8, $9)`,
-		s.ID, tx.workspace, s.Agent.ID, s.Agent.Version, s.EnvironmentID, sandboxID, *cmp.Or(s.DeploymentID, new("")), tx.Creator.KeyID, tx.Creator.Client)
+		s.ID, tx.tenant, s.Agent.ID, s.Agent.Version, s.EnvironmentID, sandboxID, *cmp.Or(s.DeploymentID, new("")), tx.Creator.KeyID, tx.Creator.Client)
 }
 
 // PutSession replaces a session's document.
@@ -178,6 +178,6 @@ func (h *Head) describe(s *wire.Session, status session.Status) {
 func (v View) SessionIn(environmentID string) (id string, err error) {
 	err = v.row(`SELECT s.id FROM sandboxes b JOIN sessions s ON s.id = b.owner_id
 		WHERE b.workspace_id = $1 AND b.environment_id = $2 AND b.fate = '' AND s.status <> $3 LIMIT 1`,
-		v.workspace, environmentID, string(session.Terminated)).scan(&id)
+		v.tenant, environmentID, string(session.Terminated)).scan(&id)
 	return id, err
 }

@@ -20,7 +20,7 @@ func SkillVersions(skillID string) Table[wire.SkillVersion] {
 // SkillsOf returns the view that has the skills of a source.
 func (v View) SkillsOf(source string) View {
 	if source == wire.AnthropicSkill {
-		v.workspace = Installed
+		v.tenant = Installed
 	}
 	return v
 }
@@ -51,7 +51,7 @@ func (tx *Tx) DeleteSkill(id string) error {
 	if err := Skills.Delete(tx, id); err != nil {
 		return err
 	}
-	versions, err := tx.column(`DELETE FROM objects WHERE workspace_id = $1 AND kind = $2 RETURNING id`, tx.workspace, SkillVersions(id).Kind)
+	versions, err := tx.column(`DELETE FROM objects WHERE workspace_id = $1 AND kind = $2 RETURNING id`, tx.tenant, SkillVersions(id).Kind)
 	for _, version := range versions {
 		if err == nil {
 			err = tx.trash(version)

@@ -5,7 +5,7 @@ import "context"
 // These let a test act between the parts of [Store.Collect].
 
 func (s *Store) ReduceTrashOnce(ctx context.Context, id string) error {
-	return s.engine.writeUnzeroed(ctx, &write{store: s, workspace: DefaultWorkspace, fn: func(tx *Tx) error { return tx.reduceTrash(id, true) }})
+	return s.engine.writeUnzeroed(ctx, &write{store: s, tenant: DefaultTenant, fn: func(tx *Tx) error { return tx.reduceTrash(id, true) }})
 }
 
 func (s *Store) ShrinkOnce(ctx context.Context) error {

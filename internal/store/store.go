@@ -20,11 +20,11 @@ import (
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
-// ErrNotFound means that the workspace has no such object.
+// ErrNotFound means that the tenant has no such object.
 var ErrNotFound = errors.New("not found")
 
-// DefaultWorkspace is the tenant that the first API key belongs to.
-const DefaultWorkspace = "default"
+// DefaultTenant is the tenant that the first API key belongs to.
+const DefaultTenant = "default"
 
 // Config says where a store keeps its data.
 type Config struct {
@@ -32,7 +32,7 @@ type Config struct {
 	Database string       // a postgres:// URL; by default SQLite in Dir
 	Bucket   *s3.Bucket   // for the bytes of new blobs; by default they are in the database
 	Log      *slog.Logger // hears when an outage begins and ends
-	Quota    int64        // of a workspace that has none of its own; by default [DefaultQuota] at most
+	Quota    int64        // of a tenant that has none of its own; by default [DefaultQuota] at most
 
 	// Triggers run with every append. A store that has none refuses to append.
 	Triggers *Triggers

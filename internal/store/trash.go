@@ -35,7 +35,7 @@ func notTrashed(owner string) string {
 
 // trash hides an object's rows and has them removed.
 func (tx *Tx) trash(id string) error {
-	return tx.exec(`INSERT INTO trash (id, workspace_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, id, tx.workspace)
+	return tx.exec(`INSERT INTO trash (id, workspace_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, id, tx.tenant)
 }
 
 // A heap is a set of rows that may be too many for one transaction.
@@ -86,10 +86,10 @@ func (h heap) reduce(tx *Tx, owner any, anySize bool) (cost int, err error) {
 
 // removeStep runs one step of a removal. If that fails with [errOversized], it is run again
 // in a write that can take any size.
-func (s *Store) removeStep(ctx context.Context, workspace string, step func(tx *Tx, anySize bool) error) error {
-	err := s.Write(ctx, workspace, func(tx *Tx) error { return step(tx, false) })
+func (s *Store) removeStep(ctx context.Context, tenant string, step func(tx *Tx, anySize bool) error) error {
+	err := s.Write(ctx, tenant, func(tx *Tx) error { return step(tx, false) })
 	if errors.Is(err, errOversized) {
-		err = s.health.note(s.engine.writeUnzeroed(ctx, &write{store: s, workspace: workspace, fn: func(tx *Tx) error {
+		err = s.health.note(s.engine.writeUnzeroed(ctx, &write{store: s, tenant: tenant, fn: func(tx *Tx) error {
 			tx.erase()
 			return step(tx, true)
 		}}))
@@ -103,13 +103,13 @@ func (s *Store) removeStep(ctx context.Context, workspace string, step func(tx *
 // collectTrash takes some steps of removing what is in the trash.
 func (s *Store) collectTrash(ctx context.Context) error {
 	for range stepsPerCollect {
-		var id, workspace string
-		err := s.View(ctx, "").row(`SELECT id, workspace_id FROM trash ORDER BY id LIMIT 1`).scan(&id, &workspace)
+		var id, tenant string
+		err := s.View(ctx, "").row(`SELECT id, workspace_id FROM trash ORDER BY id LIMIT 1`).scan(&id, &tenant)
 		if errors.Is(err, ErrNotFound) {
 			return nil
 		}
 		if err == nil {
-			err = s.removeStep(ctx, workspace, func(tx *Tx, anySize bool) error { return tx.reduceTrash(id, anySize) })
+			err = s.removeStep(ctx, tenant, func(tx *Tx, anySize bool) error { return tx.reduceTrash(id, anySize) })
 		}
 		if err != nil {
 			return err
@@ -153,11 +153,11 @@ func reduceScopedFiles(tx *Tx, sessionID string) (int, error) {
 // reduceContents removes some of the files of a skill's version, and returns how many.
 func reduceContents(tx *Tx, versionID string) (int, error) {
 	const some = `FROM contents WHERE workspace_id = $1 AND owner_id = $2`
-	paths, err := tx.column(`SELECT path `+some+` ORDER BY path LIMIT $3`, tx.workspace, versionID, filesPerStep)
+	paths, err := tx.column(`SELECT path `+some+` ORDER BY path LIMIT $3`, tx.tenant, versionID, filesPerStep)
 	if err != nil || len(paths) == 0 {
 		return 0, err
 	}
-	removed, err := tx.unlink(`DELETE `+some+` AND path <= $3 RETURNING root`, tx.workspace, versionID, paths[len(paths)-1])
+	removed, err := tx.unlink(`DELETE `+some+` AND path <= $3 RETURNING root`, tx.tenant, versionID, paths[len(paths)-1])
 	return int(removed), err
 }
 

@@ -21,12 +21,12 @@ import (
 )
 
 func usedBytes(t testing.TB, s *store.Store) int64 {
-	return must(s.View(t.Context(), store.DefaultWorkspace).Storage()).UsedBytes
+	return must(s.View(t.Context(), store.DefaultTenant).Storage()).UsedBytes
 }
 
 func mustWrite(t testing.TB, s *store.Store, fn func(*store.Tx) error) {
 	t.Helper()
-	if err := s.Write(t.Context(), store.DefaultWorkspace, fn); err != nil {
+	if err := s.Write(t.Context(), store.DefaultTenant, fn); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -63,7 +63,7 @@ func addMemoryStore(t testing.TB, s *store.Store, text string, count int) string
 func TestWhatIsDeletedIsHiddenAtOnceAndRemovedLater(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		v := s.View(t.Context(), store.DefaultWorkspace)
+		v := s.View(t.Context(), store.DefaultTenant)
 		kept := storetest.Session(t, s)
 		addNotes(t, s, kept, "kept", 3)
 		keptStore := addMemoryStore(t, s, "kept", 3)
@@ -74,7 +74,7 @@ func TestWhatIsDeletedIsHiddenAtOnceAndRemovedLater(t *testing.T) {
 		addNotes(t, s, id, strings.Repeat("x", 2<<20), 1)
 		storeID := addMemoryStore(t, s, strings.Repeat("y", 50_000), 30)
 		memory := must(v.Memories(storeID, "/", "", 1))[0]
-		upload := s.Upload(t.Context(), store.DefaultWorkspace)
+		upload := s.Upload(t.Context(), store.DefaultTenant)
 		defer upload.Close()
 		content := must(upload.Add(strings.NewReader("an output"), 100))
 		mustWrite(t, s, func(tx *store.Tx) error {
@@ -123,7 +123,7 @@ func TestTheReceiptOfADeleteOutlastsWhatItDeleted(t *testing.T) {
 				tx.PutReceipt("key", store.Receipt{SubjectID: id, Reply: []byte("deleted")}))
 		})
 		must(0, s.Collect(t.Context()))
-		if got := must(s.View(t.Context(), store.DefaultWorkspace).Receipt("key")); string(got.Reply) != "deleted" {
+		if got := must(s.View(t.Context(), store.DefaultTenant).Receipt("key")); string(got.Reply) != "deleted" {
 			t.Errorf("the receipt is %q", got.Reply)
 		}
 	})
@@ -173,7 +173,7 @@ func TestAnOversizedRowLeavesNoBytesInPagesThatAreUsedAgain(t *testing.T) {
 func TestADeletedSessionsWorkItemsGoInSteps(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
-		v := s.View(t.Context(), store.DefaultWorkspace)
+		v := s.View(t.Context(), store.DefaultTenant)
 		id := storetest.Session(t, s)
 		must(0, s.Exec(t.Context(), `
 			WITH RECURSIVE turns (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM turns WHERE n < 300)

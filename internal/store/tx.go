@@ -12,12 +12,12 @@ import (
 // ErrClosed means that the store takes no more writes.
 var ErrClosed = errors.New("the store is closed")
 
-// A Tx changes one workspace, and sees its own changes. The heads and objects
+// A Tx changes one tenant, and sees its own changes. The heads and objects
 // that it reads stay as they are until it ends.
 //
 // Transactions may run side by side. They avoid deadlocks by locking in this
 // order: a receipt's key, the object to change, other objects (those of one
-// kind by id), the workspace's blobs, a session's head, its sandbox. Only
+// kind by id), the tenant's blobs, a session's head, its sandbox. Only
 // lending a sandbox and taking it back, which lock two heads, and archiving an agent
 // with its deployments count on being run again.
 type Tx struct {
@@ -33,11 +33,11 @@ type Tx struct {
 // fails, nothing is changed; after an [Outage], the write may or may not
 // stand. Other writes wait while fn runs, so it must not block, and it is run
 // again if it meets a deadlock or a full disk.
-func (s *Store) Write(ctx context.Context, workspace string, fn func(*Tx) error) error {
-	return s.health.note(s.engine.write(ctx, &write{store: s, workspace: workspace, fn: fn}))
+func (s *Store) Write(ctx context.Context, tenant string, fn func(*Tx) error) error {
+	return s.health.note(s.engine.write(ctx, &write{store: s, tenant: tenant, fn: fn}))
 }
 
-// exec writes with one statement that spans workspaces.
+// exec writes with one statement that spans tenants.
 func (s *Store) exec(ctx context.Context, query string, args ...any) error {
 	return s.Write(ctx, "", func(tx *Tx) error { return tx.exec(query, args...) })
 }
@@ -73,23 +73,23 @@ func (tx *Tx) Try(fn func() error) error {
 // before reading one that will be changed: two that read it first deadlock.
 func (tx *Tx) Lock(id string) error { return tx.hold(tx.store.dialect.lock, "object", id) }
 
-// hold takes the lock on a name in the workspace, if this is a transaction.
+// hold takes the lock on a name in the tenant, if this is a transaction.
 func (v View) hold(statement, kind, name string) error {
 	if !v.writing || statement == "" {
 		return nil
 	}
 	number := fnv.New64a()
-	fmt.Fprintln(number, v.workspace, kind, name)
+	fmt.Fprintln(number, v.tenant, kind, name)
 	_, err := v.column(statement, int64(number.Sum64()))
 	return err
 }
 
 // A write is one call of [Store.Write].
 type write struct {
-	store     *Store
-	workspace string
-	fn        func(*Tx) error
-	tx        Tx // of the last run
+	store  *Store
+	tenant string
+	fn     func(*Tx) error
+	tx     Tx // of the last run
 }
 
 // run keeps one request's bug from ending every session.
@@ -99,7 +99,7 @@ func (w *write) run(ctx context.Context, db transaction) (err error) {
 			err = fmt.Errorf("panic in a transaction: %v\n%s", p, debug.Stack())
 		}
 	}()
-	w.tx = Tx{View: View{ctx: ctx, store: w.store, db: db, workspace: w.workspace, writing: true}, open: db, feed: &w.store.Feed}
+	w.tx = Tx{View: View{ctx: ctx, store: w.store, db: db, tenant: w.tenant, writing: true}, open: db, feed: &w.store.Feed}
 	return w.fn(&w.tx)
 }
 

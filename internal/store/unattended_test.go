@@ -26,7 +26,7 @@ func TestADeliveryStandsOrFallsWithItsCause(t *testing.T) {
 		announce := func(tx *store.Tx, id string, then error) error {
 			return errors.Join(tx.Announce(store.Agents.Announcement(id, "created")), then)
 		}
-		if err := s.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error { return announce(tx, "failed", refused) }); !errors.Is(err, refused) {
+		if err := s.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error { return announce(tx, "failed", refused) }); !errors.Is(err, refused) {
 			t.Fatal(err)
 		}
 		write(t, s, func(tx *store.Tx) error {
@@ -35,7 +35,7 @@ func TestADeliveryStandsOrFallsWithItsCause(t *testing.T) {
 			}
 			return announce(tx, "kept", nil)
 		})
-		queued, _, err := s.View(t.Context(), store.DefaultWorkspace).Deliveries(store.Range{Limit: 9}, "whe_1", "")
+		queued, _, err := s.View(t.Context(), store.DefaultTenant).Deliveries(store.Range{Limit: 9}, "whe_1", "")
 		if err != nil || len(queued) != 1 || notices.Load() != 1 {
 			t.Fatalf("%d notices, and the deliveries %s: %v", notices.Load(), wire.JSON(queued), err)
 		}

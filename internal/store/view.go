@@ -8,18 +8,18 @@ import (
 	"unicode/utf8"
 )
 
-// A View reads one workspace on behalf of one request.
+// A View reads one tenant on behalf of one request.
 type View struct {
-	ctx       context.Context
-	store     *Store
-	db        reader
-	workspace string
-	writing   bool // it belongs to a [Tx]
+	ctx     context.Context
+	store   *Store
+	db      reader
+	tenant  string
+	writing bool // it belongs to a [Tx]
 }
 
 // View returns a view of what is committed.
-func (s *Store) View(ctx context.Context, workspace string) View {
-	return View{ctx: ctx, store: s, db: s.engine, workspace: workspace}
+func (s *Store) View(ctx context.Context, tenant string) View {
+	return View{ctx: ctx, store: s, db: s.engine, tenant: tenant}
 }
 
 // each calls fn for every row of a query.

@@ -30,7 +30,7 @@ func (tx *Tx) PutEndpoint(e *wire.Endpoint) error {
 		}
 	}
 	for _, eventType := range e.Events {
-		err := tx.exec(`INSERT INTO subscriptions (workspace_id, type, endpoint_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, tx.workspace, eventType, e.ID)
+		err := tx.exec(`INSERT INTO subscriptions (workspace_id, type, endpoint_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, tx.tenant, eventType, e.ID)
 		if err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func (tx *Tx) PutEndpoint(e *wire.Endpoint) error {
 }
 
 func (tx *Tx) unsubscribe(endpointID string) (removed int64, err error) {
-	return tx.changes(`DELETE FROM subscriptions WHERE workspace_id = $1 AND endpoint_id = $2`, tx.workspace, endpointID)
+	return tx.changes(`DELETE FROM subscriptions WHERE workspace_id = $1 AND endpoint_id = $2`, tx.tenant, endpointID)
 }
 
 // requeue gives the deliveries that an endpoint has kept waiting their whole time for attempts.
@@ -69,7 +69,7 @@ func (tx *Tx) Announce(all ...wire.Announcement) error {
 		id := ids.At("event", at)
 		queued, err := tx.changes(`INSERT INTO deliveries (workspace_id, endpoint_id, id, state, queued_at, due, body)
 			SELECT workspace_id, endpoint_id, CAST($3 AS TEXT), 'pending', {now}, {now}, CAST($4 AS TEXT) FROM subscriptions WHERE workspace_id = $1 AND type = $2`,
-			tx.workspace, a.Type, id, string(a.Body(id, tx.workspace, wire.Time{Time: at})))
+			tx.tenant, a.Type, id, string(a.Body(id, tx.tenant, wire.Time{Time: at})))
 		if err != nil {
 			return err
 		}
@@ -85,14 +85,14 @@ func (tx *Tx) summonSender() {
 	tx.onCommit = append(tx.onCommit, func() { tx.feed.notify(Notice{Deliver: true}) })
 }
 
-// DueEndpoints returns the enabled endpoints that have a delivery due and are not held, each with its workspace.
+// DueEndpoints returns the enabled endpoints that have a delivery due and are not held, each with its tenant.
 func (s *Store) DueEndpoints(ctx context.Context) (map[string]string, error) {
 	due := map[string]string{}
 	return due, s.View(ctx, "").each(`SELECT endpoint_id, workspace_id FROM (SELECT DISTINCT endpoint_id, workspace_id FROM subscriptions WHERE endpoint_id NOT IN `+onHold+`) e
 		WHERE EXISTS (SELECT 1 FROM deliveries d WHERE d.endpoint_id = e.endpoint_id AND state = 'pending' AND due <= (SELECT {now}))`, nil, func(rows *sql.Rows) error {
-		var id, workspace string
-		err := rows.Scan(&id, &workspace)
-		due[id] = workspace
+		var id, tenant string
+		err := rows.Scan(&id, &tenant)
+		due[id] = tenant
 		return err
 	})
 }
@@ -136,7 +136,7 @@ func (tx *Tx) Undelivered(d *wire.Delivery, result string, pause, limit time.Dur
 // Resend queues a delivery as if it were new, or returns [ErrNotFound].
 func (tx *Tx) Resend(endpointID, id string) (*wire.Delivery, error) {
 	list, err := tx.deliveries(`UPDATE deliveries SET state = 'pending', queued_at = {now}, due = {now}, attempts = 0
-		WHERE workspace_id = $1 AND endpoint_id = $2 AND id = $3 RETURNING `+deliveryColumns, tx.workspace, endpointID, id)
+		WHERE workspace_id = $1 AND endpoint_id = $2 AND id = $3 RETURNING `+deliveryColumns, tx.tenant, endpointID, id)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func (tx *Tx) Resend(endpointID, id string) (*wire.Delivery, error) {
 // Deliveries returns an endpoint's in a range of ids, and whether there are more. The state may be empty for any.
 func (v View) Deliveries(r Range, endpointID, state string) (list []*wire.Delivery, more bool, err error) {
 	var c clause
-	c.and("workspace_id = ? AND endpoint_id = ?", v.workspace, endpointID)
+	c.and("workspace_id = ? AND endpoint_id = ?", v.tenant, endpointID)
 	r.bound(&c)
 	c.andIf(state != "", "state = ?", state)
 	query := `SELECT ` + deliveryColumns + ` FROM deliveries o` + c.tail("id", r.Desc, r.Limit+1)

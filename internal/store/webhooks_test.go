@@ -17,7 +17,7 @@ func TestADeliveryWaitsForADisabledEndpointHoweverLong(t *testing.T) {
 		wantAfterExpiry := func(age time.Duration, count int) {
 			t.Helper()
 			is(t, "expiring", s.ExpireDeliveries(t.Context(), age), nil)
-			left, _, err := s.View(t.Context(), store.DefaultWorkspace).Deliveries(store.Range{Limit: 9}, endpoint.ID, "")
+			left, _, err := s.View(t.Context(), store.DefaultTenant).Deliveries(store.Range{Limit: 9}, endpoint.ID, "")
 			if err != nil || len(left) != count {
 				t.Fatalf("%d deliveries are left, want %d: %v", len(left), count, err)
 			}

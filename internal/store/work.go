@@ -17,7 +17,7 @@ import (
 // that has not stopped, and an item changes only under the lock on its session's head.
 type Work struct {
 	wire.Work
-	Workspace string
+	Tenant    string
 	KeyID     string    // of the key that it was last offered to
 	WorkerID  string    // of the worker that it was last offered to
 	OfferedAt time.Time // zero if it has not been
@@ -44,7 +44,7 @@ func scanWork(rows *sql.Rows) (*Work, error) {
 	var w Work
 	var doc []byte
 	var offered, expires int64
-	if err := rows.Scan(&doc, &w.Workspace, &w.KeyID, &offered, &expires, &w.tokenHash, &w.WorkerID, &w.RanCalls); err != nil {
+	if err := rows.Scan(&doc, &w.Tenant, &w.KeyID, &offered, &expires, &w.tokenHash, &w.WorkerID, &w.RanCalls); err != nil {
 		return nil, err
 	}
 	if offered > 0 {
@@ -74,14 +74,14 @@ func (v View) firstWork(condition string, args ...any) (*Work, error) {
 
 // Work returns one of an environment's items, or [ErrNotFound].
 func (v View) Work(environmentID, id string) (*Work, error) {
-	return v.firstWork("id = ? AND environment_id = ? AND workspace_id = ?", id, environmentID, v.workspace)
+	return v.firstWork("id = ? AND environment_id = ? AND workspace_id = ?", id, environmentID, v.tenant)
 }
 
 const queuedIn = "environment_id = ? AND workspace_id = ? AND state = 'queued'"
 
 // OldestWork returns the oldest queued item, or [ErrNotFound].
 func (v View) OldestWork(environmentID string) (*Work, error) {
-	return v.firstWork(queuedIn, environmentID, v.workspace)
+	return v.firstWork(queuedIn, environmentID, v.tenant)
 }
 
 // A WorkFilter says which queued items a worker may have.
@@ -99,7 +99,7 @@ type WorkFilter struct {
 func (v View) NextWork(environmentID string, f WorkFilter) (*Work, error) {
 	const open = queuedIn + " AND offered_at < ?"
 	if f.OnlyReserved {
-		return v.firstWork(open+" AND reserved_for <> '' AND reserved_for = ?", environmentID, v.workspace, f.OfferedBefore.UnixMicro(), f.WorkerID)
+		return v.firstWork(open+" AND reserved_for <> '' AND reserved_for = ?", environmentID, v.tenant, f.OfferedBefore.UnixMicro(), f.WorkerID)
 	}
 	now := time.Now().UnixMicro()
 	presentAt := now
@@ -108,32 +108,32 @@ func (v View) NextWork(environmentID string, f WorkFilter) (*Work, error) {
 	}
 	return v.firstWork(open+` AND (reserved_for = ? OR reserved_until < ? OR NOT EXISTS (
 		SELECT 1 FROM workers home WHERE home.environment_id = work.environment_id AND home.id = work.reserved_for AND home.present_until > ?))`,
-		environmentID, v.workspace, f.OfferedBefore.UnixMicro(), f.WorkerID, now, presentAt)
+		environmentID, v.tenant, f.OfferedBefore.UnixMicro(), f.WorkerID, now, presentAt)
 }
 
-// WorkOf returns the item, of any workspace, that a token was given out for, or [ErrNotFound].
+// WorkOf returns the item, of any tenant, that a token was given out for, or [ErrNotFound].
 func (s *Store) WorkOf(ctx context.Context, token string) (*Work, error) {
 	return s.View(ctx, "").firstWork("token_hash = ?", hashKey(token))
 }
 
 // Works returns an environment's items in a range of ids, and whether it holds more.
 func (v View) Works(environmentID string, r Range) ([]*Work, bool, error) {
-	return v.works(r, "environment_id = ? AND workspace_id = ?", environmentID, v.workspace)
+	return v.works(r, "environment_id = ? AND workspace_id = ?", environmentID, v.tenant)
 }
 
 // SessionsAtWork returns the ids of the sessions that an environment's workers have taken.
 func (v View) SessionsAtWork(environmentID string) ([]string, error) {
-	return v.column(`SELECT session_id FROM work WHERE expires_at > 0 AND environment_id = $1 AND workspace_id = $2`, environmentID, v.workspace)
+	return v.column(`SELECT session_id FROM work WHERE expires_at > 0 AND environment_id = $1 AND workspace_id = $2`, environmentID, v.tenant)
 }
 
 // QueuedWork counts an environment's queued items, and those among them that have been offered.
 func (v View) QueuedWork(environmentID string) (all, offered int, err error) {
 	err = v.row(`SELECT count(*), count(nullif(offered_at, 0)) FROM work WHERE environment_id = $1 AND workspace_id = $2 AND state = 'queued'`,
-		environmentID, v.workspace).scan(&all, &offered)
+		environmentID, v.tenant).scan(&all, &offered)
 	return all, offered, err
 }
 
-// ExpiredWork returns some items, of any workspace, whose leases have run out.
+// ExpiredWork returns some items, of any tenant, whose leases have run out.
 func (s *Store) ExpiredWork(ctx context.Context) ([]*Work, error) {
 	expired, _, err := s.View(ctx, "").works(Range{Limit: rowsPerWrite}, "expires_at > 0 AND expires_at < ?", time.Now().UnixMicro())
 	return expired, err
@@ -169,7 +169,7 @@ func (tx *Tx) PutWork(w *Work) error {
 			worker_id, ran_calls, reserved_for, reserved_until)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
 		ON CONFLICT (id) DO UPDATE SET state = $5, offered_at = $6, expires_at = $7, key_id = $8, token_hash = $9, doc = $10, worker_id = $11, ran_calls = $12`,
-		w.ID, tx.workspace, w.EnvironmentID, w.Data.ID, w.State, max(w.OfferedAt.UnixMicro(), 0), max(w.ExpiresAt.UnixMicro(), 0),
+		w.ID, tx.tenant, w.EnvironmentID, w.Data.ID, w.State, max(w.OfferedAt.UnixMicro(), 0), max(w.ExpiresAt.UnixMicro(), 0),
 		w.KeyID, w.tokenHash, string(wire.JSON(w.Work)), w.WorkerID, w.RanCalls, w.ReservedFor, w.ReservedUntil)
 }
 
@@ -216,10 +216,10 @@ func (tx *Tx) PutWorker(w Worker) error {
 	return tx.exec(`
 		INSERT INTO workers (workspace_id, environment_id, id, declared, patience, arrived_at, present_until) VALUES ($1, $2, $3, $4, $5, $6, $7)
 		ON CONFLICT (environment_id, id) DO UPDATE SET declared = $4, patience = $5, arrived_at = $6, present_until = $7`,
-		tx.workspace, w.EnvironmentID, w.ID, w.Declared, w.Patience.Microseconds(), w.ArrivedAt.UnixMicro(), w.PresentUntil.UnixMicro())
+		tx.tenant, w.EnvironmentID, w.ID, w.Declared, w.Patience.Microseconds(), w.ArrivedAt.UnixMicro(), w.PresentUntil.UnixMicro())
 }
 
-// DeleteWorkers removes the workspace's workers that were gone before a time.
+// DeleteWorkers removes the tenant's workers that were gone before a time.
 func (tx *Tx) DeleteWorkers(goneBefore time.Time) error {
-	return tx.exec(`DELETE FROM workers WHERE present_until < $1 AND workspace_id = $2`, goneBefore.UnixMicro(), tx.workspace)
+	return tx.exec(`DELETE FROM workers WHERE present_until < $1 AND workspace_id = $2`, goneBefore.UnixMicro(), tx.tenant)
 }

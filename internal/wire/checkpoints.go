@@ -1,18 +1,18 @@
 package wire
 
-// A WorkspaceEffect is what a call means for its sandbox's next checkpoint. It is in
+// A WorkdirEffect is what a call means for its sandbox's next checkpoint. It is in
 // the private data of the call's result, as "workspace".
-type WorkspaceEffect string
+type WorkdirEffect string
 
 // The effects of a call.
 const (
 	// SaveDue says that a checkpoint follows, ahead of the thread's next call.
-	SaveDue WorkspaceEffect = "changed"
-	// WorkspaceUnchanged says that the last checkpoint still holds.
-	WorkspaceUnchanged WorkspaceEffect = "unchanged"
+	SaveDue WorkdirEffect = "changed"
+	// WorkdirUnchanged says that the last checkpoint still holds.
+	WorkdirUnchanged WorkdirEffect = "unchanged"
 	// SaveDeferred says that one follows by the end of the turn. Logs from before
 	// there was a checkpoint for each call have no other effect.
-	SaveDeferred WorkspaceEffect = ""
+	SaveDeferred WorkdirEffect = ""
 )
 
 // A CheckpointEntry is what the server reads and writes in the data of a

@@ -44,7 +44,7 @@ type OperatorResult struct {
 	Instance string        `json:"instance,omitempty"` // the one that ran it, if any did
 	Sandbox  string        `json:"sandbox,omitempty"`  // as in its [Hand]
 
-	Workspace WorkspaceEffect `json:"workspace,omitempty"`
+	Workdir WorkdirEffect `json:"workspace,omitempty"`
 }
 
 // MaxHands is how many hands a session may have.

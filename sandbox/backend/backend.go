@@ -89,7 +89,7 @@ func (p *Provider) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Ha
 	return link, nil
 }
 
-// Start creates a guest in place of any that there is, and returns its hand. It is for a
+// Start creates a guest in place of any that there is, and returns its guest. It is for a
 // backend's own use, such as to try out its settings or to build a layer.
 func (p *Provider) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Hand, error) {
 	if err := guest.CheckID(spec.ID); err != nil {

@@ -18,7 +18,7 @@ const (
 	silenceLimit = 10 * time.Second
 )
 
-// A gate is a hand's listener. Commands can reach its port, and to the hand any
+// A gate is a guest's listener. Commands can reach its port, and to the guest any
 // connection is a server, which it stays alive for and sends the proxy's traffic
 // to. So Accept returns only those that have proved to be one.
 type gate struct {

@@ -35,7 +35,7 @@ func init() {
 	if len(os.Args) != 2 || os.Getenv(orderVariable) == "" {
 		return
 	}
-	role := map[string]func(order) error{asSetup: setUp, asHand: serve}[os.Args[1]]
+	role := map[string]func(order) error{asSetup: setUp, asGuest: serve}[os.Args[1]]
 	if role == nil {
 		return
 	}
@@ -52,7 +52,7 @@ func init() {
 	unix.Exit(0) // not os.Exit, which pauses for a second in a binary built with -race
 }
 
-// setUp runs in the hand's image. It fills the volumes, and makes the hand's key.
+// setUp runs in the guest's image. It fills the volumes, and makes the guest's key.
 func setUp(o order) error {
 	denied := make(chan error, 1)
 	if address := serviceAddress(); o.CheckEgress && address != "" {
@@ -62,7 +62,7 @@ func setUp(o order) error {
 	}
 
 	at := func(place string) string { return path.Join(filesDir, inVolume(place)) }
-	dirs := slices.Concat(writable, []string{handDir, shelfDir})
+	dirs := slices.Concat(writable, []string{guestDir, shelfDir})
 	for _, m := range o.Mnt.Mounts {
 		dirs = append(dirs, path.Join(shelfDir, m.Name))
 	}
@@ -76,7 +76,7 @@ func setUp(o order) error {
 	seed := newSeed()
 	public := ed25519.NewKeyFromSeed(seed).Public().(ed25519.PublicKey)
 	err := errors.Join(
-		copySelf(at(handPath)),
+		copySelf(at(guestPath)),
 		os.WriteFile(at(limitsPath), []byte(limits), 0o644),
 		os.WriteFile(at(gitPath), []byte(guest.GitConfig), 0o644),
 		os.WriteFile(keyPath, seed, 0o600),
@@ -125,7 +125,7 @@ func awaitDenial(address string, limit time.Duration) error {
 	return nil
 }
 
-// serve runs the hand in the sandbox's image. Before there is any command, its key
+// serve runs the guest in the sandbox's image. Before there is any command, its key
 // is only in its memory, which [hand.Serve] closes to them.
 func serve(o order) error {
 	if os.Getpid() != 1 {

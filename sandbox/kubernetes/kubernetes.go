@@ -1,13 +1,13 @@
 // Package kubernetes runs sandboxes as pods.
 //
-// A pod runs the same hand as package local, in any Linux image that has bash. It
+// A pod runs the same guest as package local, in any Linux image that has bash. It
 // meets the restricted Pod Security Standard, and may open no connection. A server
 // reaches it at its address in the cluster, by TLS in which each side knows the
-// other's key. Importing the package is all that the hand's program needs to do.
+// other's key. Importing the package is all that the guest's program needs to do.
 //
 // All that is known about a sandbox lies with the cluster, so any server can join,
 // stop or destroy it. Its files end with its pod, and a server restores
-// the next instance's workspace from the last checkpoint.
+// the next instance's workdir from the last checkpoint.
 package kubernetes
 
 import (

@@ -133,7 +133,7 @@ func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *guest.Li
 }
 
 // join links to a pod's hand, or returns [sandbox.ErrNotRunning]. It keeps trying for
-// a while: a new hand may not be listening yet, and an old one has files to lose.
+// a while: a new guest may not be listening yet, and an old one has files to lose.
 func (p *Provider) join(ctx context.Context, found *pod, limit time.Duration) (*guest.Link, error) {
 	deadline := time.Now().Add(limit)
 	for wait := 10 * time.Millisecond; found.running(); wait = min(2*wait, time.Second) {
@@ -144,7 +144,7 @@ func (p *Provider) join(ctx context.Context, found *pod, limit time.Duration) (*
 		address := net.JoinHostPort(found.Status.PodIP, strconv.Itoa(linkPort))
 		// Only a try begun late is the last, since this server may itself have been frozen.
 		late := time.Now().After(deadline)
-		link, err := dial(ctx, address, key, found.handKey())
+		link, err := dial(ctx, address, key, found.guestKey())
 		switch {
 		case err == nil:
 			return link, nil

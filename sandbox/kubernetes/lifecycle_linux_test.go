@@ -101,7 +101,7 @@ func TestACauseThatComesLateIsLogged(t *testing.T) {
 	seen, err := p.create(t.Context(), testSpec)
 	must(t, err)
 	r.Do("PATCH "+r.path()+"/status", object{"status": object{"phase": "Failed", "containerStatuses": []object{
-		{"name": asHand, "state": object{"terminated": object{"exitCode": 137, "reason": "OOMKilled"}}},
+		{"name": asGuest, "state": object{"terminated": object{"exitCode": 137, "reason": "OOMKilled"}}},
 	}}})
 	must(t, p.remove(t.Context(), seen))
 	contains(t, r.logged(), "ran out of memory; raise --sandbox-memory")

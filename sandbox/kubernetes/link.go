@@ -16,7 +16,7 @@ import (
 )
 
 // A link is TLS between two Ed25519 keys. The servers share one, which lies in a
-// secret that no pod is given. A hand's is made in its pod and never leaves it.
+// secret that no pod is given. A guest's is made in its pod and never leaves it.
 const secretName, secretField = "wakeful-link", "key"
 
 const (
@@ -79,9 +79,9 @@ func pinned(own ed25519.PrivateKey, peer ed25519.PublicKey) (*tls.Config, error)
 	}, err
 }
 
-// dial links to the hand that has a key, given in base64.
-func dial(ctx context.Context, address string, own ed25519.PrivateKey, handKey string) (*guest.Link, error) {
-	peer, err := base64.StdEncoding.DecodeString(handKey)
+// dial links to the guest that has a key, given in base64.
+func dial(ctx context.Context, address string, own ed25519.PrivateKey, guestKey string) (*guest.Link, error) {
+	peer, err := base64.StdEncoding.DecodeString(guestKey)
 	if err != nil || len(peer) != ed25519.PublicKeySize {
 		return nil, errors.New("its set-up gave no key, so --kubernetes-hand-image may not be an image of Wakeful")
 	}

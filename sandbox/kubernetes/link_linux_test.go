@@ -25,7 +25,7 @@ func TestALinkNeedsBothKeys(t *testing.T) {
 
 	_, err = dial(t.Context(), address, key, base64.StdEncoding.EncodeToString(newKey().Public().(ed25519.PublicKey)))
 	fails(t, err, "does not have the expected key")
-	_, err = dial(t.Context(), address, newKey(), found.handKey())
+	_, err = dial(t.Context(), address, newKey(), found.guestKey())
 	fails(t, err, "attach to the sandbox's hand")
 	for name, wrap := range map[string]func(net.Conn) net.Conn{
 		"no TLS":         func(c net.Conn) net.Conn { return c },
@@ -37,7 +37,7 @@ func TestALinkNeedsBothKeys(t *testing.T) {
 			t.Errorf("the hand served a link with %s", name)
 		}
 	}
-	link, err := dial(t.Context(), address, key, found.handKey())
+	link, err := dial(t.Context(), address, key, found.guestKey())
 	must(t, err)
 	link.Close()
 	if strings.Contains(r.pod().Raw, base64.StdEncoding.EncodeToString(key.Seed())[:40]) {

@@ -16,29 +16,29 @@ import (
 
 // The places in a pod's containers.
 const (
-	imagePath = "/usr/local/bin/wakeful" // in the hand's image
+	imagePath = "/usr/local/bin/wakeful" // in the guest's image
 	filesDir  = "/.wakeful/files"        // the whole volume, which only the set-up has
 	keyDir    = "/.wakeful/key"          // in memory
 
-	workdir = "/workspace"
-	home    = "/home/agent"
-	ownDir  = "/run/wakeful"
-	handDir = "/.wakeful/hand"
+	workdir  = "/workspace"
+	home     = "/home/agent"
+	ownDir   = "/run/wakeful"
+	guestDir = "/.wakeful/hand"
 
-	// Without privileges the hand has no way to write that commands lack. Through
+	// Without privileges the guest has no way to write that commands lack. Through
 	// this they can spoil their copy of a read-only mount, which no server takes back.
 	shelfDir = "/.wakeful/mnt"
 
-	handPath   = handDir + "/wakeful"
-	limitsPath = handDir + "/limits.sh"
-	gitPath    = handDir + "/gitconfig"
+	guestPath  = guestDir + "/wakeful"
+	limitsPath = guestDir + "/limits.sh"
+	gitPath    = guestDir + "/gitconfig"
 )
 
 // writable lists the commands' folders.
 var writable = []string{workdir, home, "/tmp", ownDir}
 
 // What the program is asked to be, as its one argument. They name the containers too.
-const asSetup, asHand = "pod-setup", "pod-hand"
+const asSetup, asGuest = "pod-setup", "pod-hand"
 
 const (
 	agentID  = 1000
@@ -62,7 +62,7 @@ func podName(scope, id string) string {
 	return fmt.Sprintf("wakeful-%.36s-%.8x", strings.ToLower(strings.ReplaceAll(id, "_", "-")), digest)
 }
 
-// inVolume returns where in the volume of files a folder of the hand's container lies.
+// inVolume returns where in the volume of files a folder of the guest's container lies.
 // The set-up makes each, so that it is the agent's; a volume's own top is root's.
 func inVolume(dir string) string { return strings.TrimLeft(dir, "/.") }
 
@@ -105,7 +105,7 @@ func (p *Provider) manifest(name string, spec sandbox.Spec, image string, key ed
 	folder := func(source, target string, readOnly bool) object {
 		return object{"name": "files", "subPath": inVolume(source), "mountPath": target, "readOnly": readOnly}
 	}
-	mounts := []object{folder(handDir, handDir, true), folder(shelfDir, shelfDir, false), {"name": "shm", "mountPath": "/dev/shm"}}
+	mounts := []object{folder(guestDir, guestDir, true), folder(shelfDir, shelfDir, false), {"name": "shm", "mountPath": "/dev/shm"}}
 	for _, dir := range writable {
 		mounts = append(mounts, folder(dir, dir, false))
 	}
@@ -113,7 +113,7 @@ func (p *Provider) manifest(name string, spec sandbox.Spec, image string, key ed
 	for _, m := range spec.Mounts {
 		mounts = append(mounts, folder(path.Join(shelfDir, m.Name), path.Join(mnt.Dir, m.Name), !m.Writable))
 	}
-	server := container(asHand, image, handPath, mounts...)
+	server := container(asGuest, image, guestPath, mounts...)
 	server["ports"] = []object{{"name": "link", "containerPort": linkPort}}
 
 	var pullSecrets []object
@@ -132,7 +132,7 @@ func (p *Provider) manifest(name string, spec sandbox.Spec, image string, key ed
 			"runAsNonRoot": true, "runAsUser": agentID, "runAsGroup": agentID, "seccompProfile": object{"type": "RuntimeDefault"},
 		},
 		"automountServiceAccountToken": false, "enableServiceLinks": false, "hostname": "sandbox",
-		// A pod is one instance, and the hand heeds no signal.
+		// A pod is one instance, and the guest heeds no signal.
 		"restartPolicy": "Never", "terminationGracePeriodSeconds": 1,
 		// Look-ups fail at once, where the cluster's resolver would let them time out.
 		"dnsPolicy": "None", "dnsConfig": object{"nameservers": []string{"127.0.0.1"}},

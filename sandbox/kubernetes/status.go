@@ -53,19 +53,19 @@ func (p *pod) container(name string) containerStatus {
 
 // ended reports whether a pod, which may be nil, will never serve again.
 func (p *pod) ended() bool {
-	return p == nil || p.Metadata.DeletionTimestamp != nil || p.finished() || p.container(asHand).State.Terminated != nil
+	return p == nil || p.Metadata.DeletionTimestamp != nil || p.finished() || p.container(asGuest).State.Terminated != nil
 }
 
 // finished reports whether a pod has no processes left.
 func (p *pod) finished() bool { return p.Status.Phase == "Succeeded" || p.Status.Phase == "Failed" }
 
 func (p *pod) running() bool {
-	return !p.ended() && p.Status.PodIP != "" && p.container(asHand).State.Running != nil
+	return !p.ended() && p.Status.PodIP != "" && p.container(asGuest).State.Running != nil
 }
 
-// handKey returns what the set-up left as its last words: the hand's public key.
+// guestKey returns what the set-up left as its last words: the guest's public key.
 // Commands come too late to have a say in that.
-func (p *pod) handKey() string {
+func (p *pod) guestKey() string {
 	if end := p.container(asSetup).State.Terminated; end != nil {
 		return end.Message
 	}
@@ -131,7 +131,7 @@ func (p *pod) blow() string {
 }
 
 // trouble says why a pod, which may be nil, is not running. Messages are cut and
-// quoted, because commands can write the hand's.
+// quoted, because commands can write the guest's.
 func (p *pod) trouble() string {
 	if p == nil {
 		return "there is no pod"
@@ -154,7 +154,7 @@ func (p *pod) trouble() string {
 		switch wait, end := c.State.Waiting, c.State.Terminated; {
 		case end != nil && end.ExitCode != 0:
 			return about("failed: its container %s ended with status %d and said %.400q", c.Name, end.ExitCode, strings.TrimSpace(end.Message))
-		case end != nil && c.Name == asHand:
+		case end != nil && c.Name == asGuest:
 			return about("ended because no server was attached for --sandbox-grace")
 		case wait != nil && wait.Message != "":
 			return about("cannot start its container %s (%s): %.400q; %s", c.Name, wait.Reason, wait.Message, cmp.Or(c.remedy(), "see kubectl get events"))

@@ -224,7 +224,7 @@ func removeCgroups(file string) {
 }
 
 // sweep removes the empty cgroups that ended servers left. Those of a running
-// server may be empty because a hand is about to join.
+// server may be empty because a guest is about to join.
 func (h hierarchies) sweep() {
 	for _, c := range h {
 		entries, _ := os.ReadDir(c.dir)

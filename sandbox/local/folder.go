@@ -16,12 +16,12 @@ import (
 )
 
 // A folder is the host directory that holds all there is of one sandbox.
-// Commands see only its workspace, home, tmp, run and mounts, and its changes to an image.
+// Commands see only its workdir, home, tmp, run and mounts, and its changes to an image.
 type folder string
 
 const (
-	// lockFile is locked before an instance starts and until its hand exits.
-	// The hand writes its [instance.Process] into it before it runs any command.
+	// lockFile is locked before an instance starts and until its guest exits.
+	// The guest writes its [instance.Process] into it before it runs any command.
 	lockFile    = "lock"
 	socketFile  = "hand.sock"
 	logFile     = "hand.log" // why the last instance failed, if it did
@@ -52,7 +52,7 @@ func (f folder) dial(ctx context.Context) (net.Conn, error) {
 	return conn, err
 }
 
-// listen returns a new listening socket for a hand to inherit. The caller
+// listen returns a new listening socket for a guest to inherit. The caller
 // holds the lock.
 func (f folder) listen() (socket *os.File, err error) {
 	if err := os.Remove(f.path(socketFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -91,7 +91,7 @@ func evict(ctx context.Context, lock *os.File) error {
 	for pause := time.Millisecond; ; pause = min(pause+pause/4, 50*time.Millisecond) {
 		// The lock alone is not enough: a dying PID 1 lets go of it before the
 		// kernel has ended the rest of its namespace. Nor is the record, which
-		// a hand that is still starting has yet to write.
+		// a guest that is still starting has yet to write.
 		holder := instance.Read(lock)
 		if holder.Running() {
 			holder.End(time.Since(began) > termWait)

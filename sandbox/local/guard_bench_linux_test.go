@@ -49,7 +49,7 @@ func BenchmarkDiskOvershoot(b *testing.B) {
 	b.ReportMetric(float64(least>>20), "least-MiB-left")
 }
 
-// BenchmarkIdleHand reports the processor time that a hand takes between calls.
+// BenchmarkIdleHand reports the processor time that a guest takes between calls.
 func BenchmarkIdleHand(b *testing.B) {
 	for _, c := range []struct{ name, command string }{{"no job", "true"}, {"a sleeping job", "sleep 1000 >/dev/null 2>&1 &"}} {
 		b.Run(c.name, func(b *testing.B) {

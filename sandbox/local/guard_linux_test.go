@@ -112,7 +112,7 @@ func TestAnUntouchedSharedMappingIsNotCounted(t *testing.T) {
 	if inUse > 2<<20 {
 		t.Skipf("this machine has %d MiB in shared memory and swap, which the hand cannot tell from a mapping's", inUse>>10)
 	}
-	// The hand looks at least once a second.
+	// The guest looks at least once a second.
 	expect(t, h, python(fmt.Sprintf("m = mmap.mmap(-1, 8192 * M, flags=%d)\ntime.sleep(1.2)\nexit()", unix.MAP_SHARED|unix.MAP_NORESERVE))+
 		" && echo fits", "fits")
 }

@@ -53,7 +53,7 @@ func withShortPath(dir, name string, use func(path string) error) error {
 	return use(fdPath(d.Fd()) + "/" + name)
 }
 
-// reap waits for a hand to exit. It waits in the poller, since cmd.Wait alone
+// reap waits for a guest to exit. It waits in the poller, since cmd.Wait alone
 // would tie up a thread for each running sandbox.
 func reap(cmd *exec.Cmd) error {
 	if fd, err := unix.PidfdOpen(cmd.Process.Pid, unix.PIDFD_NONBLOCK); err == nil {

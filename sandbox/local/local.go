@@ -1,13 +1,13 @@
 // Package local runs sandboxes on this machine, with no daemon, image or root.
 //
-// A sandbox is this same binary run again as the hand, in Linux namespaces of
+// A sandbox is this same binary run again as the guest, in Linux namespaces of
 // its own. It sees the host's system read-only, and none of the server's
 // processes, environment, data or network. Importing the package is all that a
-// program needs to do: an init function takes over when it is run as a hand.
+// program needs to do: an init function takes over when it is run as a guest.
 //
 // All that is known about a sandbox lies in its folder, so a sandbox outlives
 // the process that started it, and a later one can join, stop or destroy it.
-// At most one instance runs over a workspace. Isolation is never dropped
+// At most one instance runs over a workdir. Isolation is never dropped
 // unasked: where it cannot be had, [New] fails and says what to change.
 package local
 

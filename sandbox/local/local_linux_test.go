@@ -38,7 +38,7 @@ func TestSandboxOutlivesItsServer(t *testing.T) {
 				})
 				instance := s.line(t)
 				must(t, syscall.Kill(-s.Process.Pid, signal))
-				// This ends only if the hand holds no copy of the pipe.
+				// This ends only if the guest holds no copy of the pipe.
 				_, err := io.ReadAll(s.output)
 				must(t, err)
 

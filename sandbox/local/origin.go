@@ -6,12 +6,12 @@ import (
 	"os"
 )
 
-// originFile is where the hand notes that the workspace has been restored.
+// originFile is where the guest notes that the workdir has been restored.
 // Commands cannot reach it.
 const originFile = "origin"
 
-// openOrigin returns the marker for a hand to inherit. It must come before a
-// missing workspace is made anew, so that an empty folder never passes for the
+// openOrigin returns the marker for a guest to inherit. It must come before a
+// missing workdir is made anew, so that an empty folder never passes for the
 // old files, wherever this process dies or the power fails.
 func (f folder) openOrigin() (*os.File, error) {
 	if _, err := os.Lstat(f.path("workspace")); errors.Is(err, fs.ErrNotExist) {

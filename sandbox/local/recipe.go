@@ -79,7 +79,7 @@ func (r *recipe) folders() []string {
 func (r *recipe) addTo(plan *jail.Plan, f folder) {
 	add := func(writable bool, source, target string) {
 		m := jail.Mount{Source: source, Target: target}
-if writable {
+		if writable {
 			plan.Private = append(plan.Private, m)
 		} else {
 			plan.Shown = append(plan.Shown, m)
@@ -102,5 +102,5 @@ if writable {
 	add(false, plan.Overlay.Upper, changesDir)
 }
 
-// changesDir shows the hand what a sandbox has written to its image, so that it can be measured.
+// changesDir shows the guest what a sandbox has written to its image, so that it can be measured.
 const changesDir = jail.OwnDir + "/changes"

@@ -53,7 +53,7 @@ func (p *Provider) resetImage(ctx context.Context, f folder, r *recipe) error {
 	return nil
 }
 
-// launch starts the hand. The lock and the socket exist before it does, and it
+// launch starts the guest. The lock and the socket exist before it does, and it
 // needs nothing more from this process, which may therefore die at any point.
 func (p *Provider) launch(ctx context.Context, f folder, r *recipe) error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
@@ -83,7 +83,7 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe) error {
 	}
 	defer log.Close()
 
-	cfg := p.handConfig(f, r)
+	cfg := p.guestConfig(f, r)
 	cfg.Instance = newInstance()
 	cfg.Grace = cmp.Or(r.grace, p.cfg.Grace)
 	cfg.SystemReset = r.systemReset
@@ -105,21 +105,21 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe) error {
 		err = p.confine(cmd, f, r, cgroups)
 	}
 	if err == nil {
-		err = startHand(cmd, cgroups)
+		err = startGuest(cmd, cgroups)
 	}
 	if err != nil {
 		cgroups.remove()
 		return fmt.Errorf("start the hand: %w", err)
 	}
 	go func() {
-		_ = reap(cmd) // a hand that failed has said why in its log
+		_ = reap(cmd) // a guest that failed has said why in its log
 		cgroups.remove()
 	}()
 	return nil
 }
 
-// startHand passes on the count of out-of-memory kills, to which a jail has no path.
-func startHand(cmd *exec.Cmd, cgroups hierarchies) error {
+// startGuest passes on the count of out-of-memory kills, to which a jail has no path.
+func startGuest(cmd *exec.Cmd, cgroups hierarchies) error {
 	events, err := os.Open(cmp.Or(cgroups.memoryEvents(), os.DevNull))
 	if err != nil {
 		return err

@@ -49,8 +49,8 @@ var systemPath = []string{
 const (
 	hostname = "sandbox"
 
-	// limitsScript holds what applies to commands and not to the hand. Bash
-	// reads it through BASH_ENV as each of the hand's shells starts.
+	// limitsScript holds what applies to commands and not to the guest. Bash
+	// reads it through BASH_ENV as each of the guest's shells starts.
 	limitsScript = jail.OwnDir + "/limits.sh"
 )
 
@@ -116,7 +116,7 @@ apt() { apt-get; }
 `
 
 func (p *Provider) commandLimits() string {
-	// When memory runs out, the kernel is to pick a command and not the hand.
+	// When memory runs out, the kernel is to pick a command and not the guest.
 	script := "unset BASH_ENV\necho 1000 >/proc/self/oom_score_adj\n"
 	// A ulimit fails only where the server's own is lower already.
 	script += fmt.Sprintf("ulimit -u %d 2>/dev/null\n", p.cfg.Processes)
@@ -128,8 +128,8 @@ func (p *Provider) commandLimits() string {
 	return script + "true\n"
 }
 
-// handConfig returns the paths and the whole environment that commands get.
-func (p *Provider) handConfig(f folder, r *recipe) guest.Config {
+// guestConfig returns the paths and the whole environment that commands get.
+func (p *Provider) guestConfig(f folder, r *recipe) guest.Config {
 	where := func(name string) string { return private[name] }
 	env, path := []string{"USER=agent", "BASH_ENV=" + limitsScript}, p.cfg.searchPath()
 	cfg := guest.Config{ProxyPort: guest.ProxyPort, SizeLimit: p.cfg.WorkspaceSize, Packages: guest.PackagesDir}

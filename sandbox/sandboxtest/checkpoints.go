@@ -104,7 +104,7 @@ var checkpointTests = []test{
 	}},
 }
 
-// begin starts the workspace as a new session does.
+// begin starts the workdir as a new session does.
 func (b *box) begin() blob.Store {
 	b.Helper()
 	store := new(blobtest.Store)

@@ -22,12 +22,12 @@ const (
 )
 
 // Work begins the span of a brain's hold on a session, which its actions' spans are children of.
-func (o *Observer) Work(ctx context.Context, workspace, sessionID string, takeover bool) (_ context.Context, end func()) {
+func (o *Observer) Work(ctx context.Context, tenant, sessionID string, takeover bool) (_ context.Context, end func()) {
 	if takeover {
 		o.takeovers.Inc()
 	}
 	ctx, span := o.tracer.Start(ctx, "invoke_agent", trace.WithAttributes(operation.String("invoke_agent"), provider.String("wakeful"),
-		conversation.String(sessionID), attribute.String("wakeful.workspace", workspace), attribute.Bool("wakeful.takeover", takeover)))
+		conversation.String(sessionID), attribute.String("wakeful.workspace", tenant), attribute.Bool("wakeful.takeover", takeover)))
 	return ctx, func() { span.End() }
 }
 

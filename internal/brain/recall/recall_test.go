@@ -34,7 +34,7 @@ func newLog(t testing.TB, db *store.Store) *log {
 
 func (l *log) emit(entries ...session.Entry) []session.Entry {
 	l.t.Helper()
-	entries, err := l.db.Log(store.DefaultWorkspace).Emit(l.t.Context(), l.id, entries...)
+	entries, err := l.db.Log(store.DefaultTenant).Emit(l.t.Context(), l.id, entries...)
 	if err != nil {
 		l.t.Fatal(err)
 	}
@@ -54,7 +54,7 @@ func (l *log) call(tool string, input obj, content ...model.Block) session.Entry
 // run checks what holds for every result.
 func (l *log) run(input []byte) sandbox.Result {
 	l.t.Helper()
-	res, err := recall.Run(l.db.View(l.t.Context(), store.DefaultWorkspace), l.id, "", input, l.room)
+	res, err := recall.Run(l.db.View(l.t.Context(), store.DefaultTenant), l.id, "", input, l.room)
 	if err != nil {
 		l.t.Fatal(err)
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/shell"
 )
 
-// Archive is the name under which a [Package] is put in the workspace.
+// Archive is the name under which a [Package] is put in the workdir.
 const Archive = ".wakeful-project.tar.gz"
 
-// The record is a repository of Wakeful's own in the workspace, which no commit,
+// The record is a repository of Wakeful's own in the workdir, which no commit,
 // reset or gc of the agent's touches. It holds snapshots of the files, as trees,
 // with none converted in any way. These files in it name them:
 //
@@ -34,7 +34,7 @@ echo '* -text -filter -ident -working-tree-encoding !diff' >` + record + `/info/
 const useRecord = `export GIT_DIR=$PWD/` + record + ` GIT_WORK_TREE=$PWD
 `
 
-// unpack fills the workspace. A project that comes with no history gets one commit.
+// unpack fills the workdir. A project that comes with no history gets one commit.
 const unpack = `tar -xzf ` + Archive + ` --no-same-owner --warning=no-timestamp
 rm ` + Archive + `
 ` + createRecord + `(` + useRecord + `git update-index --add -z --stdin <` + fileList + `
@@ -86,18 +86,18 @@ cat base
 if [[ -s $applied ]]; then cat "$applied"; else cat base; fi
 tail -n 8 offered`
 
-// ErrNoProject means that a workspace has no record to make a patch from.
+// ErrNoProject means that a workdir has no record to make a patch from.
 var ErrNoProject = errors.New("its workspace has no project from `wakeful run --dir`, or that project's .git folder has been removed")
 
 // A Copy is a project in a sandbox. The function runs a command for bash in the
-// workspace, and returns all of its standard output if it succeeds.
+// workdir, and returns all of its standard output if it succeeds.
 type Copy func(ctx context.Context, command string) ([]byte, error)
 
 func (c Copy) run(ctx context.Context, script string) ([]byte, error) {
 	return c(ctx, "set -e\n"+script)
 }
 
-// Unpack fills the workspace from the [Archive] in it.
+// Unpack fills the workdir from the [Archive] in it.
 func (c Copy) Unpack(ctx context.Context) error {
 	_, err := c.run(ctx, unpack)
 	return err

@@ -53,12 +53,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// A trial is a project that has been copied to a folder which stands for a workspace.
+// A trial is a project that has been copied to a folder which stands for a workdir.
 type trial struct {
 	Copy
-	folder    *Folder
-	workspace string
-	notes     string
+	folder  *Folder
+	workdir string
+	notes   string
 }
 
 // copyIn makes a project with a script, and copies in the folder where that ends.
@@ -68,8 +68,8 @@ func copyIn(t *testing.T, room int64, script string) trial {
 		t.Skip("this machine has no GNU tar, which a sandbox has")
 	}
 	dir := strings.TrimSpace(sh(t, t.TempDir(), "{\n"+script+"\n} >/dev/null; pwd"))
-	x := trial{folder: &Folder{Dir: dir, Key: "key"}, workspace: t.TempDir()}
-	x.Copy = func(ctx context.Context, command string) ([]byte, error) { return bash(ctx, x.workspace, command) }
+	x := trial{folder: &Folder{Dir: dir, Key: "key"}, workdir: t.TempDir()}
+	x.Copy = func(ctx context.Context, command string) ([]byte, error) { return bash(ctx, x.workdir, command) }
 
 	p, err := Open(t.Context(), x.folder)
 	must(t, err)
@@ -77,7 +77,7 @@ func copyIn(t *testing.T, room int64, script string) trial {
 	must(t, err)
 	defer pkg.Close()
 	x.notes = strings.Join(pkg.Notes, "\n")
-	archive, err := os.Create(filepath.Join(x.workspace, Archive))
+	archive, err := os.Create(filepath.Join(x.workdir, Archive))
 	must(t, err)
 	defer archive.Close()
 	must(t, pkg.Write(archive, io.Discard))
@@ -132,14 +132,14 @@ func TestTheCopyLooksToGitAsTheFolderDoes(t *testing.T) {
 			t.Parallel()
 			x := copyIn(t, maxHistoryBytes, script)
 			check(t, "the notes", x.notes, "")
-			check(t, "git's view", sh(t, x.workspace, gitView), sh(t, x.folder.Dir, gitView))
+			check(t, "git's view", sh(t, x.workdir, gitView), sh(t, x.folder.Dir, gitView))
 			names, _ := x.changed(t, x.folder)
 			check(t, "the changes before any work", names, "")
 		})
 	}
 }
 
-// allContent prints every file and object in a workspace.
+// allContent prints every file and object in a workdir.
 const allContent = `find . -type f -not -path '*/objects/*' -print -exec cat {} +
 git cat-file --batch-all-objects --batch; git --git-dir .git/wakeful cat-file --batch-all-objects --batch`
 
@@ -149,12 +149,12 @@ func TestWhatIsPrivateStaysOnTheHost(t *testing.T) {
 		git config http.extraHeader PRIVATE; echo PRIVATE >.git/hooks/pre-push; echo PRIVATE >.git/FETCH_HEAD
 		echo PRIVATE >b; git stash -q; echo PRIVATE amended >b; save PRIVATE; git reset -q --hard HEAD~; git notes add -m PRIVATE; git gc -q
 		echo .env >.gitignore; echo PRIVATE >.env; echo local >>.git/info/exclude; echo PRIVATE >local`)
-	check(t, "that something private came along", strings.Contains(sh(t, x.workspace, allContent), "PRIVATE"), false)
-	check(t, "the history", sh(t, x.workspace, "git log --format=%s"), "three\ntwo\none\n")
+	check(t, "that something private came along", strings.Contains(sh(t, x.workdir, allContent), "PRIVATE"), false)
+	check(t, "the history", sh(t, x.workdir, "git log --format=%s"), "three\ntwo\none\n")
 
 	const ignoring = "git init -q; printf '.env\\nbuild/\\n' >.gitignore; save one; mkdir secrets build; echo PRIVATE >secrets/.env; touch build/made; cd "
-	check(t, "a folder of ignored files", sh(t, copyIn(t, maxHistoryBytes, ignoring+"secrets").workspace, "ls -A"), ".git\n")
-	check(t, "an ignored folder that is asked for", sh(t, copyIn(t, maxHistoryBytes, ignoring+"build").workspace, "git ls-files"), "made\n")
+	check(t, "a folder of ignored files", sh(t, copyIn(t, maxHistoryBytes, ignoring+"secrets").workdir, "ls -A"), ".git\n")
+	check(t, "an ignored folder that is asked for", sh(t, copyIn(t, maxHistoryBytes, ignoring+"build").workdir, "git ls-files"), "made\n")
 }
 
 func TestASubfolderHasOnlyItsOwnHistory(t *testing.T) {
@@ -163,10 +163,10 @@ func TestASubfolderHasOnlyItsOwnHistory(t *testing.T) {
 		git checkout -q -b side; echo s >lib/side; save side; git checkout -q main; echo m >lib/main; save main; git merge -q side -m merged
 		`+uncommitted+"cd lib")
 	const view = "git log --topo-order --format='%s %an %ad' -- .; git status --short -- .; git diff --relative HEAD~; git fsck --no-dangling"
-	check(t, "git's view", sh(t, x.workspace, view), sh(t, x.folder.Dir, view))
-	check(t, "that the rest came along", strings.Contains(sh(t, x.workspace, allContent), "PRIVATE"), false)
+	check(t, "git's view", sh(t, x.workdir, view), sh(t, x.folder.Dir, view))
+	check(t, "that the rest came along", strings.Contains(sh(t, x.workdir, allContent), "PRIVATE"), false)
 
-	sh(t, x.workspace, "echo more >>a")
+	sh(t, x.workdir, "echo more >>a")
 	_, changes := x.changed(t, x.folder)
 	must(t, x.folder.Apply(t.Context(), changes.Patch))
 	check(t, "the file", sh(t, x.folder.Dir, "cat a"), "3\nstaged\nunstaged\nmore\n")
@@ -179,13 +179,13 @@ func TestAHistoryThatDoesNotFitIsCut(t *testing.T) {
 		t.Run(fmt.Sprint(room), func(t *testing.T) {
 			t.Parallel()
 			x := copyIn(t, room, growing)
-			check(t, "the commits", sh(t, x.workspace, "git fsck --no-dangling; git log --all --format=%s"), want)
+			check(t, "the commits", sh(t, x.workdir, "git fsck --no-dangling; git log --all --format=%s"), want)
 			check(t, "that the user is told", strings.Contains(x.notes, "the history of "+x.folder.Dir), true)
 		})
 	}
 	x := copyIn(t, maxHistoryBytes, "mkdir origin; cd origin; "+threeCommits+
 		"git config uploadpack.allowFilter true; cd ..; git clone -q --filter=blob:none file://$PWD/origin clone; cd clone")
-	check(t, "a partial clone's commits", sh(t, x.workspace, "git fsck --no-dangling; git status --short; git log --format=%s"), "three\n")
+	check(t, "a partial clone's commits", sh(t, x.workdir, "git fsck --no-dangling; git status --short; git log --format=%s"), "three\n")
 }
 
 func TestChangesAreThoseThatTheFolderLacks(t *testing.T) {
@@ -193,7 +193,7 @@ func TestChangesAreThoseThatTheFolderLacks(t *testing.T) {
 	x := copyIn(t, maxHistoryBytes, threeCommits+"echo dist >.gitignore"+uncommitted)
 	step := func(work, want string) Changes {
 		t.Helper()
-		sh(t, x.workspace, work)
+		sh(t, x.workdir, work)
 		names, changes := x.changed(t, x.folder)
 		check(t, "the patch after "+work, names, want)
 		return changes
@@ -224,11 +224,11 @@ func TestChangesAreThoseThatTheFolderLacks(t *testing.T) {
 func TestAWorkspaceWithOnlyItsFirstCommitGivesAPatch(t *testing.T) {
 	t.Parallel()
 	x := copyIn(t, maxHistoryBytes, "echo 1 >a; echo 1 >b")
-	sh(t, x.workspace, "rm -r "+record+"; echo 2 >a; save work")
+	sh(t, x.workdir, "rm -r "+record+"; echo 2 >a; save work")
 	names, _ := x.changed(t, nil)
 	check(t, "the patch", names, "a")
 
-	sh(t, x.workspace, "rm -rf .git")
+	sh(t, x.workdir, "rm -rf .git")
 	_, err := x.Changes(t.Context(), nil)
 	check(t, "the error with no repository", err, ErrNoProject)
 }

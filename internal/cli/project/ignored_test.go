@@ -29,8 +29,8 @@ func TestAnIgnoredFileDoesNotComeAlongInTheHistory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			x := copyIn(t, maxHistoryBytes, test.script)
-			check(t, "that the file came along", strings.Contains(sh(t, x.workspace, allContent), "PRIVATE"), false)
-			check(t, "the commits", sh(t, x.workspace, "git fsck --no-dangling; git log --all --format=%s"), test.commits)
+			check(t, "that the file came along", strings.Contains(sh(t, x.workdir, allContent), "PRIVATE"), false)
+			check(t, "the commits", sh(t, x.workdir, "git fsck --no-dangling; git log --all --format=%s"), test.commits)
 			if !strings.Contains(x.notes, test.note) || test.note == "" && x.notes != "" {
 				t.Errorf("the notes are %q, want %q", x.notes, test.note)
 			}

@@ -47,7 +47,7 @@ func (d *destinations) Set(host string) error { return d.add(wakeful.Destination
 
 func (d *destinations) add(to wakeful.Destination) error {
 	*d = append(*d, to)
-	return egress.Exception{Host: to.Host, Workspace: to.Workspace, Purpose: egress.Purpose(to.Purpose)}.Check()
+	return egress.Exception{Host: to.Host, Tenant: to.Workspace, Purpose: egress.Purpose(to.Purpose)}.Check()
 }
 
 // setFields reads the form of the settings file that narrows a destination.

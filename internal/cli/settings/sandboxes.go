@@ -48,7 +48,7 @@ type sandboxSettings struct {
 
 func (s *sandboxSettings) addFlags(f *pflag.FlagSet) {
 	s.sandboxMemory = 4 << 30
-	s.WorkspaceSize = hands.DefaultWorkspaceSize
+	s.WorkspaceSize = hands.DefaultWorkdirSize
 	f.StringArrayVar(&s.sandboxes, "sandbox", nil,
 		"a `provider`: local, docker, kubernetes (not for a worker), or none for no isolation at all (repeatable, the default first; default: local, or docker where that is blocked)")
 	f.StringArrayVar(&s.sandboxMounts, "sandbox-mount", nil, "a further host `folder` to show read-only in local sandboxes (repeatable)")

@@ -68,7 +68,7 @@ func (s *Settings) OpenGateway(log *slog.Logger) (_ *egress.Gateway, roots strin
 		return nil
 	}}
 	for _, d := range network.AllowPrivate {
-		config.AllowPrivate = append(config.AllowPrivate, egress.Exception{Host: d.Host, Workspace: d.Workspace, Purpose: egress.Purpose(d.Purpose)})
+		config.AllowPrivate = append(config.AllowPrivate, egress.Exception{Host: d.Host, Tenant: d.Workspace, Purpose: egress.Purpose(d.Purpose)})
 	}
 	if roots, config.Roots, err = egress.ReadRoots(network.Roots); err != nil {
 		return nil, "", err

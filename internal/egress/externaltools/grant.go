@@ -27,7 +27,7 @@ type grant struct {
 // grant takes the rules from an environment or, if none is named, from the session's own.
 func (w *Runner) grant(ctx context.Context, c egress.Caller, environmentID string) (g *grant, err error) {
 	err = store.Patiently(ctx, func() error {
-		g, err = w.readGrant(w.Store.View(ctx, c.Workspace), c.Session, environmentID)
+		g, err = w.readGrant(w.Store.View(ctx, c.Tenant), c.Session, environmentID)
 		return err
 	})
 	if err != nil {

@@ -12,9 +12,9 @@ import (
 
 // Serve is the proxy for a sandbox's connections, until l fails.
 func (w *Runner) Serve(ctx context.Context, l net.Listener, box store.Sandbox) {
-	client := egress.Client{Caller: egress.Caller{Workspace: box.Workspace, Session: box.Owner, Purpose: egress.Sandbox}}
+	client := egress.Client{Caller: egress.Caller{Tenant: box.Tenant, Session: box.Owner, Purpose: egress.Sandbox}}
 	var err error
-	if client.Authority, err = w.authority(ctx, box.Workspace); err != nil {
+	if client.Authority, err = w.authority(ctx, box.Tenant); err != nil {
 		if ctx.Err() == nil {
 			w.Log.Error("a sandbox has no proxy", "sandbox", box.ID, "error", err)
 		}
@@ -46,11 +46,11 @@ func (w *Runner) grantFor(ctx context.Context, c egress.Caller, box store.Sandbo
 
 // Network returns what a sandbox needs to use the proxy.
 func (w *Runner) Network(ctx context.Context, box store.Sandbox) (guest.Network, error) {
-	g, err := w.grantFor(ctx, egress.Caller{Workspace: box.Workspace, Session: box.Owner}, box)
+	g, err := w.grantFor(ctx, egress.Caller{Tenant: box.Tenant, Session: box.Owner}, box)
 	if err != nil {
 		return guest.Network{}, err
 	}
-	authority, err := w.authority(ctx, box.Workspace)
+	authority, err := w.authority(ctx, box.Tenant)
 	if err != nil {
 		return guest.Network{}, w.discreet(ctx, err)
 	}
@@ -65,15 +65,15 @@ func (w *Runner) Network(ctx context.Context, box store.Sandbox) (guest.Network,
 	return n, nil
 }
 
-// authority returns a workspace's CA. It is stored, because programs that have
+// authority returns a tenant's CA. It is stored, because programs that have
 // loaded it outlive the server.
-func (w *Runner) authority(ctx context.Context, workspace string) (*egress.Authority, error) {
-	if known, ok := w.authorities.Load(workspace); ok {
+func (w *Runner) authority(ctx context.Context, tenant string) (*egress.Authority, error) {
+	if known, ok := w.authorities.Load(tenant); ok {
 		return known.(*egress.Authority), nil
 	}
 	var text string
 	err := store.Patiently(ctx, func() (err error) {
-		text, err = w.Vault.Keep(ctx, workspace, "egress authority", egress.NewAuthority)
+		text, err = w.Vault.Keep(ctx, tenant, "egress authority", egress.NewAuthority)
 		return err
 	})
 	if err != nil {
@@ -81,7 +81,7 @@ func (w *Runner) authority(ctx context.Context, workspace string) (*egress.Autho
 	}
 	authority, err := egress.ParseAuthority(text)
 	if err == nil {
-		w.authorities.Store(workspace, authority)
+		w.authorities.Store(tenant, authority)
 	}
 	return authority, err
 }

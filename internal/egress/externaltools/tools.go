@@ -71,7 +71,7 @@ func (w *Runner) invokeMCP(ctx context.Context, lease store.Lease, call *harness
 }
 
 func (w *Runner) server(ctx context.Context, lease store.Lease, s harness.MCPServer) (mcp.Server, error) {
-	caller := egress.Caller{Workspace: lease.Workspace, Session: lease.Session, Purpose: egress.MCP}
+	caller := egress.Caller{Tenant: lease.Tenant, Session: lease.Session, Purpose: egress.MCP}
 	g, err := w.grant(ctx, caller, "")
 	if err != nil {
 		return mcp.Server{}, err
@@ -82,7 +82,7 @@ func (w *Runner) server(ctx context.Context, lease store.Lease, s harness.MCPSer
 		Key: lease.Session + " " + s.Name, URL: s.URL, Transport: w.gateway.Transport(caller, g.Policy), Secrets: g.hidden(),
 		Bearer: func(ctx context.Context, rejected string) (vault.Bearer, error) {
 			bearer, err := w.Vault.Bearer(ctx, vault.BearerRequest{
-				Workspace: lease.Workspace, VaultIDs: g.session.VaultIDs, URL: s.URL, Rejected: rejected, Client: issuers,
+				Tenant: lease.Tenant, VaultIDs: g.session.VaultIDs, URL: s.URL, Rejected: rejected, Client: issuers,
 			})
 			return bearer, w.discreet(ctx, err)
 		},
@@ -90,12 +90,12 @@ func (w *Runner) server(ctx context.Context, lease store.Lease, s harness.MCPSer
 }
 
 func (w *Runner) invokeRecall(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
-	result, err := recall.Run(w.Store.View(ctx, lease.Workspace), lease.Session, wire.Viewpoint(call.Thread), call.Input, call.Room)
+	result, err := recall.Run(w.Store.View(ctx, lease.Tenant), lease.Session, wire.Viewpoint(call.Thread), call.Input, call.Room)
 	return result, w.discreet(ctx, err)
 }
 
 func (w *Runner) invokeWeb(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
-	caller := egress.Caller{Workspace: lease.Workspace, Session: lease.Session, Purpose: egress.Purpose(call.Name)}
+	caller := egress.Caller{Tenant: lease.Tenant, Session: lease.Session, Purpose: egress.Purpose(call.Name)}
 	g, err := w.grant(ctx, caller, "")
 	if err != nil {
 		return sandbox.Result{}, err

@@ -157,7 +157,7 @@ func TestThroughTheGateway(t *testing.T) {
 	})
 	equal(t, err, nil)
 	defer gateway.Close()
-	caller := egress.Caller{Workspace: "w", Purpose: egress.MCP}
+	caller := egress.Caller{Tenant: "w", Purpose: egress.MCP}
 	r.server.Bearer = token(canary)
 	r.server.Transport = gateway.Transport(caller, egress.Policy{})
 	r.echoes()

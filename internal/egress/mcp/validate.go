@@ -19,8 +19,8 @@ const (
 
 // Validate tries a credential by listing its server's tools, and refreshes its
 // token at most once. An error means that it could not try.
-func Validate(ctx context.Context, v *vault.Vault, transport http.RoundTripper, workspace string, c *wire.Credential) (*wire.CredentialValidation, error) {
-	t := &trial{vault: v, credential: c, request: vault.BearerRequest{Workspace: workspace, Client: &http.Client{Transport: transport}}}
+func Validate(ctx context.Context, v *vault.Vault, transport http.RoundTripper, tenant string, c *wire.Credential) (*wire.CredentialValidation, error) {
+	t := &trial{vault: v, credential: c, request: vault.BearerRequest{Tenant: tenant, Client: &http.Client{Transport: transport}}}
 	server := Server{URL: c.Auth.MCPServerURL, Transport: transport, Bearer: t.bearer}
 	pool := NewPool()
 	pool.limits.connect = validateLimit

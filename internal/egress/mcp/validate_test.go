@@ -70,7 +70,7 @@ func TestValidate(t *testing.T) {
 				auth += `,"expires_at":"2001-01-01T00:00:00Z"`
 			}
 			v, credential := vaultWith(t, auth)
-			got, err := Validate(t.Context(), v, issuer.Client().Transport, store.DefaultWorkspace, credential)
+			got, err := Validate(t.Context(), v, issuer.Client().Transport, store.DefaultTenant, credential)
 			equal(t, err, nil)
 			equal(t, summary(got), c.want)
 			equal(t, got.HasRefreshToken, c.issuer != 0)
@@ -98,7 +98,7 @@ func vaultWith(t *testing.T, auth string) (*vault.Vault, *wire.Credential) {
 	equal(t, wire.Decode([]byte(`{"auth":{`+auth+`}}`), &params), nil)
 	credential, secrets, err := params.Credential(ids.New("vcrd"), ids.New("vlt"), wire.Time{})
 	equal(t, err, nil)
-	equal(t, db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error { return v.PutCredential(tx, credential, secrets) }), nil)
+	equal(t, db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error { return v.PutCredential(tx, credential, secrets) }), nil)
 	return v, credential
 }
 

@@ -24,9 +24,9 @@ const (
 
 // A BearerRequest asks for the token to send to an MCP server.
 type BearerRequest struct {
-	Workspace string
-	VaultIDs  []string
-	URL       string
+	Tenant   string
+	VaultIDs []string
+	URL      string
 
 	// Rejected is a token to which the server has just answered 401.
 	Rejected string
@@ -110,7 +110,7 @@ func (c *opened) lasts(d time.Duration, rejected string) bool {
 func (v *Vault) bearer(ctx context.Context, l lookup) (Bearer, error) {
 	var first *opened
 	for deadline := time.Now().Add(waitLimit); ; {
-		c, err := v.find(v.store.View(ctx, l.Workspace), l.matches, l.VaultIDs...)
+		c, err := v.find(v.store.View(ctx, l.Tenant), l.matches, l.VaultIDs...)
 		if err != nil {
 			return Bearer{}, err
 		}

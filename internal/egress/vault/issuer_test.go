@@ -42,7 +42,7 @@ func (r *rig) issuer(auth string, serve http.HandlerFunc) *issuer {
 }
 
 func (i *issuer) request(rejected string) BearerRequest {
-	return BearerRequest{Workspace: workspace, VaultIDs: []string{i.credential.VaultID}, URL: serverURL, Rejected: rejected, Client: i.Client()}
+	return BearerRequest{Tenant: tenant, VaultIDs: []string{i.credential.VaultID}, URL: serverURL, Rejected: rejected, Client: i.Client()}
 }
 
 func (r *rig) token(i *issuer, rejected string) string {

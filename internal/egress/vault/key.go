@@ -41,7 +41,7 @@ func parseKey(text, source string) (*key, error) {
 
 // binding is the associated data of a row, and part of the data format.
 func binding(row store.Secret) []byte {
-	return []byte("wakeful secret 1\x00" + row.Workspace + "\x00" + row.Owner + "\x00" + row.ID)
+	return []byte("wakeful secret 1\x00" + row.Tenant + "\x00" + row.Owner + "\x00" + row.ID)
 }
 
 func (k *key) seal(row store.Secret, value []byte) store.Secret {

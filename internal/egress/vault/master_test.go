@@ -38,7 +38,7 @@ func TestANewKeyResealsEveryPageAndWorkspace(t *testing.T) {
 			}))
 		}
 		r.write(func(tx *store.Tx) error {
-			return tx.PutSecret(store.Secret{Workspace: "a", Owner: "owner", ID: "-damaged", Sealed: []byte("x")})
+			return tx.PutSecret(store.Secret{Tenant: "a", Owner: "owner", ID: "-damaged", Sealed: []byte("x")})
 		})
 		cfg := Config{Store: r.store, Dir: r.cfg.Dir, Key: generateKey(), OldKey: r.keyText()}
 		open(t, cfg)
@@ -94,7 +94,7 @@ func TestRepeatingARotationThatWasCutShortKeepsTheOldKey(t *testing.T) {
 func TestWithNoUserSecretAnyKeyIsAdopted(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		keep := func(r *rig, made string) string {
-			kept, err := r.Keep(t.Context(), workspace, "ca", func() (string, error) { return made, nil })
+			kept, err := r.Keep(t.Context(), tenant, "ca", func() (string, error) { return made, nil })
 			must(t, err)
 			return kept
 		}
@@ -126,7 +126,7 @@ func TestTheFormatStaysReadable(t *testing.T) {
 	for _, text := range []string{base64.StdEncoding.EncodeToString(raw) + "\r\n", base64.RawURLEncoding.EncodeToString(raw)} {
 		k, err := parseKey(text, "the test")
 		must(t, err)
-		value, err := k.open(store.Secret{Workspace: "w", Owner: "o", ID: "i", Sealed: sealed})
+		value, err := k.open(store.Secret{Tenant: "w", Owner: "o", ID: "i", Sealed: sealed})
 		must(t, err)
 		equal(t, "the secret", string(value), "kept")
 	}

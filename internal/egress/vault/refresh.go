@@ -113,7 +113,7 @@ func (v *Vault) refresh(ctx context.Context, client *http.Client, seen *opened) 
 
 // change runs fn on a credential as it is now, unless it is gone.
 func (v *Vault) change(ctx context.Context, was *opened, fn func(*store.Tx, *opened) error) error {
-	return v.store.Write(ctx, was.Secret.Workspace, func(tx *store.Tx) error {
+	return v.store.Write(ctx, was.Secret.Tenant, func(tx *store.Tx) error {
 		if err := tx.Lock(was.VaultID); err != nil {
 			return err
 		}

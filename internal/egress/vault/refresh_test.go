@@ -160,7 +160,7 @@ func TestAValidationHearsOfARefresh(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		i := r.issuer("none", rotating(3600))
 		for _, refreshed := range []bool{true, false} {
-			b, err := r.BearerOf(t.Context(), BearerRequest{Workspace: workspace, Client: i.Client()}, i.credential)
+			b, err := r.BearerOf(t.Context(), BearerRequest{Tenant: tenant, Client: i.Client()}, i.credential)
 			must(t, err)
 			equal(t, "the bearer", b, Bearer{i.credential.ID, "access-1", refreshed})
 		}

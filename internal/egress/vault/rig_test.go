@@ -9,7 +9,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
-const workspace = store.DefaultWorkspace
+const tenant = store.DefaultTenant
 
 // A rig is one server's vault.
 type rig struct {
@@ -46,11 +46,11 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-func (r *rig) view() store.View { return r.store.View(r.t.Context(), workspace) }
+func (r *rig) view() store.View { return r.store.View(r.t.Context(), tenant) }
 
 func (r *rig) write(fn func(*store.Tx) error) {
 	r.t.Helper()
-	must(r.t, r.store.Write(r.t.Context(), workspace, fn))
+	must(r.t, r.store.Write(r.t.Context(), tenant, fn))
 }
 
 func (r *rig) put(owner, id, value string) {

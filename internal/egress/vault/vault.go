@@ -1,6 +1,6 @@
 // Package vault keeps secrets. Each is sealed under the master key and bound
 // to its row, so a copy of the database reveals none, and a secret moved to
-// another row or workspace does not open. No error holds a secret.
+// another row or tenant does not open. No error holds a secret.
 package vault
 
 import (
@@ -24,7 +24,7 @@ type Config struct {
 	Key, OldKey string
 }
 
-// A Vault seals and opens the secrets of every workspace.
+// A Vault seals and opens the secrets of every tenant.
 type Vault struct {
 	store   *store.Store
 	key     *key
@@ -69,9 +69,9 @@ func (v *Vault) Get(view store.View, id string) (string, error) {
 // Keep returns one of the server's own secrets. If there is none by that name,
 // it stores what create returns; of callers who race, all get the same. Unlike
 // a user's, such a secret is made anew if the master key is lost.
-func (v *Vault) Keep(ctx context.Context, workspace, name string, create func() (string, error)) (string, error) {
+func (v *Vault) Keep(ctx context.Context, tenant, name string, create func() (string, error)) (string, error) {
 	id := "server/" + name
-	value, err := v.Get(v.store.View(ctx, workspace), id)
+	value, err := v.Get(v.store.View(ctx, tenant), id)
 	if !errors.Is(err, store.ErrNotFound) {
 		return value, err
 	}
@@ -79,7 +79,7 @@ func (v *Vault) Keep(ctx context.Context, workspace, name string, create func() 
 	if err != nil {
 		return "", err
 	}
-	err = v.store.Write(ctx, workspace, func(tx *store.Tx) (err error) {
+	err = v.store.Write(ctx, tenant, func(tx *store.Tx) (err error) {
 		if err := tx.Lock(id); err != nil {
 			return err
 		}

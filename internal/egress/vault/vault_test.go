@@ -25,13 +25,13 @@ func TestASecretOpensOnlyInItsRow(t *testing.T) {
 		row, err := r.view().Secret("a")
 		must(t, err)
 		for _, moved := range []store.Secret{
-			{Workspace: workspace, Owner: "sesn_1", ID: "b", Sealed: row.Sealed},
-			{Workspace: "other", Owner: "sesn_1", ID: "a", Sealed: row.Sealed},
-			{Workspace: workspace, Owner: "sesn_2", ID: "a", Sealed: row.Sealed},
-			{Workspace: workspace, Owner: "sesn_1", ID: "a", Sealed: row.Sealed[:5]},
+			{Tenant: tenant, Owner: "sesn_1", ID: "b", Sealed: row.Sealed},
+			{Tenant: "other", Owner: "sesn_1", ID: "a", Sealed: row.Sealed},
+			{Tenant: tenant, Owner: "sesn_2", ID: "a", Sealed: row.Sealed},
+			{Tenant: tenant, Owner: "sesn_1", ID: "a", Sealed: row.Sealed[:5]},
 		} {
 			r.write(func(tx *store.Tx) error { return tx.PutSecret(moved) })
-			if value, err := r.Get(r.store.View(t.Context(), moved.Workspace), moved.ID); err == nil || !strings.Contains(err.Error(), "damaged") {
+			if value, err := r.Get(r.store.View(t.Context(), moved.Tenant), moved.ID); err == nil || !strings.Contains(err.Error(), "damaged") {
 				t.Errorf("%+v opened as %q, %v", moved, value, err)
 			}
 		}
@@ -60,7 +60,7 @@ func TestKeepGivesRacersOneSecret(t *testing.T) {
 		creating.Add(len(values))
 		for i := range values {
 			done.Go(func() {
-				values[i], _ = r.Keep(t.Context(), workspace, "ca", func() (string, error) {
+				values[i], _ = r.Keep(t.Context(), tenant, "ca", func() (string, error) {
 					creating.Done()
 					creating.Wait()
 					return rand.Text(), nil
@@ -68,7 +68,7 @@ func TestKeepGivesRacersOneSecret(t *testing.T) {
 			})
 		}
 		done.Wait()
-		kept, err := r.Keep(t.Context(), workspace, "ca", func() (string, error) { return "", errors.New("made again") })
+		kept, err := r.Keep(t.Context(), tenant, "ca", func() (string, error) { return "", errors.New("made again") })
 		must(t, err)
 		for _, value := range values {
 			equal(t, "a racer's secret", value, kept)
@@ -121,14 +121,14 @@ func TestBearerTakesTheFirstMatch(t *testing.T) {
 		r.create("two", `{"type":"static_bearer","mcp_server_url":"https://a.test/mcp","token":"second"}`)
 		first := r.create("one", `{"type":"mcp_oauth","mcp_server_url":"https://A.test:443/mcp/","access_token":"first"}`)
 		for url, want := range map[string]Bearer{"https://a.test/mcp": {CredentialID: first.ID, Token: "first"}, "https://a.test": {}} {
-			got, err := r.Bearer(t.Context(), BearerRequest{Workspace: workspace, VaultIDs: []string{"one", "two"}, URL: url, Rejected: "first"})
+			got, err := r.Bearer(t.Context(), BearerRequest{Tenant: tenant, VaultIDs: []string{"one", "two"}, URL: url, Rejected: "first"})
 			must(t, err)
 			equal(t, url, got, want)
 		}
 	})
 }
 
-// The cost of a proxied request must not grow with the rest of the workspace.
+// The cost of a proxied request must not grow with the rest of the tenant.
 func BenchmarkVariables(b *testing.B) {
 	for _, others := range []int{0, 5000} {
 		b.Run(fmt.Sprint("others=", others), func(b *testing.B) {

@@ -98,7 +98,7 @@ func newBench(b testing.TB) *bench {
 		b.Skip(err)
 	}
 	id := storetest.Session(b, w.db)
-	_, err = w.db.Log(store.DefaultWorkspace).Emit(b.Context(), id, storetest.Message("hi"))
+	_, err = w.db.Log(store.DefaultTenant).Emit(b.Context(), id, storetest.Message("hi"))
 	w.must(err)
 	w.lease, err = w.db.Claim(b.Context(), id)
 	w.must(err)

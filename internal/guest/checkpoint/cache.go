@@ -2,7 +2,7 @@ package checkpoint
 
 import "github.com/wakeful/wakeful/internal/format/blob"
 
-// Limits on what a workspace remembers. Past them it asks or sends more.
+// Limits on what a workdir remembers. Past them it asks or sends more.
 const (
 	cacheBytes = 8 << 20 // the nodes of about 100,000 files
 	maxKnown   = 200_000

@@ -1,10 +1,10 @@
 // Package checkpoint saves a folder as a tree of blobs, and restores it.
 //
-// A [Workspace] is the side that has the files. It goes by descriptors and
+// A [Workdir] is the side that has the files. It goes by descriptors and
 // follows no link, so whatever changes beside it, it stays within the folder.
 // It sends only what the last tree lacks. [Receiver], [Stream], [Walk] and
 // [Verifier] are the side that has the blobs, and never touch a file. Neither side
-// trusts the other, and the memory of neither grows with the workspace.
+// trusts the other, and the memory of neither grows with the workdir.
 package checkpoint
 
 import (
@@ -14,13 +14,13 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// Limits on any workspace.
+// Limits on any workdir.
 const (
 	maxEntries = 1_000_000
 	maxDepth   = 256 // folders within folders
 )
 
-// ErrTooLarge means that a workspace is over its size limit.
+// ErrTooLarge means that a workdir is over its size limit.
 var ErrTooLarge = sandbox.ErrTooLarge
 
 var errTooDeep = fmt.Errorf("%w: its folders nest more than %d deep", ErrTooLarge, maxDepth)
@@ -35,7 +35,7 @@ type Summary struct {
 // entriesWithin allows an entry for each KiB, since empty files take room too.
 func entriesWithin(limit int64) int64 { return min(max(limit>>10, 1<<10), maxEntries) }
 
-// check fails if the workspace is over a limit in bytes.
+// check fails if the workdir is over a limit in bytes.
 func (s Summary) check(limit int64) error {
 	if s.Bytes > limit {
 		return fmt.Errorf("%w: it holds %s, and the limit is %s", ErrTooLarge, Size(s.Bytes), Size(limit))

@@ -105,7 +105,7 @@ func TestATreeOfVersionOneIsABase(t *testing.T) {
 	r.roundTrip()
 }
 
-// A hand that the first release started sends such trees after an upgrade.
+// A guest that the first release started sends such trees after an upgrade.
 func TestAReceiverTakesATreeOfVersionOne(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -138,7 +138,7 @@ func TestTheSmallestChunksFitTheBudgets(t *testing.T) {
 	r.roundTrip()
 }
 
-// BenchmarkAnAppend gives the processor time of the hand's part, which a busy machine hardly changes.
+// BenchmarkAnAppend gives the processor time of the guest's part, which a busy machine hardly changes.
 func BenchmarkAnAppend(b *testing.B) {
 	r := newRig(b)
 	r.write("large", noise(1, 200<<20))

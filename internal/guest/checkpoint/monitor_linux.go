@@ -25,7 +25,7 @@ var localFileSystems = []uint32{
 	unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC, zfsMagic,
 }
 
-// A monitor tells without a walk that a workspace is still as the last walk found
+// A monitor tells without a walk that a workdir is still as the last walk found
 // it. In any doubt it says no, so it can cost a walk but never a change.
 //
 // It has inotify watch each folder. That misses two kinds of write:
@@ -33,14 +33,14 @@ var localFileSystems = []uint32{
 //   - One through a memory mapping, or by asynchronous I/O. Its file was opened for
 //     writing, so either that has since been closed, which is an event, or it is
 //     among the [writers].
-//   - One through a hard link outside the workspace. No command can make such a
-//     link if the workspace is a mount of its own, and a walk notices any that exists.
+//   - One through a hard link outside the workdir. No command can make such a
+//     link if the workdir is a mount of its own, and a walk notices any that exists.
 //
 // A nil monitor watches nothing.
 type monitor struct {
 	events     *os.File // keeps fd open until the monitor is closed or dropped
 	fd         int
-	workspace  unix.Stat_t
+	workdir    unix.Stat_t
 	maxWatches int
 
 	// Of the last walk.
@@ -50,7 +50,7 @@ type monitor struct {
 	root    blob.Hash // zero unless it has finished, and can be relied on
 }
 
-// canMonitor reports whether a workspace is a mount of its own, of a local file system.
+// canMonitor reports whether a workdir is a mount of its own, of a local file system.
 func canMonitor(top folder) bool {
 	var fs unix.Statfs_t
 	var st unix.Statx_t
@@ -62,7 +62,7 @@ func canMonitor(top folder) bool {
 
 // newMonitor returns nil if the system has none to spare.
 func newMonitor(top folder) *monitor {
-	workspace, err := top.stat(".")
+	workdir, err := top.stat(".")
 	if err != nil {
 		return nil
 	}
@@ -70,7 +70,7 @@ func newMonitor(top folder) *monitor {
 	if err != nil {
 		return nil
 	}
-	m := &monitor{events: os.NewFile(uintptr(fd), "inotify"), fd: fd, workspace: workspace, maxWatches: shareOfWatches()}
+	m := &monitor{events: os.NewFile(uintptr(fd), "inotify"), fd: fd, workdir: workdir, maxWatches: shareOfWatches()}
 	m.unchangedSince(blob.Hash{})
 	return m
 }
@@ -93,7 +93,7 @@ func (m *monitor) unchangedSince(base blob.Hash) bool {
 		return false
 	}
 	// In this order, a file that is closed meanwhile shows in one or the other.
-	now, known := findWriters(&m.workspace)
+	now, known := findWriters(&m.workdir)
 	quiet := m.drain()
 	if known && quiet && base == m.root && base != (blob.Hash{}) && maps.Equal(now, m.writers) {
 		return true

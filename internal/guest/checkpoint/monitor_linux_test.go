@@ -13,7 +13,7 @@ import (
 	"github.com/wakeful/wakeful/internal/testing/testsize"
 )
 
-// monitored returns a saved workspace with a monitor, although it is small and no mount.
+// monitored returns a saved workdir with a monitor, although it is small and no mount.
 func monitored(t *testing.T) *rig {
 	r := newRig(t)
 	r.write("a/b/file", make([]byte, 4096))
@@ -198,7 +198,7 @@ func TestAMonitorAgreesWithAWalk(t *testing.T) {
 			for step := range testsize.Pick(25, 100) {
 				mutate(rng, r.path)
 				r.save()
-				walked, err := NewWorkspace(r.path).Save(r.root, NewReceiver(t.Context(), r.root, r.store, r.limit), r.limit)
+				walked, err := NewWorkdir(r.path).Save(r.root, NewReceiver(t.Context(), r.root, r.store, r.limit), r.limit)
 				if err != nil || walked != r.root || walked == (blob.Hash{}) {
 					t.Fatalf("after step %d a walk finds another tree: %v", step, err)
 				}

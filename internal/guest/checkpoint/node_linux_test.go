@@ -144,7 +144,7 @@ func TestRestoreRefusesMalformedTrees(t *testing.T) {
 		}
 	}
 
-	// A hand that takes all it is sent does not keep the server going either.
+	// A guest that takes all it is sent does not keep the server going either.
 	root := r.put(encodeRoot(Summary{Files: 100}, bomb))
 	if err := Stream(t.Context(), root, r.store, func(blob.Blob) error { return nil }); !errors.Is(err, errMalformed) {
 		t.Errorf("streaming an endless expansion gave %v", err)

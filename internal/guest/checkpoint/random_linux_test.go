@@ -96,7 +96,7 @@ func TestRandomTreesSurviveRandomChanges(t *testing.T) {
 					t.Fatalf("%d blobs were sent for no change", blobs)
 				}
 				other := r.roundTrip()
-if rng.IntN(3) == 0 {
+				if rng.IntN(3) == 0 {
 					r = other
 				}
 			}

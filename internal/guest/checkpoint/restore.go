@@ -12,10 +12,10 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// Restore empties the workspace and fills it with the tree root, durably. The
+// Restore empties the workdir and fills it with the tree root, durably. The
 // function next returns the blobs in the order of [Stream]. It creates no more
 // than the root says that the tree holds.
-func (w *Workspace) Restore(root blob.Hash, next func() (blob.Blob, error)) error {
+func (w *Workdir) Restore(root blob.Hash, next func() (blob.Blob, error)) error {
 	top, release, err := anywhere.enter(w.path, toEmpty)
 	if err != nil {
 		return fmt.Errorf("open %s: %w", w.path, err)

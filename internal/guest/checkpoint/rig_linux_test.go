@@ -23,17 +23,17 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// A rig joins a workspace to a store with no hand between them.
+// A rig joins a workdir to a store with no guest between them.
 type rig struct {
 	testing.TB
-	*Workspace
+	*Workdir
 	store *blobtest.Store
 	root  blob.Hash
 	limit int64
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{TB: t, Workspace: NewWorkspace(t.TempDir()), store: new(blobtest.Store), limit: 10 << 30}
+	r := &rig{TB: t, Workdir: NewWorkdir(t.TempDir()), store: new(blobtest.Store), limit: 10 << 30}
 	t.Cleanup(func() { must(t, r.Restore(blob.Hash{}, nil)) }) // whatever its modes
 	return r
 }
@@ -46,8 +46,8 @@ func (r *rig) write(name string, data []byte) {
 	must(r, os.WriteFile(r.at(name), data, 0o644))
 }
 
-// restart drops what the workspace remembers.
-func (r *rig) restart() { r.Workspace = NewWorkspace(r.path) }
+// restart drops what the workdir remembers.
+func (r *rig) restart() { r.Workdir = NewWorkdir(r.path) }
 
 func (r *rig) trySave() (Summary, error) {
 	receiver := NewReceiver(r.Context(), r.root, r.store, r.limit)
@@ -98,7 +98,7 @@ func (r *rig) clone() *rig {
 	return other
 }
 
-// roundTrip checks that the last checkpoint holds just what the workspace does.
+// roundTrip checks that the last checkpoint holds just what the workdir does.
 func (r *rig) roundTrip() *rig {
 	r.Helper()
 	other := r.clone()

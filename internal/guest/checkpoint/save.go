@@ -12,16 +12,16 @@ import (
 )
 
 // measureAfter is how much a save sends before it makes sure that the whole
-// workspace is within the limit. A small change is spared that second walk.
+// workdir is within the limit. A small change is spared that second walk.
 const measureAfter = 4 << 20
 
 // monitorFrom is how many entries make a walk slow enough to be worth a [monitor].
 // A user may have only 128 of those by default, for all sandboxes and their commands.
 const monitorFrom = 1000
 
-// A Workspace is a folder that is saved and restored. It is not safe for
+// A Workdir is a folder that is saved and restored. It is not safe for
 // concurrent use.
-type Workspace struct {
+type Workdir struct {
 	path  string
 	cache *cache // of the last tree
 	cuts  blob.Cuts
@@ -30,10 +30,10 @@ type Workspace struct {
 	unmonitorable bool // it has more folders than there are watches for
 }
 
-// NewWorkspace returns the workspace at a path, which must be a folder itself.
-func NewWorkspace(path string) *Workspace { return &Workspace{path: path, cache: newCache()} }
+// NewWorkdir returns the workdir at a path, which must be a folder itself.
+func NewWorkdir(path string) *Workdir { return &Workdir{path: path, cache: newCache()} }
 
-// A Remote is where a workspace is saved to: a [Receiver], or a way to one.
+// A Remote is where a workdir is saved to: a [Receiver], or a way to one.
 type Remote interface {
 	// Get returns a blob of the base.
 	Get(Path) (blob.Blob, error)
@@ -43,9 +43,9 @@ type Remote interface {
 	Tick() error
 }
 
-// Save sends what the tree base lacks of the workspace, and returns the new
+// Save sends what the tree base lacks of the workdir, and returns the new
 // tree's root. That is the last blob sent, unless it is base.
-func (w *Workspace) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error) {
+func (w *Workdir) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error) {
 	if w.monitor.unchangedSince(base) {
 		return base, nil
 	}
@@ -54,7 +54,7 @@ func (w *Workspace) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, err
 		return blob.Hash{}, fmt.Errorf("open %s: %w", w.path, err)
 	}
 	defer release()
-	s := &saver{Workspace: w, to: to, base: base, limit: limit, began: time.Now(), next: newCache(), links: linkSet{}}
+	s := &saver{Workdir: w, to: to, base: base, limit: limit, began: time.Now(), next: newCache(), links: linkSet{}}
 	was, old, err := s.readBase()
 	if err != nil {
 		return blob.Hash{}, err
@@ -85,7 +85,7 @@ func (w *Workspace) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, err
 
 // watch has the monitor watch a folder. If there is no room for that, it gives
 // back all watches, which commands may need.
-func (w *Workspace) watch(f folder) {
+func (w *Workdir) watch(f folder) {
 	if !w.monitor.watch(f) {
 		w.monitor.close()
 		w.monitor = nil
@@ -93,9 +93,9 @@ func (w *Workspace) watch(f folder) {
 	}
 }
 
-// A saver walks a workspace and its base side by side.
+// A saver walks a workdir and its base side by side.
 type saver struct {
-	*Workspace
+	*Workdir
 	to    Remote
 	base  blob.Hash
 	limit int64

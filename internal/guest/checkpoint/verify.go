@@ -49,7 +49,7 @@ type span struct {
 	height        int // zero for a chunk
 }
 
-// NewVerifier returns a verifier of workspaces of up to limit bytes.
+// NewVerifier returns a verifier of workdirs of up to limit bytes.
 func NewVerifier(ctx context.Context, limit int64, get func(blob.Hash) (blob.Blob, error)) *Verifier {
 	return &Verifier{
 		ctx: ctx, limit: limit, get: func(r ref) (blob.Blob, error) { return get(r.hash) },

@@ -10,15 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// writers holds the stamps of a workspace's files that processes have open for writing.
+// writers holds the stamps of a workdir's files that processes have open for writing.
 type writers map[stamp]bool
 
 var errMapped = errors.New("a file of the workspace is mapped")
 
 // findWriters reports whether its list is all that could write with no event. It is
 // not if a command's process cannot be looked into, or shares a mapping of a file there.
-func findWriters(workspace *unix.Stat_t) (_ writers, known bool) {
-	s := &writerSearch{workspace: workspace, found: writers{}, inside: map[string]bool{}}
+func findWriters(workdir *unix.Stat_t) (_ writers, known bool) {
+	s := &writerSearch{workdir: workdir, found: writers{}, inside: map[string]bool{}}
 	list := processes()
 	for _, process := range list {
 		err := s.look(process)
@@ -33,9 +33,9 @@ func findWriters(workspace *unix.Stat_t) (_ writers, known bool) {
 }
 
 type writerSearch struct {
-	workspace *unix.Stat_t
-	found     writers
-	inside    map[string]bool // by folder
+	workdir *unix.Stat_t
+	found   writers
+	inside  map[string]bool // by folder
 }
 
 func (s *writerSearch) look(process string) error {
@@ -77,8 +77,8 @@ func (s *writerSearch) addOpenFile(link string) error {
 	return nil
 }
 
-// isInside reports whether a folder is the workspace or below it. That goes by
-// inodes and not by the path, since the workspace is mounted in more than one place.
+// isInside reports whether a folder is the workdir or below it. That goes by
+// inodes and not by the path, since the workdir is mounted in more than one place.
 func (s *writerSearch) isInside(folder string) bool {
 	inside, known := s.inside[folder]
 	if known || folder == "/" {
@@ -87,7 +87,7 @@ func (s *writerSearch) isInside(folder string) bool {
 	inside = s.isInside(path.Dir(folder))
 	if !inside {
 		st, err := anywhere.stat(folder)
-		inside = err == nil && st.Dev == s.workspace.Dev && st.Ino == s.workspace.Ino
+		inside = err == nil && st.Dev == s.workdir.Dev && st.Ino == s.workdir.Ino
 	}
 	s.inside[folder] = inside
 	return inside

@@ -1,5 +1,5 @@
-// Package clone defines the call by which the default harness has the hand clone
-// repositories, and report what the projects in the workspace say to agents. Hands
+// Package clone defines the call by which the default harness has the guest clone
+// repositories, and report what the projects in the workdir say to agents. Hands
 // outlive an upgrade and results are logged, so its JSON may only gain fields.
 package clone
 
@@ -13,7 +13,7 @@ const Tool = "wakeful_clone"
 type Input struct {
 	Repositories []Repository `json:"repositories"`
 
-	// Survey says that the workspace is a project itself, which is to be reported on too.
+	// Survey says that the workdir is a project itself, which is to be reported on too.
 	Survey bool `json:"survey,omitempty"`
 }
 
@@ -21,7 +21,7 @@ type Input struct {
 type Repository struct {
 	ID     string `json:"id"`
 	URL    string `json:"url"`
-	Folder string `json:"folder"` // relative to the workspace
+	Folder string `json:"folder"` // relative to the workdir
 	Branch string `json:"branch,omitempty"`
 	Commit string `json:"commit,omitempty"`
 }
@@ -30,7 +30,7 @@ type Repository struct {
 type Output struct {
 	Failures     []Failure      `json:"failures,omitempty"`
 	Notes        []string       `json:"notes,omitempty"`   // on what a clone lacks, such as a submodule
-	Listing      string         `json:"listing,omitempty"` // of the workspace's top, if it was surveyed
+	Listing      string         `json:"listing,omitempty"` // of the workdir's top, if it was surveyed
 	Instructions []Instructions `json:"instructions,omitempty"`
 	Skills       []Skill        `json:"skills,omitempty"`
 }
@@ -61,7 +61,7 @@ type Instructions struct {
 	Cut  bool   `json:"cut,omitempty"` // the file has more
 
 	// Subfolder is empty at the top of a project. Below, it is the only folder to
-	// which they apply, relative to the workspace.
+	// which they apply, relative to the workdir.
 	Subfolder string `json:"subfolder,omitempty"`
 }
 
@@ -74,7 +74,7 @@ type Skill struct {
 	Subfolder   string `json:"subfolder,omitempty"` // as in [Instructions]
 }
 
-// A Failure says why a repository is not in the workspace.
+// A Failure says why a repository is not in the workdir.
 type Failure struct {
 	ID      string `json:"id"`
 	Kind    string `json:"kind"` // authentication, forbidden, not_found, checkout, or clone for any other

@@ -1,7 +1,7 @@
 // Package guard keeps a sandbox's commands from using up the machine's disk,
 // memory and processors, where the kernel has no limit that it could set.
 //
-// It runs in the hand and looks at the sandbox from time to time, the more often
+// It runs in the guest and looks at the sandbox from time to time, the more often
 // the nearer a limit is. A job is all the processes that one command started. A
 // job that goes past a limit is ended whole, and the model is told why: in the
 // result of its call or, for a background job, of the next call.
@@ -37,7 +37,7 @@ type Cgroup struct {
 
 // A Call is what the guard needs to know of one.
 type Call struct {
-	// Writes marks a call that writes a file from within the hand.
+	// Writes marks a call that writes a file from within the guest.
 	Writes bool
 	// ByModel marks a call whose result a model reads. A program may parse any other's.
 	ByModel bool

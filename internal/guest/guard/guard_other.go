@@ -9,7 +9,7 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// A Guard does nothing on this system, where no hand runs.
+// A Guard does nothing on this system, where no guest runs.
 type Guard struct{}
 
 // Start returns a guard that does nothing.

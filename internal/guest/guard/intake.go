@@ -7,7 +7,7 @@ import (
 	"github.com/wakeful/wakeful/internal/quota/disk"
 )
 
-// An Intake holds what the hand itself writes, such as a restored workspace, to
+// An Intake holds what the guest itself writes, such as a restored workdir, to
 // the floor that commands have.
 type Intake struct {
 	path string

@@ -99,7 +99,7 @@ func filter(architecture uint32, overlay bool) []bpf.Instruction {
 
 	// No process may set another's limits, or a command could starve PID 1.
 	// Refusing that pid alone would not do: any of its threads' ids names it
-	// too. RLIMIT_LOCKS limits nothing, and the hand marks its shells with it.
+	// too. RLIMIT_LOCKS limits nothing, and the guest marks its shells with it.
 	prlimit := slices.Concat(
 		[]bpf.Instruction{loadFirstArgument}, when(bpf.JumpEqual, 0, allow),
 		[]bpf.Instruction{loadResource}, when(bpf.JumpEqual, unix.RLIMIT_LOCKS, allow),

@@ -23,7 +23,7 @@ const copyYear = 2000
 
 // copyTime returns the modification time of a copy, which follows from the hash of its
 // content. That tells an untouched copy from a command's own file with no record to go by,
-// as in a restored workspace, and also after an edit that has kept the file's time.
+// as in a restored workdir, and also after an edit that has kept the file's time.
 func copyTime(hash string) time.Time {
 	seconds := crc32.ChecksumIEEE([]byte(hash)) % (365 * 24 * 60 * 60)
 	return time.Date(copyYear, time.January, 1, 0, 0, int(seconds), 0, time.UTC)
@@ -113,7 +113,7 @@ func (f *Folder) putCopy(r *record, root *os.Root, name string) error {
 		return fs.ErrExist
 	}
 	err = f.copyTo(root, name, r)
-	if linked { // as a container's set-up leaves it where the hand cannot write
+	if linked { // as a container's set-up leaves it where the guest cannot write
 		return nil
 	}
 	return err

@@ -1,4 +1,4 @@
-// Package mnt is a hand's side of the folders in /mnt. It knows what each file
+// Package mnt is a guest's side of the folders in /mnt. It knows what each file
 // was when the server last agreed on it, so that the server can tell who has
 // changed what, and it never replaces a change that the server has not seen.
 package mnt
@@ -22,10 +22,10 @@ const Dir = "/mnt"
 // Uploads is the folder that links lead to.
 const Uploads = "session/uploads"
 
-// UserData is a folder that the hand fills itself, with copies of the uploads whose further paths lie in it.
+// UserData is a folder that the guest fills itself, with copies of the uploads whose further paths lie in it.
 const UserData = "user-data"
 
-// User is a second path of the workspace, at which prompts for the hosted service have an agent work.
+// User is a second path of the workdir, at which prompts for the hosted service have an agent work.
 const User = Dir + "/user"
 
 // Own is a further folder, which commands do not get. It holds what the server must remember of the others.

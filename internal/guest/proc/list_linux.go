@@ -16,7 +16,7 @@ func (m member) job() Job {
 	return Job(m.mark)
 }
 
-// Info describes a living descendant of the hand.
+// Info describes a living descendant of the guest.
 type Info struct {
 	PID     int
 	Parent  int
@@ -27,7 +27,7 @@ type Info struct {
 	Ticks   int64 // of processor time, with that of the children it has waited for
 
 	Job   Job
-	Shell bool // it is one of the hand's own, and belongs to its last command's job
+	Shell bool // it is one of the guest's own, and belongs to its last command's job
 
 	// Stat is the kernel's whole line. While that stays the same, the process has
 	// done next to nothing.
@@ -117,10 +117,10 @@ func (t *Tree) Kill(job Job) {
 	killAll(func(m member) bool { return m.job() == job && !shells[m.pid] })
 }
 
-// commandNiceness gives a command about a tenth of the hand's claim on a processor.
+// commandNiceness gives a command about a tenth of the guest's claim on a processor.
 const commandNiceness = 10
 
-// yield makes a new child, and all that it starts, give way to the hand and the server.
+// yield makes a new child, and all that it starts, give way to the guest and the server.
 func yield(pid int) {
 	const offset = 20 // the system call returns this less the niceness
 	own, err := unix.Getpriority(unix.PRIO_PROCESS, 0)

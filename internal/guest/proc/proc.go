@@ -1,5 +1,5 @@
-// Package proc owns the hand's process and everything below it. It keeps the
-// hand alive whatever commands do to it, reaps their orphans, and can tell
+// Package proc owns the guest's process and everything below it. It keeps the
+// guest alive whatever commands do to it, reaps their orphans, and can tell
 // which call any process came from, however far it has detached itself.
 package proc
 
@@ -19,7 +19,7 @@ type Tree struct {
 	closed   bool
 }
 
-// A Process is a child of the hand.
+// A Process is a child of the guest.
 type Process struct {
 	tree   *Tree
 	pid    int
@@ -34,7 +34,7 @@ type Job uint64
 // Job returns the one that began with p's last [Process.Mark], whose caller alone may ask.
 func (p *Process) Job() Job { return p.job }
 
-// Terminated delivers a request from outside that the hand should end.
+// Terminated delivers a request from outside that the guest should end.
 func (t *Tree) Terminated() <-chan os.Signal { return t.terminated }
 
 // Start runs a program in a session of its own and at a lower priority, with only

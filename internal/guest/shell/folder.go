@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 )
 
-// Commands run as the hand's user and can spoil any folder that it needs. If
+// Commands run as the guest's user and can spoil any folder that it needs. If
 // that kept shells from running, nothing would be left to repair it with.
 
 // enterable makes dir a folder that its owner can enter and use.
@@ -20,9 +20,9 @@ func enterable(dir string) error {
 	return nil
 }
 
-// reclaim makes dir, which lies directly in the hand's own folder, writable
+// reclaim makes dir, which lies directly in the guest's own folder, writable
 // again. It removes a file, link or pipe that has taken its place, and never
-// the hand's folder itself, whose path comes from outside.
+// the guest's folder itself, whose path comes from outside.
 func reclaim(dir string) error {
 	own := filepath.Dir(dir)
 	if err := enterable(own); err != nil {

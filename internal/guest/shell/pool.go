@@ -1,4 +1,4 @@
-// Package shell owns the persistent bash shells of a hand.
+// Package shell owns the persistent bash shells of a guest.
 //
 // A command's output is its own, in bounded memory. A command that is stopped
 // leaves no process behind, and spares the jobs of earlier ones. No command
@@ -63,7 +63,7 @@ func (p *Pool) Get(caller any) *Shell {
 	return p.shells[caller]
 }
 
-// maxShells bounds the processes that callers leave behind, since a hand never
+// maxShells bounds the processes that callers leave behind, since a guest never
 // hears that a thread or a session has ended.
 const maxShells = 64
 

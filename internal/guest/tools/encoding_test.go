@@ -11,7 +11,7 @@ import (
 
 type args = map[string]any
 
-// A folder is a workspace with the file tools on it.
+// A folder is a workdir with the file tools on it.
 type folder struct {
 	testing.TB
 	dir string

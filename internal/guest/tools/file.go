@@ -13,7 +13,7 @@ import (
 	"syscall"
 )
 
-// The file tools run inside the hand, which /proc lets into its own memory and
+// The file tools run inside the guest, which /proc lets into its own memory and
 // descriptors. Commands are other processes, and may look.
 var errProc = errors.New("the file tools do not reach into /proc; use bash")
 

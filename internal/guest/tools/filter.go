@@ -70,7 +70,7 @@ func (f fileFilter) passes(names []string) bool {
 func matchesAny(patterns, names []string) bool {
 	for _, pattern := range patterns {
 		for _, name := range names {
-			// Otherwise **/test/** would match every file of a workspace below /test.
+			// Otherwise **/test/** would match every file of a workdir below /test.
 			if path.IsAbs(name) != path.IsAbs(pattern) {
 				continue
 			}

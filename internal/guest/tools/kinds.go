@@ -5,7 +5,7 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/toolspec"
 )
 
-// WritesDirectly reports whether a tool writes a file from within the hand, with no command.
+// WritesDirectly reports whether a tool writes a file from within the guest, with no command.
 func WritesDirectly(tool string) bool {
 	return tool == toolspec.Write.Name || tool == toolspec.Edit.Name
 }

@@ -30,11 +30,11 @@ var (
 // A survey looks for what one project says to agents.
 type survey struct {
 	root   *os.Root // so that no link leads out of the project
-	folder string   // the project's, relative to the workspace
+	folder string   // the project's, relative to the workdir
 	out    *clone.Output
 }
 
-// survey adds the instructions and skills of the project in a folder of the workspace to
+// survey adds the instructions and skills of the project in a folder of the workdir to
 // out. It goes level by level, so that those nearest the top are within the limits.
 func (s *Set) survey(ctx context.Context, folder string, out *clone.Output) {
 	root, err := os.OpenRoot(filepath.Join(s.workdir, folder))
@@ -58,7 +58,7 @@ func (s *Set) survey(ctx context.Context, folder string, out *clone.Output) {
 	}
 }
 
-// listTop names what the workspace holds, so that a model need not guess at its first path.
+// listTop names what the workdir holds, so that a model need not guess at its first path.
 func (s *Set) listTop() string {
 	entries, _ := os.ReadDir(s.workdir) // the model finds out if it cannot be read
 	var names []string

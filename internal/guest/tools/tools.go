@@ -1,4 +1,4 @@
-// Package tools runs the tools that a hand offers, which package toolspec
+// Package tools runs the tools that a guest offers, which package toolspec
 // describes. Every tool is bounded in memory and output, and stops when its
 // context ends.
 package tools

@@ -76,7 +76,7 @@ func (at *search) walk(ctx context.Context) error {
 }
 
 // top returns the highest directory whose ignore files count. Nothing above the
-// workspace does: on a host, that may be somebody's home folder.
+// workdir does: on a host, that may be somebody's home folder.
 func (at *search) top() string {
 	if strings.HasPrefix(at.root+"/", at.workdir+"/") {
 		return at.workdir

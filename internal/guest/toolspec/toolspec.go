@@ -1,5 +1,5 @@
 // Package toolspec owns what a model is told of the six sandbox tools, and how
-// their inputs are read. It does no I/O, so the harness and the hand share it.
+// their inputs are read. It does no I/O, so the harness and the guest share it.
 //
 // Models write inputs loosely: a number in quotes, or a field under the name
 // that another agent gives it. What has one clear meaning is taken, and put in

@@ -128,7 +128,7 @@ func TestCoerce(t *testing.T) {
 	}
 }
 
-// FuzzParse checks that an accepted input is valid, and that the hand reads a rewritten input as the harness did.
+// FuzzParse checks that an accepted input is valid, and that the guest reads a rewritten input as the harness did.
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`{"path": "a", "view_range": "[1, \"-1\"]"}`))
 	f.Add([]byte(`{"file": "a", "offset": 9007199254740992, "limit": 9}`))

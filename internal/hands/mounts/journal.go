@@ -16,7 +16,7 @@ import (
 const maxArrivals, maxLines, maxCallers = 1000, 256, 200
 
 // A journal holds the changes that other writers have made, and how far each
-// caller has heard of them. The hand keeps it, so it outlasts servers.
+// caller has heard of them. The guest keeps it, so it outlasts servers.
 type journal struct {
 	Count    int               `json:"count"` // of all arrivals ever
 	Arrivals []arrival         `json:"arrivals"`
@@ -74,7 +74,7 @@ func (j *journal) tell(name string, c caller) {
 
 const journalFile, maxJournalSize = "journal.json", 8 << 20
 
-// load reads the journal, if the link is new and its hand has one. One that is broken counts as empty.
+// load reads the journal, if the link is new and its guest has one. One that is broken counts as empty.
 func (m *Mirror) load(ctx context.Context) error {
 	m.unloaded = m.link.Stale(mnt.Own) || m.unloaded
 	if !m.unloaded {

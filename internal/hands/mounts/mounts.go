@@ -108,7 +108,7 @@ const maxNotes = 20
 // A visitor is a caller, and what it is at.
 type visitor struct{ name, reply, call string }
 
-// New returns a mirror, or nil for a hand that has no such folders.
+// New returns a mirror, or nil for a guest that has no such folders.
 func New(h sandbox.Hand) *Mirror {
 	link, ok := sandbox.As[*guest.Link](h)
 	if !ok {

@@ -61,7 +61,7 @@ func TestNoLineIsLost(t *testing.T) {
 		}
 
 		var stored strings.Builder
-		v := db.View(t.Context(), store.DefaultWorkspace)
+		v := db.View(t.Context(), store.DefaultTenant)
 		memories, err := v.Memories(memory.ID, "/", "", 0)
 		check(t, err)
 		for _, m := range memories {
@@ -93,7 +93,7 @@ func check(t *testing.T, err error) {
 
 func newWriter(t *testing.T, db *store.Store, provider sandbox.Provider, memory *wire.MemoryStore) *writer {
 	s := &wire.Session{ID: ids.New("sesn"), Resources: []wire.Resource{(&wire.NewResource{Type: wire.MemoryResource}).Memory(memory, nil)}}
-	check(t, db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+	check(t, db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 		head, err := tx.CreateSession(s, wire.Created{})
 		if err == nil {
 			_, err = tx.AppendInput(head, storetest.Message("hi"))

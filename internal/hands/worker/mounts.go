@@ -43,7 +43,7 @@ func (r remote) folders(s *wire.Session) (folders []mounts.Folder) {
 	return folders
 }
 
-// skill returns one's files. They are linked into the workspace, where the SDKs' workers have them.
+// skill returns one's files. They are linked into the workdir, where the SDKs' workers have them.
 func (r remote) skill(ctx context.Context, ref session.SkillRef) (files []mounts.File, _ error) {
 	var archive []byte
 	path := "v1/skills/" + url.PathEscape(ref.SkillID) + "/versions/" + url.PathEscape(ref.Version) + "/content"

@@ -19,7 +19,7 @@ const (
 var ErrStalled = errors.New("the client stood still while other requests were waiting")
 
 // A Budget bounds what requests hold at once, in bytes or any other unit. A request waits
-// while its workspace has its share, or all workspaces together have the total. It can then
+// while its tenant has its share, or all tenants together have the total. It can then
 // take any amount, so that nothing is too large ever to be served.
 //
 // A request that holds something and needs more can go on to one and a half times those
@@ -33,7 +33,7 @@ type Budget struct {
 	holds   []*Hold // those that are counted, the oldest first
 	waiting []*waiter
 	used    int
-	usedBy  map[string]int // by workspace
+	usedBy  map[string]int // by tenant
 }
 
 type waiter struct {
@@ -44,8 +44,8 @@ type waiter struct {
 
 // A Hold is one request's part of a budget.
 type Hold struct {
-	budget    *Budget
-	workspace string
+	budget *Budget
+	tenant string
 
 	// The budget's lock guards the rest.
 	amount    int
@@ -57,7 +57,7 @@ type Hold struct {
 }
 
 // Hold returns an empty one. Shrink it to nothing when the request ends.
-func (b *Budget) Hold(workspace string) *Hold { return &Hold{budget: b, workspace: workspace} }
+func (b *Budget) Hold(tenant string) *Hold { return &Hold{budget: b, tenant: tenant} }
 
 type holdKey struct{}
 
@@ -109,7 +109,7 @@ func (h *Hold) Grow(ctx context.Context, amount int) error {
 	look := time.NewTicker(StallLimit / 10)
 	defer look.Stop()
 	for {
-		b.cutStalled(h.workspace)
+		b.cutStalled(h.tenant)
 		select {
 		case <-w.granted:
 			return nil
@@ -173,12 +173,12 @@ func (h *Hold) Transfer(move func() (int, error), interrupt func()) (int, error)
 	return n, err
 }
 
-// cutStalled cuts off the stalled requests that stand in a workspace's way.
-func (b *Budget) cutStalled(workspace string) {
+// cutStalled cuts off the stalled requests that stand in a tenant's way.
+func (b *Budget) cutStalled(tenant string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, h := range b.holds {
-		inTheWay := h.workspace == workspace || b.used >= b.Total
+		inTheWay := h.tenant == tenant || b.used >= b.Total
 		if inTheWay && h.interrupt != nil && !h.cut && h.waited+time.Since(h.began) >= StallLimit {
 			h.cut = true
 			h.interrupt()
@@ -198,10 +198,10 @@ func (b *Budget) grant(h *Hold, amount int) bool {
 
 func (b *Budget) hasRoom(h *Hold) bool {
 	if b.counted(h) == 0 {
-		return b.usedBy[h.workspace] < b.Share && b.used < b.Total
+		return b.usedBy[h.tenant] < b.Share && b.used < b.Total
 	}
-	oldestOfWorkspace := b.holds[slices.IndexFunc(b.holds, func(other *Hold) bool { return other.workspace == h.workspace })]
-	withinShare := b.usedBy[h.workspace] < b.Share*3/2 || h == oldestOfWorkspace
+	oldestOfTenant := b.holds[slices.IndexFunc(b.holds, func(other *Hold) bool { return other.tenant == h.tenant })]
+	withinShare := b.usedBy[h.tenant] < b.Share*3/2 || h == oldestOfTenant
 	withinTotal := b.used < b.Total*3/2 || h == b.holds[0]
 	return withinShare && withinTotal
 }
@@ -229,8 +229,8 @@ func (b *Budget) set(h *Hold, amount int) {
 		b.usedBy = map[string]int{}
 	}
 	b.used += after - before
-	b.usedBy[h.workspace] += after - before
-	if b.usedBy[h.workspace] == 0 {
-		delete(b.usedBy, h.workspace)
+	b.usedBy[h.tenant] += after - before
+	if b.usedBy[h.tenant] == 0 {
+		delete(b.usedBy, h.tenant)
 	}
 }

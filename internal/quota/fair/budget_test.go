@@ -14,11 +14,11 @@ import (
 	"github.com/wakeful/wakeful/internal/quota/fair"
 )
 
-func holding(t *testing.T, b *fair.Budget, workspace string, amount int) *fair.Hold {
+func holding(t *testing.T, b *fair.Budget, tenant string, amount int) *fair.Hold {
 	t.Helper()
-	h := b.Hold(workspace)
+	h := b.Hold(tenant)
 	if !h.TryGrow(amount) {
-		t.Fatalf("%s has no room for %d", workspace, amount)
+		t.Fatalf("%s has no room for %d", tenant, amount)
 	}
 	return h
 }

@@ -16,18 +16,18 @@ func TestALineGoesRoundTheWorkspaces(t *testing.T) {
 		waiting, owner := map[string][]int{}, map[int]string{}
 		passed := map[[2]string]bool{} // the second has been served while the first waited
 		for step := range 300 {
-			workspace := string("aaaabcd"[rng.IntN(7)])
-			switch own := waiting[workspace]; {
+			tenant := string("aaaabcd"[rng.IntN(7)])
+			switch own := waiting[tenant]; {
 			case rng.IntN(5) < 3:
-				line.Join(workspace, step)
-				waiting[workspace] = append(own, step)
-				owner[step] = workspace
+				line.Join(tenant, step)
+				waiting[tenant] = append(own, step)
+				owner[step] = tenant
 			case rng.IntN(4) == 0 && len(own) > 1:
 				i := rng.IntN(len(own))
-				if !line.Leave(workspace, own[i]) || line.Leave(workspace, own[i]) {
+				if !line.Leave(tenant, own[i]) || line.Leave(tenant, own[i]) {
 					t.Fatalf("seed %d: an item did not leave exactly once", seed)
 				}
-				waiting[workspace] = slices.Delete(own, i, i+1)
+				waiting[tenant] = slices.Delete(own, i, i+1)
 			default:
 				served := line.Empty()
 				line.Serve(func(item int) bool {

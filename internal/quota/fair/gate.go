@@ -24,11 +24,11 @@ type Gate struct {
 	round   int // counts the halvings, so that one burst of refusals makes one
 }
 
-type workspaceKey struct{}
+type tenantKey struct{}
 
-// For returns a context whose requests wait as a workspace's.
-func For(ctx context.Context, workspace string) context.Context {
-	return context.WithValue(ctx, workspaceKey{}, workspace)
+// For returns a context whose requests wait as a tenant's.
+func For(ctx context.Context, tenant string) context.Context {
+	return context.WithValue(ctx, tenantKey{}, tenant)
 }
 
 // A Pass is one request's admission. End it with exactly one of its methods.
@@ -39,9 +39,9 @@ type Pass struct {
 
 // Enter waits for a request's turn.
 func (g *Gate) Enter(ctx context.Context) (Pass, error) {
-	workspace, _ := ctx.Value(workspaceKey{}).(string)
+	tenant, _ := ctx.Value(tenantKey{}).(string)
 	admitted := make(chan struct{})
-	g.change(func() { g.line.Join(workspace, admitted) })
+	g.change(func() { g.line.Join(tenant, admitted) })
 	select {
 	case <-admitted:
 	case <-ctx.Done():
@@ -49,7 +49,7 @@ func (g *Gate) Enter(ctx context.Context) (Pass, error) {
 	pass, err := Pass{gate: g}, ctx.Err()
 	g.change(func() {
 		pass.round = g.round
-		if err != nil && !g.line.Leave(workspace, admitted) {
+		if err != nil && !g.line.Leave(tenant, admitted) {
 			g.running--
 		}
 	})

@@ -1,37 +1,37 @@
 // Package fair decides who goes next when work has to wait: first in, first out
-// within a workspace, and round-robin between workspaces. So however much one
-// workspace has waiting, another's next waits for at most one of it.
+// within a tenant, and round-robin between tenants. So however much one
+// tenant has waiting, another's next waits for at most one of it.
 package fair
 
 import "slices"
 
 // A Line holds what waits. Its zero value is empty. It is not safe for concurrent use.
 type Line[T comparable] struct {
-	turns   []string // the workspaces that have something waiting, the next first
+	turns   []string // the tenants that have something waiting, the next first
 	waiting map[string][]T
 }
 
-// Join puts an item at the end of its workspace's.
-func (l *Line[T]) Join(workspace string, item T) {
+// Join puts an item at the end of its tenant's.
+func (l *Line[T]) Join(tenant string, item T) {
 	if l.waiting == nil {
 		l.waiting = map[string][]T{}
 	}
-	if len(l.waiting[workspace]) == 0 {
-		l.turns = append(l.turns, workspace)
+	if len(l.waiting[tenant]) == 0 {
+		l.turns = append(l.turns, tenant)
 	}
-	l.waiting[workspace] = append(l.waiting[workspace], item)
+	l.waiting[tenant] = append(l.waiting[tenant], item)
 }
 
 // Leave takes an item out, and reports whether it was still waiting.
-func (l *Line[T]) Leave(workspace string, item T) bool {
-	i := slices.Index(l.waiting[workspace], item)
+func (l *Line[T]) Leave(tenant string, item T) bool {
+	i := slices.Index(l.waiting[tenant], item)
 	if i < 0 {
 		return false
 	}
-	l.waiting[workspace] = slices.Delete(l.waiting[workspace], i, i+1)
-	if len(l.waiting[workspace]) == 0 {
-		delete(l.waiting, workspace)
-		l.turns = slices.DeleteFunc(l.turns, func(other string) bool { return other == workspace })
+	l.waiting[tenant] = slices.Delete(l.waiting[tenant], i, i+1)
+	if len(l.waiting[tenant]) == 0 {
+		delete(l.waiting, tenant)
+		l.turns = slices.DeleteFunc(l.turns, func(other string) bool { return other == tenant })
 	}
 	return true
 }
@@ -47,14 +47,14 @@ func (l *Line[T]) Len() (n int) {
 	return n
 }
 
-// Serve offers take the first item of each workspace in turn, until it has
-// refused them all. A workspace whose item is refused keeps its place.
+// Serve offers take the first item of each tenant in turn, until it has
+// refused them all. A tenant whose item is refused keeps its place.
 func (l *Line[T]) Serve(take func(T) bool) {
 	for i := 0; i < len(l.turns); {
-		workspace := l.turns[i]
-		if first := l.waiting[workspace][0]; take(first) {
-			l.turns = append(slices.Delete(l.turns, i, i+1), workspace)
-			l.Leave(workspace, first)
+		tenant := l.turns[i]
+		if first := l.waiting[tenant][0]; take(first) {
+			l.turns = append(slices.Delete(l.turns, i, i+1), tenant)
+			l.Leave(tenant, first)
 		} else {
 			i++
 		}

@@ -35,14 +35,14 @@ type Config struct {
 	RateLimit int
 
 	// Validate tries a credential on its MCP server.
-	Validate func(ctx context.Context, workspace string, c *wire.Credential) (*wire.CredentialValidation, error)
+	Validate func(ctx context.Context, tenant string, c *wire.Credential) (*wire.CredentialValidation, error)
 
 	// TempDir is where a skill lies while it is checked. Empty is the system's.
 	TempDir string
 
 	// Request rebuilds the model request that the entry at a position began, and
 	// is nil if there was none. Wake has a brain look at a session.
-	Request func(ctx context.Context, workspace, sessionID string, seq int64) (*model.Request, error)
+	Request func(ctx context.Context, tenant, sessionID string, seq int64) (*model.Request, error)
 	Wake    func(sessionID string)
 
 	// Closing is closed when the server shuts down, which ends all streams.

@@ -44,7 +44,7 @@ func (a *api) admit(w http.ResponseWriter, r *http.Request, h handler) error {
 	}
 	r = r.WithContext(ctx)
 	r.Body = revocableBody{r.Body, ctx}
-	req := &request{Request: r, store: a.Store, vault: a.Vault, workspace: key.Workspace, work: work}
+	req := &request{Request: r, store: a.Store, vault: a.Vault, tenant: key.Workspace, work: work}
 	switch {
 	case key.Role == wire.Worker:
 		err = admitWorker(req)

@@ -19,10 +19,10 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// keyed returns an API whose workspace has keys that are their own ids and roles.
+// keyed returns an API whose tenant has keys that are their own ids and roles.
 func keyed(t *testing.T, db *store.Store, roles ...wire.Role) *api {
 	t.Helper()
-	err := db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) (err error) {
+	err := db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) (err error) {
 		for _, role := range roles {
 			err = errors.Join(err, tx.AddKey(&wire.Key{ID: string(role), Role: role}, string(role)))
 		}
@@ -82,14 +82,14 @@ func TestAPingFindsARevocationThatNobodyToldOf(t *testing.T) {
 	updates, cancel := db.Subscribe(id, false)
 	defer cancel()
 	w := httptest.NewRecorder()
-	s := &stream{w: w, control: http.NewResponseController(w), ctx: t.Context(), view: db.View(t.Context(), store.DefaultWorkspace), sessionID: id}
+	s := &stream{w: w, control: http.NewResponseController(w), ctx: t.Context(), view: db.View(t.Context(), store.DefaultTenant), sessionID: id}
 	s.keyInForce = func() error { return a.inForce(t.Context(), "member") }
 	s.stillAtWork = func(session.Entry) error { return nil }
 
 	if err := s.ping(updates); err != nil {
 		t.Fatal(err)
 	}
-	if err := db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error { return tx.RevokeKey("member", time.Now()) }); err != nil {
+	if err := db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error { return tx.RevokeKey("member", time.Now()) }); err != nil {
 		t.Fatal(err)
 	}
 	if err := s.ping(updates); !errors.Is(err, errRevoked) {

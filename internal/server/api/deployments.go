@@ -30,7 +30,7 @@ func (a *api) checkNewDeployment(r *request, in *wire.CreateDeployment) error {
 }
 
 func (a *api) checkDeployment(r *request, in *wire.UpdateDeployment) error {
-	return a.Deployments.Check(r.Context(), r.workspace, in)
+	return a.Deployments.Check(r.Context(), r.tenant, in)
 }
 
 func (a *api) createDeployment(tx *store.Tx, _ *request, in *wire.CreateDeployment) (*wire.Deployment, error) {
@@ -73,7 +73,7 @@ func listDeployments(r *request, q *query) (wire.Page[*wire.Deployment], error) 
 func (a *api) prepareRun(r *request, launch *deployments.Launch) error {
 	d, err := deployments.Kind.Active(r.view(), r.id())
 	if err == nil {
-		*launch = a.Deployments.Prepare(r.Context(), r.workspace, d)
+		*launch = a.Deployments.Prepare(r.Context(), r.tenant, d)
 	}
 	return err
 }

@@ -20,7 +20,7 @@ import (
 const importLimit = 2 * time.Hour
 
 func (a *api) exportSession(w http.ResponseWriter, r *request) error {
-	// No other GET shows a workspace's files.
+	// No other GET shows a workdir's files.
 	if role := r.caller().Role; role != wire.Admin && role != wire.Member {
 		return refusal.Forbidden("an export holds the session's files, so it takes a member or admin key, and this one is %s", role)
 	}
@@ -29,7 +29,7 @@ func (a *api) exportSession(w http.ResponseWriter, r *request) error {
 	if err := q.done(); err != nil {
 		return err
 	}
-	s, source, err := a.Forks.OpenSession(r.Context(), r.workspace, r.id(), eventID)
+	s, source, err := a.Forks.OpenSession(r.Context(), r.tenant, r.id(), eventID)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (a *api) importSession(w http.ResponseWriter, r *request) error {
 
 	var settle func(*store.Tx) (*copiedSession, error)
 	if !seen {
-		c, err := a.Imports.Unpack(ctx, r.workspace, body, place)
+		c, err := a.Imports.Unpack(ctx, r.tenant, body, place)
 		if c != nil {
 			defer c.Close()
 		}

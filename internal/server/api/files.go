@@ -28,7 +28,7 @@ func (a *api) fileRoutes() map[string]handler {
 }
 
 func uploadFile(w http.ResponseWriter, r *request) error {
-	upload := r.store.Upload(r.Context(), r.workspace)
+	upload := r.store.Upload(r.Context(), r.tenant)
 	defer upload.Close()
 	var file *wire.File
 	var content store.Content

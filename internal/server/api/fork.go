@@ -31,11 +31,11 @@ func (a *api) forkSession(w http.ResponseWriter, r *request) error {
 	} else if seen {
 		return publish[any](w, r, key, hash, nil)
 	}
-	parent, source, err := a.Forks.OpenSession(r.Context(), r.workspace, r.id(), in.EventID)
+	parent, source, err := a.Forks.OpenSession(r.Context(), r.tenant, r.id(), in.EventID)
 	if err != nil {
 		return err
 	}
-	c, err := fork.Begin(r.Context(), r.store, r.workspace, fork.LabelsOf(parent))
+	c, err := fork.Begin(r.Context(), r.store, r.tenant, fork.LabelsOf(parent))
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func hasReceipt(r *request, key string) (bool, error) {
 // The subject is the object to lock and to file the reply under, or else the one that
 // the reply names. Without fn, it only repeats.
 func once[Out any](w http.ResponseWriter, r *request, subject, key, hash string, fn func(*store.Tx) (Out, error)) (reply []byte, err error) {
-	err = r.store.Write(r.Context(), r.workspace, func(tx *store.Tx) (err error) {
+	err = r.store.Write(r.Context(), r.tenant, func(tx *store.Tx) (err error) {
 		if reply, err = replay(tx, key, hash); reply != nil || err != nil {
 			w.Header().Set("Idempotent-Replayed", strconv.FormatBool(err == nil))
 			return err

@@ -16,7 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/refusal"
 )
 
-// What requests hold in memory is bounded for each workspace and for the node. The amounts
+// What requests hold in memory is bounded for each tenant and for the node. The amounts
 // are those of the stored or sent bytes, of which decoding and encoding make a few copies.
 const (
 	// uncounted is about what a connection costs anyway. So small requests never wait.
@@ -26,9 +26,9 @@ const (
 	contextBytes  = 8 << 20 // for the harness's state, from which a model request is rebuilt
 
 	// Imports are counted, not weighed: a small compressed archive can hold a very large entry.
-	importsPerWorkspace = 4
-	maxImports          = 6
-	importWait          = 2 * fair.StallLimit
+	importsPerTenant = 4
+	maxImports       = 6
+	importWait       = 2 * fair.StallLimit
 )
 
 // inFlight has a budget for each kind of request, so that long transfers delay no page.
@@ -41,7 +41,7 @@ func newInFlight() *inFlight {
 		reads:     fair.Budget{Share: 32 << 20, Total: 256 << 20, Free: uncounted},
 		downloads: fair.Budget{Share: 64 << 20, Total: 256 << 20, Free: uncounted},
 		bodies:    fair.Budget{Share: 64 << 20, Total: 256 << 20, Free: uncounted},
-		imports:   fair.Budget{Share: importsPerWorkspace, Total: maxImports},
+		imports:   fair.Budget{Share: importsPerTenant, Total: maxImports},
 	}
 }
 
@@ -63,7 +63,7 @@ func (f *inFlight) bound(pattern string, h handler) handler {
 // reading has the store add what it reads to the request's hold, which begins with an amount.
 func reading(budget *fair.Budget, amount int, h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		r.hold = budget.Hold(r.workspace)
+		r.hold = budget.Hold(r.tenant)
 		defer r.hold.Shrink(0)
 		if err := r.hold.Grow(r.Context(), amount); err != nil {
 			return err
@@ -77,7 +77,7 @@ func reading(budget *fair.Budget, amount int, h handler) handler {
 // The body is added to it, and stands for the reply too.
 func (f *inFlight) changing(h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		r.hold = f.bodies.Hold(r.workspace)
+		r.hold = f.bodies.Hold(r.tenant)
 		defer r.hold.Shrink(0)
 		r.Body = watchedBody{r.Body, w, r.hold}
 		return refuseStalled(w, r, h(watchedWriter{w, r}, r))
@@ -86,13 +86,13 @@ func (f *inFlight) changing(h handler) handler {
 
 func (f *inFlight) importing(h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		r.hold = f.imports.Hold(r.workspace)
+		r.hold = f.imports.Hold(r.tenant)
 		defer r.hold.Shrink(0)
 		ctx, cancel := context.WithTimeout(r.Context(), importWait)
 		defer cancel()
 		if err := r.hold.Grow(ctx, 1); err != nil {
 			w.Header().Set("Retry-After", "5")
-			return refusal.TooMany("the server is at its limit of %d imports at once, or the workspace at its %d; try again", maxImports, importsPerWorkspace)
+			return refusal.TooMany("the server is at its limit of %d imports at once, or the workspace at its %d; try again", maxImports, importsPerTenant)
 		}
 		r.Body = watchedBody{r.Body, w, r.hold}
 		return refuseStalled(w, r, h(w, r))

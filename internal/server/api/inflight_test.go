@@ -39,7 +39,7 @@ func servePipes(t *testing.T, limits *inFlight, pattern string, h handler) pipeS
 	p := pipeServer{t, make(chan net.Conn)}
 	bounded := limits.bound(pattern, h)
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		err := bounded(w, &request{Request: r, workspace: r.Header.Get("Workspace")})
+		err := bounded(w, &request{Request: r, tenant: r.Header.Get("Workspace")})
 		if err != nil {
 			new(api).fail(w, r, err)
 		}
@@ -54,11 +54,11 @@ func servePipes(t *testing.T, limits *inFlight, pattern string, h handler) pipeS
 }
 
 // begin sends a request that announces a length, with only the given part of its body.
-func (p pipeServer) begin(method, workspace string, length int, body []byte) net.Conn {
+func (p pipeServer) begin(method, tenant string, length int, body []byte) net.Conn {
 	client, server := net.Pipe()
 	p.t.Cleanup(func() { client.Close() })
 	p.conns <- server
-	go fmt.Fprintf(client, "%s / HTTP/1.1\r\nHost: a\r\nWorkspace: %s\r\nContent-Length: %d\r\n\r\n%s", method, workspace, length, body)
+	go fmt.Fprintf(client, "%s / HTTP/1.1\r\nHost: a\r\nWorkspace: %s\r\nContent-Length: %d\r\n\r\n%s", method, tenant, length, body)
 	synctest.Wait()
 	return client
 }
@@ -95,13 +95,13 @@ func TestSilentImportsBlockNoOtherWorkspace(t *testing.T) {
 			return err
 		})
 		var silent []net.Conn
-		for range importsPerWorkspace {
+		for range importsPerTenant {
 			silent = append(silent, p.begin("POST", "silent", 100, nil))
 		}
 		p.expect(p.begin("POST", "other", 1, []byte("x")), http.StatusOK, 0)
 
-		// Several workspaces can take all places, but not keep them.
-		for range maxImports - importsPerWorkspace {
+		// Several tenants can take all places, but not keep them.
+		for range maxImports - importsPerTenant {
 			p.begin("POST", "silent too", 100, nil)
 		}
 		p.expect(p.begin("POST", "other", 1, []byte("x")), http.StatusOK, fair.StallLimit)
@@ -115,7 +115,7 @@ func TestAnImportThatGetsNoPlaceIsRefused(t *testing.T) {
 			<-r.Context().Done() // as if it were at work
 			return nil
 		})
-		for range importsPerWorkspace {
+		for range importsPerTenant {
 			p.begin("POST", "busy", 0, nil)
 		}
 		p.expect(p.begin("POST", "busy", 0, nil), http.StatusTooManyRequests, importWait)

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxKeys    = 1000 // in force in one workspace
+	maxKeys    = 1000 // in force in one tenant
 	hintLength = 4
 )
 
@@ -33,7 +33,7 @@ func (a *api) keyRoutes() map[string]handler {
 }
 
 // unreceipted is [change] for a reply that must not be stored: it may hold a
-// secret, or tell of another workspace than the one that would keep it.
+// secret, or tell of another tenant than the one that would keep it.
 func unreceipted[In, Out any](fn func(r *request, in *In) (Out, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		if r.Header.Get("Idempotency-Key") != "" {
@@ -52,19 +52,19 @@ func unreceipted[In, Out any](fn func(r *request, in *In) (Out, error)) handler 
 	}
 }
 
-func (r *request) manages(workspace string) bool {
-	return r.caller().Operator || workspace == r.workspace
+func (r *request) manages(tenant string) bool {
+	return r.caller().Operator || tenant == r.tenant
 }
 
-// notManaged reads the same whether or not the workspace exists.
-func notManaged(workspace string) error {
-	return refusal.NotFound("there is no workspace %s for this key; only the operator's key makes workspaces and reaches into others", wire.Quote(workspace))
+// notManaged reads the same whether or not the tenant exists.
+func notManaged(tenant string) error {
+	return refusal.NotFound("there is no workspace %s for this key; only the operator's key makes workspaces and reaches into others", wire.Quote(tenant))
 }
 
 func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error) {
-	caller, workspace := r.caller(), *cmp.Or(in.Workspace, &r.workspace)
-	if !r.manages(workspace) {
-		return nil, notManaged(workspace)
+	caller, tenant := r.caller(), *cmp.Or(in.Workspace, &r.tenant)
+	if !r.manages(tenant) {
+		return nil, notManaged(tenant)
 	}
 	limit := cmp.Or(in.RateLimit, caller.RateLimit)
 	if most := a.limitOf(caller); !caller.Operator && most > 0 && limit != nil && *limit > most {
@@ -73,10 +73,10 @@ func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error
 
 	at, secret := resource.Now(), datadir.NewKey()
 	created := &wire.CreatedKey{Secret: secret, Key: wire.Key{
-		Type: "api_key", ID: ids.At("key", at.Time), Name: in.Name, Workspace: workspace, Role: in.Role, EnvironmentID: in.EnvironmentID,
+		Type: "api_key", ID: ids.At("key", at.Time), Name: in.Name, Workspace: tenant, Role: in.Role, EnvironmentID: in.EnvironmentID,
 		Hint: secret[len(secret)-hintLength:], RateLimit: limit, CreatedAt: at,
 	}}
-	err := a.Store.Write(r.Context(), workspace, func(tx *store.Tx) error {
+	err := a.Store.Write(r.Context(), tenant, func(tx *store.Tx) error {
 		if in.Role == wire.Worker {
 			if err := workqueue.CheckSelfHosted(tx.View, in.EnvironmentID); err != nil {
 				return err
@@ -89,13 +89,13 @@ func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error
 		if count >= maxKeys {
 			return refusal.Invalid("the workspace has reached the limit of %d keys; revoke one first", maxKeys)
 		}
-		if created.WorkspaceCreated, err = tx.EnsureWorkspace(at.Time); err != nil {
+		if created.WorkspaceCreated, err = tx.EnsureTenant(at.Time); err != nil {
 			return err
 		}
 		return tx.AddKey(&created.Key, secret)
 	})
 	if err == nil {
-		a.Log.Info("created a key", "key", created.ID, "workspace", workspace, "role", in.Role, "by", caller.ID)
+		a.Log.Info("created a key", "key", created.ID, "workspace", tenant, "role", in.Role, "by", caller.ID)
 	}
 	return created, err
 }
@@ -138,20 +138,20 @@ func getKey(r *request, q *query) (*wire.Key, error) {
 }
 
 func listKeys(r *request, q *query) (page wire.Page[*wire.Key], err error) {
-	p, workspace := pager{q.page("key", true), q.number("limit", 20, 1000)}, q.text("workspace")
+	p, tenant := pager{q.page("key", true), q.number("limit", 20, 1000)}, q.text("workspace")
 	if err := q.done(); err != nil {
 		return page, err
 	}
 	if !r.caller().Operator {
-		workspace = cmp.Or(workspace, r.workspace)
+		tenant = cmp.Or(tenant, r.tenant)
 	}
-	if !r.manages(workspace) {
-		return page, notManaged(workspace)
+	if !r.manages(tenant) {
+		return page, notManaged(tenant)
 	}
-	found, more, err := r.store.Keys(r.Context(), workspace, p.rangeFrom(store.Range{}))
-	// Keys are never deleted, so every workspace has one.
+	found, more, err := r.store.Keys(r.Context(), tenant, p.rangeFrom(store.Range{}))
+	// Keys are never deleted, so every tenant has one.
 	if err == nil && len(found) == 0 && p.ID == "" {
-		return page, refusal.NotFound("there is no workspace %s", wire.Quote(workspace))
+		return page, refusal.NotFound("there is no workspace %s", wire.Quote(tenant))
 	}
 	page, _ = paginate(p, found, more, func(k *wire.Key) string { return k.ID })
 	return page, err
@@ -162,7 +162,7 @@ func listWorkspaces(r *request, q *query) (page wire.Page[*wire.Workspace], err 
 	if err := q.done(); err != nil {
 		return page, err
 	}
-	found, more, err := r.store.Workspaces(r.Context(), p.rangeFrom(store.Range{}))
+	found, more, err := r.store.Tenants(r.Context(), p.rangeFrom(store.Range{}))
 	page, _ = paginate(p, found, more, func(w *wire.Workspace) string { return w.ID })
 	return page, err
 }

@@ -137,7 +137,7 @@ func (a *api) showContext(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	req, err := a.Request(r.Context(), r.workspace, r.id(), start.Seq)
+	req, err := a.Request(r.Context(), r.tenant, r.id(), start.Seq)
 	if err != nil {
 		return refusal.OrMissing(err, "session", r.id())
 	}

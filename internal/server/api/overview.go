@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -77,7 +76,7 @@ type openCall struct {
 
 var markTypes = []string{
 	session.StatusRunning, session.StatusIdle, session.StatusTerminated, session.ThreadRunning, session.ThreadIdle, session.ThreadTerminated,
-	session.Charged, session.RequestStart, session.RequestEnd, session.AgentToolResult, session.AgentMCPToolResult,
+	session.RequestStart, session.RequestEnd, session.AgentToolResult, session.AgentMCPToolResult,
 	session.EvaluationStart, session.EvaluationEnd, session.AgentCompacted, session.Resumed, session.Forked, session.SandboxStarted, session.SandboxFailed, session.ChoreFinished,
 }
 
@@ -99,9 +98,7 @@ func readTimeline(r *request, q *query) (page timeline, err error) {
 	if err != nil {
 		return page, err
 	}
-	// A request's charge comes before its end, and so may be on the page before.
-	earlier, err := r.view().Entries(r.id(), session.Query{Types: []string{session.Charged}, After: max(filter.After-limit, 0), Before: filter.After + 1})
-	page.Data = marksOf(slices.Concat(earlier, entries))
+	page.Data, err = marksOf(r.view(), r.id(), entries)
 	page.Waiting = []openCall{}
 	size := 0
 	for _, e := range entries {
@@ -120,19 +117,25 @@ func readTimeline(r *request, q *query) (page timeline, err error) {
 	return page, err
 }
 
-// marksOf shows each charge as the cost on its request's mark.
-func marksOf(entries []session.Entry) []mark {
+// marksOf returns a mark for each entry. The end of a request shows what was charged for it.
+func marksOf(v store.View, sessionID string, entries []session.Entry) ([]mark, error) {
 	marks := []mark{}
+	if len(entries) == 0 {
+		return marks, nil
+	}
+	// A charge comes ahead of its reply's events, and so may lie before the first entry.
+	const maxReplyEvents = 10_000
+	within := session.Query{Types: []string{session.Charged}, After: max(entries[0].Seq-maxReplyEvents, 0), Before: entries[len(entries)-1].Seq}
+	charges, err := v.Entries(sessionID, within)
 	costs := map[string]*int64{}
+	for _, e := range charges {
+		charge := wire.As[session.Charge](e.Private)
+		costs[charge.ActionID] = charge.Cost
+	}
 	for _, e := range entries {
-		if e.Type == session.Charged {
-			charge := wire.As[session.Charge](e.Private)
-			costs[charge.ActionID] = charge.Cost
-			continue
-		}
 		marks = append(marks, markOf(e, costs))
 	}
-	return marks
+	return marks, err
 }
 
 func markOf(e session.Entry, costs map[string]*int64) mark {

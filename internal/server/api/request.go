@@ -29,7 +29,7 @@ type request struct {
 	*http.Request
 	store     *store.Store
 	vault     *vault.Vault
-	workspace string
+	tenant    string
 	hold      *fair.Hold  // its part of what may be in flight
 	parameter string      // the one that a change takes in its query, if any
 	work      *store.Work // if it came with a work item's token
@@ -39,7 +39,7 @@ type request struct {
 
 func (r *request) id() string { return r.PathValue("id") }
 
-func (r *request) view() store.View { return r.store.View(r.Context(), r.workspace) }
+func (r *request) view() store.View { return r.store.View(r.Context(), r.tenant) }
 
 // head returns the head of the session which the path names.
 func (r *request) head() (*store.Head, error) { return sessions.Head(r.view(), r.id()) }

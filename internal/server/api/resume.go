@@ -17,7 +17,7 @@ type resumed struct {
 	store.Holds
 }
 
-// resume lets go of what a copy of a database holds, in every workspace.
+// resume lets go of what a copy of a database holds, in every tenant.
 func (a *api) resume(r *request, in *resumeParams) (*resumed, error) {
 	held, err := a.Store.Holds(r.Context())
 	if err != nil {

@@ -18,7 +18,7 @@ func (a *api) prepareEvents(r *request, in *wire.SendEvents) error {
 	if r.caller().Role == wire.Worker {
 		return input.FromWorker(r.Context(), in.Events)
 	}
-	return a.Content.ForSession(r.Context(), r.workspace, r.id(), in.Events)
+	return a.Content.ForSession(r.Context(), r.tenant, r.id(), in.Events)
 }
 
 func (a *api) sendEvents(tx *store.Tx, r *request, in *wire.SendEvents) (sent sentEvents, err error) {

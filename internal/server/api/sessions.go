@@ -26,7 +26,7 @@ func (a *api) sessionRoutes() map[string]handler {
 }
 
 func (a *api) prepareSession(r *request, in *wire.CreateSession) error {
-	return a.Content.ForNewSession(r.Context(), r.workspace, in.EnvironmentID, in.Events())
+	return a.Content.ForNewSession(r.Context(), r.tenant, in.EnvironmentID, in.Events())
 }
 
 func (a *api) createSession(tx *store.Tx, _ *request, in *wire.CreateSession) (*wire.Session, error) {
@@ -34,7 +34,7 @@ func (a *api) createSession(tx *store.Tx, _ *request, in *wire.CreateSession) (*
 }
 
 func (r *request) sessionRef() sessions.Ref {
-	return sessions.Ref{Store: r.store, Tenant: r.workspace, ID: r.id()}
+	return sessions.Ref{Store: r.store, Tenant: r.tenant, ID: r.id()}
 }
 
 func saveFirst(save func(context.Context, sessions.Ref)) func(*request, *noBody) error {

@@ -29,10 +29,10 @@ func (a *api) skillRoutes() map[string]handler {
 	}
 }
 
-// forAll has a handler work on the skills that every workspace sees.
+// forAll has a handler work on the skills that every tenant sees.
 func forAll(h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
-		r.workspace = store.Installed
+		r.tenant = store.Installed
 		return h(w, r)
 	}
 }

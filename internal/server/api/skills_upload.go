@@ -72,7 +72,7 @@ func (a *api) receiveSkill(w http.ResponseWriter, r *request, keep func(*store.T
 		return wire.Invalid("files", "%v", err)
 	}
 
-	blobs := r.store.Upload(r.Context(), r.workspace)
+	blobs := r.store.Upload(r.Context(), r.tenant)
 	defer blobs.Close()
 	upload, err := skills.Stage(blobs, bundle.Card, bundle.Files, cmp.Or(fields["display_name"], fields["display_title"]))
 	if err != nil {

@@ -27,7 +27,7 @@ var needsNoRoom = []string{
 	"POST /v1/sessions/{id}/events", // which asks by itself; see [request.admitEvents]
 }
 
-// admitChange refuses a change for which the workspace's quota or the disk has no room.
+// admitChange refuses a change for which the tenant's quota or the disk has no room.
 func (r *request) admitChange(v store.View) error {
 	if r.Method == http.MethodDelete || strings.HasSuffix(r.Pattern, "/archive") || slices.Contains(needsNoRoom, r.Pattern) {
 		return nil

@@ -69,7 +69,7 @@ func (a *api) validateCredential(w http.ResponseWriter, r *request) error {
 	case c.Auth.Type == wire.EnvironmentVariable:
 		return refusal.Invalid("credential %s is an environment variable; only one for an MCP server can be validated", c.ID)
 	}
-	result, err := a.Validate(r.Context(), r.workspace, c)
+	result, err := a.Validate(r.Context(), r.tenant, c)
 	if err == nil {
 		writeJSON(w, http.StatusOK, wire.JSON(result))
 	}

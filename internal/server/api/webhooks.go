@@ -27,11 +27,11 @@ func (a *api) webhookRoutes() map[string]handler {
 }
 
 func (a *api) createEndpoint(r *request, in *wire.CreateEndpoint) (*wire.NewEndpoint, error) {
-	return a.Endpoints.Create(r.Context(), r.workspace, in)
+	return a.Endpoints.Create(r.Context(), r.tenant, in)
 }
 
 func (a *api) checkEndpoint(r *request, in *wire.UpdateEndpoint) error {
-	return a.Endpoints.CheckURL(r.Context(), r.workspace, in.URL)
+	return a.Endpoints.CheckURL(r.Context(), r.tenant, in.URL)
 }
 
 func updateEndpoint(tx *store.Tx, r *request, in *wire.UpdateEndpoint) (*wire.Endpoint, error) {
@@ -39,7 +39,7 @@ func updateEndpoint(tx *store.Tx, r *request, in *wire.UpdateEndpoint) (*wire.En
 }
 
 func (a *api) regenerateSecret(r *request, _ *noBody) (wire.SigningSecret, error) {
-	return a.Endpoints.RegenerateSecret(r.Context(), r.workspace, r.id())
+	return a.Endpoints.RegenerateSecret(r.Context(), r.tenant, r.id())
 }
 
 func resend(tx *store.Tx, r *request, _ *noBody) (*wire.Delivery, error) {

@@ -70,7 +70,7 @@ func (a *api) poll(w http.ResponseWriter, r *request) error {
 	}
 	q := parseQuery(r)
 	poll := workqueue.Poll{
-		Tenant:        r.workspace,
+		Tenant:        r.tenant,
 		EnvironmentID: r.id(),
 		KeyID:         r.caller().ID,
 		Wait:          time.Duration(q.number("block_ms", 0, 999)) * time.Millisecond,
@@ -114,7 +114,7 @@ func heartbeat(r *request, q *query) (beat wire.Heartbeat, err error) {
 	if err := q.done(); err != nil {
 		return beat, err
 	}
-	err = r.store.Write(r.Context(), r.workspace, func(tx *store.Tx) (err error) {
+	err = r.store.Write(r.Context(), r.tenant, func(tx *store.Tx) (err error) {
 		beat, err = workqueue.Heartbeat(tx, r.id(), r.PathValue("work"), ttl, expectedLast)
 		return err
 	})

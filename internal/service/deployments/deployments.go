@@ -20,7 +20,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire/schedule"
 )
 
-// maxDeployments is for one workspace, and leaves out archived ones.
+// maxDeployments is for one tenant, and leaves out archived ones.
 const maxDeployments = 1000
 
 // Kind holds the deployments. Storing one also works out its next tick.

@@ -42,10 +42,10 @@ func (s *Scheduler) Run(ctx context.Context) {
 			if _, taken := busy.LoadOrStore(t.DeploymentID, nil); taken {
 				continue
 			}
-			if slots[t.Workspace] == nil {
-				slots[t.Workspace] = make(chan struct{}, maxLaunches)
+			if slots[t.Tenant] == nil {
+				slots[t.Tenant] = make(chan struct{}, maxLaunches)
 			}
-			slot := slots[t.Workspace]
+			slot := slots[t.Tenant]
 			launches.Go(func() {
 				defer busy.Delete(t.DeploymentID)
 				slot <- struct{}{}
@@ -74,7 +74,7 @@ func (s *Scheduler) fireWithRetries(ctx context.Context, t store.Tick) {
 
 // fire gives a tick its run. Of several that passed while no node was running, only the last gets one.
 func (s *Scheduler) fire(ctx context.Context, t store.Tick, giveUp bool) error {
-	seen, err := store.Deployments.Get(s.Store.View(ctx, t.Workspace), t.DeploymentID)
+	seen, err := store.Deployments.Get(s.Store.View(ctx, t.Tenant), t.DeploymentID)
 	if err != nil || seen.Schedule == nil {
 		return err
 	}
@@ -88,9 +88,9 @@ func (s *Scheduler) fire(ctx context.Context, t store.Tick, giveUp bool) error {
 	}
 	l := Launch{of: seen, err: errUnknown}
 	if !giveUp {
-		l = s.Deployments.Prepare(ctx, t.Workspace, seen)
+		l = s.Deployments.Prepare(ctx, t.Tenant, seen)
 	}
-	return s.Store.Write(ctx, t.Workspace, func(tx *store.Tx) error {
+	return s.Store.Write(ctx, t.Tenant, func(tx *store.Tx) error {
 		if due, err := tx.TakeTick(t); !due {
 			return err
 		}

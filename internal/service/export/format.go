@@ -1,6 +1,6 @@
 // Package export writes a session as one stream, an archive, and imports such a stream
 // as untrusted input. The format is described in docs/reference/export-format.md. Neither side's
-// memory grows with the log or the workspace.
+// memory grows with the log or the workdir.
 package export
 
 import (
@@ -43,8 +43,8 @@ const (
 	maxDepth       = 256
 	maxMembers     = 16_000_000
 
-	// workspacesInAll times the size limit of one, beside the log.
-	workspacesInAll = 8
+	// workdirsInAll times the size limit of one, beside the log.
+	workdirsInAll = 8
 
 	// maxSkew is how far ahead the clock of the exporting server may be.
 	maxSkew = 10 * time.Minute

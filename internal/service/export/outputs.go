@@ -46,7 +46,7 @@ func (w *writer) outputs(from *fork.Source) error {
 }
 
 func (r *Reader) outputs(to Sink) error {
-	room := r.workspaceSize
+	room := r.workdirSize
 	for number := 1; strings.HasPrefix(r.members.name, outputPrefix); number++ {
 		headName, dataName := outputNames(number)
 		head, err := r.outputHead(headName)
@@ -55,7 +55,7 @@ func (r *Reader) outputs(to Sink) error {
 		}
 		room -= r.members.size
 		if number > wire.MaxOutputs || room < 0 {
-			return refuse("its outputs are over the limit of %d files or %s, which is --workspace-size", wire.MaxOutputs, checkpoint.Size(r.workspaceSize))
+			return refuse("its outputs are over the limit of %d files or %s, which is --workspace-size", wire.MaxOutputs, checkpoint.Size(r.workdirSize))
 		}
 		err = r.members.use(dataName, wire.MaxFileSize, func(content io.Reader) error {
 			return to.AddOutput(head.Path, head.CreatedAt.Time, io.TeeReader(content, r.digest))

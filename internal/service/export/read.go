@@ -36,22 +36,22 @@ type Sink interface {
 type Reader struct {
 	Manifest
 
-	members       *members
-	digest        hash.Hash
-	workspaceSize int64
-	entries       int
+	members     *members
+	digest      hash.Hash
+	workdirSize int64
+	entries     int
 }
 
 // Open reads an archive's manifest.
-func Open(from io.Reader, workspaceSize int64) (*Reader, error) {
-	m, err := openMembers(from, maxLog+workspacesInAll*min(workspaceSize, 1<<50))
+func Open(from io.Reader, workdirSize int64) (*Reader, error) {
+	m, err := openMembers(from, maxLog+workdirsInAll*min(workdirSize, 1<<50))
 	if err != nil {
 		return nil, err
 	}
 	if m.name != manifestName {
 		return nil, errNotOurs
 	}
-	r := &Reader{members: m, digest: sha256.New(), workspaceSize: workspaceSize}
+	r := &Reader{members: m, digest: sha256.New(), workdirSize: workdirSize}
 	data, err := r.text(manifestName, maxManifest)
 	if err != nil {
 		return nil, err
@@ -197,7 +197,7 @@ func (r *Reader) checkpoints(ctx context.Context, list []byte, to Sink) error {
 	if err := json.Unmarshal(list, &roots); err != nil {
 		return refuse("%s: %.200s", checkpointsName, err)
 	}
-	trees := checkpoint.NewVerifier(ctx, r.workspaceSize, to.Blob)
+	trees := checkpoint.NewVerifier(ctx, r.workdirSize, to.Blob)
 	for i, root := range roots {
 		if root.Turn < 0 || root.Turn >= store.BorrowedTurn || i > 0 && root.Turn <= roots[i-1].Turn {
 			return refuse("%s: the turn %d is out of order or of range", checkpointsName, root.Turn)

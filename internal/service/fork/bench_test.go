@@ -23,7 +23,7 @@ func BenchmarkCopy(b *testing.B) {
 	db := storetest.Open(b)
 	long, other := storetest.Session(b, db), storetest.Session(b, db)
 	add := func(id string, n int) error {
-		return db.Write(b.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+		return db.Write(b.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 			head, err := tx.Head(id)
 			for i := 0; err == nil && i < n; i++ {
 				_, err = tx.Append(head, session.NewPrivate("filler", strings.Repeat("x", 2000)))
@@ -44,9 +44,9 @@ func BenchmarkCopy(b *testing.B) {
 		measured <- waits
 	}()
 	for b.Loop() {
-		source, err := Open(ctx, db, store.DefaultWorkspace, long, "")
+		source, err := Open(ctx, db, store.DefaultTenant, long, "")
 		must(err)
-		c, err := Begin(ctx, db, store.DefaultWorkspace, wire.Labels{})
+		c, err := Begin(ctx, db, store.DefaultTenant, wire.Labels{})
 		must(err)
 		must(source.Replay(c.Add))
 		must(c.End(source.Origin))

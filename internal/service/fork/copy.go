@@ -41,10 +41,10 @@ type Copy struct {
 }
 
 // Begin starts a copy. Call Close whatever becomes of it.
-func Begin(ctx context.Context, db *store.Store, workspace string, labels wire.Labels) (*Copy, error) {
+func Begin(ctx context.Context, db *store.Store, tenant string, labels wire.Labels) (*Copy, error) {
 	now := wire.Time{Time: ids.Now()}
 	s := labels.Session(ids.At("sesn", now.Time), now)
-	draft, err := db.Draft(ctx, workspace, s.ID)
+	draft, err := db.Draft(ctx, tenant, s.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -20,11 +20,11 @@ var sandboxed = map[string]bool{
 	session.CheckpointSaved: true, session.CheckpointFailed: true,
 }
 
-// A moment folds a log to find the checkpoint that has the workspace as it was at a cut.
+// A moment folds a log to find the checkpoint that has the workdir as it was at a cut.
 // That is the last one before the cut, unless a call has changed files since. Then it is
 // the first that has that call, whose entry can come long after the cut.
 //
-// Below, a change is a call that may have changed the workspace.
+// Below, a change is a call that may have changed the workdir.
 type moment struct {
 	cut, seq int64
 
@@ -41,7 +41,7 @@ type moment struct {
 	unsaved  bool // the chosen one lacks a change from before the cut
 	stale    bool // or what background jobs had written
 	ahead    bool // it has changes from after the cut
-	borrowed bool // the workspace is another session's or a worker's, and stays there
+	borrowed bool // the workdir is another session's or a worker's, and stays there
 
 	changesAfter int  // since the cut
 	dirty        bool // there has been a change since a checkpoint was last due
@@ -123,7 +123,7 @@ func (m *moment) demand() {
 	m.dirty = false
 }
 
-// forked notes that all so far was a parent's, whose chosen checkpoint became the workspace.
+// forked notes that all so far was a parent's, whose chosen checkpoint became the workdir.
 func (m *moment) forked() {
 	if m.pastCut() {
 		m.abandoned = true
@@ -133,8 +133,8 @@ func (m *moment) forked() {
 }
 
 func (m *moment) called(result session.Entry) {
-	effect := wire.WorkspaceEffect(gjson.GetBytes(result.Private, "workspace").Str)
-	if effect == wire.WorkspaceUnchanged {
+	effect := wire.WorkdirEffect(gjson.GetBytes(result.Private, "workspace").Str)
+	if effect == wire.WorkdirUnchanged {
 		return
 	}
 	if m.pastCut() {

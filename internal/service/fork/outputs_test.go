@@ -13,7 +13,7 @@ func TestAForkAheadOfACallOfTheFirstReleaseMayLackOutputs(t *testing.T) {
 	db := storetest.Open(t)
 	id := storetest.Session(t, db)
 	var entries []session.Entry
-	err := db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+	err := db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 		head, err := tx.Head(id)
 		if err != nil {
 			return err
@@ -21,14 +21,14 @@ func TestAForkAheadOfACallOfTheFirstReleaseMayLackOutputs(t *testing.T) {
 		entries, err = tx.Append(head,
 			session.NewPrivate("filler", "before the upgrade"),
 			session.NewPrivate(session.OperatorResult, wire.OperatorResult{Instance: "A"}),
-			session.NewPrivate(session.OperatorResult, wire.OperatorResult{Instance: "A", Workspace: wire.WorkspaceUnchanged}))
+			session.NewPrivate(session.OperatorResult, wire.OperatorResult{Instance: "A", Workdir: wire.WorkdirUnchanged}))
 		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i, want := range []bool{true, false, false} {
-		source := &Source{Origin: Origin{SessionID: id}, view: db.View(t.Context(), store.DefaultWorkspace), cut: entries[i].Seq}
+		source := &Source{Origin: Origin{SessionID: id}, view: db.View(t.Context(), store.DefaultTenant), cut: entries[i].Seq}
 		if got, err := source.removalsUnrecorded(); got != want || err != nil {
 			t.Errorf("at entry %d: got %v, %v", i, got, err)
 		}

@@ -80,18 +80,18 @@ type Source struct {
 
 // Open cuts a log after an event, and waits for the checkpoint of that moment if it
 // is due. If no event is named, it has the sandboxes saved and cuts at the end.
-func Open(ctx context.Context, db *store.Store, workspace, sessionID, eventID string) (*Source, error) {
+func Open(ctx context.Context, db *store.Store, tenant, sessionID, eventID string) (*Source, error) {
 	saved := true
 	if eventID == "" {
 		limited, cancel := context.WithTimeoutCause(ctx, Patience, ErrDue)
 		defer cancel()
 		// If the disk is full or the sandbox's node is away, what is stored is still worth having.
-		saved = db.SaveSandboxes(limited, workspace, sessionID, "") == nil
+		saved = db.SaveSandboxes(limited, tenant, sessionID, "") == nil
 		if limited.Err() != nil {
 			return nil, context.Cause(limited)
 		}
 	}
-	v := db.View(ctx, workspace)
+	v := db.View(ctx, tenant)
 	head, err := v.Head(sessionID)
 	if err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ type Fetcher struct {
 // ForNewSession prepares the initial events of a session in an environment.
 func (f *Fetcher) ForNewSession(ctx context.Context, tenant, environmentID string, events []wire.Input) error {
 	preparer := attachment.Preparer{Fetch: func(source model.Source, limit int64) ([]byte, error) {
-		return f.fetch(ctx, egress.Caller{Workspace: tenant}, environmentID, source, limit)
+		return f.fetch(ctx, egress.Caller{Tenant: tenant}, environmentID, source, limit)
 	}}
 	return preparer.PrepareEvents(ctx, "initial_events", events)
 }
@@ -40,7 +40,7 @@ func (f *Fetcher) ForSession(ctx context.Context, tenant, sessionID string, even
 		if err != nil {
 			return nil, refusal.OrMissing(err, "session", sessionID)
 		}
-		return f.fetch(ctx, egress.Caller{Workspace: tenant, Session: sessionID}, s.EnvironmentID, source, limit)
+		return f.fetch(ctx, egress.Caller{Tenant: tenant, Session: sessionID}, s.EnvironmentID, source, limit)
 	}}
 	return preparer.PrepareEvents(ctx, "events", events)
 }
@@ -56,7 +56,7 @@ func FromWorker(ctx context.Context, events []wire.Input) error {
 // fetch reads one of the tenant's files, or a URL that the environment allows. It reads
 // one byte past the limit, so that the caller can tell that there are too many.
 func (f *Fetcher) fetch(ctx context.Context, caller egress.Caller, environmentID string, source model.Source, limit int64) ([]byte, error) {
-	view := f.Store.View(ctx, caller.Workspace)
+	view := f.Store.View(ctx, caller.Tenant)
 	if source.FileID != "" {
 		_, content, err := files.Get(view, source.FileID)
 		if err != nil {

@@ -17,7 +17,7 @@ func TestAStoreWithoutTriggersRefusesToAppend(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	err = db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+	err = db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 		_, err := tx.CreateSession(&wire.Session{ID: "sesn_1"}, wire.Created{})
 		return err
 	})
@@ -41,7 +41,7 @@ func TestAWorkItemCommitsWithTheEntryThatCausesIt(t *testing.T) {
 			{session.HandDetached, undone, true},
 			{session.HandDetached, nil, false},
 		} {
-			err := db.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+			err := db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 				head, err := tx.Head(id)
 				if err != nil {
 					return err
@@ -54,7 +54,7 @@ func TestAWorkItemCommitsWithTheEntryThatCausesIt(t *testing.T) {
 			if !errors.Is(err, step.ending) {
 				t.Fatal(err)
 			}
-			_, err = db.View(t.Context(), store.DefaultWorkspace).OpenWork(id)
+			_, err = db.View(t.Context(), store.DefaultTenant).OpenWork(id)
 			if hasItem := err == nil; hasItem != step.wantItem {
 				t.Errorf("after %+v, looking for the item gives %v", step, err)
 			}

@@ -33,8 +33,8 @@ type Sender struct {
 	Vault *vault.Vault
 	Log   *slog.Logger
 
-	// Transport returns a workspace's way out.
-	Transport func(workspace string) http.RoundTripper
+	// Transport returns a tenant's way out.
+	Transport func(tenant string) http.RoundTripper
 }
 
 // A round is one call of [Sender.Run].
@@ -61,9 +61,9 @@ func (s Sender) Run(ctx context.Context) {
 	})
 	repeat.Run(ctx, s.Log, "looking for webhooks to send", repeat.Sweep, r.queued, func(ctx context.Context) error {
 		due, err := s.Store.DueEndpoints(ctx)
-		for id, workspace := range due {
+		for id, tenant := range due {
 			if places := r.takePlaces(id); places > 0 {
-				r.workers.Go(func() { r.fill(ctx, workspace, id, places) })
+				r.workers.Go(func() { r.fill(ctx, tenant, id, places) })
 			}
 		}
 		return err
@@ -89,8 +89,8 @@ func (r *round) freePlaces(id string, n int) {
 }
 
 // fill begins an attempt in each place, at the deliveries that have waited the longest.
-func (r *round) fill(ctx context.Context, workspace, id string, places int) {
-	to, claimed, err := r.claim(ctx, workspace, id, places)
+func (r *round) fill(ctx context.Context, tenant, id string, places int) {
+	to, claimed, err := r.claim(ctx, tenant, id, places)
 	repeat.Report(ctx, r.Log, "sending webhooks", err)
 	r.freePlaces(id, places-len(claimed))
 	if len(claimed) > 0 {
@@ -98,15 +98,15 @@ func (r *round) fill(ctx context.Context, workspace, id string, places int) {
 	}
 	for _, d := range claimed {
 		r.workers.Go(func() {
-			repeat.Report(ctx, r.Log, "sending a webhook", r.attempt(ctx, workspace, to, d))
+			repeat.Report(ctx, r.Log, "sending a webhook", r.attempt(ctx, tenant, to, d))
 			r.freePlaces(id, 1)
 			repeat.Signal(r.queued)
 		})
 	}
 }
 
-func (s Sender) claim(ctx context.Context, workspace, id string, n int) (to target, claimed []*wire.Delivery, _ error) {
-	err := s.Store.Write(ctx, workspace, func(tx *store.Tx) error {
+func (s Sender) claim(ctx context.Context, tenant, id string, n int) (to target, claimed []*wire.Delivery, _ error) {
+	err := s.Store.Write(ctx, tenant, func(tx *store.Tx) error {
 		claimed = nil
 		endpoint, err := store.Endpoints.Get(tx.View, id)
 		if errors.Is(err, store.ErrNotFound) || err == nil && endpoint.State != wire.Enabled {
@@ -114,7 +114,7 @@ func (s Sender) claim(ctx context.Context, workspace, id string, n int) (to targ
 		} else if err != nil {
 			return err
 		}
-		to = target{url: endpoint.URL, by: s.Transport(workspace)}
+		to = target{url: endpoint.URL, by: s.Transport(tenant)}
 		if to.secret, err = s.Vault.Get(tx.View, id); err == nil || errors.Is(err, store.ErrNotFound) {
 			claimed, err = tx.ClaimDeliveries(id, n, claimTerm)
 		}
@@ -126,12 +126,12 @@ func (s Sender) claim(ctx context.Context, workspace, id string, n int) (to targ
 	return to, claimed, nil
 }
 
-func (s Sender) attempt(ctx context.Context, workspace string, to target, d *wire.Delivery) error {
+func (s Sender) attempt(ctx context.Context, tenant string, to target, d *wire.Delivery) error {
 	result, ok := to.post(ctx, d)
 	if ctx.Err() != nil && !ok {
 		result = "the server stopped"
 	}
-	return s.Store.Write(context.WithoutCancel(ctx), workspace, func(tx *store.Tx) error {
+	return s.Store.Write(context.WithoutCancel(ctx), tenant, func(tx *store.Tx) error {
 		if ok {
 			return tx.Delivered(d, result)
 		}

@@ -167,7 +167,7 @@ func lostResult(call projection.Ask) session.Entry {
 func Expire(ctx context.Context, db *store.Store) error {
 	expired, err := db.ExpiredWork(ctx)
 	for _, w := range expired {
-		failure := db.Write(ctx, w.Workspace, func(tx *store.Tx) error {
+		failure := db.Write(ctx, w.Tenant, func(tx *store.Tx) error {
 			_, err := Change(tx, w.EnvironmentID, w.ID, stopIfExpired)
 			return err
 		})

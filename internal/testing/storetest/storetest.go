@@ -57,7 +57,7 @@ func Session(t testing.TB, s *store.Store) string {
 		t.Fatal(err)
 	}
 	doc := &wire.Session{ID: ids.New("sesn"), Agent: agent.SessionAgent, Dates: agent.Dates}
-	err = s.Write(t.Context(), store.DefaultWorkspace, func(tx *store.Tx) error {
+	err = s.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error {
 		_, err := tx.CreateSession(doc, wire.Created{})
 		return err
 	})

@@ -21,7 +21,7 @@ import (
 )
 
 // copyRoom is how many bytes of a session's files are copied to their mount paths,
-// where they take room in the workspace or in memory. The rest are linked.
+// where they take room in the workdir or in memory. The rest are linked.
 const copyRoom = 32 << 20
 
 // Source is the store as the source of one sandbox's folders.
@@ -32,7 +32,7 @@ type Source struct {
 	Room  int64       // for all of its outputs, in bytes
 }
 
-func (s Source) view(ctx context.Context) store.View { return s.Store.View(ctx, s.Lease.Workspace) }
+func (s Source) view(ctx context.Context) store.View { return s.Store.View(ctx, s.Lease.Tenant) }
 
 // Folders returns them as they are now.
 func (s Source) Folders(ctx context.Context) ([]mounts.Folder, error) {
@@ -162,7 +162,7 @@ func (s Source) swapOutput(ctx context.Context, name, was string, content io.Rea
 		if err := wire.CheckFilename(name); err != nil {
 			return wire.Invalid("", "%v", err)
 		}
-		change.Upload = s.Store.Upload(ctx, s.Lease.Workspace)
+		change.Upload = s.Store.Upload(ctx, s.Lease.Tenant)
 		defer change.Upload.Close()
 		var err error
 		change.File, change.Content, err = change.Upload.AddOutput(name, content)

@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// A Process names a hand in a way that a reused pid cannot match.
+// A Process names a guest in a way that a reused pid cannot match.
 type Process struct {
 	PID      int
 	Birth    string // see BirthOf
@@ -19,7 +19,7 @@ type Process struct {
 }
 
 // Read returns the record in a lock file, or one that is not running. It ignores the
-// record in a copy of that file, which names the hand of another data directory.
+// record in a copy of that file, which names the guest of another data directory.
 func Read(lock *os.File) Process {
 	var p Process
 	if json.NewDecoder(io.NewSectionReader(lock, 0, 1<<10)).Decode(&p) != nil {
@@ -56,7 +56,7 @@ func (p Process) Running() bool {
 	return p.Birth != "" && BirthOf(p.PID) == p.Birth
 }
 
-// End signals the hand. Killing an isolated one ends its whole namespace; an
+// End signals the guest. Killing an isolated one ends its whole namespace; an
 // unisolated one must be asked, so that it ends what it started.
 func (p Process) End(force bool) {
 	// The handle is a pidfd. Checked after it is taken, it cannot

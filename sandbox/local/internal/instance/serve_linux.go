@@ -77,7 +77,7 @@ func closeInherited() error {
 	return nil
 }
 
-// recordSelf writes the hand's process into its lock file. A jailed hand cannot
+// recordSelf writes the guest's process into its lock file. A jailed hand cannot
 // see its pid on the host, so the jail has noted that on the way in.
 func recordSelf(lock *os.File) error {
 	self := Process{PID: os.Getpid(), Birth: birthIn("/proc/self/stat")}

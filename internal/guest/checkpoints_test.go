@@ -13,7 +13,7 @@ import (
 )
 
 func linkTo(t *testing.T, answers ...[]byte) *Link {
-	link, err := Attach(t.Context(), falseHand(t, append([][]byte{framed(`{"instance": "a"}`)}, answers...)...))
+	link, err := Attach(t.Context(), falseGuest(t, append([][]byte{framed(`{"instance": "a"}`)}, answers...)...))
 	check(t, err)
 	t.Cleanup(func() { link.Close() })
 	return link

@@ -50,7 +50,7 @@ type Runner struct {
 	roots    string // Roots, with nothing but certificates
 	packages packages
 
-	authorities sync.Map // workspace to *egress.Authority
+	authorities sync.Map // tenant to *egress.Authority
 }
 
 // New returns a world. It makes no request.
@@ -77,23 +77,23 @@ func (w *Runner) Close() {
 }
 
 // Validate tries a credential on its MCP server.
-func (w *Runner) Validate(ctx context.Context, workspace string, c *wire.Credential) (*wire.CredentialValidation, error) {
-	caller := egress.Caller{Workspace: workspace, Purpose: egress.MCP}
-	return mcp.Validate(ctx, w.Vault, w.gateway.Transport(caller, egress.Policy{}), workspace, c)
+func (w *Runner) Validate(ctx context.Context, tenant string, c *wire.Credential) (*wire.CredentialValidation, error) {
+	caller := egress.Caller{Tenant: tenant, Purpose: egress.MCP}
+	return mcp.Validate(ctx, w.Vault, w.gateway.Transport(caller, egress.Policy{}), tenant, c)
 }
 
-// Webhooks returns the way out for a workspace's deliveries.
-func (w *Runner) Webhooks(workspace string) http.RoundTripper {
-	return w.gateway.Transport(egress.Caller{Workspace: workspace, Purpose: egress.Webhook}, egress.Policy{})
+// Webhooks returns the way out for a tenant's deliveries.
+func (w *Runner) Webhooks(tenant string) http.RoundTripper {
+	return w.gateway.Transport(egress.Caller{Tenant: tenant, Purpose: egress.Webhook}, egress.Policy{})
 }
 
 // CheckWebhook says why no delivery could go to a URL.
-func (w *Runner) CheckWebhook(ctx context.Context, workspace, address string) error {
+func (w *Runner) CheckWebhook(ctx context.Context, tenant, address string) error {
 	u, err := url.Parse(address)
 	if err != nil {
 		return err
 	}
-	return w.gateway.Check(ctx, egress.Caller{Workspace: workspace, Purpose: egress.Webhook}, u)
+	return w.gateway.Check(ctx, egress.Caller{Tenant: tenant, Purpose: egress.Webhook}, u)
 }
 
 func (w *Runner) audit(ctx context.Context, r egress.Record) error {
@@ -106,10 +106,10 @@ func (w *Runner) audit(ctx context.Context, r egress.Record) error {
 		record.Decision = "refused"
 	}
 	if r.Session == "" {
-		w.Log.Info("an outbound request for no session", "workspace", r.Workspace, "host", r.Host, "decision", record.Decision, "credentials", r.Credentials)
+		w.Log.Info("an outbound request for no session", "workspace", r.Tenant, "host", r.Host, "decision", record.Decision, "credentials", r.Credentials)
 		return nil
 	}
-	err := w.Store.Write(ctx, r.Workspace, func(tx *store.Tx) error { return tx.RecordEgress(record) })
+	err := w.Store.Write(ctx, r.Tenant, func(tx *store.Tx) error { return tx.RecordEgress(record) })
 	if _, noRoom := errors.AsType[*store.NoRoomError](err); noRoom || errors.Is(err, store.ErrEgressFull) {
 		return &egress.Refusal{Reason: err.Error()}
 	}

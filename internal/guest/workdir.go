@@ -21,21 +21,21 @@ import (
 
 const beatInterval = 5 * time.Second
 
-var errWorkspaceGone = errors.New("the workspace has been removed; the next hand will restore it")
+var errWorkdirGone = errors.New("the workspace has been removed; the next hand will restore it")
 
-// A workspace is the daemon's side of saves and restores.
-type workspace struct {
+// A workdir is the daemon's side of saves and restores.
+type workdir struct {
 	path   string
 	marker *os.File     // holds the origin and a newline, or else is void
 	origin atomic.Value // string
 
 	latest atomic.Pointer[context.CancelCauseFunc]
 	mu     sync.Mutex // held by the one transfer that runs
-	files  *checkpoint.Workspace
+	files  *checkpoint.Workdir
 }
 
-func newWorkspace(path string, marker *os.File) *workspace {
-	w := &workspace{path: path, marker: marker, files: checkpoint.NewWorkspace(path)}
+func newWorkdir(path string, marker *os.File) *workdir {
+	w := &workdir{path: path, marker: marker, files: checkpoint.NewWorkdir(path)}
 	w.origin.Store("")
 	if marker != nil {
 		text, _ := io.ReadAll(io.NewSectionReader(marker, 0, maxInstance))
@@ -46,19 +46,19 @@ func newWorkspace(path string, marker *os.File) *workspace {
 	return w
 }
 
-func (w *workspace) currentOrigin() string { return w.origin.Load().(string) }
+func (w *workdir) currentOrigin() string { return w.origin.Load().(string) }
 
 // gone reports whether the folder has been removed on the host. Where it is a
 // mount it is still there, with no links and no way to put anything in it.
-func (w *workspace) gone() bool {
+func (w *workdir) gone() bool {
 	var st syscall.Stat_t
 	err := syscall.Stat(w.path, &st)
 	return errors.Is(err, syscall.ENOENT) || err == nil && st.Nlink == 0
 }
 
-// disown voids the marker, so that a folder which has taken the workspace's
+// disown voids the marker, so that a folder which has taken the workdir's
 // place is not taken for it.
-func (w *workspace) disown() error {
+func (w *workdir) disown() error {
 	if w.marker == nil {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (w *workspace) disown() error {
 
 // serve runs a transfer until its server hangs up or another begins: the
 // server of an earlier one may be frozen, and have lost its session.
-func (w *workspace) serve(stream io.ReadWriter, h header) (reply, error) {
+func (w *workdir) serve(stream io.ReadWriter, h header) (reply, error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	if earlier := w.latest.Swap(&cancel); earlier != nil {
@@ -86,7 +86,7 @@ func (w *workspace) serve(stream io.ReadWriter, h header) (reply, error) {
 	return reply{Origin: w.currentOrigin()}, err
 }
 
-func (w *workspace) restore(t *transfer, head transferHead) error {
+func (w *workdir) restore(t *transfer, head transferHead) error {
 	if w.currentOrigin() != "" {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (w *workspace) restore(t *transfer, head transferHead) error {
 	return nil
 }
 
-func (w *workspace) save(t *transfer, head transferHead) (reply, error) {
+func (w *workdir) save(t *transfer, head transferHead) (reply, error) {
 	if w.currentOrigin() == "" {
 		return reply{}, errors.New("it may be incomplete; restore it first")
 	}

@@ -13,27 +13,31 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 )
 
-// stallLimit is how long a transfer may stand still while its hand answers pings.
+// stallLimit is how long a transfer may stand still while its guest answers pings.
 var stallLimit = 2 * time.Minute
 
-// Origin names the present filling of the workspace. It is empty until Restore
+// Origin names the present filling of the workdir. It is empty until Restore
 // has finished, and then lasts as long as the files do.
 func (l *Link) Origin() string {
 	origin, _ := l.origin.Load().(string)
 	return origin
 }
 
-// Restore fills a workspace that has no origin with the tree root, or empties
+// Restore fills a workdir that has no origin with the tree root, or empties
 // it if that is zero. It leaves one that has an origin as it is.
 func (l *Link) Restore(ctx context.Context, root blob.Hash, from blob.Store) error {
 	return l.restore(ctx, transferHead{Root: root}, from)
 }
 
-// Adopt gives a workspace that has no origin one, and keeps the files that it has. It is
-// for a sandbox with no checkpoint. A guest of an earlier release empties the workspace.
+// Adopt gives a workdir that has no origin one, and keeps the files that it has. It is
+// for a sandbox with no checkpoint. Ask [Link.CanAdopt] first.
 func (l *Link) Adopt(ctx context.Context) error {
 	return l.restore(ctx, transferHead{Adopt: true}, nil)
 }
+
+// CanAdopt is false for a guest of the first release, which takes [Link.Adopt] for an
+// order to empty the workdir.
+func (l *Link) CanAdopt() bool { return l.adopts }
 
 func (l *Link) restore(ctx context.Context, head transferHead, from blob.Store) error {
 	root := head.Root
@@ -41,7 +45,7 @@ func (l *Link) restore(ctx context.Context, head transferHead, from blob.Store) 
 		if root == (blob.Hash{}) {
 			return t.receive()
 		}
-		// The reply is awaited meanwhile: a hand that refuses stops reading.
+		// The reply is awaited meanwhile: a guest that refuses stops reading.
 		ctx, stop := context.WithCancelCause(t.ctx)
 		t.ctx = ctx
 		fed := make(chan struct{})
@@ -70,7 +74,7 @@ func (l *Link) restore(ctx context.Context, head transferHead, from blob.Store) 
 	return err
 }
 
-// Save stores the workspace as a tree that shares all it can with base, which
+// Save stores the workdir as a tree that shares all it can with base, which
 // may be zero. Past the limit in bytes it fails with [checkpoint.ErrTooLarge].
 func (l *Link) Save(ctx context.Context, base blob.Hash, to blob.Store, limit int64) (checkpoint.Summary, error) {
 	receiver := checkpoint.NewReceiver(ctx, base, to, limit)
