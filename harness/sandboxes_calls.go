@@ -305,7 +305,7 @@ func (c *sandboxCall) result(from origin, content []model.Block, isError bool) s
 	content = tools.Presentable(content)
 	switch {
 	case c.Setup != nil:
-		return session.NewPrivate(session.ChoreFinished, setupEnd{ID: c.ID})
+		return session.NewPrivate(session.SetupFinished, setupEnd{ID: c.ID})
 	case c.Operator:
 		return session.NewPrivate(session.OperatorResult, wire.OperatorResult{
 			ID:       c.ID,

@@ -21,7 +21,7 @@ import (
 // model's call, so crashes, interrupts and lost sandboxes need no second treatment.
 // Its entries are private, and it is always safe to repeat.
 //
-// It is the data of a [session.ChoreStarted] entry.
+// It is the data of a [session.SetupStarted] entry.
 type setupCall struct {
 	Spill  string `json:"spill,omitempty"`  // the call whose result to write to a file
 	Survey bool   `json:"survey,omitempty"` // it looks for the guides of a project that an operator has put in the workdir
@@ -29,7 +29,7 @@ type setupCall struct {
 
 func (c *setupCall) clones() bool { return c != nil && c.Spill == "" && !c.Survey }
 
-// setupEnd is the data of a [session.ChoreFinished] entry.
+// setupEnd is the data of a [session.SetupFinished] entry.
 type setupEnd struct {
 	ID       string          `json:"id"`
 	Ran      bool            `json:"ran,omitempty"` // if not, it is still due
@@ -80,13 +80,13 @@ func (l *ledger) applySetup(e session.Entry) {
 		}
 	case session.RequestStart:
 		p.SurveyFirst = false
-	case session.ChoreStarted:
+	case session.SetupStarted:
 		p.SurveyFirst = p.SurveyFirst && e.Thread == Operator
 		if ln := l.findLane(e.Thread); ln != nil {
 			c := &sandboxCall{SandboxCall: SandboxCall{ID: e.ID}, Setup: new(wire.As[setupCall](e.Private))}
 			ln.Calls = slices.Insert(ln.Calls, 0, c)
 		}
-	case session.ChoreFinished:
+	case session.SetupFinished:
 		if ln := l.findLane(e.Thread); ln != nil {
 			l.applySetupEnd(ln, wire.As[setupEnd](e.Private))
 		}
@@ -147,7 +147,7 @@ func (l *ledger) startSetup(setup *setupCall) Step {
 	if setup.clones() && slices.ContainsFunc(l.Lanes, isCloning) {
 		return Step{}
 	}
-	return emit(session.NewPrivate(session.ChoreStarted, setup))
+	return emit(session.NewPrivate(session.SetupStarted, setup))
 }
 
 // earlySurvey returns the entry that begins a survey ahead of the session's first request, if one is due.
@@ -155,7 +155,7 @@ func (l *ledger) earlySurvey() (_ session.Entry, due bool) {
 	if !l.Project.SurveyFirst || l.box("").Instance.ID == "" {
 		return session.Entry{}, false
 	}
-	return session.NewPrivate(session.ChoreStarted, setupCall{Survey: true}), true
+	return session.NewPrivate(session.SetupStarted, setupCall{Survey: true}), true
 }
 
 // setupInput is worked out at the last moment, because a sandbox that is replaced
@@ -197,7 +197,7 @@ func (l *ledger) recordSetup(c *sandboxCall, o Outcome) []session.Entry {
 	case o.Result.IsError:
 		end.Unwritten = fmt.Sprintf("%s could not be written after all: %.*s", spillPath(c.Setup.Spill), maxCause, modeltext.Plain(o.Result.Content))
 	}
-	return append(warnings, session.NewPrivate(session.ChoreFinished, end))
+	return append(warnings, session.NewPrivate(session.SetupFinished, end))
 }
 
 // addFailures notes which repositories a clone's result reports as failed, and returns a warning for each.

@@ -105,14 +105,14 @@ const (
 	SandboxStopped = "sandbox.stopped"
 	// SandboxFailed says that a sandbox could not be started or was lost.
 	SandboxFailed = "sandbox.failed"
-	// ChoreStarted is a call that the harness makes on the sandbox ahead of the
-	// model's, such as a clone, and ChoreFinished is its result.
-	ChoreStarted  = "chore.started"
-	ChoreFinished = "chore.finished"
+	// SetupStarted is a call that prepares the sandbox ahead of the
+	// model's, such as a clone, and SetupFinished is its result.
+	SetupStarted  = "chore.started"
+	SetupFinished = "chore.finished"
 	// MCPTools holds an MCP server's tools, or says that it could not list them.
 	MCPTools = "mcp.tools"
-	// CheckpointSaved names a saved state of the workspace, and its turn.
+	// CheckpointSaved names a saved state of the workdir, and its number.
 	CheckpointSaved = "checkpoint.saved"
-	// CheckpointFailed says why the workspace could not be saved.
+	// CheckpointFailed says why the workdir could not be saved.
 	CheckpointFailed = "checkpoint.failed"
 )

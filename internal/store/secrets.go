@@ -45,7 +45,7 @@ func (tx *Tx) PutSecret(s Secret) error {
 // RenewSecret replaces a secret without having what it was scrubbed, which
 // reads the whole file: too much for each OAuth refresh. The next start does it.
 func (tx *Tx) RenewSecret(s Secret) error {
-	tx.store.scrubber.putOff.Store(true)
+	tx.store.scrubber.deferred.Store(true)
 	return tx.exec(`UPDATE secrets SET sealed = $3 WHERE workspace_id = $1 AND id = $2`, s.Tenant, s.ID, s.Sealed)
 }
 

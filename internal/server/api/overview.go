@@ -77,7 +77,7 @@ type openCall struct {
 var markTypes = []string{
 	session.StatusRunning, session.StatusIdle, session.StatusTerminated, session.ThreadRunning, session.ThreadIdle, session.ThreadTerminated,
 	session.RequestStart, session.RequestEnd, session.AgentToolResult, session.AgentMCPToolResult,
-	session.EvaluationStart, session.EvaluationEnd, session.AgentCompacted, session.Resumed, session.Forked, session.SandboxStarted, session.SandboxFailed, session.ChoreFinished,
+	session.EvaluationStart, session.EvaluationEnd, session.AgentCompacted, session.Resumed, session.Forked, session.SandboxStarted, session.SandboxFailed, session.SetupFinished,
 }
 
 func readTimeline(r *request, q *query) (page timeline, err error) {

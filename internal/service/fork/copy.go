@@ -94,7 +94,7 @@ func (c *Copy) rename(e session.Entry) session.Entry {
 		change.Added = c.renameResources(change.Added)
 		e.Private = wire.JSON(change)
 		c.Session.Resources = change.Apply(c.Session.Resources)
-	case session.ChoreFinished:
+	case session.SetupFinished:
 		for _, r := range wire.OfType(c.Session.Resources, wire.RepositoryResource) {
 			e.Private = bytes.ReplaceAll(e.Private, append([]byte(`"id":`), wire.JSON(c.Renamed[r.ID])...), append([]byte(`"id":`), wire.JSON(r.ID)...))
 		}
