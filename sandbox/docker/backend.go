@@ -46,10 +46,27 @@ func (c containers) start(ctx context.Context, container client.ContainerCreateO
 	if err := c.p.engine.createContainer(ctx, container); err != nil {
 		return err
 	}
+	if err := c.checkRuntime(ctx, container.Name); err != nil {
+		return err
+	}
 	if err := c.p.uploadProgram(ctx, container.Name, container.Config.Image); err != nil {
 		return err
 	}
 	_, err := c.p.engine.api.ContainerStart(ctx, container.Name, client.ContainerStartOptions{})
+	return err
+}
+
+// checkRuntime makes sure that a container has the runtime that was asked for. Podman
+// ignores the request, and would give less isolation without a word.
+func (c containers) checkRuntime(ctx context.Context, name string) error {
+	want := c.p.cfg.Runtime
+	if want == "" {
+		return nil
+	}
+	found, err := c.p.engine.inspect(ctx, name)
+	if err == nil && (found.HostConfig == nil || found.HostConfig.Runtime != want) {
+		return fmt.Errorf("the engine ignores --docker-runtime, or the runtime %q is unknown to it; with Podman, choose the runtime in containers.conf instead", want)
+	}
 	return err
 }
 
@@ -71,10 +88,16 @@ func (c containers) Dial(ctx context.Context, id string) (io.ReadWriteCloser, er
 		WorkingDir: "/",
 		Env:        []string{"GOMAXPROCS=1"},
 	})
-	if errdefs.IsNotFound(err) || errdefs.IsConflict(err) {
+	if errdefs.IsNotFound(err) || errdefs.IsConflict(err) || err != nil && c.hasEnded(ctx, id) {
 		return nil, sandbox.ErrNotRunning
 	}
 	return stream, err
+}
+
+// hasEnded is for Podman, which answers an exec in an ended container with a general error.
+func (c containers) hasEnded(ctx context.Context, id string) bool {
+	found, err := c.p.engine.inspect(ctx, c.p.name(id))
+	return err == nil && found.State != nil && !found.State.Running
 }
 
 // Explain implements [backend.Explainer]. The relay has already waited for the guest.

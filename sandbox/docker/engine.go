@@ -14,6 +14,7 @@ import (
 	"github.com/docker/cli/cli/connhelper"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/moby/moby/api/pkg/authconfig"
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 	"go.opentelemetry.io/otel/trace/noop"
@@ -129,6 +130,11 @@ func (e *engine) pull(ctx context.Context, image string) error {
 		}
 		return progress.Wait(ctx)
 	})
+}
+
+func (e *engine) inspect(ctx context.Context, name string) (container.InspectResponse, error) {
+	found, err := e.api.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
+	return found.Container, err
 }
 
 func (e *engine) removeContainer(ctx context.Context, name string) error {
