@@ -8,7 +8,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 # Without cgo, the same file runs as the guest in any sandbox's image.
-RUN CGO_ENABLED=0 go build -trimpath -o /out/wakeful ./cmd/wakeful && mkdir /out/data
+RUN CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -o /out/wakeful ./cmd/wakeful && mkdir /out/data
 
 FROM gcr.io/distroless/static-debian12
 # Pods take their hand from this path.

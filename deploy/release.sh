@@ -45,7 +45,7 @@ for arch in amd64 arm64; do
     echo "==> $name"
     # These overrule whatever the builder has set for other work.
     CGO_ENABLED=0 GOOS=$os GOARCH=$arch GOAMD64=v1 GOARM64=v8.0 GOFLAGS=-mod=readonly GOWORK=off \
-      go build -C source -trimpath -buildvcs=true -ldflags='-s -w' -o "../$name/wakeful" ./cmd/wakeful
+      go build -C source -tags grpcnotrace -trimpath -buildvcs=true -ldflags='-s -w' -o "../$name/wakeful" ./cmd/wakeful
     [[ $(go version -m "$name/wakeful") == *$'/wakeful\t'"$tag"$'\t'* ]] ||
       fail "Go does not take $tag as this module's version. Use a tag such as v0.1.0 or v0.2.0-rc.1."
     cp source/LICENSE source/README.md "$name"

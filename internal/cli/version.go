@@ -65,7 +65,12 @@ func addVersion(root *cobra.Command) {
 	p.AddFlag(cmd)
 	root.AddCommand(cmd)
 
-	root.Version = b.String()
-	root.SetVersionTemplate("{{.Version}}\n")
-	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v too
+	// Cobra's own flag would need a template. With text/template in use, Go's linker must keep every method.
+	wanted := root.Flags().Bool("version", false, "print the version")
+	root.RunE = func(*cobra.Command, []string) error {
+		if *wanted {
+			return p.Result(b, b.String())
+		}
+		return root.Help()
+	}
 }
