@@ -10,16 +10,16 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/proc"
 )
 
-// The kinds of stream by which a server finds out what has happened in a sandbox.
-// Each is a header and a reply. Hands from before they existed refuse them.
+// The kinds of stream by which a server finds out what has happened in a sandbox. Each is a
+// header and a reply. Older guests refuse them.
 const (
-	kindCompare  = "compare"  // is the workdir still that tree?
+	kindCompare  = "compare"  // does the workdir still equal a given tree?
 	kindStale    = "stale"    // which folders in /mnt have changed?
 	kindActivity = "activity" // what have the commands' processes done?
-	kindEndJobs  = "end_jobs" // kills those, and tells what they had done
+	kindEndJobs  = "end_jobs" // kill those processes, and report their activity
 )
 
-// Activity is what the commands' processes have done so far, by the guest's word.
+// Activity is what the commands' processes have done so far, as the guest reports it.
 type Activity = proc.Activity
 
 func (d *daemon) status(h header) (r reply) {
@@ -39,8 +39,9 @@ func (d *daemon) status(h header) (r reply) {
 	return r
 }
 
-// A comparison holds up a call's result, so it is given up after this long. The first
-// few steps are always taken, or a busy machine would give up on the smallest workdir.
+// A comparison delays a call's result, so it times out after compareLimit. The first
+// minCompareSteps steps always run, or a busy machine would time out on even the smallest
+// workdir.
 const (
 	compareLimit    = 20 * time.Millisecond
 	minCompareSteps = 32
@@ -99,7 +100,7 @@ func (l *Link) Equals(ctx context.Context, root blob.Hash, limit int64) bool {
 func (l *Link) FindStale(ctx context.Context) error {
 	r, err := l.ask(ctx, header{Kind: kindStale})
 	if err != nil {
-		r, err = l.ask(ctx, header{Kind: kindHello}) // to which any hand names all folders that are not empty
+		r, err = l.ask(ctx, header{Kind: kindHello}) // any guest answers a hello with all folders that are not empty
 	}
 	l.noteStale(&r)
 	return err
@@ -111,8 +112,8 @@ func (l *Link) Activity(ctx context.Context) (Activity, error) {
 	return r.Activity, err
 }
 
-// EndJobs kills all that the shells have started, and returns how many processes
-// that was. The guest stays, so that the files can be saved.
+// EndJobs kills every process that the shells have started, and returns how many there were.
+// The guest keeps running, so that the files can be saved.
 func (l *Link) EndJobs(ctx context.Context) (processes int, err error) {
 	r, err := l.ask(ctx, header{Kind: kindEndJobs})
 	return max(r.Activity.Processes, 0), err

@@ -13,30 +13,31 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 )
 
-// stallLimit is how long a transfer may stand still while its guest answers pings.
+// stallLimit is how long a transfer may make no progress while its guest still answers
+// pings.
 var stallLimit = 2 * time.Minute
 
-// Origin names the present filling of the workdir. It is empty until Restore
-// has finished, and then lasts as long as the files do.
+// Origin is a random id that the workdir gets when it is restored or adopted. It is empty
+// until then, and afterwards lasts as long as the files do.
 func (l *Link) Origin() string {
 	origin, _ := l.origin.Load().(string)
 	return origin
 }
 
-// Restore fills a workdir that has no origin with the tree root, or empties
-// it if that is zero. It leaves one that has an origin as it is.
+// Restore fills a workdir that has no origin with the tree root, or empties it if root is
+// zero. A workdir that already has an origin is left as it is.
 func (l *Link) Restore(ctx context.Context, root blob.Hash, from blob.Store) error {
 	return l.restore(ctx, transferHead{Root: root}, from)
 }
 
-// Adopt gives a workdir that has no origin one, and keeps the files that it has. It is
-// for a sandbox with no checkpoint. Ask [Link.CanAdopt] first.
+// Adopt assigns an origin to a workdir that has none, and keeps the files in it. It is for a
+// sandbox with no checkpoint. Check [Link.CanAdopt] first.
 func (l *Link) Adopt(ctx context.Context) error {
 	return l.restore(ctx, transferHead{Adopt: true}, nil)
 }
 
-// CanAdopt is false for a guest of the first release, which takes [Link.Adopt] for an
-// order to empty the workdir.
+// CanAdopt is false for a guest of the first release, which would treat [Link.Adopt] as a
+// request to empty the workdir.
 func (l *Link) CanAdopt() bool { return l.adopts }
 
 func (l *Link) restore(ctx context.Context, head transferHead, from blob.Store) error {
@@ -45,7 +46,7 @@ func (l *Link) restore(ctx context.Context, head transferHead, from blob.Store) 
 		if root == (blob.Hash{}) {
 			return t.receive()
 		}
-		// The reply is awaited meanwhile: a guest that refuses stops reading.
+		// Wait for the reply while sending, because a guest that refuses stops reading.
 		ctx, stop := context.WithCancelCause(t.ctx)
 		t.ctx = ctx
 		fed := make(chan struct{})
@@ -98,7 +99,7 @@ func (l *Link) Save(ctx context.Context, base blob.Hash, to blob.Store, limit in
 
 func serveSave(t *transfer, receiver *checkpoint.Receiver, frame []byte) error {
 	switch frame[0] {
-	case tagBeat:
+	case tagHeartbeat:
 		return nil
 	case tagGet:
 		b, err := receiver.Get(frame[1:])
@@ -114,7 +115,8 @@ func serveSave(t *transfer, receiver *checkpoint.Receiver, frame []byte) error {
 	return receiver.Put(b)
 }
 
-// transfer opens a stream and has run take it as far as the reply's frame.
+// transfer opens a stream, calls run to exchange frames until the reply's frame arrives, and
+// decodes the reply.
 func (l *Link) transfer(ctx context.Context, kind string, head transferHead, run func(t *transfer, progress func()) ([]byte, error)) (*reply, error) {
 	stream, err := l.mux.OpenStream()
 	if err != nil {

@@ -11,9 +11,9 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// version changes only when an old side would misread a new one. A new field
-// or kind of stream is no such change: unknown fields are skipped and unknown
-// kinds refused.
+// version is the protocol's version. It changes only when an old peer would misread a new
+// one. Adding a field or a kind of stream needs no new version: unknown fields are skipped
+// and unknown kinds are refused.
 const version = 1
 
 // Limits on one frame.
@@ -22,14 +22,14 @@ const (
 	maxPayload = 16 << 20 // a call's input, or its reply
 )
 
-// The kinds of stream that a server opens; the guest's carry only what commands
-// say to the proxy. Every stream begins with a [header] and, unless its
-// opener gives up, ends with a [reply].
+// The kinds of stream that a server opens. Streams that the guest opens carry only proxy
+// traffic. Every stream begins with a [header] and, unless its opener gives up, ends with a
+// [reply].
 const (
 	// kindHello asks who the guest is.
 	kindHello = "hello"
-	// kindCall goes on with a frame of input and, if the header says so, a
-	// [Network]. Any frame after that interrupts the call.
+	// kindCall continues with a frame of input and, if the header says so, a [Network]. Any
+	// frame after that interrupts the call.
 	kindCall = "call"
 )
 
@@ -70,14 +70,14 @@ type reply struct {
 	TooLarge bool      `json:"too_large,omitempty"` // the refusal is for the workdir's size
 
 	Changed  folders  `json:"changed,omitzero"` // in /mnt
-	Shelf    string   `json:"shelf,omitempty"`  // which stands in for /mnt
+	Shelf    string   `json:"shelf,omitempty"`  // the directory that stands in for /mnt
 	Problems problems `json:"problems,omitzero"`
 
 	Activity Activity `json:"activity,omitzero"`
 }
 
-// content has fixed room, so that a frame of a million empty blocks costs its
-// reader nothing. Decoding drops what does not fit.
+// content is a fixed-size array, so that a frame of a million empty blocks costs its reader
+// no memory. Decoding drops what does not fit.
 type content [8]block
 
 // A block is the part of [model.Block] that a guest may send.
@@ -99,7 +99,8 @@ func writeFrames(w io.Writer, bodies ...[]byte) error {
 	return err
 }
 
-// readFrame allocates as bytes arrive, not as the length promises.
+// readFrame reads one frame. It allocates as bytes arrive, and does not trust the length
+// prefix.
 func readFrame(r io.Reader, limit int64) ([]byte, error) {
 	var prefix [4]byte
 	if _, err := io.ReadFull(r, prefix[:]); err != nil {

@@ -11,15 +11,15 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// Limits on a ledger's memory. Only a sandbox with very many callers meets the
-// first two, since each caller has one result kept.
+// Limits on a ledger's memory. Only a sandbox with very many callers reaches the first two,
+// since one result is kept for each caller.
 const (
-	maxKept      = 1024
-	maxKeptBytes = 64 << 20
-	minRecalled  = 250_000 // ids; at most twice as many are held
+	maxKept          = 1024
+	maxKeptBytes     = 64 << 20
+	minRememberedIDs = 250_000 // ids; at most twice as many are held
 )
 
-// A ledger decides whether a call runs, and remembers what came of it.
+// A ledger makes sure that each call runs at most once, and remembers its result.
 type ledger struct {
 	mu     sync.Mutex
 	epochs map[string]int64 // by session
@@ -43,7 +43,7 @@ func newLedger() *ledger {
 	return &ledger{epochs: map[string]int64{}, runs: map[string]*run{}, recent: map[digest]struct{}{}}
 }
 
-// admit returns the call's one run, which it starts with do if the id is new.
+// admit returns the call's run. If the call's id is new, admit starts the run with do.
 func (l *ledger) admit(head callHead, do func(context.Context) sandbox.Result) (*run, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -62,7 +62,7 @@ func (l *ledger) admit(head callHead, do func(context.Context) sandbox.Result) (
 		return r, nil
 	}
 	r := &run{head: head, done: make(chan struct{})}
-	if l.recalls(head.ID) {
+	if l.remembers(head.ID) {
 		r.result = failure("This call was already made and its result is no longer kept. It was not run again; check its effects before repeating it.")
 		close(r.done)
 		return r, nil
@@ -84,7 +84,7 @@ func (l *ledger) admit(head callHead, do func(context.Context) sandbox.Result) (
 	return r, nil
 }
 
-// interrupt ends a running call, unless the asker has lost the session since.
+// interrupt ends a running call, unless the requester has since lost the session's lease.
 func (l *ledger) interrupt(head callHead) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -114,14 +114,14 @@ func (l *ledger) finish(r *run, result sandbox.Result) {
 	})
 }
 
-// drop forgets all but the ids of the kept runs that match, oldest first.
+// drop discards the kept runs that match, oldest first, and remembers only their ids.
 func (l *ledger) drop(match func(*run) bool) {
 	l.kept = slices.DeleteFunc(l.kept, func(r *run) bool {
 		if !match(r) {
 			return false
 		}
 		delete(l.runs, r.head.ID)
-		if len(l.recent) == minRecalled {
+		if len(l.recent) == minRememberedIDs {
 			l.older = l.recent
 			l.recent = map[digest]struct{}{}
 		}
@@ -130,7 +130,7 @@ func (l *ledger) drop(match func(*run) bool) {
 	})
 }
 
-func (l *ledger) recalls(id string) bool {
+func (l *ledger) remembers(id string) bool {
 	d := digestOf(id)
 	_, recent := l.recent[d]
 	_, older := l.older[d]

@@ -15,10 +15,10 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// A silent hand is given up on after at most the sum of these.
+// A guest that stops answering is declared dead after at most the sum of these.
 const (
-	pingInterval = 4 * time.Second
-	patience     = 10 * time.Second
+	pingInterval    = 4 * time.Second
+	responseTimeout = 10 * time.Second
 )
 
 const maxInstance = 256
@@ -26,7 +26,8 @@ const maxInstance = 256
 // A Link is a server's connection to a guest. It is safe for concurrent use,
 // and trusts nothing that the guest sends.
 type Link struct {
-	// Reset says that the provider has undone the changes to the system, until the model has heard.
+	// Reset says that the provider has undone the changes to the sandbox's system. It is
+	// cleared once the model has been told.
 	Reset atomic.Bool
 
 	mux      *mux
@@ -46,16 +47,16 @@ var _ sandbox.Hand = (*Link)(nil)
 // Attach greets the guest at the other end of conn. The link owns conn, which
 // is closed on failure. The end of ctx matters only until Attach returns.
 func Attach(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
-	return attach(ctx, conn, pingInterval, patience)
+	return attach(ctx, conn, pingInterval, responseTimeout)
 }
 
-func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, patience time.Duration) (*Link, error) {
+func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, responseTimeout time.Duration) (*Link, error) {
 	cfg := yamux.DefaultConfig()
 	cfg.LogOutput = io.Discard
 	cfg.AcceptBacklog = backlog // bounds what a guest can make us buffer unasked
 	cfg.KeepAliveInterval = pingInterval
-	cfg.ConnectionWriteTimeout = patience
-	cfg.StreamOpenTimeout = patience
+	cfg.ConnectionWriteTimeout = responseTimeout
+	cfg.StreamOpenTimeout = responseTimeout
 	cfg.StreamCloseTimeout = drainLimit
 	mux, err := newMux(yamux.Client, conn, cfg)
 	if err != nil {
@@ -64,7 +65,7 @@ func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, patience
 	}
 	l := &Link{mux: mux, stale: map[string]bool{}}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %v", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, responseTimeout, fmt.Errorf("no answer in %v", responseTimeout))
 	defer cancel()
 	r, err := l.exchange(ctx, nil, maxHeader, encode(header{Version: version, Kind: kindHello}))
 	switch {
@@ -95,7 +96,7 @@ func (l *Link) Alive() bool { return !l.mux.IsClosed() }
 // Close implements [sandbox.Hand].
 func (l *Link) Close() error { return l.mux.Close() }
 
-// SetNetwork gives the sandbox's commands a way out, from the next call on.
+// SetNetwork sets how the sandbox's commands reach the proxy, from the next call on.
 func (l *Link) SetNetwork(n Network) {
 	if old := l.wanted.Load(); old == nil || !reflect.DeepEqual(*old, n) {
 		l.wanted.Store(&n)
@@ -135,8 +136,8 @@ func (l *Link) Execute(ctx context.Context, call sandbox.Call) (sandbox.Result, 
 	return res, nil
 }
 
-// exchange sends frames on a new stream and waits for the reply. The work is
-// done aside because no yamux operation heeds a context.
+// exchange sends frames on a new stream and waits for the reply. The I/O runs in a goroutine
+// because no yamux operation takes a context.
 func (l *Link) exchange(ctx context.Context, interrupt <-chan struct{}, limit int64, frames ...[]byte) (*reply, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -15,11 +15,11 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/mnt"
 )
 
-// The kinds of stream that keep a folder in /mnt in step. They are transfers.
+// The kinds of stream that sync a folder in /mnt. Each is a [transfer].
 const (
-	kindList  = "list"  // goes on with the guest's items
-	kindTake  = "take"  // goes on with the data of one of the guest's files
-	kindPlace = "place" // goes on with the server's changes, each before its data, and an end
+	kindList  = "list"  // continues with the guest's items
+	kindTake  = "take"  // continues with the data of one of the guest's files
+	kindPlace = "place" // continues with the server's changes, each followed by its data, and then tagEnd
 )
 
 const (
@@ -30,10 +30,10 @@ const (
 
 const dataFrame = 256 << 10
 
-// mounts is the daemon's side of those streams.
+// mounts is the guest's side of those streams.
 type mounts struct {
 	*mnt.Tree
-	latest atomic.Pointer[context.CancelCauseFunc] // ends a frozen server's hold on a folder
+	latest atomic.Pointer[context.CancelCauseFunc] // cancels the previous transfer, whose server may be frozen
 
 	// postponed has, by folder, the size of the smallest file that the disk had no room for.
 	mu        sync.Mutex
@@ -54,10 +54,10 @@ func (m *mounts) Changed(all bool) []string {
 	return names
 }
 
-// place makes a server's changes to a folder, but for the files that would fill the disk.
+// place applies a server's changes to a folder, except for files that would fill the disk.
 func (m *mounts) place(ctx context.Context, folder *mnt.Folder, t *transfer) (problems []string, err error) {
 	intake := guard.NewIntake(m.Shelf)
-	from := &arrivals{transfer: t}
+	from := &changeReader{transfer: t}
 	var refused []int64
 	problems, err = folder.Place(ctx, func() (mnt.Change, io.Reader, error) {
 		c, content, err := from.next()
@@ -99,7 +99,8 @@ func (m *mounts) serve(stream io.ReadWriter, h header) (reply, error) {
 		defer file.Close()
 		return reply{}, cmp.Or(t.queueData(io.LimitReader(file, h.Transfer.Limit), func() {}), t.flush())
 	}
-	if earlier := m.latest.Swap(&cancel); earlier != nil {
+	earlier := m.latest.Swap(&cancel)
+	if earlier != nil {
 		(*earlier)(errors.New("a later transfer took its place"))
 	}
 
@@ -143,20 +144,20 @@ func (t *transfer) queueData(r io.Reader, progress func()) error {
 	}
 }
 
-// arrivals reads the frames of a place.
-type arrivals struct {
+// A changeReader reads the changes, and their content, from a kindPlace stream.
+type changeReader struct {
 	*transfer
 	data []byte
-	left int64 // of the present change, beyond data
+	left int64 // bytes of the current change that are still to be received
 }
 
-func (a *arrivals) next() (c mnt.Change, _ io.Reader, _ error) {
+func (a *changeReader) next() (c mnt.Change, _ io.Reader, _ error) {
 	if _, err := io.Copy(io.Discard, a); err != nil {
 		return c, nil, err
 	}
 	frame, err := a.receive()
 	if err != nil {
-		return c, nil, fmt.Errorf("%v", err) //nolint:errorlint // a broken stream's end is not the list's
+		return c, nil, fmt.Errorf("%v", err) //nolint:errorlint // a broken stream's EOF must not look like the end of the changes
 	} else if frame[0] == tagEnd {
 		return c, nil, io.EOF
 	}
@@ -172,7 +173,7 @@ type failedReader struct{ err error }
 
 func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
-func (a *arrivals) Read(p []byte) (int, error) {
+func (a *changeReader) Read(p []byte) (int, error) {
 	if len(a.data) == 0 && a.left <= 0 {
 		return 0, io.EOF
 	}
@@ -181,7 +182,8 @@ func (a *arrivals) Read(p []byte) (int, error) {
 		if err != nil || frame[0] != tagData {
 			return 0, errors.New("a file was cut short")
 		}
-		a.data, a.left = frame[1:], a.left-int64(len(frame)-1)
+		a.data = frame[1:]
+		a.left -= int64(len(a.data))
 	}
 	n := copy(p, a.data)
 	a.data = a.data[n:]

@@ -10,19 +10,19 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// A mux is a yamux session that can end with hundreds of proxy streams open.
-// Reads and writes that are waiting spin until yamux has closed their streams,
-// and so many of them starve it for tens of seconds. A deadline ends them first.
+// A mux is a yamux session that can be closed quickly with hundreds of proxy streams open.
+// Blocked reads and writes spin until yamux has closed their streams, and that many of them
+// starve yamux for tens of seconds. So a mux first ends them with a deadline.
 type mux struct {
 	*yamux.Session
 	ended   atomic.Bool
-	waiting sync.Map // of *wait
+	waiting sync.Map // of *pendingIO
 }
 
 // newMux takes yamux.Client or yamux.Server as its side.
 func newMux(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), conn io.ReadWriteCloser, cfg *yamux.Config) (m *mux, err error) {
 	m = &mux{}
-	m.Session, err = side(trunk{conn, m}, cfg)
+	m.Session, err = side(muxConn{conn, m}, cfg)
 	return m, err
 }
 
@@ -34,17 +34,17 @@ func (m *mux) Close() error {
 func (m *mux) end() {
 	m.ended.Store(true)
 	for w := range m.waiting.Range {
-		_ = w.(*wait).stream.SetDeadline(time.Unix(1, 0))
+		_ = w.(*pendingIO).stream.SetDeadline(time.Unix(1, 0))
 	}
 }
 
-// A trunk is a mux's connection. It sees the ends that yamux comes to by itself.
-type trunk struct {
+// A muxConn is a mux's connection. It notices when yamux ends the session by itself.
+type muxConn struct {
 	io.ReadWriteCloser
 	mux *mux
 }
 
-func (t trunk) Read(p []byte) (int, error) {
+func (t muxConn) Read(p []byte) (int, error) {
 	n, err := t.ReadWriteCloser.Read(p)
 	if err != nil {
 		t.mux.end()
@@ -52,7 +52,7 @@ func (t trunk) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (t trunk) Close() error {
+func (t muxConn) Close() error {
 	t.mux.end()
 	return t.ReadWriteCloser.Close()
 }
@@ -63,13 +63,13 @@ type proxyStream struct {
 	mux *mux
 }
 
-type wait struct{ stream *yamux.Stream }
+type pendingIO struct{ stream *yamux.Stream }
 
 func (s proxyStream) Read(p []byte) (int, error)  { return s.do(s.Stream.Read, p) }
 func (s proxyStream) Write(p []byte) (int, error) { return s.do(s.Stream.Write, p) }
 
 func (s proxyStream) do(op func([]byte) (int, error), p []byte) (int, error) {
-	w := &wait{s.Stream}
+	w := &pendingIO{s.Stream}
 	s.mux.waiting.Store(w, nil)
 	defer s.mux.waiting.Delete(w)
 	if s.mux.ended.Load() {

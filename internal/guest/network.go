@@ -20,8 +20,8 @@ type Network struct {
 	Placeholders map[string]string `json:"placeholders,omitempty"` // by the variable's name
 	Roots        string            `json:"roots"`                  // PEM, trusted beside the system's
 
-	// Proxied lists those of [Loopback] that mean the server's machine
-	// and not the sandbox.
+	// Proxied lists the names in [Loopback] that refer to the server's machine and not to the
+	// sandbox.
 	Proxied []string `json:"proxied,omitempty"`
 }
 
@@ -39,11 +39,11 @@ var bundleVariables = []string{
 	"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 }
 
-// wiring points a sandbox's commands at the proxy.
-type wiring struct {
-	outlet *outlet
-	shells *shell.Pool
-	dir    string // for the files that the variables name
+// A proxySetup points a sandbox's commands at the proxy.
+type proxySetup struct {
+	forwarder *forwarder
+	shells    *shell.Pool
+	dir       string // for the files that the variables name
 
 	mu      sync.Mutex
 	network *Network
@@ -51,13 +51,13 @@ type wiring struct {
 
 const bundleFile, rootsFile, preloadFile = "ca-bundle.pem", "ca.pem", "preload.cjs"
 
-// update takes on a new network, if there is one, and in any case puts back the
+// update applies n, unless it is nil. In either case it rewrites the certificate and preload
 // files if a command has removed them.
-func (w *wiring) update(n *Network) error {
+func (w *proxySetup) update(n *Network) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if n != nil {
-		address, err := w.outlet.open()
+		address, err := w.forwarder.open()
 		if err != nil {
 			return fmt.Errorf("listen for the proxy: %w", err)
 		}
@@ -75,7 +75,7 @@ func (w *wiring) update(n *Network) error {
 	return nil
 }
 
-func (w *wiring) variables(proxy string) map[string]string {
+func (w *proxySetup) variables(proxy string) map[string]string {
 	direct := slices.DeleteFunc(slices.Clone(Loopback), func(host string) bool { return slices.Contains(w.network.Proxied, host) })
 	variables := map[string]string{
 		"NODE_USE_ENV_PROXY":  "1",
@@ -93,7 +93,7 @@ func (w *wiring) variables(proxy string) map[string]string {
 	return variables
 }
 
-func (w *wiring) writeFiles() error {
+func (w *proxySetup) writeFiles() error {
 	var system io.Reader = strings.NewReader("")
 	for _, path := range systemBundles {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
@@ -112,9 +112,9 @@ func (w *wiring) writeFiles() error {
 		w.write(preloadFile, strings.NewReader(nodePreload)))
 }
 
-// write replaces a file at once, since a background job may be reading it, and
-// never opens what a command has put in its place.
-func (w *wiring) write(name string, data io.Reader) error {
+// write replaces a file atomically, since a background job may be reading it. It never opens
+// the existing path, where a command may have put something else.
+func (w *proxySetup) write(name string, data io.Reader) error {
 	f, err := os.CreateTemp(w.dir, name+".*")
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ const (
 	// maxStreams bounds what a guest can make us hold, closed streams included.
 	maxStreams = 640
 
-	// drainLimit is how long a command may take over the last of a stream.
+	// drainLimit is how long a command may take to read the rest of a closed stream.
 	drainLimit = 10 * time.Minute
 )
 

@@ -18,7 +18,7 @@ func withPackages(env []string, dir string) []string {
 	}
 	env = append(slices.Clone(env), "WAKEFUL_PACKAGES="+dir)
 	for _, v := range [][2]string{{"PATH", dir + "/bin:" + dir + "/python/bin"}, {"NODE_PATH", dir + "/lib/node_modules"}, {"GEM_PATH", dir + "/gems"}} {
-		rest := "" // which leaves gem its defaults
+		rest := "" // an empty last entry makes gem keep its default paths
 		env = slices.DeleteFunc(env, func(other string) bool {
 			value, same := strings.CutPrefix(other, v[0]+"=")
 			if same {

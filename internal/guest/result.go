@@ -67,7 +67,7 @@ func (b block) checkMedia() error {
 		return fmt.Errorf("an image of more than %d bytes", maxImage)
 	}
 	data, err := base64.StdEncoding.Strict().DecodeString(b.Data)
-	if err != nil || strings.ContainsAny(b.Data, "\r\n") { // which Go skips, and others do not
+	if err != nil || strings.ContainsAny(b.Data, "\r\n") { // Go's decoder skips newlines, and others do not
 		return fmt.Errorf("%s data that is not base64", b.MediaType)
 	}
 	if media.Sniff(data) != b.MediaType {

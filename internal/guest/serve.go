@@ -1,11 +1,10 @@
-// Package guest owns the daemon that runs tools inside a sandbox, and the link
-// by which a server speaks to it.
+// Package guest holds the guest, which is the daemon that runs tools inside a sandbox, and
+// the link by which a server talks to it.
 //
-// The daemon runs each call at most once and holds on to its result, so a
-// server may die at any moment and its successor ask again. A link is one
-// connection with a stream for each call, save, restore or proxy connection.
-// It notices a dead or frozen hand, and bounds and checks everything that a
-// guest sends.
+// The guest runs each call at most once and keeps its result, so a server may die at any
+// moment and its successor can ask again. A link is one connection, with a stream for each
+// call, save, restore or proxy connection. The link notices a dead or frozen guest, and
+// bounds and checks everything that a guest sends.
 package guest
 
 import (
@@ -34,7 +33,7 @@ import (
 // Config describes a guest's surroundings.
 type Config struct {
 	Instance string        // reported to whoever attaches; the default is a random one
-	Workdir  string        // where shells start and relative paths lead
+	Workdir  string        // where shells start, and the base of relative paths
 	OwnDir   string        // the guest's own, for pipes and saved output; commands must be able to reach it
 	Env      []string      // the commands' entire environment
 	Grace    time.Duration // Serve returns once no link has been attached for this long
@@ -59,19 +58,19 @@ type Config struct {
 	// SystemReset says that the provider has undone the changes to the system, so that the model is told.
 	SystemReset bool
 
-	// Origin keeps the workdir's origin for later instances, and must be out of
-	// the commands' reach. Without it the origin ends with the guest.
+	// Origin is a file that keeps the workdir's origin (see [Link.Origin]) for later
+	// instances. It must be out of the commands' reach. If it is nil, the origin is lost when
+	// the guest exits.
 	Origin *os.File `json:"-"`
 }
 
 // Tools lists what a guest can do.
 func Tools() []sandbox.Tool { return tools.List() }
 
-// Serve runs the daemon on l, which it closes. It needs Linux and a process of
-// its own: it takes over signals, reaps every child, and kills everything that
-// it started before it returns. It returns nil when the grace period is over
-// or, unless it is PID 1, on SIGTERM. It fails if Workdir, which must exist, is
-// found to have been removed.
+// Serve runs the guest on l, which it closes. It needs Linux and a process of its own: it
+// takes over signals, reaps every child, and kills everything that it started before it
+// returns. It returns nil when the grace period is over or, unless it is PID 1, on SIGTERM.
+// Workdir must exist, and Serve fails if it finds that Workdir has been removed.
 func Serve(l net.Listener, cfg Config) error {
 	defer l.Close()
 	if cfg.Workdir == "" || cfg.OwnDir == "" || cfg.Grace <= 0 {
@@ -92,7 +91,8 @@ func Serve(l net.Listener, cfg Config) error {
 		}
 	}
 
-	// Links go first, so that a call cut short by our end has no result.
+	// On exit, links close before commands are killed, so that a call cut short by the exit
+	// returns no result.
 	ctx, hangUp := context.WithCancel(context.Background())
 	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, withPackages(cfg.Env, cfg.Packages))
 	limits := guard.Config{
@@ -100,19 +100,21 @@ func Serve(l net.Listener, cfg Config) error {
 		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
 	}
 	d := &daemon{
-		instance: cmp.Or(cfg.Instance, rand.Text()),
-		tree:     tree,
-		tools:    tools.New(cfg.Workdir, shells),
-		wiring:   &wiring{outlet: newOutlet(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
-		calls:    newLedger(),
-		workdir:  newWorkdir(cfg.Workdir, cfg.Origin),
-		guard:    guard.Start(ctx, tree, limits),
-		mounts:   mounts{Tree: folders, postponed: map[string]int64{}},
-		homeless: make(chan struct{}, 1),
+		instance:    cmp.Or(cfg.Instance, rand.Text()),
+		tree:        tree,
+		tools:       tools.New(cfg.Workdir, shells),
+		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
+		calls:       newLedger(),
+		workdir:     newWorkdir(cfg.Workdir, cfg.Origin),
+		guard:       guard.Start(ctx, tree, limits),
+		mounts:      mounts{Tree: folders, postponed: map[string]int64{}},
+		workdirGone: make(chan struct{}, 1),
 	}
 	d.systemReset.Store(cfg.SystemReset)
 
-	arrived, left, failed := make(chan net.Conn), make(chan net.Conn), make(chan error, 1)
+	arrived := make(chan net.Conn)
+	left := make(chan net.Conn)
+	failed := make(chan error, 1)
 	go func() { failed <- accept(ctx, l, arrived) }()
 	links := map[net.Conn]bool{}
 	defer func() {
@@ -143,8 +145,8 @@ func Serve(l net.Listener, cfg Config) error {
 			return nil
 		case <-tree.Terminated():
 			return nil
-		case <-d.homeless:
-			return errors.Join(errWorkdirGone, d.workdir.disown())
+		case <-d.workdirGone:
+			return errors.Join(errWorkdirGone, d.workdir.clearOrigin())
 		case err := <-failed:
 			return fmt.Errorf("wait for a link: %w", err)
 		}
@@ -170,22 +172,22 @@ func accept(ctx context.Context, l net.Listener, arrived chan<- net.Conn) error 
 }
 
 type daemon struct {
-	instance string
-	tree     *proc.Tree
-	tools    *tools.Set
-	wiring   *wiring
-	calls    *ledger
-	workdir  *workdir
-	mounts   mounts
-	guard    *guard.Guard
-	homeless chan struct{} // tells Serve that the workdir is gone
+	instance    string
+	tree        *proc.Tree
+	tools       *tools.Set
+	proxy       *proxySetup
+	calls       *ledger
+	workdir     *workdir
+	mounts      mounts
+	guard       *guard.Guard
+	workdirGone chan struct{} // tells Serve that the workdir is gone
 
 	systemReset atomic.Bool // until the first call
 }
 
 func (d *daemon) serveLink(conn net.Conn) {
 	defer conn.Close()
-	// A slow or frozen server is still a server: only its hanging up ends a link.
+	// No timeouts: a slow or frozen server keeps its link until it hangs up.
 	cfg := yamux.DefaultConfig()
 	cfg.LogOutput = io.Discard
 	cfg.EnableKeepAlive = false
@@ -198,7 +200,8 @@ func (d *daemon) serveLink(conn net.Conn) {
 		return
 	}
 	defer mux.Close()
-	defer d.wiring.outlet.use(mux)()
+	stopForwarding := d.proxy.forwarder.use(mux)
+	defer stopForwarding()
 	for {
 		stream, err := mux.Accept()
 		if err != nil {
@@ -208,9 +211,9 @@ func (d *daemon) serveLink(conn net.Conn) {
 			defer stream.Close()
 			r, err := d.answer(stream)
 			if errors.Is(err, errWorkdirGone) {
-				// Our end is the answer: any other could bring the server back to us.
+				// Exit without replying: any reply could make the server come back to this guest.
 				select {
-				case d.homeless <- struct{}{}:
+				case d.workdirGone <- struct{}{}:
 				default:
 				}
 				<-mux.CloseChan()
@@ -219,7 +222,7 @@ func (d *daemon) serveLink(conn net.Conn) {
 			if err != nil {
 				r = reply{Refusal: err.Error(), Fenced: errors.Is(err, sandbox.ErrFenced)}
 			}
-			_ = writeFrames(stream, encode(r)) // whoever missed it will ask again
+			_ = writeFrames(stream, encode(r)) // a server that misses the reply asks again
 		}()
 	}
 }
@@ -267,7 +270,7 @@ func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, 
 			return reply{}, err
 		}
 	}
-	if err := d.wiring.update(network); err != nil {
+	if err := d.proxy.update(network); err != nil {
 		return reply{}, err
 	}
 	r, err := d.calls.admit(head, func(ctx context.Context) sandbox.Result {

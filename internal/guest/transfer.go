@@ -14,18 +14,18 @@ import (
 // The kinds of stream that move a workdir. Between the header and the reply,
 // each frame begins with a tag.
 const (
-	// kindSave goes on with the guest's blobs, beats and requests, and with a
-	// blob from the server for each request.
+	// kindSave continues with the guest's blobs, heartbeats and requests. The server answers
+	// each request with a blob.
 	kindSave = "save"
-	// kindRestore goes on with the server's blobs.
+	// kindRestore continues with the server's blobs.
 	kindRestore = "restore"
 )
 
 const (
-	tagBlob  = 'b' // the number of links in two bytes, the links, the data
-	tagGet   = 'g' // a path in the base
-	tagBeat  = '.' // work is being done
-	tagReply = '{' // as JSON begins
+	tagBlob      = 'b' // the number of links in two bytes, the links, the data
+	tagGet       = 'g' // a path in the base
+	tagHeartbeat = '.' // a heartbeat: the guest is still working
+	tagReply     = '{' // the first byte of the reply's JSON
 )
 
 const (
@@ -43,8 +43,8 @@ type transferHead struct {
 	Path   string `json:"path,omitempty"`
 }
 
-// A transfer is one side of such a stream. Unlike the stream it heeds a
-// context, so that a frozen peer holds up nothing else.
+// A transfer is one side of such a stream. Unlike the stream it honours a context, so that a
+// frozen peer blocks nothing else.
 type transfer struct {
 	ctx    context.Context
 	stream io.Writer
@@ -52,7 +52,7 @@ type transfer struct {
 	out    []byte // whole frames
 }
 
-// newTransfer reads ahead until ctx ends, and calls broken if the stream does.
+// newTransfer reads ahead until ctx ends, and calls broken if reading the stream fails.
 func newTransfer(ctx context.Context, stream io.ReadWriter, broken func(error)) *transfer {
 	t := &transfer{ctx: ctx, stream: stream, in: make(chan []byte)}
 	go func() {
@@ -111,7 +111,7 @@ func parseBlob(frame []byte) (b blob.Blob, err error) {
 	return b, nil
 }
 
-// queueBlob sends a blob, perhaps only with later ones.
+// queueBlob buffers a blob, and flushes if the buffer is full.
 func (t *transfer) queueBlob(b blob.Blob) error {
 	t.out = binary.BigEndian.AppendUint32(t.out, uint32(3+len(b.Links)*hashSize+len(b.Data)))
 	t.out = binary.BigEndian.AppendUint16(append(t.out, tagBlob), uint16(len(b.Links)))
@@ -125,7 +125,7 @@ func (t *transfer) queueBlob(b blob.Blob) error {
 	return t.flush()
 }
 
-// queue sends a frame, perhaps only with later ones.
+// queue buffers a frame, and flushes if the buffer is full.
 func (t *transfer) queue(tag byte, body []byte) error {
 	t.out = append(append(binary.BigEndian.AppendUint32(t.out, uint32(1+len(body))), tag), body...)
 	if len(t.out) < flushAfter {

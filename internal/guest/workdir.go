@@ -19,14 +19,14 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/guard"
 )
 
-const beatInterval = 5 * time.Second
+const heartbeatInterval = 5 * time.Second
 
 var errWorkdirGone = errors.New("the workspace has been removed; the next hand will restore it")
 
-// A workdir is the daemon's side of saves and restores.
+// A workdir is the guest's side of saves and restores.
 type workdir struct {
 	path   string
-	marker *os.File     // holds the origin and a newline, or else is void
+	marker *os.File     // holds the origin and a newline; anything else means no origin
 	origin atomic.Value // string
 
 	latest atomic.Pointer[context.CancelCauseFunc]
@@ -48,29 +48,31 @@ func newWorkdir(path string, marker *os.File) *workdir {
 
 func (w *workdir) currentOrigin() string { return w.origin.Load().(string) }
 
-// gone reports whether the folder has been removed on the host. Where it is a
-// mount it is still there, with no links and no way to put anything in it.
+// gone reports whether the folder has been removed on the host. A removed folder that is a
+// mount still exists, but has a link count of zero and cannot be written to.
 func (w *workdir) gone() bool {
 	var st syscall.Stat_t
 	err := syscall.Stat(w.path, &st)
 	return errors.Is(err, syscall.ENOENT) || err == nil && st.Nlink == 0
 }
 
-// disown voids the marker, so that a folder which has taken the workdir's
-// place is not taken for it.
-func (w *workdir) disown() error {
+// clearOrigin empties the marker, so that a new folder at the workdir's path is not mistaken
+// for the old workdir.
+func (w *workdir) clearOrigin() error {
 	if w.marker == nil {
 		return nil
 	}
 	return errors.Join(w.marker.Truncate(0), w.marker.Sync())
 }
 
-// serve runs a transfer until its server hangs up or another begins: the
-// server of an earlier one may be frozen, and have lost its session.
+// serve runs a transfer until its server hangs up or another transfer begins. The later
+// transfer wins because the earlier one's server may be frozen, and may have lost its
+// session.
 func (w *workdir) serve(stream io.ReadWriter, h header) (reply, error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	if earlier := w.latest.Swap(&cancel); earlier != nil {
+	earlier := w.latest.Swap(&cancel)
+	if earlier != nil {
 		(*earlier)(errors.New("a later save or restore took its place"))
 	}
 	w.mu.Lock()
@@ -104,7 +106,7 @@ func (w *workdir) restore(t *transfer, head transferHead) error {
 	}
 	origin := rand.Text()
 	if w.marker != nil {
-		// Were it lost with the power, the next start would restore over later work.
+		// Sync the marker: if a power cut lost it, the next start would restore over later work.
 		_, err := w.marker.WriteAt([]byte(origin+"\n"), 0)
 		if err = cmp.Or(err, w.marker.Sync()); err != nil {
 			return fmt.Errorf("mark the workspace as restored: %w", err)
@@ -128,10 +130,10 @@ func (w *workdir) save(t *transfer, head transferHead) (reply, error) {
 	return reply{Root: root}, t.flush()
 }
 
-// A remote is the way to a server's [checkpoint.Receiver].
+// A remote is the guest's client for a server's [checkpoint.Receiver].
 type remote struct {
 	*transfer
-	lastBeat time.Time
+	lastHeartbeat time.Time
 }
 
 func (r *remote) Put(b blob.Blob) error { return r.queueBlob(b) }
@@ -144,9 +146,9 @@ func (r *remote) Get(path checkpoint.Path) (blob.Blob, error) {
 }
 
 func (r *remote) Tick() error {
-	if time.Since(r.lastBeat) < beatInterval {
+	if time.Since(r.lastHeartbeat) < heartbeatInterval {
 		return context.Cause(r.ctx)
 	}
-	r.lastBeat = time.Now()
-	return r.send([]byte{tagBeat})
+	r.lastHeartbeat = time.Now()
+	return r.send([]byte{tagHeartbeat})
 }

@@ -7,50 +7,51 @@ import (
 	"github.com/wakeful/wakeful/internal/quota/fair"
 )
 
-// yieldAfter is how long a session that waits for a place keeps those that it has
-// and is not using. If it kept them for good, two could wait for each other.
+// yieldAfter is how long a session that waits for capacity keeps the sandboxes that it holds
+// but is not using. If it never gave them up, two sessions could deadlock.
 const yieldAfter = time.Second
 
-// places hands out the right to have processes. Pool.mu guards it.
-type places struct {
+// capacity counts the live sandboxes, which are those allowed to have processes, and queues
+// the slots that wait to become live. Pool.mu guards it.
+type capacity struct {
 	live   map[*slot]bool
 	counts map[string]int // by tenant
-	line   fair.Line[*slot]
+	queue  fair.Line[*slot]
 }
 
-// A seating is one slot's wait for a place, however many calls share it.
-type seating struct {
+// An admission is one slot's wait for capacity. All calls that need the slot share it.
+type admission struct {
 	waiters int
 	done    chan struct{}
 }
 
-// admit returns once the slot counts as live. At a limit, it stops the sandbox
-// that has been idle the longest, or else waits its turn, calling idle meanwhile.
+// admit returns once the slot counts as live. At a limit, it evicts the sandbox that has
+// been idle the longest, or else waits in the queue and calls idle every yieldAfter.
 func (p *Pool) admit(ctx context.Context, s *slot, idle func()) error {
-	tenant := s.box.Load().Tenant
+	tenant := s.record.Load().Tenant
 	p.mu.Lock()
-	if s.seating == nil && !p.live[s] {
-		s.seating = &seating{done: make(chan struct{})}
-		p.line.Join(tenant, s)
-		p.seatWaiting()
+	if s.admission == nil && !p.live[s] {
+		s.admission = &admission{done: make(chan struct{})}
+		p.queue.Join(tenant, s)
+		p.admitWaiting()
 	}
-	mine := s.seating
-	if mine != nil {
-		mine.waiters++
+	pending := s.admission
+	if pending != nil {
+		pending.waiters++
 	}
 	p.mu.Unlock()
 
-	for mine != nil {
+	for pending != nil {
 		select {
-		case <-mine.done:
+		case <-pending.done:
 			return nil
 		case <-time.After(yieldAfter):
 			idle()
 		case <-ctx.Done():
 			p.mu.Lock()
-			mine.waiters--
-			if mine.waiters == 0 && s.seating == mine && p.line.Leave(tenant, s) {
-				s.seating = nil
+			pending.waiters--
+			if pending.waiters == 0 && s.admission == pending && p.queue.Leave(tenant, s) {
+				s.admission = nil
 			}
 			p.mu.Unlock()
 			return ctx.Err()
@@ -59,48 +60,52 @@ func (p *Pool) admit(ctx context.Context, s *slot, idle func()) error {
 	return nil
 }
 
-// seatWaiting gives out the places that are free or idle. It needs p.mu held.
-func (p *Pool) seatWaiting() {
-	p.line.Serve(func(s *slot) bool {
+// admitWaiting admits queued slots while there is free capacity, or an idle sandbox to
+// evict. It needs p.mu held.
+func (p *Pool) admitWaiting() {
+	p.queue.Serve(func(s *slot) bool {
 		var evicted *slot
-		tenant, seated := s.box.Load().Tenant, s.seating.done
-		switch full := p.MaxPerTenant > 0 && p.counts[tenant] >= p.MaxPerTenant; {
-		case full:
+		tenant := s.record.Load().Tenant
+		admitted := s.admission.done
+		tenantFull := p.MaxPerTenant > 0 && p.counts[tenant] >= p.MaxPerTenant
+		switch {
+		case tenantFull:
 			evicted = p.evict(tenant)
 		case len(p.live) >= p.MaxLive:
 			evicted = p.evict("")
 		default:
-			p.count(s, true)
-			s.seating = nil
-			close(seated)
+			p.setLive(s, true)
+			s.admission = nil
+			close(admitted)
 			return true
 		}
 		if evicted == nil {
 			return false
 		}
-		p.count(s, true)
-		p.tending.Go(func() {
-			// With its link down, one that would not stop ends by itself.
+		p.setLive(s, true)
+		p.backgroundJobs.Go(func() {
+			// If the stop fails, the sandbox still exits by itself, because its link is down.
 			_ = p.stopEvicted(evicted)
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			s.seating = nil
-			close(seated)
-			p.seatWaiting() // its callers may all have left
+			s.admission = nil
+			close(admitted)
+			p.admitWaiting() // the slot's callers may all have left, which makes it idle
 		})
 		return true
 	})
 }
 
-// evict takes the place of the sandbox that has been idle the longest, and returns its
-// slot locked. One whose jobs are at work goes only if all are, and one whose files would be
-// lost with it goes last of all. With a tenant, only its sandboxes are considered. It needs p.mu held.
+// evict picks the sandbox that has been idle the longest, frees its capacity, and returns
+// its slot locked. Sandboxes with busy jobs are picked only if all are busy, and those whose
+// files would be lost are picked last of all. If tenant is set, only that tenant's sandboxes
+// are considered. It needs p.mu held.
 func (p *Pool) evict(tenant string) (chosen *slot) {
 	for s := range p.live {
-		if s.users > 0 || s.seating != nil || tenant != "" && s.box.Load().Tenant != tenant {
+		if s.users > 0 || s.admission != nil || tenant != "" && s.record.Load().Tenant != tenant {
 			continue
 		}
-		if chosen == nil || s.goesBefore(chosen) {
+		if chosen == nil || s.evictsBefore(chosen) {
 			chosen = s
 		}
 	}
@@ -111,7 +116,7 @@ func (p *Pool) evict(tenant string) (chosen *slot) {
 	return chosen
 }
 
-func (s *slot) goesBefore(other *slot) bool {
+func (s *slot) evictsBefore(other *slot) bool {
 	if s.watch.atRisk != other.watch.atRisk {
 		return other.watch.atRisk
 	}
@@ -124,12 +129,12 @@ func (s *slot) goesBefore(other *slot) bool {
 func (p *Pool) stopEvicted(s *slot) error {
 	defer p.leave(s)
 	defer func() { <-s.locked }()
-	return p.rest(p.ctx, s, "the server was at its limit of sandboxes and another session needed one")
+	return p.saveAndStop(p.ctx, s, "the server was at its limit of sandboxes and another session needed one")
 }
 
-// count needs p.mu held.
-func (p *Pool) count(s *slot, live bool) {
-	switch tenant := s.box.Load().Tenant; {
+// setLive records whether a slot counts as live. It needs p.mu held.
+func (p *Pool) setLive(s *slot, live bool) {
+	switch tenant := s.record.Load().Tenant; {
 	case live && !p.live[s]:
 		p.live[s] = true
 		p.counts[tenant]++
@@ -146,9 +151,9 @@ func (p *Pool) Live() int {
 	return len(p.live)
 }
 
-// Waiting returns how many wait for a place.
+// Waiting returns how many sandboxes are waiting for capacity.
 func (p *Pool) Waiting() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.line.Len()
+	return p.queue.Len()
 }

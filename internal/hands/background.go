@@ -16,23 +16,23 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A harness saves what calls change. What background jobs change is saved here, with
-// no brain and whatever the harness, by the node that has the sandbox.
+// A harness saves what tool calls change. This file saves what background jobs change. The
+// node that runs the sandbox does so without a brain, whichever harness the session uses.
 
-// The last save before a stop is tried so often, with this pause.
+// The last save before a stop is tried this many times, with this pause between attempts.
 const (
 	lastSaveAttempts = 3
 	lastSavePause    = time.Second
 )
 
-// A custodian saves one sandbox in its owner's name.
-type custodian struct {
-	*hold
+// A backgroundSaver saves one sandbox on behalf of the session that owns it.
+type backgroundSaver struct {
+	*handle
 	custody store.Custody
 
 	// Set by connect.
 	guest  *guest.Link
-	mirror *mounts.Mirror
+	syncer *mounts.Syncer
 }
 
 var (
@@ -41,7 +41,7 @@ var (
 	errFilesGone     = fmt.Errorf("%w: its files are lost, or on a node that is not running", errNothingToSave)
 )
 
-func (p *Pool) custodianOf(ctx context.Context, s *slot) (*custodian, error) {
+func (p *Pool) newBackgroundSaver(ctx context.Context, s *slot) (*backgroundSaver, error) {
 	custody, err := p.Store.Custody(ctx, s.id)
 	if errors.Is(err, store.ErrFenced) {
 		return nil, errNothingToSave
@@ -49,22 +49,22 @@ func (p *Pool) custodianOf(ctx context.Context, s *slot) (*custodian, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.box.CompareAndSwap(nil, &custody.Sandbox)
-	return &custodian{hold: &hold{SessionSandboxes: &SessionSandboxes{pool: p}, lease: custody.Lease, slot: s}, custody: custody}, nil
+	s.record.CompareAndSwap(nil, &custody.Sandbox)
+	return &backgroundSaver{handle: &handle{SessionSandboxes: &SessionSandboxes{pool: p}, lease: custody.Lease, slot: s}, custody: custody}, nil
 }
 
-// connect finds the hand of the slot, which must be locked. If that has ended and
-// its files have outlasted it, another is started to read them.
-func (c *custodian) connect(ctx context.Context) error {
+// connect links to the guest of the slot, which must be locked. If the guest has exited but
+// its files remain, connect starts a new guest to read them.
+func (c *backgroundSaver) connect(ctx context.Context) error {
 	s := c.slot
-	provider, err := c.pool.provider(s.box.Load())
+	provider, err := c.pool.provider(s.record.Load())
 	if err != nil {
 		return err
 	}
 	if s.hand != nil && !s.hand.Alive() {
 		s.unlink()
 	}
-	if s.hand == nil && roams(provider) {
+	if s.hand == nil && isRoamer(provider) {
 		joined, err := provider.Join(ctx, s.id)
 		if errors.Is(err, sandbox.ErrNotRunning) {
 			return errFilesGone
@@ -83,23 +83,23 @@ func (c *custodian) connect(ctx context.Context) error {
 		return errFilesGone
 	}
 	c.guest = link
-	c.mirror = s.mirror.Load()
+	c.syncer = s.syncer.Load()
 	return nil
 }
 
 // saveAll stores the outputs, the memories and the workdir, and reports whether any had
 // changed. A failure of one does not keep the others from being saved.
-func (c *custodian) saveAll(ctx context.Context) (changed bool, err error) {
+func (c *backgroundSaver) saveAll(ctx context.Context) (changed bool, err error) {
 	changed, err = c.saveMounts(ctx)
 	if !c.custody.Attached {
-		return changed, err // its checkpoints are about to go
+		return changed, err // the sandbox's checkpoints are about to be deleted
 	}
 	// A checkpoint that is logged again tells the session that an earlier failure is over.
 	recovered := err == nil && c.slot.saveFailed.Load()
 	failure := c.save(ctx, c.guest, func(last blob.Root, saved checkpoint.Summary) error {
-		stands := c.stands(last, saved.Root)
-		changed = changed || !stands
-		if stands && !recovered {
+		current := c.isCurrent(last, saved.Root)
+		changed = changed || !current
+		if current && !recovered {
 			return nil
 		}
 		return c.pool.Store.AddBackgroundCheckpoint(ctx, c.lease, saved.Root)
@@ -111,7 +111,7 @@ func (c *custodian) saveAll(ctx context.Context) (changed bool, err error) {
 	return changed, err
 }
 
-func (c *custodian) saveMounts(ctx context.Context) (changed bool, err error) {
+func (c *backgroundSaver) saveMounts(ctx context.Context) (changed bool, err error) {
 	if err := c.guest.FindStale(ctx); err != nil {
 		return false, err
 	}
@@ -119,21 +119,27 @@ func (c *custodian) saveMounts(ctx context.Context) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	return c.mirror.Flush(ctx, folders)
+	return c.syncer.Flush(ctx, folders)
 }
 
-// report logs a save's failure, for clients and for forks, unless the last one failed too.
-func (c *custodian) report(ctx context.Context, failure error) error {
-	// A session that goes on learns of lost files at its next call. An archived one has none.
+// reportFailure logs a failed save, for clients and for forks, unless the previous save
+// failed too.
+func (c *backgroundSaver) reportFailure(ctx context.Context, failure error) error {
+	// An active session learns of lost files at its next call. An archived session has no next
+	// call.
 	if errors.Is(failure, errFilesGone) && c.custody.Sandbox.Fate != store.Stop {
 		return nil
 	}
-	if !broken(ctx, failure) || c.slot.saveFailed.Swap(true) {
+	if !isSandboxFault(ctx, failure) {
+		return nil
+	}
+	alreadyReported := c.slot.saveFailed.Swap(true)
+	if alreadyReported {
 		return nil
 	}
 	cause := failure.Error()
 	if outage, ok := errors.AsType[*store.Outage](failure); ok {
-		cause = outage.Cause // its details name hosts and paths
+		cause = outage.Cause // the full error would reveal hosts and paths
 	}
 	err := c.pool.Store.FailBackgroundCheckpoint(ctx, c.lease, cause, func(hand wire.Hand) session.Entry {
 		return warning("%s could not be saved: %s. What background jobs have written since the last checkpoint is only in the sandbox.", hand.Describe("The files"), cause)
@@ -151,16 +157,17 @@ func warning(format string, args ...any) session.Entry {
 	return session.Warning(session.ErrorDetail{Type: "unknown_error", Message: fmt.Sprintf(format, args...)})
 }
 
-// windDown readies a locked slot's sandbox for its stop. It ends the jobs first, so that
-// nothing is written after the save, and returns how many processes they had. After an
-// error the sandbox must not be stopped yet: neither its files nor their loss is on record.
-func (p *Pool) windDown(ctx context.Context, s *slot) (jobs int, err error) {
+// saveBeforeStop prepares a locked slot's sandbox to be stopped. It kills the background
+// jobs first, so that nothing is written after the save, and returns how many processes they
+// had. After an error the sandbox must not be stopped yet: its files are not saved, and
+// their loss is not logged.
+func (p *Pool) saveBeforeStop(ctx context.Context, s *slot) (jobs int, err error) {
 	defer func() {
 		if err != nil {
-			s.unlink() // so that it ends by itself if nobody tries again
+			s.unlink() // so that the sandbox exits by itself if nobody tries again
 		}
 	}()
-	c, err := p.custodianOf(ctx, s)
+	c, err := p.newBackgroundSaver(ctx, s)
 	if errors.Is(err, errNothingToSave) {
 		return 0, nil
 	}
@@ -170,13 +177,13 @@ func (p *Pool) windDown(ctx context.Context, s *slot) (jobs int, err error) {
 	for attempt := 1; ; attempt++ {
 		err = c.connect(ctx)
 		if err == nil {
-			ended, _ := c.guest.EndJobs(ctx) // an older hand cannot, and is saved with its jobs running
+			ended, _ := c.guest.EndJobs(ctx) // an older guest cannot, and is saved with its jobs running
 			jobs += ended
 			_, err = c.saveAll(ctx)
 		}
 		final := errors.Is(err, errNothingToSave) || errors.Is(err, sandbox.ErrTooLarge) || attempt == lastSaveAttempts
-		if final || !broken(ctx, err) {
-			return jobs, errors.Join(ctx.Err(), c.report(ctx, err))
+		if final || !isSandboxFault(ctx, err) {
+			return jobs, errors.Join(ctx.Err(), c.reportFailure(ctx, err))
 		}
 		select {
 		case <-time.After(lastSavePause):
@@ -187,9 +194,9 @@ func (p *Pool) windDown(ctx context.Context, s *slot) (jobs int, err error) {
 
 // saveNow saves a sandbox and leaves it running. Calls may be running on it.
 func (p *Pool) saveNow(ctx context.Context, s *slot) (changed, failed bool, err error) {
-	var c *custodian
+	var c *backgroundSaver
 	err = s.locked.with(ctx, func() (err error) {
-		c, err = p.custodianOf(ctx, s)
+		c, err = p.newBackgroundSaver(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -209,7 +216,7 @@ func (p *Pool) saveNow(ctx context.Context, s *slot) (changed, failed bool, err 
 	case err == nil:
 		changed, err = c.saveAll(ctx)
 	}
-	return changed, err != nil, errors.Join(ctx.Err(), c.report(ctx, err))
+	return changed, err != nil, errors.Join(ctx.Err(), c.reportFailure(ctx, err))
 }
 
 // serveSaves begins the saves that forks, exports and archives wait for.
@@ -236,7 +243,7 @@ func (p *Pool) serveSaves(ctx context.Context) error {
 	return err
 }
 
-// swapTicket reports whether the slot had another.
+// swapTicket sets the slot's save ticket, and reports whether that changed it.
 func (p *Pool) swapTicket(s *slot, ticket int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -247,7 +254,7 @@ func (p *Pool) swapTicket(s *slot, ticket int64) bool {
 
 // inBackground runs a job until the pool is closed. [Pool.Tend] returns its error.
 func (p *Pool) inBackground(job func(context.Context) error) {
-	p.tending.Go(func() {
+	p.backgroundJobs.Go(func() {
 		err := job(p.ctx)
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -8,7 +8,8 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// ErrInterrupted means that the caller gave up while it waited for a sandbox. No call was sent.
+// ErrInterrupted means that the caller gave up while it waited for a sandbox. No call was
+// sent.
 var ErrInterrupted = errors.New("the user interrupted while it was awaited")
 
 // An Instance is one run of a sandbox.
@@ -30,7 +31,8 @@ type ExecuteRequest struct {
 	Inherited bool
 	// Setup says that the model does not see the result, so no report on /mnt is added to it.
 	Setup bool
-	// Reply is the same for calls that the model wrote together, without each other's results.
+	// Reply identifies the model's reply. Calls with the same Reply were written together,
+	// without seeing each other's results.
 	Reply string
 }
 
@@ -46,18 +48,20 @@ func (g *SessionSandboxes) Provision(ctx context.Context, sandboxID string) (Ins
 	return instanceOf(hand), nil
 }
 
-// Execute runs a call, provided that the sandbox is the instance wanted. It
-// returns the instance that answered; if that is another, the call is not sent
-// and there is no result. An error with no instance means that none could be
-// reached. An error with one means that it was lost, perhaps with the call.
+// Execute runs a call, provided that the sandbox is the instance wanted. It returns the
+// instance that answered. If that is a different instance, the call is not sent and there is
+// no result.
+//
+// An error without an instance means that the sandbox could not be reached. An error with an
+// instance means that the instance was lost, and the call may have run.
 func (g *SessionSandboxes) Execute(ctx context.Context, want ExecuteRequest) (Instance, *sandbox.Result, error) {
 	call := want.Call
 	h := g.use(want.Sandbox)
 	defer h.done()
-	hand, err := h.await(ctx, want.Inherited, call.Interrupt)
-	if want.Inherited && broken(ctx, err) {
+	hand, err := h.linkOrInterrupt(ctx, want.Inherited, call.Interrupt)
+	if want.Inherited && isSandboxFault(ctx, err) {
 		hand, err = h.link(ctx) // a call that may be running is worth a second try
-		err = h.giveUp(ctx, err)
+		err = h.stopIfBroken(ctx, err)
 	}
 	if err != nil {
 		return Instance{}, nil, err
@@ -66,34 +70,35 @@ func (g *SessionSandboxes) Execute(ctx context.Context, want ExecuteRequest) (In
 	if instance.ID != want.Instance {
 		return instance, nil, nil
 	}
-	if err := h.moveIn(ctx, instance.Files); err != nil {
-		return Instance{}, nil, h.giveUp(ctx, err)
+	if err := h.commitOrigin(ctx, instance.Files); err != nil {
+		return Instance{}, nil, h.stopIfBroken(ctx, err)
 	}
 
-	if err := h.wire(ctx, hand); err != nil {
-		return Instance{}, nil, h.giveUp(ctx, err)
+	if err := h.configureNetwork(ctx, hand); err != nil {
+		return Instance{}, nil, h.stopIfBroken(ctx, err)
 	}
 
-	visit, err := h.visit(ctx, hand, want)
+	mountSync, err := h.beginMountSync(ctx, hand, want)
 	if err == nil {
 		err = h.pool.Store.Confirm(ctx, h.lease)
 	}
 	if err != nil {
-		return Instance{}, nil, h.giveUp(ctx, err)
+		return Instance{}, nil, h.stopIfBroken(ctx, err)
 	}
 	result, err := hand.Execute(ctx, call)
-	if broken(ctx, err) {
+	if isSandboxFault(ctx, err) {
 		// Perhaps only the link broke. The same instance can be asked again.
 		hand.Close()
-		switch again, failed := h.link(ctx); {
+		again, failed := h.link(ctx)
+		switch {
 		case errors.Is(failed, store.ErrFenced):
 			err = failed
 		case failed != nil:
 		case again.Instance() != instance.ID:
 			return instance, nil, err
 		default:
-			if err = h.wire(ctx, again); err == nil {
-				visit, err = h.visit(ctx, again, want)
+			if err = h.configureNetwork(ctx, again); err == nil {
+				mountSync, err = h.beginMountSync(ctx, again, want)
 			}
 			if err == nil {
 				err = h.pool.Store.Confirm(ctx, h.lease)
@@ -104,28 +109,29 @@ func (g *SessionSandboxes) Execute(ctx context.Context, want ExecuteRequest) (In
 		}
 	}
 	if err != nil {
-		return instance, nil, h.giveUp(ctx, err)
+		return instance, nil, h.stopIfBroken(ctx, err)
 	}
-	if visit != nil {
-		result.Content = append(result.Content, visit.After(ctx)...)
+	if mountSync != nil {
+		result.Content = append(result.Content, mountSync.After(ctx)...)
 	}
 	return instance, &result, nil
 }
 
-// giveUp stops the sandbox if err is its fault: a call must not run on behind
-// the back of a model that is told that it is over.
-func (h *hold) giveUp(ctx context.Context, err error) error {
+// stopIfBroken stops the sandbox if err is the sandbox's fault, and returns err. A call must
+// not keep running after the model has been told that it is over.
+func (h *handle) stopIfBroken(ctx context.Context, err error) error {
 	h.pool.mu.Lock()
 	live := h.pool.live[h.slot]
 	h.pool.mu.Unlock()
-	if !broken(ctx, err) || !live {
+	if !isSandboxFault(ctx, err) || !live {
 		return err
 	}
 	return errors.Join(err, h.slot.locked.with(ctx, func() error { return h.pool.stop(ctx, h.slot) }))
 }
 
-// await is link, given up at an interrupt unless the call may be running.
-func (h *hold) await(ctx context.Context, inherited bool, interrupt <-chan struct{}) (sandbox.Hand, error) {
+// linkOrInterrupt is like link, but returns early at an interrupt, unless the call may
+// already be running.
+func (h *handle) linkOrInterrupt(ctx context.Context, inherited bool, interrupt <-chan struct{}) (sandbox.Hand, error) {
 	h.pool.mu.Lock()
 	if inherited && h.pool.live[h.slot] {
 		interrupt = nil
@@ -149,8 +155,8 @@ func (h *hold) await(ctx context.Context, inherited bool, interrupt <-chan struc
 	}
 }
 
-// broken reports whether an error is the sandbox's, and not its caller's.
-func broken(ctx context.Context, err error) bool {
+// isSandboxFault reports whether an error was caused by the sandbox, and not by its caller.
+func isSandboxFault(ctx context.Context, err error) bool {
 	return err != nil && ctx.Err() == nil && !errors.Is(err, ErrInterrupted) &&
 		!errors.Is(err, sandbox.ErrFenced) && !errors.Is(err, store.ErrFenced) && !errors.Is(err, store.ErrDetached)
 }

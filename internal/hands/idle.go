@@ -9,47 +9,48 @@ import (
 	"github.com/wakeful/wakeful/internal/guest"
 )
 
-// Between two looks, jobs are at work if they have changed a saved file or reached one
-// of these. A server that waits for requests, or a sleep, stays far below both.
+// Background jobs count as busy if, between two checks, they have changed a saved file or
+// reached one of these rates. A server that waits for requests, or a sleep, stays far below
+// both.
 const (
 	busyCPUShare       = 0.01 // of one processor
 	busyBytesPerSecond = 1 << 10
 )
 
-// The time between two looks at a sandbox that has jobs is half of IdleAfter, within these.
+// A sandbox that has jobs is checked every half of IdleAfter, within these bounds.
 const (
-	minLookEvery = time.Second
-	maxLookEvery = 5 * time.Minute
+	minCheckInterval = time.Second
+	maxCheckInterval = 5 * time.Minute
 )
 
-// A watch is what the pool has seen of a sandbox since its last turn.
-type watch struct {
+// An idleWatch is what the pool has observed of a sandbox since its last turn.
+type idleWatch struct {
 	since time.Time // the slot's idleSince, when the watch began
-	next  time.Time // of the next look
+	next  time.Time // when the next check is due
 
-	lookedAt time.Time
-	activity guest.Activity // as it was then
+	checkedAt time.Time
+	activity  guest.Activity // as of the last check
 
-	working  bool // at the last look; jobs count as working until a second look can tell
+	working  bool // as of the last check; jobs count as working until a second check can tell
 	workedAt time.Time
 
-	atRisk bool // as in the last [sighting]
+	atRisk bool // as in the last [observation]
 }
 
-// Tend begins the saves that are asked for, and the looks at sandboxes between their turns.
-// A look saves what jobs have written, and stops a sandbox that is idle. All of that goes
-// on in the background, and a later call returns its error.
+// Tend starts the saves that have been requested, and the idle checks that are due. An idle
+// check saves what background jobs have written, and stops the sandbox if it is idle. Both
+// run in the background, and a later call of Tend returns their error.
 func (p *Pool) Tend(ctx context.Context) error {
 	err := p.serveSaves(ctx)
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for s := range p.live {
-		if s.users > 0 || s.seating != nil {
+		if s.users > 0 || s.admission != nil {
 			continue
 		}
 		if !s.watch.since.Equal(s.idleSince) {
-			s.watch = watch{since: s.idleSince, next: s.idleSince.Add(min(minLookEvery, p.IdleAfter)), workedAt: s.idleSince, working: s.watch.working}
+			s.watch = idleWatch{since: s.idleSince, next: s.idleSince.Add(min(minCheckInterval, p.IdleAfter)), workedAt: s.idleSince, working: s.watch.working}
 		}
 		if now.Before(s.watch.next) {
 			continue
@@ -57,7 +58,7 @@ func (p *Pool) Tend(ctx context.Context) error {
 		s.users++
 		p.inBackground(func(ctx context.Context) error {
 			defer p.release(s)
-			return p.look(ctx, s)
+			return p.checkIdle(ctx, s)
 		})
 	}
 	err = errors.Join(err, p.failure)
@@ -65,21 +66,21 @@ func (p *Pool) Tend(ctx context.Context) error {
 	return err
 }
 
-func (p *Pool) look(ctx context.Context, s *slot) error {
-	var seen sighting
+func (p *Pool) checkIdle(ctx context.Context, s *slot) error {
+	var seen observation
 	if link := guestOf(s.currentHand(ctx)); link != nil && link.Alive() {
-		seen.activity, _ = link.Activity(ctx) // an older hand cannot tell, and so has no jobs
+		seen.activity, _ = link.Activity(ctx) // an older guest cannot tell, and counts as having no jobs
 		changed, failed, err := p.saveNow(ctx, s)
 		if err != nil {
 			return err
 		}
 		seen.changed = changed
-		seen.atRisk = failed && roams(p.providerOf(s))
+		seen.atRisk = failed && isRoamer(p.providerOf(s))
 	}
 
 	p.mu.Lock()
-	why := s.watch.see(time.Now(), seen, p.IdleAfter, p.BusyLimit)
-	undisturbed := s.users == 1 && s.seating == nil && p.live[s] && s.watch.since.Equal(s.idleSince)
+	why := s.watch.observe(time.Now(), seen, p.IdleAfter, p.BusyLimit)
+	undisturbed := s.users == 1 && s.admission == nil && p.live[s] && s.watch.since.Equal(s.idleSince)
 	if why == "" || !undisturbed {
 		p.mu.Unlock()
 		return nil
@@ -88,31 +89,32 @@ func (p *Pool) look(ctx context.Context, s *slot) error {
 	p.mu.Unlock()
 
 	defer func() { <-s.locked }()
-	err := p.rest(ctx, s, why)
+	err := p.saveAndStop(ctx, s, why)
 	if err != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.count(s, true) // the next look tries again
+		p.setLive(s, true) // the next check tries again
 	}
 	return err
 }
 
-// A sighting is what one look has found.
-type sighting struct {
+// An observation is what one idle check found.
+type observation struct {
 	activity guest.Activity
-	changed  bool // files have, since the last save
-	atRisk   bool // the save failed, and the files would end with the sandbox
+	changed  bool // files have changed since the last save
+	atRisk   bool // the save failed, and stopping the sandbox would lose the files
 }
 
-// see takes in a look, and returns why the sandbox is to be stopped, if it is.
-func (w *watch) see(now time.Time, seen sighting, idleAfter, busyLimit time.Duration) (why string) {
-	first := w.lookedAt.IsZero()
+// observe records a check and schedules the next. It returns the reason to stop the sandbox,
+// or "" to keep it running.
+func (w *idleWatch) observe(now time.Time, seen observation, idleAfter, busyLimit time.Duration) (why string) {
+	first := w.checkedAt.IsZero()
 	hasJobs := seen.activity.Processes > 0
-	w.working = hasJobs && (first || seen.changed || atWork(w.activity, seen.activity, now.Sub(w.lookedAt)))
+	w.working = hasJobs && (first || seen.changed || isBusy(w.activity, seen.activity, now.Sub(w.checkedAt)))
 	if w.working && !first {
 		w.workedAt = now
 	}
-	w.lookedAt = now
+	w.checkedAt = now
 	w.activity = seen.activity
 	w.atRisk = seen.atRisk
 
@@ -127,8 +129,8 @@ func (w *watch) see(now time.Time, seen sighting, idleAfter, busyLimit time.Dura
 	}
 
 	w.next = idleAt
-	again := now.Add(min(max(idleAfter/2, minLookEvery), maxLookEvery))
-	if (hasJobs || seen.atRisk) && (again.Before(idleAt) || idleAt.Sub(now) < minLookEvery) {
+	again := now.Add(min(max(idleAfter/2, minCheckInterval), maxCheckInterval))
+	if (hasJobs || seen.atRisk) && (again.Before(idleAt) || idleAt.Sub(now) < minCheckInterval) {
 		w.next = again
 	}
 	if limitAt.Before(w.next) {
@@ -137,8 +139,9 @@ func (w *watch) see(now time.Time, seen sighting, idleAfter, busyLimit time.Dura
 	return ""
 }
 
-// atWork compares two readings. A count falls when a process ends, which is work too.
-func atWork(before, after guest.Activity, elapsed time.Duration) bool {
+// isBusy compares two readings. A counter falls when a process exits, which counts as work
+// too.
+func isBusy(before, after guest.Activity, elapsed time.Duration) bool {
 	cpu := after.CPU - before.CPU
 	bytes := after.Bytes - before.Bytes
 	return cpu < 0 || bytes < 0 || cpu.Seconds() >= busyCPUShare*elapsed.Seconds() || float64(bytes) >= busyBytesPerSecond*elapsed.Seconds()

@@ -14,29 +14,29 @@ import (
 )
 
 const (
-	maxBuilds, maxBuildsEach = 4, 3 // at once: in all, and for one tenant
-	buildLimit               = time.Hour
+	maxBuilds, maxBuildsPerTenant = 4, 3 // at once: in all, and for one tenant
+	buildLimit                    = time.Hour
 )
 
-// A build is the making of one layer, for all who wait for it.
+// A build is one layer being built. All sandboxes that wait for the layer share it.
 type build struct {
 	waiters int
-	cancel  context.CancelFunc // for when there are none
+	cancel  context.CancelFunc // called when the last waiter leaves
 	done    chan struct{}
 	err     error
 }
 
-// awaitLayer returns once a sandbox's layer is there.
-func (p *Pool) awaitLayer(ctx context.Context, box store.Sandbox) error {
-	provider, _ := p.provider(&box) // which a sandbox that is starting is known to have
+// awaitLayer returns once a sandbox's layer exists, and builds the layer if need be.
+func (p *Pool) awaitLayer(ctx context.Context, record store.Sandbox) error {
+	provider, _ := p.provider(&record) // cannot fail for a sandbox that is starting
 	layerer, ok := sandbox.As[sandbox.Layerer](provider)
 	if !ok {
 		return fmt.Errorf("%w: this server's sandbox provider cannot install packages", sandbox.ErrSetup)
 	}
 	p.mu.Lock()
-	b := p.builds[box.Layer]
+	b := p.builds[record.Layer]
 	if b == nil || b.waiters == 0 {
-		b = p.begin(layerer, box, b)
+		b = p.startBuild(layerer, record, b)
 	}
 	b.waiters++
 	p.mu.Unlock()
@@ -56,34 +56,35 @@ func (p *Pool) awaitLayer(ctx context.Context, box store.Sandbox) error {
 	}
 }
 
-// begin starts a build, once any abandoned one of the same layer has ended. The caller holds the lock.
-func (p *Pool) begin(layerer sandbox.Layerer, box store.Sandbox, abandoned *build) *build {
-	ctx, cancel := context.WithCancel(fair.For(p.ctx, box.Tenant))
+// startBuild starts a build, which first waits for any abandoned build of the same layer to
+// end. It needs p.mu held.
+func (p *Pool) startBuild(layerer sandbox.Layerer, record store.Sandbox, abandoned *build) *build {
+	ctx, cancel := context.WithCancel(fair.For(p.ctx, record.Tenant))
 	b := &build{cancel: cancel, done: make(chan struct{})}
-	p.builds[box.Layer] = b
-	share := cmp.Or(p.shares[box.Tenant], &fair.Gate{Limit: maxBuildsEach})
-	p.shares[box.Tenant] = share
+	p.builds[record.Layer] = b
+	share := cmp.Or(p.tenantBuilders[record.Tenant], &fair.Gate{Limit: maxBuildsPerTenant})
+	p.tenantBuilders[record.Tenant] = share
 	p.building.Go(func() {
 		if abandoned != nil {
 			<-abandoned.done
 		}
-		b.err = p.build(ctx, layerer, box, share)
+		b.err = p.build(ctx, layerer, record, share)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		close(b.done)
-		if p.builds[box.Layer] == b {
-			delete(p.builds, box.Layer)
+		if p.builds[record.Layer] == b {
+			delete(p.builds, record.Layer)
 		}
 	})
 	return b
 }
 
-func (p *Pool) build(ctx context.Context, layerer sandbox.Layerer, box store.Sandbox, share *fair.Gate) error {
-	spec := sandbox.Spec{Image: box.Image, Layer: box.Layer}
+func (p *Pool) build(ctx context.Context, layerer sandbox.Layerer, record store.Sandbox, share *fair.Gate) error {
+	spec := sandbox.Spec{Image: record.Image, Layer: record.Layer}
 	if has, err := layerer.HasLayer(ctx, spec); has || err != nil {
 		return err
 	}
-	recipe, err := p.Store.Recipe(ctx, box)
+	recipe, err := p.Store.Recipe(ctx, record)
 	if err != nil {
 		return err
 	}
@@ -96,10 +97,10 @@ func (p *Pool) build(ctx context.Context, layerer sandbox.Layerer, box store.San
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, buildLimit, fmt.Errorf("%w: it took longer than %v", sandbox.ErrSetup, buildLimit))
 	defer cancel()
-	box.Building = true
+	record.Building = true
 	return layerer.BuildLayer(ctx, spec, func(link sandbox.Hand) error {
-		p.serve(link, box)
-		if err := p.wire(ctx, link, box); err != nil {
+		p.serveProxy(link, record)
+		if err := p.configureNetwork(ctx, link, record); err != nil {
 			return err
 		}
 		return install.Run(ctx, link, &recipe.Packages, recipe.Setup)
@@ -109,7 +110,7 @@ func (p *Pool) build(ctx context.Context, layerer sandbox.Layerer, box store.San
 func (p *Pool) pruneLayers(ctx context.Context) error {
 	stale, err := p.Store.StaleLayers(ctx)
 	for name, providerName := range stale {
-		if layerer, ok := sandbox.As[sandbox.Layerer](p.named(providerName)); ok { // or else it waits for a server that has that
+		if layerer, ok := sandbox.As[sandbox.Layerer](p.providerNamed(providerName)); ok { // otherwise the layer is left for a server that has the provider
 			if failure := layerer.RemoveLayer(ctx, name); failure != nil {
 				err = errors.Join(err, failure)
 				continue

@@ -11,8 +11,8 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// The longest that a provider may take to start a sandbox, and a hand to save
-// or restore its workdir.
+// The longest that a provider may take to start a sandbox, and a guest to save or restore
+// its workdir.
 const (
 	provisionLimit = 5 * time.Minute
 	transferLimit  = time.Hour
@@ -26,17 +26,17 @@ func guestOf(hand sandbox.Hand) *guest.Link {
 }
 
 // link returns a hand whose workdir is ready for calls.
-func (h *hold) link(ctx context.Context) (hand sandbox.Hand, err error) {
+func (h *handle) link(ctx context.Context) (hand sandbox.Hand, err error) {
 	s := h.slot
-	if s.box.Load() == nil {
-		box, err := h.pool.Store.Sandbox(ctx, s.id)
+	if s.record.Load() == nil {
+		record, err := h.pool.Store.Sandbox(ctx, s.id)
 		if err == nil {
-			_, err = h.pool.provider(&box)
+			_, err = h.pool.provider(&record)
 		}
 		if err != nil {
 			return nil, err
 		}
-		s.box.Store(&box)
+		s.record.Store(&record)
 	}
 	if err := h.pool.admit(ctx, s, h.yield); err != nil {
 		return nil, err
@@ -45,8 +45,8 @@ func (h *hold) link(ctx context.Context) (hand sandbox.Hand, err error) {
 		if s.hand != nil && !s.hand.Alive() {
 			s.unlink()
 		}
-		if s.ready && !h.placed {
-			// It may have gone on elsewhere since this node last had a call for it.
+		if s.ready && !h.onThisNode {
+			// The sandbox may have moved to another node since this node last ran a call on it.
 			err := store.Patiently(ctx, func() (err error) {
 				s.ready, err = h.pool.Store.Here(ctx, s.id)
 				return err
@@ -62,14 +62,14 @@ func (h *hold) link(ctx context.Context) (hand sandbox.Hand, err error) {
 		}
 		hand = s.hand
 		s.ready = true
-		h.placed = true
+		h.onThisNode = true
 		return nil
 	})
 	return hand, err
 }
 
 // prepare gives the locked slot a hand that has the session's workdir.
-func (h *hold) prepare(ctx context.Context) error {
+func (h *handle) prepare(ctx context.Context) error {
 	s := h.slot
 	start, err := h.pool.Store.Starting(ctx, h.lease)
 	if err != nil {
@@ -77,13 +77,14 @@ func (h *hold) prepare(ctx context.Context) error {
 	}
 	s.origin = start.Origin
 	if start.Stale {
-		if err := h.pool.drop(ctx, s, store.Stray{Provider: s.box.Load().Provider}); err != nil {
+		if err := h.pool.dropStray(ctx, s, store.Stray{Provider: s.record.Load().Provider}); err != nil {
 			return err
 		}
 	}
 	found, err := h.provision(ctx)
 	if err == nil && found != "" && s.origin != "" && found != s.origin {
-		// Calls have run in other files since the session left these.
+		// These files are obsolete: the session has since run calls in another copy of the
+		// workdir.
 		s.unlink()
 		if err = h.pool.providerOf(s).Destroy(ctx, s.id); err == nil {
 			found, err = h.provision(ctx)
@@ -101,16 +102,16 @@ func (h *hold) prepare(ctx context.Context) error {
 		return err
 	}
 	if err := h.restore(ctx, link); err != nil {
-		s.unlink() // it cannot tell whether the restore has finished after all
+		s.unlink() // this link cannot tell whether the restore finished after all
 		return fmt.Errorf("restoring the workspace: %w", err)
 	}
 	return nil
 }
 
-// moveIn makes some files the session's workdir. That waits until a call is
-// about to change them, so that a server which starts once without its old
-// files, on a disk not yet mounted, does not cost the session those.
-func (h *hold) moveIn(ctx context.Context, origin string) error {
+// commitOrigin records the files with this origin as the session's workdir. It is put off
+// until a call is about to change them. That way, a server that starts once without its old
+// files, on a disk not yet mounted, does not make the session lose the old files.
+func (h *handle) commitOrigin(ctx context.Context, origin string) error {
 	s := h.slot
 	return s.locked.with(ctx, func() (err error) {
 		if origin != s.origin {
@@ -123,12 +124,12 @@ func (h *hold) moveIn(ctx context.Context, origin string) error {
 }
 
 // provision makes sure that the slot has a hand, and returns its files' origin.
-func (h *hold) provision(ctx context.Context) (origin string, err error) {
+func (h *handle) provision(ctx context.Context) (origin string, err error) {
 	s := h.slot
 	if s.hand == nil {
 		spec, err := h.spec(ctx)
 		if err == nil && spec.Layer != "" {
-			err = h.pool.awaitLayer(ctx, *s.box.Load())
+			err = h.pool.awaitLayer(ctx, *s.record.Load())
 		}
 		if err != nil {
 			return "", err
@@ -144,7 +145,7 @@ func (h *hold) provision(ctx context.Context) (origin string, err error) {
 	return instanceOf(s.hand).Files, nil
 }
 
-func (h *hold) restore(ctx context.Context, link *guest.Link) error {
+func (h *handle) restore(ctx context.Context, link *guest.Link) error {
 	ctx, cancel := context.WithTimeout(ctx, transferLimit)
 	defer cancel()
 	root, err := h.pool.Store.LastCheckpoint(ctx, h.lease.Sandbox)

@@ -10,41 +10,41 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// A Proxy is the sandboxes' way out.
+// A Proxy carries the sandboxes' outbound traffic.
 type Proxy interface {
 	// Serve answers a sandbox's connections until l fails.
-	Serve(ctx context.Context, l net.Listener, box store.Sandbox)
+	Serve(ctx context.Context, l net.Listener, record store.Sandbox)
 
 	// Network returns what a sandbox needs to use the proxy.
-	Network(ctx context.Context, box store.Sandbox) (guest.Network, error)
+	Network(ctx context.Context, record store.Sandbox) (guest.Network, error)
 }
 
-// attach gives a locked slot its hand, and serves that for as long as the link
-// is up: background jobs use the network between turns too.
+// attach gives a locked slot its hand, and serves the hand's outbound traffic for as long as
+// the link is up: background jobs use the network between turns too.
 func (p *Pool) attach(s *slot, hand sandbox.Hand) {
 	s.hand = hand
-	s.mirror.Store(mounts.New(hand))
-	p.serve(hand, *s.box.Load())
+	s.syncer.Store(mounts.New(hand))
+	p.serveProxy(hand, *s.record.Load())
 }
 
-func (p *Pool) serve(hand sandbox.Hand, box store.Sandbox) {
+func (p *Pool) serveProxy(hand sandbox.Hand, record store.Sandbox) {
 	if link := guestOf(hand); link != nil && p.Proxy != nil {
-		p.background.Go(func() { p.Proxy.Serve(p.ctx, link.Outbound(), box) })
+		p.proxying.Go(func() { p.Proxy.Serve(p.ctx, link.Outbound(), record) })
 	}
 }
 
-// wire readies a hand for a call. Placeholders are read each time, since a grip
-// can outlast many turns.
-func (h *hold) wire(ctx context.Context, hand sandbox.Hand) error {
-	return h.pool.wire(ctx, hand, *h.slot.box.Load())
+// configureNetwork gives a hand its proxy settings before a call. Placeholders are read each
+// time, since a [SessionSandboxes] can last for many turns.
+func (h *handle) configureNetwork(ctx context.Context, hand sandbox.Hand) error {
+	return h.pool.configureNetwork(ctx, hand, *h.slot.record.Load())
 }
 
-func (p *Pool) wire(ctx context.Context, hand sandbox.Hand, box store.Sandbox) error {
+func (p *Pool) configureNetwork(ctx context.Context, hand sandbox.Hand, record store.Sandbox) error {
 	link := guestOf(hand)
 	if link == nil || p.Proxy == nil {
 		return nil
 	}
-	network, err := p.Proxy.Network(ctx, box)
+	network, err := p.Proxy.Network(ctx, record)
 	if err == nil {
 		link.SetNetwork(network)
 	}

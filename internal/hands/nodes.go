@@ -10,17 +10,21 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// What follows from sharing a database: sandboxes go on without this node, and come to it.
+// When several nodes share a database, a sandbox can move from one node to another. This
+// file handles sandboxes that have left this node, and those that other nodes have left
+// behind.
 
-func roams(provider sandbox.Provider) bool {
+// isRoamer reports whether any node can reach the provider's sandboxes.
+func isRoamer(provider sandbox.Provider) bool {
 	_, ok := sandbox.As[sandbox.Roamer](provider)
 	return ok
 }
 
-// halt ends the processes of a locked slot's sandbox, unless they are another node's by now.
-func (p *Pool) halt(ctx context.Context, s *slot) error {
+// stopProcesses ends the processes of a locked slot's sandbox, unless another node has taken
+// the sandbox over.
+func (p *Pool) stopProcesses(ctx context.Context, s *slot) error {
 	s.unlink()
-	if roams(p.providerOf(s)) {
+	if isRoamer(p.providerOf(s)) {
 		if here, err := p.Store.Here(ctx, s.id); !here {
 			return err
 		}
@@ -28,22 +32,23 @@ func (p *Pool) halt(ctx context.Context, s *slot) error {
 	return p.providerOf(s).Stop(ctx, s.id)
 }
 
-// dropStrays ends what is left here of the sandboxes that other nodes have taken. Their
-// commands must not run on behind the back of a model that was told of their loss.
+// dropStrays cleans up strays: the local remains of sandboxes that other nodes have taken
+// over. Their commands must not keep running after the model has been told that they were
+// lost.
 func (p *Pool) dropStrays(ctx context.Context) error {
 	strays, err := p.Store.Strays(ctx, "")
 	for _, stray := range strays {
 		s := p.enter(stray.ID)
 		err = errors.Join(err, s.locked.with(ctx, func() error {
-			still, err := p.Store.Strays(ctx, s.id) // or has it come back?
+			still, err := p.Store.Strays(ctx, s.id) // the sandbox may have come back to this node
 			if len(still) == 0 {
 				return err
 			}
-			if err := p.drop(ctx, s, still[0]); err != nil {
+			if err := p.dropStray(ctx, s, still[0]); err != nil {
 				return err
 			}
-			p.vacate(s)
-			still[0].Obsolete = still[0].Obsolete || roams(p.named(stray.Provider))
+			p.freeStray(s)
+			still[0].Obsolete = still[0].Obsolete || isRoamer(p.providerNamed(stray.Provider))
 			return p.Store.Cleared(ctx, still[0])
 		}))
 		p.leave(s)
@@ -51,17 +56,18 @@ func (p *Pool) dropStrays(ctx context.Context) error {
 	return err
 }
 
-// named returns nil if this server lacks that provider.
-func (p *Pool) named(name string) sandbox.Provider {
+// providerNamed returns nil if this server lacks the provider.
+func (p *Pool) providerNamed(name string) sandbox.Provider {
 	provider, _ := p.provider(&store.Sandbox{Provider: name})
 	return provider
 }
 
-// drop deals with the stray in a locked slot.
-func (p *Pool) drop(ctx context.Context, s *slot, stray store.Stray) error {
+// dropStray stops the stray in a locked slot, or destroys it if it is obsolete. A sandbox
+// that any node can reach is only unlinked.
+func (p *Pool) dropStray(ctx context.Context, s *slot, stray store.Stray) error {
 	s.unlink()
-	switch provider := p.named(stray.Provider); {
-	case provider == nil || roams(provider):
+	switch provider := p.providerNamed(stray.Provider); {
+	case provider == nil || isRoamer(provider):
 		return nil
 	case stray.Obsolete:
 		return provider.Destroy(ctx, s.id)
@@ -70,41 +76,43 @@ func (p *Pool) drop(ctx context.Context, s *slot, stray store.Stray) error {
 	}
 }
 
-// vacate frees a stray's place, unless a turn here is about to take the sandbox back.
-func (p *Pool) vacate(s *slot) {
-	if s.box.Load() == nil {
+// freeStray frees a stray's capacity, unless a turn on this node is about to take the
+// sandbox back.
+func (p *Pool) freeStray(s *slot) {
+	if s.record.Load() == nil {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unkeep(s)
+	p.removeKept(s)
 	if s.users == 1 {
-		p.count(s, false)
-		p.seatWaiting()
+		p.setLive(s, false)
+		p.admitWaiting()
 	}
 }
 
-// adoptOrphans links to the idle sandboxes that a node has left and that any can reach,
-// which would otherwise end by themselves.
+// adoptOrphans links to the idle sandboxes that a departed node left behind and that any
+// node can reach. Without a link they would exit by themselves.
 func (p *Pool) adoptOrphans(ctx context.Context) error {
-	if p.Temporary || !roams(p.Provider) && !slices.ContainsFunc(slices.Collect(maps.Values(p.Named)), roams) {
+	if p.Temporary || !isRoamer(p.Provider) && !slices.ContainsFunc(slices.Collect(maps.Values(p.Named)), isRoamer) {
 		return nil
 	}
 	orphans, err := p.Store.Orphans(ctx)
-	for _, box := range orphans {
-		if p.Live() >= p.MaxLive || !roams(p.named(box.Provider)) {
+	for _, record := range orphans {
+		if p.Live() >= p.MaxLive || !isRoamer(p.providerNamed(record.Provider)) {
 			continue
 		}
-		if taken, failure := p.Store.Take(ctx, box); !taken {
+		taken, failure := p.Store.Take(ctx, record)
+		if !taken {
 			err = errors.Join(err, failure)
 			continue
 		}
-		s := p.enter(box.ID)
-		s.box.Store(&box)
+		s := p.enter(record.ID)
+		s.record.Store(&record)
 		p.adopting.Go(func() {
 			s.locked <- struct{}{}
 			p.mu.Lock()
-			p.count(s, true)
+			p.setLive(s, true)
 			inUse := s.users > 1
 			p.mu.Unlock()
 			if inUse { // a turn has come, and makes its own link

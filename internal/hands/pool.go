@@ -1,7 +1,11 @@
-// Package hands looks after a node's sandboxes. It provisions one only when a
-// call needs it, keeps the link up between turns, saves and restores its
-// workdir, and stops it when it is idle or its place is needed. It never
-// sends a call to an instance other than the one that the log names.
+// Package hands manages a node's sandboxes. It provisions a sandbox only when a call needs
+// it, keeps the link to its guest up between turns, saves and restores its workdir, and
+// stops it when it is idle or its capacity is needed. It never sends a call to an instance
+// other than the one that the log names.
+//
+// A [Pool] has a slot for each sandbox that is live or in use. A sandbox is live while it
+// may have processes, and the number of live sandboxes is limited. A brain uses its
+// session's sandboxes through [SessionSandboxes].
 package hands
 
 import (
@@ -32,12 +36,12 @@ type Config struct {
 	Provider sandbox.Provider // the default
 	Named    map[string]sandbox.Provider
 	Store    *store.Store
-	Proxy    Proxy // without one, sandboxes have no way out
+	Proxy    Proxy // if nil, sandboxes have no outbound network
 
 	MaxLive      int           // sandboxes that have processes
-	MaxPerTenant int           // of those; zero for no further limit
-	IdleAfter    time.Duration // a sandbox that has had no turn and done no work is stopped
-	BusyLimit    time.Duration // so is one that has had no turn, whatever its jobs do
+	MaxPerTenant int           // live sandboxes of one tenant; zero for no further limit
+	IdleAfter    time.Duration // stop a sandbox that has had no turn and done no work for this long
+	BusyLimit    time.Duration // stop a sandbox that has had no turn for this long, even if its jobs are busy
 	WorkdirSize  int64         // bytes
 
 	Temporary bool // no server is expected to follow this one
@@ -47,22 +51,22 @@ type Config struct {
 type Pool struct {
 	Config
 
-	ctx                                     context.Context // ends at Close
-	cancel                                  context.CancelFunc
-	adopting, tending, building, background sync.WaitGroup
-	builders                                fair.Gate
+	ctx                                          context.Context // ends at Close
+	cancel                                       context.CancelFunc
+	adopting, backgroundJobs, building, proxying sync.WaitGroup
+	builders                                     fair.Gate
 
-	mu     sync.Mutex
-	slots  map[string]*slot
-	builds map[string]*build     // by layer
-	shares map[string]*fair.Gate // of the builders, by tenant
-	places
-	// kept holds, by session, the slots of unfinished turns that have no brain. A call
-	// may be running there, so each counts as a user.
+	mu             sync.Mutex
+	slots          map[string]*slot
+	builds         map[string]*build     // by layer
+	tenantBuilders map[string]*fair.Gate // limits each tenant's concurrent builds
+	capacity
+	// kept holds, by session, the slots of unfinished turns that have no brain. A call may
+	// still be running in such a slot, so each entry counts as a user of the slot.
 	kept map[string][]*slot
 
 	retiring map[string]bool // by id, the sandboxes of archived sessions that are being saved
-	failure  error           // the first of the background's, until Tend reports it
+	failure  error           // the first error of a background job, until Tend reports it
 }
 
 // NewPool returns a pool that takes over an earlier server's sandboxes.
@@ -73,22 +77,22 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	}
 	p := &Pool{Config: cfg, slots: map[string]*slot{}, kept: map[string][]*slot{}, retiring: map[string]bool{}}
 	p.builds = map[string]*build{}
-	p.shares = map[string]*fair.Gate{}
+	p.tenantBuilders = map[string]*fair.Gate{}
 	p.builders.Limit = maxBuilds
 	p.live = map[*slot]bool{}
 	p.counts = map[string]int{}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	var adoptions []func()
-	for _, box := range inherited {
-		sessions := busy[box.ID]
-		if _, err := p.provider(&box); err != nil || sessions != nil && p.Temporary {
+	for _, record := range inherited {
+		sessions := busy[record.ID]
+		if _, err := p.provider(&record); err != nil || sessions != nil && p.Temporary {
 			continue // it is left for a later server
 		}
-		s := p.enter(box.ID)
-		s.box.Store(&box)
-		p.count(s, true)
+		s := p.enter(record.ID)
+		s.record.Store(&record)
+		p.setLive(s, true)
 		for _, id := range sessions {
-			p.kept[id] = append(p.kept[id], p.enter(box.ID))
+			p.kept[id] = append(p.kept[id], p.enter(record.ID))
 		}
 		s.locked <- struct{}{}
 		adoptions = append(adoptions, func() { p.adopt(p.ctx, s, sessions != nil) })
@@ -99,28 +103,30 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	return p, nil
 }
 
-func (p *Pool) provider(box *store.Sandbox) (sandbox.Provider, error) {
-	if box.Provider == "" {
+func (p *Pool) provider(record *store.Sandbox) (sandbox.Provider, error) {
+	if record.Provider == "" {
 		return p.Provider, nil
 	}
-	if named := p.Named[box.Provider]; named != nil {
+	if named := p.Named[record.Provider]; named != nil {
 		return named, nil
 	}
-	return nil, fmt.Errorf("this server was started without the sandbox provider %q", box.Provider)
+	return nil, fmt.Errorf("this server was started without the sandbox provider %q", record.Provider)
 }
 
-// providerOf is for a slot that has been live, and so is known to have one.
+// providerOf returns the provider of a slot that has been live, and so is known to have one.
 func (p *Pool) providerOf(s *slot) sandbox.Provider {
-	provider, _ := p.provider(s.box.Load())
+	provider, _ := p.provider(s.record.Load())
 	return provider
 }
 
-// adopt links to an inherited sandbox, which would otherwise end by itself. If
-// that fails, a call will try again.
+// adopt links to an inherited sandbox, which would otherwise exit by itself. If linking
+// fails, the next call tries again.
 func (p *Pool) adopt(ctx context.Context, s *slot, busy bool) {
 	defer p.leave(s)
 	defer func() { <-s.locked }()
-	stop := func(ctx context.Context, s *slot) error { return p.rest(ctx, s, "it had ended while no server had it") }
+	stop := func(ctx context.Context, s *slot) error {
+		return p.saveAndStop(ctx, s, "it had ended while no server had it")
+	}
 	if busy {
 		stop = p.stop
 	}
@@ -130,28 +136,28 @@ func (p *Pool) adopt(ctx context.Context, s *slot, busy bool) {
 	} else if errors.Is(err, sandbox.ErrNotRunning) && stop(ctx, s) == nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.count(s, s.users > 1) // a turn needs the place
+		p.setLive(s, s.users > 1) // it stays live only if a turn needs it
 	}
 }
 
-// Close drops the links and leaves the sandboxes running, but for those that a
-// temporary pool has used and no turn needs. Such a pool also finishes what has been
-// archived and deleted. Nothing else may be using the pool.
+// Close drops the links and leaves the sandboxes running. A temporary pool also stops the
+// sandboxes that it has used and that no turn needs, and finishes cleaning up archived and
+// deleted sessions. Nothing else may be using the pool.
 func (p *Pool) Close() (err error) {
 	if p.Temporary {
 		err = p.endDoomed(p.ctx)
 	}
 	p.cancel()
 	p.adopting.Wait()
-	p.tending.Wait()
+	p.backgroundJobs.Wait()
 	p.building.Wait()
 	for _, s := range p.slots {
 		if p.Temporary && s.ready && s.users == 0 {
-			err = errors.Join(err, p.rest(context.Background(), s, "the server that ran it was a temporary one"))
+			err = errors.Join(err, p.saveAndStop(context.Background(), s, "the server that ran it was a temporary one"))
 		}
 		s.unlink()
 	}
-	p.background.Wait()
+	p.proxying.Wait()
 	if p.Temporary {
 		err = errors.Join(err, p.Store.FinishDeleting(context.Background()))
 	}
@@ -164,11 +170,11 @@ func (p *Pool) endDoomed(ctx context.Context) error {
 	if len(doomed) == 0 {
 		return err
 	}
-	p.tending.Wait() // for those that Tidy has begun
+	p.backgroundJobs.Wait() // for the saves that Tidy has started
 	doomed, err = p.Store.Doomed(ctx)
-	for _, box := range doomed {
-		if _, absent := p.provider(&box); absent == nil {
-			err = errors.Join(err, p.end(ctx, &box))
+	for _, record := range doomed {
+		if _, noProvider := p.provider(&record); noProvider == nil {
+			err = errors.Join(err, p.end(ctx, &record))
 		}
 	}
 	return err
@@ -178,48 +184,49 @@ func (p *Pool) endDoomed(ctx context.Context) error {
 // and blobs that nothing needs.
 func (p *Pool) Tidy(ctx context.Context) error {
 	doomed, err := p.Store.Doomed(ctx)
-	for _, box := range doomed {
-		switch _, absent := p.provider(&box); {
-		case absent != nil: // it waits for a server that has that
-		case box.Fate == store.Stop && box.Live:
-			p.retire(box)
+	for _, record := range doomed {
+		switch _, noProvider := p.provider(&record); {
+		case noProvider != nil: // the sandbox is left for a server that has its provider
+		case record.Fate == store.Stop && record.Live:
+			p.retire(record)
 		default:
-			err = errors.Join(err, p.end(ctx, &box))
+			err = errors.Join(err, p.end(ctx, &record))
 		}
 	}
 	return errors.Join(err, p.dropStrays(ctx), p.adoptOrphans(ctx), p.pruneLayers(ctx), p.Store.Collect(ctx))
 }
 
-// retire is end in the background, since the last save may take long.
-func (p *Pool) retire(box store.Sandbox) {
+// retire runs end in the background, since the last save may take a long time.
+func (p *Pool) retire(record store.Sandbox) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.retiring[box.ID] {
+	if p.retiring[record.ID] {
 		return
 	}
-	p.retiring[box.ID] = true
+	p.retiring[record.ID] = true
 	p.inBackground(func(ctx context.Context) error {
-		err := p.end(ctx, &box)
+		err := p.end(ctx, &record)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		delete(p.retiring, box.ID)
+		delete(p.retiring, record.ID)
 		return err
 	})
 }
 
-func (p *Pool) end(ctx context.Context, box *store.Sandbox) error {
-	if taken, err := p.Store.Take(ctx, *box); !taken {
+func (p *Pool) end(ctx context.Context, record *store.Sandbox) error {
+	taken, err := p.Store.Take(ctx, *record)
+	if !taken {
 		return err
 	}
-	s := p.enter(box.ID)
+	s := p.enter(record.ID)
 	defer p.leave(s)
-	s.box.Store(box)
+	s.record.Store(record)
 	return s.locked.with(ctx, func() error {
 		defer p.forget(s)
-		if _, err := p.windDown(ctx, s); err != nil {
+		if _, err := p.saveBeforeStop(ctx, s); err != nil {
 			return err
 		}
-		if box.Fate == store.Stop {
+		if record.Fate == store.Stop {
 			if err := p.stop(ctx, s); err != nil {
 				return err
 			}
@@ -233,17 +240,18 @@ func (p *Pool) end(ctx context.Context, box *store.Sandbox) error {
 	})
 }
 
-// forget frees the place of a slot that no turn will use again. Its caller must be a user.
+// forget frees the capacity of a slot that no turn will use again. The caller must be a user
+// of the slot.
 func (p *Pool) forget(s *slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unkeep(s)
-	p.count(s, false)
-	p.seatWaiting()
+	p.removeKept(s)
+	p.setLive(s, false)
+	p.admitWaiting()
 }
 
-// unkeep needs p.mu held.
-func (p *Pool) unkeep(s *slot) {
+// removeKept removes a slot from p.kept. It needs p.mu held.
+func (p *Pool) removeKept(s *slot) {
 	for id, slots := range p.kept {
 		if i := slices.Index(slots, s); i >= 0 {
 			s.users--
@@ -255,21 +263,21 @@ func (p *Pool) unkeep(s *slot) {
 	}
 }
 
-// rest is stop for a sandbox that no call can be running on. It saves the files first.
-// If that cuts jobs short, the clients hear why.
-func (p *Pool) rest(ctx context.Context, s *slot, why string) error {
-	box := *s.box.Load()
+// saveAndStop saves a sandbox's files and then stops it. No call may be running on the
+// sandbox. If the stop kills background jobs, clients are told why.
+func (p *Pool) saveAndStop(ctx context.Context, s *slot, why string) error {
+	record := *s.record.Load()
 	if err := p.logStop(ctx, s); err != nil {
-		s.unlink() // so that it ends by itself if nobody tries again
+		s.unlink() // so that the sandbox exits by itself if nobody tries again
 		return err
 	}
-	jobs, err := p.windDown(ctx, s)
+	jobs, err := p.saveBeforeStop(ctx, s)
 	if err != nil {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)
 	if jobs > 0 {
-		err = p.Store.TellUsers(ctx, box, func(hand wire.Hand) session.Entry {
+		err = p.Store.TellUsers(ctx, record, func(hand wire.Hand) session.Entry {
 			return warning("%s was stopped with %d background process(es) still running, because %s.", hand.Describe("The sandbox"), jobs, why)
 		})
 	}
@@ -278,7 +286,7 @@ func (p *Pool) rest(ctx context.Context, s *slot, why string) error {
 
 // stop ends the processes of a sandbox whose slot is locked.
 func (p *Pool) stop(ctx context.Context, s *slot) error {
-	if err := p.halt(ctx, s); err != nil {
+	if err := p.stopProcesses(ctx, s); err != nil {
 		return err
 	}
 	return p.Store.Stopped(ctx, s.id)

@@ -202,7 +202,7 @@ func TestTheNextServerLinksStopsAndSparesAsIsDue(t *testing.T) {
 	if err := next.Tend(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	next.tending.Wait()
+	next.backgroundJobs.Wait()
 	wantLive(t, next, busy)
 	if _, err := next.Provider.Join(t.Context(), idle.lease.Sandbox); !errors.Is(err, sandbox.ErrNotRunning) {
 		t.Errorf("joining the idle sandbox: %v", err)
@@ -220,7 +220,7 @@ func TestAnOlderCopyOfTheFilesGivesWayToTheCheckpoint(t *testing.T) {
 	folder, aside := filepath.Join(dir, a.lease.Sandbox), filepath.Join(dir, "aside")
 	saveAndStop := func() error {
 		_, _, err := a.Save(t.Context(), SaveRequest{Turn: 1})
-		return errors.Join(err, p.stop(t.Context(), a.holds[a.lease.Sandbox].slot))
+		return errors.Join(err, p.stop(t.Context(), a.handles[a.lease.Sandbox].slot))
 	}
 
 	a.succeeds("echo old >file")
@@ -241,11 +241,11 @@ func TestFilesThatWereOnlyOutOfSightAreKept(t *testing.T) {
 	folder, aside := filepath.Join(dir, a.lease.Sandbox), filepath.Join(dir, "aside")
 
 	a.succeeds("touch unsaved")
-	if err := errors.Join(p.stop(t.Context(), a.holds[a.lease.Sandbox].slot), os.Rename(folder, aside)); err != nil {
+	if err := errors.Join(p.stop(t.Context(), a.handles[a.lease.Sandbox].slot), os.Rename(folder, aside)); err != nil {
 		t.Fatal(err)
 	}
 	a.start() // over new files, in which no call runs
-	if err := errors.Join(p.stop(t.Context(), a.holds[a.lease.Sandbox].slot), os.RemoveAll(folder), os.Rename(aside, folder)); err != nil {
+	if err := errors.Join(p.stop(t.Context(), a.handles[a.lease.Sandbox].slot), os.RemoveAll(folder), os.Rename(aside, folder)); err != nil {
 		t.Fatal(err)
 	}
 	a.succeeds("test -e unsaved")
@@ -273,7 +273,7 @@ func TestPlacesGoRoundTheWorkspaces(t *testing.T) {
 	seated := make(chan *slot)
 	ask := func(tenant string, n int) {
 		s := p.enter(fmt.Sprint(tenant, n))
-		s.box.Store(&store.Sandbox{Tenant: tenant})
+		s.record.Store(&store.Sandbox{Tenant: tenant})
 		go func() {
 			if p.admit(t.Context(), s, func() {}) == nil {
 				seated <- s
@@ -281,7 +281,7 @@ func TestPlacesGoRoundTheWorkspaces(t *testing.T) {
 		}()
 		for joined := false; !joined; runtime.Gosched() {
 			p.mu.Lock()
-			joined = s.seating != nil || p.live[s]
+			joined = s.admission != nil || p.live[s]
 			p.mu.Unlock()
 		}
 	}
@@ -322,7 +322,7 @@ func TestAPlaceIsGivenUpBetweenTurnsThatFollowAtOnce(t *testing.T) {
 func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 	p := newPool(t, 1)
 	a := newTurn(t, p)
-	held := func() bool { return a.holds[a.lease.Sandbox] != nil }
+	held := func() bool { return a.handles[a.lease.Sandbox] != nil }
 
 	link := a.use("")
 	a.EndTurn(nil, nil)
@@ -343,16 +343,16 @@ func TestATurnThatEndsDuringALinkGivesUpItsPlace(t *testing.T) {
 	b.EndTurn(nil, nil)
 	b.use("").done()
 	link.done()
-	if b.holds[b.lease.Sandbox] == nil {
+	if b.handles[b.lease.Sandbox] == nil {
 		t.Error("the place was given up during the next turn")
 	}
 }
 
 func TestACheckpointThatEndsJustBeforeItsTurnKeepsNoPlace(t *testing.T) {
 	a := newTurn(t, newPool(t, 1))
-	a.use("").saved()
+	a.use("").doneSaving()
 	a.EndTurn([]string{""}, nil)
-	if a.holds[a.lease.Sandbox] != nil {
+	if a.handles[a.lease.Sandbox] != nil {
 		t.Error("the place outlasted the turn and its checkpoint")
 	}
 }

@@ -17,8 +17,8 @@ type SaveRequest struct {
 	Sandbox string // empty for the session's main sandbox
 	Turn    int    // the checkpoint replaces any earlier one of this turn
 
-	// Keep replaces none. The checkpoint is numbered after the sandbox's last instead,
-	// or is that one if the workdir has not changed.
+	// Keep preserves all earlier checkpoints. The new checkpoint is numbered after the
+	// sandbox's last one. If the workdir has not changed, the last one is returned.
 	Keep bool
 }
 
@@ -40,33 +40,34 @@ func (g *SessionSandboxes) Unchanged(ctx context.Context, sandboxID string, inst
 	if link == nil || hand.Instance() != instance.ID {
 		return false
 	}
-	// This must not wait out an outage: the brain does that, and tells the log.
+	// This read must not retry through a database outage: the brain does that, and logs the
+	// outage.
 	last, err := h.pool.Store.View(ctx, h.lease.Tenant).NewestCheckpoint(h.lease.Sandbox)
-	return err == nil && h.stands(last, last.Hash) && link.Equals(ctx, last.Hash, h.pool.WorkdirSize)
+	return err == nil && h.isCurrent(last, last.Hash) && link.Equals(ctx, last.Hash, h.pool.WorkdirSize)
 }
 
 // currentHand returns nil if the slot has none.
 func (s *slot) currentHand(ctx context.Context) (current sandbox.Hand) {
-	_ = s.locked.with(ctx, func() error { // whose only error is ctx's
+	_ = s.locked.with(ctx, func() error { // fails only if ctx ends
 		current = s.hand
 		return nil
 	})
 	return current
 }
 
-func (h *hold) borrowed() bool { return h.slot.box.Load().Owner != h.lease.Session }
+func (h *handle) borrowed() bool { return h.slot.record.Load().Owner != h.lease.Session }
 
-// stands reports whether the last checkpoint can stand for a workdir with that root.
-// A borrower's cannot for the owner, whose forks do not get it.
-func (h *hold) stands(last blob.Root, root blob.Hash) bool {
+// isCurrent reports whether the last checkpoint can serve for a workdir with that root. A
+// checkpoint taken by a borrowing session cannot serve for the owner, whose forks do not
+// inherit it.
+func (h *handle) isCurrent(last blob.Root, root blob.Hash) bool {
 	return last.Hash == root && (h.borrowed() || last.Turn != store.BorrowedTurn)
 }
 
-// Save makes a workdir as it is now a checkpoint. It returns the instance that
-// answered, if any did.
+// Save takes a checkpoint of a workdir. It returns the instance that answered, if any did.
 func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance Instance, taken Checkpoint, err error) {
 	h := g.use(want.Sandbox)
-	defer h.saved()
+	defer h.doneSaving()
 	hand, err := h.link(ctx)
 	if err != nil {
 		return instance, taken, err
@@ -82,7 +83,7 @@ func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance
 			err = h.pool.Store.Checkpoint(ctx, h.lease, store.BorrowedTurn, saved.Root)
 		case !want.Keep:
 			err = h.pool.Store.Checkpoint(ctx, h.lease, want.Turn, saved.Root)
-		case h.stands(last, saved.Root):
+		case h.isCurrent(last, saved.Root):
 			taken.Turn = last.Turn
 		default:
 			taken.Turn, err = h.pool.Store.AddCheckpoint(ctx, h.lease, saved.Root)
@@ -95,8 +96,8 @@ func (g *SessionSandboxes) Save(ctx context.Context, want SaveRequest) (instance
 	return instanceOf(hand), taken, err
 }
 
-// save stores the blobs of a workdir, and has record make them a checkpoint.
-func (h *hold) save(ctx context.Context, link *guest.Link, record func(last blob.Root, saved checkpoint.Summary) error) error {
+// save stores the blobs of a workdir, and calls record to register them as a checkpoint.
+func (h *handle) save(ctx context.Context, link *guest.Link, record func(last blob.Root, saved checkpoint.Summary) error) error {
 	db := h.pool.Store
 	return h.slot.saving.with(ctx, func() error {
 		last, err := db.NewestCheckpoint(ctx, h.lease.Sandbox)
@@ -105,8 +106,8 @@ func (h *hold) save(ctx context.Context, link *guest.Link, record func(last blob
 		}
 		limited, cancel := context.WithTimeout(ctx, transferLimit)
 		defer cancel()
-		// Any checkpoint may have an object that the bucket has lost. A save with no base
-		// sends everything again, which also mends the checkpoints that share the object.
+		// Any checkpoint may refer to an object that the bucket has lost. A save with no base
+		// sends everything again, which also repairs the checkpoints that share the object.
 		base := last.Hash
 		losses := db.LostObjects(h.lease.Tenant)
 		if losses != h.slot.lossesSeen {

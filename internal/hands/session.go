@@ -11,8 +11,9 @@ import (
 	"github.com/wakeful/wakeful/internal/store"
 )
 
-// SessionSandboxes is a brain's hold on a session's sandboxes. One that it has used is not
-// stopped before the turn ends, unless it waits for another. Having one starts nothing.
+// SessionSandboxes gives a brain access to a session's sandboxes. A sandbox that it has used
+// is not stopped before the turn ends, unless the session is waiting for capacity for
+// another sandbox. Creating a SessionSandboxes starts nothing.
 type SessionSandboxes struct {
 	pool  *Pool
 	lease store.Lease
@@ -21,30 +22,31 @@ type SessionSandboxes struct {
 	warmed  atomic.Bool
 	linking sync.WaitGroup
 
-	mu    sync.Mutex
-	holds map[string]*hold // by sandbox
+	mu      sync.Mutex
+	handles map[string]*handle // by sandbox
 }
 
-// A hold is a grip on one sandbox, and one user of its slot.
-type hold struct {
+// A handle is a session's reference to one sandbox. It counts as one user of the sandbox's
+// slot.
+type handle struct {
 	*SessionSandboxes
 	lease store.Lease // for this sandbox
 	slot  *slot
 
-	placed bool // the sandbox has been seen to be this node's; guarded by the slot's lock
+	onThisNode bool // the sandbox is known to be on this node; guarded by the slot's lock
 
 	// Guarded by SessionSandboxes.mu.
-	uses     int
-	lastUsed time.Time
-	spent    bool // its turn has ended
-	unsaved  bool // and that turn's checkpoint is still to be taken
-	isSaved  bool // its last use was a checkpoint, of whose end the harness may not have heard
+	uses        int
+	lastUsed    time.Time
+	turnEnded   bool // the turn that used the sandbox has ended
+	savePending bool // that turn's checkpoint is still to be taken
+	justSaved   bool // the last use was a checkpoint, which the harness may not yet know has finished
 }
 
-// ForSession takes hold of a lease's main sandbox, and of those that an earlier brain
-// left calls on. Call Release once ctx has ended.
+// ForSession acquires a lease's main sandbox, and any sandboxes on which an earlier brain
+// left calls running. Call Release once ctx has ended.
 func (p *Pool) ForSession(ctx context.Context, lease store.Lease) *SessionSandboxes {
-	g := &SessionSandboxes{pool: p, lease: lease, ctx: ctx, holds: map[string]*hold{}}
+	g := &SessionSandboxes{pool: p, lease: lease, ctx: ctx, handles: map[string]*handle{}}
 	p.mu.Lock()
 	kept := p.kept[lease.Session]
 	delete(p.kept, lease.Session)
@@ -57,75 +59,78 @@ func (p *Pool) ForSession(ctx context.Context, lease store.Lease) *SessionSandbo
 	return g
 }
 
-// use returns the hold on a sandbox, or on the main one if sandboxID is empty, until done is called.
-func (g *SessionSandboxes) use(sandboxID string) *hold {
+// use returns the handle of a sandbox, or of the main sandbox if sandboxID is empty. The
+// caller must call done.
+func (g *SessionSandboxes) use(sandboxID string) *handle {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	lease := g.lease
 	lease.Sandbox = cmp.Or(sandboxID, lease.Sandbox)
-	if g.holds[lease.Sandbox] == nil {
-		g.holds[lease.Sandbox] = &hold{SessionSandboxes: g, lease: lease, slot: g.pool.enter(lease.Sandbox)}
+	if g.handles[lease.Sandbox] == nil {
+		g.handles[lease.Sandbox] = &handle{SessionSandboxes: g, lease: lease, slot: g.pool.enter(lease.Sandbox)}
 	}
-	h := g.holds[lease.Sandbox]
+	h := g.handles[lease.Sandbox]
 	h.uses++
-	h.isSaved = false
-	h.spent = h.spent && h.unsaved // or else a new turn has a use for it
+	h.justSaved = false
+	h.turnEnded = h.turnEnded && h.savePending // with no save pending, this use belongs to a new turn
 	return h
 }
 
-func (h *hold) done() {
+func (h *handle) done() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.uses--
 	h.lastUsed = time.Now()
-	h.letGoIfSpent()
+	h.releaseIfFinished()
 }
 
-// saved is done, for a checkpoint.
-func (h *hold) saved() {
+// doneSaving is like done, for a use that took a checkpoint.
+func (h *handle) doneSaving() {
 	h.mu.Lock()
-	h.unsaved = false
-	h.isSaved = true
+	h.savePending = false
+	h.justSaved = true
 	h.mu.Unlock()
 	h.done()
 }
 
-// letGoIfSpent needs SessionSandboxes.mu held.
-func (h *hold) letGoIfSpent() {
-	if h.spent && !h.unsaved && h.uses == 0 {
-		h.letGo()
+// releaseIfFinished needs SessionSandboxes.mu held.
+func (h *handle) releaseIfFinished() {
+	if h.turnEnded && !h.savePending && h.uses == 0 {
+		h.release()
 	}
 }
 
-// letGo needs SessionSandboxes.mu held.
-func (h *hold) letGo() {
-	delete(h.holds, h.slot.id)
+// release needs SessionSandboxes.mu held.
+func (h *handle) release() {
+	delete(h.handles, h.slot.id)
 	h.pool.leave(h.slot)
 }
 
-// EndTurn lets go of each sandbox once its checkpoint is taken and any link under way
-// has ended. toSave and toUse name the sandboxes on which a checkpoint or a call follows
-// the turn, with an empty id for the main one. Otherwise a session that always
-// has its next message ready would keep its places from those who wait.
+// EndTurn releases each sandbox once its checkpoint is taken and any link under way has
+// ended. Without this, a session that always has its next message ready would starve the
+// sessions that wait for capacity.
+//
+// toSave and toUse name the sandboxes on which a checkpoint or a call follows the turn, with
+// an empty id for the main sandbox.
 func (g *SessionSandboxes) EndTurn(toSave, toUse []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for id, h := range g.holds {
+	for id, h := range g.handles {
 		isThis := func(sandboxID string) bool { return cmp.Or(sandboxID, g.lease.Sandbox) == id }
-		h.spent = !slices.ContainsFunc(toUse, isThis)
-		h.unsaved = !h.isSaved && slices.ContainsFunc(toSave, isThis)
-		h.letGoIfSpent()
+		h.turnEnded = !slices.ContainsFunc(toUse, isThis)
+		h.savePending = !h.justSaved && slices.ContainsFunc(toSave, isThis)
+		h.releaseIfFinished()
 	}
 }
 
-// yield lets go of the sandboxes that have lain unused for a while. One that has
-// only just been found is kept for the call that is about to be aimed at it.
+// yield releases the sandboxes that have been unused for yieldAfter. A sandbox that has only
+// just been provisioned is kept, because a call is about to be sent to it.
 func (g *SessionSandboxes) yield() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, h := range g.holds {
+	for _, h := range g.handles {
 		if h.uses == 0 && time.Since(h.lastUsed) >= yieldAfter {
-			h.letGo()
+			h.release()
 		}
 	}
 }
@@ -134,7 +139,7 @@ func (g *SessionSandboxes) yield() {
 // they are kept for the next brain.
 func (g *SessionSandboxes) Release(settled bool) {
 	g.linking.Wait()
-	for _, h := range g.holds {
+	for _, h := range g.handles {
 		if settled {
 			g.pool.leave(h.slot)
 			continue
@@ -145,14 +150,16 @@ func (g *SessionSandboxes) Release(settled bool) {
 	}
 }
 
-// Warm starts the main sandbox in the background. A failure is left for the call
-// that needs it to find.
+// Warm starts the main sandbox in the background. It ignores a failure, which the first call
+// that needs the sandbox will run into again.
 func (g *SessionSandboxes) Warm() {
-	if !g.warmed.Swap(true) {
-		h := g.use("")
-		g.linking.Go(func() {
-			defer h.done()
-			_, _ = h.link(g.ctx)
-		})
+	alreadyWarmed := g.warmed.Swap(true)
+	if alreadyWarmed {
+		return
 	}
+	h := g.use("")
+	g.linking.Go(func() {
+		defer h.done()
+		_, _ = h.link(g.ctx)
+	})
 }

@@ -10,32 +10,34 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// A slot is the place of one sandbox.
+// A slot is the pool's state for one sandbox.
 type slot struct {
-	id  string
-	box atomic.Pointer[store.Sandbox] // known before it first counts as live
+	id     string
+	record atomic.Pointer[store.Sandbox] // set before the slot first counts as live
 
 	// Guarded by Pool.mu. A slot with no users is never locked.
 	users     int
 	idleSince time.Time
-	seating   *seating // while it waits for a place
-	watch     watch
-	ticket    int64 // of the last save that was asked for and begun
+	admission *admission // set while the slot waits for capacity
+	watch     idleWatch
+	ticket    int64 // identifies the last requested save that was started
 
-	// stopLogged is set from the decision to stop the sandbox until the log tells of that. It is then closed.
+	// stopLogged is set when the pool decides to stop the sandbox, and is closed once the stop
+	// is in the log.
 	stopLogged chan struct{}
 
-	locked latch // only its holder may change the sandbox
+	locked chanLock // only its holder may change the sandbox
 	hand   sandbox.Hand
 	ready  bool   // the hand's workdir is known to be the stored one
-	origin string // of the files that the store has as that workdir
+	origin string // the origin that the store has on record for the workdir
 
-	mirror atomic.Pointer[mounts.Mirror] // of the last hand
-	saving latch                         // a hand lets a later save end an earlier one
+	syncer atomic.Pointer[mounts.Syncer] // for the most recent hand
+	saving chanLock                      // serializes saves, because the guest cancels a save when another starts
 
-	saveFailed atomic.Bool // the last save did, and the log says so
+	saveFailed atomic.Bool // the last save failed, and the log says so
 
-	// lossesSeen is the count of the tenant's lost objects as of the last save. Its guard is saving.
+	// lossesSeen is the count of the tenant's lost objects as of the last save. It is guarded
+	// by saving.
 	lossesSeen int
 }
 
@@ -44,7 +46,7 @@ func (p *Pool) enter(id string) *slot {
 	defer p.mu.Unlock()
 	s := p.slots[id]
 	if s == nil {
-		s = &slot{id: id, locked: make(latch, 1), saving: make(latch, 1)}
+		s = &slot{id: id, locked: make(chanLock, 1), saving: make(chanLock, 1)}
 		p.slots[id] = s
 	}
 	s.users++
@@ -58,7 +60,7 @@ func (p *Pool) leave(s *slot) {
 	p.dropUser(s)
 }
 
-// release is leave for the pool's own use of a slot, which does not end its idleness.
+// release is like leave, for the pool's own use of a slot: it does not reset the idle time.
 func (p *Pool) release(s *slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -74,13 +76,13 @@ func (p *Pool) dropUser(s *slot) {
 	if !p.live[s] {
 		delete(p.slots, s.id)
 	}
-	p.seatWaiting()
+	p.admitWaiting()
 }
 
-// A latch is a lock that is held by putting a token in it.
-type latch chan struct{}
+// A chanLock is a mutex whose wait can be cancelled. Sending to the channel locks it.
+type chanLock chan struct{}
 
-func (l latch) with(ctx context.Context, fn func() error) error {
+func (l chanLock) with(ctx context.Context, fn func() error) error {
 	select {
 	case l <- struct{}{}:
 		defer func() { <-l }()

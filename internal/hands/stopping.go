@@ -2,21 +2,22 @@ package hands
 
 import "context"
 
-// A call that is logged for an instance which is then stopped would, after a crash, look as
-// if it might have run there. So a stop and a call's commit take turns: either the call
-// keeps the sandbox running, or the stop is logged first and the call goes to the next instance.
+// If a call were logged for an instance that is then stopped, after a crash it would look as
+// if the call might have run there. So stopping a sandbox and committing a call exclude each
+// other: either the call keeps the sandbox running, or the stop is logged first and the call
+// goes to the next instance.
 
-// beginStop locks a slot whose only user is the caller, and frees its place. It needs
-// p.mu held, and [Pool.rest] must follow.
+// beginStop locks a slot whose only user is the caller, and frees its capacity. It needs
+// p.mu held, and [Pool.saveAndStop] must follow.
 func (p *Pool) beginStop(s *slot) {
 	s.locked <- struct{}{}
 	s.stopLogged = make(chan struct{})
-	p.count(s, false)
+	p.setLive(s, false)
 }
 
 // logStop tells the sandbox's sessions of its stop, and lets [SessionSandboxes.Reserve] return.
 func (p *Pool) logStop(ctx context.Context, s *slot) error {
-	err := p.Store.Resting(ctx, *s.box.Load())
+	err := p.Store.Resting(ctx, *s.record.Load())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s.stopLogged != nil {
@@ -27,7 +28,8 @@ func (p *Pool) logStop(ctx context.Context, s *slot) error {
 }
 
 // Reserve keeps a sandbox from being stopped while a call on it is committed. If a stop has
-// begun, it waits until that is logged, so that the commit fails and is decided again.
+// begun, Reserve waits until the stop is logged, so that the commit fails and the harness
+// decides again.
 func (g *SessionSandboxes) Reserve(ctx context.Context, sandboxID string) (release func()) {
 	h := g.use(sandboxID)
 	g.pool.mu.Lock()

@@ -43,10 +43,10 @@ func TestACallIsCommittedBeforeAStopBeginsOrAfterItIsLogged(t *testing.T) {
 func TestAtTheCapASandboxWhoseFilesWouldBeLostGoesLast(t *testing.T) {
 	t.Parallel()
 	unsaved, working := &slot{}, &slot{}
-	for s, seen := range map[*slot]sighting{unsaved: {atRisk: true}, working: {activity: guest.Activity{Processes: 1}}} {
-		s.watch.see(time.Now(), seen, DefaultIdleAfter, DefaultBusyLimit)
+	for s, seen := range map[*slot]observation{unsaved: {atRisk: true}, working: {activity: guest.Activity{Processes: 1}}} {
+		s.watch.observe(time.Now(), seen, DefaultIdleAfter, DefaultBusyLimit)
 	}
-	if unsaved.goesBefore(working) || !working.goesBefore(unsaved) {
+	if unsaved.evictsBefore(working) || !working.evictsBefore(unsaved) {
 		t.Error("a pod that could not be saved makes room ahead of one that has lost nothing")
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// managers defines a function for each, named install_MANAGER.
+// managers defines a shell function for each package manager, named install_MANAGER.
 //
 //go:embed managers.sh
 var managers string
@@ -24,7 +24,8 @@ var managers string
 // maxOutput is how much of the end of a failed step's output is shown.
 const maxOutput = 4000
 
-// Run fails with [sandbox.ErrSetup] and the output, if a step does.
+// Run installs the packages and runs the set-up script. If a step fails, Run returns
+// [sandbox.ErrSetup] with the step's output.
 func Run(ctx context.Context, h sandbox.Hand, packages *wire.Packages, setup string) error {
 	for manager, names := range packages.All {
 		command := []string{"install_" + manager}

@@ -19,10 +19,12 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// takesAtOnce lets small files share their commits.
-const takesAtOnce = 8
+// maxParallelSaves is how many files are stored at once, which lets small files share
+// commits.
+const maxParallelSaves = 8
 
-// collect stores what commands have changed, and returns why it could not store the rest, by path.
+// collect stores the files that commands have changed. It returns, by path, the reason for
+// each file that it could not store.
 func (v *MountSync) collect(ctx context.Context, f Folder, items []mnt.Item) (map[string]string, error) {
 	items = slices.DeleteFunc(slices.Clone(items), func(item mnt.Item) bool { return item.Hash == item.Base })
 	if len(items) == 0 {
@@ -32,18 +34,18 @@ func (v *MountSync) collect(ctx context.Context, f Folder, items []mnt.Item) (ma
 	if err != nil {
 		return nil, err
 	}
-	stored := newStock(f, files)
+	stored := newInventory(f, files)
 	var mu sync.Mutex
 	var removed []string
 	unsaved := map[string]string{}
 	for _, removals := range []bool{true, false} { // a file may have become a folder
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(takesAtOnce)
+		group.SetLimit(maxParallelSaves)
 		for _, item := range items {
 			if removals != (item.Hash == "") {
 				continue
 			} else if removals {
-				removed = append(removed, shown(f, item.Path))
+				removed = append(removed, displayPath(f, item.Path))
 			}
 			err := stored.admit(item)
 			group.Go(func() error {
@@ -53,12 +55,12 @@ func (v *MountSync) collect(ctx context.Context, f Folder, items []mnt.Item) (ma
 				why := "is still being written, and is saved with a later call."
 				if refusal, ok := errors.AsType[*wire.FieldError](err); ok {
 					why = fmt.Sprintf("is not saved, and will be lost with the sandbox: %v.", refusal)
-				} else if !errors.Is(err, guest.ErrMoved) {
+				} else if !errors.Is(err, guest.ErrFileChanged) {
 					return err
 				}
 				mu.Lock()
 				defer mu.Unlock()
-				unsaved[item.Path] = shown(f, item.Path) + " " + why
+				unsaved[item.Path] = displayPath(f, item.Path) + " " + why
 				return nil
 			})
 		}
@@ -73,15 +75,16 @@ func (v *MountSync) collect(ctx context.Context, f Folder, items []mnt.Item) (ma
 	return unsaved, nil
 }
 
-// A stock is what a folder's source holds. It refuses what cannot fit before that is transferred.
-type stock struct {
+// An inventory lists the files at a folder's source. It refuses a file that cannot fit
+// before the file is transferred.
+type inventory struct {
 	Folder
 	files        map[string]File
 	count, bytes int64 // with the items admitted so far
 }
 
-func newStock(f Folder, files []File) *stock {
-	s := &stock{Folder: f, files: map[string]File{}, count: int64(len(files))}
+func newInventory(f Folder, files []File) *inventory {
+	s := &inventory{Folder: f, files: map[string]File{}, count: int64(len(files))}
 	for _, file := range files {
 		s.files[file.Path] = file
 		s.bytes += file.Size
@@ -89,7 +92,7 @@ func newStock(f Folder, files []File) *stock {
 	return s
 }
 
-func (s *stock) admit(item mnt.Item) error {
+func (s *inventory) admit(item mnt.Item) error {
 	old, exists := s.files[item.Path]
 	count, bytes := s.count, s.bytes-old.Size+item.Size
 	if exists {
@@ -112,7 +115,7 @@ func (s *stock) admit(item mnt.Item) error {
 }
 
 func (v *MountSync) save(ctx context.Context, f Folder, item mnt.Item, present File) error {
-	rescued, err := v.rescue(ctx, f, item, present)
+	conflictNote, err := v.saveConflictCopy(ctx, f, item, present)
 	if err != nil {
 		return err
 	}
@@ -120,33 +123,35 @@ func (v *MountSync) save(ctx context.Context, f Folder, item mnt.Item, present F
 		if item.Hash == "" {
 			return f.Swap(ctx, name, was, nil)
 		}
-		return v.link.Take(ctx, f.Name, item, func(content io.Reader) error { return f.Swap(ctx, name, was, content) })
+		return v.link.Fetch(ctx, f.Name, item, func(content io.Reader) error { return f.Swap(ctx, name, was, content) })
 	}
-	switch err = swap(item.Path, item.Base); {
-	case err == nil && rescued != "":
-		v.note("%s", rescued)
+	err = swap(item.Path, item.Base)
+	switch {
+	case err == nil && conflictNote != "":
+		v.note("%s", conflictNote)
 		return nil
 	case !errors.Is(err, ErrChanged):
 		return err
 	case item.Hash == "":
-		v.note("%s is not deleted after all, because another writer has changed it.", shown(f, item.Path))
+		v.note("%s is not deleted after all, because another writer has changed it.", displayPath(f, item.Path))
 		return nil
 	}
 	if err = swap(item.Path, ""); err == nil {
-		v.note("another writer had deleted %s, and your change has brought it back.", shown(f, item.Path))
+		v.note("another writer had deleted %s, and your change has brought it back.", displayPath(f, item.Path))
 	} else if errors.Is(err, ErrChanged) {
-		aside := conflictPath(item.Path, item.Hash)
-		if err = swap(aside, ""); err == nil {
+		copyPath := conflictPath(item.Path, item.Hash)
+		if err = swap(copyPath, ""); err == nil {
 			v.note("another writer changed %s while you did. It holds their version, and yours is in %s. Merge the two, and delete the latter.",
-				shown(f, item.Path), shown(f, aside))
+				displayPath(f, item.Path), displayPath(f, copyPath))
 		} else if errors.Is(err, ErrChanged) {
-			err = wire.Invalid("", "another writer has changed it, and %s is taken", shown(f, aside))
+			err = wire.Invalid("", "another writer has changed it, and %s is taken", displayPath(f, copyPath))
 		}
 	}
 	return err
 }
 
-// conflictPath follows from the content, so that a repeat makes no second copy.
+// conflictPath names a conflict copy after its content, so that a retry makes no second
+// copy.
 func conflictPath(name, hash string) string {
 	extension := path.Ext(name)
 	return fmt.Sprintf("%s.conflict-%.8s%s", strings.TrimSuffix(name, extension), hash, extension)

@@ -10,8 +10,8 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// Memory returns the folder of a memory store, with no stamp. Its source lists the
-// memories, reads one, and swaps as a [Folder] does, with paths that begin with a slash.
+// Memory returns the folder of a memory store, with no Stamp. list lists the memories, read
+// reads one, and swap works like [Folder.Swap], but with paths that begin with a slash.
 func Memory(
 	r wire.Resource,
 	list func(context.Context) ([]*wire.Memory, error),

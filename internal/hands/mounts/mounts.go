@@ -1,9 +1,9 @@
-// Package mounts keeps the folders in a sandbox's /mnt in step with their source.
+// Package mounts keeps the folders in a sandbox's /mnt in sync with their source.
 //
-// It runs around each call: what has changed at the source goes in before, and
-// what the call has changed is stored before its result is. A write never
-// replaces one that its writer has not seen; both are kept, and the model is told.
-// Every step is safe to repeat, so a crash needs no recovery.
+// It runs around each call. Changes at the source are copied in before the call, and the
+// call's changes are stored before its result is. A write never replaces a version that its
+// writer has not seen: both versions are kept, and the model is told. Every step is safe to
+// repeat, so a crash needs no recovery.
 package mounts
 
 import (
@@ -29,27 +29,28 @@ var (
 	// ErrChanged means that a file is no longer what its writer had seen.
 	ErrChanged = errors.New("another writer has changed it")
 
-	// ErrOutdated means that a file changed or went between its listing and its reading.
+	// ErrOutdated means that a file was changed or deleted between being listed and being
+	// read.
 	ErrOutdated = errors.New("a file changed while it was being read")
 )
 
 // Hash returns the hash by which a file with that content is known.
 func Hash(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 
-// A Folder is one in /mnt, as its source has it.
+// A Folder describes a folder in /mnt, and gives access to its source.
 type Folder struct {
 	sandbox.Mount
 	// Stamp changes whenever the files do. It may be empty if there are none.
 	Stamp string
 	List  func(context.Context) ([]File, error)
 
-	// Swap replaces the file at a path, if that has the hash was or already has this
-	// content, and else returns [ErrChanged]. With no content it removes. A
+	// Swap replaces the file at a path, if the file has the hash was or already has this
+	// content. Otherwise it returns [ErrChanged]. Nil content removes the file. A
 	// [wire.FieldError] says why the file cannot be stored.
 	Swap  func(ctx context.Context, path, was string, content io.Reader) error
 	Limit int64 // on one file, in bytes
 
-	MaxFiles, MaxBytes int64 // what Swap allows in all, so that no more is tried
+	MaxFiles, MaxBytes int64 // Swap's limits for the whole folder, so that nothing over them is sent
 }
 
 // A File is one that a folder should hold.
@@ -58,7 +59,7 @@ type File struct {
 	Open func() (io.Reader, error)
 }
 
-// Spec returns a sandbox's recipe with a session's folders and links.
+// Spec returns spec with a session's mounts and links added.
 func Spec(spec sandbox.Spec, s *wire.Session) sandbox.Spec {
 	spec.Mounts = []sandbox.Mount{At(wire.UploadsDir, false), At(wire.OutputsDir, true)}
 	if len(s.Agent.AllSkills()) > 0 {
@@ -87,40 +88,41 @@ func Skills(list func(context.Context) ([]File, error)) Folder {
 	return Folder{Mount: At(wire.SkillsDir, false), Stamp: "pinned", List: list}
 }
 
-// A Mirror is what is known of the folders behind one link. It is safe for concurrent use.
-type Mirror struct {
-	link   *guest.Link
-	turn   chan struct{} // its holder may use the rest, and sync
-	stamps map[string]string
-	known  map[string][]string // the problems of each folder that has been filled
-	told   bool                // of a shelf that is not at /mnt
+// A Syncer syncs the /mnt folders of one guest, over one link. It is safe for concurrent
+// use.
+type Syncer struct {
+	link          *guest.Link
+	lock          chan struct{} // held while syncing; guards the fields below
+	stamps        map[string]string
+	knownProblems map[string][]string // the problems of each folder that has been filled
+	toldMountRoot bool                // the model has been told that the folders are not at /mnt
 
-	journal  journal
-	unloaded bool
+	journal      journal
+	needsJournal bool
 
-	lastCaller visitor
-	untold     []string // the notes of flushes since the last call
+	lastCaller   callRef
+	pendingNotes []string // notes from flushes since the last call
 }
 
-// maxNotes is how many a model gets with one result.
+// maxNotes is how many notes the model gets with one result.
 const maxNotes = 20
 
-// A visitor is a caller, and what it is at.
-type visitor struct{ name, reply, call string }
+// A callRef identifies a call: its caller's name, the model's reply, and the call's id.
+type callRef struct{ name, reply, call string }
 
-// New returns a mirror, or nil for a guest that has no such folders.
-func New(h sandbox.Hand) *Mirror {
+// New returns a syncer, or nil for a hand that has no guest and so no /mnt.
+func New(h sandbox.Hand) *Syncer {
 	link, ok := sandbox.As[*guest.Link](h)
 	if !ok {
 		return nil
 	}
-	return &Mirror{link: link, turn: make(chan struct{}, 1), stamps: map[string]string{}, known: map[string][]string{}}
+	return &Syncer{link: link, lock: make(chan struct{}, 1), stamps: map[string]string{}, knownProblems: map[string][]string{}}
 }
 
 // A MountSync keeps the folders of /mnt up to date before and after one call.
 type MountSync struct {
-	*Mirror
-	visitor
+	*Syncer
+	callRef
 
 	folders   []Folder
 	problems  map[string][]string // by folder
@@ -131,13 +133,13 @@ type MountSync struct {
 }
 
 // Before brings the sandbox up to date for a call. Calls that were written together have the same reply.
-func (m *Mirror) Before(ctx context.Context, folders []Folder, c sandbox.Call, reply string) (*MountSync, error) {
-	v := &MountSync{Mirror: m, visitor: visitor{c.Session + "/" + c.Thread, reply, c.ID}, folders: folders, problems: map[string][]string{}}
+func (m *Syncer) Before(ctx context.Context, folders []Folder, c sandbox.Call, reply string) (*MountSync, error) {
+	v := &MountSync{Syncer: m, callRef: callRef{c.Session + "/" + c.Thread, reply, c.ID}, folders: folders, problems: map[string][]string{}}
 	return v, v.sync(ctx, true)
 }
 
-// After stores what the call has changed, and returns what the model must hear.
-// A failure is one of those things, and leaves the change for the next call.
+// After stores what the call has changed, and returns notes for the model. A failure to
+// store becomes a note too, and the next call tries again.
 func (v *MountSync) After(ctx context.Context) (notes []model.Block) {
 	if err := v.sync(ctx, false); err != nil {
 		v.note("your changes in /mnt could not be saved yet, and the next call tries again: %.300v", err)

@@ -23,7 +23,7 @@ type writer struct {
 	source stored.Source
 	spec   sandbox.Spec
 	hand   sandbox.Hand
-	mirror *mounts.Mirror
+	mirror *mounts.Syncer
 	visit  *mounts.MountSync // of a call whose changes are not yet stored
 }
 

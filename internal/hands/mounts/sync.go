@@ -13,54 +13,56 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/mnt"
 )
 
-// sync takes its turn even with nothing to do, since another call's may be storing this one's changes.
+// sync syncs the folders before or after a call. It takes the lock even with nothing to do,
+// since another call's sync may be storing this call's changes.
 func (v *MountSync) sync(ctx context.Context, before bool) error {
 	select {
-	case v.turn <- struct{}{}:
-		defer func() { <-v.turn }()
+	case v.lock <- struct{}{}:
+		defer func() { <-v.lock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if err := v.syncFolders(ctx, before); err != nil {
 		return err
 	}
-	v.lastCaller = v.visitor
+	v.lastCaller = v.callRef
 	if before {
 		return nil
 	}
-	for _, note := range v.untold {
+	for _, note := range v.pendingNotes {
 		v.note("%s", note)
 	}
-	v.untold = nil
-	if v.link.Reset.Swap(false) {
+	v.pendingNotes = nil
+	wasReset := v.link.Reset.Swap(false)
+	if wasReset {
 		v.note("the sandbox's system no longer worked, so all changes to it have been undone. The workspace and the home folder are kept.")
 	}
 	return v.announce(ctx)
 }
 
 // Flush stores what background jobs have changed in the folders that the link has found
-// stale. What the model must hear of that goes with its next call.
-func (m *Mirror) Flush(ctx context.Context, folders []Folder) (changed bool, err error) {
+// stale. Any notes for the model are delivered with its next call.
+func (m *Syncer) Flush(ctx context.Context, folders []Folder) (changed bool, err error) {
 	select {
-	case m.turn <- struct{}{}:
-		defer func() { <-m.turn }()
+	case m.lock <- struct{}{}:
+		defer func() { <-m.lock }()
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	// A job knows no more of other writers than the call that started it.
-	v := &MountSync{Mirror: m, visitor: m.lastCaller, problems: map[string][]string{}}
+	// A job has seen no more of other writers' changes than the call that started it.
+	v := &MountSync{Syncer: m, callRef: m.lastCaller, problems: map[string][]string{}}
 	v.folders = slices.DeleteFunc(slices.Clone(folders), func(f Folder) bool { return !f.Writable })
 	err = v.syncFolders(ctx, false)
-	m.untold = append(m.untold, v.notes...)
-	m.untold = m.untold[:min(len(m.untold), maxNotes)]
+	m.pendingNotes = append(m.pendingNotes, v.notes...)
+	m.pendingNotes = m.pendingNotes[:min(len(m.pendingNotes), maxNotes)]
 	for name := range v.problems {
-		m.known[name] = nil // so that the next call tells of those that remain
+		m.knownProblems[name] = nil // so that the next call reports the problems that remain
 	}
 	return v.collected, err
 }
 
 func (v *MountSync) syncFolders(ctx context.Context, before bool) error {
-	if err := v.load(ctx); err != nil {
+	if err := v.loadJournal(ctx); err != nil {
 		return err
 	}
 	const unknown = "?"
@@ -74,18 +76,18 @@ func (v *MountSync) syncFolders(ctx context.Context, before bool) error {
 		v.stamps[f.Name] = unknown
 		err := v.syncFolder(ctx, f, before)
 		for try := 0; try < 3 && (errors.Is(err, ErrOutdated) || errors.Is(err, blob.ErrMissing)); try++ {
-			err = v.syncFolder(ctx, f, before) // something went between its listing and its reading
+			err = v.syncFolder(ctx, f, before) // a file changed between being listed and being read
 		}
 		if err != nil {
 			return err
 		}
 		v.stamps[f.Name] = f.Stamp
 		if !before {
-			v.stamps[f.Name] += "+" // it has moved on, if only by this call's writes
+			v.stamps[f.Name] += "+" // the source has changed, if only by this call's writes
 		}
-		if shelf := v.link.Shelf(); shelf != "" && !v.told {
-			v.told = true
-			v.note("this sandbox has no isolation, and so no /mnt: what would be there is in %s.", shelf)
+		if root := v.link.Shelf(); root != "" && !v.toldMountRoot {
+			v.toldMountRoot = true
+			v.note("this sandbox has no isolation, and so no /mnt: what would be there is in %s.", root)
 		}
 	}
 	return nil
@@ -107,25 +109,27 @@ func (v *MountSync) syncFolder(ctx context.Context, f Folder, before bool) error
 		return err
 	}
 	changes, opens := plan(f, items, files, unsaved)
-	if _, filled := v.known[f.Name]; f.Writable && (len(items) > 0 || filled) {
-		if err := v.record(ctx, f, items, changes, opens); err != nil {
+	if _, filled := v.knownProblems[f.Name]; f.Writable && (len(items) > 0 || filled) {
+		if err := v.recordChanges(ctx, f, items, changes, opens); err != nil {
 			return err
 		}
 	}
 	more, err := v.link.Place(ctx, f.Name, changes, func(c mnt.Change) (io.Reader, error) { return opens[c.Path]() })
 	problems = slices.Concat(problems, more, slices.Collect(maps.Values(unsaved)))
 	slices.Sort(problems)
-	// Each is said again only for a call that has changed the folder and not mended it.
-	if !before || !slices.Equal(problems, v.known[f.Name]) {
+	// A problem is repeated only after a call that changed the folder without fixing it.
+	if !before || !slices.Equal(problems, v.knownProblems[f.Name]) {
 		v.problems[f.Name] = problems
 	}
-	v.known[f.Name] = problems
+	v.knownProblems[f.Name] = problems
 	return err
 }
 
-// plan returns the changes that make a folder hold some files, but for the paths to leave alone.
+// plan returns the changes that turn a folder's items into files, skipping the paths in
+// leave.
 func plan(f Folder, items []mnt.Item, files []File, leave map[string]string) (changes []mnt.Change, opens map[string]func() (io.Reader, error)) {
-	held, opens := map[string]mnt.Item{}, map[string]func() (io.Reader, error){}
+	held := map[string]mnt.Item{}
+	opens = map[string]func() (io.Reader, error){}
 	for _, item := range items {
 		held[item.Path] = item
 	}
@@ -138,7 +142,8 @@ func plan(f Folder, items []mnt.Item, files []File, leave map[string]string) (ch
 		}
 	}
 	for _, file := range files {
-		// A link is made anew by each instance, so a folder that may have some gets every file.
+		// Each instance has to recreate symlinks, so the uploads folder, which may need some, is
+		// sent every file.
 		if item := held[file.Path]; item.Hash != file.Hash || item.Base != file.Hash || f.Name == mnt.Uploads {
 			file.Was = item.Hash
 			changes = append(changes, file.Change)
@@ -150,6 +155,6 @@ func plan(f Folder, items []mnt.Item, files []File, leave map[string]string) (ch
 	}), opens
 }
 
-func shown(f Folder, name string) string {
+func displayPath(f Folder, name string) string {
 	return fmt.Sprintf("%.1100q", path.Join(mnt.Dir, f.Name, name))
 }

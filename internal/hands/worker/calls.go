@@ -12,12 +12,12 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A call is one that this worker's tools can answer, and that has no result.
+// A call is a tool call that this worker can run, and that has no result yet.
 type call struct {
 	sandbox.Call
 	reply   string // the same for calls that were written together
 	allowed bool
-	stop    func() // interrupts it, once it has begun
+	stop    func() // interrupts the call; nil until it has begun
 }
 
 // calls is the fold of a session's events that says what to run. An event may be
@@ -29,7 +29,7 @@ type calls struct {
 	busy  map[string]*call // by thread: a call that is running here, even if it has been closed
 
 	results int  // so far, by any worker
-	resting bool // the session has nothing more for a worker
+	idle    bool // the session has nothing more for a worker
 	ended   bool
 }
 
@@ -40,7 +40,7 @@ var eventTypes = []string{
 }
 
 func newCalls(tools []sandbox.Tool) *calls {
-	return &calls{tools: tools, seen: map[string]bool{}, busy: map[string]*call{}, resting: true}
+	return &calls{tools: tools, seen: map[string]bool{}, busy: map[string]*call{}, idle: true}
 }
 
 func (cs *calls) apply(event gjson.Result) {
@@ -51,7 +51,8 @@ func (cs *calls) apply(event gjson.Result) {
 	}
 	cs.seen[id] = true
 	answered := func(c *call) bool { return c.ID == event.Get("tool_use_id").Str }
-	switch thread := event.Get("session_thread_id").Str; eventType {
+	thread := event.Get("session_thread_id").Str
+	switch eventType {
 	case session.AgentToolUse:
 		name, permission := event.Get("name").Str, event.Get("evaluated_permission").Str
 		if permission != session.Deny && slices.ContainsFunc(cs.tools, func(t sandbox.Tool) bool { return t.Name == name }) {
@@ -70,7 +71,7 @@ func (cs *calls) apply(event gjson.Result) {
 	case session.ThreadTerminated:
 		cs.close(func(c *call) bool { return c.Thread == thread })
 	case session.StatusRunning, session.StatusIdle:
-		cs.resting = eventType == session.StatusIdle && event.Get("stop_reason.type").Str != session.RequiresAction
+		cs.idle = eventType == session.StatusIdle && event.Get("stop_reason.type").Str != session.RequiresAction
 	}
 }
 
@@ -83,9 +84,9 @@ func (cs *calls) close(match func(*call) bool) {
 	})
 }
 
-// due returns the calls to begin now, and counts them as running. Each thread's
-// go in order, so one that awaits confirmation holds back the rest.
-func (cs *calls) due() (due []*call) {
+// startDue returns the calls to begin now, and marks them as running. A thread's calls run
+// in order, so a call that awaits confirmation holds back the rest.
+func (cs *calls) startDue() (due []*call) {
 	first := map[string]bool{}
 	for _, c := range cs.open {
 		if !first[c.Thread] && cs.busy[c.Thread] == nil && c.allowed && c.stop == nil {

@@ -13,28 +13,29 @@ import (
 )
 
 var (
-	errLapsed    = errors.New("the server could not be reached before the lease ran out")
-	errDismissed = errors.New("the server has stopped the work item")
+	errLeaseExpired = errors.New("the server could not be reached before the lease ran out")
+	errStopped      = errors.New("the server has stopped the work item")
 )
 
 // A lease is the right to run one session's calls.
 type lease struct {
 	server remote
 	path   string // the work item's
-	term   time.Duration
-	last   string // the heartbeat that the next one follows
+	ttl    time.Duration
+	last   string // the last heartbeat, which the next one must name
 }
 
-// during runs fn with a context that ends before the lease can have. Only then does
-// it give the item up, so nothing runs here once the server has closed the calls.
+// during runs fn with a context that ends before the lease can expire. It releases the work
+// item only after fn returns, so nothing is running here once the server has closed the
+// calls.
 func (l *lease) during(ctx context.Context, fn func(context.Context) error) error {
 	held, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
 	l.last = wire.NoHeartbeat
-	lapse := time.AfterFunc(l.term*3/4, func() { lose(errLapsed) })
-	defer lapse.Stop()
-	if err := l.renew(held, lapse); err != nil && !errors.Is(err, errDismissed) {
-		return err // the item may be another's, so it is not ours to stop
+	expiry := time.AfterFunc(l.ttl*3/4, func() { lose(errLeaseExpired) })
+	defer expiry.Stop()
+	if err := l.renew(held, expiry); err != nil && !errors.Is(err, errStopped) {
+		return err // another worker may have the item, so we must not stop it
 	} else if err != nil {
 		lose(err)
 	}
@@ -42,8 +43,8 @@ func (l *lease) during(ctx context.Context, fn func(context.Context) error) erro
 	beating.Go(func() {
 		for held.Err() == nil {
 			select {
-			case <-time.After(l.term / 6):
-				if err := l.renew(held, lapse); err != nil {
+			case <-time.After(l.ttl / 6):
+				if err := l.renew(held, expiry); err != nil {
 					lose(err)
 				}
 			case <-held.Done():
@@ -55,37 +56,37 @@ func (l *lease) during(ctx context.Context, fn func(context.Context) error) erro
 	}
 	beating.Wait()
 	if cause := context.Cause(held); status(cause) != http.StatusPreconditionFailed {
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestPause)
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxBackoff)
 		defer cancel()
-		_ = l.server.ask(limited, http.MethodPost, l.path+"/stop", wire.StopWork{Force: true}, nil) // or else it runs out
+		_ = l.server.request(limited, http.MethodPost, l.path+"/stop", wire.StopWork{Force: true}, nil) // if this fails, the lease expires
 	}
 	return context.Cause(held)
 }
 
-func (l *lease) renew(ctx context.Context, lapse *time.Timer) error {
+func (l *lease) renew(ctx context.Context, expiry *time.Timer) error {
 	var beat wire.Heartbeat
 	var sent time.Time
-	err := l.server.persist(ctx, func() error {
-		query := url.Values{"desired_ttl_seconds": {strconv.Itoa(int(l.term.Seconds()))}}
+	err := l.server.retry(ctx, func() error {
+		query := url.Values{"desired_ttl_seconds": {strconv.Itoa(int(l.ttl.Seconds()))}}
 		if l.last != "" {
 			query.Set("expected_last_heartbeat", l.last)
 		}
-		// If the reply is lost, a repeat could not tell our own beat from another
-		// worker's. Once the item is ours, its token says enough.
+		// If the reply is lost, a retry could not tell our own heartbeat from another worker's.
+		// So once the item is ours, a retry relies on the item's token alone.
 		sent = time.Now()
 		if l.last != wire.NoHeartbeat {
 			l.last = ""
 		}
-		limited, cancel := context.WithTimeout(ctx, l.term/4)
+		limited, cancel := context.WithTimeout(ctx, l.ttl/4)
 		defer cancel()
-		return l.server.ask(limited, http.MethodPost, l.path+"/heartbeat?"+query.Encode(), nil, &beat)
+		return l.server.request(limited, http.MethodPost, l.path+"/heartbeat?"+query.Encode(), nil, &beat)
 	})
 	if err == nil && !beat.Extended {
-		return errDismissed
+		return errStopped
 	}
 	l.last = beat.Last
 	if err == nil {
-		lapse.Reset(time.Until(sent.Add(time.Duration(beat.TTL) * time.Second * 3 / 4)))
+		expiry.Reset(time.Until(sent.Add(time.Duration(beat.TTL) * time.Second * 3 / 4)))
 	}
 	return err
 }

@@ -26,7 +26,7 @@ func (r remote) folders(s *wire.Session) (folders []mounts.Folder) {
 		folders = append(folders, mounts.Skills(func(ctx context.Context) (files []mounts.File, _ error) {
 			for _, ref := range skills {
 				more, err := r.skill(ctx, ref)
-				if err != nil && !gone(err) {
+				if err != nil && !isNotFound(err) {
 					return nil, err
 				}
 				files = append(files, more...)
@@ -43,11 +43,12 @@ func (r remote) folders(s *wire.Session) (folders []mounts.Folder) {
 	return folders
 }
 
-// skill returns one's files. They are linked into the workdir, where the SDKs' workers have them.
+// skill returns a skill's files. They are linked into the workdir, where the SDKs' workers
+// put them.
 func (r remote) skill(ctx context.Context, ref session.SkillRef) (files []mounts.File, _ error) {
 	var archive []byte
 	path := "v1/skills/" + url.PathEscape(ref.SkillID) + "/versions/" + url.PathEscape(ref.Version) + "/content"
-	if err := r.persist(ctx, func() error { return r.Client.Get(ctx, path, &archive, r.options...) }); err != nil {
+	if err := r.retry(ctx, func() error { return r.Client.Get(ctx, path, &archive, r.options...) }); err != nil {
 		return nil, err
 	}
 	bundle, err := skill.ReadStored(archive)
@@ -55,7 +56,8 @@ func (r remote) skill(ctx context.Context, ref session.SkillRef) (files []mounts
 		return nil, err
 	}
 	for _, f := range bundle.Files {
-		open, sum := func() (io.Reader, error) { return f.Open() }, sha256.New()
+		open := func() (io.Reader, error) { return f.Open() }
+		sum := sha256.New()
 		c := mnt.Change{Path: bundle.Name + "/" + f.Path, Executable: f.Executable}
 		content, err := open()
 		if err == nil {
@@ -71,7 +73,7 @@ func (r remote) skill(ctx context.Context, ref session.SkillRef) (files []mounts
 	return files, nil
 }
 
-// memories is one store for the length of a call.
+// memories is a client for one memory store, for the length of a call.
 type memories struct {
 	remote
 	path string
@@ -83,7 +85,7 @@ func (m *memories) list(ctx context.Context) ([]*wire.Memory, error) {
 	m.listed = nil
 	for next := new(""); next != nil; {
 		var page wire.Page[*wire.Memory]
-		if err := m.insist(ctx, http.MethodGet, m.path+"?limit=100&page="+url.QueryEscape(*next), nil, &page); gone(err) {
+		if err := m.requestWithRetry(ctx, http.MethodGet, m.path+"?limit=100&page="+url.QueryEscape(*next), nil, &page); isNotFound(err) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -96,7 +98,7 @@ func (m *memories) list(ctx context.Context) ([]*wire.Memory, error) {
 
 func (m *memories) read(ctx context.Context, listed *wire.Memory) (*string, error) {
 	var full wire.Memory
-	if err := m.insist(ctx, http.MethodGet, m.path+"/"+url.PathEscape(listed.ID), nil, &full); err != nil && !gone(err) {
+	if err := m.requestWithRetry(ctx, http.MethodGet, m.path+"/"+url.PathEscape(listed.ID), nil, &full); err != nil && !isNotFound(err) {
 		return nil, err
 	}
 	return full.Content, nil
@@ -114,16 +116,17 @@ func (m *memories) swap(ctx context.Context, path, was string, content *string) 
 	case present.SHA256 != was:
 		return mounts.ErrChanged
 	case content == nil:
-		err = m.insist(ctx, http.MethodDelete, own+"?expected_content_sha256="+was, nil, nil)
+		err = m.requestWithRetry(ctx, http.MethodDelete, own+"?expected_content_sha256="+was, nil, nil)
 	case was == "":
-		err = m.insist(ctx, http.MethodPost, m.path, wire.CreateMemory{Path: path, Content: *content}, nil)
+		err = m.requestWithRetry(ctx, http.MethodPost, m.path, wire.CreateMemory{Path: path, Content: *content}, nil)
 	default:
-		err = m.insist(ctx, http.MethodPost, own, map[string]any{"content": content, "precondition": map[string]string{"type": "content_sha256", "content_sha256": was}}, nil)
+		err = m.requestWithRetry(ctx, http.MethodPost, own, map[string]any{"content": content, "precondition": map[string]string{"type": "content_sha256", "content_sha256": was}}, nil)
 	}
-	switch refusal, _ := errors.AsType[*apiclient.Error](err); {
-	case status(err) == http.StatusConflict, gone(err) && was != "":
+	refusal, _ := errors.AsType[*apiclient.Error](err)
+	switch {
+	case status(err) == http.StatusConflict, isNotFound(err) && was != "":
 		return mounts.ErrChanged
-	case status(err) == http.StatusBadRequest, gone(err):
+	case status(err) == http.StatusBadRequest, isNotFound(err):
 		return wire.Invalid("", "%s", refusal.Message)
 	}
 	return err

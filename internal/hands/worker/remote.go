@@ -14,10 +14,10 @@ import (
 
 const (
 	requestLimit = time.Minute
-	longestPause = 5 * time.Second
+	maxBackoff   = 5 * time.Second
 )
 
-// A remote is the server, as one credential sees it.
+// A remote is a client of the server that uses one credential.
 type remote struct {
 	*worker
 	options []apiclient.Option
@@ -31,7 +31,7 @@ func (w *worker) as(credential string) remote {
 	}}
 }
 
-func (r remote) ask(ctx context.Context, method, path string, in, out any) error {
+func (r remote) request(ctx context.Context, method, path string, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
 	var reply []byte
@@ -44,44 +44,45 @@ func (r remote) ask(ctx context.Context, method, path string, in, out any) error
 	return json.Unmarshal(reply, out)
 }
 
-// insist asks until the server has answered, or has refused for good. Every
-// request that a worker makes is safe to repeat.
-func (r remote) insist(ctx context.Context, method, path string, in, out any) error {
-	return r.persist(ctx, func() error { return r.ask(ctx, method, path, in, out) })
+// requestWithRetry repeats a request until the server answers or refuses it permanently.
+// Every request that a worker makes is safe to repeat.
+func (r remote) requestWithRetry(ctx context.Context, method, path string, in, out any) error {
+	return r.retry(ctx, func() error { return r.request(ctx, method, path, in, out) })
 }
 
-func (w *worker) persist(ctx context.Context, try func() error) error {
+func (w *worker) retry(ctx context.Context, try func() error) error {
 	for attempt := 0; ; attempt++ {
 		err := try()
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err == nil || final(err) {
+		if err == nil || isPermanent(err) {
 			return err
 		}
 		if attempt == 0 {
 			w.Log.Warn("cannot reach the server; trying until it works", "error", err)
 		}
 		select {
-		case <-time.After(min(100*time.Millisecond<<min(attempt, 10), longestPause)):
+		case <-time.After(min(100*time.Millisecond<<min(attempt, 10), maxBackoff)):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// status returns that of the server's refusal, or 0 for any other error.
+// status returns the HTTP status of an API error, or 0 for any other error.
 func status(err error) int {
 	return apiclient.Status(err)
 }
 
-// gone reports whether the server has said that there is no such thing. A proxy
-// says 404 too, while the server behind it is being replaced.
-func gone(err error) bool {
+// isNotFound reports whether the server itself has said that an object does not exist. A
+// bare 404 is not enough: a proxy sends that too, while the server behind it is being
+// replaced.
+func isNotFound(err error) bool {
 	refusal, ok := errors.AsType[*apiclient.Error](err)
 	return ok && refusal.Type == "not_found_error"
 }
 
-func final(err error) bool {
+func isPermanent(err error) bool {
 	code := status(err)
-	return gone(err) || code/100 == 4 && code != http.StatusNotFound && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests
+	return isNotFound(err) || code/100 == 4 && code != http.StatusNotFound && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests
 }

@@ -28,16 +28,19 @@ var (
 	errEvicted = errors.New("the session is idle, and another with files here needs its place")
 )
 
-// serve runs a session's calls until it has ended or lain idle, or ctx ends.
-func (w *worker) serve(ctx context.Context, server remote, b *box) error {
+// serve runs a session's calls until the session ends or has been idle too long, or ctx
+// ends.
+func (w *worker) serve(ctx context.Context, server remote, b *sessionSandbox) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	batches, finished := make(chan []gjson.Result), make(chan *call)
-	running.Go(func() { fail(w.persist(ctx, func() error { return follow(ctx, server, b.id, batches) })) })
+	batches := make(chan []gjson.Result)
+	finished := make(chan *call)
+	running.Go(func() { fail(w.retry(ctx, func() error { return follow(ctx, server, b.id, batches) })) })
 
-	cs, idle := newCalls(w.Provider.Tools()), time.NewTimer(w.Idle)
+	cs := newCalls(w.Provider.Tools())
+	idle := time.NewTimer(w.Idle)
 	var evicted <-chan struct{} // nil unless the session is known to be idle
 	for {
 		select {
@@ -52,7 +55,7 @@ func (w *worker) serve(ctx context.Context, server remote, b *box) error {
 		case <-idle.C:
 			return errIdle
 		case <-ctx.Done():
-			if gone(context.Cause(ctx)) {
+			if isNotFound(context.Cause(ctx)) {
 				return errEnded
 			}
 			return context.Cause(ctx)
@@ -62,14 +65,14 @@ func (w *worker) serve(ctx context.Context, server remote, b *box) error {
 		}
 		idle.Stop()
 		evicted = nil
-		if cs.resting {
+		if cs.idle {
 			idle.Reset(w.Idle)
 			evicted = w.evict
 		}
-		for _, c := range cs.due() {
+		for _, c := range cs.startDue() {
 			used := cs.results > 0
 			running.Go(func() {
-				if err := answer(ctx, server, b.id, c.ID, b.run(ctx, c, used)); err != nil {
+				if err := sendResult(ctx, server, b.id, c.ID, b.run(ctx, c, used)); err != nil {
 					fail(err)
 				}
 				select {
@@ -81,8 +84,9 @@ func (w *worker) serve(ctx context.Context, server remote, b *box) error {
 	}
 }
 
-// follow passes on a session's history as one batch, since any call in it may have
-// been answered, and then each new event. The stream opens first, to miss nothing.
+// follow sends a session's history and then each new event. The history goes as one batch,
+// since a later event in it may answer an earlier call. The stream is opened before the
+// history is read, so that no event is missed.
 func follow(ctx context.Context, server remote, sessionID string, to chan<- []gjson.Result) error {
 	stream := server.Client.StreamEvents(ctx, sessionID, nil, server.options...)
 	defer stream.Close()
@@ -96,11 +100,11 @@ func follow(ctx context.Context, server remote, sessionID string, to chan<- []gj
 		if *next != "" {
 			query.Set("page", *next)
 		}
-		if err := server.ask(ctx, http.MethodGet, "v1/sessions/"+sessionID+"/events?"+query.Encode(), nil, &page); err != nil {
+		if err := server.request(ctx, http.MethodGet, "v1/sessions/"+sessionID+"/events?"+query.Encode(), nil, &page); err != nil {
 			return err
 		}
 		for _, event := range page.Data {
-			batch = append(batch, gjson.GetBytes(event, kept))
+			batch = append(batch, gjson.GetBytes(event, keptFields))
 		}
 		next = page.NextPage
 	}
@@ -113,19 +117,21 @@ func follow(ctx context.Context, server remote, sessionID string, to chan<- []gj
 		if !stream.Next() {
 			return cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
 		}
-		batch = []gjson.Result{stream.Current().Get(kept)}
+		batch = []gjson.Result{stream.Current().Get(keptFields)}
 	}
 }
 
-// kept leaves out of an event the output that a long history would fill memory with.
-const kept = "{id,type,name,input,evaluated_permission,session_thread_id,tool_use_id,result,stop_reason}"
+// keptFields selects the fields of an event that the worker needs. It leaves out tool
+// output, which would fill memory for a long history.
+const keptFields = "{id,type,name,input,evaluated_permission,session_thread_id,tool_use_id,result,stop_reason}"
 
-// answer sends a call's result. If the server will not take that, it sends why.
-func answer(ctx context.Context, server remote, sessionID, callID string, result sandbox.Result) error {
+// sendResult sends a call's result. If the server rejects the result, sendResult sends the
+// reason instead.
+func sendResult(ctx context.Context, server remote, sessionID, callID string, result sandbox.Result) error {
 	send := func(content []model.Block, isError bool) error {
 		content = slices.DeleteFunc(append([]model.Block{}, content...), func(b model.Block) bool { return b.Type == model.Text && b.Text == "" })
 		event := map[string]any{"type": session.UserToolResult, "tool_use_id": callID, "content": content, "is_error": isError}
-		return server.insist(ctx, http.MethodPost, "v1/sessions/"+sessionID+"/events", map[string]any{"events": []any{event}}, nil)
+		return server.requestWithRetry(ctx, http.MethodPost, "v1/sessions/"+sessionID+"/events", map[string]any{"events": []any{event}}, nil)
 	}
 	err := send(result.Content, result.IsError)
 	if code := status(err); code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge {

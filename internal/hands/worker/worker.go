@@ -32,9 +32,9 @@ type Config struct {
 	Client        apiclient.Client // with no credential
 	EnvironmentID string
 	Key           string // the environment's
-	ID            string // by which the server sends sessions back to their files
+	ID            string // lets the server route a session back to the worker that has its files
 
-	// Provider's sandboxes must end by themselves within half a Lease of losing their link.
+	// Provider's sandboxes must exit by themselves within half a Lease of losing their link.
 	Provider sandbox.Provider
 	Dir      string // lists the sessions that have files here
 
@@ -52,8 +52,8 @@ type worker struct {
 	Config
 	authority *egress.Authority
 
-	places chan struct{} // holds a value for each item that is being served
-	evict  chan struct{} // makes one idle session give its place up
+	slots chan struct{} // a semaphore, with a value for each item that is being served
+	evict chan struct{} // makes one idle session give up its slot
 
 	mu      sync.Mutex
 	serving map[string]chan struct{} // by session; closed once its sandbox has stopped
@@ -64,11 +64,11 @@ const sweepEvery = time.Hour
 
 // Run serves sessions until ctx ends or the server refuses the key.
 func Run(ctx context.Context, cfg Config) (err error) {
-	w := &worker{Config: cfg, serving: map[string]chan struct{}{}, places: make(chan struct{}, cfg.MaxSessions), evict: make(chan struct{})}
+	w := &worker{Config: cfg, serving: map[string]chan struct{}{}, slots: make(chan struct{}, cfg.MaxSessions), evict: make(chan struct{})}
 	if err := os.MkdirAll(w.Dir, 0o700); err != nil {
 		return err
 	}
-	text, err := egress.NewAuthority() // no sandbox outlives the worker that it trusts
+	text, err := egress.NewAuthority() // a new one for each run, since no sandbox outlives its worker
 	if err == nil {
 		w.authority, err = egress.ParseAuthority(text)
 	}
@@ -91,47 +91,49 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		if work != nil {
 			sessions.Go(func() {
 				w.handle(ctx, work)
-				<-w.places
+				<-w.slots
 			})
 		}
 	}
 	return nil
 }
 
-// claim waits a moment for an item. It takes a place for that, and acknowledges it.
+// claim polls briefly for a work item. If it gets one, it takes a slot and acknowledges the
+// item.
 func (w *worker) claim(ctx context.Context) (work *wire.Work, err error) {
 	queue := w.as(w.Key)
-	full := len(w.places) == cap(w.places) // only this goroutine takes places
+	full := len(w.slots) == cap(w.slots) // only this goroutine takes slots
 	if full {
 		queue.options = append(queue.options, apiclient.Header(wire.FullHeader, "true"))
 	}
-	if err := queue.insist(ctx, http.MethodGet, w.workPath("poll?block_ms=999"), nil, &work); err != nil || work == nil {
+	if err := queue.requestWithRetry(ctx, http.MethodGet, w.workPath("poll?block_ms=999"), nil, &work); err != nil || work == nil {
 		return nil, err
 	}
-	if !w.takePlace() {
+	if !w.takeSlot() {
 		return nil, nil // it is offered again in a while
 	}
-	err = queue.insist(ctx, http.MethodPost, w.workPath(url.PathEscape(work.ID)+"/ack"), nil, nil)
+	err = queue.requestWithRetry(ctx, http.MethodPost, w.workPath(url.PathEscape(work.ID)+"/ack"), nil, nil)
 	if err == nil {
 		return work, nil
 	}
-	<-w.places
+	<-w.slots
 	if status(err) == http.StatusNotFound {
 		return nil, nil // its session has been deleted
 	}
 	return nil, err
 }
 
-// takePlace takes a free place or else an idle session's, and reports whether there was either.
-func (w *worker) takePlace() bool {
-	if len(w.places) == cap(w.places) {
+// takeSlot takes a free slot, or else evicts an idle session for one. It reports whether it
+// got a slot.
+func (w *worker) takeSlot() bool {
+	if len(w.slots) == cap(w.slots) {
 		select {
 		case w.evict <- struct{}{}:
 		default:
 			return false
 		}
 	}
-	w.places <- struct{}{}
+	w.slots <- struct{}{}
 	return true
 }
 
@@ -139,17 +141,19 @@ func (w *worker) workPath(rest string) string {
 	return "v1/environments/" + url.PathEscape(w.EnvironmentID) + "/work/" + rest
 }
 
-// handle serves an item for as long as its lease lasts and its session has a use for it.
+// handle serves a work item for as long as its lease lasts and its session needs a worker.
 func (w *worker) handle(ctx context.Context, work *wire.Work) {
 	secret, _ := base64.RawURLEncoding.DecodeString(strings.TrimRight(*cmp.Or(work.Secret, new("")), "="))
-	server, log := w.as(cmp.Or(wire.As[wire.WorkSecret](secret).Token, w.Key)), w.Log.With("session", work.Data.ID, "work", work.ID)
-	l := &lease{server: server, path: w.workPath(url.PathEscape(work.ID)), term: w.Lease}
+	server := w.as(cmp.Or(wire.As[wire.WorkSecret](secret).Token, w.Key))
+	log := w.Log.With("session", work.Data.ID, "work", work.ID)
+	l := &lease{server: server, path: w.workPath(url.PathEscape(work.ID)), ttl: w.Lease}
 	log.Info("took up a session")
 	err := l.during(ctx, func(ctx context.Context) error {
-		return w.withSandbox(ctx, work.Data.ID, func(b *box) error {
+		return w.withSandbox(ctx, work.Data.ID, func(b *sessionSandbox) error {
 			b.server = server
 			err := w.serve(ctx, server, b)
-			// A token goes with its session, which a heartbeat may be the first to find.
+			// A token stops working when its session ends, so a heartbeat's 401 may be the first
+			// sign of the end.
 			limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), w.Lease/8)
 			defer cancel()
 			if status(err) == http.StatusUnauthorized && w.ended(limited, b.id) {
@@ -161,8 +165,8 @@ func (w *worker) handle(ctx context.Context, work *wire.Work) {
 	log.Info("left a session", "why", err)
 }
 
-// withSandbox has a session's sandbox to itself while fn runs, and then stops it.
-func (w *worker) withSandbox(ctx context.Context, sessionID string, fn func(*box) error) error {
+// withSandbox gives fn exclusive use of a session's sandbox, and then stops the sandbox.
+func (w *worker) withSandbox(ctx context.Context, sessionID string, fn func(*sessionSandbox) error) error {
 	if err := guest.CheckID(sessionID); err != nil {
 		return err
 	}
@@ -180,10 +184,11 @@ func (w *worker) withSandbox(ctx context.Context, sessionID string, fn func(*box
 		}
 	}()
 	if earlier != nil {
-		<-earlier // its lease has gone, or the server would not have offered another
+		<-earlier // the earlier item's lease is over, or the server would not have offered another
 	}
-	b := &box{worker: w, id: sessionID}
-	// What a worker that was killed here has left running, the server has given up.
+	b := &sessionSandbox{worker: w, id: sessionID}
+	// Stop anything that a killed worker left running here: the server has given up on those
+	// calls.
 	if err := w.Provider.Stop(ctx, sessionID); err != nil {
 		return err
 	}
@@ -199,13 +204,13 @@ func (w *worker) sweep(ctx context.Context) {
 	known, _ := os.ReadDir(w.Dir)
 	for _, entry := range known {
 		if w.ended(ctx, entry.Name()) {
-			_ = w.withSandbox(ctx, entry.Name(), func(*box) error { return errEnded })
+			_ = w.withSandbox(ctx, entry.Name(), func(*sessionSandbox) error { return errEnded })
 		}
 	}
 }
 
 func (w *worker) ended(ctx context.Context, sessionID string) bool {
 	var s wire.Session
-	err := w.as(w.Key).insist(ctx, http.MethodGet, "v1/sessions/"+url.PathEscape(sessionID), nil, &s)
-	return gone(err) || s.Status == session.Terminated
+	err := w.as(w.Key).requestWithRetry(ctx, http.MethodGet, "v1/sessions/"+url.PathEscape(sessionID), nil, &s)
+	return isNotFound(err) || s.Status == session.Terminated
 }

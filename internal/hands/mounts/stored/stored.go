@@ -1,7 +1,7 @@
 // Package stored reads and writes a sandbox's folders in the store, for package mounts.
 //
-// It is apart from that package because a remote worker mounts the same folders by way
-// of the API, and must not link the store.
+// It is separate from that package because a remote worker mounts the same folders through
+// the API, and must not import the store.
 package stored
 
 import (
@@ -20,21 +20,21 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// copyRoom is how many bytes of a session's files are copied to their mount paths,
+// maxCopiedBytes is how many bytes of a session's files are copied to their mount paths,
 // where they take room in the workdir or in memory. The rest are linked.
-const copyRoom = 32 << 20
+const maxCopiedBytes = 32 << 20
 
 // Source is the store as the source of one sandbox's folders.
 type Source struct {
 	Store *store.Store
-	Lease store.Lease // whose session the writes count as
+	Lease store.Lease // writes are attributed to this lease's session
 	Owner string      // the session whose folders they are
-	Room  int64       // for all of its outputs, in bytes
+	Room  int64       // the limit on the total size of the owner's outputs, in bytes
 }
 
 func (s Source) view(ctx context.Context) store.View { return s.Store.View(ctx, s.Lease.Tenant) }
 
-// Folders returns them as they are now.
+// Folders returns the sandbox's folders as they are now.
 func (s Source) Folders(ctx context.Context) ([]mounts.Folder, error) {
 	owner, err := s.view(ctx).Session(s.Owner)
 	if errors.Is(err, store.ErrNotFound) {
@@ -99,7 +99,7 @@ func (s Source) uploads(resources []wire.Resource) mounts.Folder {
 		f.Stamp = fmt.Sprint(n, resources[n-1].ID) // new ones come last
 	}
 	f.List = func(ctx context.Context) (files []mounts.File, _ error) {
-		room := int64(copyRoom)
+		room := int64(maxCopiedBytes)
 		for _, r := range resources {
 			contents, err := s.view(ctx).Contents(r.FileID)
 			if err != nil {

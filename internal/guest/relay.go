@@ -39,8 +39,8 @@ func RelayTo(conn net.Conn) error {
 	return <-ended
 }
 
-// InheritEnv returns this process's variables, such as an image's PATH, followed by ours.
-// It leaves out those that ours replace, and those that begin with one of dropPrefixes.
+// InheritEnv returns this process's variables, such as an image's PATH, followed by ours. It
+// leaves out inherited variables that ours replaces, or that begin with one of dropPrefixes.
 func InheritEnv(ours []string, dropPrefixes ...string) []string {
 	prefixes := slices.Clone(dropPrefixes)
 	for _, variable := range ours {

@@ -11,7 +11,7 @@ import (
 )
 
 // serverFor attaches a link to an outlet, and returns the server's side of it.
-func serverFor(t *testing.T, o *outlet) net.Listener {
+func serverFor(t *testing.T, o *forwarder) net.Listener {
 	ours, theirs := net.Pipe()
 	cfg := yamux.DefaultConfig()
 	cfg.LogOutput = io.Discard
@@ -22,7 +22,7 @@ func serverFor(t *testing.T, o *outlet) net.Listener {
 	return outbound{server}
 }
 
-func connectThrough(t *testing.T, o *outlet, l func() net.Listener) (command *net.TCPConn, server net.Conn) {
+func connectThrough(t *testing.T, o *forwarder, l func() net.Listener) (command *net.TCPConn, server net.Conn) {
 	address, err := o.open()
 	if err != nil {
 		t.Fatal(err)
@@ -40,7 +40,7 @@ func connectThrough(t *testing.T, o *outlet, l func() net.Listener) (command *ne
 }
 
 func TestAConnectionWaitsForALinkAndCanEndOneWay(t *testing.T) {
-	o := newOutlet(0)
+	o := newForwarder(0)
 	command, server := connectThrough(t, o, func() net.Listener { return serverFor(t, o) })
 	_, _ = io.WriteString(command, "question")
 	_ = command.CloseWrite()
@@ -56,7 +56,7 @@ func TestAConnectionWaitsForALinkAndCanEndOneWay(t *testing.T) {
 
 // The proxy gives up on a stream that has ended and takes nothing more.
 func TestACommandThatGoesAwayInADownloadEndsItsStream(t *testing.T) {
-	o := newOutlet(0)
+	o := newForwarder(0)
 	command, server := connectThrough(t, o, func() net.Listener { return serverFor(t, o) })
 	go func() { _, _ = server.Write(make([]byte, 16<<20)) }()
 	_, err := command.Read(make([]byte, 1))
@@ -69,7 +69,7 @@ func TestACommandThatGoesAwayInADownloadEndsItsStream(t *testing.T) {
 }
 
 func TestALostLinkDoesNotLookLikeTheEndOfADownload(t *testing.T) {
-	o := newOutlet(0)
+	o := newForwarder(0)
 	l := serverFor(t, o)
 	command, _ := connectThrough(t, o, func() net.Listener { return l })
 	l.Close()

@@ -15,7 +15,7 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/mnt"
 )
 
-// problems and folders have fixed room, like [content].
+// problems and folders are fixed-size arrays, for the same reason as [content].
 type (
 	problems [10]string
 	folders  [16]string
@@ -30,8 +30,8 @@ func (p problems) list() (list []string) {
 	return list
 }
 
-// Stale reports whether the guest has said, since this was last asked, that a folder
-// in /mnt has changes. A new link takes any folder that is not empty for one.
+// Stale reports whether the guest has reported changes in a /mnt folder since the last call
+// of Stale for that folder. On a new link, every folder that is not empty counts as changed.
 func (l *Link) Stale(folder string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -50,10 +50,11 @@ func (l *Link) noteStale(r *reply) {
 	}
 }
 
-// Shelf returns where commands find the folders if that is not /mnt.
+// Shelf returns the directory in which commands find the mounted folders, or "" if it is
+// /mnt.
 func (l *Link) Shelf() string { return l.shelf }
 
-// List returns a folder's files, and what the guest has to say of those that it left out.
+// List returns a folder's files, and the guest's reasons for leaving any out.
 func (l *Link) List(ctx context.Context, folder string) (items []mnt.Item, problems []string, err error) {
 	const maxItems, maxBytes = 4 * mnt.MaxEntries, 64 << 20
 	r, err := l.transfer(ctx, kindList, transferHead{Folder: folder}, func(t *transfer, progress func()) ([]byte, error) {
@@ -76,21 +77,23 @@ func (l *Link) List(ctx context.Context, folder string) (items []mnt.Item, probl
 	return items, r.Problems.list(), nil
 }
 
-// ErrMoved means that a file is no longer as it was listed.
-var ErrMoved = errors.New("the file has changed since it was listed")
+// ErrFileChanged means that a file is no longer as it was listed.
+var ErrFileChanged = errors.New("the file has changed since it was listed")
 
-// Take has use read a file. The reader ends in [ErrMoved] unless it has given the item's very bytes.
-func (l *Link) Take(ctx context.Context, folder string, item mnt.Item, use func(io.Reader) error) error {
+// Fetch passes a file's content to use. The reader ends with [ErrFileChanged] unless the
+// content matches the item's size and hash.
+func (l *Link) Fetch(ctx context.Context, folder string, item mnt.Item, use func(io.Reader) error) error {
 	var failure error
 	_, err := l.transfer(ctx, kindTake, transferHead{Folder: folder, Path: item.Path, Limit: item.Size}, func(t *transfer, progress func()) ([]byte, error) {
-		from := &taken{transfer: t, progress: progress, item: item, sum: sha256.New()}
+		from := &fetchReader{transfer: t, progress: progress, item: item, sum: sha256.New()}
 		failure = use(from)
 		return []byte("{}"), from.broken
 	})
 	return cmp.Or(err, failure)
 }
 
-type taken struct {
+// A fetchReader reads a file from the guest, and checks it against its listed size and hash.
+type fetchReader struct {
 	*transfer
 	progress func()
 	item     mnt.Item // its size counts down
@@ -100,20 +103,22 @@ type taken struct {
 	broken   error
 }
 
-func (t *taken) Read(p []byte) (int, error) {
+func (t *fetchReader) Read(p []byte) (int, error) {
 	for len(t.data) == 0 && t.end == nil {
 		frame, err := t.receive()
-		switch t.progress(); {
+		t.progress()
+		switch {
 		case err != nil:
-			t.end = ErrMoved
+			t.end = ErrFileChanged
 			t.broken = err
 		case frame[0] == tagData && len(frame) > 1 && int64(len(frame)-1) <= t.item.Size:
-			t.data, t.item.Size = frame[1:], t.item.Size-int64(len(frame)-1)
+			t.data = frame[1:]
+			t.item.Size -= int64(len(t.data))
 			t.sum.Write(t.data)
 		case t.item.Size == 0 && hex.EncodeToString(t.sum.Sum(nil)) == t.item.Hash:
 			t.end = io.EOF
 		default:
-			t.end = ErrMoved
+			t.end = ErrFileChanged
 		}
 	}
 	if len(t.data) == 0 {
@@ -124,8 +129,8 @@ func (t *taken) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Place makes changes to a folder, in order. It calls open for the bytes of each
-// that carries any, and returns what the guest could not do.
+// Place applies changes to a folder, in order. It calls open for each change that carries
+// content, and returns the problems that the guest reports.
 func (l *Link) Place(ctx context.Context, folder string, changes []mnt.Change, open func(mnt.Change) (io.Reader, error)) ([]string, error) {
 	r, err := l.transfer(ctx, kindPlace, transferHead{Folder: folder}, func(t *transfer, progress func()) ([]byte, error) {
 		for _, c := range changes {

@@ -17,22 +17,23 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// A box is one session's sandbox during one work item. It starts with the first call.
-type box struct {
+// A sessionSandbox is one session's sandbox during one work item. It starts with the first
+// call.
+type sessionSandbox struct {
 	*worker
 	id     string // the session's
 	server remote
 
-	mu      sync.Mutex
-	session *wire.Session
-	hand    sandbox.Hand
-	mirror  *mounts.Mirror
-	told    map[string]string // by thread: the instance of its last result
-	proxy   sync.WaitGroup
+	mu           sync.Mutex
+	session      *wire.Session
+	hand         sandbox.Hand
+	syncer       *mounts.Syncer
+	lastInstance map[string]string // by thread: the instance of its last result
+	proxy        sync.WaitGroup
 }
 
 // link returns the hand, which it starts or joins if the last link is down.
-func (b *box) link(ctx context.Context) (sandbox.Hand, error) {
+func (b *sessionSandbox) link(ctx context.Context) (sandbox.Hand, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.hand != nil && b.hand.Alive() {
@@ -42,7 +43,7 @@ func (b *box) link(ctx context.Context) (sandbox.Hand, error) {
 		return nil, err
 	}
 	s := new(wire.Session)
-	if err := b.server.insist(ctx, http.MethodGet, "v1/sessions/"+b.id, nil, s); err != nil {
+	if err := b.server.requestWithRetry(ctx, http.MethodGet, "v1/sessions/"+b.id, nil, s); err != nil {
 		return nil, err
 	}
 	spec := sandbox.Spec{ID: b.id}
@@ -64,32 +65,34 @@ func (b *box) link(ctx context.Context) (sandbox.Hand, error) {
 	}
 	b.session = s
 	b.hand = h
-	b.mirror = mounts.New(h)
+	b.syncer = mounts.New(h)
 	return h, nil
 }
 
-// execute runs a call between the two halves of a visit to the session's folders.
-func (b *box) execute(ctx context.Context, h sandbox.Hand, c *call) (sandbox.Result, error) {
+// execute runs a call, and syncs the session's /mnt folders before and after it.
+func (b *sessionSandbox) execute(ctx context.Context, h sandbox.Hand, c *call) (sandbox.Result, error) {
 	b.mu.Lock()
-	mirror, folders := b.mirror, b.server.folders(b.session)
+	syncer := b.syncer
+	folders := b.server.folders(b.session)
 	b.mu.Unlock()
-	if mirror == nil {
+	if syncer == nil {
 		return h.Execute(ctx, c.Call)
 	}
-	visit, err := mirror.Before(ctx, folders, c.Call, c.reply)
+	mountSync, err := syncer.Before(ctx, folders, c.Call, c.reply)
 	if err != nil {
 		return sandbox.Result{}, fmt.Errorf("filling /mnt: %w", err)
 	}
 	result, err := h.Execute(ctx, c.Call)
 	if err == nil {
-		result.Content = append(result.Content, visit.After(ctx)...)
+		result.Content = append(result.Content, mountSync.After(ctx)...)
 	}
 	return result, err
 }
 
-// run returns a call's result, or one that says what became of it. If the session
-// has used a sandbox before, the model hears when it meets a new one.
-func (b *box) run(ctx context.Context, c *call, used bool) sandbox.Result {
+// run returns a call's result, or an error result that says what happened to the call. used
+// says that the session has run calls before, in which case the model is told if this
+// sandbox is a new instance.
+func (b *sessionSandbox) run(ctx context.Context, c *call, used bool) sandbox.Result {
 	failure := func(text string) sandbox.Result {
 		return sandbox.Result{Content: []model.Block{modeltext.Aside(text)}, IsError: true}
 	}
@@ -102,7 +105,8 @@ func (b *box) run(ctx context.Context, c *call, used bool) sandbox.Result {
 	if err != nil && ctx.Err() == nil {
 		// Perhaps only the link broke. The same instance can be asked again.
 		h.Close()
-		if again, failed := b.link(ctx); failed == nil && again.Instance() == h.Instance() {
+		again, failed := b.link(ctx)
+		if failed == nil && again.Instance() == h.Instance() {
 			result, err = b.execute(ctx, again, c)
 		}
 	}
@@ -111,19 +115,19 @@ func (b *box) run(ctx context.Context, c *call, used bool) sandbox.Result {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.told == nil {
-		b.told = map[string]string{}
+	if b.lastInstance == nil {
+		b.lastInstance = map[string]string{}
 	}
-	if last, known := b.told[c.Thread]; last != h.Instance() && (known || used && c.Thread == "") {
+	if last, known := b.lastInstance[c.Thread]; last != h.Instance() && (known || used && c.Thread == "") {
 		result.Content = append(result.Content, modeltext.Aside("the worker's sandbox was restarted before this call, so the shell's directory and variables "+
 			"and all background processes are gone. Its files are kept, unless this is another worker."))
 	}
-	b.told[c.Thread] = h.Instance()
+	b.lastInstance[c.Thread] = h.Instance()
 	return result
 }
 
 // end stops the sandbox, and removes its files if its session has no more use for them.
-func (b *box) end(ctx context.Context, destroy bool) error {
+func (b *sessionSandbox) end(ctx context.Context, destroy bool) error {
 	if b.hand != nil {
 		b.hand.Close()
 	}

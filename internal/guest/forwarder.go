@@ -9,10 +9,10 @@ import (
 	"sync"
 )
 
-// An outlet is the sandbox's end of its way out. It turns each connection to
-// the proxy's address into a stream on the newest link, and knows nothing of
-// what passes. While there is no link, connections wait.
-type outlet struct {
+// A forwarder is the sandbox's end of the egress proxy. It turns each connection to the
+// proxy's address into a stream on the newest link, and does not look at the traffic. While
+// there is no link, connections wait.
+type forwarder struct {
 	port int
 
 	mu       sync.Mutex
@@ -21,21 +21,21 @@ type outlet struct {
 	listener net.Listener
 }
 
-func newOutlet(port int) *outlet {
-	o := &outlet{port: port}
+func newForwarder(port int) *forwarder {
+	o := &forwarder{port: port}
 	o.changed.L = &o.mu
 	return o
 }
 
-// open returns the proxy's address, on which it listens from the first call on.
-func (o *outlet) open() (string, error) {
+// open returns the proxy's address. The first call of open starts listening there.
+func (o *forwarder) open() (string, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.listener != nil {
 		return o.listener.Addr().String(), nil
 	}
 	var plain net.ListenConfig
-	plain.SetMultipathTCP(false) // whose probe would lengthen a sandbox's first call
+	plain.SetMultipathTCP(false) // probing for it would slow a sandbox's first call
 	l, err := plain.Listen(context.Background(), "tcp", "127.0.0.1:"+strconv.Itoa(o.port))
 	if err != nil {
 		return "", err
@@ -47,7 +47,8 @@ func (o *outlet) open() (string, error) {
 	}()
 	go func() {
 		for conn := range conns {
-			// One at a time, so that what the server has no room for waits in the kernel.
+			// Streams are opened one at a time, so that connections for which the server has no
+			// room wait in the kernel.
 			go relay(conn.(*net.TCPConn), o.stream())
 		}
 	}()
@@ -56,7 +57,7 @@ func (o *outlet) open() (string, error) {
 }
 
 // use sends connections over a link until the function returned is called.
-func (o *outlet) use(link *mux) (stop func()) {
+func (o *forwarder) use(link *mux) (stop func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.links = append(o.links, link)
@@ -64,14 +65,14 @@ func (o *outlet) use(link *mux) (stop func()) {
 	return func() { o.drop(link) }
 }
 
-func (o *outlet) drop(link *mux) {
+func (o *forwarder) drop(link *mux) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.links = slices.DeleteFunc(o.links, func(l *mux) bool { return l == link })
 }
 
-// stream waits for a link that takes a stream.
-func (o *outlet) stream() proxyStream {
+// stream opens a stream on the newest working link, and waits if there is none.
+func (o *forwarder) stream() proxyStream {
 	for {
 		o.mu.Lock()
 		for len(o.links) == 0 {
@@ -87,13 +88,13 @@ func (o *outlet) stream() proxyStream {
 	}
 }
 
-// relay copies both ways, and passes on the end of each.
+// relay copies in both directions, and passes on each side's EOF.
 func relay(conn *net.TCPConn, stream proxyStream) {
 	defer conn.Close()
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		defer stream.Close() // which only ends our writing
+		defer stream.Close() // a half-close: reading continues
 		_, _ = io.Copy(stream, conn)
 	}()
 	_, err := io.Copy(conn, stream)
