@@ -6,8 +6,8 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// A pager makes a folder of entries that come in order. Its pages end where a
-// name's hash says so.
+// A pager builds a folder's pages from entries that arrive in order. The hash of an entry's
+// name decides where a page ends.
 type pager struct {
 	diff  *diff
 	index blob.Indexer
@@ -43,8 +43,8 @@ func (p *pager) finish() (blob.Hash, error) {
 	return p.index.Finish()
 }
 
-// A fileBuilder makes a file's content of its bytes, and sends the chunks that
-// the file did not have in the base.
+// A fileBuilder builds a file's content from its bytes, and sends the chunks that the file
+// did not have in the base.
 type fileBuilder struct {
 	diff     *diff
 	splitter *blob.Splitter
@@ -53,10 +53,10 @@ type fileBuilder struct {
 	old      ref
 	oldSize  int64
 	unlisted bool        // old may be an index, whose chunks are not yet in diff.had
-	oldFirst []blob.Hash // the first of those chunks, as many as it had blocks
+	oldFirst []blob.Hash // the first of those chunks, one for each block of the old file
 
-	kept     int  // how many blocks have each been one of the old chunks
-	diverged bool // a block has not
+	kept     int  // how many leading blocks have matched an old chunk
+	diverged bool // a block has failed to match
 }
 
 func newFileBuilder(s *saver, old ref, oldSize int64) *fileBuilder {
@@ -83,8 +83,9 @@ func (b *fileBuilder) add(block []byte) error {
 	return err
 }
 
-// keep adds a block as one chunk, if it and all before it are the old content's chunks.
-// Version 1 cut files in that way, and cutting them anew would store them whole again.
+// keep adds a block as one chunk, if it and all earlier blocks match the old content's
+// chunks. Version 1 cut files into fixed blocks, and cutting them anew would store the whole
+// file again.
 func (b *fileBuilder) keep(h blob.Hash) (bool, error) {
 	if b.diverged {
 		return false, nil
@@ -104,7 +105,8 @@ func (b *fileBuilder) keep(h blob.Hash) (bool, error) {
 	return true, b.index.Add(h, h.Rank())
 }
 
-// addZeros adds a whole block of zeros as a chunk of its own, which a restore makes a hole.
+// addZeros adds a whole block of zeros as a chunk of its own, which a restore turns into a
+// hole.
 func (b *fileBuilder) addZeros() error {
 	chunk, h := zeros()
 	kept, err := b.keep(h)

@@ -2,13 +2,13 @@ package checkpoint
 
 import "github.com/wakeful/wakeful/internal/format/blob"
 
-// Limits on what a workdir remembers. Past them it asks or sends more.
+// Limits on what a workdir caches. Past them, a save requests or sends more blobs.
 const (
 	cacheBytes = 8 << 20 // the nodes of about 100,000 files
 	maxKnown   = 200_000
 )
 
-// A cache holds the first nodes of a tree. Since they go by hash, it can be
+// A cache holds the first nodes of a tree. Nodes are keyed by hash, so the cache can be
 // incomplete but never stale.
 type cache struct {
 	nodes map[blob.Hash]blob.Blob
@@ -24,7 +24,7 @@ func (c *cache) add(h blob.Hash, node blob.Blob) bool {
 		return false
 	}
 	c.nodes[h] = node
-	c.bytes += overhead + weight(node)
+	c.bytes += overhead + blobSize(node)
 	return true
 }
 
@@ -50,7 +50,7 @@ func (s hashSet) add(h blob.Hash) bool {
 	return fresh
 }
 
-// addTree adds as much of a tree as a cache can tell.
+// addTree adds the hashes of as much of a tree as a cache holds.
 func (s hashSet) addTree(c *cache, root blob.Hash) {
 	for _, link := range c.nodes[root].Links {
 		if s.add(link) {
@@ -59,4 +59,4 @@ func (s hashSet) addTree(c *cache, root blob.Hash) {
 	}
 }
 
-func weight(b blob.Blob) int { return len(b.Data) + len(b.Links)*len(blob.Hash{}) }
+func blobSize(b blob.Blob) int { return len(b.Data) + len(b.Links)*len(blob.Hash{}) }

@@ -1,10 +1,10 @@
 // Package checkpoint saves a folder as a tree of blobs, and restores it.
 //
-// A [Workdir] is the side that has the files. It goes by descriptors and
-// follows no link, so whatever changes beside it, it stays within the folder.
-// It sends only what the last tree lacks. [Receiver], [Stream], [Walk] and
-// [Verifier] are the side that has the blobs, and never touch a file. Neither side
-// trusts the other, and the memory of neither grows with the workdir.
+// A [Workdir] is the guest's side, which has the files. It works through file descriptors
+// and follows no symlink, so it stays within the folder whatever changes meanwhile. It sends
+// only what the last tree, called the base, lacks. [Receiver], [Stream], [Walk] and
+// [Verifier] are the server's side, which has the blobs and never touches a file. Neither
+// side trusts the other, and neither side's memory grows with the workdir.
 package checkpoint
 
 import (
@@ -52,7 +52,7 @@ func (s *Summary) count(size int64) {
 	s.Bytes = min(s.Bytes+min(size, maxSize), maxSize)
 }
 
-// Size puts a number of bytes in words.
+// Size formats a number of bytes for people to read.
 func Size(bytes int64) string {
 	for i, unit := range []string{"GiB", "MiB", "KiB"} {
 		if one := int64(1) << (30 - 10*i); bytes >= one {

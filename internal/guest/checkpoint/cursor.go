@@ -11,7 +11,7 @@ import (
 // link. Unlike a hash, it cannot name a blob outside the tree.
 type Path []byte
 
-// A ref is a blob's name and its place in a tree.
+// A ref is a blob's hash and its place in a tree.
 type ref struct {
 	hash blob.Hash
 	path Path
@@ -46,7 +46,7 @@ func cursorOver(get getter, top ref, index blob.Blob) (*cursor, error) {
 	return c, c.enter(pending{top, unknownHeight}, index)
 }
 
-// next returns no ref at the end.
+// next returns the next chunk or page, or the zero ref at the end.
 func (c *cursor) next() (ref, error) {
 	for len(c.pending) > 0 {
 		p := c.pending[len(c.pending)-1]
@@ -87,7 +87,7 @@ type listing struct {
 	pages   cursor
 	page    ref
 	entries []entry // what is left of the page
-	links   int     // how many of the page's have been passed
+	links   int     // how many of the page's links have been consumed
 	last    string  // the page's last name
 }
 
@@ -103,12 +103,15 @@ func listingOf(get getter, folder ref) (*listing, error) {
 	if isIndex(node) {
 		return l, l.pages.enter(pending{folder, unknownHeight}, node)
 	}
-	return l, l.turnTo(folder, node)
+	return l, l.loadPage(folder, node)
 }
 
-func (l *listing) turnTo(page ref, node blob.Blob) (err error) {
-	if l.entries, err = decodePage(node, l.last); err == nil {
-		l.page, l.links, l.last = page, 0, l.entries[len(l.entries)-1].name
+func (l *listing) loadPage(page ref, node blob.Blob) (err error) {
+	l.entries, err = decodePage(node, l.last)
+	if err == nil {
+		l.page = page
+		l.links = 0
+		l.last = l.entries[len(l.entries)-1].name
 	}
 	return err
 }
@@ -124,7 +127,7 @@ func (l *listing) more() (bool, error) {
 	}
 	node, err := l.pages.get(page)
 	if err == nil {
-		err = l.turnTo(page, node)
+		err = l.loadPage(page, node)
 	}
 	return err == nil, err
 }
@@ -146,7 +149,8 @@ func (l *listing) seek(name string) (entry, ref, error) {
 		if more, err := l.more(); !more || l.entries[0].name > name {
 			return entry{}, ref{}, err
 		}
-		if e, content := l.take(); e.name == name {
+		e, content := l.take()
+		if e.name == name {
 			return e, content, nil
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// How far apart two changes must be to get different times.
+// How far apart two changes must be to get different timestamps.
 const (
 	kernelTick = 20 * time.Millisecond
 	coarseTick = 2 * time.Second // on a file system that keeps whole seconds
@@ -22,20 +22,20 @@ const (
 
 // file reads a file once, up to the size that it had when it was opened.
 func (s *saver) file(f folder, name string, seen *unix.Stat_t, was entry, content ref) (entry, error) {
-	fd, release, err := f.force(name, seen, openFile, toRead)
+	fd, release, err := f.forceOpen(name, seen, openFile, toRead)
 	if err != nil {
-		return entry{}, failed(name, err)
+		return entry{}, readError(name, err)
 	}
 	defer release()
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil {
-		return entry{}, failed(name, err)
+		return entry{}, readError(name, err)
 	}
 	e := entryOf(name, &st)
 	if e.kind != kindFile {
 		return entry{}, errUnsettled
 	}
-	if st.Mode != seen.Mode { // perhaps lent, and then changed again on release
+	if st.Mode != seen.Mode { // forceOpen may have added permissions, and removing them changes the stamp again
 		e.mode = entryOf(name, seen).mode
 		e.stamp = stamp{}
 	} else if !s.settled(e.stamp) {
@@ -87,11 +87,12 @@ func (s *saver) readAll(fd int, name string, st *unix.Stat_t, to *fileBuilder) (
 	return st.Size, nil
 }
 
-// settled reports whether any change from now on would change a stamp. For a
-// file from just before the save it waits until that is so, which takes one
-// tick in all and spares the next save reading it again.
+// settled reports whether any change to a file from now on would change its stamp. For a
+// file modified just before the save, it waits until that is true. The waiting totals at
+// most one tick, and spares the next save from reading the file again.
 func (s *saver) settled(st stamp) bool {
-	changed, tick := time.Unix(0, st.changed), kernelTick
+	changed := time.Unix(0, st.changed)
+	tick := kernelTick
 	switch {
 	case changed.Nanosecond() == 0:
 		tick = coarseTick
@@ -116,7 +117,7 @@ var zeros = sync.OnceValues(func() (blob.Blob, blob.Hash) {
 
 func allZero(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
 
-// isHole reports whether a file has a whole chunk at a place, with no data in it.
+// isHole reports whether a whole chunk of a file, starting at an offset, holds no data.
 func isHole(fd int, at int64) bool {
 	next, err := unix.Seek(fd, at, unix.SEEK_DATA)
 	if errors.Is(err, unix.ENXIO) { // there is no more data
@@ -125,8 +126,8 @@ func isHole(fd int, at int64) bool {
 	return err == nil && next >= at+maxChunk
 }
 
-// read returns fewer bytes than wanted only at the file's end. They last until
-// the next read.
+// read returns fewer bytes than wanted only at the file's end. The bytes are valid until the
+// next read.
 func (s *saver) read(fd int, at int64, wanted int) ([]byte, error) {
 	if cap(s.chunk) < wanted {
 		s.chunk = make([]byte, min(2*wanted, maxChunk))

@@ -9,16 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A folder is a descriptor. Every name below it is used as a single step, with
-// no link followed.
+// A folder is an open directory's descriptor. Names are resolved in it one path element at a
+// time, and no symlink is followed.
 type folder int
 
 const (
 	openFile   = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY // it may have become a FIFO
 	openFolder = openFile | unix.O_DIRECTORY
 
-	// anywhere is the parent of a name that is a whole path.
-	anywhere folder = unix.AT_FDCWD
+	// cwd is the parent to use for a name that is a whole path.
+	cwd folder = unix.AT_FDCWD
 
 	toRead  = 0o400
 	toList  = 0o500
@@ -28,9 +28,9 @@ const (
 // namesAtOnce bounds the memory for a huge folder, which is read several times.
 var namesAtOnce = 1 << 16
 
-// changed reports whether an error is what comes of a name being removed or
-// replaced, or of its being out of our reach.
-func changed(err error) bool {
+// isChangedErr reports whether an error means that a name was removed or replaced, or that
+// we may not access it.
+func isChangedErr(err error) bool {
 	errno, _ := errors.AsType[unix.Errno](err)
 	return slices.Contains([]unix.Errno{
 		unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.ENXIO, unix.EINVAL, unix.ESTALE,
@@ -58,29 +58,29 @@ func (f folder) open(name string, flags int) (int, error) {
 	return retry(func() (int, error) { return unix.Openat(int(f), name, flags, 0o600) })
 }
 
-// force opens a file or folder, and lends its owner the permissions needed if
-// it lacks them. The function returned takes them back, and closes.
-func (f folder) force(name string, st *unix.Stat_t, flags, needed int) (fd int, release func(), err error) {
-	takeBack := func() {}
+// forceOpen opens a file or folder, and temporarily grants its owner the needed permissions
+// if they are missing. release restores the mode and closes the descriptor.
+func (f folder) forceOpen(name string, st *unix.Stat_t, flags, needed int) (fd int, release func(), err error) {
+	revoke := func() {}
 	if int(st.Mode)&needed != needed && unix.Geteuid() != 0 {
-		if takeBack, err = f.lend(name, needed); err != nil {
+		if revoke, err = f.grant(name, needed); err != nil {
 			return -1, nil, err
 		}
 	}
 	if fd, err = f.open(name, flags); err != nil {
-		takeBack()
+		revoke()
 		return -1, nil, err
 	}
-	return fd, func() { takeBack(); unix.Close(fd) }, nil
+	return fd, func() { revoke(); unix.Close(fd) }, nil
 }
 
-// enter opens a folder within, whatever its mode.
+// enter opens a subfolder, whatever its mode.
 func (f folder) enter(name string, needed int) (_ folder, release func(), err error) {
 	st, err := f.stat(name)
 	if err != nil {
 		return -1, nil, err
 	}
-	fd, release, err := f.force(name, &st, openFolder, needed)
+	fd, release, err := f.forceOpen(name, &st, openFolder, needed)
 	return folder(fd), release, err
 }
 
@@ -116,9 +116,9 @@ func (f folder) namesAfter(after string) (names []string, more bool, err error) 
 	}
 	var batch []string
 	var buf [8 << 10]byte
-	for seen := 0; seen <= 2*maxEntries; seen += len(batch) { // it may grow as fast as it is read
+	for seen := 0; seen <= 2*maxEntries; seen += len(batch) { // bounded, since the folder may grow as fast as it is read
 		n, err := retry(func() (int, error) { return unix.ReadDirent(int(f), buf[:]) })
-		if err != nil && !changed(err) {
+		if err != nil && !isChangedErr(err) {
 			return nil, false, fmt.Errorf("list a folder: %w", err)
 		}
 		if n <= 0 {
@@ -156,8 +156,8 @@ func (f folder) empty() error {
 	})
 }
 
-// entryOf returns an entry with no content. Its kind is zero if what the name
-// stands for is not saved.
+// entryOf returns an entry with no content. Its kind is zero for a type of file that is not
+// saved.
 func entryOf(name string, st *unix.Stat_t) entry {
 	e := entry{name: name, mode: uint32(st.Mode & modeBits)} //nolint:unconvert // narrower on macOS
 	e.sec, e.nsec = st.Mtim.Unix()

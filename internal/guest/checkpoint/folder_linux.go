@@ -2,9 +2,10 @@ package checkpoint
 
 import "golang.org/x/sys/unix"
 
-// lend adds permissions to a file or folder. Before Linux 6.6, only the way
-// through /proc changes the mode of what cannot be opened and follows no link.
-func (f folder) lend(name string, needed int) (takeBack func(), err error) {
+// grant temporarily adds permissions to a file or folder. It goes through /proc, which
+// before Linux 6.6 is the only way to change the mode of a file that cannot be opened
+// without following symlinks.
+func (f folder) grant(name string, needed int) (revoke func(), err error) {
 	fd, err := f.open(name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC)
 	if err != nil {
 		return nil, err
@@ -13,19 +14,20 @@ func (f folder) lend(name string, needed int) (takeBack func(), err error) {
 	if err = unix.Fstat(fd, &st); err == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK {
 		err = unix.ELOOP
 	}
-	path, mode := folder(fd).procPath(), st.Mode&modeBits
-	lent := mode | uint32(needed)
+	path := folder(fd).procPath()
+	mode := st.Mode & modeBits
+	granted := mode | uint32(needed)
 	if err == nil {
-		err = unix.Chmod(path, lent)
+		err = unix.Chmod(path, granted)
 	}
 	if err != nil {
 		unix.Close(fd)
 		return nil, err
 	}
 	return func() {
-		// A mode that a command has set meanwhile stands.
-		if unix.Fstat(fd, &st) == nil && st.Mode&modeBits == lent {
-			_ = unix.Chmod(path, mode) // it has just worked
+		// If a command has set another mode meanwhile, keep that mode.
+		if unix.Fstat(fd, &st) == nil && st.Mode&modeBits == granted {
+			_ = unix.Chmod(path, mode) // the same call has just succeeded
 		}
 		unix.Close(fd)
 	}, nil

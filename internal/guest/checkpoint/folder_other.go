@@ -4,8 +4,8 @@ package checkpoint
 
 import "errors"
 
-// Hands run on Linux. Elsewhere only the side that has the blobs is used.
+// Guests run on Linux. Other systems use only the server's side of this package.
 
-func (f folder) lend(string, int) (func(), error) { return nil, errors.ErrUnsupported }
+func (f folder) grant(string, int) (func(), error) { return nil, errors.ErrUnsupported }
 
 func (f folder) sync() error { return errors.ErrUnsupported }

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxNames is how many of a file's names are kept as links, which is fewer than
-// common file systems allow. Any more become copies.
+// maxNames is how many of a file's names are kept as hard links, which is fewer than common
+// file systems allow. Any more become copies.
 const maxNames = 30_000
 
 // A linkSet holds, by inode, the files with several names that a walk has met.
@@ -61,15 +61,16 @@ func (s linkSet) complete() bool {
 	return len(s) < maxKnown
 }
 
-// A shelf is a folder in which a restore keeps one more name for each file that
-// may be linked to, since the first may be too deep or in a closed folder.
-type shelf struct {
+// A linkStash is a temporary folder in which a restore keeps an extra hard link to each file
+// that has several names. The first name may be too deep, or in a folder that cannot be
+// entered.
+type linkStash struct {
 	top, at folder
 	name    string // empty until it is needed
 	release func()
 }
 
-func (s *shelf) open() (err error) {
+func (s *linkStash) open() (err error) {
 	if s.name != "" {
 		return nil
 	}
@@ -83,8 +84,8 @@ func (s *shelf) open() (err error) {
 	return err
 }
 
-// link puts a file on the shelf, or makes a link to one that is there.
-func (s *shelf) link(f folder, e entry) (err error) {
+// link adds a file to the stash, or creates a hard link to a file that is in it.
+func (s *linkStash) link(f folder, e entry) (err error) {
 	if err := s.open(); err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (s *shelf) link(f folder, e entry) (err error) {
 	return err
 }
 
-func (s *shelf) remove() error {
+func (s *linkStash) remove() error {
 	if s.name == "" {
 		return nil
 	}

@@ -9,12 +9,12 @@ import (
 	"time"
 )
 
-// mappings tells which files were in shared memory mappings at some moment.
-// Only the first write to a mapped page changes a file's times, so these can
-// change with no trace. One that is mapped later leaves a trace of that write.
+// mappings lists the files that were in shared memory mappings at some moment. Only the
+// first write to a mapped page changes a file's times, so these files can change undetected.
+// A file that is mapped later is detected by that first write.
 type mappings struct {
 	at     time.Time
-	inodes map[uint64]bool // of any device, since a stray match only costs a read
+	inodes map[uint64]bool // of any device, since a false match only costs a read
 }
 
 func findMappings() mappings {
@@ -28,11 +28,12 @@ func findMappings() mappings {
 
 // processes returns the folder in /proc of each process. Tests replace it.
 var processes = func() []string {
-	list, _ := filepath.Glob("/proc/[0-9]*") // the pattern is sound
+	list, _ := filepath.Glob("/proc/[0-9]*") // the pattern is valid
 	return list
 }
 
-// eachSharedMapping calls fn with the inode of each, and its line in the process's maps.
+// eachSharedMapping calls fn for each of a process's shared mappings, with its inode and its
+// line in /proc/PID/maps.
 func eachSharedMapping(process string, fn func(inode uint64, line string)) error {
 	list, err := os.Open(process + "/maps")
 	if err != nil {
@@ -41,7 +42,7 @@ func eachSharedMapping(process string, fn func(inode uint64, line string)) error
 	defer list.Close()
 	lines := bufio.NewScanner(list)
 	for lines.Scan() {
-		// A read-only one counts too: it may have been writable, and be so again.
+		// A read-only mapping counts too: it may have been writable, and may become so again.
 		const permissions, inode = 1, 4
 		if fields := strings.Fields(lines.Text()); len(fields) > inode && strings.HasSuffix(fields[permissions], "s") {
 			n, _ := strconv.ParseUint(fields[inode], 10, 64)

@@ -9,20 +9,20 @@ import (
 // blockSize is the unit in which stat counts blocks.
 const blockSize = 512
 
-// Measure returns the room that the folder at path takes on disk and its number
-// of entries, and changes nothing. It leaves out what it may not list and what is
-// below [maxDepth], and stops at [maxEntries].
+// Measure returns the disk usage and the number of entries of the folder at path, and
+// changes nothing. It skips what it may not list and what is deeper than [maxDepth], and
+// stops at [maxEntries].
 func Measure(ctx context.Context, path string) Summary {
 	m := measurer{tick: ctx.Err, onDisk: true, links: linkSet{}}
-	_ = m.folder(anywhere, path, 0) // what it has counted is a lower bound
+	_ = m.folder(cwd, path, 0) // after an error the count is still a lower bound
 	return m.Summary
 }
 
 type measurer struct {
 	Summary
 	tick   func() error
-	needed int  // the permissions to lend
-	onDisk bool // count blocks, and not what a save would
+	needed int  // the permissions to grant temporarily
+	onDisk bool // count disk blocks, and not the sizes that a save counts
 	links  linkSet
 }
 
@@ -69,7 +69,7 @@ func (m *measurer) size(e entry, st *unix.Stat_t) int64 {
 }
 
 func unlessChanged(err error) error {
-	if changed(err) {
+	if isChangedErr(err) {
 		return nil
 	}
 	return err

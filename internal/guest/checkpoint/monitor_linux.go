@@ -13,8 +13,8 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// Each watch ends with its first event, so that writers pay for no more. Any
-// event leads to a walk, and that sets all watches again.
+// Each watch is one-shot, so that writers pay for only one event. Any event leads to a walk,
+// which sets all watches again.
 const watchedEvents = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE | unix.IN_CREATE | unix.IN_DELETE |
 	unix.IN_MOVE | unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_ONESHOT
 
@@ -25,8 +25,8 @@ var localFileSystems = []uint32{
 	unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC, zfsMagic,
 }
 
-// A monitor tells without a walk that a workdir is still as the last walk found
-// it. In any doubt it says no, so it can cost a walk but never a change.
+// A monitor tells, without a walk, that a workdir has not changed since the last walk. In
+// doubt it reports a change, so it may cause a needless walk but never misses a change.
 //
 // It has inotify watch each folder. That misses two kinds of write:
 //
@@ -60,7 +60,7 @@ func canMonitor(top folder) bool {
 	return slices.Contains(localFileSystems, uint32(fs.Type)) && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
-// newMonitor returns nil if the system has none to spare.
+// newMonitor returns nil if no inotify instance is available.
 func newMonitor(top folder) *monitor {
 	workdir, err := top.stat(".")
 	if err != nil {
@@ -92,7 +92,8 @@ func (m *monitor) unchangedSince(base blob.Hash) bool {
 	if m == nil {
 		return false
 	}
-	// In this order, a file that is closed meanwhile shows in one or the other.
+	// In this order, a file that is closed meanwhile shows up either as a writer or as an
+	// event.
 	now, known := findWriters(&m.workdir)
 	quiet := m.drain()
 	if known && quiet && base == m.root && base != (blob.Hash{}) && maps.Equal(now, m.writers) {
@@ -105,7 +106,8 @@ func (m *monitor) unchangedSince(base blob.Hash) bool {
 	return false
 }
 
-// drain discards the events, and reports whether there were none. An overflow is one.
+// drain discards the events, and reports whether there were none. A queue overflow counts as
+// an event.
 func (m *monitor) drain() (quiet bool) {
 	var events [16 << 10]byte
 	for quiet = true; ; quiet = false {
@@ -116,7 +118,8 @@ func (m *monitor) drain() (quiet bool) {
 	}
 }
 
-// watch must come before a walk lists the folder. It reports whether there was room.
+// watch must be called before a walk lists the folder. It returns false if no watches are
+// left.
 func (m *monitor) watch(f folder) bool {
 	if m == nil {
 		return true
@@ -127,13 +130,13 @@ func (m *monitor) watch(f folder) bool {
 	}
 	_, err := unix.InotifyAddWatch(m.fd, f.procPath(), watchedEvents)
 	if err != nil {
-		m.doubt()
+		m.markUnsure()
 	}
 	return !errors.Is(err, unix.ENOSPC)
 }
 
-// doubt notes that the walk has met something which can change with no event.
-func (m *monitor) doubt() {
+// markUnsure records that the walk has met something which can change with no event.
+func (m *monitor) markUnsure() {
 	if m != nil {
 		m.unsure = true
 	}

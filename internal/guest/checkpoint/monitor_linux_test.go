@@ -18,7 +18,7 @@ func monitored(t *testing.T) *rig {
 	r := newRig(t)
 	r.write("a/b/file", make([]byte, 4096))
 	r.write("c/other", []byte("other"))
-	top, release, err := anywhere.enter(r.path, toList)
+	top, release, err := cwd.enter(r.path, toList)
 	must(t, err)
 	defer release()
 	r.monitor = newMonitor(top)
@@ -182,7 +182,7 @@ func TestAProcessOutOfReachCostsAWalk(t *testing.T) {
 
 func TestAFolderThatIsNoMountGetsNoMonitor(t *testing.T) {
 	r := newRig(t)
-	top, release, err := anywhere.enter(r.path, toList)
+	top, release, err := cwd.enter(r.path, toList)
 	must(t, err)
 	defer release()
 	if canMonitor(top) {

@@ -4,7 +4,7 @@ package checkpoint
 
 import "github.com/wakeful/wakeful/internal/format/blob"
 
-// A monitor needs Linux, where hands run.
+// A monitor needs Linux, where guests run.
 type monitor struct{}
 
 func canMonitor(folder) bool { return false }
@@ -15,7 +15,7 @@ func (*monitor) unchangedSince(blob.Hash) bool { return false }
 
 func (*monitor) watch(folder) bool { return true }
 
-func (*monitor) doubt() {}
+func (*monitor) markUnsure() {}
 
 func (*monitor) walked(blob.Hash) {}
 

@@ -24,7 +24,7 @@ import (
 // before its size. Each later name is a link, which has only that number.
 //
 // A file's content is its one chunk, which has no links, or an index. Its chunks
-// may have any sizes, within [maxChunk] and [mostChunks].
+// may have any sizes, within [maxChunk] and [maxChunksFor].
 //
 // A root has the version of the whole tree. In version 1, every chunk but a file's
 // last had the size [maxChunk], so such a tree reads as one of version 2. Indexes
@@ -59,7 +59,7 @@ var (
 	errVersion   = errors.New("upgrade it")
 	errWrongBlob = errors.New("a blob is not the one that its tree names")
 
-	// What a [Verifier] must find wherever a restore would.
+	// A [Verifier] must return these errors wherever a restore would.
 	errHoldsMore  = fmt.Errorf("%w: it holds more than it says", errMalformed)
 	errHoldsLess  = fmt.Errorf("%w: it holds less than it says", errMalformed)
 	errFileSize   = fmt.Errorf("%w: it has a file of the wrong size", errMalformed)
@@ -69,8 +69,8 @@ var (
 	errBadLink    = fmt.Errorf("%w: it has a link to no file, or to two", errMalformed)
 )
 
-// mostChunks bounds the chunks of a file, so that its size bounds the work of restoring it.
-func mostChunks(size int64) int64 { return 1 + size/blob.MinChunk }
+// maxChunksFor bounds the chunks of a file, so that its size bounds the work of restoring it.
+func maxChunksFor(size int64) int64 { return 1 + size/blob.MinChunk }
 
 // checkChunk fails if a blob cannot be a file's chunk.
 func checkChunk(b blob.Blob) error {
@@ -92,8 +92,8 @@ type entry struct {
 	content   blob.Hash // zero if a file or folder is empty
 }
 
-// A stamp shows, with the size and modification time, that a file is still the
-// one that was read. The zero stamp shows nothing.
+// A stamp shows, with the size and modification time, that a file has not changed since it
+// was read. A file with the zero stamp must be read again.
 type stamp struct {
 	changed int64
 	inode   uint64
@@ -147,7 +147,7 @@ func encodePage(entries []entry) blob.Blob {
 			numbers(links)
 		}
 	}
-	b.Data = bytes.Clone(b.Data) // with no room to spare, since pages are cached
+	b.Data = bytes.Clone(b.Data) // drops spare capacity, since pages are cached
 	return b
 }
 
@@ -193,14 +193,16 @@ func (d *decoder) any() int64 {
 }
 
 func (d *decoder) number(least, most int64) int64 {
-	if n := d.any(); d.require(least <= n && n <= most, "a number out of range") {
+	n := d.any()
+	if d.require(least <= n && n <= most, "a number out of range") {
 		return n
 	}
 	return 0
 }
 
 func (d *decoder) text(most int64) (s string) {
-	if n := int(d.number(1, most)); d.require(n <= len(d.Data), "text that is cut short") {
+	n := int(d.number(1, most))
+	if d.require(n <= len(d.Data), "text that is cut short") {
 		s = string(d.Data[:n])
 		d.Data = d.Data[n:]
 	}
@@ -238,8 +240,8 @@ func decodeIndex(b blob.Blob) (height int, err error) {
 	return height, d.end()
 }
 
-// decodePage returns one entry or more, whose names are plain and follow after
-// in strict order.
+// decodePage returns a page's entries, of which there is at least one. Their names are
+// single path elements in strictly ascending order, all greater than after.
 func decodePage(b blob.Blob, after string) (entries []entry, err error) {
 	d := decode(b, typePage)
 	for d.require(len(entries) < fanout, "a page that is too long") {

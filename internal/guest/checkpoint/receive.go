@@ -15,8 +15,8 @@ const (
 	batchBytes = 2 << 20
 )
 
-// maxPath is the longest way to a blob: through each folder's indexes and page,
-// and a file's indexes.
+// maxPath is the length of the longest [Path]: through each folder's indexes and page, and a
+// file's indexes.
 const maxPath = (maxDepth + 2) * (maxHeight + 1)
 
 // A budget is the most that an honest transfer of a tree can take.
@@ -30,12 +30,13 @@ func budgetFor(entries, bytes int64) budget {
 }
 
 func (b *budget) spend(x blob.Blob) bool {
-	b.blobs, b.bytes = b.blobs-1, b.bytes-int64(weight(x))
+	b.blobs--
+	b.bytes -= int64(blobSize(x))
 	return b.blobs >= 0 && b.bytes >= 0
 }
 
-// A Receiver is the [Remote] of one save. It holds a sender that it does not
-// trust to the size limit, and shows it nothing but the base.
+// A Receiver is the [Remote] of one save. It does not trust the sender: it enforces the size
+// limit, and lets the sender read only the base.
 type Receiver struct {
 	ctx        context.Context
 	store      blob.Store
@@ -57,7 +58,7 @@ func NewReceiver(ctx context.Context, base blob.Hash, to blob.Store, limit int64
 	return &Receiver{
 		ctx: ctx, store: to, base: base, limit: limit,
 		puts: budgetFor(entriesWithin(limit), limit),
-		gets: budgetFor(maxEntries, limit), // the base may be from under a higher limit
+		gets: budgetFor(maxEntries, limit), // the base may have been saved under a higher limit
 	}
 }
 
@@ -106,7 +107,8 @@ func (r *Receiver) Put(b blob.Blob) error {
 		return fmt.Errorf("%w: more was sent than a workspace of %s can hold", ErrTooLarge, Size(r.limit))
 	}
 	r.last = blob.Blob{Links: b.Links, Data: bytes.Clone(b.Data)}
-	r.batch, r.bytes = append(r.batch, r.last), r.bytes+weight(b)
+	r.batch = append(r.batch, r.last)
+	r.bytes += blobSize(b)
 	if len(r.batch) < batchBlobs && r.bytes < batchBytes {
 		return nil
 	}

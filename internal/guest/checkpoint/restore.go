@@ -16,7 +16,7 @@ import (
 // function next returns the blobs in the order of [Stream]. It creates no more
 // than the root says that the tree holds.
 func (w *Workdir) Restore(root blob.Hash, next func() (blob.Blob, error)) error {
-	top, release, err := anywhere.enter(w.path, toEmpty)
+	top, release, err := cwd.enter(w.path, toEmpty)
 	if err != nil {
 		return fmt.Errorf("open %s: %w", w.path, err)
 	}
@@ -28,7 +28,7 @@ func (w *Workdir) Restore(root blob.Hash, next func() (blob.Blob, error)) error 
 	if root == (blob.Hash{}) {
 		return nil
 	}
-	r := &restorer{next: next, cache: w.cache, shelf: shelf{top: top}}
+	r := &restorer{next: next, cache: w.cache, stash: linkStash{top: top}}
 	node, err := r.node(ref{hash: root})
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (w *Workdir) Restore(root blob.Hash, next func() (blob.Blob, error)) error 
 	if r.left, content.hash, err = decodeRoot(node); err != nil {
 		return err
 	}
-	if err := cmp.Or(r.folder(top, content, 0), r.shelf.remove()); err != nil {
+	if err := cmp.Or(r.folder(top, content, 0), r.stash.remove()); err != nil {
 		return err
 	}
 	if r.left.Files != 0 || r.left.Bytes != 0 {
@@ -50,7 +50,7 @@ type restorer struct {
 	next  func() (blob.Blob, error)
 	cache *cache
 	left  Summary
-	shelf shelf
+	stash linkStash
 }
 
 func (r *restorer) get(want ref) (blob.Blob, error) {
@@ -93,7 +93,7 @@ func (r *restorer) folder(f folder, content ref, depth int) error {
 		}
 		err := r.create(f, e, content, depth)
 		if err == nil && e.link != 0 {
-			err = r.shelf.link(f, e)
+			err = r.stash.link(f, e)
 		}
 		if err == nil {
 			err = f.setTime(e)
@@ -112,7 +112,7 @@ func (r *restorer) create(f folder, e entry, content ref, depth int) error {
 	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
 	switch e.kind {
 	case kindLink:
-		return nil // the shelf makes it
+		return nil // the link stash creates it
 	case kindSymlink:
 		return unix.Symlinkat(e.target, int(f), e.name)
 	case kindFolder:
@@ -194,7 +194,7 @@ func (w *chunkWriter) write(chunk blob.Blob) error {
 	switch {
 	case w.written > w.size:
 		return errFileSize
-	case w.chunks > mostChunks(w.size):
+	case w.chunks > maxChunksFor(w.size):
 		return errManyChunks
 	case allZero(chunk.Data):
 		return w.file.Truncate(w.written)

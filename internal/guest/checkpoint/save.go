@@ -11,12 +11,12 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// measureAfter is how much a save sends before it makes sure that the whole
-// workdir is within the limit. A small change is spared that second walk.
+// measureAfter is how many bytes a save sends before it checks that the whole workdir is
+// within the limit. A small change avoids that second walk.
 const measureAfter = 4 << 20
 
-// monitorFrom is how many entries make a walk slow enough to be worth a [monitor].
-// A user may have only 128 of those by default, for all sandboxes and their commands.
+// monitorFrom is how many entries make a walk slow enough to be worth a [monitor]. By
+// default a user has only 128 inotify instances, for all sandboxes and their commands.
 const monitorFrom = 1000
 
 // A Workdir is a folder that is saved and restored. It is not safe for
@@ -33,7 +33,7 @@ type Workdir struct {
 // NewWorkdir returns the workdir at a path, which must be a folder itself.
 func NewWorkdir(path string) *Workdir { return &Workdir{path: path, cache: newCache()} }
 
-// A Remote is where a workdir is saved to: a [Receiver], or a way to one.
+// A Remote is where a workdir is saved to: a [Receiver], or a client of one.
 type Remote interface {
 	// Get returns a blob of the base.
 	Get(Path) (blob.Blob, error)
@@ -43,13 +43,13 @@ type Remote interface {
 	Tick() error
 }
 
-// Save sends what the tree base lacks of the workdir, and returns the new
-// tree's root. That is the last blob sent, unless it is base.
+// Save sends the parts of the workdir that the tree base lacks, and returns the new tree's
+// root. The root is the last blob sent, unless it equals base.
 func (w *Workdir) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error) {
 	if w.monitor.unchangedSince(base) {
 		return base, nil
 	}
-	top, release, err := anywhere.enter(w.path, toList)
+	top, release, err := cwd.enter(w.path, toList)
 	if err != nil {
 		return blob.Hash{}, fmt.Errorf("open %s: %w", w.path, err)
 	}
@@ -66,15 +66,16 @@ func (w *Workdir) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error
 	if err != nil {
 		return blob.Hash{}, err
 	}
-	// One that was removed on the host looks empty, and must not pass for that.
+	// A workdir that was removed on the host looks empty, and must not be saved as empty.
 	if st, err := top.stat("."); err == nil && st.Nlink == 0 {
 		return blob.Hash{}, fmt.Errorf("the folder %s has been removed", w.path)
 	}
 	node := encodeRoot(s.total, content)
 	root := node.Hash()
-	s.next.nodes[root], w.cache = node, s.next
+	s.next.nodes[root] = node
+	w.cache = s.next
 	if !s.links.complete() {
-		w.monitor.doubt()
+		w.monitor.markUnsure()
 	}
 	w.monitor.walked(root)
 	if root == base {
@@ -83,8 +84,8 @@ func (w *Workdir) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error
 	return root, to.Put(node)
 }
 
-// watch has the monitor watch a folder. If there is no room for that, it gives
-// back all watches, which commands may need.
+// watch has the monitor watch a folder. If no watches are left, it closes the monitor to
+// free them all, since commands may need them.
 func (w *Workdir) watch(f folder) {
 	if !w.monitor.watch(f) {
 		w.monitor.close()
@@ -160,8 +161,8 @@ func (d *diff) putIndex(height int, links []blob.Hash) (blob.Hash, error) {
 	return d.putNode(encodeIndex(height, links))
 }
 
-// send sends a blob that the base lacks in this place, unless it is known to
-// have it in another, as it does after a move.
+// send sends a blob that the base lacks at this path, unless the base is known to have the
+// blob elsewhere, as after a move.
 func (s *saver) send(h blob.Hash, b blob.Blob) error {
 	if s.known == nil {
 		s.known = hashSet{}
@@ -171,7 +172,7 @@ func (s *saver) send(h blob.Hash, b blob.Blob) error {
 		return nil
 	}
 	s.known.add(h)
-	s.sent += weight(b)
+	s.sent += blobSize(b)
 	if s.sent > measureAfter && !s.measured {
 		if err := s.measure(); err != nil {
 			return err
@@ -183,10 +184,11 @@ func (s *saver) send(h blob.Hash, b blob.Blob) error {
 func (s *saver) measure() error {
 	s.measured = true
 	m := measurer{tick: s.to.Tick, needed: toList, links: linkSet{}}
-	return cmp.Or(m.folder(anywhere, s.path, 0), m.check(s.limit))
+	return cmp.Or(m.folder(cwd, s.path, 0), m.check(s.limit))
 }
 
-// admit fails if one more entry is too much. It says how large the whole is.
+// admit fails if one more entry would exceed the limit. The error gives the whole workdir's
+// size.
 func (s *saver) admit(size int64) error {
 	total := s.total
 	total.count(size)
@@ -217,7 +219,7 @@ func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
 			e, err = s.entry(f, name, was, content, depth)
 		}
 		if err != nil || e.kind == kindFile && e.stamp == (stamp{}) {
-			s.monitor.doubt()
+			s.monitor.markUnsure()
 		}
 		if errors.Is(err, errUnsettled) && was.kind == kindFile {
 			e = was
@@ -242,25 +244,26 @@ func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
 	return pages.finish()
 }
 
-// errUnsettled means that a name exists but changed between two looks at it, or
-// cannot be opened.
+// errUnsettled means that a name exists but changed while it was being read, or cannot be
+// opened.
 var errUnsettled = errors.New("unsettled")
 
-func failed(name string, err error) error {
-	if changed(err) {
+func readError(name string, err error) error {
+	if isChangedErr(err) {
 		return errUnsettled
 	}
 	return fmt.Errorf("read %q: %w", name, err)
 }
 
-// entry saves what a name stands for. It returns no kind if that is nothing.
+// entry saves the file, folder or symlink with a name. The entry's kind is zero if there is
+// nothing to save.
 func (s *saver) entry(f folder, name string, was entry, content ref, depth int) (entry, error) {
 	st, err := f.stat(name)
 	if errors.Is(err, unix.ENOENT) {
 		return entry{}, nil
 	}
 	if err != nil {
-		return entry{}, failed(name, err)
+		return entry{}, readError(name, err)
 	}
 	e := entryOf(name, &st)
 	if e.kind == kindFile && s.links.again(&st) {
@@ -291,14 +294,14 @@ func (s *saver) entry(f folder, name string, was entry, content ref, depth int) 
 		target := make([]byte, maxTarget)
 		n, err := unix.Readlinkat(int(f), name, target)
 		if err != nil {
-			return e, failed(name, err)
+			return e, readError(name, err)
 		}
 		e.target = string(target[:n])
 		e.size = int64(n)
 	case kindFolder:
-		fd, release, err := f.force(name, &st, openFolder, toList)
+		fd, release, err := f.forceOpen(name, &st, openFolder, toList)
 		if err != nil {
-			return e, failed(name, err)
+			return e, readError(name, err)
 		}
 		defer release()
 		e.content, err = s.folder(folder(fd), content, depth+1)

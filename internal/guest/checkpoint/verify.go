@@ -7,10 +7,10 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// maxRemembered bounds each memory of what has been verified or walked.
+// maxRemembered bounds each cache of what has been verified or walked.
 const maxRemembered = 1 << 17
 
-// remember adds to a memory, which starts over when it is full.
+// remember adds to a cache, and clears it first if it is full.
 func remember[K comparable, V any](memory map[K]V, key K, value V) {
 	if len(memory) >= maxRemembered {
 		clear(memory)
@@ -23,8 +23,8 @@ func Refused(err error) bool {
 	return errors.Is(err, errMalformed) || errors.Is(err, errVersion) || errors.Is(err, ErrTooLarge) || errors.Is(err, blob.ErrMissing)
 }
 
-// A Verifier checks, without touching a file, that trees from elsewhere would
-// restore. It reads what they share only once.
+// A Verifier checks, without touching a file, that trees from elsewhere would restore. Blobs
+// that the trees share are read only once.
 type Verifier struct {
 	ctx   context.Context
 	get   getter
@@ -33,9 +33,9 @@ type Verifier struct {
 	folders map[blob.Hash]subtree
 	spans   map[blob.Hash]span
 
-	left    Summary         // of the tree at hand
-	shelved map[uint64]bool // the numbers of its linked files
-	links   int             // how many names with a number it has had
+	left   Summary         // what the current tree's root has yet to account for
+	linked map[uint64]bool // the link numbers of its hard-linked files
+	links  int             // how many entries with a link number have been seen
 }
 
 type subtree struct {
@@ -70,7 +70,7 @@ func (v *Verifier) Verify(root blob.Hash) error {
 	if err := v.left.check(v.limit); err != nil {
 		return err
 	}
-	v.shelved = map[uint64]bool{}
+	v.linked = map[uint64]bool{}
 	if _, err := v.folder(top, 0); err != nil {
 		return err
 	}
@@ -97,8 +97,11 @@ func (v *Verifier) folder(folder ref, depth int) (height int, err error) {
 	if ok {
 		return known.height, v.spend(known.files, known.bytes)
 	}
-	before, links := v.left, v.links
-	if height, err = v.entries(folder, depth); err == nil && v.links == links { // a link's worth depends on the rest of its tree
+	before := v.left
+	links := v.links
+	height, err = v.entries(folder, depth)
+	// A folder with hard links is not cached: their validity depends on the rest of the tree.
+	if err == nil && v.links == links {
 		remember(v.folders, folder.hash, subtree{before.Files - v.left.Files, before.Bytes - v.left.Bytes, height})
 	}
 	return height, err
@@ -135,10 +138,10 @@ func (v *Verifier) link(e entry) error {
 	if e.link == 0 {
 		return nil
 	}
-	if v.shelved[e.link] != (e.kind == kindLink) {
+	if v.linked[e.link] != (e.kind == kindLink) {
 		return errBadLink
 	}
-	v.shelved[e.link] = true
+	v.linked[e.link] = true
 	v.links++
 	return nil
 }
@@ -153,14 +156,14 @@ func (v *Verifier) file(content ref, size int64) error {
 		return err
 	case whole.bytes != size:
 		return errFileSize
-	case whole.chunks > mostChunks(size):
+	case whole.chunks > maxChunksFor(size):
 		return errManyChunks
 	}
 	return nil
 }
 
-// span measures a chunk, or an index of up to a height. Each is read once, so
-// the work follows the blobs that there are, and not the sizes that they claim.
+// span measures a chunk, or an index no higher than highest. Each blob is read once, so the
+// work depends on the number of blobs, and not on the sizes that they claim.
 func (v *Verifier) span(h blob.Hash, highest int) (span, error) {
 	if known, ok := v.spans[h]; ok {
 		return known, nil

@@ -6,13 +6,13 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// maxHeld bounds the bytes on the way from a root to one of its blobs.
+// maxHeld bounds the total size of the blobs on the path from a root to any blob.
 const maxHeld = 64 << 20
 
 // Walk passes the blobs of some trees to send, each after those that it links
 // to. Its memory is bounded, so very large trees may have a blob sent twice.
 func Walk(roots []blob.Root, get func(blob.Hash) (blob.Blob, error), send func(blob.Hash, blob.Blob) error) error {
-	// Apart, so that a flood of chunks does not cost the memory of whole folders.
+	// Two caches, so that a flood of chunks does not evict whole folders.
 	nodes, leaves := map[blob.Hash]bool{}, map[blob.Hash]bool{}
 	var visit func(h blob.Hash, depth, held int) error
 	visit = func(h blob.Hash, depth, held int) error {
@@ -23,7 +23,7 @@ func Walk(roots []blob.Root, get func(blob.Hash) (blob.Blob, error), send func(b
 		if err != nil {
 			return err
 		}
-		held += weight(b)
+		held += blobSize(b)
 		if depth > maxPath || held > maxHeld {
 			return fmt.Errorf("%w: it nests too deep", errMalformed)
 		}

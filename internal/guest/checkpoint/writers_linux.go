@@ -15,15 +15,16 @@ type writers map[stamp]bool
 
 var errMapped = errors.New("a file of the workspace is mapped")
 
-// findWriters reports whether its list is all that could write with no event. It is
-// not if a command's process cannot be looked into, or shares a mapping of a file there.
+// findWriters lists the workdir's files that are open for writing. known reports whether the
+// list covers everything that could write with no inotify event. It is false if a command's
+// process cannot be inspected, or has a shared mapping of a file in the workdir.
 func findWriters(workdir *unix.Stat_t) (_ writers, known bool) {
 	s := &writerSearch{workdir: workdir, found: writers{}, inside: map[string]bool{}}
 	list := processes()
 	for _, process := range list {
-		err := s.look(process)
+		err := s.inspect(process)
 		if errors.Is(err, unix.EACCES) && isAnotherUsers(process) {
-			continue // no command's, such as the relay to a container
+			continue // not a command's process; for example, the relay to a container
 		}
 		if err != nil && !isGone(err) {
 			return nil, false
@@ -38,7 +39,7 @@ type writerSearch struct {
 	inside  map[string]bool // by folder
 }
 
-func (s *writerSearch) look(process string) error {
+func (s *writerSearch) inspect(process string) error {
 	// Descriptors come first, since a process may map a file and then close it.
 	descriptors, err := os.ReadDir(process + "/fd")
 	if err != nil {
@@ -77,8 +78,8 @@ func (s *writerSearch) addOpenFile(link string) error {
 	return nil
 }
 
-// isInside reports whether a folder is the workdir or below it. That goes by
-// inodes and not by the path, since the workdir is mounted in more than one place.
+// isInside reports whether a folder is the workdir or below it. It compares inodes and not
+// paths, since the workdir is mounted in more than one place.
 func (s *writerSearch) isInside(folder string) bool {
 	inside, known := s.inside[folder]
 	if known || folder == "/" {
@@ -86,7 +87,7 @@ func (s *writerSearch) isInside(folder string) bool {
 	}
 	inside = s.isInside(path.Dir(folder))
 	if !inside {
-		st, err := anywhere.stat(folder)
+		st, err := cwd.stat(folder)
 		inside = err == nil && st.Dev == s.workdir.Dev && st.Ino == s.workdir.Ino
 	}
 	s.inside[folder] = inside
@@ -100,5 +101,5 @@ func isAnotherUsers(process string) bool {
 	return found && os.Getuid() != 0 && !strings.HasPrefix(users, strconv.Itoa(os.Getuid())+"\t")
 }
 
-// isGone reports whether an error comes of a process having ended, or closed a file.
+// isGone reports whether an error means that a process has exited, or has closed a file.
 func isGone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) }
