@@ -1,6 +1,6 @@
 // Package clone defines the call by which the default harness has the guest clone
-// repositories, and report what the projects in the workdir say to agents. Hands
-// outlive an upgrade and results are logged, so its JSON may only gain fields.
+// repositories, and report the instructions and skills of the projects in the workdir.
+// Guests outlive an upgrade and results are logged, so the call's JSON may only gain fields.
 package clone
 
 // Tool names the call. It is never offered to a model. Its input is an [Input],
@@ -60,8 +60,8 @@ type Instructions struct {
 	Text string `json:"text,omitempty"`
 	Cut  bool   `json:"cut,omitempty"` // the file has more
 
-	// Subfolder is empty at the top of a project. Below, it is the only folder to
-	// which they apply, relative to the workdir.
+	// Subfolder is empty for a file at the top of a project. Otherwise it is the only folder
+	// to which the instructions apply, relative to the workdir.
 	Subfolder string `json:"subfolder,omitempty"`
 }
 

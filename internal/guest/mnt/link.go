@@ -14,27 +14,27 @@ import (
 	"time"
 )
 
-// A mounted file may have a further path, outside its folder. What lies there is a
-// read-only copy where that is possible, because `find -type f` and `grep -r` skip
-// symbolic links, and otherwise such a link.
+// A mounted file may have a second path, outside its folder. That path holds a read-only
+// copy where possible, because `find -type f` and `grep -r` skip symlinks. Otherwise it
+// holds a symlink.
 
 // copyYear is the year of each copy's modification time.
 const copyYear = 2000
 
-// copyTime returns the modification time of a copy, which follows from the hash of its
-// content. That tells an untouched copy from a command's own file with no record to go by,
-// as in a restored workdir, and also after an edit that has kept the file's time.
+// copyTime returns the modification time of a copy, which is derived from the hash of its
+// content. This tells an untouched copy from a command's own file even with no record, as in
+// a restored workdir, and even after an edit that has kept the file's time.
 func copyTime(hash string) time.Time {
 	seconds := crc32.ChecksumIEEE([]byte(hash)) % (365 * 24 * 60 * 60)
 	return time.Date(copyYear, time.January, 1, 0, 0, int(seconds), 0, time.UTC)
 }
 
-// link gives a file its further path, in place of any that it had.
+// link gives a file its second path, and removes any previous one.
 func (f *Folder) link(c Change) error {
 	r := f.records[c.Path]
-	target := f.shown(c.Path)
+	target := f.displayPath(c.Path)
 	if r.Link != "" && r.Link != c.Link {
-		// What cannot be removed is a link, and leads nowhere.
+		// If removal fails, what remains is a dangling symlink.
 		_ = f.tree.at(r.Link, func(root *os.Root, name string) error {
 			if isCopy(root, name) || isLink(root, name, target) {
 				return root.Remove(name)
@@ -108,18 +108,18 @@ func (f *Folder) putCopy(r *record, root *os.Root, name string) error {
 	if exists && info.ModTime().Equal(copyTime(r.Hash)) {
 		return nil
 	}
-	linked := isLink(root, name, f.shown(r.Path))
+	linked := isLink(root, name, f.displayPath(r.Path))
 	if exists && !linked && !isCopy(root, name) {
 		return fs.ErrExist
 	}
 	err = f.copyTo(root, name, r)
-	if linked { // as a container's set-up leaves it where the guest cannot write
+	if linked { // a container's set-up leaves a symlink where the guest cannot write
 		return nil
 	}
 	return err
 }
 
-// copyTo makes a copy of one of the folder's files, whole or not at all.
+// copyTo atomically makes a copy of one of the folder's files.
 func (f *Folder) copyTo(root *os.Root, name string, source *record) error {
 	original, err := f.Open(source.Path)
 	if err != nil {
@@ -130,7 +130,7 @@ func (f *Folder) copyTo(root *os.Root, name string, source *record) error {
 		return err
 	}
 	incoming := path.Join(path.Dir(name), scratch)
-	_ = root.Remove(incoming) // whatever is left fails the next step
+	_ = root.Remove(incoming) // if this fails, so does the next step
 	file, err := root.OpenFile(incoming, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
 	if err != nil {
 		return err
@@ -145,30 +145,33 @@ func (f *Folder) copyTo(root *os.Root, name string, source *record) error {
 	return root.Rename(incoming, name)
 }
 
-// inUserData returns a path's place in the folder [UserData], if the sandbox has that.
+// inUserData returns a path relative to the folder [UserData], if the path is in that folder
+// and the sandbox has it.
 func (t *Tree) inUserData(name string) (string, bool) {
 	inside, ok := strings.CutPrefix(name, Dir+"/"+UserData+"/")
 	return inside, ok && t.folders[UserData] != nil
 }
 
-// pruneUserData removes the copies of files that went while the sandbox lacked that folder.
+// pruneUserData removes the copies of files that were deleted while the sandbox lacked the
+// folder [UserData].
 func (f *Folder) pruneUserData() {
 	copies := f.tree.folders[UserData]
 	if copies == nil {
 		return
 	}
-	found, _ := copies.scan() // what it misses stays
+	found, _ := copies.scan() // files that the scan misses are kept
 	for _, r := range f.records {
 		if inside, ok := f.tree.inUserData(r.Link); ok {
 			delete(found, inside)
 		}
 	}
 	for name := range found {
-		_ = copies.root.Remove(name) // or else the next time
+		_ = copies.root.Remove(name) // if this fails, the next prune tries again
 	}
 }
 
-// at has change work on an absolute path of the sandbox, by whichever way is writable.
+// at calls change with a writable root for an absolute path in the sandbox, and the path
+// relative to that root.
 func (t *Tree) at(name string, change func(root *os.Root, name string) error) error {
 	within := func(dir, name string) error {
 		root, err := os.OpenRoot(dir)

@@ -1,6 +1,6 @@
-// Package mnt is a guest's side of the folders in /mnt. It knows what each file
-// was when the server last agreed on it, so that the server can tell who has
-// changed what, and it never replaces a change that the server has not seen.
+// Package mnt is the guest's side of the folders in /mnt. It records each file's hash as of
+// the last sync, so that the server can tell who has changed what. It never overwrites a
+// change that the server has not seen.
 package mnt
 
 import (
@@ -22,13 +22,16 @@ const Dir = "/mnt"
 // Uploads is the folder that links lead to.
 const Uploads = "session/uploads"
 
-// UserData is a folder that the guest fills itself, with copies of the uploads whose further paths lie in it.
+// UserData is a folder that the guest fills itself, with copies of the uploads whose second
+// paths are in it.
 const UserData = "user-data"
 
-// User is a second path of the workdir, at which prompts for the hosted service have an agent work.
+// User is a second path to the workdir. Prompts written for the hosted service tell an agent
+// to work there.
 const User = Dir + "/user"
 
-// Own is a further folder, which commands do not get. It holds what the server must remember of the others.
+// Own is a folder that commands cannot see. The server keeps its notes on the other folders
+// there.
 const Own = ".own"
 
 // Limits on a folder that commands may write to.
@@ -41,18 +44,20 @@ const (
 type Config struct {
 	Mounts []sandbox.Mount
 
-	// Shelf holds each folder under its name, writable, and lasts as long as they
-	// do. It must be out of the commands' reach, or else nothing is read-only.
+	// Shelf is the backing directory. It holds each folder under its name, writable, and lasts
+	// as long as the folders do. It must be out of the commands' reach, or else nothing is
+	// read-only.
 	Shelf string
-	// Root, if set, is a writable way to the folders of the sandbox's root.
+	// Root, if set, is a path through which the sandbox's root file system can be written.
 	Root string
-	// Sealed says that no instance will have such a way.
+	// Sealed says that no instance of the sandbox will have a Root.
 	Sealed bool
 	// Bare says that the sandbox has no /mnt, and its commands use Shelf.
 	Bare bool
 }
 
-// An Item is a file as it was agreed on and as it is. An empty hash is no file.
+// An Item describes a file. Base is its hash at the last sync, and Hash is its hash now. An
+// empty hash means that there is no file.
 type Item struct {
 	Path string `json:"path"`
 	Base string `json:"base,omitempty"`
@@ -60,18 +65,19 @@ type Item struct {
 	Size int64  `json:"size,omitempty"`
 }
 
-// A Change makes Hash the agreed state of a file, and its content if it still has the hash Was.
+// A Change records Hash as a file's synced state. It also replaces the file's content, if
+// the file still has the hash Was.
 type Change struct {
 	Path       string `json:"path"`
 	Was        string `json:"was,omitempty"`
 	Hash       string `json:"hash,omitempty"`
 	Size       int64  `json:"size,omitempty"`
 	Executable bool   `json:"executable,omitempty"`
-	Link       string `json:"link,omitempty"` // a further path that leads to it
+	Link       string `json:"link,omitempty"` // a second path for the file
 	Copy       bool   `json:"copy,omitempty"` // there is room for a copy at that path
 }
 
-// Carries reports whether the file's bytes go with the change.
+// Carries reports whether the file's content is sent with the change.
 func (c Change) Carries() bool { return c.Hash != "" && c.Hash != c.Was }
 
 // A Tree is all of a sandbox's folders. It is safe for concurrent use.
@@ -81,7 +87,7 @@ type Tree struct {
 	folders map[string]*Folder
 }
 
-// Open reads what earlier instances knew.
+// Open opens the folders, and loads the records that earlier instances saved.
 func Open(cfg Config, workdir string) (*Tree, error) {
 	t := &Tree{Config: cfg, workdir: workdir, folders: map[string]*Folder{}}
 	if len(cfg.Mounts) == 0 {
@@ -102,7 +108,7 @@ func Open(cfg Config, workdir string) (*Tree, error) {
 	return t, nil
 }
 
-// Folder returns the one of that name.
+// Folder returns the folder with that name.
 func (t *Tree) Folder(name string) (*Folder, error) {
 	if f := t.folders[name]; f != nil {
 		return f, nil
@@ -110,11 +116,11 @@ func (t *Tree) Folder(name string) (*Folder, error) {
 	return nil, fmt.Errorf("this sandbox was started without the folder %.100q; stop it to get that", name)
 }
 
-// Changed names the folders in which commands have done something since the last
-// list. With all, it names every one that is not empty too.
+// Changed names the folders that commands have changed since they were last listed. With
+// all, it also names every folder that is not empty.
 func (t *Tree) Changed(all bool) (names []string) {
 	for name, f := range t.folders {
-		if !f.mu.TryLock() { // a transfer has it, whose server may be frozen
+		if !f.mu.TryLock() { // a transfer holds the lock, and its server may be frozen
 			names = append(names, name)
 			continue
 		}
@@ -142,10 +148,11 @@ type record struct {
 	Link string `json:"link,omitempty"`
 
 	Status status `json:"status"`
-	Sure   bool   `json:"sure,omitempty"` // no later write can have left the status as it is
+	Sure   bool   `json:"sure,omitempty"` // any later write must change Status
 }
 
-// load forgets the files that are missing. A lost disk must not read as deletions.
+// load reads the folder's records. It drops those of missing files, so that a lost disk does
+// not look like deletions.
 func (f *Folder) load() {
 	f.records = map[string]*record{}
 	var stored []*record

@@ -11,14 +11,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// scratch is where a file is written before it takes its place.
+// scratch is the temporary name under which a file is written before it is renamed into
+// place.
 const scratch = ".wakeful-incoming"
 
-// syncSingly is how many files are flushed one by one, before it pays to flush the disk.
+// syncSingly is how many files are flushed one by one. Beyond that, it is cheaper to flush
+// the whole disk.
 const syncSingly = 32
 
-// Place makes the changes that next returns until [io.EOF], each with a reader of
-// what it carries. It says what it could not do.
+// Place applies the changes that next returns until [io.EOF], each with a reader of its
+// content. It returns a problem for each change that it could not apply.
 func (f *Folder) Place(ctx context.Context, next func() (Change, io.Reader, error)) (problems []string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -34,15 +36,16 @@ func (f *Folder) Place(ctx context.Context, next func() (Change, io.Reader, erro
 			written++
 		}
 		if err := f.place(ctx, c, content, written <= syncSingly); err != nil {
-			problems = append(problems, fmt.Sprintf("%.300q could not be brought up to date: %.300v", f.shown(c.Path), err))
+			problems = append(problems, fmt.Sprintf("%.300q could not be brought up to date: %.300v", f.displayPath(c.Path), err))
 		} else if err := f.link(c); err != nil {
-			problems = append(problems, fmt.Sprintf("%.300q is not at %.300q as well: %.300v", f.shown(c.Path), c.Link, err))
+			problems = append(problems, fmt.Sprintf("%.300q is not at %.300q as well: %.300v", f.displayPath(c.Path), c.Link, err))
 		}
 	}
 	if f.Name == Uploads {
 		f.pruneUserData()
 	}
-	// Were the index to outlast the files, their loss would read as an edit.
+	// Flush the files before the index: if only the index survived a crash, their loss would
+	// look like an edit.
 	if written > syncSingly {
 		err = syncDisk(f.root)
 	}
@@ -69,8 +72,10 @@ func (f *Folder) place(ctx context.Context, c Change, content io.Reader, flush b
 		}
 	}
 	if f.Writable {
-		// A newer change is left for the next list, which must find it new.
-		if now := *r; f.refresh(ctx, &now, f.status(c.Path)) != nil || now.Hash != c.Was {
+		// If a command has changed the file since, leave it. Refresh a copy of the record, so
+		// that the next list still sees the change as new.
+		now := *r
+		if f.refresh(ctx, &now, f.status(c.Path)) != nil || now.Hash != c.Was {
 			return nil
 		}
 	}
@@ -99,7 +104,7 @@ func (f *Folder) receive(c Change, content io.Reader, flush bool) error {
 	if c.Executable {
 		mode = 0o755
 	}
-	_ = f.root.RemoveAll(scratch) // whatever is left fails the next step
+	_ = f.root.RemoveAll(scratch) // if this fails, so does the next step
 	file, err := f.root.OpenFile(scratch, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err

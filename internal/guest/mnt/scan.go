@@ -19,7 +19,7 @@ import (
 // A file's times move in ticks, so one written this recently could change again unseen.
 const tick = 100 * time.Millisecond
 
-// A status is what changes with a file's content.
+// A status is the part of a file's metadata that changes with its content.
 type status struct {
 	Inode   uint64 `json:"inode"`
 	Size    int64  `json:"size"`
@@ -33,7 +33,8 @@ func statusOf(st *unix.Stat_t) status {
 
 var errTooMany = fmt.Errorf("it holds more than %d files and folders", MaxEntries)
 
-// scan returns all but folders. After an error it may lack some.
+// scan returns the status of every entry except folders. After an error the result may be
+// incomplete.
 func (f *Folder) scan() (found map[string]status, err error) {
 	found = map[string]status{}
 	entries := 0
@@ -47,10 +48,12 @@ func (f *Folder) scan() (found map[string]status, err error) {
 			names, failure = dir.Readdirnames(1024)
 			for _, name := range names {
 				var st unix.Stat_t
-				switch at, missed := path.Join(queue[0], name), unix.Fstatat(int(dir.Fd()), name, &st, unix.AT_SYMLINK_NOFOLLOW); {
-				case errors.Is(missed, unix.ENOENT) || at == scratch:
-				case missed != nil:
-					err = fmt.Errorf("%q: %w", at, missed)
+				at := path.Join(queue[0], name)
+				statErr := unix.Fstatat(int(dir.Fd()), name, &st, unix.AT_SYMLINK_NOFOLLOW)
+				switch {
+				case errors.Is(statErr, unix.ENOENT) || at == scratch:
+				case statErr != nil:
+					err = fmt.Errorf("%q: %w", at, statErr)
 				case st.Mode&unix.S_IFMT == unix.S_IFDIR:
 					queue = append(queue, at)
 				default:
@@ -72,7 +75,8 @@ func (f *Folder) scan() (found map[string]status, err error) {
 func (f *Folder) changed() bool {
 	found, err := f.scan()
 	for name, r := range f.records {
-		now, again := found[name], *r
+		now := found[name]
+		again := *r
 		delete(found, name)
 		if now != r.Status || f.refresh(context.Background(), &again, now) != nil || again.Hash != r.Hash {
 			return true
@@ -82,18 +86,21 @@ func (f *Folder) changed() bool {
 	return err != nil || len(found) > 0
 }
 
-// refresh brings a record up to a file's status, which is zero if there is none.
+// refresh updates a record to match a file's status, which is zero if the file does not
+// exist.
 func (f *Folder) refresh(ctx context.Context, r *record, now status) error {
 	if now == r.Status && r.Sure {
 		return nil
 	}
-	sure, hash, size := time.Since(time.Unix(0, now.Changed)) > tick, "", int64(0)
+	sure := time.Since(time.Unix(0, now.Changed)) > tick
+	var hash string
+	var size int64
 	switch {
 	case !now.Regular && now != (status{}):
 		hash = r.Base // a link in a file's place is neither a change nor a deletion
 	case now.Size > maxFileSize:
 		hash = fmt.Sprint(now)
-		size = now.Size // no server takes it, so it is not worth reading
+		size = now.Size // no server accepts so large a file, so it is not worth reading
 	case now.Regular:
 		file, err := f.Open(r.Path)
 		if err != nil {
@@ -114,7 +121,7 @@ func (f *Folder) refresh(ctx context.Context, r *record, now status) error {
 	return nil
 }
 
-// Open opens a regular file. No link leads it out of the folder.
+// Open opens a regular file. It follows no symlink out of the folder.
 func (f *Folder) Open(name string) (*os.File, error) {
 	file, err := f.root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -147,28 +154,28 @@ func (f *Folder) List(ctx context.Context) (items []Item, problems []string) {
 func (f *Folder) update(ctx context.Context) (problems []string) {
 	found, incomplete := f.scan()
 	if incomplete != nil {
-		problems = append(problems, fmt.Sprintf("%s could not be read in full, so some changes are not saved: %.200v", f.shown(""), incomplete))
+		problems = append(problems, fmt.Sprintf("%s could not be read in full, so some changes are not saved: %.200v", f.displayPath(""), incomplete))
 	}
 	for name, now := range found {
 		if f.records[name] == nil {
 			f.records[name] = &record{Item: Item{Path: name}}
 		}
 		if !now.Regular || !utf8.ValidString(name) {
-			problems = append(problems, fmt.Sprintf("%.300q is not saved: only regular files with names in UTF-8 are, and no link is followed.", f.shown(name)))
+			problems = append(problems, fmt.Sprintf("%.300q is not saved: only regular files with names in UTF-8 are, and no link is followed.", f.displayPath(name)))
 		}
 	}
 	for name, r := range f.records {
 		if now, exists := found[name]; exists || incomplete == nil {
 			if err := f.refresh(ctx, r, now); err != nil {
-				problems = append(problems, fmt.Sprintf("%.300q is not saved: %.300v", f.shown(name), err))
+				problems = append(problems, fmt.Sprintf("%.300q is not saved: %.300v", f.displayPath(name), err))
 			}
 		}
 	}
 	return problems
 }
 
-// shown returns the path by which commands know a file.
-func (f *Folder) shown(name string) string {
+// displayPath returns the path by which commands know a file.
+func (f *Folder) displayPath(name string) string {
 	if f.tree.Bare {
 		return path.Join(f.tree.Shelf, f.Name, name)
 	}

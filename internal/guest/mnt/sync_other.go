@@ -7,5 +7,5 @@ import (
 	"os"
 )
 
-// No hand runs here.
+// No guest runs on this system.
 func syncDisk(*os.Root) error { return errors.ErrUnsupported }
