@@ -12,16 +12,17 @@ import (
 )
 
 const (
-	// Near its floor a disk is looked at this often while it fills, and less
-	// and less often while it does not.
-	shortestDiskRest = time.Millisecond
-	quietDiskRest    = 16 * time.Millisecond
+	// Near its floor, a disk is checked at the shortest interval while it fills. The interval
+	// grows to the quiet one while it does not.
+	minDiskInterval   = time.Millisecond
+	quietDiskInterval = 16 * time.Millisecond
 
 	// steps is how many times, at most, a sandbox is measured while the disk loses a reserve's worth.
 	steps = 64
-	// A job that wrote one part in evidentShare of a growth can be blamed for it.
+	// A job can be blamed for a growth if it wrote at least 1/evidentShare of it.
 	evidentShare = 16
-	// bytesPerFile converts rates: a file takes longer to make than so many bytes to write.
+	// bytesPerFile converts a count of files to bytes: creating a file takes longer than
+	// writing this many bytes.
 	bytesPerFile = 16 << 10
 )
 
@@ -29,24 +30,24 @@ const (
 // [disk.Room.Floor] defines. Free space is cheap to read but shared with others,
 // so only when that is low does it measure the sandbox, to see who is growing.
 type diskWatch struct {
-	guard   *Guard
-	path    string
-	folders []string
-	rest    atomic.Int64 // the shortest for now, in nanoseconds
+	guard    *Guard
+	path     string
+	folders  []string
+	interval atomic.Int64 // the current minimum between checks, in nanoseconds
 
 	mu           sync.Mutex
 	bytes, files gauge
 	last         disk.Space
 }
 
-// A gauge follows the sandbox's use of one of a disk's supplies while that is low.
+// A gauge tracks the sandbox's use of a disk's bytes or inodes while they are low.
 type gauge struct {
 	measured bool
 	held     int64
-	peak     int64 // the most that has been free since then
+	peak     int64 // the most that has been free since the last measurement
 
-	share  overrun // of held
-	hidden overrun // of all that is used, below the lowest floor
+	share  overrun // tracks held
+	hidden overrun // tracks the whole disk's use, once below the lowest floor
 }
 
 func step(room disk.Room) int64 { return max(room.Reserve/steps, 1) }
@@ -55,7 +56,7 @@ func step(room disk.Room) int64 { return max(room.Reserve/steps, 1) }
 func (g *gauge) headroom(room disk.Room) int64 {
 	switch {
 	case room.Reserve == 0: // there is no limit
-		return fastest
+		return maxFillRate
 	case room.Free >= room.HighestFloor():
 		*g = gauge{}
 		return room.Free - room.HighestFloor()
@@ -69,7 +70,8 @@ func (g *gauge) headroom(room disk.Room) int64 {
 	return max(aboveFloor/2, step(room)-lost)
 }
 
-// isOver goes by the last measurement.
+// isOver reports whether free space is below the sandbox's floor, as of the last
+// measurement.
 func (g *gauge) isOver(room disk.Room) bool { return g.measured && room.Free < room.Floor(g.held) }
 
 func (w *diskWatch) space() disk.Space {
@@ -78,28 +80,28 @@ func (w *diskWatch) space() disk.Space {
 }
 
 func (w *diskWatch) headroom(space disk.Space) int64 {
-	return min(w.bytes.headroom(space.Bytes), min(w.files.headroom(space.Files), fastest)*bytesPerFile)
+	return min(w.bytes.headroom(space.Bytes), min(w.files.headroom(space.Files), maxFillRate)*bytesPerFile)
 }
 
-func (w *diskWatch) look(ctx context.Context) time.Duration {
+func (w *diskWatch) check(ctx context.Context) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	space := w.space()
-	rest := shortestDiskRest
+	interval := minDiskInterval
 	if space == w.last {
-		rest = min(time.Duration(w.rest.Load())+shortestDiskRest/4, quietDiskRest)
+		interval = min(time.Duration(w.interval.Load())+minDiskInterval/4, quietDiskInterval)
 	}
 	w.last = space
-	w.rest.Store(int64(rest))
+	w.interval.Store(int64(interval))
 	headroom := w.headroom(space)
 	if headroom < 0 {
-		w.judge(ctx)
+		w.enforce(ctx)
 	}
-	return restFor(headroom, rest)
+	return intervalFor(headroom, interval)
 }
 
-// judge measures the sandbox, and ends the job that is growing it past its share.
-func (w *diskWatch) judge(ctx context.Context) {
+// enforce measures the sandbox, and kills the job that is growing it past its share.
+func (w *diskWatch) enforce(ctx context.Context) {
 	held := w.measure(ctx)
 	space := w.space()
 	w.bytes.record(space.Bytes, held.Bytes)
@@ -115,7 +117,8 @@ func (g *gauge) record(room disk.Room, held int64) {
 	g.peak = room.Free
 }
 
-// enforce expects a job to have written about unit bytes for each of room's units.
+// enforce kills the job that is responsible for an overrun. unit is about how many bytes a
+// job writes for each unit that room counts.
 func (g *gauge) enforce(guard *Guard, room disk.Room, unit int64, reason string) {
 	if !g.isOver(room) {
 		g.share = overrun{}
@@ -132,8 +135,8 @@ func (g *gauge) enforce(guard *Guard, room disk.Room, unit int64, reason string)
 		g.hidden = overrun{}
 		return
 	}
-	// A measurement misses what is in a folder that cannot be listed. This far
-	// down, it is enough that a job writes about as much as the disk loses.
+	// A measurement misses what is in a folder that cannot be listed. So below the lowest
+	// floor, a job is blamed if it writes about as much as the disk loses.
 	lost := g.hidden.growth(guard, -room.Free)
 	if lost >= step(room) {
 		g.hidden.endWriter(guard, -room.Free, max(lost*unit/2, 1), false, reason)
@@ -160,7 +163,7 @@ func (w *diskWatch) measure(ctx context.Context) checkpoint.Summary {
 		select {
 		case held := <-counted:
 			return held
-		case <-time.After(shortestDiskRest):
+		case <-time.After(minDiskInterval):
 		}
 		now := w.space()
 		if before.Bytes.Free-now.Bytes.Free > step(now.Bytes) || before.Files.Free-now.Files.Free > step(now.Files) {
@@ -180,7 +183,7 @@ func (w *diskWatch) count(ctx context.Context) (held checkpoint.Summary) {
 	}
 	seen := map[fileID]bool{}
 	for _, p := range w.guard.tree.List() {
-		for _, file := range namelessFiles(p) {
+		for _, file := range unlinkedFiles(p) {
 			if !file.inMemory && !file.inShm && !seen[file.id] {
 				seen[file.id] = true
 				held.Bytes += file.size
@@ -191,20 +194,21 @@ func (w *diskWatch) count(ctx context.Context) (held checkpoint.Summary) {
 	return held
 }
 
-// refusal says why a call that is about to begin may write nothing, if that is so.
-// Each job that is ended has gone a little too far, and this keeps that from adding up.
+// refusal returns why a call that is about to begin may write nothing, or "" if it may
+// write. Each job that is killed has overshot a little, and refusing writes keeps that from
+// adding up.
 func (w *diskWatch) refusal(ctx context.Context) string {
 	if w == nil {
 		return ""
 	}
-	w.rest.Store(int64(shortestDiskRest))
+	w.interval.Store(int64(minDiskInterval))
 	if space := w.space(); !space.Bytes.InReserve() && !space.Files.InReserve() {
 		return ""
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.headroom(w.space()) < 0 {
-		w.judge(context.WithoutCancel(ctx)) // a count that is cut short would be kept
+		w.enforce(context.WithoutCancel(ctx)) // a cancelled count would be recorded as if complete
 	}
 	space := w.space()
 	if space.Bytes.InReserve() && w.bytes.isOver(space.Bytes) || space.Files.InReserve() && w.files.isOver(space.Files) {
@@ -213,8 +217,8 @@ func (w *diskWatch) refusal(ctx context.Context) string {
 	return ""
 }
 
-// afterCall accounts for what a call wrote or removed since the last look. It says
-// why the sandbox may not grow, if that is so.
+// afterCall accounts for what a call wrote or removed since the last check. It returns why
+// the sandbox may not grow, or "" if it may.
 func (w *diskWatch) afterCall(ctx context.Context) string {
 	if w == nil {
 		return ""
@@ -227,7 +231,7 @@ func (w *diskWatch) afterCall(ctx context.Context) string {
 	defer w.mu.Unlock()
 	isOver := func() bool { return w.bytes.isOver(space.Bytes) || w.files.isOver(space.Files) }
 	if w.headroom(space) < 0 || isOver() {
-		w.judge(context.WithoutCancel(ctx))
+		w.enforce(context.WithoutCancel(ctx))
 	}
 	if isOver() {
 		return w.explain(space)
@@ -243,8 +247,8 @@ func (w *diskWatch) allows(path string, bytes int64) bool {
 		return true
 	}
 	// An overlay has a device of its own, so the size tells which disk it is.
-	its, err := disk.Stat(path)
-	if err == nil && its.Bytes.Size != room.Size {
+	fileDisk, err := disk.Stat(path)
+	if err == nil && fileDisk.Bytes.Size != room.Size {
 		return true
 	}
 	return left >= room.LowestFloor() && left >= room.Floor(w.count(context.Background()).Bytes+bytes)

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	walkRest    = 20      // times as long as a walk took, which bounds the watch's cost
-	leastGrowth = 1 << 20 // so that a log file does not end a call that is cleaning up
+	walkIntervalFactor = 20      // the pause after a walk, as a multiple of its duration; bounds the watch's cost
+	minGrowth          = 1 << 20 // so that a log file does not end a call that is cleaning up
 )
 
 // A folderWatch ends jobs that grow a folder past its size limit.
@@ -32,12 +32,12 @@ func newFolderWatch(g *Guard, cfg Config) *folderWatch {
 	return w
 }
 
-func (w *folderWatch) look(ctx context.Context) time.Duration {
+func (w *folderWatch) check(ctx context.Context) time.Duration {
 	activity := w.guard.activity.Load()
 	room := w.guard.disk.space().Bytes
-	diskUnchanged := room.Size > 0 && max(room.Free-w.free, w.free-room.Free) < leastGrowth
+	diskUnchanged := room.Size > 0 && max(room.Free-w.free, w.free-room.Free) < minGrowth
 	if activity == w.activity || diskUnchanged {
-		return longestRest
+		return maxInterval
 	}
 	w.activity = activity
 	w.free = room.Free
@@ -50,11 +50,11 @@ func (w *folderWatch) look(ctx context.Context) time.Duration {
 			continue
 		}
 		grown := o.growth(w.guard, size)
-		if grown >= leastGrowth {
+		if grown >= minGrowth {
 			o.endWriter(w.guard, size, grown/evidentShare, true, fmt.Sprintf(
 				"%s kept growing past its size limit: it holds %s, and the limit is %s. Remove files to go on.",
 				folder, checkpoint.Size(size), checkpoint.Size(w.limit)))
 		}
 	}
-	return max(longestRest, walkRest*time.Since(began))
+	return max(maxInterval, walkIntervalFactor*time.Since(began))
 }

@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// fastest is the rate, in bytes a second, at which commands are assumed to
-	// fill memory or a disk. It decides how long the guard may look away.
-	fastest = 4 << 30
+	// maxFillRate is the rate, in bytes a second, at which commands are assumed to
+	// fill memory or a disk. It decides how long the guard may wait between checks.
+	maxFillRate = 4 << 30
 
-	longestRest = time.Second
-	idleRest    = 10 * time.Second // when there is no call and no job
+	maxInterval  = time.Second
+	idleInterval = 10 * time.Second // when there is no call and no job
 
 	// abortWait is how long the sandbox stays paused for a call to give up.
 	abortWait = 5 * time.Second
@@ -37,15 +37,15 @@ type Guard struct {
 	activity atomic.Int64
 	pausing  sync.Mutex // held while the sandbox is paused
 
-	mu        sync.Mutex
-	calls     map[*running]bool
-	callsOver int
-	hasJobs   bool     // there may be a process other than a waiting shell
-	notes     []string // for the model's next call
+	mu            sync.Mutex
+	calls         map[*activeCall]bool
+	callsFinished int
+	hasJobs       bool     // there may be a process other than a waiting shell
+	notes         []string // for the model's next call
 }
 
-// running is a call under way.
-type running struct {
+// An activeCall is a call under way.
+type activeCall struct {
 	job    atomic.Uint64 // of its latest command
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -54,23 +54,23 @@ type running struct {
 
 // Start watches the processes of tree until ctx ends.
 func Start(ctx context.Context, tree *proc.Tree, cfg Config) *Guard {
-	g := &Guard{tree: tree, oom: newOOMWatch(cfg.Cgroup), calls: map[*running]bool{}}
+	g := &Guard{tree: tree, oom: newOOMWatch(cfg.Cgroup), calls: map[*activeCall]bool{}}
 	if cfg.FolderSize == 0 && cfg.Memory == 0 && !cfg.SpareCPU {
 		return g
 	}
-	g.repeat(ctx, newProcessWatch(g, cfg).look, false)
+	g.repeat(ctx, newProcessWatch(g, cfg).check, false)
 	if cfg.FolderSize > 0 {
 		g.disk = &diskWatch{guard: g, path: cfg.Disk, folders: cfg.Folders}
-		g.repeat(ctx, g.disk.look, true)
-		g.repeat(ctx, newFolderWatch(g, cfg).look, false)
+		g.repeat(ctx, g.disk.check, true)
+		g.repeat(ctx, newFolderWatch(g, cfg).check, false)
 		interceptLargeCalls(g.disk.allows)
 	}
 	return g
 }
 
-// repeat calls look, which says how long to rest, for as long as anything runs
-// in the sandbox. The start of a call cuts an eager watch's rest short.
-func (g *Guard) repeat(ctx context.Context, look func(context.Context) time.Duration, eager bool) {
+// repeat calls check for as long as anything runs in the sandbox, and waits for the interval
+// that check returns. If eager is set, the start of a call cuts that wait short.
+func (g *Guard) repeat(ctx context.Context, check func(context.Context) time.Duration, eager bool) {
 	wakeUp := make(chan struct{}, 1)
 	g.wakeUps = append(g.wakeUps, wakeUp)
 	wait := func(d time.Duration, early <-chan struct{}) {
@@ -87,9 +87,9 @@ func (g *Guard) repeat(ctx context.Context, look func(context.Context) time.Dura
 	go func() {
 		for ctx.Err() == nil {
 			if g.isIdle() {
-				wait(idleRest, wakeUp)
+				wait(idleInterval, wakeUp)
 			}
-			wait(look(ctx), cutShort)
+			wait(check(ctx), cutShort)
 		}
 	}()
 }
@@ -100,14 +100,14 @@ func (g *Guard) isIdle() bool {
 	return len(g.calls) == 0 && !g.hasJobs
 }
 
-// restFor returns how long commands would need to use up so many bytes.
-func restFor(headroom int64, shortest time.Duration) time.Duration {
-	seconds := min(float64(headroom)/fastest, longestRest.Seconds())
+// intervalFor returns how long commands would need to use up headroom bytes.
+func intervalFor(headroom int64, shortest time.Duration) time.Duration {
+	seconds := min(float64(headroom)/maxFillRate, maxInterval.Seconds())
 	return max(time.Duration(seconds*float64(time.Second)), shortest)
 }
 
-// During runs a call, ends it if its command goes past a limit, and adds what
-// the guard has to say to its result.
+// During runs a call, ends it if its command goes past a limit, and appends the guard's
+// notes to its result.
 func (g *Guard) During(ctx context.Context, call Call, run func(context.Context) sandbox.Result) sandbox.Result {
 	noRoom := g.disk.refusal(ctx)
 	if noRoom != "" && call.Writes {
@@ -115,7 +115,7 @@ func (g *Guard) During(ctx context.Context, call Call, run func(context.Context)
 	}
 	callCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	r := &running{cancel: cancel, done: make(chan struct{})}
+	r := &activeCall{cancel: cancel, done: make(chan struct{})}
 	g.begin(r)
 	res := run(shell.Supervise(callCtx, shell.Supervisor{
 		Began:    func(job proc.Job) { r.job.Store(uint64(job)) },
@@ -142,7 +142,7 @@ func (g *Guard) During(ctx context.Context, call Call, run func(context.Context)
 	return res
 }
 
-// withNote adds one block, since a result has room for few.
+// withNote appends the notes as one block, since a result can hold only a few blocks.
 func withNote(res sandbox.Result, notes ...string) sandbox.Result {
 	var text []byte
 	for _, note := range notes {
@@ -154,7 +154,7 @@ func withNote(res sandbox.Result, notes ...string) sandbox.Result {
 	return res
 }
 
-func (g *Guard) begin(r *running) {
+func (g *Guard) begin(r *activeCall) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.calls[r] = true
@@ -167,13 +167,13 @@ func (g *Guard) begin(r *running) {
 }
 
 // finish returns why the guard ended the call, if it did.
-func (g *Guard) finish(r *running) string {
+func (g *Guard) finish(r *activeCall) string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.calls, r)
 	close(r.done)
-	g.callsOver++
-	g.hasJobs = true // until the next look shows otherwise
+	g.callsFinished++
+	g.hasJobs = true // until the next check shows otherwise
 	return r.reason
 }
 
@@ -226,7 +226,7 @@ func (g *Guard) end(culprit proc.Info, reason string) {
 }
 
 // cancelCall returns the call that runs a job, or nil if the job is in the background.
-func (g *Guard) cancelCall(job proc.Job, reason string) *running {
+func (g *Guard) cancelCall(job proc.Job, reason string) *activeCall {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	r := g.callOf(job)
@@ -244,7 +244,7 @@ func (g *Guard) inForeground(job proc.Job) bool {
 }
 
 // callOf needs g.mu.
-func (g *Guard) callOf(job proc.Job) *running {
+func (g *Guard) callOf(job proc.Job) *activeCall {
 	for r := range g.calls {
 		if proc.Job(r.job.Load()) == job {
 			return r

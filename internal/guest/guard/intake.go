@@ -7,14 +7,14 @@ import (
 	"github.com/wakeful/wakeful/internal/quota/disk"
 )
 
-// An Intake holds what the guest itself writes, such as a restored workdir, to
-// the floor that commands have.
+// An Intake applies the commands' free-space floor to what the guest itself writes, such as
+// a restored workdir.
 type Intake struct {
 	path string
-	free int64 // when it began
+	free int64 // free bytes when the intake began
 }
 
-// NewIntake begins one on the file system that holds path.
+// NewIntake returns an Intake for the file system that holds path.
 func NewIntake(path string) Intake {
 	space, _ := disk.Stat(path) // the zero space has no limits
 	return Intake{path: path, free: space.Bytes.Free}

@@ -13,10 +13,10 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/jail"
 )
 
-// The smallest system calls that wait for the guard's word.
+// System calls of at least these sizes wait for the guard's approval.
 const (
-	leastFallocate = 1 << 20
-	leastWrite     = 16 << 20
+	minFallocate = 1 << 20
+	minWrite     = 16 << 20
 )
 
 // The kernel's struct seccomp_notif and struct seccomp_notif_resp.
@@ -37,7 +37,7 @@ type (
 	}
 )
 
-// largeCalls returns the filter that picks them out.
+// largeCalls returns the seccomp filter that picks out large writes and fallocates.
 func largeCalls() []bpf.Instruction {
 	// Offsets in struct seccomp_data, on a little-endian machine.
 	const number, thirdArgument, fourthArgument = 0, 32, 40
@@ -55,16 +55,17 @@ func largeCalls() []bpf.Instruction {
 	}
 	return slices.Concat(
 		[]bpf.Instruction{bpf.LoadAbsolute{Off: number, Size: 4}},
-		atLeast(unix.SYS_WRITE, thirdArgument, leastWrite),
-		atLeast(unix.SYS_PWRITE64, thirdArgument, leastWrite),
-		atLeast(unix.SYS_FALLOCATE, fourthArgument, leastFallocate),
+		atLeast(unix.SYS_WRITE, thirdArgument, minWrite),
+		atLeast(unix.SYS_PWRITE64, thirdArgument, minWrite),
+		atLeast(unix.SYS_FALLOCATE, fourthArgument, minFallocate),
 		[]bpf.Instruction{allow},
 	)
 }
 
-// interceptLargeCalls has a large fallocate or write fail for lack of space unless
-// allows agrees. One such call can fill a disk, and no pause interrupts it. It
-// does nothing where the kernel refuses, as Linux does under another supervisor.
+// interceptLargeCalls makes a large fallocate or write fail with ENOSPC unless allows
+// returns true. A single such call can fill a disk, and pausing the process does not
+// interrupt it. Nothing is intercepted if the kernel refuses the filter, as Linux does under
+// another seccomp supervisor.
 func interceptLargeCalls(allows func(path string, bytes int64) bool) {
 	const allThreads = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
 	fd, err := jail.Filter(largeCalls(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|allThreads)

@@ -15,21 +15,22 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/proc"
 )
 
-const shortestMemoryRest = 5 * time.Millisecond
+const minMemoryInterval = 5 * time.Millisecond
 
-// A memoryWatch limits the memory of all processes together. It counts what the
-// kernel could not take back without swapping, and so no cached file.
+// A memoryWatch limits the memory of all processes together. It counts what the kernel could
+// not reclaim without swapping, and so leaves out the page cache.
 type memoryWatch struct {
 	guard *Guard
 	limit int64
-	known map[string]holding // by [proc.Info.Stat], so that a sleeping process is read once
+	known map[string]processMemory // by [proc.Info.Stat], so that a sleeping process is read once
 
-	// The last two counts. While all sleep, the same quick one means the same exact one.
+	// The last quick and exact counts. While all processes sleep, an unchanged quick count
+	// means an unchanged exact count.
 	quick, exact int64
 }
 
-// A holding is the memory of one process.
-type holding struct {
+// A processMemory is the memory of one process.
+type processMemory struct {
 	private int64            // with the pages that it still shares since a fork
 	open    map[uint64]int64 // the bytes of each memfd, by inode
 	mapped  map[uint64]int64 // the extent of its shared mappings that have no file, by inode
@@ -44,7 +45,7 @@ type tally struct {
 
 func (t tally) total() int64 { return t.processes + t.ownerless }
 
-func (w *memoryWatch) look(list []proc.Info, asleep bool) time.Duration {
+func (w *memoryWatch) check(list []proc.Info, asleep bool) time.Duration {
 	// The quick count is never too low. The exact one walks every page.
 	quick := w.count(list, false).total()
 	switch {
@@ -58,13 +59,14 @@ func (w *memoryWatch) look(list []proc.Info, asleep bool) time.Duration {
 		w.enforce()
 		w.quick = 0
 	}
-	return restFor(w.limit-w.exact, shortestMemoryRest)
+	return intervalFor(w.limit-w.exact, minMemoryInterval)
 }
 
-// enforce counts again while nothing moves, since forks and exits upset a count,
-// and ends the largest jobs until the rest fits.
+// enforce pauses the sandbox and counts again, since forks and exits distort a count. It
+// then kills the largest jobs until the rest fits.
 func (w *memoryWatch) enforce() {
-	defer w.guard.pause()()
+	resume := w.guard.pause()
+	defer resume()
 	ended := map[proc.Job]bool{}
 	for {
 		w.known = nil
@@ -75,13 +77,14 @@ func (w *memoryWatch) enforce() {
 		}
 		reason := fmt.Sprintf("the sandbox ran out of memory: its processes, shared memory and %s held %s together, and the limit is %s.",
 			shmDir, checkpoint.Size(t.total()), checkpoint.Size(w.limit))
-		if removeAbandonedSegments() {
+		freed := removeAbandonedSegments()
+		if freed {
 			w.guard.addNote("System V shared memory that no process had attached was removed because " + reason)
 			continue
 		}
 		culprit, held := heaviest(list, func(p proc.Info) int64 { return t.byProcess[p.PID] })
 		if held == 0 || ended[culprit.Job] {
-			return // it is slow to die, and the next look tries again
+			return // the job is slow to die, and the next check tries again
 		}
 		ended[culprit.Job] = true
 		w.guard.end(culprit, reason+" "+useLessMemory)
@@ -95,12 +98,12 @@ func (w *memoryWatch) enforce() {
 func (w *memoryWatch) count(list []proc.Info, exact bool) tally {
 	t := tally{byProcess: map[int]int64{}, ownerless: shmUsed()}
 	shared := t.ownerless // the shared memory whose size is known
-	known := make(map[string]holding, len(list))
+	known := make(map[string]processMemory, len(list))
 	open := map[uint64]bool{}
 	for _, p := range list {
 		h, ok := w.known[p.Stat]
 		if !ok {
-			h = readHolding(p)
+			h = readProcessMemory(p)
 		}
 		known[p.Stat] = h
 		t.byProcess[p.PID] = h.private
@@ -126,9 +129,9 @@ func (w *memoryWatch) count(list []proc.Info, exact bool) tally {
 		}
 	}
 
-	// How full a mapping is shows only in pages that a living process has touched,
-	// and a child may have filled it and gone. So a mapping counts whole, as far as
-	// the machine has shared memory that could be in it.
+	// A mapping's use shows only in pages that a living process has touched, and a child may
+	// have filled it and exited. So a mapping counts at its full size, up to the machine's
+	// shared memory that is not otherwise accounted for.
 	unexplained := sync.OnceValue(func() int64 { return max(machineSharedMemory()-shared, 0) })
 	var mapped int64
 	counted := map[uint64]int64{}
@@ -157,15 +160,15 @@ func machineSharedMemory() int64 {
 	return resident + memory["SwapTotal"] - memory["SwapFree"]
 }
 
-func readHolding(p proc.Info) holding {
+func readProcessMemory(p proc.Info) processMemory {
 	status := readCounters(procPath(p, "status"))
-	h := holding{private: status["RssAnon"] + status["VmSwap"] + status["VmPTE"], open: map[uint64]int64{}}
+	h := processMemory{private: status["RssAnon"] + status["VmSwap"] + status["VmPTE"], open: map[uint64]int64{}}
 	maps, err := os.ReadFile(procPath(p, "maps"))
-	if err != nil { // it has closed itself to debuggers
+	if err != nil { // the process has made itself non-dumpable
 		h.private += status["RssShmem"]
 	}
 	h.mapped = sharedMappings(string(maps))
-	for _, file := range namelessFiles(p) {
+	for _, file := range unlinkedFiles(p) {
 		if file.inMemory {
 			h.open[file.id.inode] = file.size
 		}
@@ -229,7 +232,7 @@ type segment struct {
 	attached bool
 }
 
-// readSegments lists those of the sandbox's own IPC namespace.
+// readSegments lists the segments in the sandbox's own IPC namespace.
 func readSegments() []segment {
 	const id, creator, attachments, resident, swapped = 1, 4, 6, 14, 15
 	table, _ := os.ReadFile("/proc/sysvipc/shm") // a kernel may have none
@@ -254,7 +257,8 @@ func readSegments() []segment {
 	return segments
 }
 
-// removeAbandonedSegments reports whether it freed any memory. No kill would.
+// removeAbandonedSegments removes the segments that no process has attached, which no kill
+// would free. It reports whether it freed any memory.
 func removeAbandonedSegments() (freed bool) {
 	for _, s := range readSegments() {
 		if s.attached || s.size == 0 {

@@ -12,8 +12,8 @@ import (
 
 const useLessMemory = "Use less at once, such as with fewer parallel jobs."
 
-// An oomWatch explains the kills that a cgroup's limit causes. All that a
-// command sees of one is the status 137.
+// An oomWatch explains the kills that a cgroup's limit causes. A command sees such a kill
+// only as the status 137.
 type oomWatch struct {
 	cgroup Cgroup
 

@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	tick      = 10 * time.Millisecond
-	leastBusy = 200 * time.Microsecond // more than being paused costs a process
+	tick    = 10 * time.Millisecond
+	minBusy = 200 * time.Microsecond // more than being paused costs a process
 )
 
-// An overrun follows an amount on disk that is over its limit. Being over is no
-// offence, or nothing could clean up. Growing further is.
+// An overrun tracks an amount on disk that is over its limit. Being over the limit is
+// allowed, or no command could clean up. Growing further is not.
 type overrun struct {
 	over   bool
-	least  int64        // the amount, since it went over or was last dealt with
+	least  int64        // the lowest amount since it went over or was last enforced
 	before map[int]work // by pid, at that time
 	missed bool         // the last growth had no evident writer
 }
@@ -57,11 +57,13 @@ func (o *overrun) growth(g *Guard, amount int64) int64 {
 	return amount - o.least
 }
 
-// endWriter ends the job that has written most since the amount was least, if
-// that is at least enough bytes. Empty files and mapped ones show no writer, so
-// with orBusiest, the second time running that none shows, it ends the busiest job.
+// endWriter kills the job that has written the most since the amount was at its lowest,
+// provided that the job wrote at least enough bytes. Empty files and mapped files show no
+// writer. So if orBusiest is set and no writer shows twice in a row, it kills the job that
+// used the most processor time.
 func (o *overrun) endWriter(g *Guard, amount, enough int64, orBusiest bool, reason string) {
-	defer g.pause()()
+	resume := g.pause()
+	defer resume()
 	list := g.tree.List()
 	before := o.before
 	now := workOf(list)
@@ -73,12 +75,12 @@ func (o *overrun) endWriter(g *Guard, amount, enough int64, orBusiest bool, reas
 	found := most >= enough
 	if !found && o.missed && orBusiest {
 		culprit, most = heaviest(list, func(p proc.Info) int64 { return now[p.PID].cpu - before[p.PID].cpu })
-		found = most >= int64(leastBusy)
+		found = most >= int64(minBusy)
 	}
 	// A waiting shell has only the counts of commands that are over.
 	if found && (!culprit.Shell || g.inForeground(culprit.Job)) {
 		g.end(culprit, reason)
-		now = workOf(g.tree.List()) // a parent has taken on the counts of the dead
+		now = workOf(g.tree.List()) // a parent inherits the counts of its dead children
 	}
 	*o = overrun{over: true, least: amount, before: now, missed: !found}
 }

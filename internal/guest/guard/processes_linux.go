@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// A rest is restFactor times as long as the look before it, up to
-	// longestCostlyRest. That bounds the cost of watching many processes.
-	restFactor        = 10
-	longestCostlyRest = 250 * time.Millisecond
+	// The pause after a check is intervalFactor times as long as the check took, up to
+	// maxCostlyInterval. That bounds the cost of watching many processes.
+	intervalFactor    = 10
+	maxCostlyInterval = 250 * time.Millisecond
 )
 
 // A processWatch lists the processes for the checks that need them all, and
@@ -25,9 +25,9 @@ const (
 type processWatch struct {
 	guard  *Guard
 	memory *memoryWatch // nil if it is not watched
-	crowd  *crowdWatch  // likewise
+	cpu    *cpuWatch    // likewise
 
-	// As of the last look.
+	// As of the last check.
 	ticks    map[int]int64
 	lastTook time.Duration
 }
@@ -38,33 +38,34 @@ func newProcessWatch(g *Guard, cfg Config) *processWatch {
 		w.memory = &memoryWatch{guard: g, limit: cfg.Memory}
 	}
 	if cfg.SpareCPU {
-		w.crowd = newCrowdWatch()
+		w.cpu = newCPUWatch()
 	}
 	return w
 }
 
-func (w *processWatch) look(context.Context) time.Duration {
+func (w *processWatch) check(context.Context) time.Duration {
 	began := time.Now()
 	list, busy := w.list()
-	rest := longestRest
-	if w.crowd != nil {
-		rest = w.crowd.look(list, busy)
+	interval := maxInterval
+	if w.cpu != nil {
+		interval = w.cpu.check(list, busy)
 	}
 	if w.memory != nil {
-		rest = min(rest, w.memory.look(list, len(busy) == 0))
+		interval = min(interval, w.memory.check(list, len(busy) == 0))
 	}
-	// One slow look may only have been held up, or have ended a job.
+	// A single slow check may only have been delayed, or have killed a job, so take the faster
+	// of the last two.
 	took := time.Since(began)
 	cost := min(took, w.lastTook)
 	w.lastTook = took
-	return max(rest, min(restFactor*cost, longestCostlyRest))
+	return max(interval, min(intervalFactor*cost, maxCostlyInterval))
 }
 
-// list returns the processes, and those of them that have worked since the last look.
+// list returns all processes, and those that have run since the last check.
 func (w *processWatch) list() (all, busy []proc.Info) {
 	g := w.guard
 	g.mu.Lock()
-	callsOver := g.callsOver
+	callsFinished := g.callsFinished
 	g.mu.Unlock()
 
 	all = g.tree.List()
@@ -83,7 +84,7 @@ func (w *processWatch) list() (all, busy []proc.Info) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	// A call that ended meanwhile may have left a job that the list lacks.
-	g.hasJobs = callsOver != g.callsOver || len(busy) > 0 || slices.ContainsFunc(all, isCommand)
+	g.hasJobs = callsFinished != g.callsFinished || len(busy) > 0 || slices.ContainsFunc(all, isCommand)
 	return all, busy
 }
 
@@ -105,8 +106,8 @@ func threadsOf(p proc.Info) []int {
 	return ids
 }
 
-// livingThread returns an id by which the kernel shows a process's memory and
-// files. Its own shows none once its first thread has ended.
+// livingThread returns a thread id under which /proc shows a process's memory and files. The
+// process's own id shows neither once its first thread has exited.
 func livingThread(p proc.Info) int {
 	if p.State != 'Z' {
 		return p.PID
@@ -123,8 +124,8 @@ func procPath(p proc.Info, name string) string {
 	return fmt.Sprintf("/proc/%d/%s", livingThread(p), name)
 }
 
-// readCounters reads a file whose lines are like "name: 123 kB", in bytes. That of
-// a process which has ended, or has closed itself to debuggers, has none.
+// readCounters reads a /proc file with lines like "name: 123 kB", and converts sizes to
+// bytes. It returns no counters for a process that has exited or is non-dumpable.
 func readCounters(path string) map[string]int64 {
 	text, _ := os.ReadFile(path)
 	counters := map[string]int64{}
@@ -149,25 +150,25 @@ const blockSize = 512
 // A fileID tells a file from all others.
 type fileID struct{ device, inode uint64 }
 
-// A namelessFile is open, and in no folder: it was deleted, or is a memfd.
-type namelessFile struct {
+// An unlinkedFile is an open file that is in no folder: it was deleted, or is a memfd.
+type unlinkedFile struct {
 	id       fileID
 	size     int64 // the room that it takes
 	inMemory bool  // it is a memfd
 	inShm    bool  // it was in /dev/shm
 }
 
-func namelessFiles(p proc.Info) []namelessFile {
+func unlinkedFiles(p proc.Info) []unlinkedFile {
 	dir := procPath(p, "fd/")
 	entries, _ := os.ReadDir(dir) // it may have ended
-	var files []namelessFile
+	var files []unlinkedFile
 	for _, entry := range entries {
 		target, _ := os.Readlink(dir + entry.Name())
 		var st syscall.Stat_t
 		if !strings.HasSuffix(target, deleted) || syscall.Stat(dir+entry.Name(), &st) != nil || st.Nlink > 0 {
 			continue
 		}
-		files = append(files, namelessFile{
+		files = append(files, unlinkedFile{
 			id:       fileID{st.Dev, st.Ino},
 			size:     st.Blocks * blockSize,
 			inMemory: strings.HasPrefix(target, memfdPrefix),

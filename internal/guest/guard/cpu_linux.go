@@ -12,28 +12,30 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/proc"
 )
 
-// What makes a crowd, for each processor. Either is worth about two ordinary threads.
+// The load, per processor, above which a sandbox counts as overloading the machine. Either
+// is worth about two ordinary threads.
 const (
 	// The kernel's autogroups give each session a share of its own, however nice its processes are.
-	crowdSessions = 2
-	crowdThreads  = 16
+	maxSessionsPerCPU = 2
+	maxThreadsPerCPU  = 16
 )
 
 const (
-	crowdRest = 250 * time.Millisecond
-	nicest    = 19
+	cpuInterval = 250 * time.Millisecond
+	nicest      = 19
 )
 
-// A crowdWatch keeps a sandbox off the first processor for as long as it has so
-// much to run that being nice is not enough, and makes its busy processes nicer still.
-type crowdWatch struct {
+// A cpuWatch keeps a sandbox off the first processor while the sandbox has so much to run
+// that its niceness does not protect the server. It also lowers the priority of the busy
+// processes further.
+type cpuWatch struct {
 	all, others unix.CPUSet
 	confined    bool
 }
 
-// newCrowdWatch returns nil if the processors cannot be told.
-func newCrowdWatch() *crowdWatch {
-	w := &crowdWatch{}
+// newCPUWatch returns nil if the CPU affinity cannot be read.
+func newCPUWatch() *cpuWatch {
+	w := &cpuWatch{}
 	if unix.SchedGetaffinity(0, &w.all) != nil {
 		return nil
 	}
@@ -48,26 +50,27 @@ func newCrowdWatch() *crowdWatch {
 	return w
 }
 
-func (w *crowdWatch) look(all, busy []proc.Info) time.Duration {
-	crowded := w.isCrowd(busy)
-	if crowded || w.confined {
+func (w *cpuWatch) check(all, busy []proc.Info) time.Duration {
+	overloaded := w.isOverloaded(busy)
+	if overloaded || w.confined {
 		for _, p := range all {
 			for _, thread := range threadsOf(p) {
-				w.place(thread, crowded)
+				w.setAffinity(thread, overloaded)
 			}
 		}
 	}
-	if crowded {
+	if overloaded {
 		demote(busy)
 	}
-	w.confined = crowded
+	w.confined = overloaded
 	if len(busy) == 0 {
-		return longestRest
+		return maxInterval
 	}
-	return crowdRest
+	return cpuInterval
 }
 
-// demote cannot be undone, so it spares the shells, whose later commands would inherit it.
+// demote gives busy processes the lowest priority. That cannot be undone, so it spares the
+// shells, whose later commands would inherit it.
 func demote(busy []proc.Info) {
 	for _, p := range busy {
 		if p.Shell {
@@ -79,8 +82,8 @@ func demote(busy []proc.Info) {
 	}
 }
 
-func (w *crowdWatch) isCrowd(busy []proc.Info) bool {
-	mostThreads := crowdThreads * w.all.Count()
+func (w *cpuWatch) isOverloaded(busy []proc.Info) bool {
+	mostThreads := maxThreadsPerCPU * w.all.Count()
 	threads := 0
 	for _, p := range busy {
 		threads += p.Threads
@@ -90,7 +93,7 @@ func (w *crowdWatch) isCrowd(busy []proc.Info) bool {
 	for _, p := range busy {
 		n := 0
 		switch {
-		case p.Threads > 1 && threads > mostThreads: // or else it is not worth a closer look
+		case p.Threads > 1 && threads > mostThreads: // with fewer threads, reading each one's state is not worth it
 			n = runningThreads(p)
 		case p.Threads > 1 || p.State == 'R':
 			n = 1
@@ -100,7 +103,7 @@ func (w *crowdWatch) isCrowd(busy []proc.Info) bool {
 			sessions[p.Session] = true
 		}
 	}
-	return running > mostThreads || len(sessions) > crowdSessions*w.all.Count()
+	return running > mostThreads || len(sessions) > maxSessionsPerCPU*w.all.Count()
 }
 
 func runningThreads(p proc.Info) int {
@@ -110,9 +113,9 @@ func runningThreads(p proc.Info) int {
 	}))
 }
 
-// place takes the first processor from a thread, or gives it back. Where a
-// program has chosen processors of its own among the others, they stay.
-func (w *crowdWatch) place(thread int, crowded bool) {
+// setAffinity takes the first processor from a thread, or gives it back. If a program has
+// set its own affinity among the other processors, that is kept.
+func (w *cpuWatch) setAffinity(thread int, overloaded bool) {
 	var current unix.CPUSet
 	if unix.SchedGetaffinity(thread, &current) != nil {
 		return
@@ -123,9 +126,9 @@ func (w *crowdWatch) place(thread int, crowded bool) {
 	}
 	// These fail only for a thread that has ended.
 	switch {
-	case crowded && usesFirst:
+	case overloaded && usesFirst:
 		_ = unix.SchedSetaffinity(thread, &w.others)
-	case !crowded && current == w.others:
+	case !overloaded && current == w.others:
 		_ = unix.SchedSetaffinity(thread, &w.all)
 	}
 }
