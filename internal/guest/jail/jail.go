@@ -11,8 +11,9 @@
 // It works on Linux only.
 package jail
 
-// ID is the user and group id of every process in a jail, as seen from inside. In
-// one with an [Overlay] it is 0, as package managers demand, and worth no more.
+// ID is the user and group id of every process in a jail, as seen from inside. In a jail
+// with an [Overlay] the id is 0 instead, as package managers demand, but carries no more
+// privilege.
 const ID = 1000
 
 // The descriptors that the jailed program gets, if its plan calls for them. Each is
@@ -29,7 +30,7 @@ const OwnDir = "/.wakeful"
 type Plan struct {
 	Hostname string
 
-	// Overlay is the root, if it is set. Otherwise that is empty and read-only.
+	// Overlay is the root, if it is set. Otherwise the root is empty and read-only.
 	Overlay *Overlay
 	// Shelf is the host's folder behind [ShelfFD], if it is set.
 	Shelf string
@@ -38,14 +39,14 @@ type Plan struct {
 	// Their sources hold no symbolic links.
 	Shown, Private []Mount
 
-	// Hidden lists host paths, free of symbolic links, whose content is out
-	// of reach wherever they are, or lie below, a shown source.
+	// Hidden lists host paths to mask, wherever they are a source in Shown or lie below one.
+	// They hold no symbolic links.
 	Hidden []string
 
 	Files map[string]string // path to content
 	Links map[string]string // path to target
 
-	Cgroups    []string // files that move the thread that writes 0 to them
+	Cgroups    []string // files to which a thread writes 0 to join a cgroup
 	Tasks      uint64   // limit on processes and threads
 	SharedSize int64    // bytes in /dev/shm
 }
@@ -66,7 +67,7 @@ func (p *Plan) id() int {
 // A Mount puts the host's Source at Target.
 type Mount struct{ Source, Target string }
 
-// These are part of the message of a set-up that could not mount /proc, or its root.
+// These appear in the error message when the set-up cannot mount /proc, or the overlay.
 const (
 	ProcRefused    = "the kernel refused a fresh /proc"
 	OverlayRefused = "the kernel refused an overlay"

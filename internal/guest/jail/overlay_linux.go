@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// open returns the options that mount the overlay. They name its folders by
-// descriptors, which outlast the right to walk there and need no escaping.
+// open returns the options that mount the overlay. They name its folders by descriptors,
+// which need no escaping and still work after the set-up loses access to the paths.
 func (o *Overlay) open() (string, error) {
 	var paths []string
 	for _, dir := range append([]string{o.Upper, o.Work}, o.Lower...) {
@@ -28,7 +28,7 @@ func (o *Overlay) open() (string, error) {
 
 const libraryDir = OwnDir + "/lib"
 
-// libraries returns the shared ones that this process has loaded.
+// libraries returns the shared libraries that this process has loaded.
 var libraries = sync.OnceValues(func() (found []Mount, _ error) {
 	maps, err := os.ReadFile("/proc/self/maps")
 	if err != nil {
@@ -51,14 +51,15 @@ var libraries = sync.OnceValues(func() (found []Mount, _ error) {
 	return found, nil
 })
 
-// bringLibraries has a program that is linked dynamically run on the host's loader
-// and libraries. An image's may be the wrong ones, and commands can replace them.
-func (o *order) bringLibraries() error {
+// useHostLibraries makes a dynamically linked program run on the host's loader and
+// libraries. An image's libraries may be the wrong ones, and commands can replace them.
+func (o *setupRequest) useHostLibraries() error {
 	found, err := libraries()
 	i := slices.IndexFunc(found, func(m Mount) bool { return strings.HasPrefix(m.Target, libraryDir+"/ld-") })
 	if i >= 0 {
 		o.Shown = slices.Concat(o.Shown, found)
-		o.Path, o.Args = found[i].Target, []string{o.Args[0], "--library-path", libraryDir, "--argv0", o.Args[0], o.Path}
+		o.Args = []string{o.Args[0], "--library-path", libraryDir, "--argv0", o.Args[0], o.Path}
+		o.Path = found[i].Target
 	}
 	return err
 }

@@ -21,7 +21,7 @@ const (
 	device   = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC | unix.MOUNT_ATTR_RDONLY
 )
 
-// preload is a file by which an earlier instance could get into this program.
+// preload is a file through which an earlier instance could inject code into this program.
 const preload = "/etc/ld.so.preload"
 
 var (
@@ -44,7 +44,8 @@ type tree struct {
 	target string
 }
 
-// detach leaves a writable copy of the one mount at path open as fd, also past an execution.
+// detach opens a writable, unattached copy of the mount at path as fd, which stays open
+// across exec.
 func detach(path string, fd int) error {
 	copied, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err == nil {
@@ -158,8 +159,8 @@ func (p *Plan) buildRoot(trees []tree, overlay string) error {
 	return err
 }
 
-// pivot makes an overlay with these options the root, or else an empty tmpfs. It
-// gives that a fresh /proc, and lets go of the host's root.
+// pivot switches the root to an overlay with these options, or to an empty tmpfs if there
+// are none. It mounts a fresh /proc there, and detaches the host's root.
 func pivot(overlay string) error {
 	// Any folder would do as the stage, and every host has this one.
 	const stage = "/dev"

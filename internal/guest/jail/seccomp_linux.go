@@ -34,8 +34,8 @@ var refused = []uint32{
 // fall back. A filter cannot read clone3's flags or see what a ring does.
 var absent = []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER}
 
-// families lists the sockets that a network namespace contains. AF_VSOCK, for
-// one, would reach the hypervisor.
+// families lists the socket families that a network namespace confines. Others are refused:
+// AF_VSOCK, for example, would reach the hypervisor.
 var families = []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}
 
 const (
@@ -47,9 +47,9 @@ const (
 	lastKnown = unix.SYS_OPEN_TREE_ATTR
 )
 
-// humoured lists the calls that succeed and do nothing in an overlay. It has one
-// user, and package managers give up if they cannot hand a file to another.
-var humoured = append([]uint32{
+// faked lists the calls that succeed and do nothing in a jail with an overlay. Such a jail
+// has one user, and package managers give up if they cannot give a file to another user.
+var faked = append([]uint32{
 	unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_SETGROUPS,
 	unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETREUID, unix.SYS_SETREGID, unix.SYS_SETRESUID, unix.SYS_SETRESGID,
 }, map[string][]uint32{"amd64": {92, 94}}[runtime.GOARCH]...) // chown and lchown, which arm64 lacks
@@ -82,7 +82,7 @@ func filter(architecture uint32, overlay bool) []bpf.Instruction {
 	}
 
 	if overlay {
-		for _, call := range humoured {
+		for _, call := range faked {
 			program = append(program, when(bpf.JumpEqual, call, fail(0))...)
 		}
 	}

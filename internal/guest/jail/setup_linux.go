@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	setupName     = "wakeful-jail"
-	orderVariable = "WAKEFUL_JAIL"
+	setupName       = "wakeful-jail"
+	requestVariable = "WAKEFUL_JAIL"
 )
 
-// An order is what Confine hands to the set-up.
-type order struct {
+// A setupRequest is what Confine passes to the set-up.
+type setupRequest struct {
 	Plan
 	Path     string
 	Args     []string
@@ -35,8 +35,8 @@ func init() {
 
 // enter builds the jail and becomes its program. It returns only on failure.
 func enter() error {
-	var o order
-	if err := json.Unmarshal([]byte(os.Getenv(orderVariable)), &o); err != nil {
+	var o setupRequest
+	if err := json.Unmarshal([]byte(os.Getenv(requestVariable)), &o); err != nil {
 		return fmt.Errorf("read the jail's plan: %w", err)
 	}
 	unix.Umask(0o022)
@@ -63,7 +63,7 @@ func enter() error {
 		{"set limits", o.setLimits},
 		{"drop capabilities", dropCapabilities},
 		{"install the seccomp filter", func() error { return installFilter(o.Overlay != nil) }},
-		{"clear the environment", func() error { return os.Unsetenv(orderVariable) }},
+		{"clear the environment", func() error { return os.Unsetenv(requestVariable) }},
 	}
 	for _, step := range steps {
 		if err := step.run(); err != nil {
@@ -81,7 +81,7 @@ func notePID() error {
 	return os.Setenv(PIDVariable, pid)
 }
 
-func (o *order) joinCgroups() error {
+func (o *setupRequest) joinCgroups() error {
 	for _, file := range o.Cgroups {
 		if err := os.WriteFile(file, []byte("0"), 0); err != nil {
 			return err
@@ -105,9 +105,9 @@ func raiseLoopback() error {
 	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
 }
 
-// leaveRoot takes on the mapped ids. Until here a process that root started
-// has kept root's, to reach the folders that root owns.
-func (o *order) leaveRoot() error {
+// leaveRoot switches to the mapped ids. Until here, a process that root started has kept
+// root's ids, to reach the folders that root owns.
+func (o *setupRequest) leaveRoot() error {
 	if !o.FromRoot {
 		return nil
 	}
@@ -118,9 +118,9 @@ func setIDs(id int) error {
 	return errors.Join(syscall.Setgroups(nil), syscall.Setresgid(id, id, id), syscall.Setresuid(id, id, id))
 }
 
-// Become makes a root that something else has confined an ordinary user, who can
-// never have a capability again. Its caller must go on to execute a program, from
-// the same thread.
+// Become turns a root process that something else has confined into an ordinary user, who
+// can never regain a capability. The caller must then execute a program from the same
+// thread.
 func Become(id int) error {
 	if err := emptyBoundingSet(); err != nil {
 		return err
@@ -128,7 +128,7 @@ func Become(id int) error {
 	return errors.Join(setIDs(id), emptyCapabilities())
 }
 
-func (o *order) setLimits() error {
+func (o *setupRequest) setLimits() error {
 	// Without the last two, commands could take back their priority, or more.
 	limits := map[int]uint64{unix.RLIMIT_NPROC: o.Tasks, unix.RLIMIT_CORE: 0, unix.RLIMIT_NICE: 0, unix.RLIMIT_RTPRIO: 0}
 	for resource, most := range limits {

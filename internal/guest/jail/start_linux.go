@@ -12,14 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stranger is the host id of a jail that root starts. Distributions give it
-// to no account, and it lies within the 65,536 ids that a container has.
-const stranger = 65533
+// unprivilegedID is the host id of a jail that root starts. Distributions give it to no
+// account, and it lies within the 65,536 ids that a container has.
+const unprivilegedID = 65533
 
 // Owner returns the host's user and group id of the processes in a jail.
 func Owner() (uid, gid int) {
 	if os.Geteuid() == 0 {
-		return stranger, stranger
+		return unprivilegedID, unprivilegedID
 	}
 	return os.Geteuid(), os.Getegid()
 }
@@ -28,9 +28,9 @@ func Owner() (uid, gid int) {
 // program, and still do so inside: a path below /proc/self. If the set-up
 // fails, the process says why on its standard error and exits.
 func Confine(cmd *exec.Cmd, plan Plan) error {
-	o := order{Plan: plan, Path: cmd.Path, Args: cmd.Args, FromRoot: os.Geteuid() == 0}
+	o := setupRequest{Plan: plan, Path: cmd.Path, Args: cmd.Args, FromRoot: os.Geteuid() == 0}
 	if plan.Overlay != nil {
-		if err := o.bringLibraries(); err != nil {
+		if err := o.useHostLibraries(); err != nil {
 			return fmt.Errorf("find this program's libraries: %w", err)
 		}
 	}
@@ -39,7 +39,7 @@ func Confine(cmd *exec.Cmd, plan Plan) error {
 		return fmt.Errorf("encode the jail's plan: %w", err)
 	}
 	cmd.Args = []string{setupName}
-	cmd.Env = append(cmd.Env, orderVariable+"="+string(encoded))
+	cmd.Env = append(cmd.Env, requestVariable+"="+string(encoded))
 
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
@@ -58,16 +58,15 @@ func Confine(cmd *exec.Cmd, plan Plan) error {
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: plan.id(), HostID: gid, Size: 1}}
 	if os.Geteuid() == 0 {
 		attr.GidMappingsEnableSetgroups = true
-		mapGatekeepers(attr, slices.Concat(plan.Private, plan.Shown))
+		mapParentOwners(attr, slices.Concat(plan.Private, plan.Shown))
 	}
 	return nil
 }
 
-// mapGatekeepers lets the set-up reach sources below another user's closed
-// folder, as it must under sudo. In a user namespace root passes such a folder
-// only if its owner and group are mapped. Once the capabilities are gone, the
-// mapping grants nothing.
-func mapGatekeepers(attr *syscall.SysProcAttr, mounts []Mount) {
+// mapParentOwners lets the set-up reach sources below another user's private folder, as it
+// must under sudo. In a user namespace, root can traverse such a folder only if its owner
+// and group are mapped. Once the capabilities are gone, the mapping grants nothing.
+func mapParentOwners(attr *syscall.SysProcAttr, mounts []Mount) {
 	add := func(maps []syscall.SysProcIDMap, id uint32) []syscall.SysProcIDMap {
 		if slices.ContainsFunc(maps, func(m syscall.SysProcIDMap) bool { return m.HostID == int(id) }) {
 			return maps

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// job is a mark, or else a pid, which is always below the first mark.
+// job returns the process's mark or, if it has none, its root's pid. The two cannot collide,
+// since every pid is below firstMark.
 func (m member) job() Job {
 	if m.mark == 0 {
 		return Job(m.root)
@@ -27,7 +28,7 @@ type Info struct {
 	Ticks   int64 // of processor time, with that of the children it has waited for
 
 	Job   Job
-	Shell bool // it is one of the guest's own, and belongs to its last command's job
+	Shell bool // it is one of the guest's shells, and belongs to its last command's job
 
 	// Stat is the kernel's whole line. While that stays the same, the process has
 	// done next to nothing.
@@ -120,8 +121,9 @@ func (t *Tree) Kill(job Job) {
 // commandNiceness gives a command about a tenth of the guest's claim on a processor.
 const commandNiceness = 10
 
-// yield makes a new child, and all that it starts, give way to the guest and the server.
-func yield(pid int) {
+// lowerPriority makes a new child, and all that it starts, give way to the guest and the
+// server.
+func lowerPriority(pid int) {
 	const offset = 20 // the system call returns this less the niceness
 	own, err := unix.Getpriority(unix.PRIO_PROCESS, 0)
 	if err == nil {

@@ -31,7 +31,8 @@ type Process struct {
 // A Job is all the processes that one command has started, in the foreground or not.
 type Job uint64
 
-// Job returns the one that began with p's last [Process.Mark], whose caller alone may ask.
+// Job returns the job that began with p's last [Process.Mark]. Only the caller of Mark may
+// call it.
 func (p *Process) Job() Job { return p.job }
 
 // Terminated delivers a request from outside that the guest should end.
@@ -53,7 +54,7 @@ func (t *Tree) Start(path string, argv []string, dir string, env []string, files
 	if err != nil {
 		return nil, err
 	}
-	yield(pid)
+	lowerPriority(pid)
 	p := &Process{tree: t, pid: pid, done: make(chan struct{})}
 	t.children[pid] = p
 	return p, nil

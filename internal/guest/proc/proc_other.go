@@ -19,4 +19,4 @@ func (p *Process) Running() bool { return false }
 // FileLimit returns most on this system.
 func (p *Process) FileLimit(most uint64) uint64 { return most }
 
-func yield(int) {}
+func lowerPriority(int) {}
