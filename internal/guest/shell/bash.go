@@ -23,16 +23,16 @@ import (
 // socket on a descriptor that bash guards and closes on exec. The command is a
 // quoted word for eval, so nothing in it can leave the script unfinished.
 const (
-	// On abortSignal inside a command, a builtin is given too many arguments:
-	// the one error at which bash drops every loop, function and eval under
-	// way, yet lives. Should it not, the shell exits rather than carry on.
+	// On abortSignal inside a command, the trap gives a builtin too many arguments. That is
+	// the one error at which bash abandons every running loop, function and eval without
+	// exiting. If bash does not abandon them, the trap exits the shell.
 	abortSignal = syscall.SIGURG
 	armAbort    = `\builtin trap '[[ -S /dev/fd/0 ]] || { \builtin shift 0 0; \builtin exit; }' URG;`
 
-	// Bash saves a redirected descriptor at 10 or above, where commands want
-	// their own, unless it is copied from a higher one: then it goes above that.
-	// So input and output come by way of two high descriptors, which the first
-	// line of the eval closes, out of sight of set -x and a DEBUG trap.
+	// Bash saves a redirected descriptor at 10 or above, where commands want to open their
+	// own. If the redirection copies from a higher descriptor, bash saves above that instead.
+	// So input and output pass through two high descriptors, which the first line of the eval
+	// closes, hidden from set -x and a DEBUG trap.
 	runLine = armAbort + `\builtin eval -- $'{ \\command exec %[3]d<&- %[4]d>&-; } &>/dev/null\n'%[1]s` +
 		` %[3]d</dev/null %[4]d>|%[2]s <&%[3]d >&%[4]d 2>&%[4]d` + "\n"
 
@@ -48,20 +48,20 @@ const (
 
 	// Bash announces killed jobs when it next can, which would be in the
 	// next command's output. It may not know of them until it has waited for a child.
-	settle = `(\builtin :);\builtin jobs;`
+	flushJobNotices = `(\builtin :);\builtin jobs;`
 )
 
 // abortTimeout is how long a shell has to give up a command before it is killed.
 const abortTimeout = 2 * time.Second
 
-// A bash is one run of the program.
+// A bash is one bash process.
 type bash struct {
 	process  *proc.Process
 	control  *os.File
 	tag      string // marks reports, since a builtin can write to any descriptor
 	statuses chan int
 
-	variables map[string]string // those of the pool's that it has been given
+	variables map[string]string // the pool's variables that this process has been given
 	noWrites  bool              // its last command could not write files
 }
 
@@ -70,7 +70,7 @@ func startBash(tree *proc.Tree, dir string, env []string) (*bash, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := enterable(dir); err != nil {
+	if err := ensureUsable(dir); err != nil {
 		return nil, fmt.Errorf("start a shell: %w", err)
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
@@ -133,8 +133,8 @@ func (b *bash) readStatuses() {
 	}
 }
 
-// send asks bash to run a script and report. It does not wait, since bash takes
-// in a long command slowly. A failure shows as the shell's death or silence.
+// send asks bash to run a script and report its status. It does not wait, since bash reads a
+// long command slowly. If the write fails, the caller sees the shell die or stay silent.
 func (b *bash) send(script string) {
 	go io.WriteString(b.control, script+fmt.Sprintf(reportLine, b.tag)) //nolint:errcheck // see above
 }
@@ -153,7 +153,7 @@ func (b *bash) run(ctx context.Context, prelude, command string, out *capture) O
 	case <-ctx.Done():
 	}
 
-	// The output ends here, before bash adds its remarks on the killing.
+	// End the output here, before bash prints its notices about killed jobs.
 	outcome := Outcome{Output: out.finish(), Stopped: true}
 	if !b.abort(kill) {
 		b.close()
@@ -161,19 +161,19 @@ func (b *bash) run(ctx context.Context, prelude, command string, out *capture) O
 	}
 	outcome.Survivors = !kill()
 	if !outcome.Ended {
-		b.send(settle)
-		outcome.Ended = !b.reports(abortTimeout)
+		b.send(flushJobNotices)
+		outcome.Ended = !b.awaitStatus(abortTimeout)
 	}
 	return outcome
 }
 
-// abort makes the shell give up its command, and reports whether it lived. It
+// abort makes the shell abandon its command, and reports whether the shell survived. It
 // keeps trying because the command may not have begun.
 func (b *bash) abort(kill func() bool) bool {
 	for deadline := time.Now().Add(abortTimeout); time.Now().Before(deadline) && !b.ended(); {
-		// Children die only after bash has had a signal while waiting for them.
-		// One that comes just before the wait goes unnoticed until too late:
-		// given rm -r "$(slow)/x", bash would go on to remove /x.
+		// Kill the children only after bash has had a signal while waiting for them. A signal
+		// that comes just before the wait goes unnoticed until too late: given rm -r
+		// "$(slow)/x", bash would go on to remove /x.
 		for range 2 {
 			b.process.Signal(abortSignal)
 			for limit := time.Now().Add(abortTimeout / 4); b.process.Running() && time.Now().Before(limit); {
@@ -181,14 +181,14 @@ func (b *bash) abort(kill func() bool) bool {
 			}
 		}
 		kill()
-		if b.reports(20 * time.Millisecond) {
+		if b.awaitStatus(20 * time.Millisecond) {
 			return true
 		}
 	}
 	return false
 }
 
-func (b *bash) reports(within time.Duration) bool {
+func (b *bash) awaitStatus(within time.Duration) bool {
 	select {
 	case <-b.statuses:
 		return true

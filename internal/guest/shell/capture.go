@@ -20,8 +20,8 @@ const (
 	lingerTotal = time.Second
 )
 
-// A capture collects one command's output from a named pipe. With a pipe for
-// each command, what a background job prints later reaches no other's result.
+// A capture collects one command's output from a named pipe. Each command has its own pipe,
+// so what a background job prints later does not end up in another command's result.
 type capture struct {
 	path    string
 	r       *os.File
@@ -61,8 +61,8 @@ func (c *capture) stop() {
 	_ = c.r.SetReadDeadline(time.Time{})
 }
 
-// linger collects the output of a finished command's stragglers. It returns at
-// once if there are none.
+// linger collects output from processes that still hold the pipe after the command has
+// finished. It returns at once if there are none.
 func (c *capture) linger() {
 	c.stop()
 	c.w.Close()

@@ -5,11 +5,11 @@ import (
 	"path/filepath"
 )
 
-// Commands run as the guest's user and can spoil any folder that it needs. If
-// that kept shells from running, nothing would be left to repair it with.
+// Commands run as the guest's user and can break any folder that the guest needs. The guest
+// repairs these folders itself, because without a working shell no command could.
 
-// enterable makes dir a folder that its owner can enter and use.
-func enterable(dir string) error {
+// ensureUsable makes dir a folder that its owner can enter and use.
+func ensureUsable(dir string) error {
 	info, err := os.Stat(dir)
 	if err != nil {
 		return os.MkdirAll(dir, 0o755)
@@ -25,7 +25,7 @@ func enterable(dir string) error {
 // the guest's folder itself, whose path comes from outside.
 func reclaim(dir string) error {
 	own := filepath.Dir(dir)
-	if err := enterable(own); err != nil {
+	if err := ensureUsable(own); err != nil {
 		return err
 	}
 	if info, err := os.Lstat(dir); err == nil && !info.IsDir() && info.Mode()&os.ModeDevice == 0 {

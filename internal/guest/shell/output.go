@@ -26,13 +26,13 @@ const maxFiles = 500
 
 const endSize = maxOutput / 2
 
-// ends holds the two ends of what is written to it.
-type ends struct {
+// A headTail holds the first and last bytes of what is written to it.
+type headTail struct {
 	head, tail []byte
 	size       int64
 }
 
-func (e *ends) Write(p []byte) (int, error) {
+func (e *headTail) Write(p []byte) (int, error) {
 	e.size += int64(len(p))
 	n := min(len(p), endSize-len(e.head))
 	e.head = append(e.head, p[:n]...)
@@ -43,10 +43,10 @@ func (e *ends) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (e *ends) isWhole() bool { return e.size <= maxOutput }
+func (e *headTail) isWhole() bool { return e.size <= maxOutput }
 
 // cut returns both ends, with no broken character, and a note between them.
-func (e *ends) cut(where string) string {
+func (e *headTail) cut(where string) string {
 	head, tail := e.head, e.tail
 	for i := len(head) - 1; i > len(head)-utf8.UTFMax; i-- {
 		if utf8.RuneStart(head[i]) && !utf8.FullRune(head[i:]) {
@@ -58,16 +58,16 @@ func (e *ends) cut(where string) string {
 		tail = tail[1:]
 	}
 	omitted := e.size - int64(len(head)+len(tail))
-	return fmt.Sprintf("%s\n[%d bytes left out. %s]\n%s", valid(head), omitted, where, valid(tail))
+	return fmt.Sprintf("%s\n[%d bytes left out. %s]\n%s", validUTF8(head), omitted, where, validUTF8(tail))
 }
 
-// An output holds the two ends of a command's output, and saves the whole once
-// they no longer meet.
+// An output holds the head and tail of a command's output. Once the output is too long to
+// return whole, it is also saved to a file.
 type output struct {
 	archive  *archive
 	rendered bool // the result is to be what a terminal would show
 
-	raw     ends
+	raw     headTail
 	mayDraw bool
 
 	file  *os.File
@@ -108,7 +108,7 @@ func (o *output) finish() string {
 		}
 	}
 	if o.raw.isWhole() {
-		return valid(slices.Concat(o.raw.head, o.raw.tail))
+		return validUTF8(slices.Concat(o.raw.head, o.raw.tail))
 	}
 	return o.raw.cut(o.where("whole output"))
 }
@@ -124,7 +124,7 @@ func (o *output) render() (text string, drawn bool) {
 	default: // the middle is gone
 		source = strings.NewReader(o.raw.cut(o.where("whole output")))
 	}
-	var shown ends
+	var shown headTail
 	if !render(&shown, source) {
 		return "", false
 	}
@@ -153,7 +153,7 @@ func (o *output) where(what string) string {
 	return fmt.Sprintf("The %s is in %s", what, o.file.Name())
 }
 
-func valid(p []byte) string { return strings.ToValidUTF8(string(p), "\uFFFD") }
+func validUTF8(p []byte) string { return strings.ToValidUTF8(string(p), "\uFFFD") }
 
 // An archive is the folder of saved outputs.
 type archive struct {
@@ -163,7 +163,8 @@ type archive struct {
 
 const archivePattern = "output-*.txt"
 
-// create makes a file, and room for it to grow to its limit.
+// create makes an output file, and deletes old ones so that the new file can grow to its
+// limit.
 func (a *archive) create() (*os.File, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -34,7 +34,7 @@ func FuzzOutput(f *testing.F) {
 			t.Error("a character was broken")
 		}
 		if len(whole) <= maxOutput {
-			if got != valid(whole) || o.file != nil {
+			if got != validUTF8(whole) || o.file != nil {
 				t.Error("a short output was changed or saved")
 			}
 		} else if saved, err := os.ReadFile(o.file.Name()); !bytes.Equal(saved, whole) {

@@ -1,9 +1,8 @@
 // Package shell owns the persistent bash shells of a guest.
 //
-// A command's output is its own, in bounded memory. A command that is stopped
-// leaves no process behind, and spares the jobs of earlier ones. No command
-// can wedge a shell beyond its own time limit: one that is lost is replaced,
-// and the outcome says so.
+// Each command's output is captured separately, in bounded memory. Stopping a command kills
+// all of its processes, and spares the jobs of earlier commands. No command can hang a shell
+// beyond its own time limit: a shell that is lost is replaced, and the [Outcome] says so.
 package shell
 
 import (
@@ -28,7 +27,7 @@ type Pool struct {
 
 	mu        sync.Mutex
 	shells    map[any]*Shell
-	recent    []*Shell // those that may have a bash, the last used last
+	recent    []*Shell // the shells that may have a bash process, least recently used first
 	variables map[string]string
 }
 
@@ -67,7 +66,8 @@ func (p *Pool) Get(caller any) *Shell {
 // hears that a thread or a session has ended.
 const maxShells = 64
 
-// touch notes that a shell is in use, and ends the longest unused if there are too many.
+// touch marks a shell as used, and ends the least recently used shells if there are too
+// many.
 func (p *Pool) touch(s *Shell) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -95,7 +95,7 @@ type Shell struct {
 	evicted bool
 }
 
-// An Outcome is what came of a command.
+// An Outcome is the result of a command.
 type Outcome struct {
 	Output string // valid UTF-8; of a long output, the two ends and a note between
 	Status int    // unless Stopped
@@ -145,7 +145,7 @@ func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome
 		s.bash = fresh
 		s.evicted = false
 	}
-	outcome := s.bash.run(ctx, s.pool.catchUp(s.bash), command, out)
+	outcome := s.bash.run(ctx, s.pool.variableUpdates(s.bash), command, out)
 	outcome.Replaced = replaced
 	if outcome.Ended {
 		s.discard()

@@ -6,9 +6,9 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/proc"
 )
 
-// A Supervisor has a say in the commands that run under a context.
+// A Supervisor observes and restricts the commands that run under a context.
 type Supervisor struct {
-	// Began is told each command's job before the command starts.
+	// Began is called with each command's job before the command starts.
 	Began func(proc.Job)
 	// NoWrites makes a command's writes to files fail. It can still remove them.
 	NoWrites bool

@@ -6,18 +6,18 @@ import (
 	"strings"
 )
 
-// SetVariables replaces the variables that all shells have beyond their first
-// environment. A running shell gets the changes ahead of its next command. The
-// pool keeps the map, which must not change.
+// SetVariables replaces the variables that all shells have on top of their initial
+// environment. A running shell gets the changes before its next command. The pool keeps the
+// map, which must not change.
 func (p *Pool) SetVariables(variables map[string]string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.variables = variables
 }
 
-// catchUp returns the script that gives b the variables that have changed
-// since it last got any. It leaves alone what commands have done to the others.
-func (p *Pool) catchUp(b *bash) string {
+// variableUpdates returns a script that applies to b the changes in the pool's variables
+// since b's last command. Other variables keep whatever values commands gave them.
+func (p *Pool) variableUpdates(b *bash) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var script strings.Builder
