@@ -36,9 +36,10 @@ func bash(ctx context.Context, s *Set, caller Caller, in toolspec.Input) (sandbo
 			return text("The shell was restarted in " + s.workdir + "."), nil
 		}
 	}
+	// An operator's call gets raw output, since a program may be reading it.
 	run := shell.RunRendered
 	if caller.Thread == operatorThread {
-		run = shell.Run // a program may be reading
+		run = shell.Run
 	}
 	o, err := run(ctx, in.String("command"))
 	if err != nil {

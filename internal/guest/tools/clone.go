@@ -24,8 +24,8 @@ const (
 
 	maxReport = 400 << 10 // bytes; a result may have 512 KiB of text
 
-	// A clone is made here and then moved, so that half of one is never taken
-	// for a repository.
+	// A clone is made here and then moved, so that a partial clone is never mistaken for a
+	// repository.
 	cloneFolder = ".wakeful-clone"
 )
 
@@ -35,7 +35,7 @@ func (s *Set) clone(ctx context.Context, raw []byte) (sandbox.Result, error) {
 	if err := json.Unmarshal(raw, &in); err != nil {
 		return sandbox.Result{}, err
 	}
-	if err := s.cloning.take(ctx); err != nil {
+	if err := s.cloning.acquire(ctx); err != nil {
 		return sandbox.Result{}, err
 	}
 	defer s.cloning.release()
@@ -47,7 +47,7 @@ func (s *Set) clone(ctx context.Context, raw []byte) (sandbox.Result, error) {
 		notes, err := s.cloneOne(ctx, sh, repo)
 		if err != nil {
 			failure := clone.Failure{ID: repo.ID, Kind: failureKind(err), Message: clip(err.Error(), 1500)}
-			if failure.Kind == "authentication" { // of which git says only that it cannot prompt
+			if failure.Kind == "authentication" { // git says only that it cannot prompt
 				failure.Message += "\nCheck the resource's authorization_token, and that the repository has not moved: a token follows no redirect."
 			}
 			out.Failures = append(out.Failures, failure)
@@ -64,8 +64,8 @@ func (s *Set) clone(ctx context.Context, raw []byte) (sandbox.Result, error) {
 	return text(string(report)), err
 }
 
-// encodeReport leaves out the least important guides until the report fits in a result.
-// The limits on them count bytes of text, which JSON can make six times as long.
+// encodeReport drops the least important instructions and skills until the report fits in a
+// result. Their own limits count bytes of text, which JSON can make six times as long.
 func encodeReport(out clone.Output) ([]byte, error) {
 	for {
 		report, err := json.Marshal(out)
@@ -89,9 +89,11 @@ func encodeReport(out clone.Output) ([]byte, error) {
 	}
 }
 
-// cloneOne returns notes on what the clone lacks.
+// cloneOne clones a repository unless it is there already, and returns notes on what the
+// clone lacks.
 func (s *Set) cloneOne(ctx context.Context, sh *shell.Shell, repo clone.Repository) (notes []string, err error) {
-	target, scratch := filepath.Join(s.workdir, repo.Folder), filepath.Join(s.workdir, cloneFolder)
+	target := filepath.Join(s.workdir, repo.Folder)
+	scratch := filepath.Join(s.workdir, cloneFolder)
 	if _, err := os.Lstat(filepath.Join(target, ".git")); err == nil {
 		return nil, nil
 	}
@@ -110,7 +112,7 @@ func withCloneTimeout(ctx context.Context) (context.Context, context.CancelFunc)
 	return context.WithTimeoutCause(ctx, cloneTimeout, fmt.Errorf("it took longer than %v", cloneTimeout))
 }
 
-// download clones a repository into a folder, at its checkout.
+// download clones a repository into a folder, and checks out its branch or commit.
 func download(ctx context.Context, sh *shell.Shell, scratch string, repo clone.Repository) (err error) {
 	ctx, cancel := withCloneTimeout(ctx)
 	defer cancel()
@@ -122,7 +124,7 @@ func download(ctx context.Context, sh *shell.Shell, scratch string, repo clone.R
 		if err = os.RemoveAll(scratch); err == nil {
 			err = git(ctx, sh, append(args, "--", repo.URL, scratch)...)
 		}
-		if err == nil || !brokeOff.MatchString(err.Error()) {
+		if err == nil || !connectionLost.MatchString(err.Error()) {
 			break
 		}
 	}
@@ -139,7 +141,7 @@ func checkOut(ctx context.Context, sh *shell.Shell, dir, commit string) error {
 	if git(ctx, sh, checkout...) == nil {
 		return nil
 	}
-	// It may be on no branch, like the head of a pull request.
+	// The commit may be on no branch, like the head of a pull request.
 	if err := git(ctx, sh, "-C", dir, "fetch", "--quiet", "origin", commit); err != nil {
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("%w %s: %w", errNoCommit, commit, err))
 	}
@@ -201,10 +203,12 @@ func moveInto(target, clone string) error {
 	return nil
 }
 
-// What git says when a connection ends early, as all do when the server restarts.
-var brokeOff = regexp.MustCompile(`RPC failed|early EOF|unexpected disconnect|hung up|reset by peer|Empty reply|CONNECT aborted|non-properly terminated|unexpected eof|SSL_ERROR_SYSCALL`)
+// connectionLost matches what git says when a connection ends early, as all do when the
+// server restarts.
+var connectionLost = regexp.MustCompile(`RPC failed|early EOF|unexpected disconnect|hung up|reset by peer|Empty reply|CONNECT aborted|non-properly terminated|unexpected eof|SSL_ERROR_SYSCALL`)
 
-// failureKind reads git's own words, since it has one exit status for them all.
+// failureKind classifies a failure by git's message, since git has one exit status for all
+// of them.
 func failureKind(err error) string {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
@@ -212,7 +216,7 @@ func failureKind(err error) string {
 	switch {
 	case errors.Is(err, errNoCommit), says("Remote branch"):
 		return "checkout"
-	case says("Wakeful proxy: "): // its refusal, and not the host's
+	case says("Wakeful proxy: "): // the proxy refused, and not the Git host
 		return "clone"
 	case says("could not read Username", "Authentication failed", "returned error: 401"):
 		return "authentication"

@@ -18,7 +18,7 @@ import (
 const maxEdited = 16 << 20
 
 func edit(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
-	if err := s.writing.take(ctx); err != nil {
+	if err := s.writing.acquire(ctx); err != nil {
 		return sandbox.Result{}, err
 	}
 	defer s.writing.release()
@@ -45,7 +45,7 @@ func edit(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Res
 	return text(fmt.Sprintf("Replaced %s in %s.", plural(n, "occurrence"), name)), nil
 }
 
-// editFile is replace for the bytes of a file, which keeps its encoding.
+// editFile applies [replace] to a file's bytes, and keeps the file's encoding.
 func editFile(data []byte, old, repl string, all bool) ([]byte, int, error) {
 	enc := encodingOf(data)
 	if enc.mark == byteOrderMark && strings.HasPrefix(old, byteOrderMark) {
@@ -76,7 +76,7 @@ func replace(file, old, repl string, all bool) (string, int, error) {
 	case repl:
 		return "", 0, errors.New("old_string and new_string are the same")
 	}
-	// Whoever spells out a CR is taken at their word about the endings.
+	// If old contains a CR, its line endings are matched literally.
 	literal := strings.Contains(old, "\r")
 	flat := file
 	if !literal || !strings.Contains(file, old) {
@@ -98,7 +98,9 @@ func replace(file, old, repl string, all bool) (string, int, error) {
 	}
 
 	var out strings.Builder
-	at, lineEnd, eol := 0, -1, "\n"
+	at := 0
+	lineEnd := -1
+	eol := "\n"
 	for range n {
 		before, after, _ := strings.Cut(flat, old)
 		start := skip(file, at, len(before))

@@ -55,13 +55,14 @@ func (e fileEncoding) encode(text string) []byte {
 	return []byte(e.mark + data)
 }
 
-// isBinaryFile judges a file by its start. The zero bytes of UTF-16 do not count.
+// isBinaryFile reports whether a file is binary, given its first bytes. The zero bytes of
+// UTF-16 do not count.
 func isBinaryFile(start []byte) bool {
 	return isBinary([]byte(encodingOf(start).decode(start)))
 }
 
-// decoded returns a reader of the text of the file that r is at the start of.
-// Its buffer is as large as r's.
+// decoded returns a reader of a file's decoded text. r must be at the file's start. The new
+// reader's buffer is as large as r's.
 func decoded(r *bufio.Reader) *bufio.Reader {
 	start, _ := r.Peek(utf8.UTFMax) // a failure comes again with the next read
 	e := encodingOf(start)
@@ -72,8 +73,8 @@ func decoded(r *bufio.Reader) *bufio.Reader {
 	return bufio.NewReaderSize(e.codec.NewDecoder().Reader(r), r.Size())
 }
 
-// isUTF8 judges the start of a file. If it has filled the room that was given
-// for it, its last character may be cut.
+// isUTF8 reports whether the start of a file is valid UTF-8. If piece is room bytes long,
+// its last character may be cut short.
 func isUTF8(piece []byte, room int) bool {
 	for cut := 1; cut < utf8.UTFMax && len(piece) == room; cut++ {
 		if end := piece[len(piece)-cut:]; utf8.RuneStart(end[0]) && !utf8.FullRune(end) {

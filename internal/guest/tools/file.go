@@ -13,12 +13,12 @@ import (
 	"syscall"
 )
 
-// The file tools run inside the guest, which /proc lets into its own memory and
-// descriptors. Commands are other processes, and may look.
+// The file tools run inside the guest, so /proc would let them into the guest's own memory
+// and descriptors. Commands are separate processes, and may use /proc.
 var errProc = errors.New("the file tools do not reach into /proc; use bash")
 
-// resolve returns the absolute path that name leads to, free of symbolic
-// links. It need not exist. No step of the way may be in /proc.
+// resolve returns the absolute path that name leads to, free of symbolic links. The path
+// need not exist. It may not pass through /proc.
 func (s *Set) resolve(name string) (string, error) {
 	const maxPath, maxLinks = 4096, 40
 	if name == "" || len(name) > maxPath || strings.ContainsRune(name, 0) {
@@ -80,10 +80,10 @@ func (s *Set) open(name string, flag int) (*os.File, int64, error) {
 	return f, size, err
 }
 
-// openRegular judges the file that it has opened, since a command may have
-// swapped any part of the path since it was resolved.
+// openRegular checks the file after opening it, since a command may have swapped any part of
+// the path since it was resolved.
 func openRegular(path string, flag int) (*os.File, int64, error) {
-	f, err := openPlainly(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY)
+	f, err := openNoMagicLinks(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -136,8 +136,7 @@ const sniffSize = 8 << 10
 
 func isBinary(start []byte) bool { return bytes.IndexByte(start, 0) >= 0 }
 
-// display returns path as a model would write it: relative to the working
-// folder, if it is inside.
+// display returns path as a model would write it: relative to the workdir, if it is inside.
 func display(workdir, path string) string {
 	if rel, ok := strings.CutPrefix(path, workdir+"/"); ok && !startsAtHome(rel) {
 		return rel

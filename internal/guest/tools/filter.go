@@ -13,7 +13,7 @@ type fileFilter struct {
 	include, exclude []string
 }
 
-// newFileFilter reads globs that commas separate. One that begins with ! excludes.
+// newFileFilter parses a comma-separated list of globs. A glob that begins with ! excludes.
 func newFileFilter(list string) (fileFilter, error) {
 	f := fileFilter{source: list}
 	if list == "" {
@@ -62,7 +62,8 @@ func splitGlobs(list string) []string {
 	return append(globs, list[start:])
 }
 
-// passes takes several names of one file.
+// passes reports whether the filter accepts a file, given the several ways to write its
+// path.
 func (f fileFilter) passes(names []string) bool {
 	return (f.include == nil || matchesAny(f.include, names)) && !matchesAny(f.exclude, names)
 }

@@ -19,7 +19,7 @@ import (
 
 const maxGlobbed = 1000
 
-type found struct {
+type globMatch struct {
 	path     string
 	modified time.Time
 }
@@ -65,7 +65,7 @@ func listMatches(ctx context.Context, at *search, pattern string, dirsOnly bool)
 		return isDir && leadsDeeper(relative) || matches(relative, isDir)
 	}
 
-	var newest []found
+	var newest []globMatch
 	total := 0
 	at.visit = func(path string, e fs.DirEntry) error {
 		if e.IsDir() && !matches(at.relative(path), true) {
@@ -73,7 +73,7 @@ func listMatches(ctx context.Context, at *search, pattern string, dirsOnly bool)
 		}
 		if info, err := e.Info(); err == nil {
 			total++
-			newest = append(newest, found{at.display(path, e.IsDir()), info.ModTime()})
+			newest = append(newest, globMatch{at.display(path, e.IsDir()), info.ModTime()})
 		}
 		if len(newest) == 2*maxGlobbed {
 			newest = keepNewest(newest)
@@ -90,7 +90,7 @@ func listMatches(ctx context.Context, at *search, pattern string, dirsOnly bool)
 	return noMatches(at.root, pattern, hasDirs && !anyDepth && depth == 0), err
 }
 
-// noMatches adds what was probably meant.
+// noMatches returns the message for an empty result, with a hint at what was probably meant.
 func noMatches(root, pattern string, skippedDirs bool) string {
 	const out = "No matches."
 	named := root
@@ -106,8 +106,8 @@ func noMatches(root, pattern string, skippedDirs bool) string {
 	return out
 }
 
-// checkPattern also bounds the choices in a pattern, which multiply the cost
-// of a match that cannot be interrupted.
+// checkPattern validates a glob. It also bounds the number of alternatives, which multiply
+// the cost of a match that cannot be interrupted.
 func checkPattern(pattern string) error {
 	choices := 1
 	for group := range strings.SplitSeq(pattern, "{") {
@@ -122,14 +122,14 @@ func checkPattern(pattern string) error {
 	return nil
 }
 
-func keepNewest(all []found) []found {
-	slices.SortFunc(all, func(a, b found) int {
+func keepNewest(all []globMatch) []globMatch {
+	slices.SortFunc(all, func(a, b globMatch) int {
 		return cmp.Or(b.modified.Compare(a.modified), strings.Compare(a.path, b.path))
 	})
 	return all[:min(len(all), maxGlobbed)]
 }
 
-func listFound(newest []found, total int) string {
+func listFound(newest []globMatch, total int) string {
 	var out strings.Builder
 	shown := 0
 	for ; shown < len(newest) && out.Len()+len(newest[shown].path) < maxListing; shown++ {

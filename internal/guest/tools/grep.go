@@ -25,8 +25,8 @@ const (
 )
 
 var (
-	errEnough = errors.New("enough matches")
-	errBinary = errors.New("a binary file")
+	errListingFull = errors.New("enough matches")
+	errBinary      = errors.New("a binary file")
 )
 
 // A grepper serves one call of grep.
@@ -37,7 +37,7 @@ type grepper struct {
 	filter  fileFilter
 	listing listing
 
-	notASCII bool          // the pattern is not
+	notASCII bool          // the pattern has characters outside ASCII
 	notUTF8  examples      // files in which such a pattern can miss
 	searched bool          // some file has passed the filter
 	buffer   *bufio.Reader // shared by all files
@@ -123,7 +123,7 @@ func (g *grepper) report(err error) (string, error) {
 	switch {
 	case errors.Is(err, errBinary):
 		return withNote("", "%s is a binary file and was skipped. Search it with grep -a in bash.", display(g.workdir, g.root)), nil
-	case errors.Is(err, errEnough):
+	case errors.Is(err, errListingFull):
 		out = withNote(g.listing.out.String(), "There are more matches. Narrow the pattern or the path.")
 		err = nil
 	case err == nil && !g.searched && g.filter.source != "":
@@ -144,7 +144,7 @@ func (g *grepper) scanEntry(ctx context.Context, path string, e fs.DirEntry) err
 	}
 	f, _, err := open(path, os.O_RDONLY)
 	if err != nil {
-		return nil // one closed or vanished file does not spoil a search
+		return nil // one unreadable or deleted file does not fail a search
 	}
 	defer f.Close()
 	if err := g.scan(ctx, f, path); !errors.Is(err, errBinary) {
@@ -153,13 +153,13 @@ func (g *grepper) scanEntry(ctx context.Context, path string, e fs.DirEntry) err
 	return nil
 }
 
-// isUpload reports whether a link stands for a file that the session has mounted there.
+// isUpload reports whether a symlink points to one of the session's uploads.
 func isUpload(link string) bool {
 	target, _ := os.Readlink(link)
 	return strings.Contains(target, mnt.Dir+"/"+mnt.Uploads+"/")
 }
 
-// scan takes a file that fails to read as ending there.
+// scan searches one file. It treats a read error as the file's end.
 func (g *grepper) scan(ctx context.Context, f *os.File, path string) error {
 	g.searched = true
 	g.buffer.Reset(&shortFirstRead{file: f})
@@ -182,7 +182,7 @@ func (g *grepper) scan(ctx context.Context, f *os.File, path string) error {
 }
 
 func (g *grepper) scanLines(ctx context.Context, r *bufio.Reader) error {
-	matched := int64(0) // the last line that did
+	matched := int64(0) // the number of the last line that matched
 	for number := int64(1); ctx.Err() == nil && g.listing.wantsMore(); {
 		line, readErr := r.ReadSlice('\n')
 		if len(line) == 0 {

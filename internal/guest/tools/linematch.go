@@ -16,7 +16,7 @@ type lineMatcher struct {
 
 	literals [][]byte // a match contains one of them; none if that is not known
 	folded   bool     // the literals are to be looked for in lower case
-	lower    []byte   // room for that
+	lower    []byte   // a buffer for lower-cased text
 }
 
 func newLineMatcher(pattern string, ignoreCase bool) (*lineMatcher, error) {
@@ -42,7 +42,8 @@ func newLineMatcher(pattern string, ignoreCase bool) (*lineMatcher, error) {
 	return m, nil
 }
 
-// required returns strings of which every match of an expression contains one.
+// required returns strings such that every match of an expression contains at least one of
+// them.
 func (m *lineMatcher) required(re *syntax.Regexp) []string {
 	const maxLiterals = 16 // each costs a pass over the text
 	var literals []string
@@ -73,8 +74,9 @@ func (m *lineMatcher) required(re *syntax.Regexp) []string {
 	return literals
 }
 
-// longestPlainPart leaves out what can match other bytes than its own in lower
-// case. U+FFFD matches any invalid byte, and K and S have cases outside ASCII.
+// longestPlainPart returns the longest part of a literal that a search for lower-cased bytes
+// is sure to find. That rules out U+FFFD, which matches any invalid byte. When ignoring case
+// it also rules out characters outside ASCII, and K and S, which have cases outside ASCII.
 func longestPlainPart(literal string, ignoresCase bool) string {
 	isSpecial := func(r rune) bool {
 		return r == utf8.RuneError || ignoresCase && (r >= utf8.RuneSelf || strings.ContainsRune("KkSs", r))
@@ -105,7 +107,8 @@ var lowerASCII = func() (table [256]byte) {
 	return table
 }()
 
-// fold returns text in the case of the literals. The result lasts until the next call.
+// fold lower-cases text if the literals are in lower case. The result is valid until the
+// next call.
 func (m *lineMatcher) fold(text []byte) []byte {
 	if !m.folded {
 		return text
@@ -118,7 +121,7 @@ func (m *lineMatcher) fold(text []byte) []byte {
 	return lower
 }
 
-// mayMatch is quick, and true of every text that has a matching line.
+// mayMatch is a quick filter: it is true for every text that has a matching line.
 func (m *lineMatcher) mayMatch(text []byte) bool {
 	if len(m.literals) == 0 {
 		return true

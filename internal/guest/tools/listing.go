@@ -7,8 +7,8 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/toolspec"
 )
 
-// A listing is grep's output, in the form that grep(1) gives it. Its methods
-// return errEnough once there is something that it has no room for.
+// A listing is grep's output, in the format of grep(1). Its methods return errListingFull
+// once something does not fit.
 type listing struct {
 	mode          string
 	before, after int64 // lines of context
@@ -90,7 +90,7 @@ func (l *listing) endFile() error {
 
 func (l *listing) addEntry(text string) error {
 	if l.limit > 0 && l.entries == l.limit {
-		return errEnough
+		return errListingFull
 	}
 	l.entries++
 	if l.out.Len() == 0 && len(text) > maxListing {
@@ -103,7 +103,7 @@ func (l *listing) addEntry(text string) error {
 
 func (l *listing) write(text string) error {
 	if l.out.Len()+len(text) > maxListing {
-		return errEnough
+		return errListingFull
 	}
 	l.out.WriteString(text)
 	return nil

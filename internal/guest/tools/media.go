@@ -25,7 +25,8 @@ var pdfSyntax = regexp.MustCompile(`\d\s+\d+\s+obj\b|%%EOF`)
 // sniff returns the media type of a file that begins with start, and whether a
 // model reads that type as an image or a document.
 func sniff(start []byte) (mediaType string, isMedia bool) {
-	switch mediaType = media.Sniff(start); mediaType {
+	mediaType = media.Sniff(start)
+	switch mediaType {
 	case pdfType:
 		return mediaType, !isText(start) || pdfSyntax.Match(start)
 	case "image/png", "image/jpeg", "image/gif", "image/webp":
@@ -37,7 +38,7 @@ func sniff(start []byte) (mediaType string, isMedia bool) {
 func isText(start []byte) bool { return !isBinary(start) && isUTF8(start, sniffSize) }
 
 func (s *Set) readImage(ctx context.Context, r io.Reader, mediaType string) (sandbox.Result, error) {
-	if err := s.decoding.take(ctx); err != nil {
+	if err := s.decoding.acquire(ctx); err != nil {
 		return sandbox.Result{}, err
 	}
 	defer s.decoding.release()

@@ -22,7 +22,8 @@ func notFound(path string) error {
 	return fmt.Errorf("%s does not exist; glob finds files by name", path)
 }
 
-// nearestPath describes the existing path that a missing one is nearly, if there is one.
+// nearestPath describes the existing path that most resembles a missing one, if any is
+// close.
 func nearestPath(path string) string {
 	nearest := "/"
 	for name := range strings.SplitSeq(path, "/") {
@@ -88,8 +89,8 @@ func editDistance(a, b []rune, limit int) int {
 	return row[len(b)]
 }
 
-// nearestText describes the place in a file that old is nearly, if there is one.
-// Both have LF line endings.
+// nearestText describes the text in a file that most resembles old, if any is close. Both
+// have LF line endings.
 func nearestText(file, old string) string {
 	const maxShown = 1200
 	first, found := nearestLine(plainForm(file), plainForm(old))
@@ -110,8 +111,8 @@ func nearestText(file, old string) string {
 		first+1, first+1+strings.Count(file[:offset], "\n"), have, want, clipAround(file[:end], min(offset, end), maxShown))
 }
 
-// nearestLine returns the line, counted from 0, at which old fits best. Pieces
-// of old vote: each for the lines where old would begin, going by where it occurs.
+// nearestLine returns the line, counted from 0, at which old fits best. It cuts old into
+// pieces, and each occurrence of a piece votes for the line at which old would then begin.
 func nearestLine(file, old string) (line int, found bool) {
 	if strings.TrimSpace(old) == "" {
 		return 0, false
@@ -171,9 +172,9 @@ func realign(file, old string, line int) int {
 	return best
 }
 
-// difference finds a character at which old differs from the file, somewhere in
-// whose first line old is meant to begin. It works inwards from whichever end of
-// old's first line agrees with more of that line.
+// difference finds a character at which old differs from file. old is expected to begin
+// somewhere in file's first line. The search works inwards from whichever end of old's first
+// line matches more of that line.
 func difference(file, old string) (offset int, inFile, inOld string) {
 	have, _, _ := strings.Cut(file, "\n")
 	want, _, goesOn := strings.Cut(old, "\n")
@@ -199,7 +200,8 @@ func longestSuffixIn(have, want string) string {
 	return want[from:]
 }
 
-// firstDifference returns where two texts part, and names what each has there.
+// firstDifference returns the offset at which two texts first differ, and names the
+// character that each has there.
 func firstDifference(a, b string) (offset int, inA, inB string) {
 	for offset < len(b) {
 		_, size := utf8.DecodeRuneInString(b[offset:])

@@ -4,4 +4,4 @@ package tools
 
 import "os"
 
-func openPlainly(path string, flag int) (*os.File, error) { return os.OpenFile(path, flag, 0o666) }
+func openNoMagicLinks(path string, flag int) (*os.File, error) { return os.OpenFile(path, flag, 0o666) }

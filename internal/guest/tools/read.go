@@ -21,7 +21,7 @@ func read(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Res
 	if ranged && (first < 0 || last > 0 && last < first) {
 		return sandbox.Result{}, errors.New(`invalid input for read: "view_range" must start at line 1 or later, and not end before it starts`)
 	}
-	if err := s.reading.take(ctx); err != nil {
+	if err := s.reading.acquire(ctx); err != nil {
 		return sandbox.Result{}, err
 	}
 	defer s.reading.release()
@@ -86,7 +86,8 @@ func readText(r *bufio.Reader, first, last int64) (sandbox.Result, error) {
 	return text(noteEncoding(string(out))), nil
 }
 
-// noteEncoding says so if a file's text will not reach the model as it is.
+// noteEncoding adds a note if a file's text is not UTF-8, and so will not reach the model
+// unchanged.
 func noteEncoding(content string) string {
 	if utf8.ValidString(content) {
 		return content

@@ -13,8 +13,8 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/shell"
 )
 
-// checkOutSubmodules tries each submodule of a new clone by itself, so that one which is
-// out of reach does not keep the others away. It returns what the model must be told.
+// checkOutSubmodules checks out each submodule of a new clone separately, so that an
+// unreachable one does not block the others. It returns notes for the model.
 func checkOutSubmodules(ctx context.Context, sh *shell.Shell, dir string, repo clone.Repository) (notes []string) {
 	// The index says which folders are submodules. Their file, .gitmodules, may be stale.
 	listed, err := runGit(ctx, sh, gitCommand("-C", dir, "ls-files", "--stage", "-z")+" | grep -z '^160000 '")
@@ -38,7 +38,7 @@ func checkOutSubmodules(ctx context.Context, sh *shell.Shell, dir string, repo c
 			continue
 		}
 		err := git(ctx, sh, append(update, folder)...)
-		if _, absent := os.Lstat(filepath.Join(dir, folder, ".git")); err == nil && absent != nil {
+		if _, statErr := os.Lstat(filepath.Join(dir, folder, ".git")); err == nil && statErr != nil {
 			err = errors.New("the repository's .gitmodules says not to update it")
 		}
 		if err != nil && len(notes) < clone.MaxNotes {

@@ -27,7 +27,7 @@ var (
 	skillFolders     = []string{".claude/skills", ".agents/skills"}
 )
 
-// A survey looks for what one project says to agents.
+// A survey finds one project's instructions and skills for agents.
 type survey struct {
 	root   *os.Root // so that no link leads out of the project
 	folder string   // the project's, relative to the workdir
@@ -45,13 +45,13 @@ func (s *Set) survey(ctx context.Context, folder string, out *clone.Output) {
 	v := survey{root: root, folder: folder, out: out}
 	dirs := []string{"."}
 	for i := 0; i < min(len(dirs), maxSurveyed) && ctx.Err() == nil; i++ {
-		entries, _ := fs.ReadDir(root.FS(), dirs[i]) // a folder that cannot be read has nothing to say
-		if slices.ContainsFunc(entries, isGuide) {
+		entries, _ := fs.ReadDir(root.FS(), dirs[i]) // a folder that cannot be read is skipped
+		if slices.ContainsFunc(entries, isAgentConfig) {
 			v.addInstructions(dirs[i])
 			v.addSkills(dirs[i])
 		}
 		for _, entry := range entries {
-			if entry.IsDir() && !isGuide(entry) && entry.Name() != ".git" && entry.Name() != "node_modules" {
+			if entry.IsDir() && !isAgentConfig(entry) && entry.Name() != ".git" && entry.Name() != "node_modules" {
 				dirs = append(dirs, path.Join(dirs[i], entry.Name()))
 			}
 		}
@@ -74,8 +74,8 @@ func (s *Set) listTop() string {
 	return clip(strings.Join(names, ", "), clone.MaxListingBytes)
 }
 
-// isGuide reports whether a file or a folder may hold instructions or skills.
-func isGuide(entry fs.DirEntry) bool {
+// isAgentConfig reports whether a file or a folder may hold instructions or skills.
+func isAgentConfig(entry fs.DirEntry) bool {
 	return slices.ContainsFunc(slices.Concat(instructionFiles, skillFolders), func(name string) bool {
 		first, _, _ := strings.Cut(name, "/")
 		return first == entry.Name()
@@ -143,7 +143,8 @@ func (v survey) readCard(manifest, folder string) (skill.Card, error) {
 	return skill.ParseInProject(start, folder)
 }
 
-// readStart returns at most so many bytes of a regular file's text, and whether it has more.
+// readStart returns at most limit bytes of a regular file's text, and whether the file has
+// more.
 func (v survey) readStart(name string, limit int) (text string, cut bool, err error) {
 	f, err := v.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {

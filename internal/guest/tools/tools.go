@@ -41,7 +41,7 @@ func List() []sandbox.Tool {
 // A Caller is a thread of a session. Each has a shell of its own.
 type Caller struct{ Session, Thread string }
 
-// operatorThread makes the calls that come through the API instead of from a model.
+// operatorThread is the thread of calls that come through the API instead of from a model.
 const operatorThread = "operator"
 
 // A Set runs the tools of one sandbox. It is safe for concurrent use.
@@ -49,17 +49,17 @@ type Set struct {
 	workdir string
 	shells  *shell.Pool
 
-	reading, writing, decoding, cloning turns
+	reading, writing, decoding, cloning semaphore
 }
 
-// New returns tools that take relative paths from workdir.
+// New returns tools that resolve relative paths against workdir.
 func New(workdir string, shells *shell.Pool) *Set {
 	return &Set{
 		workdir: workdir, shells: shells,
-		reading:  make(turns, 4), // each can hold a thread, and threads are scarce
-		writing:  make(turns, 1), // two edits of one file must not lose either
-		decoding: make(turns, 1), // a decoded image is large
-		cloning:  make(turns, 1),
+		reading:  make(semaphore, 4), // each read can block an OS thread, and threads are scarce
+		writing:  make(semaphore, 1), // two edits of one file must not lose either
+		decoding: make(semaphore, 1), // a decoded image is large
+		cloning:  make(semaphore, 1),
 	}
 }
 
@@ -103,10 +103,10 @@ func (s *Set) run(ctx context.Context, caller Caller, name string, raw []byte) (
 	return sandbox.Result{}, fmt.Errorf("there is no tool %.80q; the tools are %s", name, strings.Join(names, ", "))
 }
 
-// turns bounds how many calls do something at once.
-type turns chan struct{}
+// A semaphore bounds how many calls do something at once.
+type semaphore chan struct{}
 
-func (t turns) take(ctx context.Context) error {
+func (t semaphore) acquire(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (t turns) take(ctx context.Context) error {
 	}
 }
 
-func (t turns) release() { <-t }
+func (t semaphore) release() { <-t }
 
 // text returns a result of one block, or of none if there is nothing to say.
 func text(s string) sandbox.Result {

@@ -22,7 +22,7 @@ const (
 	searchTimeout = 2 * time.Minute
 )
 
-// A search is a look through the files under a root.
+// A search is one walk through the files under a root.
 type search struct {
 	workdir, root string // both resolved
 
@@ -30,17 +30,17 @@ type search struct {
 	globs    []string // a name that one of them spells out in full is not ignored
 	ignored  examples
 
-	// wants says whether an entry matters to the search, given its path below the
-	// root. A directory that does not is not entered.
+	// wants says whether an entry matters to the search, given its path below the root. A
+	// directory that does not matter is not entered.
 	wants func(relative string, isDir bool) bool
 
 	// visit gets the entries that matter and are not ignored. It may return [fs.SkipDir].
 	visit func(path string, e fs.DirEntry) error
 }
 
-// search waits for a turn and calls f, for no longer than searchTimeout.
+// search waits until a reader is free and calls f, for no longer than searchTimeout.
 func (s *Set) search(ctx context.Context, root string, f func(context.Context, *search) (string, error)) (string, error) {
-	if err := s.reading.take(ctx); err != nil {
+	if err := s.reading.acquire(ctx); err != nil {
 		return "", err
 	}
 	defer s.reading.release()
@@ -92,11 +92,12 @@ func (at *search) top() string {
 // A directory larger than this is in order only within each batch.
 const batchSize = 10_000
 
-// walkDir takes the rules of the directory's parent, or those of the root itself.
+// walkDir walks a directory. rules are the ignore rules of its parent or, for the root, the
+// root's own.
 func (at *search) walkDir(ctx context.Context, dir string, rules *gitignore.Rules) error {
 	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil // one closed or vanished directory does not spoil a search
+		return nil // one unreadable or deleted directory does not fail a search
 	}
 	defer f.Close()
 	entries, _ := f.ReadDir(batchSize)
@@ -162,7 +163,8 @@ func (at *search) display(path string, isDir bool) string {
 	return cmp.Or(display(at.workdir, path), "./")
 }
 
-// examples counts paths for a note, and keeps a few: the shallowest, which stand for the most.
+// examples counts paths for a note, and keeps a few. It keeps the shallowest, which cover
+// the most files.
 type examples struct {
 	kept  []string
 	total int

@@ -12,11 +12,12 @@ import (
 )
 
 func write(ctx context.Context, s *Set, _ Caller, in toolspec.Input) (sandbox.Result, error) {
-	name, content := in.String("file_path"), in.String("content")
+	name := in.String("file_path")
+	content := in.String("content")
 	if strings.HasSuffix(name, "/") {
 		return sandbox.Result{}, fmt.Errorf("%s names a directory; give the path of a file", name)
 	}
-	if err := s.writing.take(ctx); err != nil {
+	if err := s.writing.acquire(ctx); err != nil {
 		return sandbox.Result{}, err
 	}
 	defer s.writing.release()
@@ -61,7 +62,7 @@ func encodeLike(start []byte, content string) (data []byte, note string, err err
 		content = strings.TrimPrefix(content, byteOrderMark)
 		kept = append(kept, enc.name+" with a byte order mark")
 	}
-	// Whoever spells out a CR is taken at their word about the endings.
+	// If content contains a CR, its line endings are kept as they are.
 	old := enc.decode(start)
 	mostlyCRLF := 2*strings.Count(old, "\r\n") > strings.Count(old, "\n")
 	if mostlyCRLF && strings.Contains(content, "\n") && !strings.Contains(content, "\r") {

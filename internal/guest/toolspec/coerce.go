@@ -58,8 +58,8 @@ func coerceList(value, itemSchema gjson.Result) string {
 	return "[" + strings.Join(items, ",") + "]"
 }
 
-// unquote returns the value that a string spells out, in JSON or in Python's
-// words. An empty string is null, since some models fill in every field.
+// unquote parses a string that holds a JSON value, or Python's True, False or None. An empty
+// string is null, since some models fill in every field.
 func unquote(value gjson.Result) gjson.Result {
 	if value.Type != gjson.String {
 		return value

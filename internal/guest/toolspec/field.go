@@ -16,8 +16,8 @@ type field struct {
 	kind     kind
 	required bool
 
-	// description is empty for a field that is taken but not offered. Such
-	// fields are habits from other agents, and not worth any tokens.
+	// description is empty for a field that is accepted but left out of the schema. Models use
+	// such fields out of habit from other agents, and they are not worth any tokens.
 	description string
 
 	// extension marks a field that the Managed Agents API does not define.
@@ -71,7 +71,8 @@ func isRange(v any) bool {
 	return len(pair) == 2 && isInteger(pair[0]) && isInteger(pair[1])
 }
 
-// isAbsent reports whether a value only fills the field's place.
+// isAbsent reports whether a value is only a placeholder, and counts as leaving the field
+// out.
 func (k kind) isAbsent(v any) bool {
 	switch v := v.(type) {
 	case string:

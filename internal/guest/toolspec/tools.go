@@ -58,7 +58,7 @@ var Read = Tool{
 	rewrite: rewriteRead,
 }
 
-// rewriteRead makes a view_range of a first line, and a last line or a number of lines.
+// rewriteRead converts offset, with end_line or limit, to a view_range.
 func rewriteRead(in Input) error {
 	first, _ := in.take("offset").(float64)
 	last, _ := in.take("end_line").(float64)
@@ -115,8 +115,8 @@ var Glob = Tool{
 	},
 }
 
-// Grep searches the content of files. Its fields are named as in other agents'
-// tools, but for those that begin with a dash, which not every service takes.
+// Grep searches the content of files. Its fields are named as in other agents' tools, except
+// for names that begin with a dash, which not every model service accepts.
 var Grep = Tool{
 	Name:     "grep",
 	ReadOnly: true,

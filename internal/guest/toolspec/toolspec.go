@@ -1,9 +1,9 @@
-// Package toolspec owns what a model is told of the six sandbox tools, and how
-// their inputs are read. It does no I/O, so the harness and the guest share it.
+// Package toolspec owns what a model is told about the six sandbox tools, and how their
+// inputs are parsed. It does no I/O, so the harness and the guest share it.
 //
-// Models write inputs loosely: a number in quotes, or a field under the name
-// that another agent gives it. What has one clear meaning is taken, and put in
-// the schema's own form. Anything else is refused, and nothing is ignored.
+// Models write inputs loosely: a number in quotes, or a field under the name that another
+// agent gives it. An input with one clear meaning is accepted, and rewritten to match the
+// schema. Anything else is refused, and nothing is ignored.
 package toolspec
 
 import (
@@ -26,11 +26,11 @@ type Tool struct {
 	Name     string
 	ReadOnly bool
 
-	// summary holds for every worker's implementation, and details only for ours.
+	// summary is true of every worker's implementation, and details only of ours.
 	summary, details string
 	fields           []field
 
-	// rewrite turns the fields that stand for others into those. It may be nil.
+	// rewrite converts alternative fields to the schema's own. It may be nil.
 	rewrite func(Input) error
 
 	forWorker bool
@@ -48,8 +48,8 @@ func Find(name string) (Tool, bool) {
 	return Tool{}, false
 }
 
-// ForWorker returns the tool as the Managed Agents API defines it. Any worker
-// may claim a session, and Anthropic's ignore the fields that they do not know.
+// ForWorker returns the tool as the Managed Agents API defines it. Any worker may claim a
+// session, and Anthropic's workers ignore the fields that they do not know.
 func (t Tool) ForWorker() Tool {
 	t.forWorker = true
 	return t
@@ -73,8 +73,8 @@ type form struct {
 // Describe returns what a model is told of the tool.
 func (t Tool) Describe() model.Tool { return descriptions()[form{t.Name, t.forWorker}] }
 
-// Describes reports whether a tool takes this package's inputs, and is not
-// another provider's of the same name.
+// Describes reports whether a tool takes this package's inputs, and is not another
+// provider's tool of the same name.
 func Describes(tool model.Tool) bool {
 	spec, found := Find(tool.Name)
 	if !found {
@@ -177,7 +177,8 @@ func (t Tool) fieldNames() string {
 	return strings.Join(names, ", ")
 }
 
-// hasEffect reports whether a call would do something else without an extension.
+// hasEffect reports whether dropping an extension field with this value would change what a
+// call does.
 func hasEffect(name string, value any) bool {
 	switch {
 	case value == nil, name == label:
@@ -206,7 +207,7 @@ func (in Input) take(name string) any {
 	return value
 }
 
-// Equals reports whether raw says just the same, so that it needs no rewriting.
+// Equals reports whether raw decodes to the same input, so that it needs no rewriting.
 func (in Input) Equals(raw []byte) bool {
 	var written Input
 	return json.Unmarshal(raw, &written) == nil && reflect.DeepEqual(in, written)
