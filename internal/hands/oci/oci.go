@@ -73,7 +73,8 @@ type descriptor struct {
 
 type platform struct{ OS, Architecture string }
 
-// runsHere takes a platform or a field that is missing as a match.
+// runsHere reports whether the platform matches this machine. A missing platform or field
+// matches.
 func (p *platform) runsHere() bool {
 	return p == nil || cmp.Or(p.OS, "linux") == "linux" && cmp.Or(p.Architecture, runtime.GOARCH) == runtime.GOARCH
 }
