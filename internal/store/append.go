@@ -30,23 +30,23 @@ type Triggers struct {
 // An InputTrigger returns the entries to append in place of those given to [Tx.AppendInput].
 type InputTrigger func(tx *Tx, h *Head, input []session.Entry) ([]session.Entry, error)
 
-// An AppendTrigger gets the entries of one append, and the head that they have moved.
-// For a draft that is published, it gets no entries.
+// An AppendTrigger gets the entries of one append, and the head after them. When a draft is
+// published, it gets no entries.
 type AppendTrigger func(tx *Tx, h *Head, entries []session.Entry) error
 
 var errNoTriggers = errors.New("the store was opened without Config.Triggers, so it cannot append to a log")
 
-// A Head is the end of a session's log, and the fold up to there.
+// A Head is the end of a session's log, with the state folded from all its entries.
 type Head struct {
 	ID    string
 	Seq   int64
 	State projection.State
 
-	unread     bool // it has input that no brain has decided on
+	unread     bool // the log has input that no brain has decided on
 	needsBrain bool // from the arrival of input until a brain has nothing left to do
 	sandboxID  string
 	epoch      int64
-	held       bool // by a lease
+	held       bool // a brain holds the session's lease
 	batched    bool // its row is written when [Tx.Batch] ends
 }
 
@@ -72,7 +72,8 @@ func (h *Head) Asks() []projection.Ask {
 	return h.State.Asks
 }
 
-// Operating reports whether an operator's call is under way. A harness may leave one unanswered for good.
+// Operating reports whether an operator's call is under way. It is false once the session
+// has settled, because a harness may never answer such a call.
 func (h *Head) Operating() bool { return h.State.Operations > 0 && !h.Settled() }
 
 // Settled reports whether a brain has nothing left to do, not even a checkpoint.
@@ -93,8 +94,8 @@ func (v View) Head(sessionID string) (*Head, error) {
 	return h, json.Unmarshal(state, &h.State)
 }
 
-// Stamp gives an entry its place after the entry with that position and time.
-// Times never fall within a log, even if the clock does.
+// Stamp gives an entry the position and time that follow afterSeq and afterTime. Times
+// within a log always rise, even if the clock is set back.
 func Stamp(e session.Entry, afterSeq int64, afterTime time.Time) session.Entry {
 	e.Seq = afterSeq + 1
 	e.Time = ids.Now()
@@ -111,8 +112,9 @@ func Stamp(e session.Entry, afterSeq int64, afterTime time.Time) session.Entry {
 // head, and returns them stamped.
 func (tx *Tx) Append(h *Head, entries ...session.Entry) ([]session.Entry, error) {
 	if h.needsBrain {
-		// Told at once, a brain reads this before its next append can conflict.
-		tx.onCommit = append(tx.onCommit, func() { tx.feed.call(Notice{Wake: h.ID}) })
+		// Notify the brain at once, so that it reads these entries before its next append
+		// conflicts with them.
+		tx.onCommit = append(tx.onCommit, func() { tx.feed.broadcast(Notice{Wake: h.ID}) })
 	}
 	stamped := make([]session.Entry, len(entries))
 	seq, at := h.Seq, h.State.Updated
@@ -148,8 +150,9 @@ func (tx *Tx) AppendTask(h *Head, entries ...session.Entry) ([]session.Entry, er
 	return tx.Append(h, entries...)
 }
 
-// Batch stores the fold once for all of fn's appends at a head, since it grows with
-// the queue. Until then, only h is up to date, and not a session that fn reads.
+// Batch writes the session's folded state once for all of fn's appends, because that state
+// grows with the queue. While fn runs only h is up to date: a session that fn reads from the
+// store is stale.
 func (tx *Tx) Batch(h *Head, fn func() error) error {
 	from := h.Seq
 	h.batched = true
@@ -166,7 +169,7 @@ func (tx *Tx) append(h *Head, entries []session.Entry) error {
 		return errNoTriggers
 	}
 	for _, e := range entries {
-		if err := check(e); err != nil {
+		if err := checkEntry(e); err != nil {
 			return fmt.Errorf("%w: %w", ErrBadEntry, err)
 		}
 		if err := tx.insert(h.ID, e); err != nil {
@@ -197,29 +200,29 @@ func (tx *Tx) insert(sessionID string, e session.Entry) error {
 	added, err := tx.changes(`
 		INSERT INTO entries (workspace_id, session_id, seq, id, type, time, body, private, thread, surfaced)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING`,
-		tx.tenant, sessionID, e.Seq, e.ID, e.Type, e.Time.UnixMicro(), text(e.Body), text(e.Private), e.Thread, e.Surfaced)
+		tx.tenant, sessionID, e.Seq, e.ID, e.Type, e.Time.UnixMicro(), nullableText(e.Body), nullableText(e.Private), e.Thread, e.Surfaced)
 	if err == nil && added == 0 {
 		return fmt.Errorf("%w: the log has the id %s already", ErrBadEntry, e.ID)
 	}
 	return err
 }
 
-func text(data json.RawMessage) any {
+func nullableText(data json.RawMessage) any {
 	if data == nil {
 		return nil
 	}
 	return string(data)
 }
 
-var word = regexp.MustCompile(`^[\w.-]{1,128}$`)
+var namePattern = regexp.MustCompile(`^[\w.-]{1,128}$`)
 
-// check keeps out what would break a list or a stream for as long as the
+// checkEntry rejects an entry that would break listing or streaming for as long as the
 // session exists.
-func check(e session.Entry) error {
-	if !word.MatchString(e.Type) || !word.MatchString(e.ID) {
+func checkEntry(e session.Entry) error {
+	if !namePattern.MatchString(e.Type) || !namePattern.MatchString(e.ID) {
 		return fmt.Errorf("an entry's type and id must be letters, digits, dots, hyphens and underscores, unlike %.140q and %.140q", e.Type, e.ID)
 	}
-	if e.Thread != "" && !word.MatchString(e.Thread) {
+	if e.Thread != "" && !namePattern.MatchString(e.Thread) {
 		return fmt.Errorf("%.140q is not the id of a thread", e.Thread)
 	}
 	if e.Public() && (!validJSON(e.Body) || !compactObject(e.Body)) {

@@ -32,9 +32,9 @@ func Backup(ctx context.Context, dir, file string) error {
 	})
 }
 
-// Restore makes a data directory of a backup. The directory must be new or
-// empty, since another's sandboxes would not match the backup's logs.
-// Whoever opens it first finds it to be a copy.
+// Restore creates a data directory from a backup. The directory must be new or empty,
+// because existing sandboxes would not match the backup's logs. The first server to open the
+// restored database treats it as a copy.
 func Restore(ctx context.Context, file, dir string) (err error) {
 	removePartials(dir)
 	found, _ := os.ReadDir(dir)
@@ -68,7 +68,7 @@ func Restore(ctx context.Context, file, dir string) (err error) {
 	return err
 }
 
-// markRestored turns a backup into a database of the present format that knows itself for a copy.
+// markRestored migrates a backup to the current format and marks it as a copy.
 func markRestored(ctx context.Context, db *sql.DB) error {
 	if _, err := db.ExecContext(ctx, `DROP TABLE backup`); err != nil {
 		return err
@@ -84,10 +84,10 @@ func markRestored(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
-// copyDatabase copies a database without changing it, and lets amend change
-// the copy. That appears whole, checked and private, or not at all.
+// copyDatabase copies a database without changing it, and lets amend change the copy. The
+// copy appears complete, verified and readable only by its owner, or not at all.
 func copyDatabase(ctx context.Context, from, to, dataDir string, amend func(*sql.DB) error) error {
-	if err := vacant(to); err != nil {
+	if err := checkAbsent(to); err != nil {
 		return err
 	}
 	partial, remove, err := newPartial(filepath.Dir(to), dataDir)
@@ -143,18 +143,19 @@ func verify(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
-func vacant(path string) error {
+func checkAbsent(path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists already; choose another name, or remove it first", path)
 	}
 	return nil
 }
 
-// publish durably gives a file a name that nothing else has.
+// publish durably gives the draft file its final path, which must not exist yet.
 func publish(draft, path string) error {
-	// Unlike a rename, a link never replaces, but not every file system has them.
+	// Unlike a rename, a hard link never replaces a file, but not every file system has
+	// links.
 	if os.Link(draft, path) != nil {
-		if err := vacant(path); err != nil {
+		if err := checkAbsent(path); err != nil {
 			return err
 		}
 		if err := os.Rename(draft, path); err != nil {

@@ -15,9 +15,9 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// Blobs are rows, beside those that refer to them, even if their bytes are in a
-// bucket. A link and its count change in one transaction, so the collector cannot
-// take what a checkpoint needs, whatever crashes or runs beside it.
+// Every blob has a row in the database, even if its bytes are in a bucket. A link and its
+// reference count change in one transaction, so neither a crash nor concurrent work lets the
+// collector remove a blob that a checkpoint needs.
 
 // Limits on one transaction, so that a large workdir holds up no session.
 const (
@@ -38,12 +38,12 @@ var (
 	})
 )
 
-// Blobs returns the blobs of a lease's tenant. A new blob is held until the
-// sandbox's next checkpoint. One that another sandbox has too may go with that
-// one before it is linked; the save then fails with [blob.ErrMissing].
+// Blobs returns the blob store of a lease's tenant. A new blob is protected from collection
+// until the sandbox's next checkpoint. A blob that another sandbox also has may be collected
+// with that sandbox before it is linked here. The save then fails with [blob.ErrMissing].
 func (s *Store) Blobs(lease Lease) blob.Store {
 	return blobs{s, lease.Tenant, func(tx *Tx, batch []packed) error {
-		if err := tx.holds(lease); err != nil {
+		if err := tx.checkLease(lease); err != nil {
 			return err
 		}
 		for _, p := range batch {
@@ -66,8 +66,8 @@ type packed struct {
 	links []blob.Hash
 	data  []byte
 
-	offered bool   // to the bucket
-	object  string // its name there, if it was uploaded
+	offered bool   // [Store.offload] has dealt with the blob
+	object  string // the blob's name in the bucket, if it was uploaded
 
 	replaces string // the blob's present object, if that is missing or inherited
 }
@@ -104,14 +104,14 @@ func (b blobs) put(ctx context.Context, batch []packed) error {
 	if err := Patiently(ctx, func() error { return b.store.offload(ctx, b.tenant, batch) }); err != nil {
 		return err
 	}
-	// Waiting here, and not for the lock, leaves the connections to the log.
+	// Queue here and not on the database lock, so that connections stay free for log writes.
 	select {
 	case b.store.blobWrites <- struct{}{}:
 		defer func() { <-b.store.blobWrites }()
 	case <-ctx.Done():
 		return &Outage{overloaded, ctx.Err()}
 	}
-	return b.store.insist(ctx, b.tenant, func(tx *Tx) error {
+	return b.store.writeRetrying(ctx, b.tenant, func(tx *Tx) error {
 		if err := tx.admitBlobs(); err != nil {
 			return err
 		}
@@ -122,13 +122,13 @@ func (b blobs) put(ctx context.Context, batch []packed) error {
 	})
 }
 
-// admitBlobs keeps blobs of any size out of the disk's reserve. Those of a request are
-// held to the quota itself by its last transaction, so here all count as under way.
+// admitBlobs keeps blobs of any size out of the disk's reserve. It counts all blobs as work
+// under way, because a request's last transaction checks the strict quota.
 func (v View) admitBlobs() error { return v.Admit(Need{Size: Bulk, UnderWay: true}) }
 
-// lockBlobs must come before any change to the tenant's blobs. Trees share
-// them in no fixed order, so a lock on each would deadlock.
-func (tx *Tx) lockBlobs() error { return tx.hold(tx.store.dialect.lock, "blobs", "") }
+// lockBlobs must come before any change to the tenant's blobs. Trees share blobs in no fixed
+// order, so a lock for each blob would deadlock.
+func (tx *Tx) lockBlobs() error { return tx.advisoryLock(tx.store.dialect.lock, "blobs", "") }
 
 func (tx *Tx) putBlob(p packed, holder string) error {
 	var refs int64
@@ -209,7 +209,7 @@ func toHash(raw []byte) (h blob.Hash) {
 // deleted from the database's files. It may leave some of this to the next call.
 func (s *Store) Collect(ctx context.Context) error {
 	removePartials(s.dir)
-	defer s.keepSpare()
+	defer s.refillSpare()
 	return errors.Join(
 		s.collectDrafts(ctx),
 		s.collectTrash(ctx),
@@ -228,7 +228,8 @@ func (s *Store) collectBlobs(ctx context.Context) error {
 	return s.collectEach(ctx, `SELECT workspace_id, hash FROM blobs WHERE refs = 0 AND holder = '' LIMIT $1`, blobsPerWrite, (*Tx).collect)
 }
 
-// collectEach has remove deal with the keys that a query finds, a tenant at a time, until it finds none.
+// collectEach passes the keys that a query finds to remove, one tenant at a time, until the
+// query finds no more.
 func (s *Store) collectEach(ctx context.Context, query string, limit int, remove func(tx *Tx, keys []string) error) error {
 	for {
 		garbage := map[string][]string{} // by tenant

@@ -14,21 +14,24 @@ import (
 	"github.com/wakeful/wakeful/internal/store/s3"
 )
 
-// With a bucket, the rows still decide what exists. An object is recorded as loose
-// before it is uploaded, stops being so in the transaction that makes it a blob's,
-// and is so again from the one that deletes that. So a crash leaks none.
+// With a bucket, the rows still decide what exists. An object that no blob refers to is
+// called loose, and is deleted when it is due. An object is recorded as loose before it is
+// uploaded. The transaction that gives it to a blob removes that record, and the transaction
+// that deletes the blob adds it again. So a crash leaks no object.
 const (
-	looseLife   = time.Hour        // for an upload to become a blob's
-	looseMargin = 10 * time.Minute // of that, in which it no longer can
-	transfers   = 16               // at once, for one batch
-	sampleSize  = 32               // of the objects that are looked for at a new address
+	looseLife   = time.Hour        // how long an upload may stay loose before it is deleted
+	looseMargin = 10 * time.Minute // the end of looseLife, in which a blob may no longer adopt it
+	transfers   = 16               // concurrent transfers for one batch
+	sampleSize  = 32               // how many objects to look for when the bucket's address changes
 
-	// downloadInWrite is how long a silent bucket can hold up the writes behind one that reads a blob.
+	// downloadInWrite limits a download inside a transaction, because other writes wait
+	// behind it.
 	downloadInWrite = 3 * time.Second
 )
 
-// transferred returns the error of a transfer, and tells the log when the bucket goes or comes back.
-func (s *Store) transferred(ctx context.Context, err error) error {
+// noteTransfer returns the error to report for a transfer, and logs when an outage of the
+// bucket begins or ends.
+func (s *Store) noteTransfer(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		s.bucketHealth.recovered()
@@ -40,7 +43,7 @@ func (s *Store) transferred(ctx context.Context, err error) error {
 	return err
 }
 
-// offload uploads those of a batch that the tenant lacks, if there is a bucket.
+// offload uploads the blobs of a batch that the tenant lacks, if there is a bucket.
 func (s *Store) offload(ctx context.Context, tenant string, batch []packed) error {
 	if s.bucket == nil {
 		return nil
@@ -75,8 +78,8 @@ func (s *Store) offload(ctx context.Context, tenant string, batch []packed) erro
 	return nil
 }
 
-// needingReplacement returns those of some stored blobs whose object cannot be relied on:
-// the bucket has lost it, or another database may delete it.
+// needingReplacement returns the stored blobs whose object cannot be relied on, because the
+// bucket has lost it or another database may delete it.
 func (v View) needingReplacement(known []*packed) ([]*packed, error) {
 	if len(known) == 0 {
 		return nil, nil
@@ -95,7 +98,7 @@ func (v View) needingReplacement(known []*packed) ([]*packed, error) {
 		}
 		return err
 	})
-	return slices.DeleteFunc(known, func(p *packed) bool { return p.replaces == "" }), v.store.transferred(v.ctx, err)
+	return slices.DeleteFunc(known, func(p *packed) bool { return p.replaces == "" }), v.store.noteTransfer(v.ctx, err)
 }
 
 func (s *Store) upload(ctx context.Context, tenant string, batch []*packed) error {
@@ -116,7 +119,7 @@ func (s *Store) upload(ctx context.Context, tenant string, batch []*packed) erro
 	if err := s.exec(ctx, `INSERT INTO loose_objects (name, due) VALUES `+strings.Join(rows, ", "), c.args...); err != nil {
 		return err
 	}
-	return s.transferred(ctx, inParallel(ctx, batch, func(ctx context.Context, p *packed) error { return s.bucket.Put(ctx, p.object, p.data) }))
+	return s.noteTransfer(ctx, inParallel(ctx, batch, func(ctx context.Context, p *packed) error { return s.bucket.Put(ctx, p.object, p.data) }))
 }
 
 func inParallel[T any](ctx context.Context, items []T, transfer func(context.Context, T) error) error {
@@ -128,7 +131,8 @@ func inParallel[T any](ctx context.Context, items []T, transfer func(context.Con
 	return group.Wait()
 }
 
-// adopt returns what a blob's row is to hold. That is its data if it was not uploaded, or too long ago.
+// adopt returns what to store in a blob's row: the name of its uploaded object, or else its
+// data if it was not uploaded or the upload is too old.
 func (tx *Tx) adopt(p packed) (data []byte, object string, err error) {
 	if p.object != "" {
 		taken, err := tx.changes(`DELETE FROM loose_objects WHERE name = $1 AND due > {now} + $2`, p.object, looseMargin.Microseconds())
@@ -139,8 +143,9 @@ func (tx *Tx) adopt(p packed) (data []byte, object string, err error) {
 	return p.data, "", nil
 }
 
-// keepOrAbandon deals with the upload of a blob that is stored already. It becomes the
-// blob's object if the one that it was to replace still is, and is otherwise due at once.
+// keepOrAbandon handles the upload of a blob that is already stored. If the blob still has
+// the object that the upload was meant to replace, the upload replaces it. Otherwise the
+// upload is due for deletion at once.
 func (tx *Tx) keepOrAbandon(p packed) error {
 	if p.object == "" {
 		return nil
@@ -156,7 +161,7 @@ func (tx *Tx) keepOrAbandon(p packed) error {
 	return tx.replaceObject(p)
 }
 
-// replaceObject gives a stored blob its upload, in place of its data or of another object.
+// replaceObject points a stored blob at its upload, in place of its data or its old object.
 func (tx *Tx) replaceObject(p packed) error {
 	data, object, err := tx.adopt(p)
 	if err != nil {
@@ -187,13 +192,14 @@ func (v View) download(object string) ([]byte, error) {
 	}
 	data, err := s.bucket.Get(ctx, object, 2*blob.MaxData)
 	if errors.Is(err, s3.ErrNotFound) {
-		s.losses.add(v.tenant, object)
+		s.lostObjects.add(v.tenant, object)
 		err = fmt.Errorf("%w, %s", ErrObjectLost, object)
 	}
-	return data, s.transferred(ctx, err)
+	return data, s.noteTransfer(ctx, err)
 }
 
-// collectObjects deletes the loose objects that are due, but for those that it does not own.
+// collectObjects deletes the loose objects that are due, except those that this database
+// does not own.
 func (s *Store) collectObjects(ctx context.Context) error {
 	v := s.View(ctx, "")
 	for s.bucket != nil {
@@ -213,7 +219,7 @@ func (s *Store) collectObjects(ctx context.Context) error {
 				inherited = append(inherited, name)
 			}
 		}
-		if err := s.transferred(ctx, inParallel(ctx, own, s.bucket.Delete)); err != nil {
+		if err := s.noteTransfer(ctx, inParallel(ctx, own, s.bucket.Delete)); err != nil {
 			return err
 		}
 		if err := s.changeLoose(ctx, `DELETE FROM loose_objects`, own); err != nil {
@@ -240,8 +246,9 @@ func (s *Store) changeLoose(ctx context.Context, statement string, names []strin
 	return s.exec(ctx, statement+` WHERE `+c.conditions[0], c.args...)
 }
 
-// CheckBucket fails unless this node has the bucket that the rows speak of, and may use it.
-// Objects that are missing are no obstacle, unless the address is new and has none of them.
+// CheckBucket fails unless this node has the bucket that the rows refer to, and may use it.
+// Missing objects are an error only if the bucket's address is new and none of a sample of
+// objects is there.
 func (s *Store) CheckBucket(ctx context.Context) error {
 	v := s.View(ctx, "")
 	sample, err := v.column(`SELECT object FROM blob_contents WHERE object <> '' LIMIT $1`, sampleSize)
@@ -275,7 +282,7 @@ func (s *Store) CheckBucket(ctx context.Context) error {
 func (s *Store) bucketHasAny(ctx context.Context, objects []string) (bool, error) {
 	for _, object := range objects {
 		if found, err := s.bucket.Has(ctx, object); found || err != nil {
-			return found, s.transferred(ctx, err)
+			return found, s.noteTransfer(ctx, err)
 		}
 	}
 	return false, nil

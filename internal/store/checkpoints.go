@@ -7,18 +7,18 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// BorrowedTurn is the turn of a checkpoint that a session takes of another's
-// sandbox. It stands as the newest until the owner takes one, and no fork has it.
+// BorrowedTurn is the turn of a checkpoint that a session takes of a borrowed sandbox. That
+// checkpoint is the newest until the owner takes one, and forks never copy it.
 const BorrowedTurn = math.MaxInt32
 
 // Checkpoint makes a tree of blobs the checkpoint of a turn, in place of any
 // that the turn had.
 func (s *Store) Checkpoint(ctx context.Context, lease Lease, turn int, root blob.Hash) error {
-	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
+	return s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.lockBlobs(); err != nil {
 			return err
 		}
-		if err := tx.holds(lease); err != nil {
+		if err := tx.checkLease(lease); err != nil {
 			return err
 		}
 		if err := tx.dropCheckpoints(lease.Sandbox, turn); err != nil {
@@ -28,8 +28,8 @@ func (s *Store) Checkpoint(ctx context.Context, lease Lease, turn int, root blob
 	})
 }
 
-// dropCheckpoints lets go of a sandbox's checkpoints from a turn on, and of
-// the blobs that it put and never linked.
+// dropCheckpoints removes a sandbox's checkpoints from a turn on, and releases the blobs
+// that the sandbox stored but never linked.
 func (tx *Tx) dropCheckpoints(sandboxID string, fromTurn int) error {
 	roots, err := tx.column(`DELETE FROM checkpoints WHERE sandbox_id = $1 AND turn >= $2 RETURNING root`, sandboxID, fromTurn)
 	if err != nil {
@@ -47,13 +47,13 @@ func (tx *Tx) dropHolds(sandboxID string) error {
 	return tx.exec(`UPDATE blobs SET holder = '' WHERE refs = 0 AND holder = $1`, sandboxID)
 }
 
-// AbandonCheckpoint lets go of the blobs of a save that has failed.
+// AbandonCheckpoint releases the blobs of a save that has failed.
 func (s *Store) AbandonCheckpoint(ctx context.Context, lease Lease) error {
 	return s.Write(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.lockBlobs(); err != nil {
 			return err
 		}
-		if err := tx.holds(lease); err != nil {
+		if err := tx.checkLease(lease); err != nil {
 			return err
 		}
 		return tx.dropHolds(lease.Sandbox)

@@ -7,10 +7,10 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// Limits on what a reader asks of a bucket at once. Chunks are small, and a
-// round trip for each in turn would set the speed of a download.
+// Limits on read-ahead from a bucket. Chunks are small, so fetching them one at a time would
+// limit a download to one chunk per round trip.
 const (
-	aheadBytes = 1 << 20 // if the chunks are the size of the last ones
+	aheadBytes = 1 << 20 // estimated from the size of the last chunks
 	aheadBlobs = 10
 )
 
@@ -22,7 +22,7 @@ func (v View) Open(c Content) io.Reader {
 
 type contentReader struct {
 	view  View
-	data  []byte // what is left of the chunk at hand
+	data  []byte // the unread part of the current chunk
 	next  []*unreadBlob
 	ahead int // how many blobs to load at once
 }
@@ -60,7 +60,8 @@ func (r *contentReader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// load loads the next blob and, from a bucket, some after it. A transaction can do only one thing at a time.
+// load loads the next blob, and reads ahead if there is a bucket. It does not read ahead in
+// a transaction, which can run only one query at a time.
 func (r *contentReader) load() error {
 	if r.view.store.bucket == nil || r.view.writing {
 		return r.next[0].load(r.view)

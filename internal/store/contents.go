@@ -22,11 +22,11 @@ type Content struct {
 	Size       int64
 	Executable bool
 
-	root blob.Hash // its one chunk, or the top of the indexes above them
+	root blob.Hash // the only chunk, or the top index node above the chunks
 }
 
-// An Upload takes in contents of any size in constant memory. What no transaction
-// keeps is removed, whether after an error or a crash.
+// An Upload stores contents of any size in constant memory. Contents that no transaction
+// keeps are removed, also after an error or a crash.
 type Upload struct {
 	view    View
 	draft   *Draft // holds what did not fit in pending
@@ -34,7 +34,7 @@ type Upload struct {
 	size    int
 }
 
-// Upload begins one. Call Close whatever becomes of it.
+// Upload begins an upload. The caller must always call Close.
 func (s *Store) Upload(ctx context.Context, tenant string) *Upload {
 	return &Upload{view: s.View(ctx, tenant)}
 }
@@ -88,11 +88,12 @@ func (u *Upload) put(h blob.Hash, b blob.Blob) (err error) {
 		u.size = 0
 	}
 	p := packHashed(h, b)
-	u.pending, u.size = append(u.pending, p), u.size+len(b.Data)+len(b.Links)*bytesPerLink
+	u.pending = append(u.pending, p)
+	u.size += len(b.Data) + len(b.Links)*bytesPerLink
 	return err
 }
 
-// Close lets go of all that has not been kept.
+// Close releases the contents that no transaction has kept.
 func (u *Upload) Close() {
 	if u.draft != nil {
 		u.draft.view.ctx = context.WithoutCancel(u.view.ctx)
@@ -101,8 +102,9 @@ func (u *Upload) Close() {
 	}
 }
 
-// keep gives an object contents: those of an upload or, without one, another object's.
-func (tx *Tx) keep(u *Upload, owner string, contents ...Content) error {
+// keepContents gives contents to an owner. They come from the upload u or, if u is nil, are
+// shared with another owner.
+func (tx *Tx) keepContents(u *Upload, owner string, contents ...Content) error {
 	if err := tx.lockBlobs(); err != nil {
 		return err
 	}
@@ -143,7 +145,7 @@ func (tx *Tx) dropContents(owner string) error {
 	return err
 }
 
-// Contents returns those of a file or of a skill's version, by their paths.
+// Contents returns the contents of a file or of a skill's version, sorted by path.
 func (v View) Contents(owner string) ([]Content, error) {
 	return v.contents(`c.path`, `contents c WHERE c.workspace_id = $1 AND c.owner_id = $2 AND `+notTrashed("$2"), owner)
 }

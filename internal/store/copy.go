@@ -15,16 +15,18 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// copyMarker is a table that exists while a copy is unfinished, and keeps servers off it.
-// It lists the objects that earlier tries knew of, which would otherwise stay in the bucket for good.
+// copyMarker is a table that exists while a copy is unfinished, and keeps servers from using
+// the database. It lists the objects that earlier attempts knew of, which would otherwise
+// stay in the bucket forever.
 const copyMarker = "unfinished_copy"
 
-// uncopied are the tables that belong to a database and not to its data.
+// uncopied are the tables that describe a database itself, and not its data.
 var uncopied = []string{"migrations", "nodes", "ownership", "storage_used", copyMarker}
 
-// CopyEmbedded copies the data directory's SQLite database into the PostgreSQL one, which must
-// hold no data, and its blobs into the bucket if there is one. It reads all of it back, and tells
-// report of each part that is the same. After a failure, it can be called again.
+// CopyEmbedded copies the data directory's SQLite database into the PostgreSQL database,
+// which must hold no data, and its blobs into the bucket if there is one. It reads
+// everything back, and calls report for each part that matches. After a failure, it can be
+// called again.
 func (c Config) CopyEmbedded(ctx context.Context, report func(what string, count int)) error {
 	if _, err := os.Stat(filepath.Join(c.Dir, databaseFile)); err != nil {
 		return fmt.Errorf("there is no database to copy: %w; name the data directory with --data", err)
@@ -142,7 +144,8 @@ func (s *Store) tables(ctx context.Context, from *Store) (tables []table, err er
 			WHERE table_schema = current_schema() AND table_name = $1 ORDER BY ordinal_position`, []any{name}, func(rows *sql.Rows) error {
 			var column, kind string
 			err := rows.Scan(&column, &kind)
-			t.columns, t.types = append(t.columns, column), append(t.types, kind)
+			t.columns = append(t.columns, column)
+			t.types = append(t.types, kind)
 			return err
 		})
 		tables = append(tables, t)
@@ -158,7 +161,7 @@ type digest struct {
 
 func (t table) read(v View, each func(row []any, size int) error) (d digest, err error) {
 	d.sum = new(big.Int)
-	err = v.store.unhurried(v.ctx, `SELECT `+strings.Join(t.columns, ", ")+` FROM `+t.name, func(rows *sql.Rows) error {
+	err = v.store.queryNoTimeout(v.ctx, `SELECT `+strings.Join(t.columns, ", ")+` FROM `+t.name, func(rows *sql.Rows) error {
 		row := make([]any, len(t.types))
 		for i, kind := range t.types {
 			switch kind {
@@ -220,8 +223,8 @@ func (t table) copy(ctx context.Context, from, to *Store) (digest, error) {
 	return d, flush()
 }
 
-// unhurried runs a query with none of the limits on its time that keep a server responsive.
-func (s *Store) unhurried(ctx context.Context, query string, fn func(*sql.Rows) error) error {
+// queryNoTimeout runs a query without the timeouts that keep a server responsive.
+func (s *Store) queryNoTimeout(ctx context.Context, query string, fn func(*sql.Rows) error) error {
 	e, ok := s.engine.(*postgres)
 	if !ok {
 		return s.engine.each(ctx, query, nil, fn)

@@ -7,9 +7,9 @@ import (
 	"slices"
 )
 
-// copyBlobs gives each blob an object of this database's own if there is a bucket, so that it
-// shares none with the database that it was copied from. It then reads each and checks it
-// against its hash. It returns how many are sound, and how many the bucket had lost already.
+// copyBlobs uploads a new object for each blob if there is a bucket, so that this database
+// shares no object with its source. It then checks each blob against its hash. It returns
+// how many blobs are sound, and how many the bucket had already lost.
 func (s *Store) copyBlobs(ctx context.Context) (sound, lost int, err error) {
 	tenants, err := s.View(ctx, "").column(`SELECT DISTINCT workspace_id FROM blobs`)
 	if err != nil {

@@ -49,8 +49,8 @@ const postgresCounting = `SET LOCAL statement_timeout = 0; ` + countPresentRows 
 	END $$;
 	CREATE TRIGGER counted AFTER INSERT OR DELETE OR UPDATE OF {columns} ON {table} FOR EACH ROW EXECUTE FUNCTION count_{table}();`
 
-// spellCounts replaces each directive in a migration with the engine's SQL for it.
-func (d *dialect) spellCounts(script string) string {
+// expandCounts replaces each directive in a migration with the engine's SQL for it.
+func (d *dialect) expandCounts(script string) string {
 	return countDirective.ReplaceAllStringFunc(script, func(directive string) string {
 		parts := countDirective.FindStringSubmatch(directive)
 		size := rowOverhead + " + " + parts[2]
@@ -83,8 +83,8 @@ func (s *Store) mergeShards(ctx context.Context) error {
 	return err
 }
 
-// measureObjects records the sizes of some objects that went to the bucket without one,
-// as all did before there were quotas.
+// measureObjects records the size of some objects that have none on record. Objects that
+// were uploaded before quotas existed have none.
 func (s *Store) measureObjects(ctx context.Context) error {
 	if s.bucket == nil {
 		return nil
@@ -96,7 +96,7 @@ func (s *Store) measureObjects(ctx context.Context) error {
 	}
 	return inParallel(ctx, names, func(ctx context.Context, name string) error {
 		size, err := s.bucket.Size(ctx, name)
-		if err := s.transferred(ctx, err); err != nil {
+		if err := s.noteTransfer(ctx, err); err != nil {
 			return err
 		}
 		// A missing object counts as a byte, so that it is not asked for again.

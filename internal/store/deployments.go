@@ -29,7 +29,8 @@ func (tx *Tx) PutDeployment(d *wire.Deployment) error {
 		ON CONFLICT (id) DO UPDATE SET agent_id = excluded.agent_id, status = excluded.status`, d.ID, tx.tenant, d.Agent.ID, d.Status)
 }
 
-// FindDeployments returns those in a range that have an agent and a status, either of which may be empty for any.
+// FindDeployments returns the deployments in a range that have an agent and a status. An
+// empty agentID or status matches any.
 func (v View) FindDeployments(r Range, agentID, status string) (list []*wire.Deployment, more bool, err error) {
 	c := r.clause(v, Deployments.Kind)
 	c.andIf(agentID != "", "d.agent_id = ?", agentID)
@@ -37,8 +38,9 @@ func (v View) FindDeployments(r Range, agentID, status string) (list []*wire.Dep
 	return decoded[wire.Deployment](v, `SELECT o.doc FROM objects o JOIN deployments d ON d.id = o.id`, c, r)
 }
 
-// Reschedule makes a deployment's next tick the first from now, by the database's clock, unless
-// one is due that its schedule still has. Even if the clock is set back, no tick comes twice.
+// Reschedule sets a deployment's next tick to the first one after now, by the database's
+// clock. It keeps a tick that is already due if the schedule still includes it. No tick
+// fires twice, even if the clock is set back.
 func (tx *Tx) Reschedule(d *wire.Deployment) error {
 	var now, due, fired int64
 	if err := tx.row(`SELECT {now}, due, fired FROM deployments WHERE id = $1`, d.ID).scan(&now, &due, &fired); err != nil {
@@ -63,7 +65,7 @@ func (tx *Tx) scheduleAfter(d *wire.Deployment, after, fired int64) error {
 	return tx.exec(`UPDATE deployments SET due = $2, fired = $3 WHERE id = $1`, d.ID, due, fired)
 }
 
-// tickAfter returns 0 for none.
+// tickAfter returns a deployment's first tick after a time, or 0 if there is none.
 func tickAfter(d *wire.Deployment, after int64) (int64, error) {
 	if d.Schedule == nil || d.PausedReason != nil || d.ArchivedAt != nil {
 		return 0, nil
@@ -75,13 +77,13 @@ func tickAfter(d *wire.Deployment, after int64) (int64, error) {
 	return max(next(time.UnixMicro(after)).UnixMicro(), 0), nil
 }
 
-// A Tick is one that had not had its run when it was read.
+// A Tick is a scheduled time of a deployment whose run had not started at ReadAt.
 type Tick struct {
 	Tenant, DeploymentID string
 	Due, ReadAt          time.Time
 }
 
-// DueTicks returns those of every tenant, the oldest first.
+// DueTicks returns the due ticks of every tenant, the oldest first.
 func (s *Store) DueTicks(ctx context.Context) (ticks []Tick, err error) {
 	err = s.View(ctx, "").each(`SELECT workspace_id, id, due, {now} FROM deployments WHERE due > 0 AND due <= (SELECT {now}) ORDER BY due, id`, nil, func(rows *sql.Rows) error {
 		var t Tick
@@ -95,7 +97,7 @@ func (s *Store) DueTicks(ctx context.Context) (ticks []Tick, err error) {
 	return ticks, err
 }
 
-// TakeTick locks a tick's deployment, and reports whether the tick is still its next.
+// TakeTick locks a tick's deployment, and reports whether t is still its next tick.
 func (tx *Tx) TakeTick(t Tick) (bool, error) {
 	if err := tx.Lock(t.DeploymentID); err != nil {
 		return false, err
@@ -119,7 +121,7 @@ type RunFilter struct {
 	Failed                    *bool
 }
 
-// Runs returns those in a range that pass a filter, and whether there are more.
+// Runs returns the runs in a range that pass a filter, and whether there are more.
 func (v View) Runs(r Range, f RunFilter) (list []*wire.Run, more bool, err error) {
 	var c clause
 	c.and("o.workspace_id = ?", v.tenant)

@@ -15,17 +15,17 @@ import (
 // rowsPerWrite bounds a draft's transactions, so that it holds up no session.
 const rowsPerWrite = 256
 
-// A Draft is a session that is written in many small transactions, on behalf of
-// one request. Nothing can reach it before [Tx.Publish]. If it never gets there,
-// whether by an error or a crash, [Store.Collect] removes all of it.
+// A Draft is a session that one request writes in many small transactions. It is invisible
+// until [Tx.Publish]. If an error or a crash keeps it from being published, [Store.Collect]
+// removes all of it.
 type Draft struct {
 	view    View
 	head    Head
 	pending []session.Entry
-	size    int // of those
+	size    int // the bytes in pending
 }
 
-// Draft begins the session with this id. Call Close whatever becomes of it.
+// Draft begins a draft of the session with this id. The caller must always call Close.
 func (s *Store) Draft(ctx context.Context, tenant, sessionID string) (*Draft, error) {
 	d := &Draft{view: s.View(ctx, tenant), head: Head{ID: sessionID, sandboxID: SandboxID(sessionID)}}
 	s.drafting.Store(sessionID, nil)
@@ -44,7 +44,7 @@ func (d *Draft) write(fn func(*Tx) error) error {
 		return err
 	}
 	return d.view.store.Write(d.view.ctx, d.view.tenant, func(tx *Tx) error {
-		if err := tx.drafts(d); err != nil {
+		if err := tx.lockDraft(d); err != nil {
 			return err
 		}
 		return fn(tx)
@@ -53,9 +53,9 @@ func (d *Draft) write(fn func(*Tx) error) error {
 
 var errDraftLost = errors.New("this node was taken for dead while it served the request; repeat it")
 
-// drafts keeps a draft this node's until the transaction ends. It also waits for a
-// publication whose commit is in doubt.
-func (tx *Tx) drafts(d *Draft) error {
+// lockDraft checks that this node still owns a draft, and locks it until the transaction
+// ends. So it also waits for a [Tx.Publish] whose commit is in doubt.
+func (tx *Tx) lockDraft(d *Draft) error {
 	err := tx.row(`SELECT id FROM drafts WHERE id = $1 AND life = $2 {for update}`, d.head.ID, tx.store.node.life).scan(new(string))
 	if errors.Is(err, ErrNotFound) {
 		return errDraftLost
@@ -66,13 +66,14 @@ func (tx *Tx) drafts(d *Draft) error {
 // State returns the fold of the entries so far.
 func (d *Draft) State() *projection.State { return &d.head.State }
 
-// Add appends an entry. One that has a time keeps it, and its id.
+// Add appends an entry. An entry that already has a time keeps its time and its id.
 func (d *Draft) Add(e session.Entry) error {
 	if e.Time.IsZero() {
 		e = Stamp(e, d.head.Seq, d.head.State.Updated)
 	}
-	e.Seq, e.Time = d.head.Seq+1, e.Time.UTC().Truncate(time.Microsecond)
-	if err := check(e); err != nil {
+	e.Seq = d.head.Seq + 1
+	e.Time = e.Time.UTC().Truncate(time.Microsecond)
+	if err := checkEntry(e); err != nil {
 		return fmt.Errorf("%w: %w", ErrBadEntry, err)
 	}
 	if e.Time.Before(d.head.State.Updated) {
@@ -80,7 +81,8 @@ func (d *Draft) Add(e session.Entry) error {
 	}
 	d.head.Seq = e.Seq
 	d.head.State.Apply(e)
-	d.pending, d.size = append(d.pending, e), d.size+len(e.Body)+len(e.Private)
+	d.pending = append(d.pending, e)
+	d.size += len(e.Body) + len(e.Private)
 	if len(d.pending) < rowsPerWrite && d.size < bytesPerWrite {
 		return nil
 	}
@@ -104,8 +106,8 @@ func (d *Draft) flush() error {
 	})
 }
 
-// Finish writes what is still in memory, and lets go of the blobs that no
-// checkpoint has. Only [Tx.Publish] may follow.
+// Finish writes the pending entries, and releases the blobs that no checkpoint refers to.
+// Only [Tx.Publish] may follow.
 func (d *Draft) Finish() error {
 	if err := d.flush(); err != nil {
 		return err
@@ -115,7 +117,7 @@ func (d *Draft) Finish() error {
 
 // Publish makes a finished draft a session, with no work for a brain.
 func (tx *Tx) Publish(d *Draft, s *wire.Session) (*Head, error) {
-	if err := tx.drafts(d); err != nil {
+	if err := tx.lockDraft(d); err != nil {
 		return nil, err
 	}
 	if err := tx.insertSession(s); err != nil {
@@ -128,7 +130,7 @@ func (tx *Tx) Publish(d *Draft, s *wire.Session) (*Head, error) {
 	return &head, tx.append(&head, nil)
 }
 
-// collectDrafts removes those of dead processes, and those of this one that are not open.
+// collectDrafts removes the drafts of dead processes, and this process's closed drafts.
 func (s *Store) collectDrafts(ctx context.Context) error {
 	const abandoned = `(life = $2 OR life NOT IN ` + lives + `)`
 	var drafts []*Draft
@@ -154,7 +156,7 @@ func (s *Store) collectDrafts(ctx context.Context) error {
 // A step removes a bounded number of a draft's rows, and returns how many.
 type step func(*Tx, *Head) (int64, error)
 
-// drain repeats each step until it finds nothing, or the draft is one no more.
+// drain repeats each step until it removes nothing. It stops early if the draft is gone.
 func (d *Draft) drain(steps ...step) error {
 	for len(steps) > 0 {
 		var removed int64
@@ -175,7 +177,7 @@ func (d *Draft) drain(steps ...step) error {
 	return nil
 }
 
-// dropLog hands a draft's entries to the trash, as it ends the draft.
+// dropLog moves a draft's entries to the trash, and deletes the draft.
 func dropLog(tx *Tx, h *Head) (int64, error) {
 	if err := tx.trash(h.ID); err != nil {
 		return 0, err

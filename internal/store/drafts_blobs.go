@@ -9,15 +9,15 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 )
 
-// Put stores blobs in order. Each may link only to those that this draft was
-// given, or it fails with [blob.ErrMissing]: knowing a hash grants nothing.
+// Put stores blobs in order. A blob may link only to blobs that were put in this draft, so
+// that knowing a hash grants no access. Any other link fails with [blob.ErrMissing].
 func (d *Draft) Put(list []blob.Blob) error { return d.blobs().Put(d.view.ctx, list) }
 
 func (d *Draft) put(batch []packed) error { return d.blobs().put(d.view.ctx, batch) }
 
 func (d *Draft) blobs() blobs {
 	return blobs{d.view.store, d.view.tenant, func(tx *Tx, batch []packed) error {
-		if err := tx.drafts(d); err != nil {
+		if err := tx.lockDraft(d); err != nil {
 			return err
 		}
 		for _, p := range batch {
@@ -55,7 +55,7 @@ func (v View) pinned(draftID string, h blob.Hash) error {
 	return err
 }
 
-// Blob returns one that the draft was given, or [blob.ErrMissing].
+// Blob returns a blob that was put in the draft, or [blob.ErrMissing].
 func (d *Draft) Blob(h blob.Hash) (blob.Blob, error) {
 	if err := d.view.pinned(d.head.ID, h); err != nil {
 		return blob.Blob{}, err
@@ -63,8 +63,9 @@ func (d *Draft) Blob(h blob.Hash) (blob.Blob, error) {
 	return d.view.Blob(h)
 }
 
-// Checkpoints gives the draft checkpoints, of distinct turns. The caller vouches
-// that it may have them. If a tree has gone, that is [blob.ErrMissing].
+// Checkpoints adds checkpoints to the draft, each for a different turn. The caller must have
+// checked that the draft may have them. It returns [blob.ErrMissing] if a tree has been
+// collected.
 func (d *Draft) Checkpoints(roots []blob.Root) error {
 	for batch := range slices.Chunk(roots, rowsPerWrite) {
 		if err := d.write(func(tx *Tx) error { return tx.addRoots(d.head.sandboxID, batch) }); err != nil {

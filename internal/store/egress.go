@@ -8,8 +8,8 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// MaxEgress is how many records a session's audit holds. Dropping old ones
-// would let an agent wash out what it has done, so requests stop instead.
+// MaxEgress is how many records a session's egress audit holds. At the limit requests are
+// refused, because dropping old records would let an agent erase its own trail.
 const MaxEgress = 1_000_000
 
 // ErrEgressFull means that a session may make no more requests.

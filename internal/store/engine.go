@@ -14,22 +14,23 @@ import (
 type engine interface {
 	reader // of what is committed
 
-	// write runs w in a transaction, and has it notify once that is durable.
+	// write runs w in a transaction, and calls w.notify once the commit is durable.
 	write(ctx context.Context, w *write) error
 
 	// writeUnzeroed is write for a transaction that deletes a very large row. It may
 	// leave the row's bytes to scrub.
 	writeUnzeroed(ctx context.Context, w *write) error
 
-	// scrub does a bounded part of removing deleted rows from the engine's files.
-	// It starts anew if there have been further deletes. Calls do not overlap.
+	// scrub does a bounded part of the work of erasing deleted rows from the engine's files.
+	// The caller sets anew after further deletes, to start over. Calls do not overlap.
 	scrub(ctx context.Context, anew bool) (done bool, err error)
 
-	// admit returns a [NoRoomError] if the disk cannot take so many more bytes.
+	// admit returns a [NoRoomError] if the disk cannot take size more bytes.
 	admit(size int64) error
 
-	// settle follows each step of a removal, and fails if the next has to wait for room.
-	settle(ctx context.Context) error
+	// afterRemoval follows each step of a removal. It fails if the next step has to wait for
+	// disk space.
+	afterRemoval(ctx context.Context) error
 
 	close() error
 }
@@ -49,23 +50,23 @@ type dialect struct {
 	goose goose.Dialect
 	text  string // the type of a column that sorts byte by byte
 
-	// words spells out what queries have in braces.
-	words *strings.Replacer
+	// macros expands the names that queries have in braces, such as {now}.
+	macros *strings.Replacer
 
-	// These hold a numbered lock until the transaction ends.
+	// lock and share take a numbered lock, exclusive or shared, until the transaction ends.
 	lock, share string
 
 	// deleteRows is the format of a DELETE, from a table and the end of a query with a LIMIT.
 	deleteRows string
 
-	counting string // see [dialect.spellCounts]
+	counting string // see [dialect.expandCounts]
 }
 
 // SQLite has one writer at a time, and so needs no locks.
 var sqliteDialect = &dialect{
 	goose: goose.DialectSQLite3,
 	text:  `TEXT`,
-	words: strings.NewReplacer(
+	macros: strings.NewReplacer(
 		"{now}", `CAST(unixepoch('subsec') * 1000000 AS BIGINT)`,
 		"{for update}", ``,
 	),
@@ -77,7 +78,7 @@ var sqliteDialect = &dialect{
 var postgresDialect = &dialect{
 	goose: goose.DialectPostgres,
 	text:  `TEXT COLLATE "C"`,
-	words: strings.NewReplacer(
+	macros: strings.NewReplacer(
 		"{now}", `CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)`,
 		"{for update}", `FOR UPDATE`,
 	),

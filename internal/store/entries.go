@@ -11,7 +11,7 @@ import (
 // Entries returns the entries of a session that match a query.
 func (v View) Entries(sessionID string, q session.Query) ([]session.Entry, error) {
 	if q.Last > 0 {
-		// Finding where the last so many begin leaves an ordinary query.
+		// Find where the last q.Last entries begin. The rest is an ordinary query.
 		c := v.matching(sessionID, q)
 		query := `SELECT coalesce(min(seq), 1) - 1 FROM (SELECT seq FROM entries` + c.tail("seq", true, q.Last) + `) AS newest`
 		var before int64
@@ -59,7 +59,7 @@ func (v View) matching(sessionID string, q session.Query) *clause {
 }
 
 func (v View) entries(c *clause, q session.Query) ([]session.Entry, error) {
-	if err := v.makeRoomForEntries(c, q); err != nil {
+	if err := v.reserveForEntries(c, q); err != nil {
 		return nil, err
 	}
 	query := `SELECT seq, id, type, time, body, private, thread, surfaced FROM entries` + c.tail("seq", q.Desc, q.Limit)

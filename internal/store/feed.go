@@ -12,8 +12,8 @@ import (
 // read the log instead.
 const maxBacklog = 1 << 20
 
-// A Feed tells of changes as they are committed. It only makes things fast:
-// it never waits for a listener, and all but previews can be read in the rows.
+// A Feed announces changes as they are committed. It only cuts latency: it never waits for a
+// listener, and everything except previews can also be read from the database.
 type Feed struct {
 	mu          sync.RWMutex
 	subscribers map[string][]*Subscription
@@ -24,8 +24,8 @@ type Feed struct {
 // A Notice says that there is something to do.
 type Notice struct {
 	Wake    string `json:",omitempty"` // the id of a session that has input
-	Doomed  bool   `json:",omitempty"` // a sandbox has a fate to meet
-	Sweep   bool   `json:",omitempty"` // a node has gone, or news was lost
+	Doomed  bool   `json:",omitempty"` // a sandbox must be stopped or destroyed
+	Sweep   bool   `json:",omitempty"` // a node has gone, or notifications were lost
 	Revoked string `json:",omitempty"` // the id of a key
 	Deliver bool   `json:"-"`          // a webhook is queued
 
@@ -34,23 +34,23 @@ type Notice struct {
 	Remote bool `json:"-"` // it comes from another node
 }
 
-// Listen has fn called with every notice from now on. It must not block.
+// Listen calls fn with every notice from now on. fn must not block.
 func (f *Feed) Listen(fn func(Notice)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.listeners = append(f.listeners, fn)
 }
 
-func (f *Feed) tell(n news) {
+func (f *Feed) send(n relayMessage) {
 	if f.relay != nil {
-		f.relay.tell(n)
+		f.relay.send(n)
 	}
 }
 
-// call gives a notice to every node, and notify to this one.
-func (f *Feed) call(n Notice) {
+// broadcast gives a notice to every node. [Feed.notify] gives it to this node only.
+func (f *Feed) broadcast(n Notice) {
 	f.notify(n)
-	f.tell(news{Notice: n})
+	f.send(relayMessage{Notice: n})
 }
 
 func (f *Feed) notify(n Notice) {
@@ -61,11 +61,11 @@ func (f *Feed) notify(n Notice) {
 	}
 }
 
-// An Update is one piece of news about a session.
+// An Update is one change to a session, as its subscribers see it.
 type Update struct {
 	Entries []session.Entry
 	Preview *wire.Preview
-	Seq     int64 // the log has reached this position, by entries that are not here
+	Seq     int64 // the log has reached this position; the entries are not included
 	Gap     bool  // updates were dropped here; the log has their entries
 	Deleted bool
 }
@@ -85,17 +85,18 @@ func (u Update) size() int {
 // Preview offers a preview to a session's subscribers.
 func (f *Feed) Preview(sessionID string, p wire.Preview) { f.publish(sessionID, Update{Preview: &p}) }
 
-// publish gives an update to the subscribers on every node, and deliver to those on this one.
+// publish gives an update to the subscribers on every node. [Feed.deliver] gives it only to
+// those on this node.
 func (f *Feed) publish(sessionID string, u Update) {
 	f.deliver(sessionID, u)
-	n := news{Topic: sessionID, Preview: u.Preview, Deleted: u.Deleted}
+	n := relayMessage{Topic: sessionID, Preview: u.Preview, Deleted: u.Deleted}
 	if len(u.Entries) > 0 {
 		n.Seq = u.Entries[len(u.Entries)-1].Seq
 	}
-	f.tell(n)
+	f.send(n)
 }
 
-// topics returns what is subscribed to, and whether anyone wants its previews.
+// topics returns the ids that have subscribers, and for each whether any wants previews.
 func (f *Feed) topics() map[string]bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
@@ -128,7 +129,7 @@ type Subscription struct {
 func (f *Feed) Subscribe(sessionID string, previews bool) (s *Subscription, cancel func()) {
 	s = &Subscription{Ready: make(chan struct{}, 1), previews: previews}
 	if previews {
-		f.tell(news{Topic: sessionID, Watch: true})
+		f.send(relayMessage{Topic: sessionID, Watch: true})
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

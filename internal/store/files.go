@@ -11,26 +11,28 @@ import (
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
-// ErrChanged means that what was to be replaced is no longer what its writer had seen.
+// ErrChanged means that the data to replace has changed since its writer read it.
 var ErrChanged = errors.New("another writer has changed it")
 
 const (
 	unexpired = `(o.expires_at = 0 OR o.expires_at > {now})`
-	// expire hides files at once, and leaves their blobs to the collector, whose
-	// lock must not be taken after a session's head.
+	// expire hides files at once and leaves their blobs to the collector, because the lock on
+	// blobs must not be taken after the lock on a session's head.
 	expire = `UPDATE files SET expires_at = 1, output = '' WHERE `
 )
 
 // AddFile stores a file with one of an upload's contents.
 func (tx *Tx) AddFile(f *wire.File, u *Upload, c Content) error {
-	output, scope, expires := c.Path, cmp.Or(f.Scope, &wire.FileScope{}).ID, int64(0)
+	output := c.Path
+	scope := cmp.Or(f.Scope, &wire.FileScope{}).ID
+	var expires int64
 	if f.ExpiresAt != nil {
 		expires = f.ExpiresAt.UnixMicro()
 	}
 	c.Path = ""
 	f.Type = "file"
 	f.Size = c.Size
-	if err := tx.keep(u, f.ID, c); err != nil {
+	if err := tx.keepContents(u, f.ID, c); err != nil {
 		return err
 	}
 	return tx.exec(`INSERT INTO files (workspace_id, id, scope_id, output, size, expires_at, doc) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
@@ -68,8 +70,8 @@ func (v View) File(id string) (*wire.File, Content, error) {
 	return files[0], contents[0], err
 }
 
-// Files returns those in a range, of one session and with some ids if these are
-// given, and whether there are more.
+// Files returns the files in a range, and whether there are more. A sessionID or fileIDs, if
+// given, narrow the list.
 func (v View) Files(r Range, sessionID string, fileIDs ...string) (list []*wire.File, more bool, err error) {
 	var c clause
 	c.and("o.workspace_id = ? AND "+unexpired, v.tenant)
@@ -98,7 +100,8 @@ func (v View) Outputs(sessionID string) ([]Content, error) {
 	return v.contents(`o.output`, outputs, sessionID)
 }
 
-// OutputsStamp returns what changes whenever [View.Outputs] does. It is empty if there are none.
+// OutputsStamp returns a value that changes whenever the result of [View.Outputs] does. It
+// is empty if there are no outputs.
 func (v View) OutputsStamp(sessionID string) (string, error) {
 	var count int
 	var newest sql.NullString
@@ -119,14 +122,14 @@ type Output struct {
 	MaxFiles, MaxBytes int64 // of the folder
 }
 
-// SwapOutput makes a change for the owner of a lease's sandbox. It fails with
+// SwapOutput changes an output of the session that owns a lease's sandbox. It fails with
 // [ErrChanged], or with a [wire.FieldError] if the folder is full.
 func (s *Store) SwapOutput(ctx context.Context, lease Lease, o Output) error {
-	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
+	return s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.lockBlobs(); err != nil {
 			return err
 		}
-		if err := tx.holds(lease); err != nil {
+		if err := tx.checkLease(lease); err != nil {
 			return err
 		}
 		box, err := tx.sandbox(lease.Sandbox)

@@ -14,8 +14,8 @@ func (v View) SandboxOf(h *Head, hand wire.Hand) (Sandbox, error) {
 	return v.sandbox(cmp.Or(hand.Sandbox, h.sandboxID))
 }
 
-// holds returns [ErrFenced] or [ErrDetached] unless a lease may use its sandbox.
-func (tx *Tx) holds(lease Lease) error {
+// checkLease returns [ErrFenced] or [ErrDetached] unless a lease may use its sandbox.
+func (tx *Tx) checkLease(lease Lease) error {
 	if lease.Epoch == custodyEpoch {
 		_, err := tx.inCustody(lease)
 		return err
@@ -27,7 +27,7 @@ func (tx *Tx) holds(lease Lease) error {
 	return err
 }
 
-// hand returns the one that a sandbox is to the session, or nil.
+// hand returns the session's hand that a sandbox is behind, or nil.
 func (h *Head) hand(sandboxID string) *wire.Hand {
 	if i := slices.IndexFunc(h.State.Hands, func(hand wire.Hand) bool { return cmp.Or(hand.Sandbox, h.sandboxID) == sandboxID }); i >= 0 {
 		return new(h.State.Hands[i])
@@ -38,7 +38,7 @@ func (h *Head) hand(sandboxID string) *wire.Hand {
 // Uses reports whether a sandbox is one of the session's hands.
 func (h *Head) Uses(sandboxID string) bool { return h.hand(sandboxID) != nil }
 
-// AddSandbox stores a new one of its owner's, which starts when a call needs it.
+// AddSandbox stores a new sandbox as a hand of its owner. It starts when a call needs it.
 func (tx *Tx) AddSandbox(b Sandbox) error {
 	err := tx.exec(`INSERT INTO sandboxes (id, workspace_id, owner_id, environment_id, provider, image, layer) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		b.ID, tx.tenant, b.Owner, b.EnvironmentID, b.Provider, b.Image, b.Layer)
@@ -53,7 +53,7 @@ func (tx *Tx) addHand(sessionID, sandboxID string) error {
 		tx.tenant, sessionID, sandboxID)
 }
 
-// SetRecipe chooses what a new session's first sandbox is made of.
+// SetRecipe sets the provider, image and layer of a new session's first sandbox.
 func (tx *Tx) SetRecipe(h *Head, b Sandbox) error {
 	return tx.exec(`UPDATE sandboxes SET provider = $2, image = $3, layer = $4 WHERE id = $1`, h.sandboxID, b.Provider, b.Image, b.Layer)
 }
@@ -75,7 +75,7 @@ func (tx *Tx) Attach(h *Head, name string, b Sandbox, worker bool) error {
 	if name != wire.MainHand {
 		hand.Sandbox = b.ID
 	} else if err == nil && h.sandboxID != b.ID {
-		// A lease names the main sandbox, so any that is out ends here.
+		// A lease names the main sandbox, so any current lease must end.
 		h.sandboxID = b.ID
 		err = tx.exec(`UPDATE sessions SET sandbox_id = $2, lease_holder = '', lease_epoch = lease_epoch + 1 WHERE id = $1`, h.ID, b.ID)
 	}
@@ -85,8 +85,8 @@ func (tx *Tx) Attach(h *Head, name string, b Sandbox, worker bool) error {
 	return err
 }
 
-// Detach takes a hand from a session, and destroys its sandbox if that is the
-// session's own. A borrowed main hand gives way to the session's own.
+// Detach removes a hand from a session, and destroys its sandbox if the session owns it. A
+// borrowed main hand is replaced by the session's own sandbox.
 func (tx *Tx) Detach(h *Head, hand wire.Hand) error {
 	id := cmp.Or(hand.Sandbox, h.sandboxID)
 	if err := tx.exec(`DELETE FROM hands WHERE session_id = $1 AND sandbox_id = $2`, h.ID, id); err != nil {
@@ -105,7 +105,7 @@ func (tx *Tx) Detach(h *Head, hand wire.Hand) error {
 	return tx.doom(h, id, Destroy)
 }
 
-// Doom records the fate of a session's own sandboxes, for a brain to carry out.
+// Doom marks a session's own sandboxes to be stopped or destroyed by a brain.
 func (tx *Tx) Doom(h *Head, fate Fate) error {
 	own, err := tx.column(`SELECT b.id FROM hands h JOIN sandboxes b ON b.id = h.sandbox_id WHERE h.session_id = $1 AND b.owner_id = $1 ORDER BY b.id`, h.ID)
 	for _, id := range own {
@@ -116,11 +116,11 @@ func (tx *Tx) Doom(h *Head, fate Fate) error {
 	return err
 }
 
-// doom also takes the sandbox back from those who have borrowed it, since it
-// cannot run without its owner's rules.
+// doom sets one sandbox's fate. It also detaches the sandbox from the sessions that have
+// borrowed it, because it cannot run without its owner's rules.
 func (tx *Tx) doom(owner *Head, sandboxID string, fate Fate) error {
-	tx.onCommit = append(tx.onCommit, func() { tx.feed.call(Notice{Doomed: true}) })
-	// Setting the fate first waits for a loan that is being made; see [Tx.Borrow].
+	tx.onCommit = append(tx.onCommit, func() { tx.feed.broadcast(Notice{Doomed: true}) })
+	// Set the fate first, which waits for any [Tx.Borrow] in progress.
 	if err := tx.exec(`UPDATE sandboxes SET fate = $2 WHERE id = $1`, sandboxID, string(fate)); err != nil {
 		return err
 	}
@@ -132,7 +132,8 @@ func (tx *Tx) doom(owner *Head, sandboxID string, fate Fate) error {
 	})
 }
 
-// Borrow is [Tx.Attach] for another session's sandbox. It returns [ErrDetached] if that is doomed.
+// Borrow is [Tx.Attach] for another session's sandbox. It returns [ErrDetached] if the
+// sandbox is to be stopped or destroyed.
 func (tx *Tx) Borrow(h *Head, name string, b Sandbox) error {
 	err := tx.row(`SELECT id FROM sandboxes WHERE id = $1 AND fate = '' {for update}`, b.ID).scan(new(string))
 	if errors.Is(err, ErrNotFound) {

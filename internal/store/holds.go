@@ -11,8 +11,8 @@ import (
 )
 
 // A copy of a database would repeat what its original does: run the schedules, send the
-// webhooks and finish the turns. So it holds those that it finds until it is resumed.
-// What is begun in the copy is not held.
+// webhooks and finish the turns. So a copy puts that work on hold until [Store.Resume]. Work
+// that is begun in the copy is not held.
 
 // onHold is the part of a query that lists what is held, by id.
 const onHold = `(SELECT id FROM holds)`
@@ -76,7 +76,8 @@ func (tx *Tx) holdIfActive(h heldObject) error {
 	return tx.exec(`INSERT INTO holds (id, workspace_id, kind) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, h.id, h.tenant, h.kind)
 }
 
-// pauseQuietly unpauses for a nil reason. It sends no webhook, which would be taken for the original's.
+// pauseQuietly pauses a deployment, or unpauses it if why is nil. It sends no webhook,
+// because a receiver would think that the original database had sent it.
 func (tx *Tx) pauseQuietly(d *wire.Deployment, why *wire.PausedReason) error {
 	d.Pause(why)
 	if err := tx.PutDeployment(schedule.WithUpcoming(d, wire.Time{Time: ids.Now()})); err != nil {
@@ -91,7 +92,7 @@ func (v View) Held(id string) (held bool, err error) {
 	return held, err
 }
 
-// DropHold lets go of an object, if it is held. It wakes nothing.
+// DropHold releases an object's hold, if it has one. It wakes nothing.
 func (tx *Tx) DropHold(id string) error {
 	return tx.exec(`DELETE FROM holds WHERE id = $1 AND workspace_id = $2`, id, tx.tenant)
 }
@@ -103,7 +104,7 @@ func (s *Store) Holds(ctx context.Context) (h Holds, err error) {
 	return h, err
 }
 
-// Resume lets go of all that is held. After a failure, it can be called again.
+// Resume releases every hold. After a failure, it can be called again.
 func (s *Store) Resume(ctx context.Context) error {
 	all, err := s.View(ctx, "").heldObjects(`SELECT id, workspace_id, kind FROM holds`)
 	if err != nil {
@@ -115,12 +116,12 @@ func (s *Store) Resume(ctx context.Context) error {
 			return err
 		}
 	}
-	s.call(Notice{Sweep: true})
+	s.broadcast(Notice{Sweep: true})
 	s.notify(Notice{Deliver: true})
 	return nil
 }
 
-// resume returns [ErrNotFound] if the object has been let go of meanwhile.
+// resume releases one hold. It returns [ErrNotFound] if the hold is already gone.
 func (tx *Tx) resume(h heldObject) error {
 	if err := tx.Lock(h.id); err != nil {
 		return err

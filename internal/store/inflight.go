@@ -9,9 +9,10 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A client's request has a hold in its context. Before rows of any size are read for it, their
-// lengths are, which neither engine loads a value for. It then waits for room with no query
-// open, so that a request which waits takes neither memory nor a connection.
+// A client's request carries a [fair.Hold], its share of the memory budget, in its context.
+// Before the store reads rows that may be large, it queries their lengths, which neither
+// engine loads the values for. It then waits for that much budget with no query open, so a
+// waiting request takes neither memory nor a connection.
 
 // clientHold returns nil for the server's own work, and in a transaction, which must not wait.
 func (v View) clientHold() *fair.Hold {
@@ -21,9 +22,10 @@ func (v View) clientHold() *fair.Hold {
 	return fair.HoldOf(v.ctx)
 }
 
-// makeRoom waits for room for a page of rows, whose lengths are the first column of a query.
-// It scans the others, and reports whether maxBytes has ended the page. Zero is any size.
-func (v View) makeRoom(lengths string, args []any, maxBytes int, others ...any) (full bool, err error) {
+// reserveMemory waits for enough budget for a page of rows. The query lengths has each row's
+// length as its first column, and its other columns are scanned into others. The result
+// reports whether maxBytes ended the page. A maxBytes of zero is no limit.
+func (v View) reserveMemory(lengths string, args []any, maxBytes int, others ...any) (full bool, err error) {
 	hold := v.clientHold()
 	if hold == nil {
 		return false, nil
@@ -47,25 +49,26 @@ func (v View) makeRoom(lengths string, args []any, maxBytes int, others ...any) 
 	return full, hold.Grow(v.ctx, size)
 }
 
-// makeRoomForDocuments takes a query of the column doc, in a table that it calls o.
-func (v View) makeRoomForDocuments(query string, args []any) error {
+// reserveForDocuments reserves memory for a query of the column doc, in a table aliased o.
+func (v View) reserveForDocuments(query string, args []any) error {
 	if v.clientHold() == nil {
 		return nil
 	}
 	_, from, _ := strings.Cut(query, " FROM ")
-	_, err := v.makeRoom(`SELECT octet_length(o.doc) FROM `+from, args, MaxPageBytes)
+	_, err := v.reserveMemory(`SELECT octet_length(o.doc) FROM `+from, args, MaxPageBytes)
 	return err
 }
 
-// makeRoomForEntries also narrows the clause to the page, or PostgreSQL would send all the rest.
-func (v View) makeRoomForEntries(c *clause, q session.Query) error {
+// reserveForEntries reserves memory for a page of entries. It also narrows the clause to
+// that page, because PostgreSQL would otherwise send all the remaining rows.
+func (v View) reserveForEntries(c *clause, q session.Query) error {
 	if v.clientHold() == nil {
 		return nil
 	}
 	measured := clause{c.conditions, slices.Clone(c.args)}
 	lengths := `SELECT coalesce(octet_length(body), 0) + coalesce(octet_length(private), 0), seq FROM entries` + measured.tail("seq", q.Desc, q.Limit)
 	var last int64
-	full, err := v.makeRoom(lengths, measured.args, q.MaxBytes, &last)
+	full, err := v.reserveMemory(lengths, measured.args, q.MaxBytes, &last)
 	c.andIf(full && q.Desc, "seq >= ?", last)
 	c.andIf(full && !q.Desc, "seq <= ?", last)
 	return err

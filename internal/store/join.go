@@ -11,8 +11,8 @@ import (
 // joinLimit is how long a node waits for another to finish starting.
 const joinLimit = 10 * time.Minute
 
-// join brings the database to the present format, enters this node, and calls
-// prepare. Nodes do this one at a time.
+// join migrates the database, registers this node, and calls prepare. Nodes join one at a
+// time.
 func (e *postgres) join(ctx context.Context, copying bool, prepare func() error) error {
 	conn, err := e.pool.Conn(ctx)
 	if err != nil {
@@ -66,7 +66,7 @@ func (e *postgres) migrate(ctx context.Context, copying bool) error {
 	var hasNodes, halfCopied, others bool
 	err := e.pool.QueryRowContext(ctx, `SELECT `+hasTable("nodes")+`, `+hasTable(copyMarker)).Scan(&hasNodes, &halfCopied)
 	if err == nil && hasNodes {
-		query := postgresDialect.words.Replace(`SELECT EXISTS (SELECT FROM nodes WHERE id <> $1 AND ` + running + `)`)
+		query := postgresDialect.macros.Replace(`SELECT EXISTS (SELECT FROM nodes WHERE id <> $1 AND ` + running + `)`)
 		err = e.pool.QueryRowContext(ctx, query, e.member.id).Scan(&others)
 	}
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 
 const firstKeyID = "first"
 
-// Only hashes are stored, so a copy of the database opens nothing. Keys are
-// long and random, which leaves a slow hash nothing to protect.
+// hashKey returns the hash that is stored for a key, so that a copy of the database grants
+// no access. Keys are long and random, so a slow hash would add no protection.
 func hashKey(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
@@ -82,8 +82,8 @@ func (tx *Tx) AddKey(key *wire.Key, secret string) error {
 		key.ID, tx.tenant, hashKey(secret), key.Name, string(key.Role), key.Hint, limit, key.CreatedAt.UnixMicro(), key.EnvironmentID)
 }
 
-// CountKeys returns how many of the tenant's keys are in force. No other
-// transaction can count them until this one ends.
+// CountKeys returns how many of the tenant's keys are not revoked. No other transaction can
+// count them until this one ends.
 func (tx *Tx) CountKeys() (n int, err error) {
 	if err := tx.Lock("keys"); err != nil {
 		return 0, err
@@ -92,10 +92,10 @@ func (tx *Tx) CountKeys() (n int, err error) {
 	return n, err
 }
 
-// RevokeKey revokes a key of the tenant, unless it is revoked.
+// RevokeKey revokes a key of the tenant, unless it is already revoked.
 func (tx *Tx) RevokeKey(id string, at time.Time) error {
-	tx.store.keys.doubted.Store(id, nil)
-	tx.onCommit = append(tx.onCommit, func() { tx.feed.call(Notice{Revoked: id}) })
+	tx.store.keys.revoking.Store(id, nil)
+	tx.onCommit = append(tx.onCommit, func() { tx.feed.broadcast(Notice{Revoked: id}) })
 	return tx.exec(`UPDATE api_keys SET revoked_at = $3 WHERE workspace_id = $1 AND id = $2 AND revoked_at IS NULL`,
 		tx.tenant, id, at.UnixMicro())
 }
@@ -113,20 +113,20 @@ func (s *Store) KeyOf(ctx context.Context, secret string) (*wire.Key, error) {
 	return key, err
 }
 
-// knownKeys spares each request a query where no other node can revoke a key.
-type knownKeys struct {
-	byHash  sync.Map // of wire.Key
-	doubted sync.Map // the ids of those whose revocation has begun, whatever came of it
+// keyCache saves each request a query. It is used only if no other node can revoke a key.
+type keyCache struct {
+	byHash   sync.Map // of wire.Key
+	revoking sync.Map // the ids of keys whose revocation has begun, whether or not it committed
 }
 
-func (k *knownKeys) get(hash string) (*wire.Key, bool) {
+func (k *keyCache) get(hash string) (*wire.Key, bool) {
 	found, ok := k.byHash.Load(hash)
 	if !ok {
 		return nil, false
 	}
 	key := found.(wire.Key)
-	_, doubted := k.doubted.Load(key.ID)
-	return &key, !doubted
+	_, revoking := k.revoking.Load(key.ID)
+	return &key, !revoking
 }
 
 // Key returns a key of any tenant, or [ErrNotFound].
@@ -170,7 +170,8 @@ func scanKey(rows *sql.Rows) (*wire.Key, error) {
 	return k, err
 }
 
-// rowsIn is [Table.List] for a table of its own. Only the range's ids bound it.
+// rowsIn is [Table.List] for rows that are not in the objects table. It ignores the range's
+// times.
 func rowsIn[T any](v View, from string, c *clause, r Range, scan func(*sql.Rows) (*T, error)) (list []*T, more bool, err error) {
 	c.and("id > ?", r.After)
 	c.andIf(r.Before != "", "id < ?", r.Before)

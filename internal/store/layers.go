@@ -8,7 +8,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// layerLife is how long a layer is kept for further sessions once no sandbox has it.
+// layerLife is how long a layer is kept for later sessions once no sandbox uses it.
 const layerLife = 7 * 24 * time.Hour
 
 // A Recipe is what an environment has installed in its sandboxes.
@@ -25,7 +25,7 @@ func (tx *Tx) ChooseLayer(b *Sandbox, recipe Recipe) error {
 		ON CONFLICT (name) DO UPDATE SET chosen_at = excluded.chosen_at`, b.Layer, tx.tenant, b.Provider, string(wire.JSON(recipe)))
 }
 
-// Recipe returns that of a sandbox's layer.
+// Recipe returns the recipe of a sandbox's layer.
 func (s *Store) Recipe(ctx context.Context, b Sandbox) (recipe Recipe, err error) {
 	var doc []byte
 	err = Patiently(ctx, func() error {

@@ -24,7 +24,7 @@ func (l log) Emit(ctx context.Context, id string, entries ...session.Entry) (sta
 	for i, e := range entries {
 		if e.Type == session.UserMessage || e.Type == session.UserInterrupt {
 			e.ID = cmp.Or(e.ID, ids.New("sevt"))
-			if err := check(e); err != nil || !e.Public() {
+			if err := checkEntry(e); err != nil || !e.Public() {
 				return nil, fmt.Errorf("%w: a %s needs a compact JSON object as its body", ErrBadEntry, e.Type)
 			}
 			entries[i] = session.Queue(e)

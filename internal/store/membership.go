@@ -15,45 +15,45 @@ const (
 	heartbeatLimit = 5 * time.Second
 	reconnectEvery = 250 * time.Millisecond
 
-	// leaseTerm is how long after a heartbeat the others leave a node's work alone.
-	// The node itself counts on leaseMargin less.
+	// leaseTerm is how long after a heartbeat the other nodes leave a node's work alone. The
+	// node itself relies on only leaseTerm minus leaseMargin.
 	leaseTerm, leaseMargin = 6 * time.Second, time.Second
 
-	// reprieve is how long the first node back from an outage waits for the others.
-	reprieve = 2 * time.Second
+	// outageGrace is how long the first node back from an outage waits for the others.
+	outageGrace = 2 * time.Second
 )
 
 // heartbeatSettings hold for the connection of the heartbeat.
 var heartbeatSettings = map[string]string{
-	// A frozen listener would keep every notification from being dropped.
+	// A frozen listener would keep PostgreSQL from freeing any notification.
 	"idle_session_timeout": "10s",
 	"tcp_user_timeout":     "10s",
 	// A slow disk must not look like a dead node. The margin covers what a crash loses.
 	"synchronous_commit": "off",
 }
 
-// A membership is this node's place among those on a PostgreSQL database. It has one
-// connection, on which it hears the others and whose heartbeat both renews its
-// leases and tells when the database is away.
+// A membership keeps this node registered among the nodes of a PostgreSQL database. It has
+// one connection, which receives the other nodes' notifications and sends the heartbeat. The
+// heartbeat renews the node's leases and detects outages of the database.
 type membership struct {
 	node
-	config *pgx.ConnConfig
-	relay  *relay
-	back   func() // is called after each outage
+	config      *pgx.ConnConfig
+	relay       *relay
+	onReconnect func() // is called after each outage
 
-	// held ends, with an [Outage] as its cause, when the connection is lost.
-	held   atomic.Pointer[context.Context]
-	tenure atomic.Pointer[tenure]
-	left   atomic.Bool
+	// connected ends, with an [Outage] as its cause, when the connection is lost.
+	connected atomic.Pointer[context.Context]
+	tenure    atomic.Pointer[tenure]
+	left      atomic.Bool
 
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
 
-// A tenure is a time throughout which no other node can have found this one dead.
+// A tenure is a period during which no other node can have declared this node dead.
 type tenure struct{ since, until, lastBeat time.Time }
 
-// covers reports whether a lease that was this node's at a time must still be.
+// covers reports whether a lease that this node held at a time must still be its own.
 func (m *membership) covers(at time.Time) bool {
 	t := m.tenure.Load()
 	return !at.Before(t.since) && time.Now().Before(t.until)
@@ -75,9 +75,9 @@ func (m *membership) start(ctx context.Context) error {
 			lose(m.watch(ctx, conn))
 			conn = m.reconnect(ctx)
 			if conn != nil {
-				m.back()
+				m.onReconnect()
 				lose = m.renew()
-				m.relay.missed()
+				m.relay.resync()
 			}
 		}
 	}()
@@ -91,21 +91,21 @@ func (m *membership) close() {
 	}
 }
 
-// renew replaces held, and returns what ends it.
+// renew replaces m.connected with a new context, and returns its cancel function.
 func (m *membership) renew() context.CancelCauseFunc {
-	held, lose := context.WithCancelCause(context.Background())
-	m.held.Store(&held)
+	connected, lose := context.WithCancelCause(context.Background())
+	m.connected.Store(&connected)
 	return lose
 }
 
 // bind returns a context that also ends when the connection is lost.
 func (m *membership) bind(ctx context.Context) (_ context.Context, release func()) {
-	held := *m.held.Load()
+	connected := *m.connected.Load()
 	ctx, cancel := context.WithCancelCause(ctx)
-	if held.Err() != nil {
-		cancel(context.Cause(held))
+	if connected.Err() != nil {
+		cancel(context.Cause(connected))
 	}
-	unbind := context.AfterFunc(held, func() { cancel(context.Cause(held)) })
+	unbind := context.AfterFunc(connected, func() { cancel(context.Cause(connected)) })
 	return ctx, func() { unbind(); cancel(nil) }
 }
 
@@ -132,7 +132,7 @@ func (m *membership) reconnect(ctx context.Context) *pgx.Conn {
 		if err == nil {
 			return conn
 		}
-		m.renew()(err) // the latest cause is the one to tell
+		m.renew()(err) // report the latest cause
 		pause(ctx, reconnectEvery)
 	}
 	return nil
@@ -146,7 +146,7 @@ func (m *membership) watch(ctx context.Context, conn *pgx.Conn) error {
 		for quiet.Err() == nil {
 			n, err := conn.WaitForNotification(quiet)
 			if n != nil {
-				m.relay.hear(n.Payload)
+				m.relay.receive(n.Payload)
 			} else if err != nil {
 				break
 			}
@@ -164,25 +164,26 @@ func (m *membership) watch(ctx context.Context, conn *pgx.Conn) error {
 var errReplaced = &Outage{replaced, errors.New("the format or the vault key has changed while it was away, so restart it; " +
 	"or two servers have copies of one data directory, so stop this one and delete the file named node in its copy")}
 
-// The nodes that were alive at this one's last heartbeat may have been silent only
-// because the database was. They get their reprieve before it can judge them.
+// The nodes that were alive at this node's last heartbeat may have been silent only because
+// the database was down. They get a grace period before this node can declare them dead.
 const (
 	beatQuery = `UPDATE nodes SET seen_at = {now}, alive_until = {now} + $3 WHERE id = $1 AND life = $2
 		RETURNING (SELECT count(*) FROM nodes WHERE id <> $1 AND ` + running + `)`
-	reprieveQuery = `UPDATE nodes SET alive_until = {now} + $2 WHERE id IN ` + alive + ` AND id <> $1 AND alive_until < {now} + $2`
+	graceQuery = `UPDATE nodes SET alive_until = {now} + $2 WHERE id IN ` + alive + ` AND id <> $1 AND alive_until < {now} + $2`
 )
 
 func (m *membership) beat(ctx context.Context, conn *pgx.Conn) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, heartbeatLimit)
 	defer cancel()
-	spell := postgresDialect.words.Replace
-	t, sent := *m.tenure.Load(), time.Now()
+	expand := postgresDialect.macros.Replace
+	t := *m.tenure.Load()
+	sent := time.Now()
 	if sent.Sub(t.lastBeat) > 2*heartbeat {
-		_, err = conn.Exec(ctx, spell(reprieveQuery), m.id, reprieve.Microseconds())
+		_, err = conn.Exec(ctx, expand(graceQuery), m.id, outageGrace.Microseconds())
 	}
 	var peers int64
 	if err == nil {
-		err = conn.QueryRow(ctx, spell(beatQuery), m.id, m.life, leaseTerm.Microseconds()).Scan(&peers)
+		err = conn.QueryRow(ctx, expand(beatQuery), m.id, m.life, leaseTerm.Microseconds()).Scan(&peers)
 	}
 	switch {
 	case errors.Is(err, pgx.ErrNoRows) && m.left.Load():
@@ -199,6 +200,6 @@ func (m *membership) beat(ctx context.Context, conn *pgx.Conn) (err error) {
 		t.since = now
 	}
 	m.tenure.Store(&tenure{t.since, sent.Add(leaseTerm - leaseMargin), sent})
-	m.relay.count(peers)
+	m.relay.setPeers(peers)
 	return nil
 }

@@ -28,7 +28,7 @@ func (c PathConflict) Error() string { return "the memory " + wire.Quote(c.Path)
 // DeleteMemoryStore removes a store, and leaves its memories and their versions to [Store.Collect].
 func (tx *Tx) DeleteMemoryStore(id string) error { return MemoryStores.discard(tx, id) }
 
-// Memory returns one without its content, or [ErrNotFound].
+// Memory returns a memory without its content, or [ErrNotFound].
 func (v View) Memory(storeID, id string) (*wire.Memory, error) {
 	return v.memory(storeID, "id = ?", id)
 }
@@ -41,7 +41,8 @@ func (v View) memory(storeID, condition string, args ...any) (*wire.Memory, erro
 	return found[0], err
 }
 
-// Memories returns some whose paths are at least from and begin with prefix, in that order.
+// Memories returns up to limit memories whose paths begin with prefix and are not before
+// from, sorted by path.
 func (v View) Memories(storeID, prefix, from string, limit int) ([]*wire.Memory, error) {
 	return v.memories(storeID, limit, "path >= ? AND path < ?", max(from, prefix), Past(prefix))
 }
@@ -61,15 +62,17 @@ func (v View) memories(storeID string, limit int, condition string, args ...any)
 	return list, err
 }
 
-// WriteMemory gives a memory a path and a content, as a new version. One with no id
-// is created. It fails with a [PathConflict], or a [wire.FieldError] if the store is full.
+// WriteMemory gives a memory a path and a content, as a new version. It creates a memory
+// that has no id. It fails with a [PathConflict], or a [wire.FieldError] if the store is
+// full.
 func (tx *Tx) WriteMemory(m *wire.Memory, name, content string, by wire.Actor) error {
 	if name != m.Path {
 		if err := tx.checkFree(m, name); err != nil {
 			return err
 		}
 	}
-	version, at := wire.MemoryModified, wire.Time{Time: ids.Now()}
+	version := wire.MemoryModified
+	at := wire.Time{Time: ids.Now()}
 	if m.ID == "" {
 		var count int
 		if err := tx.row(`SELECT count(*) FROM memories WHERE store_id = $1`, m.StoreID).scan(&count); err != nil {
@@ -100,7 +103,8 @@ func (tx *Tx) WriteMemory(m *wire.Memory, name, content string, by wire.Actor) e
 // Digest returns the hash of a memory's content.
 func Digest(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 
-// checkFree makes sure that the memories can be files in folders.
+// checkFree returns a [PathConflict] if another memory is at, above or below a path, because
+// memories must be able to exist as files in folders.
 func (tx *Tx) checkFree(m *wire.Memory, name string) error {
 	other, err := tx.memory(m.StoreID, "path >= ? AND path < ? AND id <> ?", name+"/", Past(name), m.ID)
 	for ; errors.Is(err, ErrNotFound); name = path.Dir(name) {
@@ -125,11 +129,11 @@ func (tx *Tx) DeleteMemory(m *wire.Memory, by wire.Actor) error {
 	return tx.addVersion(m, wire.MemoryVersion{Operation: wire.MemoryDeleted, CreatedBy: by}, nil)
 }
 
-// SwapMemory is an agent's write. It replaces the memory at a path, provided that it has
-// the hash was, which is empty for nothing. With no content it deletes. It fails with
-// [ErrChanged], or as [Tx.WriteMemory] does.
+// SwapMemory is an agent's write. It replaces the memory at a path if that memory's hash is
+// was. An empty was expects no memory there, and a nil content deletes the memory. It fails
+// with [ErrChanged], or as [Tx.WriteMemory] does.
 func (s *Store) SwapMemory(ctx context.Context, lease Lease, storeID, name, was string, content *string) error {
-	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
+	return s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.Lock(storeID); err != nil {
 			return err
 		}
@@ -138,7 +142,7 @@ func (s *Store) SwapMemory(ctx context.Context, lease Lease, storeID, name, was 
 		} else if err != nil {
 			return err
 		}
-		if err := tx.holds(lease); err != nil {
+		if err := tx.checkLease(lease); err != nil {
 			return err
 		}
 		m, err := tx.memory(storeID, "path = ?", name)

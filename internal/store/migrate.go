@@ -33,7 +33,7 @@ func migrator(ctx context.Context, db *sql.DB, d *dialect) (*goose.Provider, err
 		steps = append(steps, goose.NewGoMigration(version, &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
 			script, err := migrations.ReadFile(name)
 			if err == nil {
-				_, err = tx.ExecContext(ctx, d.spellCounts(strings.ReplaceAll(string(script), " TEXT", " "+d.text)))
+				_, err = tx.ExecContext(ctx, d.expandCounts(strings.ReplaceAll(string(script), " TEXT", " "+d.text)))
 			}
 			return err
 		}}, nil))

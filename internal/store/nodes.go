@@ -12,18 +12,19 @@ import (
 	"time"
 )
 
-// A node is this server as the rows know it. On SQLite it is the only one, with
-// an empty id and no row, so whatever names another life is free to take.
+// A node is this server as the database knows it. Its id lasts across restarts, and its life
+// identifies one process. On SQLite there is one node, with an empty id and no row, so a
+// lease or draft of an earlier process can be taken at once.
 type node struct {
 	id, life string
 	brains   bool
 }
 
-// nodeMemory is how long a node can be away and still hear of its strays.
-const nodeMemory = 30 * 24 * time.Hour
+// nodeRetention is how long a node can be away and still learn of its strays; see [Stray].
+const nodeRetention = 30 * 24 * time.Hour
 
-// Parts of queries whose $1 is this node's id. A node judges the others as of its
-// own last heartbeat, so one that has been cut off takes nobody for dead.
+// Query fragments whose $1 is this node's id. A node judges the others as of its own last
+// heartbeat, so a node that has been cut off declares no other dead.
 const (
 	aliveNodes = `FROM nodes n, nodes me WHERE me.id = $1 AND n.alive_until > me.seen_at`
 	alive      = `(SELECT n.id ` + aliveNodes + `)`
@@ -34,7 +35,8 @@ const (
 	running = `alive_until > {now} AND life <> 'stopped'`
 )
 
-// nodeID returns that of a data directory, which the caller owns.
+// nodeID returns the node id of a data directory, and creates one if there is none. The
+// caller must own the directory.
 func nodeID(dir string) (string, error) {
 	path := filepath.Join(dir, "node")
 	text, err := os.ReadFile(path)
@@ -51,7 +53,7 @@ func nodeID(dir string) (string, error) {
 // Node returns this node's id, which is empty unless others can share the database.
 func (s *Store) Node() string { return s.node.id }
 
-// Peers returns how many other nodes are running. In [Config.Prepare] no further one can join.
+// Peers returns how many other nodes are running. No node can join during [Config.Prepare].
 func (s *Store) Peers() int64 {
 	if s.member == nil {
 		return 0
@@ -59,8 +61,8 @@ func (s *Store) Peers() int64 {
 	return s.member.relay.peers.Load()
 }
 
-// Leave hands this node's sessions to the others. Those with a sandbox here wait
-// for it to return, for as long as grace. Its brains must have stopped.
+// Leave hands this node's sessions to the other nodes. Sessions with a sandbox here wait up
+// to grace for this node to return. The node's brains must have stopped.
 func (s *Store) Leave(grace time.Duration) error {
 	if s.member == nil || s.member.left.Swap(true) {
 		return nil
@@ -68,24 +70,26 @@ func (s *Store) Leave(grace time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), leaseTerm)
 	defer cancel()
 	err := s.Write(ctx, "", func(tx *Tx) error {
-		tx.onCommit = append(tx.onCommit, func() { s.tell(news{Notice: Notice{Sweep: true}}) })
+		tx.onCommit = append(tx.onCommit, func() { s.send(relayMessage{Notice: Notice{Sweep: true}}) })
 		return tx.exec(`UPDATE nodes SET life = 'stopped', alive_until = CASE WHEN $3 THEN {now} + $4 ELSE 0 END WHERE id = $1 AND life = $2`,
 			s.node.id, s.node.life, grace > 0, grace.Microseconds())
 	})
 	if errors.Is(err, ErrUnavailable) {
-		return nil // its term runs out
+		return nil // the node's leases expire anyway
 	}
 	return err
 }
 
-// dismissOthers is for a change that no other node may go on after: one that was only frozen finds itself replaced.
+// dismissOthers is for a change after which no other node may continue. A node that was only
+// frozen then finds that it has been replaced.
 const dismissOthers = `UPDATE nodes SET life = 'stopped' WHERE id <> $1`
 
-// DismissOthers does that, in [Config.Prepare] and with no peers.
+// DismissOthers marks every other node as stopped. Call it only in [Config.Prepare], when
+// there are no peers.
 func (tx *Tx) DismissOthers() error { return tx.exec(dismissOthers, tx.store.node.id) }
 
 func (s *Store) forgetNodes(ctx context.Context) error {
-	gone, err := s.View(ctx, "").column(`SELECT id FROM nodes WHERE seen_at < {now} - $1`, nodeMemory.Microseconds())
+	gone, err := s.View(ctx, "").column(`SELECT id FROM nodes WHERE seen_at < {now} - $1`, nodeRetention.Microseconds())
 	for _, id := range gone {
 		err = errors.Join(err, s.exec(ctx, `DELETE FROM strays WHERE node = $1`, id), s.exec(ctx, `DELETE FROM nodes WHERE id = $1`, id))
 	}

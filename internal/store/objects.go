@@ -45,12 +45,12 @@ func (t Table[T]) ID(object *T) string {
 
 // Get returns an object, or [ErrNotFound].
 func (t Table[T]) Get(v View, id string) (*T, error) {
-	if err := v.hold(v.store.dialect.share, "object", id); err != nil {
+	if err := v.advisoryLock(v.store.dialect.share, "object", id); err != nil {
 		return nil, err
 	}
 	const query = `SELECT doc FROM objects o WHERE workspace_id = $1 AND kind = $2 AND id = $3`
 	args := []any{v.tenant, t.Kind, id}
-	if err := v.makeRoomForDocuments(query, args); err != nil {
+	if err := v.reserveForDocuments(query, args); err != nil {
 		return nil, err
 	}
 	var doc []byte
@@ -73,7 +73,8 @@ func (t Table[T]) Put(tx *Tx, object *T) error {
 		tx.tenant, t.Kind, id, dates.CreatedAt.UnixMicro(), dates.ArchivedAt != nil, string(wire.JSON(object)))
 }
 
-// Delete removes an object and the stored replies that hold a copy of it, and announces that.
+// Delete removes an object and the stored replies that hold a copy of it, and announces the
+// deletion.
 func (t Table[T]) Delete(tx *Tx, id string) error {
 	if err := t.remove(tx, id); err != nil {
 		return err
@@ -105,7 +106,8 @@ func (t Table[T]) Announcement(id, happened string) wire.Announcement {
 	return wire.Announcement{Type: t.Kind + "." + happened, ID: id}
 }
 
-// Full reports whether so many objects are not archived. Others who ask wait for this transaction.
+// Full reports whether at least limit objects are not archived. Other callers wait for this
+// transaction.
 func (t Table[T]) Full(tx *Tx, limit int) (bool, error) {
 	if err := tx.Lock(t.Kind); err != nil {
 		return false, err
@@ -159,7 +161,7 @@ func decoded[T any](v View, from string, c *clause, r Range) (list []*T, more bo
 // documents calls fn with each row's first column, having scanned its others.
 func (v View) documents(from string, c *clause, r Range, others []any, fn func(doc []byte) error) (more bool, err error) {
 	query := from + c.tail("o.id", r.Desc, r.Limit+1)
-	if err := v.makeRoomForDocuments(query, c.args); err != nil {
+	if err := v.reserveForDocuments(query, c.args); err != nil {
 		return false, err
 	}
 	count, size := 0, 0

@@ -12,8 +12,7 @@ import (
 // ErrUnavailable matches every [Outage].
 var ErrUnavailable = errors.New("storage is unavailable")
 
-// An Outage is a fault of the storage and not of what was asked of it, so the
-// same may work later.
+// An Outage is a fault of the storage and not of the request, so a retry may work.
 type Outage struct {
 	Cause string // fit for any client: it names no host, path or user
 	err   error
@@ -35,21 +34,21 @@ func (o *Outage) Error() string { return o.Cause + ": " + o.err.Error() }
 // would take its io.EOF or its deadline for one of its own.
 func (*Outage) Is(target error) bool { return target == ErrUnavailable }
 
-// Logged reports that the store itself tells the log of an outage, so that its callers need not.
+// Logged reports that the store logs an outage itself, so that its callers need not.
 func (*Outage) Logged() bool { return true }
 
-// health remembers an outage until a write is seen to work. It tells the log
-// once a minute at most, so that those who meet the outage need not.
+// health remembers an outage until a write succeeds. It logs the outage at most once a
+// minute, so that the callers who meet it need not.
 type health struct {
 	log *slog.Logger
 
-	mu      sync.Mutex
-	failing bool
-	told    bool // of the present outage
-	toldAt  time.Time
+	mu       sync.Mutex
+	failing  bool
+	logged   bool // the current outage has been logged
+	loggedAt time.Time
 }
 
-// note returns err, having taken notice if it is an outage.
+// note returns err, and records it if it is an outage.
 func (h *health) note(err error) error {
 	if !errors.Is(err, ErrUnavailable) {
 		return err
@@ -57,9 +56,9 @@ func (h *health) note(err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.failing = true
-	if time.Since(h.toldAt) >= time.Minute {
-		h.told = true
-		h.toldAt = time.Now()
+	if time.Since(h.loggedAt) >= time.Minute {
+		h.logged = true
+		h.loggedAt = time.Now()
 		h.log.Error("storage is unavailable; work resumes when it is back", "error", err)
 	}
 	return err
@@ -74,12 +73,12 @@ func (h *health) isFailing() bool {
 func (h *health) recovered() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.told {
+	if h.logged {
 		h.log.Info("storage is back")
-		h.toldAt = time.Time{} // that must not stay the last word
+		h.loggedAt = time.Time{} // log the next outage at once
 	}
 	h.failing = false
-	h.told = false
+	h.logged = false
 }
 
 // Ping reports whether the database answers and, if it has had an outage,
@@ -92,7 +91,7 @@ func (s *Store) Ping(ctx context.Context) error {
 	// A full disk still serves reads, and writes that need no room.
 	err := s.Write(ctx, "", func(tx *Tx) error {
 		const key = "probe"
-		if err := tx.hold(s.dialect.lock, "receipt", key); err != nil {
+		if err := tx.advisoryLock(s.dialect.lock, "receipt", key); err != nil {
 			return err
 		}
 		if err := tx.PutReceipt(key, Receipt{SubjectID: key, Reply: []byte(strings.Repeat(".", 64<<10))}); err != nil {
@@ -106,8 +105,8 @@ func (s *Store) Ping(ctx context.Context) error {
 	return err
 }
 
-// Patiently repeats fn while it meets an outage and ctx lasts. It is for work
-// that is safe to repeat, and whose failure would cost a turn something.
+// Patiently retries fn during an outage, until ctx ends. It is for work that is safe to
+// repeat, and whose failure would harm a turn.
 func Patiently(ctx context.Context, fn func() error) error {
 	for {
 		err := fn()
@@ -127,7 +126,7 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// insist is [Store.Write], done [Patiently].
-func (s *Store) insist(ctx context.Context, tenant string, fn func(*Tx) error) error {
+// writeRetrying is [Store.Write], retried during an outage as by [Patiently].
+func (s *Store) writeRetrying(ctx context.Context, tenant string, fn func(*Tx) error) error {
 	return Patiently(ctx, func() error { return s.Write(ctx, tenant, fn) })
 }

@@ -12,9 +12,10 @@ import (
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
-// An output that is replaced or removed in the sandbox stays as a hidden file, for forks
-// at earlier events. Its life is told by the times of its session's entries, which rise
-// strictly and which a fork keeps: it was written after one, and replaced after another.
+// An output that is replaced or removed in the sandbox stays as a hidden file, for forks at
+// earlier events. Each version records the time of the entry after which it was written, and
+// of the entry after which it was replaced. Entry times rise strictly, and a fork keeps
+// them.
 
 // hidden is the expiry of a file that no client sees and that is not collected.
 const hidden = `-1`
@@ -41,7 +42,7 @@ func (tx *Tx) dropPastOutputs(fileID string) error {
 type outputVersion struct {
 	file                        wire.File
 	path                        string
-	writtenAfter, replacedAfter int64 // zero if no earlier versions were kept; zero if it stands
+	writtenAfter, replacedAfter int64 // writtenAfter is zero if no earlier versions were kept; replacedAfter is zero for the current version
 }
 
 func (v View) outputVersions(sessionID, afterID string, limit int) (list []outputVersion, err error) {
@@ -63,8 +64,9 @@ func (v View) outputVersions(sessionID, afterID string, limit int) (list []outpu
 // written returns the time after which the version was there.
 func (o outputVersion) written() int64 { return cmp.Or(o.writtenAfter, o.file.CreatedAt.UnixMicro()) }
 
-// outputsBefore passes the versions that a session had written before a time to use, a few at
-// once and as they stood then. They are not exact if a later output may have replaced one that was not kept.
+// outputsBefore calls use with batches of the versions that a session had written before a
+// time, as they stood then. The result is not exact if a later output may have replaced a
+// version that was not kept.
 func (v View) outputsBefore(sessionID string, before time.Time, use func([]outputVersion) error) (exact bool, err error) {
 	const perWrite = rowsPerWrite / 4 // copying one takes several statements
 	exact = true
@@ -186,7 +188,7 @@ func (tx *Tx) addHiddenOutput(sessionID string, version outputVersion, u *Upload
 		WHERE workspace_id = $1 AND id = $2`, tx.tenant, file.ID, output, past, version.writtenAfter, version.replacedAfter)
 }
 
-// ShowOutputs makes those that a draft was given its session's.
+// ShowOutputs makes the hidden outputs of a draft visible in its session.
 func (tx *Tx) ShowOutputs(sessionID string) error {
 	return tx.exec(`UPDATE files SET expires_at = 0 WHERE scope_id = $1 AND output <> ''`, sessionID)
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// A copy of a database refers to the same objects in the bucket as its original. So each
-// database has an owner's name, which it puts in the names of the objects that it uploads,
-// and it takes a new one whenever it finds itself in another [place]. Objects with any
-// other name are inherited, and are deleted only by a database that has taken them over.
+// A copy of a database refers to the same bucket objects as its original. So each database
+// has an owner name, which is part of the name of every object that it uploads. It takes a
+// new owner name whenever it finds itself in another [place]. Objects with any other owner
+// name are inherited, and a database deletes them only after [Store.TakeOverObjects].
 type ownership struct {
 	owner         string
 	ownsInherited bool
 }
 
-// spared is when a loose object is due that another database may still need.
+// spared is the due time of a loose object that another database may still need: never.
 const spared = math.MaxInt64
 
 // ownership is not cached, since another node may have changed it.
@@ -30,7 +30,8 @@ func (v View) ownership() (o ownership, err error) {
 	return o, err
 }
 
-// newObject names one at random, since a hash would confirm a guess at the content.
+// newObject returns a random object name, because a hash would confirm a guess at the
+// content.
 func (o ownership) newObject(tenant string) string {
 	return tenant + "/" + o.owner + "/" + strings.ToLower(rand.Text())
 }
@@ -39,9 +40,9 @@ func (o ownership) owns(object string) bool {
 	return o.ownsInherited || strings.Contains(object, "/"+o.owner+"/")
 }
 
-// noticeCopy compares the database's place with the one that it has recorded. It must be
+// detectCopy compares the database's place with the place that it has recorded. It must be
 // called before any other use, while no other node can join.
-func (s *Store) noticeCopy(ctx context.Context) error {
+func (s *Store) detectCopy(ctx context.Context) error {
 	here, err := s.locate(ctx)
 	if err != nil {
 		return fmt.Errorf("finding out whether the database is a copy: %w", err)
@@ -56,7 +57,7 @@ func (s *Store) noticeCopy(ctx context.Context) error {
 			if here.createdHere {
 				return tx.newOwner(here, true)
 			}
-			return tx.settleCopy(here)
+			return tx.recordCopy(here)
 		})
 	}
 	var last place
@@ -73,7 +74,7 @@ func (s *Store) noticeCopy(ctx context.Context) error {
 	switch {
 	case copied:
 		return s.Write(ctx, "", func(tx *Tx) error {
-			if err := tx.settleCopy(here); err != nil {
+			if err := tx.recordCopy(here); err != nil {
 				return err
 			}
 			if err := tx.exec(`UPDATE ownership SET sandbox_scope = owner`); err != nil {
@@ -89,8 +90,8 @@ func (s *Store) noticeCopy(ctx context.Context) error {
 	return nil
 }
 
-// settleCopy records the place of a database that was copied there.
-func (tx *Tx) settleCopy(here place) error {
+// recordCopy records the new place of a database that was copied.
+func (tx *Tx) recordCopy(here place) error {
 	here, err := tx.distinguish(here)
 	if err != nil {
 		return err
@@ -120,8 +121,8 @@ func (s *Store) TakeOverObjects(ctx context.Context) error {
 	})
 }
 
-// WarnOfSparedObjects tells the log, once, if there are inherited objects that this database
-// no longer needs and has not deleted.
+// WarnOfSparedObjects logs a warning, once, if there are inherited objects that this
+// database no longer needs and has not deleted.
 func (s *Store) WarnOfSparedObjects(ctx context.Context) error {
 	var count int
 	err := s.View(ctx, "").row(`SELECT count(*) FROM loose_objects WHERE due = $1`, int64(spared)).scan(&count)

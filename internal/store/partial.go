@@ -9,8 +9,9 @@ import (
 )
 
 // A backup or a restore is written in a partial folder beside its destination, which its
-// process keeps locked. One that is killed cannot remove the folder, so others do: the next
-// backup or restore there, and the server, which a link in the data directory leads to it.
+// process keeps locked. A killed process cannot remove the folder. The next backup or
+// restore there removes it, and so does the server, which finds it through a link in the
+// data directory.
 const partialPrefix = ".wakeful-partial-"
 
 // newPartial makes a partial folder in parent, for a copy from or to a data directory.
@@ -31,15 +32,15 @@ func newPartial(parent, dataDir string) (path string, remove func(), err error) 
 		return "", nil, errors.Join(err, os.RemoveAll(path), os.Remove(link))
 	}
 	return path, func() {
-		// What these leave is abandoned, and so removed later.
+		// If these fail, removePartials cleans up later.
 		_ = os.RemoveAll(path)
 		_ = os.Remove(link)
 		lock.Close()
 	}, nil
 }
 
-// removePartials removes the abandoned partial folders that are in a folder or linked from it.
-// It tries its best: another user's, for one, are not its business.
+// removePartials removes the abandoned partial folders that are in a folder or linked from
+// it. It ignores errors, such as those for another user's folders.
 func removePartials(folder string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
@@ -58,7 +59,8 @@ func removePartials(folder string) {
 }
 
 func abandoned(partial string) bool {
-	// Its maker writes to the lock once it holds that, a moment after making the folder.
+	// The creating process writes to the lock file once it holds the lock, a moment after
+	// making the folder.
 	if lock, err := os.Stat(filepath.Join(partial, "lock")); err == nil && lock.Size() > 0 {
 		return !Locked(partial)
 	}

@@ -8,16 +8,16 @@ import (
 	"time"
 )
 
-// A place is what a database can learn of where it lies, and a copy does not take along.
-// A place that differs only casts doubt, since the one database may have been moved.
+// A place is what a database can learn about where it is stored, which a copy does not carry
+// along. A changed place does not prove a copy, because the database may have been moved.
 type place struct {
 	ID placeID `json:"id"`
 
 	Path     string `json:"path,omitempty"`     // of SQLite's file
 	Restored bool   `json:"restored,omitempty"` // recorded by [Restore], in place of all else
 
-	// createdHere says that the database shows no sign of having been copied or moved.
-	// That is all there is to go by when it has no place on record.
+	// createdHere says that the database shows no sign of having been copied or moved. It is
+	// the only evidence when no place is on record.
 	createdHere bool
 }
 
@@ -27,14 +27,15 @@ type placeID struct {
 	Inode uint64 `json:"inode,omitempty"`
 	Born  int64  `json:"born,omitempty"` // in microseconds; 0 if the file system does not say
 
-	// PostgreSQL's. The last two are empty where the server does not show them.
+	// PostgreSQL's identifiers. The last two are empty if the server does not show them.
 	Tables   string `json:"tables,omitempty"`   // OIDs, which pg_upgrade keeps and pg_restore does not
 	Database string `json:"database,omitempty"` // its OID
 	Cluster  string `json:"cluster,omitempty"`  // changes with pg_upgrade
 	Timeline string `json:"timeline,omitempty"` // changes with a failover, and with recovery from a base backup
 }
 
-// isCopyOf reports whether a database that was at last, and is here now, is a copy beyond doubt.
+// isCopyOf reports whether a database that was at last, and is now at p, is certainly a
+// copy.
 func (p place) isCopyOf(last place) bool {
 	switch {
 	case last.Restored:
@@ -88,10 +89,10 @@ func (v View) locateSchema() (p place, err error) {
 	if err != nil {
 		return p, err
 	}
-	if p.ID.Cluster, err = v.ifShown(`SELECT system_identifier::text FROM pg_control_system()`); err != nil {
+	if p.ID.Cluster, err = v.queryIfAllowed(`SELECT system_identifier::text FROM pg_control_system()`); err != nil {
 		return p, err
 	}
-	p.ID.Timeline, err = v.ifShown(`SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`)
+	p.ID.Timeline, err = v.queryIfAllowed(`SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)`)
 	return p, err
 }
 
@@ -110,8 +111,9 @@ func (tx *Tx) distinguish(here place) (place, error) {
 	return here, err
 }
 
-// ifShown returns a query's one value, or nothing if the server refuses the query, as a hosted one may.
-func (v View) ifShown(query string) (value string, err error) {
+// queryIfAllowed returns a query's one value, or "" if the server refuses the query, as a
+// hosted server may.
+func (v View) queryIfAllowed(query string) (value string, err error) {
 	err = v.row(query).scan(&value)
 	if sqlState(err) != "" && !errors.Is(err, ErrUnavailable) {
 		return "", nil

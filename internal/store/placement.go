@@ -11,8 +11,8 @@ var ErrElsewhere = errors.New("another session is using this shared hand on anot
 
 // A Start is what a node needs to know before it starts or joins a sandbox.
 type Start struct {
-	Origin string // of the files that are its workdir
-	Stale  bool   // it went on elsewhere while an instance ran here
+	Origin string // identifies the files that are the sandbox's workdir
+	Stale  bool   // the sandbox moved to another node while an instance ran here
 }
 
 // Starting records that a lease's sandbox is this node's, and may have processes
@@ -21,11 +21,11 @@ type Start struct {
 // the lease up.
 func (s *Store) Starting(ctx context.Context, lease Lease) (start Start, err error) {
 	var yielded bool
-	err = s.insist(ctx, lease.Tenant, func(tx *Tx) error {
-		if err := tx.holds(lease); err != nil {
+	err = s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
+		if err := tx.checkLease(lease); err != nil {
 			return err
 		}
-		elsewhere, err := tx.elsewhere(lease.Sandbox)
+		elsewhere, err := tx.onOtherHost(lease.Sandbox)
 		if err == nil && elsewhere {
 			yielded, err = tx.yield(lease)
 		}
@@ -44,8 +44,8 @@ func (s *Store) Starting(ctx context.Context, lease Lease) (start Start, err err
 	return start, err
 }
 
-// elsewhere locks a sandbox, and reports whether another host has it.
-func (tx *Tx) elsewhere(sandboxID string) (found bool, err error) {
+// onOtherHost locks a sandbox, and reports whether another host has it.
+func (tx *Tx) onOtherHost(sandboxID string) (found bool, err error) {
 	var node string
 	if err := tx.row(`SELECT node FROM sandboxes WHERE id = $1 {for update}`, sandboxID).scan(&node); err != nil || node == tx.store.node.id {
 		return false, err
@@ -54,12 +54,13 @@ func (tx *Tx) elsewhere(sandboxID string) (found bool, err error) {
 	return found, err
 }
 
-// yield sends a session to its home. If that is here, its sandbox is to follow it,
-// unless that would pull it from under another's turn.
+// yield gives up a lease so that the session's home node can claim it. If this node is the
+// home, the sandbox must move here instead, which fails with [ErrElsewhere] while another
+// session's turn is using it.
 func (tx *Tx) yield(lease Lease) (yielded bool, err error) {
 	me := tx.store.node
 	if ended, err := tx.changes(endLeases+`id = $2 AND `+home+` <> $1`, me.id, lease.Session); err != nil || ended > 0 {
-		tx.onCommit = append(tx.onCommit, func() { tx.feed.call(Notice{Wake: lease.Session}) })
+		tx.onCommit = append(tx.onCommit, func() { tx.feed.broadcast(Notice{Wake: lease.Session}) })
 		return true, err
 	}
 	busy, err := tx.column(`SELECT s.id FROM `+busyHands+` AND h.sandbox_id = $3 AND s.lease_holder <> $2 AND s.lease_holder IN `+lives,
@@ -97,7 +98,7 @@ func (s *Store) Take(ctx context.Context, box Sandbox) (taken bool, err error) {
 		return true, nil
 	}
 	err = s.Write(ctx, box.Tenant, func(tx *Tx) error {
-		elsewhere, err := tx.elsewhere(box.ID)
+		elsewhere, err := tx.onOtherHost(box.ID)
 		taken = !elsewhere
 		if err == nil && taken {
 			_, err = tx.take(box.ID)
@@ -124,13 +125,14 @@ func (s *Store) Orphans(ctx context.Context) ([]Sandbox, error) {
 	return s.View(ctx, "").sandboxes(`live AND fate = '' AND node <> $1 AND node NOT IN `+hosts+` AND `+unused, s.node.id)
 }
 
-// A Stray is what this node has of a sandbox that another has taken.
+// A Stray is what is left on this node of a sandbox that another node has taken.
 type Stray struct {
 	ID, Provider string
-	Obsolete     bool // calls have run in other files since, or the sandbox is gone
+	Obsolete     bool // calls have since run on other files, or the sandbox is gone
 }
 
-// Strays returns those that must be stopped or, if obsolete, removed. An id narrows the search.
+// Strays returns the strays that must be stopped or, if obsolete, removed. A sandboxID, if
+// given, narrows the search.
 func (s *Store) Strays(ctx context.Context, sandboxID string) (list []Stray, err error) {
 	const obsolete = `coalesce(b.origin <> s.origin, TRUE)`
 	query := `SELECT s.sandbox_id, s.provider, ` + obsolete + ` FROM strays s LEFT JOIN sandboxes b ON b.id = s.sandbox_id

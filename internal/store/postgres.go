@@ -19,8 +19,8 @@ const (
 	maxConnections = 16
 	maxDeadlocks   = 10 // that one write may meet
 
-	// answerLimit ends the wait on one connection that has gone silent. A whole
-	// database that has is noticed far sooner, by the heartbeat.
+	// answerLimit is the timeout for one connection that has gone silent. The heartbeat
+	// notices far sooner if the whole database has.
 	answerLimit = 70 * time.Second
 )
 
@@ -44,8 +44,8 @@ func (s *Store) openPostgres(ctx context.Context, c Config, prepare func() error
 	e := &postgres{pool: stdlib.OpenDB(*poolConfig)}
 	e.pool.SetMaxOpenConns(maxConnections)
 	e.pool.SetMaxIdleConns(maxConnections)
-	s.relay = &relay{store: s, db: stdlib.OpenDB(*poolConfig), ready: make(chan struct{}, 1), heard: map[string]int64{}, watched: map[string]time.Time{}}
-	e.member = &membership{node: s.node, config: setAfterConnect(config, heartbeatSettings), relay: s.relay, back: func() {
+	s.relay = &relay{store: s, db: stdlib.OpenDB(*poolConfig), ready: make(chan struct{}, 1), lastPayload: map[string]int64{}, watched: map[string]time.Time{}}
+	e.member = &membership{node: s.node, config: setAfterConnect(config, heartbeatSettings), relay: s.relay, onReconnect: func() {
 		// The connections from before an outage may lead nowhere.
 		e.pool.SetMaxIdleConns(0)
 		e.pool.SetMaxIdleConns(maxConnections)
@@ -76,7 +76,7 @@ func (*postgres) scrub(context.Context, bool) (bool, error) { return true, nil }
 // admit cannot see the server's disk.
 func (*postgres) admit(int64) error { return nil }
 
-func (*postgres) settle(context.Context) error { return nil }
+func (*postgres) afterRemoval(context.Context) error { return nil }
 
 var errSilent = &Outage{unreachable, fmt.Errorf("no answer in %v", answerLimit)}
 
@@ -95,7 +95,7 @@ func (e *postgres) each(ctx context.Context, query string, args []any, fn func(*
 
 func (e *postgres) write(ctx context.Context, w *write) error {
 	for deadlocks := 0; ctx.Err() == nil; deadlocks++ {
-		// A caller that leaves during the commit must not cost others the news of it.
+		// A caller that cancels during the commit must not keep others from being notified.
 		err := e.attempt(context.WithoutCancel(ctx), w)
 		if err == nil {
 			w.notify()
@@ -132,7 +132,7 @@ type remote struct {
 }
 
 func (r remote) each(ctx context.Context, query string, args []any, fn func(*sql.Rows) error) error {
-	rows, err := r.on.QueryContext(ctx, postgresDialect.words.Replace(query), args...)
+	rows, err := r.on.QueryContext(ctx, postgresDialect.macros.Replace(query), args...)
 	if err == nil {
 		err = scanAll(rows, fn)
 	}
@@ -140,7 +140,7 @@ func (r remote) each(ctx context.Context, query string, args []any, fn func(*sql
 }
 
 func (r remote) exec(ctx context.Context, query string, args ...any) (int64, error) {
-	changed, err := rowsChanged(r.on.ExecContext(ctx, postgresDialect.words.Replace(query), args...))
+	changed, err := rowsChanged(r.on.ExecContext(ctx, postgresDialect.macros.Replace(query), args...))
 	return changed, postgresFault(ctx, err)
 }
 
@@ -169,7 +169,7 @@ func sqlState(err error) string {
 	return ""
 }
 
-// postgresFault makes an [Outage] of an error that the statement is not to blame for.
+// postgresFault wraps an error in an [Outage] if the statement did not cause it.
 func postgresFault(ctx context.Context, err error) error {
 	if err == nil {
 		return nil

@@ -22,7 +22,7 @@ var sessionSettings = map[string]string{
 	"synchronous_commit": "on",
 	"statement_timeout":  "60s",
 	"lock_timeout":       "20s",
-	// A frozen node's locks go about when its leases do.
+	// A frozen node loses its locks at about the same time as its leases.
 	"idle_in_transaction_session_timeout": "7s",
 }
 
@@ -54,8 +54,8 @@ func parseDatabase(url string) (*pgx.ConnConfig, error) {
 	return config, nil
 }
 
-// startupParameters are the only ones that a connection starts with. PgBouncer accepts
-// the first two, and options is no setting that could be made later.
+// startupParameters are the only settings sent when a connection starts. PgBouncer accepts
+// the first two, and options cannot be set later.
 var startupParameters = []string{"application_name", "client_encoding", "options"}
 
 // setAfterConnect returns a config that makes its settings, and any overrides, with a

@@ -15,7 +15,7 @@ type Receipt struct {
 // Receipt returns what was stored under a key, or [ErrNotFound]. In a
 // transaction it waits for any other that has asked for the same key.
 func (v View) Receipt(key string) (r Receipt, err error) {
-	if err := v.hold(v.store.dialect.lock, "receipt", key); err != nil {
+	if err := v.advisoryLock(v.store.dialect.lock, "receipt", key); err != nil {
 		return r, err
 	}
 	err = v.row(`SELECT request_hash, subject_id, reply FROM receipts WHERE workspace_id = $1 AND key = $2 AND created_at > $3

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// pollEvery bounds what a lost notification costs a stream.
+	// pollEvery bounds how long a lost notification delays a stream.
 	pollEvery = 2 * time.Second
 
 	maxPayload     = 7800 // PostgreSQL takes under 8,000 bytes, with the header
@@ -25,8 +25,9 @@ const (
 	maxUnsent      = 4 << 20
 )
 
-// A news item is what one node tells the others. All but previews is in the rows too.
-type news struct {
+// A relayMessage is what one node sends to the others. Everything except previews can also
+// be read from the database.
+type relayMessage struct {
 	Notice
 	Topic   string        `json:",omitempty"` // what is subscribed to
 	Seq     int64         `json:",omitempty"`
@@ -35,22 +36,22 @@ type news struct {
 	Watch   bool          `json:",omitempty"` // the sender wants the topic's previews
 }
 
-// A relay carries a feed between nodes. It notifies after commits and in batches,
-// because a NOTIFY within a transaction would have all commits take turns.
+// A relay carries a feed between nodes. It notifies after commits and in batches, because a
+// NOTIFY within a transaction would serialize all commits.
 type relay struct {
 	store   *Store
 	channel string
 	db      *sql.DB // one connection, so that the pool's queue delays nothing
 	peers   atomic.Int64
 
-	ready   chan struct{}
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	heard   map[string]int64 // the number of each life's last payload
+	ready       chan struct{}
+	stop        context.CancelFunc
+	workers     sync.WaitGroup
+	lastPayload map[string]int64 // the number of the last payload from each process, by its life
 
 	mu      sync.Mutex
 	unsent  []string // payloads, less their headers
-	sent    int64    // how many came before those, the dropped ones too
+	sent    int64    // how many payloads came before those, including dropped ones
 	watched map[string]time.Time
 }
 
@@ -71,7 +72,7 @@ func (r *relay) start() {
 			r.poll(ctx)
 		}
 	})
-	r.tell(news{}) // the others send nothing while they think that they are alone
+	r.send(relayMessage{}) // the others send nothing while they think that they are alone
 }
 
 func (r *relay) close() error {
@@ -83,14 +84,14 @@ func (r *relay) close() error {
 	return r.db.Close()
 }
 
-// count takes the number of peers at a heartbeat.
-func (r *relay) count(peers int64) {
+// setPeers records the number of peers at a heartbeat.
+func (r *relay) setPeers(peers int64) {
 	if r.peers.Swap(peers) > peers {
 		r.store.notify(Notice{Sweep: true})
 	}
 }
 
-func (r *relay) tell(n news) {
+func (r *relay) send(n relayMessage) {
 	if r.peers.Load() == 0 {
 		return
 	}
@@ -102,7 +103,7 @@ func (r *relay) tell(n news) {
 		for _, part := range splitText(n.Preview.Text, maxPreviewText) {
 			preview := *n.Preview
 			preview.Text = part
-			r.queue(news{Topic: n.Topic, Preview: &preview})
+			r.queue(relayMessage{Topic: n.Topic, Preview: &preview})
 		}
 	}
 }
@@ -121,9 +122,10 @@ func splitText(text string, limit int) (parts []string) {
 }
 
 // queue needs r.mu held.
-func (r *relay) queue(n news) {
+func (r *relay) queue(n relayMessage) {
 	line := "\n" + string(wire.JSON(n))
-	switch last := len(r.unsent) - 1; {
+	last := len(r.unsent) - 1
+	switch {
 	case len(line) > maxPayload: // only an id that names nothing is so long
 	case last >= 0 && len(r.unsent[last])+len(line) <= maxPayload:
 		r.unsent[last] += line
@@ -139,7 +141,8 @@ func (r *relay) queue(n news) {
 	}
 }
 
-// flush never tries again: the others see the gap in the numbers.
+// flush sends the queued payloads. It never retries, because the other nodes see the gap in
+// the numbers.
 func (r *relay) flush() {
 	r.mu.Lock()
 	payloads := r.unsent
@@ -156,8 +159,8 @@ func (r *relay) flush() {
 	}
 }
 
-// hear takes a payload. Calls do not overlap.
-func (r *relay) hear(payload string) {
+// receive handles a payload from another node. Calls do not overlap.
+func (r *relay) receive(payload string) {
 	header, lines, _ := strings.Cut(payload, "\n")
 	var life string
 	var number int64
@@ -165,16 +168,17 @@ func (r *relay) hear(payload string) {
 		return
 	}
 	r.peers.CompareAndSwap(0, 1)
-	if len(r.heard) > 10_000 {
-		clear(r.heard)
+	if len(r.lastPayload) > 10_000 {
+		clear(r.lastPayload)
 	}
-	if r.heard[life]+1 != number {
-		r.missed()
+	if r.lastPayload[life]+1 != number {
+		r.resync()
 	}
-	r.heard[life] = number
+	r.lastPayload[life] = number
 	for line := range strings.Lines(lines) {
-		var n news
-		switch err := json.Unmarshal([]byte(line), &n); {
+		var n relayMessage
+		err := json.Unmarshal([]byte(line), &n)
+		switch {
 		case err != nil:
 		case n.Watch:
 			r.mu.Lock()
@@ -189,26 +193,27 @@ func (r *relay) hear(payload string) {
 	}
 }
 
-// missed has everybody look at the rows.
-func (r *relay) missed() {
+// resync tells subscribers and listeners to read the database, after notifications were
+// lost.
+func (r *relay) resync() {
 	for topic := range r.store.topics() {
 		r.store.deliver(topic, Update{Gap: true})
 	}
 	r.store.notify(Notice{Sweep: true})
 }
 
-// poll tells this node's subscribers where their sessions are, and the other nodes
-// whose previews it still wants.
+// poll tells this node's subscribers the position of their sessions' logs, and tells the
+// other nodes which previews this node still wants.
 func (r *relay) poll(ctx context.Context) {
 	r.mu.Lock()
 	maps.DeleteFunc(r.watched, func(_ string, at time.Time) bool { return time.Since(at) > 5*pollEvery })
 	r.mu.Unlock()
 
 	topics := r.store.topics()
-	maps.DeleteFunc(topics, func(id string, _ bool) bool { return !strings.HasPrefix(id, "sesn_") || !word.MatchString(id) })
+	maps.DeleteFunc(topics, func(id string, _ bool) bool { return !strings.HasPrefix(id, "sesn_") || !namePattern.MatchString(id) })
 	for id, previews := range topics {
 		if previews {
-			r.tell(news{Topic: id, Watch: true})
+			r.send(relayMessage{Topic: id, Watch: true})
 		}
 	}
 	if len(topics) == 0 {

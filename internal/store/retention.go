@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Expire deletes the sessions that have been settled with no new entry for a time, but
-// for those that lend a sandbox to another. It returns how many.
+// Expire deletes the sessions that are settled and have had no new entry for the retention
+// period, except those that lend a sandbox to another session. It returns how many.
 func (s *Store) Expire(ctx context.Context, retention time.Duration) (deleted int, err error) {
 	const expired = `NOT needs_brain AND (SELECT time FROM entries WHERE session_id = sessions.id AND seq = sessions.seq) < {now} - $1
 		AND NOT EXISTS (SELECT 1 FROM hands own JOIN sandboxes b ON b.id = own.sandbox_id JOIN hands lent ON lent.sandbox_id = b.id

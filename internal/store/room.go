@@ -17,11 +17,11 @@ import (
 // otherwise or it shares a small disk with other tenants.
 const DefaultQuota = 100 << 30
 
-// A Need describes data that is to be added, and so how near the limits it may go.
-// Whatever only stops or removes something needs no room, and does not ask.
+// A Need describes data that is to be added, which decides how near the limits it may go. An
+// operation that only stops or removes something needs no room, and does not ask.
 type Need struct {
-	// Size is that of the data, as far as it is known. Data that is [Bulk] or
-	// more stays out of the disk's reserve.
+	// Size is the size of the data, as far as it is known. Data of [Bulk] bytes or more stays
+	// out of the disk's reserve.
 	Size int64
 
 	// UnderWay marks what completes work that has begun, such as a call's result
@@ -32,11 +32,11 @@ type Need struct {
 // Bulk is the size from which data stays out of the disk's reserve.
 const Bulk = 1 << 20
 
-// leastOverdraft is what work under way may add to a small quota.
-const leastOverdraft = 1 << 20
+// minOverdraft is how far work under way may always go past a quota, however small.
+const minOverdraft = 1 << 20
 
-// A NoRoomError refuses data before any of it is stored. It is no [Outage],
-// because it may last until someone deletes something.
+// A NoRoomError refuses data before any of it is stored. It is not an [Outage], because it
+// may last until someone deletes something.
 type NoRoomError struct {
 	OverQuota bool // or else the disk is at fault
 	message   string
@@ -44,7 +44,8 @@ type NoRoomError struct {
 
 func (e *NoRoomError) Error() string { return e.message }
 
-// Unwrap makes it a refusal of the data, which an agent or a deployment's run is told of.
+// Unwrap returns the error as invalid input, which is reported to an agent or in a
+// deployment's run.
 func (e *NoRoomError) Unwrap() error { return wire.Invalid("", "%s", e.message) }
 
 // Admit returns a [NoRoomError] unless the disk and the tenant's quota have room.
@@ -58,7 +59,7 @@ func (v View) Admit(need Need) error {
 	}
 	var overdraft int64
 	if need.UnderWay {
-		overdraft = max(storage.QuotaBytes/10, leastOverdraft)
+		overdraft = max(storage.QuotaBytes/10, minOverdraft)
 	}
 	if storage.UsedBytes-overdraft < storage.QuotaBytes {
 		return nil
@@ -79,7 +80,7 @@ func (v View) AwaitRoom() error {
 	if refusal, ok := errors.AsType[*NoRoomError](v.Admit(Need{})); ok && refusal.OverQuota {
 		return refusal
 	}
-	return nil // a database that is away stops no model request
+	return nil // a database outage does not stop a model request
 }
 
 // admitOnDisk returns a [NoRoomError] unless the disk of a directory can take so many bytes.
@@ -98,8 +99,9 @@ func admitOnDisk(dir string, size int64) error {
 	return nil
 }
 
-// keepSpare takes back what the spare has given up, and tells the log of a full disk.
-func (s *Store) keepSpare() {
+// refillSpare reserves again the disk space that the spare has released, and logs when the
+// disk fills up or has room again.
+func (s *Store) refillSpare() {
 	_ = s.spare.Refill() // something else took the room first; the next call tries again
 	refusal := s.engine.admit(0)
 	full := refusal != nil
@@ -134,8 +136,9 @@ func (v View) Storage() (wire.Storage, error) {
 	return storage, err
 }
 
-// defaultQuota returns the operator's, if there is one. Otherwise it keeps a tenant from
-// filling the disk for its neighbours, where all that it stores is on a disk that the server can see.
+// defaultQuota returns the operator's default quota, if one is set. Otherwise it keeps one
+// tenant from filling the disk for the others, provided that all data is on a disk that the
+// server can see.
 func (s *Store) defaultQuota(hasNeighbours bool) (int64, error) {
 	if s.quota != 0 || !hasNeighbours || s.dialect != sqliteDialect || s.bucket != nil {
 		return cmp.Or(s.quota, DefaultQuota), nil

@@ -13,22 +13,22 @@ import (
 // ErrDetached means that a sandbox is no longer one of a session's hands.
 var ErrDetached = errors.New("the hand has been detached")
 
-// A Sandbox is one as it is stored. It runs under its environment's rules, with
-// its owner's credentials, whichever session's call it runs.
+// A Sandbox is the stored record of a sandbox. It runs under its environment's rules and
+// with its owner's credentials, whichever session's call it runs.
 type Sandbox struct {
 	ID, Tenant, Owner, EnvironmentID string
 	Provider, Image                  string // empty for the defaults
 	Layer                            string // empty if its environment installs nothing
 
-	Building bool // it stands for the one that builds its layer, which gets no credentials
+	Building bool // this is the sandbox that builds the layer, which gets no credentials
 
 	// These change.
-	Node string // the one that has it; empty before its first start
+	Node string // the node that has the sandbox; empty before its first start
 	Live bool   // it may have processes
 	Fate Fate
 }
 
-// Sandbox returns one of any tenant, or [ErrDetached].
+// Sandbox returns a sandbox of any tenant, or [ErrDetached].
 func (s *Store) Sandbox(ctx context.Context, id string) (box Sandbox, err error) {
 	err = Patiently(ctx, func() error {
 		box, err = s.View(ctx, "").sandbox(id)
@@ -56,7 +56,7 @@ func (v View) sandboxes(condition string, args ...any) (found []Sandbox, err err
 	return found, err
 }
 
-// busyHands are those of the sessions that have unfinished work.
+// busyHands are the hands of the sessions that have unfinished work.
 const (
 	busyHands = `hands h JOIN sessions s ON s.id = h.session_id WHERE s.needs_brain`
 	unused    = `id NOT IN (SELECT h.sandbox_id FROM ` + busyHands + `)`
@@ -71,31 +71,31 @@ const (
 	Destroy Fate = "destroy"
 )
 
-// Doomed returns the sandboxes whose fate is due, less those of other hosts. One
-// whose last checkpoint is still being taken has to wait.
+// Doomed returns the sandboxes that must now be stopped or destroyed, except those of other
+// hosts. It leaves out a sandbox whose last checkpoint is still being taken.
 func (s *Store) Doomed(ctx context.Context) ([]Sandbox, error) {
 	return s.View(ctx, "").sandboxes(`fate <> '' AND (node = $1 OR node NOT IN `+hosts+`) AND `+unused, s.node.id)
 }
 
 // SetOrigin records which files are the workdir of a lease's sandbox.
 func (s *Store) SetOrigin(ctx context.Context, lease Lease, origin string) error {
-	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
-		if err := tx.holds(lease); err != nil {
+	return s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
+		if err := tx.checkLease(lease); err != nil {
 			return err
 		}
 		return tx.exec(`UPDATE sandboxes SET origin = $2 WHERE id = $1`, lease.Sandbox, origin)
 	})
 }
 
-// Stopped records that a sandbox has no processes. What a node does to its copy of
-// one that has moved is no news of that.
+// Stopped records that a sandbox has no processes. It does nothing if the sandbox has moved
+// to another node, since only this node's old copy has stopped.
 func (s *Store) Stopped(ctx context.Context, sandboxID string) error {
 	return s.exec(ctx, `UPDATE sandboxes SET live = FALSE WHERE id = $1 AND node = $2`, sandboxID, s.node.id)
 }
 
-// Resting logs that a sandbox with no call on it is about to be stopped. No call is
-// meant for its instance from then on, however long its last save takes, so a brain
-// that takes over knows that none can have been lost with it.
+// Resting logs that an idle sandbox is about to be stopped. From then on no call is sent to
+// its instance, however long its last save takes. So a brain that takes over knows that no
+// call was lost with the instance.
 func (s *Store) Resting(ctx context.Context, box Sandbox) error {
 	err := s.Write(ctx, box.Tenant, func(tx *Tx) error {
 		err := tx.eachUser(box.ID, func(h *Head, hand wire.Hand) error {
@@ -120,10 +120,11 @@ func (s *Store) Retired(ctx context.Context, sandboxID string) error {
 	return s.exec(ctx, `UPDATE sandboxes SET fate = '' WHERE id = $1 AND fate = $2`, sandboxID, string(Stop))
 }
 
-// Live returns this node's sandboxes that may have processes, and by their ids the
-// sessions with unfinished work that use them.
+// Live returns this node's sandboxes that may have processes. It also returns, by sandbox
+// id, the sessions with unfinished work that use each sandbox.
 func (s *Store) Live(ctx context.Context) (live []Sandbox, busy map[string][]string, err error) {
-	v, busy := s.View(ctx, ""), map[string][]string{}
+	v := s.View(ctx, "")
+	busy = map[string][]string{}
 	if live, err = v.sandboxes(`live AND node = $1`, s.node.id); err != nil {
 		return nil, nil, err
 	}
@@ -136,8 +137,7 @@ func (s *Store) Live(ctx context.Context) (live []Sandbox, busy map[string][]str
 	return live, busy, err
 }
 
-// Destroyed forgets a sandbox whose files are gone, and lets go of its
-// checkpoints.
+// Destroyed deletes the record and the checkpoints of a sandbox whose files are gone.
 func (s *Store) Destroyed(ctx context.Context, sandboxID string) error {
 	box, err := s.View(ctx, "").sandbox(sandboxID)
 	if errors.Is(err, ErrDetached) {
@@ -159,7 +159,7 @@ func (s *Store) Destroyed(ctx context.Context, sandboxID string) error {
 	return err
 }
 
-// LiveSandboxes returns those of the tenant that may have processes.
+// LiveSandboxes returns the tenant's sandboxes that may have processes.
 func (v View) LiveSandboxes() ([]Sandbox, error) {
 	return v.sandboxes(`live AND workspace_id = $1`, v.tenant)
 }

@@ -14,12 +14,12 @@ import (
 // A sandbox's checkpoints are numbered upwards, in the column named turn. The log says
 // which of them belongs to which event.
 
-// NewestCheckpoint returns a sandbox's, or the zero root if it has none.
+// NewestCheckpoint returns a sandbox's newest checkpoint, or the zero root if it has none.
 func (v View) NewestCheckpoint(sandboxID string) (blob.Root, error) {
 	return v.checkpointUpTo(sandboxID, BorrowedTurn)
 }
 
-// NewestCheckpoint is [View.NewestCheckpoint], done [Patiently].
+// NewestCheckpoint is [View.NewestCheckpoint], retried during an outage.
 func (s *Store) NewestCheckpoint(ctx context.Context, sandboxID string) (root blob.Root, err error) {
 	err = Patiently(ctx, func() error {
 		root, err = s.View(ctx, "").NewestCheckpoint(sandboxID)
@@ -41,7 +41,7 @@ func (v View) checkpointUpTo(sandboxID string, number int) (root blob.Root, err 
 // AddCheckpoint makes a tree of blobs the newest checkpoint of a session's own sandbox,
 // and returns its number.
 func (s *Store) AddCheckpoint(ctx context.Context, lease Lease, root blob.Hash) (number int, err error) {
-	err = s.insist(ctx, lease.Tenant, func(tx *Tx) error {
+	err = s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
 		number, err = tx.addCheckpoint(lease, root)
 		return err
 	})
@@ -52,7 +52,7 @@ func (tx *Tx) addCheckpoint(lease Lease, root blob.Hash) (number int, err error)
 	if err := tx.lockBlobs(); err != nil {
 		return 0, err
 	}
-	if err := tx.holds(lease); err != nil {
+	if err := tx.checkLease(lease); err != nil {
 		return 0, err
 	}
 	last, err := tx.checkpointUpTo(lease.Sandbox, BorrowedTurn-1)
@@ -75,18 +75,19 @@ const custodyEpoch = -1
 // Custody is a node's right to save a sandbox without a brain. It lasts while the sandbox
 // is live on that node and its owner exists, archived or not.
 type Custody struct {
-	// Lease stores blobs, checkpoints, outputs and memories in the owner's name. It decides nothing.
+	// Lease can store blobs, checkpoints, outputs and memories in the owner's name. It cannot
+	// be used with [Store.Decide].
 	Lease Lease
 
 	Sandbox  Sandbox
-	Origin   string // of the files that are its workdir
+	Origin   string // identifies the files that are the sandbox's workdir
 	Attached bool   // it is still one of its owner's hands
 }
 
 // saveable is for the sandboxes that may have files which are newer than those stored.
 const saveable = `live AND origin <> ''`
 
-// Custody returns that of a sandbox, or [ErrFenced].
+// Custody returns this node's custody of a sandbox, or [ErrFenced].
 func (s *Store) Custody(ctx context.Context, sandboxID string) (c Custody, err error) {
 	v := s.View(ctx, "")
 	err = v.row(`SELECT origin FROM sandboxes WHERE id = $1 AND node = $2 AND `+saveable, sandboxID, s.node.id).scan(&c.Origin)
@@ -122,7 +123,7 @@ func (tx *Tx) inCustody(lease Lease) (*Head, error) {
 
 // AddBackgroundCheckpoint is [Store.AddCheckpoint] under a [Custody], and logs the checkpoint too.
 func (s *Store) AddBackgroundCheckpoint(ctx context.Context, lease Lease, root blob.Hash) error {
-	return s.insist(ctx, lease.Tenant, func(tx *Tx) error {
+	return s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
 		number, err := tx.addCheckpoint(lease, root)
 		if err != nil {
 			return err
@@ -171,8 +172,9 @@ func (s *Store) TellUsers(ctx context.Context, box Sandbox, event func(wire.Hand
 // ErrNoSaver means that a sandbox may have processes, and no node is there to save it.
 var ErrNoSaver = errors.New("the node that has the sandbox is not running")
 
-// SaveSandboxes has the nodes that run a session's own sandboxes save them, and returns
-// once they have tried. A sandbox's id narrows that. The log tells of a save that fails.
+// SaveSandboxes asks the nodes that run a session's own sandboxes to save them, and returns
+// once they have tried. A sandboxID, if given, selects one sandbox. A failed save is
+// reported in the session's log.
 func (s *Store) SaveSandboxes(ctx context.Context, tenant, sessionID, sandboxID string) error {
 	own, err := s.View(ctx, tenant).column(`SELECT b.id FROM hands h JOIN sandboxes b ON b.id = h.sandbox_id
 		WHERE h.session_id = $1 AND h.workspace_id = $2 AND b.owner_id = $1 AND $3 IN ('', b.id) AND `+saveable+` ORDER BY b.id`, sessionID, tenant, sandboxID)
@@ -181,7 +183,7 @@ func (s *Store) SaveSandboxes(ctx context.Context, tenant, sessionID, sandboxID 
 	}
 	tickets := map[string]int64{}
 	err = s.Write(ctx, tenant, func(tx *Tx) error {
-		tx.onCommit = append(tx.onCommit, func() { tx.feed.call(Notice{SaveWanted: true}) })
+		tx.onCommit = append(tx.onCommit, func() { tx.feed.broadcast(Notice{SaveWanted: true}) })
 		for _, id := range own {
 			var ticket int64
 			err := tx.row(`UPDATE sandboxes SET saves_wanted = saves_wanted + 1 WHERE id = $1 RETURNING saves_wanted`, id).scan(&ticket)
@@ -201,7 +203,8 @@ func (s *Store) SaveSandboxes(ctx context.Context, tenant, sessionID, sandboxID 
 	return err
 }
 
-// awaitSave also returns once the sandbox has stopped, since a save comes before that.
+// awaitSave waits for the save with a ticket. It also returns once the sandbox has stopped,
+// because a sandbox is saved before it stops.
 func (s *Store) awaitSave(ctx context.Context, sandboxID string, ticket int64) error {
 	const firstPause, longestPause = 2 * time.Millisecond, 200 * time.Millisecond
 	for wait := firstPause; ; wait = min(wait*3/2, longestPause) {
@@ -225,7 +228,8 @@ func (s *Store) awaitSave(ctx context.Context, sandboxID string, ticket int64) e
 	}
 }
 
-// WantedSaves returns the latest ticket of each of this node's sandboxes for whose save a request waits.
+// WantedSaves returns the latest ticket, by sandbox id, for each of this node's sandboxes
+// that a request is waiting to have saved.
 func (s *Store) WantedSaves(ctx context.Context) (map[string]int64, error) {
 	tickets := map[string]int64{}
 	query := `SELECT id, saves_wanted FROM sandboxes WHERE live AND node = $1 AND saves_served < saves_wanted`

@@ -33,7 +33,7 @@ type scrubber struct {
 	last time.Time
 }
 
-// erase has what this transaction deletes scrubbed by a later [Store.Collect].
+// erase schedules what this transaction deletes for scrubbing by a later [Store.Collect].
 func (tx *Tx) erase() {
 	tx.onCommit = append(tx.onCommit, func() {
 		tx.store.scrubber.noted.Store(false)
@@ -47,7 +47,8 @@ func (s *scrubber) run(ctx context.Context, e engine) (err error) {
 	if time.Since(s.last) < scrubEvery {
 		return nil
 	}
-	if restart := !s.noted.Swap(true); restart || !s.done {
+	restart := !s.noted.Swap(true)
+	if restart || !s.done {
 		s.done, err = e.scrub(ctx, restart)
 		s.last = time.Now()
 	}
@@ -79,7 +80,7 @@ func (s *scrubber) mark(e *sqlite) {
 // A round is the progress of scrubbing SQLite's file.
 type round struct {
 	shrunk bool
-	next   int // the page to sweep; it wraps, so that new deletes starve none
+	next   int // the next page to sweep; it wraps around, so that new deletes starve no page
 	swept  int
 }
 
@@ -88,7 +89,7 @@ func (e *sqlite) scrub(ctx context.Context, restart bool) (done bool, err error)
 	return e.scrubFor(ctx, restart, stepsPerCall)
 }
 
-// scrubFor takes at most so many steps.
+// scrubFor is [sqlite.scrub] with a limit on the number of steps.
 func (e *sqlite) scrubFor(ctx context.Context, restart bool, steps int) (done bool, err error) {
 	if restart {
 		e.round.shrunk = false
@@ -110,8 +111,8 @@ func (e *sqlite) scrubFor(ctx context.Context, restart bool, steps int) (done bo
 	return done && emptied && err == nil, err
 }
 
-// ask reads the last row of a statement.
-func (s *statements) ask(query string, into ...any) error {
+// scanLast runs a statement and scans its last row.
+func (s *statements) scanLast(query string, into ...any) error {
 	return s.each(context.Background(), query, nil, func(rows *sql.Rows) error { return rows.Scan(into...) })
 }
 
@@ -120,7 +121,7 @@ func (e *sqlite) shrink(ctx context.Context) (done bool, err error) {
 	free := 0
 	// Taking a trunk off the free list makes one of another page, which may be unzeroed.
 	err = e.writeUnzeroed(ctx, &write{store: new(Store), fn: func(*Tx) error {
-		return errors.Join(e.db.ask(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep)), e.db.ask(`PRAGMA freelist_count`, &free))
+		return errors.Join(e.db.scanLast(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep)), e.db.scanLast(`PRAGMA freelist_count`, &free))
 	}})
 	return err == nil && free == 0, err
 }
@@ -129,7 +130,7 @@ func (e *sqlite) shrink(ctx context.Context) (done bool, err error) {
 // it leaves copies of rows there, which deleting those rows does not reach.
 func (e *sqlite) sweep(ctx context.Context) (done bool, err error) {
 	var pages int
-	if err := e.ask(`PRAGMA page_count`, &pages); err != nil {
+	if err := e.scanLast(`PRAGMA page_count`, &pages); err != nil {
 		return false, err
 	}
 	if e.round.swept >= pages || pages >= tableLeaf<<24 {
@@ -162,14 +163,14 @@ func (e *sqlite) sweep(ctx context.Context) (done bool, err error) {
 
 // emptyJournal truncates the write-ahead log, which holds pages as they were.
 func (e *sqlite) emptyJournal(ctx context.Context) (done bool, err error) {
-	// Copying beside the writer leaves little for the step that holds it up.
+	// A checkpoint that runs beside the writer leaves little for the step that blocks it.
 	if _, err := e.checkpoint(); err != nil {
 		return false, err
 	}
 	busy, frames := true, 0
 	err = e.between(ctx, func() error {
 		// A long reader, such as a backup, is not worth waiting for.
-		return errors.Join(e.set(`busy_timeout(10)`), e.db.ask(`PRAGMA wal_checkpoint(TRUNCATE)`, &busy, &frames, &frames), e.set(busyTimeout))
+		return errors.Join(e.set(`busy_timeout(10)`), e.db.scanLast(`PRAGMA wal_checkpoint(TRUNCATE)`, &busy, &frames, &frames), e.set(busyTimeout))
 	})
 	return !busy, err
 }

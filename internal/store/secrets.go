@@ -42,8 +42,8 @@ func (tx *Tx) PutSecret(s Secret) error {
 	return tx.exec(`INSERT INTO secrets (workspace_id, id, owner, sealed) VALUES ($1, $2, $3, $4)`, s.Tenant, s.ID, s.Owner, s.Sealed)
 }
 
-// RenewSecret replaces a secret without having what it was scrubbed, which
-// reads the whole file: too much for each OAuth refresh. The next start does it.
+// RenewSecret replaces a secret and leaves scrubbing the old value to the next start.
+// Scrubbing reads the whole file, which is too much for each OAuth refresh.
 func (tx *Tx) RenewSecret(s Secret) error {
 	tx.store.scrubber.deferred.Store(true)
 	return tx.exec(`UPDATE secrets SET sealed = $3 WHERE workspace_id = $1 AND id = $2`, s.Tenant, s.ID, s.Sealed)

@@ -20,7 +20,7 @@ func Credentials(vaultID string) Table[wire.Credential] {
 	}}
 }
 
-// An ActiveCredential is one that has its secret, as both were at one moment.
+// An ActiveCredential is a credential with its secret, both read at the same moment.
 type ActiveCredential struct {
 	*wire.Credential
 	Secret Secret
@@ -66,8 +66,8 @@ func (tx *Tx) ClaimRefresh(id, claimant string, term time.Duration) error {
 		tx.tenant, id, claimant, term.Microseconds())
 }
 
-// ReleaseRefresh ends a claim, unless another has replaced it, and has the
-// credential rest. With no claimant, it changes a rest that is under way.
+// ReleaseRefresh ends a claim, unless another has replaced it, and delays the next refresh
+// by rest. With no claimant, it changes a delay that is under way.
 func (tx *Tx) ReleaseRefresh(id, claimant string, rest time.Duration) error {
 	until := `0`
 	args := []any{tx.tenant, id, claimant}

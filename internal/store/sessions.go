@@ -24,8 +24,8 @@ type Creator struct {
 	Client string // one of those that share the key, or empty for any of them
 }
 
-// CreateSession stores a new session and opens its log. The caller gives what of
-// that first entry the session itself does not show.
+// CreateSession stores a new session and appends the first entry of its log. The caller
+// fills in the fields of created that do not come from s.
 func (tx *Tx) CreateSession(s *wire.Session, created wire.Created) (*Head, error) {
 	if err := tx.insertSession(s); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ func SkillVersions(skillID string) Table[wire.SkillVersion] {
 	}}
 }
 
-// SkillsOf returns the view that has the skills of a source.
+// SkillsOf returns the view that holds the skills from a source.
 func (v View) SkillsOf(source string) View {
 	if source == wire.AnthropicSkill {
 		v.tenant = Installed
@@ -35,7 +35,7 @@ func (tx *Tx) AddSkillVersion(s *wire.Skill, version *wire.SkillVersion, u *Uplo
 	if err := SkillVersions(s.ID).Put(tx, version); err != nil {
 		return err
 	}
-	return tx.keep(u, version.ID, files...)
+	return tx.keepContents(u, version.ID, files...)
 }
 
 // DeleteSkillVersion removes a version with its files.

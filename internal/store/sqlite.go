@@ -27,17 +27,17 @@ const (
 type sqlite struct {
 	*statements
 	*writer
-	pool  *sql.DB
-	dir   string
-	round round
-	owed  *scrubber
+	pool     *sql.DB
+	dir      string
+	round    round
+	scrubber *scrubber
 
 	spare     *disk.Spare
 	releasing sync.Mutex
 	releases  atomic.Int64 // of the spare's slices
 }
 
-func openSQLite(ctx context.Context, dir string, owed *scrubber, spare *disk.Spare) (engine, error) {
+func openSQLite(ctx context.Context, dir string, scrubber *scrubber, spare *disk.Spare) (engine, error) {
 	path := filepath.Join(dir, databaseFile)
 	// SQLite would make the file readable by all. Its journals copy the mode.
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
@@ -52,9 +52,9 @@ func openSQLite(ctx context.Context, dir string, owed *scrubber, spare *disk.Spa
 	}
 	pool.SetMaxOpenConns(maxReaders + 1)
 	pool.SetMaxIdleConns(maxReaders + 1)
-	e := &sqlite{statements: &statements{on: pool}, pool: pool, dir: dir, owed: owed, spare: spare}
-	if owed.done, err = prepareFile(ctx, pool); err == nil {
-		owed.noted.Store(owed.done)
+	e := &sqlite{statements: &statements{on: pool}, pool: pool, dir: dir, scrubber: scrubber, spare: spare}
+	if scrubber.done, err = prepareFile(ctx, pool); err == nil {
+		scrubber.noted.Store(scrubber.done)
 		e.writer, err = startWriter(ctx, pool)
 	}
 	if err != nil {
@@ -101,7 +101,7 @@ func prepareFile(ctx context.Context, db *sql.DB) (clean bool, err error) {
 
 func (e *sqlite) close() error {
 	e.stop()
-	e.owed.mark(e)
+	e.scrubber.mark(e)
 	return e.pool.Close()
 }
 
@@ -118,7 +118,7 @@ func (s *statements) prepare(ctx context.Context, query string) (*sql.Stmt, erro
 	if stmt, ok := s.cache.Load(query); ok {
 		return stmt.(*sql.Stmt), nil
 	}
-	stmt, err := s.on.PrepareContext(ctx, sqliteDialect.words.Replace(query))
+	stmt, err := s.on.PrepareContext(ctx, sqliteDialect.macros.Replace(query))
 	if err != nil {
 		return nil, sqliteFault(err)
 	}
@@ -160,7 +160,7 @@ func (s *statements) close() {
 	}
 }
 
-// sqliteFault makes an [Outage] of an error that the statement is not to blame for.
+// sqliteFault wraps an error in an [Outage] if the statement did not cause it.
 func sqliteFault(err error) error {
 	e, ok := errors.AsType[*driver.Error](err)
 	if !ok {

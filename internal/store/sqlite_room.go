@@ -13,7 +13,7 @@ const (
 	// before removing rows stops adding to them.
 	maxUncopied = 1024
 
-	maxFreePages = 1024 // that a removal leaves to the scrubber
+	maxFreePages = 1024 // how many free pages a removal may leave to the scrubber
 )
 
 func (e *sqlite) admit(size int64) error { return admitOnDisk(e.dir, size) }
@@ -26,9 +26,9 @@ func (e *sqlite) writeUnzeroed(ctx context.Context, job *write) error {
 	return e.withSpare(func() error { return e.commitUnzeroed(ctx, job) })
 }
 
-// withSpare repeats a commit that finds the disk full, for as long as room can be made.
-// New data has been refused well before that, so this is a write that ends some
-// work, or removes something.
+// withSpare retries a commit that finds the disk full, for as long as room can be made. New
+// data is refused well before the disk is full, so such a write ends some work or removes
+// something.
 func (e *sqlite) withSpare(commit func() error) error {
 	for attempt := 0; ; attempt++ {
 		releases := e.releases.Load()
@@ -44,8 +44,8 @@ func (e *sqlite) withSpare(commit func() error) error {
 	}
 }
 
-// releaseSpare gives up a slice, unless another write has done so since the caller
-// read the count of releases. So a whole group that fails costs one slice.
+// releaseSpare frees a slice of the spare, unless another write has done so since the caller
+// read the count of releases. So a whole group of failed writes costs one slice.
 func (e *sqlite) releaseSpare(seen int64) bool {
 	e.releasing.Lock()
 	defer e.releasing.Unlock()
@@ -55,7 +55,8 @@ func (e *sqlite) releaseSpare(seen int64) bool {
 	return e.releases.Load() != seen
 }
 
-// outOfSpace reports whether a write failed for want of room, and is known not to stand.
+// outOfSpace reports whether a write failed for lack of disk space, and certainly did not
+// commit.
 func outOfSpace(err error) bool {
 	outage, ok := errors.AsType[*Outage](err)
 	if !ok {
@@ -69,22 +70,23 @@ func outOfSpace(err error) bool {
 // returns how many pages a reader has kept it from copying.
 func (e *sqlite) checkpoint() (backlog int, err error) {
 	var busy, logged, copied int
-	err = e.ask(`PRAGMA wal_checkpoint(PASSIVE)`, &busy, &logged, &copied)
+	err = e.scanLast(`PRAGMA wal_checkpoint(PASSIVE)`, &busy, &logged, &copied)
 	return logged - copied, err
 }
 
-// keepsUp copies a step's pages at once, and reports whether there is room for another step.
-// Otherwise the writer would copy those of several steps, with every commit waiting.
+// keepsUp checkpoints a step's pages at once, and reports whether there is room for another
+// step. Otherwise the writer would checkpoint the pages of several steps while every commit
+// waits.
 func (e *sqlite) keepsUp() bool {
 	backlog, _ := e.checkpoint() // the next write meets the same fault, and can make room
 	return backlog <= maxUncopied || e.admit(Bulk) == nil
 }
 
-// settle also gives the freed pages back as a removal goes on. SQLite searches its
-// whole free list for each page that it gives back, so a long list would make that slow.
-func (e *sqlite) settle(ctx context.Context) error {
+// afterRemoval also returns freed pages to the file system as a removal goes on. SQLite
+// searches its whole free list for each page that it returns, so a long list would be slow.
+func (e *sqlite) afterRemoval(ctx context.Context) error {
 	var free int
-	if err := e.ask(`PRAGMA freelist_count`, &free); err != nil {
+	if err := e.scanLast(`PRAGMA freelist_count`, &free); err != nil {
 		return err
 	}
 	for shrunk := free < maxFreePages; e.keepsUp(); {
@@ -93,7 +95,7 @@ func (e *sqlite) settle(ctx context.Context) error {
 		}
 		var err error
 		shrunk, err = e.shrink(ctx)
-		e.owed.noted.Store(false) // pages have moved, so any sweep must begin again
+		e.scrubber.noted.Store(false) // pages have moved, so any sweep must begin again
 		if err != nil {
 			return err
 		}

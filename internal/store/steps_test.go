@@ -18,7 +18,7 @@ func (s *Store) Exec(ctx context.Context, query string) error { return s.exec(ct
 
 // Migrate runs a script as a migration would.
 func (s *Store) Migrate(ctx context.Context, script string) error {
-	return s.exec(ctx, s.dialect.spellCounts(script))
+	return s.exec(ctx, s.dialect.expandCounts(script))
 }
 
 // CountRows counts those of a table, hidden or not.

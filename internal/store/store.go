@@ -31,8 +31,8 @@ type Config struct {
 	Dir      string       // the data directory
 	Database string       // a postgres:// URL; by default SQLite in Dir
 	Bucket   *s3.Bucket   // for the bytes of new blobs; by default they are in the database
-	Log      *slog.Logger // hears when an outage begins and ends
-	Quota    int64        // of a tenant that has none of its own; by default [DefaultQuota] at most
+	Log      *slog.Logger // records when an outage begins and ends
+	Quota    int64        // for a tenant with no quota of its own; by default [DefaultQuota] at most
 
 	// Triggers run with every append. A store that has none refuses to append.
 	Triggers *Triggers
@@ -44,7 +44,7 @@ type Config struct {
 	// Prepare, if set, is called with the open store while no other node can join.
 	Prepare func(*Store) error
 
-	copying bool // a half-finished copy is no obstacle
+	copying bool // allow opening the target of an unfinished copy
 }
 
 // A Store is an open database.
@@ -58,20 +58,20 @@ type Store struct {
 	member   *membership // nil on SQLite
 	health   health
 	scrubber scrubber
-	keys     knownKeys
+	keys     keyCache
 	dir      string
 	lock     *os.File
 
 	quota    int64 // zero if the operator has set none
 	spare    *disk.Spare
-	diskFull atomic.Bool // as the log was last told
+	diskFull atomic.Bool // the state that was last logged
 
 	bucketHealth health // only for the log: a node can do most things without its bucket
-	losses       losses
+	lostObjects  lostObjects
 
 	warnedOfSpared atomic.Bool
 
-	blobWrites chan struct{} // a token for each that is under way
+	blobWrites chan struct{} // a semaphore for the blob writes under way
 	drafting   sync.Map      // the ids of the drafts that are open
 }
 
@@ -98,7 +98,7 @@ func (c Config) open(ctx context.Context) (_ *Store, err error) {
 	}
 	s.bucketHealth.log = s.health.log.With("part", "bucket")
 	prepare := func() error {
-		if err := s.noticeCopy(ctx); err != nil {
+		if err := s.detectCopy(ctx); err != nil {
 			return err
 		}
 		if c.Prepare == nil {

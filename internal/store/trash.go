@@ -38,16 +38,16 @@ func (tx *Tx) trash(id string) error {
 	return tx.exec(`INSERT INTO trash (id, workspace_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, id, tx.tenant)
 }
 
-// A heap is a set of rows that may be too many for one transaction.
-type heap struct {
+// A rowSet is a set of rows that may be too many for one transaction.
+type rowSet struct {
 	table string
 	rows  string // from WHERE on, with one parameter
 	size  string // of one row
 }
 
-// trashHeaps are those of an id in the trash. A log goes from its end, so that a
-// reader who is overtaken sees it stop and never sees a gap.
-var trashHeaps = []heap{
+// trashedRows are the rows that belong to an id in the trash. A log is removed from its end,
+// so that a concurrent reader sees it stop and never sees a gap.
+var trashedRows = []rowSet{
 	{"entries", `WHERE session_id = $1 ORDER BY seq DESC`, `coalesce(octet_length(body), 0) + coalesce(octet_length(private), 0)`},
 	{"snapshots", `WHERE session_id = $1`, `octet_length(data)`},
 	{"egress", `WHERE session_id = $1 ORDER BY seq DESC`, `octet_length(doc)`},
@@ -59,9 +59,9 @@ var trashHeaps = []heap{
 
 var errOversized = errors.New("the row is too large for an ordinary step")
 
-// reduce removes a step's worth of a heap's rows, or one that is larger. It returns the
-// cost, which is below bytesPerStep only if nothing is left.
-func (h heap) reduce(tx *Tx, owner any, anySize bool) (cost int, err error) {
+// reduce removes one step's worth of the rows, or a single larger row. It returns the cost,
+// which is below bytesPerStep only if no rows are left.
+func (h rowSet) reduce(tx *Tx, owner any, anySize bool) (cost int, err error) {
 	count := 0
 	err = tx.each(`SELECT `+h.size+` FROM `+h.table+` `+h.rows+` LIMIT $2`, []any{owner, rowsPerWrite}, func(rows *sql.Rows) error {
 		var size int
@@ -97,7 +97,7 @@ func (s *Store) removeStep(ctx context.Context, tenant string, step func(tx *Tx,
 	if err != nil {
 		return err
 	}
-	return s.engine.settle(ctx)
+	return s.engine.afterRemoval(ctx)
 }
 
 // collectTrash takes some steps of removing what is in the trash.
@@ -131,7 +131,7 @@ func (tx *Tx) reduceTrash(id string, anySize bool) error {
 		}
 	}
 	total := 0
-	for _, h := range trashHeaps {
+	for _, h := range trashedRows {
 		cost, err := h.reduce(tx, id, anySize)
 		total += cost
 		if err != nil || total >= bytesPerStep {
@@ -161,9 +161,9 @@ func reduceContents(tx *Tx, versionID string) (int, error) {
 	return int(removed), err
 }
 
-// collectReceipts removes some of those that have expired.
+// collectReceipts removes some of the receipts that have expired.
 func (s *Store) collectReceipts(ctx context.Context) error {
-	expired := heap{"receipts", `WHERE created_at <= $1 ORDER BY created_at`, `octet_length(reply)`}
+	expired := rowSet{"receipts", `WHERE created_at <= $1 ORDER BY created_at`, `octet_length(reply)`}
 	before := time.Now().Add(-receiptLife).UnixMicro()
 	for range stepsPerCollect {
 		found, err := s.View(ctx, "").column(`SELECT key FROM receipts `+expired.rows+` LIMIT 1`, before)

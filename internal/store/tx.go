@@ -15,11 +15,11 @@ var ErrClosed = errors.New("the store is closed")
 // A Tx changes one tenant, and sees its own changes. The heads and objects
 // that it reads stay as they are until it ends.
 //
-// Transactions may run side by side. They avoid deadlocks by locking in this
-// order: a receipt's key, the object to change, other objects (those of one
-// kind by id), the tenant's blobs, a session's head, its sandbox. Only
-// lending a sandbox and taking it back, which lock two heads, and archiving an agent
-// with its deployments count on being run again.
+// Transactions may run concurrently. They avoid deadlocks by locking in this order: a
+// receipt's key, the object to change, other objects (those of one kind by id), the tenant's
+// blobs, a session's head, its sandbox. Only three operations rely on a retry after a
+// deadlock: lending a sandbox and taking it back, which lock two heads, and archiving an
+// agent with its deployments.
 type Tx struct {
 	View
 	Creator Creator // of any session that it starts
@@ -52,8 +52,8 @@ func (tx *Tx) changes(query string, args ...any) (int64, error) {
 	return tx.open.exec(tx.ctx, query, args...)
 }
 
-// Try runs fn, and undoes what that has changed if it fails. The transaction can go on,
-// without the locks that fn took.
+// Try runs fn, and undoes fn's changes if it fails. The transaction can then go on, without
+// the locks that fn took.
 func (tx *Tx) Try(fn func() error) error {
 	if err := tx.exec(`SAVEPOINT try`); err != nil {
 		return err
@@ -69,12 +69,12 @@ func (tx *Tx) Try(fn func() error) error {
 	return cmp.Or(tx.exec(`RELEASE try`), failure)
 }
 
-// Lock keeps other transactions from an object, which need not exist. Call it
-// before reading one that will be changed: two that read it first deadlock.
-func (tx *Tx) Lock(id string) error { return tx.hold(tx.store.dialect.lock, "object", id) }
+// Lock locks an object, which need not exist. Call it before reading an object that will be
+// changed, because two transactions that both read it first would deadlock.
+func (tx *Tx) Lock(id string) error { return tx.advisoryLock(tx.store.dialect.lock, "object", id) }
 
-// hold takes the lock on a name in the tenant, if this is a transaction.
-func (v View) hold(statement, kind, name string) error {
+// advisoryLock takes the lock on a name in the tenant, if this is a transaction.
+func (v View) advisoryLock(statement, kind, name string) error {
 	if !v.writing || statement == "" {
 		return nil
 	}
@@ -92,7 +92,8 @@ type write struct {
 	tx     Tx // of the last run
 }
 
-// run keeps one request's bug from ending every session.
+// run calls w.fn and recovers from a panic, so that one request's bug does not end every
+// session.
 func (w *write) run(ctx context.Context, db transaction) (err error) {
 	defer func() {
 		if p := recover(); p != nil {

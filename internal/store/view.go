@@ -24,7 +24,7 @@ func (s *Store) View(ctx context.Context, tenant string) View {
 
 // each calls fn for every row of a query.
 func (v View) each(query string, args []any, fn func(*sql.Rows) error) error {
-	// No row holds what is not text, and PostgreSQL refuses to look for it.
+	// No row can match an argument that is not valid text, and PostgreSQL would reject it.
 	for _, arg := range args {
 		if s, ok := arg.(string); ok && (!utf8.ValidString(s) || strings.ContainsRune(s, 0)) {
 			return nil

@@ -15,7 +15,7 @@ var Endpoints = Table[wire.Endpoint]{"webhook_endpoint", func(e *wire.Endpoint) 
 	return e.ID, wire.Dates{CreatedAt: e.CreatedAt}
 }}
 
-// PutEndpoint stores an endpoint, and what it is to hear of from now on.
+// PutEndpoint stores an endpoint, and replaces its subscriptions.
 func (tx *Tx) PutEndpoint(e *wire.Endpoint) error {
 	if err := Endpoints.Put(tx, e); err != nil {
 		return err
@@ -42,7 +42,7 @@ func (tx *Tx) unsubscribe(endpointID string) (removed int64, err error) {
 	return tx.changes(`DELETE FROM subscriptions WHERE workspace_id = $1 AND endpoint_id = $2`, tx.tenant, endpointID)
 }
 
-// requeue gives the deliveries that an endpoint has kept waiting their whole time for attempts.
+// requeue restarts the retry period of an endpoint's pending deliveries.
 func (tx *Tx) requeue(endpointID string) error {
 	return tx.exec(`UPDATE deliveries SET queued_at = {now} WHERE endpoint_id = $1 AND state = 'pending'`, endpointID)
 }
@@ -62,7 +62,8 @@ func (tx *Tx) DeleteEndpoint(id string) error {
 	return tx.DropSecrets(id)
 }
 
-// Announce queues deliveries for the endpoints that ask for them, so that they stand or fall with their cause.
+// Announce queues deliveries for the endpoints that subscribe to them. They commit or roll
+// back together with the change that they announce.
 func (tx *Tx) Announce(all ...wire.Announcement) error {
 	for _, a := range all {
 		at := ids.Now()
@@ -74,14 +75,14 @@ func (tx *Tx) Announce(all ...wire.Announcement) error {
 			return err
 		}
 		if queued > 0 {
-			tx.summonSender()
+			tx.wakeSender()
 		}
 	}
 	return nil
 }
 
-// summonSender tells only this node, since any one will do.
-func (tx *Tx) summonSender() {
+// wakeSender notifies only this node, because any node can send.
+func (tx *Tx) wakeSender() {
 	tx.onCommit = append(tx.onCommit, func() { tx.feed.notify(Notice{Deliver: true}) })
 }
 
@@ -101,7 +102,8 @@ const deliveryColumns = `id, endpoint_id, state, attempts, result, due, body`
 
 func (v View) deliveries(query string, args ...any) (list []*wire.Delivery, err error) {
 	err = v.each(query, args, func(rows *sql.Rows) error {
-		d, due := &wire.Delivery{Type: "webhook_delivery"}, int64(0)
+		d := &wire.Delivery{Type: "webhook_delivery"}
+		var due int64
 		err := rows.Scan(&d.ID, &d.EndpointID, &d.State, &d.Attempts, &d.LastResult, &due, (*[]byte)(&d.Event))
 		list = append(list, d)
 		if d.State == wire.Pending {
@@ -112,7 +114,8 @@ func (v View) deliveries(query string, args ...any) (list []*wire.Delivery, err 
 	return list, err
 }
 
-// ClaimDeliveries begins an attempt at up to n that are due. No other begins within the term.
+// ClaimDeliveries begins an attempt at up to n deliveries that are due. No other attempt at
+// them begins within the term.
 func (tx *Tx) ClaimDeliveries(endpointID string, n int, term time.Duration) ([]*wire.Delivery, error) {
 	const due = `endpoint_id = $1 AND state = 'pending' AND due <= (SELECT {now})`
 	return tx.deliveries(`UPDATE deliveries SET due = {now} + $3, attempts = attempts + 1
@@ -127,7 +130,8 @@ func (tx *Tx) Delivered(d *wire.Delivery, result string) error {
 	return tx.exec(`UPDATE deliveries SET state = 'delivered', result = $4 WHERE `+claimed, d.EndpointID, d.ID, d.NextAttemptAt.UnixMicro(), result)
 }
 
-// Undelivered has a claimed delivery tried again after a pause, unless it was queued over a limit ago.
+// Undelivered schedules a retry of a claimed delivery after pause. It marks the delivery as
+// failed if it was queued more than limit ago.
 func (tx *Tx) Undelivered(d *wire.Delivery, result string, pause, limit time.Duration) error {
 	return tx.exec(`UPDATE deliveries SET result = $4, due = {now} + $5, state = CASE WHEN queued_at < {now} - $6 THEN 'failed' ELSE state END WHERE `+claimed,
 		d.EndpointID, d.ID, d.NextAttemptAt.UnixMicro(), result, pause.Microseconds(), limit.Microseconds())
@@ -143,11 +147,12 @@ func (tx *Tx) Resend(endpointID, id string) (*wire.Delivery, error) {
 	if len(list) == 0 {
 		return nil, ErrNotFound
 	}
-	tx.summonSender()
+	tx.wakeSender()
 	return list[0], nil
 }
 
-// Deliveries returns an endpoint's in a range of ids, and whether there are more. The state may be empty for any.
+// Deliveries returns an endpoint's deliveries in a range of ids, and whether there are more.
+// An empty state matches any.
 func (v View) Deliveries(r Range, endpointID, state string) (list []*wire.Delivery, more bool, err error) {
 	var c clause
 	c.and("workspace_id = ? AND endpoint_id = ?", v.tenant, endpointID)
@@ -158,8 +163,8 @@ func (v View) Deliveries(r Range, endpointID, state string) (list []*wire.Delive
 	return list[:min(len(list), r.Limit)], len(list) > r.Limit, err
 }
 
-// ExpireDeliveries deletes those that were queued so long ago, but for those that wait
-// for an endpoint which is disabled or held.
+// ExpireDeliveries deletes the deliveries that were queued more than age ago, except those
+// that wait for an endpoint which is disabled or held.
 func (s *Store) ExpireDeliveries(ctx context.Context, age time.Duration) error {
 	const parked = `SELECT 1 FROM objects o WHERE o.workspace_id = d.workspace_id AND o.kind = 'webhook_endpoint' AND o.id = d.endpoint_id
 		AND (o.id IN ` + onHold + ` OR o.id NOT IN (SELECT endpoint_id FROM subscriptions))`

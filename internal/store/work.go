@@ -30,7 +30,8 @@ type Work struct {
 	ReservedUntil int64  // in microseconds since 1970
 }
 
-// Offer notes a poll, whose token replaces that of any earlier one.
+// Offer records that a poll was offered the item. The token replaces that of any earlier
+// poll.
 func (w *Work) Offer(keyID, workerID, token string) {
 	w.KeyID = keyID
 	w.OfferedAt = ids.Now()
@@ -184,10 +185,10 @@ type Worker struct {
 	EnvironmentID, ID string
 
 	Patience time.Duration // how long its sessions wait for it
-	Declared bool          // the worker itself named that time
+	Declared bool          // the worker set Patience itself
 
-	ArrivedAt    time.Time // it has been in touch since then
-	PresentUntil time.Time // it counts as gone after that
+	ArrivedAt    time.Time // the worker has been in touch since this time
+	PresentUntil time.Time // the worker counts as gone after this time
 }
 
 // Worker returns one of an environment's workers, or [ErrNotFound].

@@ -14,12 +14,12 @@ const maxGroup = 256
 type writer struct {
 	conn              *sql.Conn
 	db                *statements
-	queue             chan *member
-	chores            chan func() // run between transactions
+	queue             chan *queuedWrite
+	tasks             chan func() // run between transactions
 	stopping, stopped chan struct{}
 }
 
-type member struct {
+type queuedWrite struct {
 	*write
 	err  error
 	done chan struct{}
@@ -31,10 +31,11 @@ func startWriter(ctx context.Context, db *sql.DB) (*writer, error) {
 		return nil, err
 	}
 	w := &writer{
-		conn: conn, db: &statements{on: conn}, queue: make(chan *member), chores: make(chan func()),
+		conn: conn, db: &statements{on: conn}, queue: make(chan *queuedWrite), tasks: make(chan func()),
 		stopping: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	// What undoes a savepoint would otherwise go to a temporary file, on a disk that may be full.
+	// The savepoint journal would otherwise go to a temporary file, on a disk that may be
+	// full.
 	if err := w.set(`temp_store = MEMORY`); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -45,8 +46,8 @@ func startWriter(ctx context.Context, db *sql.DB) (*writer, error) {
 			select {
 			case first := <-w.queue:
 				w.commit(first)
-			case chore := <-w.chores:
-				chore()
+			case task := <-w.tasks:
+				task()
 			case <-w.stopping:
 				w.db.close()
 				return
@@ -62,7 +63,7 @@ func (w *writer) stop() {
 }
 
 func (w *writer) write(ctx context.Context, job *write) error {
-	m := &member{write: job, done: make(chan struct{})}
+	m := &queuedWrite{write: job, done: make(chan struct{})}
 	select {
 	case w.queue <- m:
 	case <-w.stopping:
@@ -78,7 +79,7 @@ func (w *writer) write(ctx context.Context, job *write) error {
 func (w *writer) between(ctx context.Context, fn func() error) error {
 	done := make(chan error, 1)
 	select {
-	case w.chores <- func() { done <- fn() }:
+	case w.tasks <- func() { done <- fn() }:
 		return <-done
 	case <-w.stopping:
 		return ErrClosed
@@ -87,11 +88,12 @@ func (w *writer) between(ctx context.Context, fn func() error) error {
 	}
 }
 
-func (w *writer) commit(first *member) {
-	group := []*member{first}
+func (w *writer) commit(first *queuedWrite) {
+	group := []*queuedWrite{first}
 	err := w.do("BEGIN IMMEDIATE")
 	for i := 0; err == nil && i < len(group); i++ {
-		if err = w.apply(group[i]); err == nil && len(group) < maxGroup {
+		err = w.apply(group[i])
+		if err == nil && len(group) < maxGroup {
 			select {
 			case next := <-w.queue:
 				group = append(group, next)
@@ -107,7 +109,8 @@ func (w *writer) commit(first *member) {
 	}
 
 	for _, m := range group {
-		// Even a refusal may rest on a write of this group that is now undone.
+		// Even a write's own error may depend on an earlier write of this group that is now
+		// undone.
 		if err != nil {
 			m.err = err
 		}
@@ -118,8 +121,9 @@ func (w *writer) commit(first *member) {
 	}
 }
 
-// apply runs one write so that it fails alone. An error dooms the whole group.
-func (w *writer) apply(m *member) error {
+// apply runs one write in a savepoint, so that its failure does not affect the others. An
+// error that apply returns fails the whole group.
+func (w *writer) apply(m *queuedWrite) error {
 	if err := w.do("SAVEPOINT member"); err != nil {
 		return err
 	}

@@ -83,8 +83,8 @@ func SetAddress(dir string, a Address) error {
 	return write(addressFile(dir), line)
 }
 
-// ClearAddress withdraws the URL, so that no key is sent to whoever has the
-// port next.
+// ClearAddress removes the published URL, so that no key is sent to the next process that
+// listens on the port.
 func ClearAddress(dir string) { _ = os.Remove(addressFile(dir)) }
 
 func read(path string) (string, error) {
@@ -92,7 +92,7 @@ func read(path string) (string, error) {
 	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), err
 }
 
-// write replaces a file, for its owner's eyes only, whole or not at all.
+// write atomically replaces a file, and makes it readable only by its owner.
 func write(path, line string) error {
 	file, err := os.OpenFile(path+".new", os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
 	if err != nil {
@@ -105,9 +105,10 @@ func write(path, line string) error {
 	return os.Rename(file.Name(), path)
 }
 
-// Docker returns the folder of the Docker provider, which holds only the mark by which
-// a server knows its own containers.
+// Docker returns the folder of the Docker provider. It holds only the mark by which a server
+// recognizes its own containers.
 func Docker(dir string) string { return filepath.Join(dir, "sandboxes-docker") }
 
-// ForgetContainers is for a copy of a data directory, which must leave its original's containers alone.
+// ForgetContainers removes that folder from a copy of a data directory, so that the copy
+// leaves the original's containers alone.
 func ForgetContainers(dir string) error { return os.RemoveAll(Docker(dir)) }

@@ -19,8 +19,8 @@ func (f VaultKeyFile) Next() VaultKeyFile { return f + ".next" }
 // Old returns the file that holds the key which the last rotation replaced.
 func (f VaultKeyFile) Old() VaultKeyFile { return f + ".old" }
 
-// Read returns the key, if there is a file. A link to nowhere is an error, so
-// that a volume which is not mounted is never taken for a first start.
+// Read returns the key, if the file exists. A dangling symlink is an error, so that an
+// unmounted volume is never mistaken for a first start.
 func (f VaultKeyFile) Read() (key string, found bool, err error) {
 	if _, err := os.Lstat(string(f)); errors.Is(err, fs.ErrNotExist) {
 		return "", false, nil
@@ -29,7 +29,7 @@ func (f VaultKeyFile) Read() (key string, found bool, err error) {
 	return key, true, err
 }
 
-// Write returns once the key would outlast a power cut.
+// Write stores the key, and returns once it would survive a power cut.
 func (f VaultKeyFile) Write(key string) error {
 	if err := write(string(f), key); err != nil {
 		return err

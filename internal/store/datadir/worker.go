@@ -9,8 +9,9 @@ import (
 	"github.com/wakeful/wakeful/internal/wire/ids"
 )
 
-// WorkerID returns the id of the worker whose files are in a folder, and makes one if
-// need be. It lasts as long as the files do, so that their sessions come back to them.
+// WorkerID returns the id of the worker whose files are in a folder, and creates an id if
+// there is none. The id lasts as long as the files, so that sessions return to the worker
+// that has their files.
 func WorkerID(dir string) (string, error) {
 	path := filepath.Join(dir, "worker-id")
 	id, err := read(path)

@@ -25,7 +25,7 @@ import (
 var (
 	// ErrNotFound means that the bucket has no such object.
 	ErrNotFound = errors.New("no such object")
-	// ErrUnavailable means that the same may work later.
+	// ErrUnavailable means that a retry may work.
 	ErrUnavailable = errors.New("the S3 service is unavailable")
 )
 
@@ -120,7 +120,7 @@ func (b *Bucket) Size(ctx context.Context, name string) (int64, error) {
 	return got.size, err
 }
 
-// Address tells the bucket and its prefix from any other.
+// Address identifies the bucket and its prefix.
 func (b *Bucket) Address() string { return b.base }
 
 // Delete removes an object, if there is one.
@@ -134,7 +134,7 @@ func (b *Bucket) Delete(ctx context.Context, name string) error {
 // Probe puts, gets and deletes an object of its own.
 func (b *Bucket) Probe(ctx context.Context) error { return b.probe(ctx, "") }
 
-// probe takes a folder that is empty, or ends in a slash.
+// probe is [Bucket.Probe] within a folder, whose name must be empty or end in a slash.
 func (b *Bucket) probe(ctx context.Context, folder string) error {
 	name := folder + "probe-" + rand.Text()
 	if err := b.Put(ctx, name, []byte(name)); err != nil {
@@ -144,7 +144,7 @@ func (b *Bucket) probe(ctx context.Context, folder string) error {
 	return errors.Join(err, b.Delete(ctx, name))
 }
 
-// An object is what a reply has of one.
+// An object is the part of an S3 object that a reply carries.
 type object struct {
 	data []byte
 	size int64

@@ -6,8 +6,8 @@ import (
 	"math"
 )
 
-// FinishDeleting does now what [Store.Collect] would do for deleted objects over
-// many calls. It is for a server that is closing, and that none may follow.
+// FinishDeleting does at once what [Store.Collect] would do for deleted objects over many
+// calls. It is for a server that is closing, when no other may open the database later.
 func (s *Store) FinishDeleting(ctx context.Context) error {
 	for {
 		left, err := s.View(ctx, "").column(`SELECT id FROM trash LIMIT 1`)
@@ -30,8 +30,8 @@ func (s *Store) FinishDeleting(ctx context.Context) error {
 	return nil
 }
 
-// finish scrubs for the last time. Most runs erase something, such as a checkpoint that
-// is replaced, so only a removal from the trash is worth reading a large file to its end.
+// finish scrubs for the last time. Most server runs erase something, such as a replaced
+// checkpoint, so it reads a large file to its end only if trash was removed.
 func (s *scrubber) finish(ctx context.Context, e *sqlite) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,13 +2,13 @@ package store
 
 import "sync"
 
-// losses are the objects that this process has found the bucket to lack.
-type losses struct {
+// lostObjects are the objects that this process has found missing from the bucket.
+type lostObjects struct {
 	mu       sync.Mutex
 	byTenant map[string]map[string]bool
 }
 
-func (l *losses) add(tenant, object string) {
+func (l *lostObjects) add(tenant, object string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.byTenant == nil {
@@ -23,7 +23,7 @@ func (l *losses) add(tenant, object string) {
 // LostObjects counts the objects of a tenant that this process has found to be lost.
 // It never falls, so a change means that there is a new loss to repair.
 func (s *Store) LostObjects(tenant string) int {
-	s.losses.mu.Lock()
-	defer s.losses.mu.Unlock()
-	return len(s.losses.byTenant[tenant])
+	s.lostObjects.mu.Lock()
+	defer s.lostObjects.mu.Unlock()
+	return len(s.lostObjects.byTenant[tenant])
 }
