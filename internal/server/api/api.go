@@ -51,8 +51,8 @@ type Config struct {
 
 type api struct {
 	Config
-	underway underway
-	buckets  buckets
+	active  activeRequests
+	buckets buckets
 }
 
 // New returns the API's handler.
@@ -60,7 +60,7 @@ func New(cfg Config) http.Handler {
 	a := &api{Config: cfg}
 	a.Store.Listen(func(n store.Notice) {
 		if n.Revoked != "" && n.Remote {
-			a.underway.end(n.Revoked)
+			a.active.end(n.Revoked)
 		}
 	})
 	return a.serve(a.routes())
@@ -81,10 +81,10 @@ func Keys(db *store.Store, log *slog.Logger) http.Handler {
 	return a.serve(routes)
 }
 
-// Routes returns the pattern of every route that [New] serves, but those of [Health].
+// Routes returns the pattern of every route that [New] serves, except the health checks.
 func Routes() []string { return slices.Sorted(maps.Keys(new(api).routes())) }
 
-// serve puts every route behind [api.admit]. Only those of health need no key.
+// serve puts every route behind [api.admit]. Only the health checks need no key.
 func (a *api) serve(routes map[string]handler) http.Handler {
 	mux := http.NewServeMux()
 	limits := newInFlight()

@@ -23,19 +23,20 @@ type callerKey struct{}
 // caller returns the key that the request came with.
 func (r *request) caller() *wire.Key { return r.Context().Value(callerKey{}).(*wire.Key) }
 
-// admit is the only way to a handler. It judges a read-only key by the method
-// alone and a worker's by a list, so that a new route is safe. The handler's context
-// ends, with [errRevoked] as its cause, if the key is revoked meanwhile.
+// admit authenticates and authorizes a request, and is the only way to a handler. It checks
+// a read-only key by the method alone, and a worker's key against a list of routes, so that
+// a new route is safe by default. If the key is revoked meanwhile, the handler's context
+// ends with [errRevoked] as its cause.
 func (a *api) admit(w http.ResponseWriter, r *http.Request, h handler) error {
-	revocations := a.underway.revocations.Load()
+	revocations := a.active.revocations.Load()
 	key, work, err := a.authenticate(r)
 	if err != nil {
 		return err
 	}
-	ctx, leave := a.underway.enter(context.WithValue(r.Context(), callerKey{}, key), key.ID)
+	ctx, leave := a.active.enter(context.WithValue(r.Context(), callerKey{}, key), key.ID)
 	defer leave()
-	if a.underway.revocations.Load() != revocations { // one may have missed this request
-		if err := a.inForce(ctx, key.ID); err != nil {
+	if a.active.revocations.Load() != revocations { // a revocation may have missed this request
+		if err := a.checkNotRevoked(ctx, key.ID); err != nil {
 			return err
 		}
 	}
@@ -76,8 +77,8 @@ func (b revocableBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// authenticate returns the request's key, and its work item if it is a token.
-// Either header may hold it, since an SDK can send one from its environment too.
+// authenticate returns the request's key, and the work item if the secret is a work token.
+// Both headers are tried, because an SDK may also send a key from its environment.
 func (a *api) authenticate(r *http.Request) (*wire.Key, *store.Work, error) {
 	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -88,7 +89,8 @@ func (a *api) authenticate(r *http.Request) (*wire.Key, *store.Work, error) {
 		if secret == "" {
 			continue
 		}
-		switch key, work, err := a.identify(r.Context(), secret); {
+		key, work, err := a.identify(r.Context(), secret)
+		switch {
 		case errors.Is(err, store.ErrNotFound) && strings.HasPrefix(secret, workqueue.TokenPrefix):
 			problem = errWorkOver
 		case errors.Is(err, store.ErrNotFound):
@@ -102,8 +104,8 @@ func (a *api) authenticate(r *http.Request) (*wire.Key, *store.Work, error) {
 	return nil, nil, problem
 }
 
-// identify returns the key with a secret. A token acts for the key that polled
-// for it, with no more than a worker's rights, and is revoked along with that.
+// identify returns the key that has a secret. A work token acts for the key that polled for
+// it, with only a worker's rights, and is revoked together with that key.
 func (a *api) identify(ctx context.Context, secret string) (*wire.Key, *store.Work, error) {
 	if a.SignedIn != nil {
 		if id, ok := a.SignedIn(secret); ok {
@@ -128,8 +130,8 @@ func (a *api) identify(ctx context.Context, secret string) (*wire.Key, *store.Wo
 	return key, work, nil
 }
 
-// inForce returns [errRevoked] if the store has the key as revoked.
-func (a *api) inForce(ctx context.Context, keyID string) error {
+// checkNotRevoked returns [errRevoked] if the store has the key as revoked.
+func (a *api) checkNotRevoked(ctx context.Context, keyID string) error {
 	key, err := a.Store.Key(ctx, keyID)
 	if err == nil && key.RevokedAt != nil {
 		return errRevoked
@@ -155,16 +157,16 @@ func forOperator(h handler) handler {
 	}
 }
 
-// underway holds the requests being served, so that a revocation can end them.
-type underway struct {
+// activeRequests holds the requests being served, so that a revocation can end them.
+type activeRequests struct {
 	revocations atomic.Int64
-	requests    sync.Map // *ending to its key's id
+	requests    sync.Map // maps each *activeRequest to its key's id
 }
 
-type ending struct{ cancel context.CancelCauseFunc }
+type activeRequest struct{ cancel context.CancelCauseFunc }
 
-func (u *underway) enter(ctx context.Context, keyID string) (_ context.Context, leave func()) {
-	e := new(ending)
+func (u *activeRequests) enter(ctx context.Context, keyID string) (_ context.Context, leave func()) {
+	e := new(activeRequest)
 	ctx, e.cancel = context.WithCancelCause(ctx)
 	u.requests.Store(e, keyID)
 	return ctx, func() {
@@ -174,11 +176,11 @@ func (u *underway) enter(ctx context.Context, keyID string) (_ context.Context, 
 }
 
 // end ends a key's requests. Call it after the revocation's commit.
-func (u *underway) end(keyID string) {
+func (u *activeRequests) end(keyID string) {
 	u.revocations.Add(1)
 	for e, id := range u.requests.Range {
 		if id == keyID {
-			e.(*ending).cancel(errRevoked)
+			e.(*activeRequest).cancel(errRevoked)
 		}
 	}
 }

@@ -83,7 +83,7 @@ func TestAPingFindsARevocationThatNobodyToldOf(t *testing.T) {
 	defer cancel()
 	w := httptest.NewRecorder()
 	s := &stream{w: w, control: http.NewResponseController(w), ctx: t.Context(), view: db.View(t.Context(), store.DefaultTenant), sessionID: id}
-	s.keyInForce = func() error { return a.inForce(t.Context(), "member") }
+	s.checkKey = func() error { return a.checkNotRevoked(t.Context(), "member") }
 	s.stillAtWork = func(session.Entry) error { return nil }
 
 	if err := s.ping(updates); err != nil {

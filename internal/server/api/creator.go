@@ -8,8 +8,8 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// creator returns whose a session is that this request starts. The client's name
-// for itself is stored as a hash, so that it needs no limit on its length or bytes.
+// creator returns the creator to record for a session that this request starts. The client's
+// name is stored as a hash, so that its length and bytes need no limits.
 func (r *request) creator() store.Creator {
 	creator := store.Creator{KeyID: r.caller().ID}
 	if name := r.Header.Get(wire.ClientHeader); name != "" {

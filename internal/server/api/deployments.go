@@ -54,9 +54,11 @@ func getDeployment(v store.View, id string) (*wire.Deployment, error) {
 }
 
 func listDeployments(r *request, q *query) (wire.Page[*wire.Deployment], error) {
-	p, within := pager{q.page("deployment", true), q.number("limit", 20, 100)}, store.Range{IncludeArchived: q.includeArchived()}
+	p := pager{q.page("deployment", true), q.number("limit", 20, 100)}
+	within := store.Range{IncludeArchived: q.includeArchived()}
 	within.Since, within.Until = q.created()
-	agentID, status := q.text("agent_id"), q.oneOf("status", "active", "paused")
+	agentID := q.text("agent_id")
+	status := q.oneOf("status", "active", "paused")
 	if status != "" && within.IncludeArchived {
 		q.reject("status", "cannot be combined with include_archived")
 	}

@@ -109,7 +109,7 @@ func (l *eventLister) addHistory() error {
 }
 
 func (l *eventLister) addQueue() error {
-	// A queued event has no time to compare, and going down they come first.
+	// A queued event has no time to filter by. In descending order, queued events come first.
 	if !l.filter.Since.IsZero() || !l.filter.Until.IsZero() || l.at.Desc && l.at.Seq > 0 {
 		return nil
 	}
@@ -128,7 +128,8 @@ func (l *eventLister) addQueue() error {
 		if err != nil || len(held) == 0 {
 			return err
 		}
-		if event, _ := session.Unqueue(held[0]); !l.add(event) {
+		event, _ := session.Unqueue(held[0])
+		if !l.add(event) {
 			return nil
 		}
 		l.at.Queued = q.Seq

@@ -27,8 +27,9 @@ func (a *api) execute(w http.ResponseWriter, r *request) error {
 	r.hold.Shrink(0) // the body is not kept while the call runs
 	callID := gjson.GetBytes(receipt, "id").Str
 	for {
-		// An outage is waited out, since its 503 would have an SDK make the call again.
-		switch x, err := sessions.FinishedExecution(r.view(), r.id(), callID); {
+		// Wait out an outage, because a 503 would make an SDK repeat the call.
+		x, err := sessions.FinishedExecution(r.view(), r.id(), callID)
+		switch {
 		case err != nil && !errors.Is(err, store.ErrUnavailable):
 			return refusal.OrMissing(err, "session", r.id())
 		case x != nil:
@@ -56,7 +57,8 @@ func (a *api) logOperation(tx *store.Tx, r *request, in *wire.Execute) (map[stri
 }
 
 func listExecutions(r *request, q *query) (page wire.Page[*wire.Execution], err error) {
-	place, limit := q.page("execution"+r.id(), true), q.number("limit", 20, 100)
+	place := q.page("execution"+r.id(), true)
+	limit := q.number("limit", 20, 100)
 	if err := q.done(); err != nil {
 		return page, err
 	}

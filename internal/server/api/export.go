@@ -85,7 +85,7 @@ func (a *api) importSession(w http.ResponseWriter, r *request) error {
 	sum := sha256.New()
 	body := io.TeeReader(paced{w, r}, sum)
 
-	var settle func(*store.Tx) (*copiedSession, error)
+	var finish func(*store.Tx) (*copiedSession, error)
 	if !seen {
 		c, err := a.Imports.Unpack(ctx, r.tenant, body, place)
 		if c != nil {
@@ -96,14 +96,14 @@ func (a *api) importSession(w http.ResponseWriter, r *request) error {
 		} else if err != nil {
 			return err
 		}
-		settle = func(tx *store.Tx) (*copiedSession, error) {
+		finish = func(tx *store.Tx) (*copiedSession, error) {
 			s, err := a.Imports.Import(tx, c, place)
 			return showCopy(s, c), err
 		}
 	}
-	if _, err := io.Copy(io.Discard, body); err != nil { // the fingerprint is of all of it
+	if _, err := io.Copy(io.Discard, body); err != nil { // the fingerprint covers the whole body
 		return refusal.Invalid("the body could not be read: %v", err)
 	}
-	_, hash, _ := idempotency(r, sum.Sum(wire.JSON(place)), nil) // the key has passed
-	return publish(w, r, key, hash, settle)
+	_, hash, _ := idempotency(r, sum.Sum(wire.JSON(place)), nil) // the key was validated above
+	return publish(w, r, key, hash, finish)
 }

@@ -70,7 +70,7 @@ func uploadFile(w http.ResponseWriter, r *request) error {
 	return publish(w, r, key, hash, func(tx *store.Tx) (*wire.File, error) { return file, tx.AddFile(file, upload, content) })
 }
 
-// showFile leaves out the scope, which only the beta form has.
+// showFile removes the scope, unless the request is for the beta form of the route.
 func showFile(r *request, f *wire.File) {
 	if r.URL.Query().Get("beta") == "" && r.Header.Get("Anthropic-Beta") == "" && !r.URL.Query().Has("scope_id") {
 		f.Scope = nil
@@ -79,7 +79,8 @@ func showFile(r *request, f *wire.File) {
 
 func listFiles(r *request, q *query) (wire.Page[*wire.File], error) {
 	const maxIDs = 100
-	scope, only := q.text("scope_id"), q.list("ids")
+	scope := q.text("scope_id")
+	only := q.list("ids")
 	if len(only) > maxIDs || len(only) > 0 && (q.values.Has("page") || q.values.Has("limit")) {
 		q.reject("ids[]", "takes at most %d ids, and goes with neither page nor limit", maxIDs)
 	}

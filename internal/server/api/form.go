@@ -16,7 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// maxField bounds a part of a form that is no file.
+// maxField bounds the size of a form part that is not a file.
 const maxField = 4 << 10
 
 // A part is a field of a multipart form, to be read once.
@@ -27,8 +27,8 @@ type part struct {
 	mediaType string
 }
 
-// readForm streams a request's form of at most limit bytes. It returns the fields
-// with some names, and passes each part named fileField to take.
+// readForm streams a request's form of at most limit bytes. It passes each part named
+// fileField to take, and returns the values of the fields listed in names.
 func readForm(w http.ResponseWriter, r *request, limit int64, fileField string, take func(part) error, names ...string) (map[string]string, error) {
 	if err := parseQuery(r).done(); err != nil {
 		return nil, err

@@ -28,8 +28,8 @@ func idempotency(r *request, body []byte, decoded any) (key, hash string, err er
 	if !idempotencyKey.MatchString(key) {
 		return "", "", refusal.Invalid("Idempotency-Key: must be 1 to 255 printable ASCII characters")
 	}
-	// A plain hash would let a copy of the database confirm a guessed secret.
-	// Other bodies keep to it, so that their receipts outlast a lost vault key.
+	// A plain hash would let a copy of the database confirm a guessed secret. Bodies without
+	// secrets use the plain hash, so that their receipts outlast a lost vault key.
 	if wire.HoldsSecret(decoded) {
 		body = r.vault.Fingerprint(body)
 	}
@@ -44,7 +44,8 @@ func replay(tx *store.Tx, key, hash string) ([]byte, error) {
 	if key == "" {
 		return nil, nil
 	}
-	switch receipt, err := tx.Receipt(key); {
+	receipt, err := tx.Receipt(key)
+	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, nil
 	case err != nil:
@@ -67,9 +68,9 @@ func hasReceipt(r *request, key string) (bool, error) {
 	return err == nil, err
 }
 
-// once runs fn in a transaction and returns its reply, unless the key has one stored.
-// The subject is the object to lock and to file the reply under, or else the one that
-// the reply names. Without fn, it only repeats.
+// once runs fn in a transaction and returns its reply, unless a reply is already stored
+// under the key. The subject is the object to lock and to file the reply under. If it is
+// empty, the reply is filed under its own id. With a nil fn, once only replays.
 func once[Out any](w http.ResponseWriter, r *request, subject, key, hash string, fn func(*store.Tx) (Out, error)) (reply []byte, err error) {
 	err = r.store.Write(r.Context(), r.tenant, func(tx *store.Tx) (err error) {
 		if reply, err = replay(tx, key, hash); reply != nil || err != nil {
@@ -104,9 +105,10 @@ func once[Out any](w http.ResponseWriter, r *request, subject, key, hash string,
 	return reply, err
 }
 
-// publish is the last transaction of a request that makes an object in several, and its reply.
-func publish[Out any](w http.ResponseWriter, r *request, key, hash string, settle func(*store.Tx) (Out, error)) error {
-	reply, err := once(w, r, "", key, hash, settle)
+// publish runs the last transaction of a request that builds an object in several
+// transactions, and writes the reply.
+func publish[Out any](w http.ResponseWriter, r *request, key, hash string, finish func(*store.Tx) (Out, error)) error {
+	reply, err := once(w, r, "", key, hash, finish)
 	if err == nil {
 		writeJSON(w, http.StatusOK, reply)
 	}

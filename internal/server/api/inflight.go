@@ -16,16 +16,17 @@ import (
 	"github.com/wakeful/wakeful/internal/service/refusal"
 )
 
-// What requests hold in memory is bounded for each tenant and for the node. The amounts
-// are those of the stored or sent bytes, of which decoding and encoding make a few copies.
+// The memory that requests hold is bounded for each tenant and for the node. The amounts
+// count stored or sent bytes. Decoding and encoding make a few copies of those.
 const (
-	// uncounted is about what a connection costs anyway. So small requests never wait.
+	// uncounted is about what a connection costs anyway. Smaller requests never wait.
 	uncounted = 64 << 10
 
 	downloadBytes = 1 << 20 // a download holds one chunk at a time
 	contextBytes  = 8 << 20 // for the harness's state, from which a model request is rebuilt
 
-	// Imports are counted, not weighed: a small compressed archive can hold a very large entry.
+	// Imports are limited by number and not by size, because a small compressed archive can
+	// hold a very large entry.
 	importsPerTenant = 4
 	maxImports       = 6
 	importWait       = 2 * fair.StallLimit
@@ -45,7 +46,8 @@ func newInFlight() *inFlight {
 	}
 }
 
-// bound puts a route under a budget. It goes by the method, so that a new route is bounded too.
+// bound puts a route under a budget. It chooses by the method, so that a new route is
+// bounded too.
 func (f *inFlight) bound(pattern string, h handler) handler {
 	switch {
 	case strings.HasSuffix(pattern, "/import"):
@@ -60,7 +62,8 @@ func (f *inFlight) bound(pattern string, h handler) handler {
 	return reading(&f.reads, 0, h)
 }
 
-// reading has the store add what it reads to the request's hold, which begins with an amount.
+// reading starts a request's hold at amount, and has the store add what it reads to the
+// hold.
 func reading(budget *fair.Budget, amount int, h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		r.hold = budget.Hold(r.tenant)
@@ -73,8 +76,8 @@ func reading(budget *fair.Budget, amount int, h handler) handler {
 	}
 }
 
-// changing keeps the hold from the store, since nothing may wait for room within a transaction.
-// The body is added to it, and stands for the reply too.
+// changing does not pass the hold to the store, because nothing may wait for memory within a
+// transaction. The body's size is added to the hold, and covers the reply too.
 func (f *inFlight) changing(h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		r.hold = f.bodies.Hold(r.tenant)
@@ -99,7 +102,7 @@ func (f *inFlight) importing(h handler) handler {
 	}
 }
 
-// refuseStalled replaces whatever a handler has made of a body that was cut off.
+// refuseStalled replaces a handler's error if the request's body was cut off for stalling.
 func refuseStalled(w http.ResponseWriter, r *request, err error) error {
 	if err == nil || !r.hold.Stalled() {
 		return err
@@ -112,8 +115,9 @@ func refuseStalled(w http.ResponseWriter, r *request, err error) error {
 // longAgo is a deadline that ends a read or a write at once.
 var longAgo = time.Unix(1, 0)
 
-// resetLimit is how long HTTP/2 gets to reset a stream that is cut off. It cannot while
-// its whole connection stands still, and the write returns only once that is closed.
+// resetLimit is how long HTTP/2 gets to reset a stream that is cut off. It cannot do so
+// while the whole connection is stalled, and then the write returns only once the connection
+// is closed.
 const resetLimit = time.Second
 
 type connKey struct{}
@@ -200,9 +204,9 @@ func (b keptBody) Read(data []byte) (int, error) {
 	return n, err
 }
 
-// buildReply returns a reply that the request has room for. The store waits for room before
-// it reads anything large, but not for many small rows. If there is none for those, the
-// reply is dropped while the request waits, and built again.
+// buildReply builds a reply that fits in the request's memory budget. The store waits for
+// budget before it reads anything large, but not before it reads many small rows. If those
+// do not fit, the reply is dropped while the request waits, and is then built again.
 func (r *request) buildReply(build func() ([]byte, error)) ([]byte, error) {
 	reply, err := build()
 	size := len(reply)

@@ -15,26 +15,26 @@ import (
 )
 
 const (
-	maxKeys    = 1000 // in force in one tenant
+	maxKeys    = 1000 // in one tenant, not counting revoked keys
 	hintLength = 4
 )
 
 func (a *api) keyRoutes() map[string]handler {
 	return map[string]handler{
-		"POST /wakeful/v1/keys":             forAdmins(unreceipted(a.createKey)),
+		"POST /wakeful/v1/keys":             forAdmins(withoutReceipt(a.createKey)),
 		"GET /wakeful/v1/keys":              forAdmins(read(listKeys)),
 		"GET /wakeful/v1/keys/{id}":         forAdmins(read(getKey)),
-		"POST /wakeful/v1/keys/{id}/revoke": forAdmins(unreceipted(a.revokeKey)),
+		"POST /wakeful/v1/keys/{id}/revoke": forAdmins(withoutReceipt(a.revokeKey)),
 		"GET /wakeful/v1/workspaces":        forOperator(read(listWorkspaces)),
 
 		"GET /wakeful/v1/storage":                  read(getStorage),
-		"POST /wakeful/v1/workspaces/{id}/storage": forOperator(unreceipted(a.setQuota)),
+		"POST /wakeful/v1/workspaces/{id}/storage": forOperator(withoutReceipt(a.setQuota)),
 	}
 }
 
-// unreceipted is [change] for a reply that must not be stored: it may hold a
-// secret, or tell of another tenant than the one that would keep it.
-func unreceipted[In, Out any](fn func(r *request, in *In) (Out, error)) handler {
+// withoutReceipt is [change] for a reply that must not be stored: it may hold a secret, or
+// describe a tenant other than the one that would store it.
+func withoutReceipt[In, Out any](fn func(r *request, in *In) (Out, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		if r.Header.Get("Idempotency-Key") != "" {
 			return refusal.Invalid("Idempotency-Key: replies about keys and secrets are never stored, so they cannot be replayed; leave it out")
@@ -56,13 +56,14 @@ func (r *request) manages(tenant string) bool {
 	return r.caller().Operator || tenant == r.tenant
 }
 
-// notManaged reads the same whether or not the tenant exists.
+// notManaged returns the same error whether or not the tenant exists.
 func notManaged(tenant string) error {
 	return refusal.NotFound("there is no workspace %s for this key; only the operator's key makes workspaces and reaches into others", wire.Quote(tenant))
 }
 
 func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error) {
-	caller, tenant := r.caller(), *cmp.Or(in.Workspace, &r.tenant)
+	caller := r.caller()
+	tenant := *cmp.Or(in.Workspace, &r.tenant)
 	if !r.manages(tenant) {
 		return nil, notManaged(tenant)
 	}
@@ -71,7 +72,8 @@ func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error
 		return nil, refusal.Forbidden("rate_limit: only the operator can give a key more than this one's %d requests a minute", most)
 	}
 
-	at, secret := resource.Now(), datadir.NewKey()
+	at := resource.Now()
+	secret := datadir.NewKey()
 	created := &wire.CreatedKey{Secret: secret, Key: wire.Key{
 		Type: "api_key", ID: ids.At("key", at.Time), Name: in.Name, Workspace: tenant, Role: in.Role, EnvironmentID: in.EnvironmentID,
 		Hint: secret[len(secret)-hintLength:], RateLimit: limit, CreatedAt: at,
@@ -116,7 +118,7 @@ func (a *api) revokeKey(r *request, _ *noBody) (*wire.Key, error) {
 		}
 		a.Log.Info("revoked a key", "key", key.ID, "workspace", key.Workspace, "by", r.caller().ID)
 	}
-	a.underway.end(key.ID)
+	a.active.end(key.ID)
 	return key, nil
 }
 
@@ -138,7 +140,8 @@ func getKey(r *request, q *query) (*wire.Key, error) {
 }
 
 func listKeys(r *request, q *query) (page wire.Page[*wire.Key], err error) {
-	p, tenant := pager{q.page("key", true), q.number("limit", 20, 1000)}, q.text("workspace")
+	p := pager{q.page("key", true), q.number("limit", 20, 1000)}
+	tenant := q.text("workspace")
 	if err := q.done(); err != nil {
 		return page, err
 	}

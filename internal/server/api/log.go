@@ -24,13 +24,14 @@ func (a *api) logRoutes() map[string]handler {
 	}
 }
 
-// A logPage needs no cursor: the position of its last event is one.
+// A logPage has no cursor, because the position of its last event serves as one.
 type logPage struct {
 	Data    []json.RawMessage `json:"data"`
 	HasMore bool              `json:"has_more"`
 }
 
-// logViewpoint also knows the grader's thread, which the API's own routes do not show.
+// logViewpoint is [viewpoint] that also accepts the grader's thread, which the API's own
+// routes do not show.
 func (r *request) logViewpoint(threadID string) (wire.Viewpoint, error) {
 	if threadID == session.GraderThread {
 		_, err := r.head()
@@ -42,7 +43,9 @@ func (r *request) logViewpoint(threadID string) (wire.Viewpoint, error) {
 
 func readLog(r *request, q *query) (page logPage, err error) {
 	threadID := q.text("thread_id")
-	after, before, limit := q.text("after"), q.text("before"), q.number("limit", 1000, 1000)
+	after := q.text("after")
+	before := q.text("before")
+	limit := q.number("limit", 1000, 1000)
 	filter := session.Query{
 		Public: true, Types: q.list("types", eventTypes...), Last: q.number("last", 0, 1000),
 		Desc: q.oneOf("order", "asc", "desc") == "desc", Limit: limit + 1, MaxBytes: maxPageBytes,
@@ -91,7 +94,7 @@ func (r *request) position(name, ref string) (int64, error) {
 	return int64(n), nil
 }
 
-// publicEvent takes a private entry for one that does not exist.
+// publicEvent returns an event by its id. It reports a private entry as not found.
 func (r *request) publicEvent(id string) (session.Entry, error) {
 	e, err := r.view().Entry(r.id(), id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !e.Public() {
@@ -125,7 +128,9 @@ func (a *api) showContext(w http.ResponseWriter, r *request) error {
 		return refusal.Forbidden("a model request holds the model's thinking, which a %s key may not see; use a member or admin key", role)
 	}
 	q := parseQuery(r)
-	eventID, threadID, format := q.text("event_id"), q.text("thread_id"), q.oneOf("format", "neutral", "provider")
+	eventID := q.text("event_id")
+	threadID := q.text("thread_id")
+	format := q.oneOf("format", "neutral", "provider")
 	if err := q.done(); err != nil {
 		return err
 	}
@@ -154,8 +159,8 @@ func (a *api) showContext(w http.ResponseWriter, r *request) error {
 	return nil
 }
 
-// requestStart returns the start of the model call that an event is part of,
-// or with no event that of a thread's latest.
+// requestStart returns the start of the model call that an event is part of. With no
+// eventID, it returns the start of the thread's latest call.
 func (r *request) requestStart(eventID string, from wire.Viewpoint) (session.Entry, error) {
 	starts := session.Query{Types: []string{session.RequestStart}, Public: true, Desc: true, Limit: 1}
 	if eventID != "" {

@@ -18,11 +18,11 @@ func memoryRoutes() map[string]handler {
 		"DELETE /v1/memory_stores/{id}":       deleting(memory.Stores.Delete, "memory_store"),
 		"POST /v1/memory_stores/{id}/archive": acting(memory.Stores.Archive),
 
-		"POST /v1/memory_stores/{id}/memories":            taking("view", changeAt(createMemory)),
+		"POST /v1/memory_stores/{id}/memories":            withParameter("view", changeAt(createMemory)),
 		"GET /v1/memory_stores/{id}/memories":             read(listMemories),
 		"GET /v1/memory_stores/{id}/memories/{memory}":    read(getMemory),
-		"POST /v1/memory_stores/{id}/memories/{memory}":   taking("view", changeAt(updateMemory)),
-		"DELETE /v1/memory_stores/{id}/memories/{memory}": taking("expected_content_sha256", changeAt(deleteMemory)),
+		"POST /v1/memory_stores/{id}/memories/{memory}":   withParameter("view", changeAt(updateMemory)),
+		"DELETE /v1/memory_stores/{id}/memories/{memory}": withParameter("expected_content_sha256", changeAt(deleteMemory)),
 
 		"GET /v1/memory_stores/{id}/memory_versions":                   read(listMemoryVersions),
 		"GET /v1/memory_stores/{id}/memory_versions/{version}":         read(getMemoryVersion),
@@ -48,7 +48,7 @@ func (q *query) fullLimit(full bool) int {
 	return limit
 }
 
-// actor takes a worker's writes for its session's.
+// actor returns who makes a change. A worker's writes are attributed to its session.
 func (r *request) actor() wire.Actor {
 	if r.work != nil {
 		return wire.BySession(r.work.Data.ID)
@@ -102,10 +102,13 @@ func deleteMemory(tx *store.Tx, r *request, _ *noBody) (map[string]string, error
 	return deleted("memory", id), memory.Delete(tx, r.id(), id, expectedSHA256, r.actor())
 }
 
-// listMemories goes by path. At a depth of 1, a folder stands for all that lies in it.
+// listMemories lists memories by path. At a depth of 1, each folder is one item.
 func listMemories(r *request, q *query) (page wire.Page[any], _ error) {
-	prefix, shallow, full := cmp.Or(q.text("path_prefix"), "/"), q.oneOf("depth", "0", "1") == "1", q.full(false)
-	place, limit := q.page("memory"+r.id(), false), q.fullLimit(full)
+	prefix := cmp.Or(q.text("path_prefix"), "/")
+	shallow := q.oneOf("depth", "0", "1") == "1"
+	full := q.full(false)
+	place := q.page("memory"+r.id(), false)
+	limit := q.fullLimit(full)
 	if !strings.HasPrefix(prefix, "/") || !strings.HasSuffix(prefix, "/") {
 		q.reject("path_prefix", "must begin and end with /, unlike %s", wire.Quote(prefix))
 	}

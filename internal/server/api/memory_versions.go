@@ -13,10 +13,11 @@ func listMemoryVersions(r *request, q *query) (wire.Page[*wire.MemoryVersion], e
 	}
 	var within store.Range
 	within.Since, within.Until = q.created()
-	full, byNobody := q.full(false), q.text("service_account_id") != "" // there are none
+	full := q.full(false)
+	byServiceAccount := q.text("service_account_id") != "" // there are no service accounts
 	p := pager{q.page("memory_version"+r.id(), true), q.fullLimit(full)}
 	return listFrom(q, p, func(v *wire.MemoryVersion) string { return v.ID }, func(within store.Range) ([]*wire.MemoryVersion, bool, error) {
-		if _, err := memory.Stores.Get(r.view(), r.id()); err != nil || byNobody {
+		if _, err := memory.Stores.Get(r.view(), r.id()); err != nil || byServiceAccount {
 			return nil, false, err
 		}
 		found, more, err := r.view().MemoryVersions(r.id(), within, filter)

@@ -12,7 +12,9 @@ import (
 func (r *request) wantsBeta() bool { return r.URL.Query().Has("beta") }
 
 func (a *api) listModels(r *request, q *query) (page wire.ModelPage, err error) {
-	after, before, limit := q.text("after_id"), q.text("before_id"), q.number("limit", 20, 1000)
+	after := q.text("after_id")
+	before := q.text("before_id")
+	limit := q.number("limit", 20, 1000)
 	stages := q.list("lifecycle", "active", "deprecated", "retired")
 	if err := q.done(); err != nil {
 		return page, err

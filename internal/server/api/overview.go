@@ -35,7 +35,7 @@ type liveSandbox struct {
 	Image         string `json:"image,omitempty"`
 }
 
-// listSandboxes has one page, since the server caps the live ones.
+// listSandboxes returns a single page, because the server caps the number of live sandboxes.
 func listSandboxes(r *request, q *query) (page wire.Page[liveSandbox], err error) {
 	if err := q.done(); err != nil {
 		return page, err
@@ -67,7 +67,7 @@ type timeline struct {
 	Waiting []openCall `json:"waiting"`
 }
 
-// An openCall awaits something from outside now.
+// An openCall is a call that is waiting for a client or a worker.
 type openCall struct {
 	EventID  string `json:"event_id"`
 	ThreadID string `json:"thread_id,omitempty"`

@@ -9,9 +9,9 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// A cursor is a place in a list. It holds nothing that its owner cannot see.
+// A cursor is a position in a list. It holds nothing that the client may not see.
 type cursor struct {
-	List string `json:"l"` // what it is a place in
+	List string `json:"l"` // which list it belongs to
 	Desc bool   `json:"d,omitempty"`
 
 	ID   string `json:"i,omitempty"` // of the object next to the page

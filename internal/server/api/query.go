@@ -16,7 +16,7 @@ import (
 
 // A query hands out a request's parameters, and remembers the first bad one.
 type query struct {
-	values url.Values // those not yet asked for
+	values url.Values // the parameters not yet asked for
 	known  []string
 	err    error
 }
@@ -54,7 +54,8 @@ func (q *query) take(name string) []string {
 
 func (q *query) text(name string) string {
 	q.known = append(q.known, name)
-	switch values := q.take(name); {
+	values := q.take(name)
+	switch {
 	case len(values) == 0:
 	case len(values) > 1:
 		q.reject(name, "appears twice")
@@ -68,8 +69,8 @@ func (q *query) text(name string) string {
 
 func plainText(s string) bool { return utf8.ValidString(s) && !strings.ContainsRune(s, 0) }
 
-// list returns the distinct values of a repeated parameter, with or without
-// its brackets. If none are named as allowed, any is.
+// list returns the distinct values of a repeated parameter, with or without its brackets. If
+// allowed is empty, any value is accepted.
 func (q *query) list(name string, allowed ...string) []string {
 	q.known = append(q.known, name+"[]")
 	values := slices.Compact(slices.Sorted(slices.Values(append(q.take(name+"[]"), q.take(name)...))))

@@ -11,7 +11,7 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// limitOf returns how many requests a minute a key may make, or 0 for any.
+// limitOf returns how many requests a minute a key may make, or 0 for no limit.
 func (a *api) limitOf(key *wire.Key) int {
 	if key.RateLimit != nil {
 		return *key.RateLimit
@@ -29,7 +29,8 @@ func (a *api) throttle(w http.ResponseWriter, key *wire.Key, now time.Time) erro
 	if wait == 0 {
 		return nil
 	}
-	// Rounded up, so that whoever waits that long is let in. SDKs prefer the finer one.
+	// Round up, so that a client that waits this long is admitted. SDKs prefer the header in
+	// milliseconds.
 	in := func(unit time.Duration) string { return strconv.FormatInt(int64((wait+unit-1)/unit), 10) }
 	w.Header().Set("Retry-After", in(time.Second))
 	w.Header().Set("Retry-After-Ms", in(time.Millisecond))

@@ -30,11 +30,11 @@ type request struct {
 	store     *store.Store
 	vault     *vault.Vault
 	tenant    string
-	hold      *fair.Hold  // its part of what may be in flight
-	parameter string      // the one that a change takes in its query, if any
+	hold      *fair.Hold  // the request's share of the in-flight budget
+	parameter string      // the query parameter that a change accepts, if any
 	work      *store.Work // if it came with a work item's token
 	bodySize  int64       // once a JSON body has been read
-	admitted  bool        // the quota and the disk were asked, and have room for it
+	admitted  bool        // the quota and the disk were checked, and have room
 }
 
 func (r *request) id() string { return r.PathValue("id") }
@@ -46,8 +46,8 @@ func (r *request) head() (*store.Head, error) { return sessions.Head(r.view(), r
 
 func (r *request) describe() string { return wire.Quote(r.Method + " " + r.URL.Path) }
 
-// read adapts a function that only looks. It must call the query's done
-// method once it has asked for every parameter that it knows.
+// read adapts a function that only reads. The function must call the query's done method
+// once it has asked for every parameter that it knows.
 func read[Out any](fn func(r *request, q *query) (Out, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		reply, err := r.buildReply(func() ([]byte, error) {
@@ -80,8 +80,8 @@ func changeAt[In, Out any](fn func(tx *store.Tx, r *request, in *In) (Out, error
 	return changeAfter(nil, fn)
 }
 
-// changeAfter is [changeAt] with a first step for what is too slow for a transaction.
-// A repeat that has its reply stored skips that.
+// changeAfter is [changeAt] with a first step, prepare, for work that is too slow for a
+// transaction. A repeated request whose reply is stored skips prepare.
 func changeAfter[In, Out any](prepare func(*request, *In) error, fn func(tx *store.Tx, r *request, in *In) (Out, error)) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		reply, err := commit(w, r, prepare, fn)
@@ -92,7 +92,7 @@ func changeAfter[In, Out any](prepare func(*request, *In) error, fn func(tx *sto
 	}
 }
 
-// commit is all of a [changeAfter] but sending its reply.
+// commit does the work of [changeAfter], and returns the reply without sending it.
 func commit[In, Out any](w http.ResponseWriter, r *request, prepare func(*request, *In) error, fn func(*store.Tx, *request, *In) (Out, error)) ([]byte, error) {
 	in := new(In)
 	body, err := decodeBody(w, r, in)
@@ -116,8 +116,8 @@ func commit[In, Out any](w http.ResponseWriter, r *request, prepare func(*reques
 	return once(w, r, r.id(), key, hash, func(tx *store.Tx) (Out, error) { return fn(tx, r, in) })
 }
 
-// taking lets a change have one query parameter.
-func taking(parameter string, h handler) handler {
+// withParameter lets a change accept one query parameter.
+func withParameter(parameter string, h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		r.parameter = parameter
 		return h(w, r)
@@ -167,5 +167,5 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferLimit))
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // a client that has left needs no telling
+	_, _ = w.Write(body) // an error means that the client has left
 }

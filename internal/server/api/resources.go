@@ -19,7 +19,8 @@ func (a *api) resourceRoutes() map[string]handler {
 }
 
 func listResources(r *request, q *query) (page wire.Page[wire.Resource], err error) {
-	place, limit := q.page("resource"+r.id(), false), q.number("limit", 1000, 1000)
+	place := q.page("resource"+r.id(), false)
+	limit := q.number("limit", 1000, 1000)
 	s, err := getSession(r, q)
 	if err != nil {
 		return page, err

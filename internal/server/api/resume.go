@@ -4,7 +4,7 @@ import "github.com/wakeful/wakeful/internal/store"
 
 // resumeRoutes need only a store.
 func (a *api) resumeRoutes() map[string]handler {
-	return map[string]handler{"POST /wakeful/v1/resume": forOperator(unreceipted(a.resume))}
+	return map[string]handler{"POST /wakeful/v1/resume": forOperator(withoutReceipt(a.resume))}
 }
 
 type resumeParams struct {
@@ -17,7 +17,7 @@ type resumed struct {
 	store.Holds
 }
 
-// resume lets go of what a copy of a database holds, in every tenant.
+// resume releases the work that a copied database has on hold, in every tenant.
 func (a *api) resume(r *request, in *resumeParams) (*resumed, error) {
 	held, err := a.Store.Holds(r.Context())
 	if err != nil {

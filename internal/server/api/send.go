@@ -36,7 +36,7 @@ func (a *api) sendEvents(tx *store.Tx, r *request, in *wire.SendEvents) (sent se
 	if err := r.admitEvents(tx.View, in.Events); err != nil {
 		return sent, err
 	}
-	// Whoever writes to a session that a copy holds means it to go on.
+	// Sending to a session that a copied database has on hold resumes the session.
 	if r.caller().Role != wire.Worker {
 		if err := tx.DropHold(id); err != nil {
 			return sent, err

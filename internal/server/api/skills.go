@@ -24,13 +24,13 @@ func (a *api) skillRoutes() map[string]handler {
 		"DELETE /v1/skills/{id}/versions/{version}":      changeAt(deleteSkillVersion),
 		"GET /v1/skills/{id}/versions/{version}/content": a.downloadSkill,
 
-		"POST /wakeful/v1/skills":        forOperator(forAll(a.installSkill)),
-		"DELETE /wakeful/v1/skills/{id}": forOperator(forAll(deleting(skills.Delete, "skill", "skill_id"))),
+		"POST /wakeful/v1/skills":        forOperator(forInstalled(a.installSkill)),
+		"DELETE /wakeful/v1/skills/{id}": forOperator(forInstalled(deleting(skills.Delete, "skill", "skill_id"))),
 	}
 }
 
-// forAll has a handler work on the skills that every tenant sees.
-func forAll(h handler) handler {
+// forInstalled points a handler at the installed skills, which every tenant sees.
+func forInstalled(h handler) handler {
 	return func(w http.ResponseWriter, r *request) error {
 		r.tenant = store.Installed
 		return h(w, r)
@@ -78,7 +78,8 @@ func getSkill(r *request, q *query) (any, error) {
 }
 
 func listSkillVersions(r *request, q *query) (wire.Page[any], error) {
-	v, table := r.view().SkillsOf(skills.SourceOf(r.id())), store.SkillVersions(r.id())
+	v := r.view().SkillsOf(skills.SourceOf(r.id()))
+	table := store.SkillVersions(r.id())
 	if _, err := resource.Get(v, store.Skills, r.id()); err != nil {
 		return wire.Page[any]{}, err
 	}

@@ -40,7 +40,8 @@ func (a *api) createSkillVersion(w http.ResponseWriter, r *request) error {
 
 // receiveSkill reads a form of files, or of one zip, with some further fields.
 func (a *api) receiveSkill(w http.ResponseWriter, r *request, keep func(*store.Tx, *skills.Upload) (any, error), names ...string) error {
-	// A zip is read from its end. With no name, the file goes with the process.
+	// A zip is read from its end, so it is spooled to a file. The file is unlinked at once,
+	// so that it disappears with the process.
 	spool, err := os.CreateTemp(a.TempDir, "skill")
 	if err != nil {
 		return err

@@ -13,9 +13,9 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// needsNoRoom lists the changes that work past a quota and on a full disk, beside every
-// DELETE and archive. They stop something, or replace a secret that may have leaked.
-// Any other route is refused there, so that a new one is safe.
+// needsNoRoom lists the changes that work past a quota and on a full disk, besides every
+// DELETE and archive. They stop something, or replace a secret that may have leaked. Any
+// other change is refused then, so that a new route is safe by default.
 var needsNoRoom = []string{
 	"POST /v1/deployments/{id}/pause",
 	"POST /v1/environments/{id}/work/{work}/ack",
@@ -24,7 +24,7 @@ var needsNoRoom = []string{
 	"POST /v1/organizations/webhooks/{id}",
 	"POST /v1/sessions/{id}/resources/{resource}",
 	"POST /v1/vaults/{id}/credentials/{credential}",
-	"POST /v1/sessions/{id}/events", // which asks by itself; see [request.admitEvents]
+	"POST /v1/sessions/{id}/events", // checks for room itself; see [request.admitEvents]
 }
 
 // admitChange refuses a change for which the tenant's quota or the disk has no room.
@@ -43,9 +43,10 @@ func (r *request) admit(v store.View, underWay bool) error {
 	return err
 }
 
-// admitReceipt reports whether the reply may be kept for the request's Idempotency-Key.
-// A change that needs no room can be repeated without end, so its replies could fill
-// the disk. Such a change is safe to make twice, and a delete succeeds only once.
+// admitReceipt reports whether the reply may be stored for the request's Idempotency-Key. A
+// change that needs no room can be repeated without end, so its replies could fill the disk.
+// Such a change is safe to make twice, so it can go without a receipt. A delete always gets
+// one, because it succeeds only once.
 func (r *request) admitReceipt(v store.View) (bool, error) {
 	if r.admitted || r.Method == http.MethodDelete {
 		return true, nil
@@ -57,7 +58,7 @@ func (r *request) admitReceipt(v store.View) (bool, error) {
 	return err == nil, err
 }
 
-// admitEvents lets an interrupt through always, and the answer to a call as work under way.
+// admitEvents always admits interrupts, and admits answers to calls as work under way.
 func (r *request) admitEvents(v store.View, inputs []wire.Input) error {
 	onlyInterrupts, onlyAnswers := true, true
 	for _, in := range inputs {
@@ -70,7 +71,8 @@ func (r *request) admitEvents(v store.View, inputs []wire.Input) error {
 	return r.admit(v, onlyAnswers)
 }
 
-// noRoom gives a refusal for want of room its status. Any other error is returned as it is.
+// noRoom gives an HTTP status to an error about the quota or a full disk. It returns any
+// other error unchanged.
 func noRoom(w http.ResponseWriter, err error) error {
 	refused, ok := errors.AsType[*store.NoRoomError](err)
 	if ok && refused.OverQuota {

@@ -23,7 +23,7 @@ const pingEvery = 15 * time.Second
 func (a *api) streamEvents(w http.ResponseWriter, r *request) error {
 	q := parseQuery(r)
 	s := &stream{w: w, control: http.NewResponseController(w), ctx: r.Context(), view: r.view(), sessionID: r.id()}
-	s.keyInForce = func() error { return a.inForce(r.Context(), r.caller().ID) }
+	s.checkKey = func() error { return a.checkNotRevoked(r.Context(), r.caller().ID) }
 	s.stillAtWork = r.mayFollow
 	s.previewed = q.list("event_deltas", session.AgentMessage, session.AgentThinking)
 	if err := q.done(); err != nil {
@@ -93,14 +93,14 @@ type stream struct {
 	ctx     context.Context
 	view    store.View
 
-	keyInForce  func() error
+	checkKey    func() error
 	stillAtWork func(session.Entry) error
 	sessionID   string
 	from        wire.Viewpoint
 	seq         int64 // of the last entry passed
 
 	previewed  []string        // the event types that the client wants previews of
-	previewing map[string]bool // the events whose every preview it has had
+	previewing map[string]bool // the events for which the client has had every preview so far
 	requestEnd int64           // the position of the last end of a model request
 }
 
@@ -130,10 +130,10 @@ func (s *stream) follow(updates *store.Subscription, closing <-chan struct{}) er
 	}
 }
 
-// ping also looks for a commit that nobody told of, as when the database's
-// answer to it was lost. That may be the revocation of the stream's key.
+// ping sends a ping. It also checks for a commit that was never announced, as when the
+// database's answer to it was lost. Such a commit may have revoked the stream's key.
 func (s *stream) ping(subscription *store.Subscription) error {
-	if err := s.keyInForce(); errors.Is(err, errRevoked) {
+	if err := s.checkKey(); errors.Is(err, errRevoked) {
 		return err
 	}
 	head, err := s.view.Head(s.sessionID)
@@ -163,7 +163,7 @@ func (s *stream) updates(list []store.Update) error {
 func (s *stream) update(u store.Update) error {
 	switch {
 	case len(u.Entries) > 0 && u.Entries[0].Seq > s.seq+1, u.Seq > s.seq:
-		return s.catchUp() // news of an earlier commit is late or lost, or it was another node's
+		return s.catchUp() // an earlier commit's update is late or lost, or another node made the commit
 	case u.Gap:
 		clear(s.previewing)
 		return s.catchUp()

@@ -21,8 +21,8 @@ func (a *api) threadRoutes() map[string]handler {
 	}
 }
 
-// viewpoint returns a session's head, and one of its threads to see events from.
-// With no id, that is the primary.
+// viewpoint returns a session's head, and the viewpoint of one of its threads. An empty
+// threadID means the primary thread.
 func viewpoint(v store.View, sessionID, threadID string) (*store.Head, wire.Viewpoint, error) {
 	head, err := v.Head(sessionID)
 	if err != nil || threadID == "" || threadID == store.ThreadID(sessionID) {
@@ -43,9 +43,10 @@ func getThread(r *request, q *query) (*wire.SessionThread, error) {
 	return reader.Get(r.PathValue("thread"))
 }
 
-// listThreads goes through the entries that created them.
+// listThreads lists a session's threads by reading the entries that created them.
 func listThreads(r *request, q *query) (page wire.Page[*wire.SessionThread], err error) {
-	place, limit := q.page("thread"+r.id(), false), q.number("limit", 1000, 1000)
+	place := q.page("thread"+r.id(), false)
+	limit := q.number("limit", 1000, 1000)
 	statuses := q.list("statuses", "running", "idle", "rescheduling", "terminated")
 	if err := q.done(); err != nil {
 		return page, err

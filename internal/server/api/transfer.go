@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// paced moves a body of any length, as long as it does not stand still.
+// paced transfers a body of any length, by renewing the deadline at each read or write.
 type paced struct {
 	w http.ResponseWriter
 	r *request
@@ -34,7 +34,7 @@ func offerDownload(w http.ResponseWriter, mediaType, filename string) {
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
 }
 
-// abort ends a download so that the client cannot take what it has for the whole.
+// abort breaks off a download, so that the client cannot mistake a part for the whole.
 func (a *api) abort(w http.ResponseWriter, r *request, err error) {
 	if r.Context().Err() == nil {
 		a.Log.Error("a download failed", "request", w.Header().Get("Request-Id"), "route", r.Pattern, "error", err)

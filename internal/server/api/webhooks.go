@@ -10,12 +10,12 @@ import (
 // webhookRoutes are for admins, since an endpoint outlives the key that made it and its URL may hold a token.
 func (a *api) webhookRoutes() map[string]handler {
 	routes := map[string]handler{
-		"POST /v1/organizations/webhooks":                                unreceipted(a.createEndpoint),
+		"POST /v1/organizations/webhooks":                                withoutReceipt(a.createEndpoint),
 		"GET /v1/organizations/webhooks":                                 read(listEndpoints),
 		"GET /v1/organizations/webhooks/{id}":                            getting(webhook.Kind.Get),
 		"POST /v1/organizations/webhooks/{id}":                           changeAfter(a.checkEndpoint, updateEndpoint),
 		"DELETE /v1/organizations/webhooks/{id}":                         deleting(webhook.Kind.Delete, "webhook_endpoint", "webhook_endpoint_id"),
-		"POST /v1/organizations/webhooks/{id}/regenerate_signing_secret": unreceipted(a.regenerateSecret),
+		"POST /v1/organizations/webhooks/{id}/regenerate_signing_secret": withoutReceipt(a.regenerateSecret),
 
 		"GET /wakeful/v1/webhooks/{id}/deliveries":                    read(listDeliveries),
 		"POST /wakeful/v1/webhooks/{id}/deliveries/{delivery}/resend": changeAt(resend),
@@ -79,7 +79,8 @@ func listDeliveries(r *request, q *query) (wire.Page[*wire.Delivery], error) {
 	if _, err := webhook.Kind.Get(r.view(), r.id()); err != nil {
 		return wire.Page[*wire.Delivery]{}, err
 	}
-	p, state := pager{q.page("delivery"+r.id(), true), q.number("limit", 20, 1000)}, q.oneOf("state", wire.Pending, wire.Delivered, session.OutcomeFailed)
+	p := pager{q.page("delivery"+r.id(), true), q.number("limit", 20, 1000)}
+	state := q.oneOf("state", wire.Pending, wire.Delivered, session.OutcomeFailed)
 	return listFrom(q, p, func(d *wire.Delivery) string { return d.ID }, func(page store.Range) ([]*wire.Delivery, bool, error) {
 		return r.view().Deliveries(page, r.id(), state)
 	}, store.Range{})

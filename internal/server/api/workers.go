@@ -14,7 +14,7 @@ import (
 
 var errWorkOver = &httpError{status: http.StatusUnauthorized, message: "this token's work item has stopped or gone to another worker; poll for more"}
 
-// workerRoutes holds all that a worker may ask, each with the check of its object.
+// workerRoutes lists every route that a worker may call, each with its authorization check.
 var workerRoutes = map[string]func(*request) error{
 	"GET /v1/environments/{id}/work":                   ownQueue,
 	"GET /v1/environments/{id}/work/poll":              ownQueue,
@@ -40,8 +40,9 @@ var workerRoutes = map[string]func(*request) error{
 // hasEnvironmentKey reports whether a worker asks with its environment's key, and not with a token.
 func (r *request) hasEnvironmentKey() bool { return r.caller().Role == wire.Worker && r.work == nil }
 
-// sessionsAtWork returns the id of a token's session. The ant worker uses no
-// token, so an environment's key stands for the sessions that its workers have now.
+// sessionsAtWork returns the ids of the sessions that a worker may reach. A token reaches
+// its own session. The ant worker uses no token, so an environment's key reaches the
+// sessions that the environment's workers have now.
 func (r *request) sessionsAtWork() ([]string, error) {
 	if r.work == nil {
 		return r.view().SessionsAtWork(r.caller().EnvironmentID)
@@ -52,8 +53,8 @@ func (r *request) sessionsAtWork() ([]string, error) {
 	return []string{r.work.Data.ID}, nil
 }
 
-// versionsInUse returns the ids of the versions of the request's skill that a
-// worker's sessions have. A skill with none is taken for one that does not exist.
+// versionsInUse returns the ids of the versions of the request's skill that a worker's
+// sessions use. If they use none, it reports the skill as not found.
 func (r *request) versionsInUse() ([]string, error) {
 	sessionIDs, err := r.sessionsAtWork()
 	if err != nil {
@@ -98,7 +99,7 @@ func usesSkillVersion(r *request) error {
 	return err
 }
 
-// ownMemory takes a work item's token, which says whose the store must be.
+// ownMemory requires a work item's token, whose session must have the memory store mounted.
 func ownMemory(r *request) error {
 	if r.work == nil {
 		return refusal.Forbidden("%s takes a work item's token, and not the environment's key", r.describe())
@@ -144,7 +145,7 @@ func ownWork(r *request) error {
 	return nil
 }
 
-// ownSession takes another environment's session for one that does not exist.
+// ownSession reports a session that is not the worker's as not found.
 func ownSession(r *request) error {
 	if r.work != nil && !r.work.Taken() {
 		return errWorkOver
@@ -158,9 +159,9 @@ func ownSession(r *request) error {
 	return refusal.OrMissing(err, "session", r.id())
 }
 
-// stillAtWork returns [errWorkOver] if a request's token has lost its item since
-// it was admitted. Whatever shows a worker a call asks this after reading it, so
-// that no call reaches both a lost worker and its successor.
+// stillAtWork returns [errWorkOver] if a request's token has lost its item since the request
+// was admitted. A handler that shows a call to a worker checks this after reading the call,
+// so that no call reaches both a lost worker and its successor.
 func (r *request) stillAtWork() error {
 	if r.work == nil {
 		return nil
@@ -170,7 +171,7 @@ func (r *request) stillAtWork() error {
 		return errWorkOver
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return nil // with its session, whose last event is still to be shown
+		return nil // the item was deleted with its session, whose last event is still to be shown
 	}
 	return err
 }

@@ -30,12 +30,12 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // A Console is safe for concurrent use.
 type Console struct {
 	Store   *store.Store
-	Key     string   // the operator's, which a link signs in as
-	Signing []byte   // for tokens. Not a key that a person chose, which any token's holder could guess at offline
-	Hosts   []string // by which plain HTTP may reach it, beside localhost and addresses
+	Key     string   // the operator's key, which a link signs in as
+	Signing []byte   // signs tokens; never a key that a person chose, which a token's holder could guess offline
+	Hosts   []string // host names allowed over plain HTTP, besides localhost and IP addresses
 
 	mu    sync.Mutex
-	codes map[string]time.Time // unused ones, and when they expire
+	codes map[string]time.Time // unused sign-in codes, and when they expire
 }
 
 // Around returns a handler that serves the console, and leaves all other paths to the API.
@@ -64,8 +64,9 @@ func (c *Console) Around(api http.Handler) http.Handler {
 	})
 }
 
-// answersTo keeps a stranger's name that resolves to this machine from being the console's
-// origin. Over TLS the browser has checked the name already.
+// answersTo reports whether the console serves a request's host name. This stops DNS
+// rebinding, where a stranger's name resolves to this machine. Over TLS the browser has
+// already checked the name.
 func (c *Console) answersTo(r *http.Request) bool {
 	host := (&url.URL{Host: r.Host}).Hostname()
 	_, notAddress := netip.ParseAddr(host)

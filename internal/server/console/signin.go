@@ -69,7 +69,8 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	switch key, err := c.Store.KeyOf(r.Context(), strings.TrimSpace(in.Key)); {
+	key, err := c.Store.KeyOf(r.Context(), strings.TrimSpace(in.Key))
+	switch {
 	case errors.Is(err, store.ErrNotFound):
 		refuse(http.StatusUnauthorized, "That is not one of this server's keys.")
 	case err != nil:
@@ -83,7 +84,7 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// token is signed and not stored, so it outlasts a restart.
+// token returns a sign-in token. It is signed and not stored, so it outlasts a restart.
 func (c *Console) token(keyID string, expiry int64) string {
 	claim := fmt.Sprintf("%s%s.%d", tokenPrefix, keyID, expiry)
 	mac := hmac.New(sha256.New, c.Signing)
@@ -91,7 +92,8 @@ func (c *Console) token(keyID string, expiry int64) string {
 	return fmt.Sprintf("%s.%x", claim, mac.Sum(nil))
 }
 
-// KeyID returns the key that a token stands for, if it is one and has not expired.
+// KeyID returns the id of the key that a token stands for, if the token is valid and has not
+// expired.
 func (c *Console) KeyID(token string) (string, bool) {
 	parts := strings.SplitN(token, ".", 4)
 	if len(parts) != 4 {
