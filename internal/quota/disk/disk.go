@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	mostReservedBytes = 256 << 20
-	mostReservedFiles = 1 << 16
+	maxReservedBytes = 256 << 20
+	maxReservedFiles = 1 << 16
 )
 
 // Room is a file system's supply of bytes, or of inodes. All of it is zero
@@ -36,29 +36,29 @@ func Stat(path string) (Space, error) {
 		return Space{}, &os.PathError{Op: "statfs", Path: path, Err: err}
 	}
 	return Space{
-		Bytes: roomOf(fs.Blocks, fs.Bavail, blockSize(&fs), mostReservedBytes),
-		Files: roomOf(fs.Files, fs.Ffree, 1, mostReservedFiles),
+		Bytes: roomOf(fs.Blocks, fs.Bavail, blockSize(&fs), maxReservedBytes),
+		Files: roomOf(fs.Files, fs.Ffree, 1, maxReservedFiles),
 	}, nil
 }
 
-func roomOf(total, free, unit, mostReserved uint64) Room {
+func roomOf(total, free, unit, maxReserved uint64) Room {
 	// Some network file systems report the largest number there is.
 	most := (1 << 60) / max(unit, 1)
 	size := min(total, most) * unit
 	return Room{
 		Size:    int64(size),
 		Free:    int64(min(free, most) * unit),
-		Reserve: int64(min(size/4, mostReserved)),
+		Reserve: int64(min(size/4, maxReserved)),
 	}
 }
 
 // InReserve reports whether only the reserve is left.
 func (r Room) InReserve() bool { return r.Free < r.Reserve }
 
-// Floor returns how much must stay free for a sandbox that holds this much to
-// grow. The more it holds the sooner it stops, so one that has filled the disk
-// leaves room for the checkpoints and the sandboxes of others. One that holds
-// next to nothing may use half of the reserve.
+// Floor returns how much must stay free for a sandbox that holds this much to grow. The more
+// a sandbox holds, the sooner it stops, so a sandbox that has filled the disk leaves room
+// for other sandboxes and their checkpoints. A sandbox that holds almost nothing may use
+// half of the reserve.
 func (r Room) Floor(held int64) int64 {
 	if held < r.Reserve/16 {
 		return r.LowestFloor()
@@ -66,7 +66,7 @@ func (r Room) Floor(held int64) int64 {
 	return min(r.Reserve+held/4, r.HighestFloor())
 }
 
-// LowestFloor is what no sandbox may use.
+// LowestFloor is the free room that no sandbox may use.
 func (r Room) LowestFloor() int64 { return r.Reserve / 2 }
 
 // HighestFloor is the free room above which every sandbox may grow.

@@ -11,7 +11,7 @@ func TestFloorsRiseWithWhatIsHeld(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 1000 {
 		blocks := 64 + random.Uint64N(1<<random.IntN(40))
-		room := roomOf(blocks, blocks, 4096, mostReservedBytes)
+		room := roomOf(blocks, blocks, 4096, maxReservedBytes)
 		less := random.Int64N(room.Size) >> random.IntN(20)
 		more := less + random.Int64N(room.Size)
 		low, high := room.Floor(less), room.Floor(more)
@@ -27,7 +27,7 @@ func TestFloorsRiseWithWhatIsHeld(t *testing.T) {
 func TestAnEndlessDiskIsNotFull(t *testing.T) {
 	t.Parallel()
 	for _, blocks := range []uint64{0, math.MaxUint64} {
-		room := roomOf(blocks, blocks, 4096, mostReservedBytes)
+		room := roomOf(blocks, blocks, 4096, maxReservedBytes)
 		if room.InReserve() || room.Free < room.HighestFloor() {
 			t.Errorf("%d blocks give %+v", blocks, room)
 		}

@@ -11,22 +11,22 @@ import (
 )
 
 const (
-	mostSpareBytes = 32 << 20
+	maxSpareBytes = 32 << 20
 
 	// spareSlice is how much of the spare is given up at a time. Whatever has
 	// filled the disk may take what the server does not use at once.
 	spareSlice = 2 << 20
 )
 
-// SpareSize returns how large a [Spare] is. With less than that free the disk
-// counts as full, so what a spare gives up never admits new data.
-func (r Room) SpareSize() int64 { return min(r.LowestFloor(), mostSpareBytes) }
+// SpareSize returns the full size of a [Spare]. With less than that free the disk counts as
+// full, so the room that a spare releases never admits new data.
+func (r Room) SpareSize() int64 { return min(r.LowestFloor(), maxSpareBytes) }
 
 // Full reports whether what is left must be kept for interrupting and deleting.
 func (r Room) Full() bool { return r.Free < r.SpareSize() }
 
-// A Spare is a file that only takes up room. The reserve binds Wakeful alone, so
-// the spare is what the server has left when something else has filled the disk.
+// A Spare is a file that only takes up disk space. Only Wakeful respects the reserve, so the
+// spare is what the server has left when another program has filled the disk.
 type Spare struct {
 	mu   sync.Mutex
 	dir  string
@@ -72,7 +72,8 @@ func (s *Spare) Refill() error {
 	return errors.Join(allocate(file, size), file.Close())
 }
 
-// held counts blocks as well, because a copied data directory may have a spare full of holes.
+// held returns the room that the spare takes. It counts blocks as well as the size, because
+// the spare in a copied data directory may be a sparse file.
 func (s *Spare) held() int64 {
 	info, err := os.Stat(s.path)
 	if err != nil {

@@ -27,5 +27,5 @@ func (w guardedWriter) Write(p []byte) (int, error) {
 	return w.file.Write(p)
 }
 
-// Fits reports whether so many more bytes would stay out of the reserve.
+// Fits reports whether size more bytes would stay out of the reserve.
 func (r Room) Fits(size int64) bool { return r.Reserve == 0 || r.Free-size >= r.Reserve }

@@ -15,16 +15,16 @@ const (
 	StallBytes = 64 << 10
 )
 
-// ErrStalled means that a request was cut off, so that one which waited could have its room.
+// ErrStalled means that a stalled request was cut off, to make room for a waiting request.
 var ErrStalled = errors.New("the client stood still while other requests were waiting")
 
 // A Budget bounds what requests hold at once, in bytes or any other unit. A request waits
-// while its tenant has its share, or all tenants together have the total. It can then
-// take any amount, so that nothing is too large ever to be served.
+// while its tenant holds Share, or all tenants together hold Total. Once admitted it can
+// take any amount, so that no request is too large to be served.
 //
-// A request that holds something and needs more can go on to one and a half times those
-// limits, and the oldest one beyond, so requests never wait for each other in a circle.
-// Nor do they wait long for a client that has stalled: its request is cut off.
+// A request that already holds something can grow up to one and a half times those limits,
+// and the oldest request can grow beyond them, so requests never deadlock. Nor do they wait
+// long for a client that has stalled: its request is cut off.
 type Budget struct {
 	Share, Total int
 	Free         int // what a request may hold without being counted
@@ -50,13 +50,13 @@ type Hold struct {
 	// The budget's lock guards the rest.
 	amount    int
 	interrupt func()        // ends the transfer that is under way; nil if there is none
-	began     time.Time     // of that transfer
-	waited    time.Duration // in earlier ones, since the client last moved StallBytes
-	moved     int           // in the same time
+	began     time.Time     // when that transfer began
+	waited    time.Duration // time in earlier transfers, since the client last moved StallBytes
+	moved     int           // bytes moved in the same period
 	cut       bool
 }
 
-// Hold returns an empty one. Shrink it to nothing when the request ends.
+// Hold returns an empty hold for a request. Shrink it to zero when the request ends.
 func (b *Budget) Hold(tenant string) *Hold { return &Hold{budget: b, tenant: tenant} }
 
 type holdKey struct{}
@@ -106,14 +106,14 @@ func (h *Hold) Grow(ctx context.Context, amount int) error {
 	b.waiting = append(b.waiting, w)
 	b.mu.Unlock()
 
-	look := time.NewTicker(StallLimit / 10)
-	defer look.Stop()
+	ticker := time.NewTicker(StallLimit / 10)
+	defer ticker.Stop()
 	for {
 		b.cutStalled(h.tenant)
 		select {
 		case <-w.granted:
 			return nil
-		case <-look.C:
+		case <-ticker.C:
 		case <-ctx.Done():
 			b.mu.Lock()
 			defer b.mu.Unlock()
@@ -173,7 +173,7 @@ func (h *Hold) Transfer(move func() (int, error), interrupt func()) (int, error)
 	return n, err
 }
 
-// cutStalled cuts off the stalled requests that stand in a tenant's way.
+// cutStalled cuts off the stalled requests that block a tenant.
 func (b *Budget) cutStalled(tenant string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

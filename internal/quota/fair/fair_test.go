@@ -113,7 +113,7 @@ func TestARefusalSlowsAllCallersUntilTheServiceRecovers(t *testing.T) {
 			}
 		}
 		want(t, enter(t.Context(), g, 100)(), 100)[0].Refused(time.Hour)
-		time.Sleep(mostPause)
+		time.Sleep(maxPause)
 		if time.Now().Before(g.opensAt) {
 			t.Error("the gate stays shut for as long as the service says")
 		}

@@ -6,27 +6,27 @@ import (
 	"time"
 )
 
-// How long a gate stays shut after a refusal. Past the most, each caller is
-// better off hearing the refusal for itself than waiting in silence.
-const leastPause, mostPause = 250 * time.Millisecond, time.Minute
+// Bounds on how long a gate stays shut after a refusal. Beyond maxPause, callers are better
+// off getting the refusal themselves than waiting in silence.
+const minPause, maxPause = 250 * time.Millisecond, time.Minute
 
-// A Gate admits requests to one service. When the service refuses one for its
-// rate, the gate shuts for a while, and then lets half as many through at once,
-// and one more for each that succeeds.
+// A Gate admits requests to one service. When the service rate-limits a request, the gate
+// shuts for a while. It then admits half as many concurrent requests, and one more for each
+// that succeeds.
 type Gate struct {
 	Limit int // of requests under way; zero for none
 
 	mu      sync.Mutex
 	line    Line[chan struct{}]
 	running int
-	window  int // a lower limit, while the service is pressed; zero for none
+	window  int // a lower limit, after the service has rate-limited; zero for none
 	opensAt time.Time
-	round   int // counts the halvings, so that one burst of refusals makes one
+	round   int // counts the halvings, so that a burst of refusals halves the window only once
 }
 
 type tenantKey struct{}
 
-// For returns a context whose requests wait as a tenant's.
+// For returns a context whose requests queue under a tenant.
 func For(ctx context.Context, tenant string) context.Context {
 	return context.WithValue(ctx, tenantKey{}, tenant)
 }
@@ -81,11 +81,12 @@ func (g *Gate) change(fn func()) {
 	})
 }
 
-// Done ends a request that the service did not refuse for its rate.
+// Done ends a request that the service did not rate-limit.
 func (p Pass) Done() {
 	g := p.gate
 	g.change(func() {
-		switch g.running--; {
+		g.running--
+		switch {
 		case g.window == 0 || p.round != g.round:
 		case g.line.Empty() && g.running < g.window/2:
 			g.window = 0
@@ -95,9 +96,10 @@ func (p Pass) Done() {
 	})
 }
 
-// Refused ends a request that it did, with how long it asked callers to wait.
+// Refused ends a request that the service rate-limited, with the wait that it asked for.
 func (p Pass) Refused(retryAfter time.Duration) {
-	g, pause := p.gate, min(max(retryAfter, leastPause), mostPause)
+	g := p.gate
+	pause := min(max(retryAfter, minPause), maxPause)
 	g.change(func() {
 		if p.round == g.round {
 			g.window = max(g.running/2, 1)

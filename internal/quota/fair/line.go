@@ -1,17 +1,18 @@
-// Package fair decides who goes next when work has to wait: first in, first out
-// within a tenant, and round-robin between tenants. So however much one
-// tenant has waiting, another's next waits for at most one of it.
+// Package fair decides who goes next when work has to wait: first in, first out within a
+// tenant, and round-robin between tenants. So however many items one tenant has waiting,
+// another tenant's next item waits for at most one of them.
 package fair
 
 import "slices"
 
-// A Line holds what waits. Its zero value is empty. It is not safe for concurrent use.
+// A Line is a queue that is fair between tenants. Its zero value is empty. It is not safe
+// for concurrent use.
 type Line[T comparable] struct {
 	turns   []string // the tenants that have something waiting, the next first
 	waiting map[string][]T
 }
 
-// Join puts an item at the end of its tenant's.
+// Join puts an item at the end of its tenant's queue.
 func (l *Line[T]) Join(tenant string, item T) {
 	if l.waiting == nil {
 		l.waiting = map[string][]T{}
@@ -47,8 +48,8 @@ func (l *Line[T]) Len() (n int) {
 	return n
 }
 
-// Serve offers take the first item of each tenant in turn, until it has
-// refused them all. A tenant whose item is refused keeps its place.
+// Serve offers each tenant's first item to take, in turn, until take has refused them all. A
+// tenant whose item is refused keeps its place.
 func (l *Line[T]) Serve(take func(T) bool) {
 	for i := 0; i < len(l.turns); {
 		tenant := l.turns[i]
