@@ -23,7 +23,7 @@ type Dates struct {
 	ArchivedAt *Time `json:"archived_at"`
 }
 
-// Archive marks the object as archived, unless it is.
+// Archive marks the object as archived, unless it already is.
 func (d *Dates) Archive(now Time) {
 	if d.ArchivedAt == nil {
 		d.ArchivedAt = &now
@@ -63,7 +63,7 @@ func (f agentFields) applyTo(a *Agent) (err error) {
 	assignText(f.Description, &a.Description)
 	assignText(f.System, &a.System)
 	f.Skills.assign(&a.Skills)
-	if err := retool(&a.SessionAgent, f.Tools, f.MCPServers); err != nil {
+	if err := replaceTools(&a.SessionAgent, f.Tools, f.MCPServers); err != nil {
 		return err
 	}
 	if p := f.Multiagent.Value; p != nil {

@@ -10,8 +10,8 @@ const (
 	SaveDue WorkdirEffect = "changed"
 	// WorkdirUnchanged says that the last checkpoint still holds.
 	WorkdirUnchanged WorkdirEffect = "unchanged"
-	// SaveDeferred says that one follows by the end of the turn. Logs from before
-	// there was a checkpoint for each call have no other effect.
+	// SaveDeferred says that a checkpoint follows by the end of the turn. It is the only
+	// effect in logs from before there was a checkpoint for each call.
 	SaveDeferred WorkdirEffect = ""
 )
 
@@ -22,14 +22,15 @@ type CheckpointEntry struct {
 	Number  int    `json:"turn"`              // checkpoints were first numbered by their turns
 	Root    string `json:"root,omitempty"`
 
-	// Lacks counts the calls that may have changed the workspace, ended ahead of this
-	// entry, and are left to the next checkpoint.
+	// Lacks counts the calls that may have changed the workdir, ended before this entry, and
+	// are left to the next checkpoint.
 	Lacks int `json:"lacks,omitempty"`
 
 	Cause string `json:"cause,omitempty"`
 	Final bool   `json:"final,omitempty"` // no further attempt follows
 
-	// Background says that the server took it for background jobs, and no harness asked for it.
+	// Background says that the server took the checkpoint for background jobs, and no harness
+	// asked for it.
 	Background bool `json:"background,omitempty"`
 }
 

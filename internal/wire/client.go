@@ -4,6 +4,6 @@ package wire
 // of people who share a key, and grants nothing.
 const ClientHeader = "Wakeful-Client"
 
-// TransferPrefix begins the names of outputs that only carry an operator's bytes out
-// of a sandbox. They are no work of the agent's, which is not told of them.
+// TransferPrefix begins the names of outputs that only carry an operator's files out of a
+// sandbox. They are not the agent's work, and the agent is not told of them.
 const TransferPrefix = ".wakeful-"

@@ -34,7 +34,7 @@ type CredentialAuth struct {
 	InjectionLocation *InjectionLocation    `json:"injection_location,omitempty"`
 }
 
-// Key returns what no two active credentials of a vault have in common.
+// Key returns the value that must be unique among a vault's active credentials.
 func (a CredentialAuth) Key() string {
 	if a.Type == EnvironmentVariable {
 		return a.SecretName

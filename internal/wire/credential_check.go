@@ -25,7 +25,8 @@ var (
 	reservedFamilies = regexp.MustCompile(`^(LD|DYLD|BASH|GIT_CONFIG)_|_(PROXY|CA_BUNDLE)$`)
 )
 
-// checkSecretName quotes no malformed name, which may be a misplaced secret.
+// checkSecretName does not quote a malformed name in its error, because it may be a
+// misplaced secret.
 func checkSecretName(name string) error {
 	if !secretName.MatchString(name) {
 		return Invalid("secret_name", "must be capital letters, digits and underscores, and not begin with a digit")

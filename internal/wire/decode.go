@@ -186,8 +186,8 @@ func (d decoder) decodeList(in gjson.Result, out reflect.Value, r rule) error {
 	return nil
 }
 
-// decodeBlocks holds the content of a stored event to the rules for content that a
-// client sends. Tools write content too, and a request's size limits do not bind them.
+// decodeBlocks checks the content of a stored event by the rules for content that a client
+// sends. It lifts a request's size limits, because tools write content too.
 func (d decoder) decodeBlocks(in gjson.Result, out *[]model.Block) error {
 	var blocks []InputBlock
 	d.unbounded = true

@@ -83,7 +83,8 @@ func (d *Deployment) Pause(why *PausedReason) {
 	}
 }
 
-// Session returns what a run asks for, but for its events and its repositories' tokens.
+// Session returns the request that creates a run's session, without its events and its
+// repositories' tokens.
 func (d *Deployment) Session() *CreateSession {
 	in := &CreateSession{
 		Agent: AgentRef{Type: d.Agent.Type, ID: d.Agent.ID, Version: d.Agent.Version}, DeploymentID: &d.ID,

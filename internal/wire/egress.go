@@ -1,6 +1,6 @@
 package wire
 
-// An EgressRecord tells of one request that was made, or refused, for a session.
+// An EgressRecord describes one outbound request that was made, or refused, for a session.
 type EgressRecord struct {
 	Type          string   `json:"type"`
 	Seq           int64    `json:"seq"` // counted from 1 in each session, without gaps

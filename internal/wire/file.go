@@ -19,7 +19,7 @@ const (
 	maxFilename = 500 // characters
 )
 
-// A File is an upload, a session's copy of one, or something that an agent has put out.
+// A File is an upload, a session's copy of an upload, or an agent's output.
 type File struct {
 	Type         string     `json:"type"`
 	ID           string     `json:"id"`
@@ -32,16 +32,16 @@ type File struct {
 	ExpiresAt    *Time      `json:"expires_at"`
 }
 
-// MaxOutputs is how many files a session may put out.
+// MaxOutputs is how many output files a session may have.
 const MaxOutputs = 10_000
 
-// A FileScope names the session that a file lasts as long as.
+// A FileScope names the session that a file belongs to, and is deleted with.
 type FileScope struct {
 	Type string `json:"type"`
 	ID   string `json:"id"`
 }
 
-// CheckFilename says what keeps a name from being a file's, if anything does.
+// CheckFilename returns an error if a name is not a valid filename.
 func CheckFilename(name string) error {
 	switch {
 	case !utf8.ValidString(name):
@@ -54,7 +54,8 @@ func CheckFilename(name string) error {
 	return nil
 }
 
-// mediaTypes spares the commonest from depending on the machine's own table.
+// mediaTypes lists the commonest types, so that they do not depend on the machine's own
+// table.
 var mediaTypes = map[string]string{
 	".csv": "text/csv", ".tsv": "text/tab-separated-values", ".md": "text/markdown", ".txt": "text/plain",
 	".json": "application/json", ".yaml": "application/yaml", ".yml": "application/yaml",
@@ -76,7 +77,7 @@ func MediaTypeOf(stated, name string, start []byte) string {
 	return unknown
 }
 
-// ExtensionOf returns a usual one for a media type, or none.
+// ExtensionOf returns a usual extension for a media type, or "".
 func ExtensionOf(mediaType string) string {
 	for _, extension := range append(slices.Sorted(maps.Keys(mediaTypes)), ".png", ".jpg", ".gif", ".webp", ".pdf", ".html") {
 		if MediaTypeOf("", extension, nil) == mediaType {

@@ -9,7 +9,7 @@ type ForkSession struct {
 	EnvironmentID string               `json:"environment_id" is:"min=1,max=128"`
 }
 
-// Labels are what a client calls a session.
+// Labels are the title and metadata that a client gives a session.
 type Labels struct {
 	Title    *string  `json:"title" is:"max=500"`
 	Metadata Metadata `json:"metadata" is:"max=64"`
@@ -20,7 +20,7 @@ func (l *Labels) finish() (err error) {
 	return err
 }
 
-// Session returns a session of these labels that has yet to get its agent.
+// Session returns a session with these labels and no agent yet.
 func (l Labels) Session(id string, now Time) *Session {
 	s := &Session{
 		Type: "session", ID: id, Title: l.Title, Metadata: l.Metadata, Resources: []Resource{}, VaultIDs: []string{},

@@ -22,8 +22,8 @@ type Hand struct {
 	EnvironmentID string `json:"environment_id,omitempty"`
 	FromSessionID string `json:"from_session_id,omitempty"` // the owner, if it is shared
 
-	// Worker says that a self-hosted environment's worker runs its calls. A worker
-	// takes every call that it knows for its own, so a session has one at most.
+	// Worker says that a self-hosted environment's worker runs the hand's calls. A worker
+	// takes every call to a tool that it knows, so a session has at most one such hand.
 	Worker bool `json:"worker,omitempty"`
 }
 
@@ -41,7 +41,7 @@ type OperatorResult struct {
 	ID       string        `json:"id"` // of the call's entry
 	Content  []model.Block `json:"content,omitzero"`
 	IsError  bool          `json:"is_error,omitempty"`
-	Instance string        `json:"instance,omitempty"` // the one that ran it, if any did
+	Instance string        `json:"instance,omitempty"` // the sandbox instance that ran the call, if any did
 	Sandbox  string        `json:"sandbox,omitempty"`  // as in its [Hand]
 
 	Workdir WorkdirEffect `json:"workspace,omitempty"`
@@ -58,7 +58,7 @@ type AttachHand struct {
 	FromHand      string `json:"from_hand" is:"min=1,max=64"`
 }
 
-// Lower case only, so that no two look alike to a model.
+// Lower case only, so that no two names look alike to a model.
 var handName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,31}$`)
 
 func (p *AttachHand) finish() error {

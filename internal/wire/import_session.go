@@ -10,7 +10,8 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// checkAgent holds a stored agent, and those in its roster, to the rules for creating one.
+// checkAgent checks a stored agent, and the agents in its roster, by the rules for creating
+// an agent.
 func checkAgent(a *session.Agent) error {
 	var members []SessionAgent
 	team, err := a.Multiagent.Map(func(given json.RawMessage) (any, error) {
@@ -49,9 +50,10 @@ func checkAgent(a *session.Agent) error {
 	return err
 }
 
-// checkSpawned holds a thread's agent to the rules for its kind.
+// checkSpawned checks a thread's agent by the rules for its kind.
 func checkSpawned(s *Spawned) error {
-	a, kind := &s.Agent, s.Agent.Type
+	a := &s.Agent
+	kind := s.Agent.Type
 	a.Multiagent = nil
 	if kind == session.InlineAgent || kind == session.AdvisorAgent {
 		a.ID = kind
@@ -65,7 +67,7 @@ func checkSpawned(s *Spawned) error {
 	return Within("agent", checkAgent(a))
 }
 
-// checkCreated holds the start of a log to the rules for creating a session.
+// checkCreated checks the first entry of a log by the rules for creating a session.
 func checkCreated(c *Created) error {
 	err := checkResources(c.Resources)
 	if err != nil {

@@ -40,8 +40,8 @@ func As[T any](data json.RawMessage) (v T) {
 // TooDeep reports whether JSON nests deeper than [MaxDepth].
 func TooDeep(data []byte) bool { return Exceeds(data, MaxDepth, math.MaxInt) }
 
-// Exceeds reports whether JSON nests deeper, or has more values, than so many.
-// It allocates nothing, so it can come ahead of any parser.
+// Exceeds reports whether JSON nests deeper than maxDepth or has more than maxValues values.
+// It allocates nothing, so it can run before any parser.
 func Exceeds(data []byte, maxDepth, maxValues int) bool {
 	depth, values, inString := 0, 0, false
 	for i := 0; i < len(data); i++ {

@@ -7,13 +7,13 @@ import (
 	"unicode"
 )
 
-// A Role says what a key may do in its workspace.
+// A Role says what a key may do in its tenant.
 type Role string
 
 // The roles.
 const (
 	ReadOnly Role = "read-only" // may only GET
-	Member   Role = "member"    // may use the whole public API
+	Member   Role = "member"    // also manages the tenant's keys
 	Admin    Role = "admin"     // also manages the workspace's keys
 	Worker   Role = "worker"    // may only serve the sessions of one self-hosted environment
 )
@@ -26,7 +26,7 @@ type Workspace struct {
 	Storage   Storage `json:"storage"`
 }
 
-// A Key is all that is known of an API key, which leaves out the key itself.
+// A Key describes an API key, without its secret.
 type Key struct {
 	Type          string `json:"type"`
 	ID            string `json:"id"`
@@ -41,7 +41,7 @@ type Key struct {
 	RevokedAt     *Time  `json:"revoked_at"`
 }
 
-// A CreatedKey is the one reply that shows a key.
+// A CreatedKey is the only reply that shows a key's secret.
 type CreatedKey struct {
 	Key
 	Secret           string `json:"secret"`

@@ -57,7 +57,8 @@ func (p *UpdateMemoryStore) Apply(s *MemoryStore) (err error) {
 	if strings.ContainsFunc(p.Name, unicode.IsControl) {
 		return Invalid("name", "must not hold a line break or another control character")
 	}
-	s.Name, s.Description = cmp.Or(p.Name, s.Name), *cmp.Or(p.Description, &s.Description)
+	s.Name = cmp.Or(p.Name, s.Name)
+	s.Description = *cmp.Or(p.Description, &s.Description)
 	s.Metadata, err = s.Metadata.patched(p.Metadata)
 	return err
 }
@@ -147,9 +148,9 @@ func CheckSHA256(field, text string) error {
 	return nil
 }
 
-// CheckMemory says what keeps a text from being stored at a path, if anything does.
+// CheckMemory returns an error if a text cannot be stored as a memory at a path.
 func CheckMemory(name, content string) error {
-	unseen := func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) }
+	invisible := func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) }
 	switch {
 	case len(name) > maxMemoryPath:
 		return Invalid("path", "exceeds the limit of %d bytes", maxMemoryPath)
@@ -159,7 +160,7 @@ func CheckMemory(name, content string) error {
 		return Invalid("path", "exceeds the limit of %d segments", maxMemorySegments)
 	case slices.ContainsFunc(strings.Split(name, "/"), func(segment string) bool { return len(segment) > maxMemorySegment }):
 		return Invalid("path", "has a segment of more than %d bytes, which no sandbox can hold", maxMemorySegment)
-	case !utf8.ValidString(name) || strings.ContainsFunc(name, unseen):
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, invisible):
 		return Invalid("path", "must not hold control or format characters, unlike %s", Quote(name))
 	case !norm.NFC.IsNormalString(name):
 		return Invalid("path", "must be in Unicode's normalization form C")

@@ -7,7 +7,7 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// A Model is one that the server can run. What it does not know is null.
+// A Model is a model that the server can run. Fields that the server does not know are null.
 type Model struct {
 	Type           string    `json:"type"`
 	ID             string    `json:"id"`

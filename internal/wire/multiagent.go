@@ -55,8 +55,8 @@ func (*RosterEntry) longhand(id string) any { return RosterEntry{Type: "agent", 
 
 func (m *RosterEntry) finish() error { return checkModelID("model", m.Model) }
 
-// over returns the configuration that p makes of an agent's present one, which
-// may be nil. Members that name no version have none yet.
+// over applies p to an agent's present configuration, which may be nil, and returns the
+// result. Members that name no version are left without one.
 func (p *multiagentParams) over(old *session.Multiagent, self string) (m *session.Multiagent, err error) {
 	if p.Type == "coordinator" {
 		m = &session.Multiagent{Type: p.Type}
@@ -110,7 +110,8 @@ func (p subagentsParams) over(s session.Subagents, self string) (_ *session.Suba
 }
 
 func roster(members []RosterEntry, self string) ([]json.RawMessage, error) {
-	entries, seen := []json.RawMessage{}, map[string]bool{}
+	entries := []json.RawMessage{}
+	seen := map[string]bool{}
 	for i, m := range members {
 		if m.Type == "self" {
 			m = RosterEntry{Type: "agent", ID: self}

@@ -21,12 +21,14 @@ var Policies = []string{"mask", "summarize", "keep"}
 // LeastWindow is the smallest context window that can be asked for, in tokens.
 const LeastWindow = 1000
 
-// Options returns those that are valid, and an error if any is not.
+// Options returns the valid options in the metadata, and an error if any is invalid.
 func (m Metadata) Options() (o Options, err error) {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		name, ours := strings.CutPrefix(key, "wakeful.")
-		value, path := m[key], "metadata["+Quote(key)+"]"
-		switch n, _ := strconv.Atoi(value); {
+		value := m[key]
+		path := "metadata[" + Quote(key) + "]"
+		n, _ := strconv.Atoi(value)
+		switch {
 		case !ours:
 		case name == "harness":
 			o.Harness = value

@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	// DefaultIterations is how often an outcome is graded at most, unless it says.
+	// DefaultIterations is the most times that an outcome is graded, unless it sets
+	// max_iterations.
 	DefaultIterations = 3
-	// MaxIterations is the most that it may say.
+	// MaxIterations is the largest max_iterations that an outcome may set.
 	MaxIterations = 20
 	// MaxDescription is in characters.
 	MaxDescription = 100_000
@@ -43,15 +44,15 @@ type OutcomeEvaluation struct {
 	Explanation *string `json:"explanation"`
 }
 
-// OutcomeEvaluations are a session's latest, the oldest first.
+// OutcomeEvaluations are a session's latest evaluations, the oldest first.
 type OutcomeEvaluations []OutcomeEvaluation
 
-// MarshalJSON gives no null.
+// MarshalJSON encodes an empty list as [], and not as null.
 func (all OutcomeEvaluations) MarshalJSON() ([]byte, error) {
 	return JSON(append([]OutcomeEvaluation{}, all...)), nil
 }
 
-// MovesOutcome reports whether [OutcomeEvaluations.Apply] has a use for an entry.
+// MovesOutcome reports whether an entry matters to [OutcomeEvaluations.Apply].
 func MovesOutcome(e session.Entry) bool {
 	return e.Type == session.UserDefineOutcome || e.Type == session.OutcomeBegun || e.Type == session.EvaluationStart || e.Type == session.EvaluationEnd
 }

@@ -12,7 +12,7 @@ const (
 	EventDelta = "event_delta"
 )
 
-// A Preview is a piece of an event in the making. It is never stored.
+// A Preview is a piece of an event that is still being generated. It is never stored.
 type Preview struct {
 	Thread             string // as in the event's entry
 	EventID, EventType string

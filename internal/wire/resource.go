@@ -10,7 +10,7 @@ import (
 	"unicode"
 )
 
-// Where things lie in a sandbox.
+// The standard folders of a sandbox.
 const (
 	Workdir    = "/workspace"
 	UploadsDir = "/mnt/session/uploads"
@@ -74,7 +74,7 @@ func (r Resource) MarshalJSON() ([]byte, error) {
 	return JSON(fields(r)), nil
 }
 
-// Key is what names the resource in a path.
+// Key returns the id that names the resource in a URL path.
 func (r Resource) Key() string { return cmp.Or(r.ID, r.StoreID) }
 
 // UploadPath returns where a file lies in [UploadsDir]. If that is not its
@@ -91,7 +91,7 @@ func (r Resource) InUserData() bool {
 	return r.Type == FileResource && strings.HasPrefix(r.MountPath, UserDataDir+"/")
 }
 
-// OfType returns some of a session's resources.
+// OfType returns the resources of one type.
 func OfType(resources []Resource, resourceType string) []Resource {
 	return slices.DeleteFunc(slices.Clone(resources), func(r Resource) bool { return r.Type != resourceType })
 }
@@ -137,7 +137,8 @@ func (r *NewResource) finish() error {
 	return nil
 }
 
-// Of a sandbox's own folders, a file can take the place of none, and be put only in the open ones.
+// A mounted file may not replace any of a sandbox's own folders. It may lie inside the open
+// folders, but not inside the closed ones.
 var (
 	closedFolders = strings.Fields("/bin /sbin /lib /lib32 /lib64 /libx32 /usr /etc /dev /proc /sys /run /var/tmp /opt/packages /.wakeful /mnt/.wakeful " +
 		OutputsDir + " " + SkillsDir + " " + MemoryDir)
@@ -154,7 +155,8 @@ func (r *NewResource) finishFile() error {
 		r.MountPath = path.Join(UploadsDir, given)
 	}
 	covers := func(dir string) bool { return below(dir, r.MountPath) }
-	switch i := slices.IndexFunc(closedFolders, func(dir string) bool { return covers(dir) || below(r.MountPath, dir) }); {
+	i := slices.IndexFunc(closedFolders, func(dir string) bool { return covers(dir) || below(r.MountPath, dir) })
+	switch {
 	case slices.Contains(segments, ".."):
 		return Invalid("mount_path", `must not lead outside its folder with "..", as %s does`, Quote(given))
 	case strings.ContainsFunc(given, unicode.IsControl):
@@ -190,7 +192,7 @@ func (r *NewResource) Memory(s *MemoryStore, others []Resource) Resource {
 	return Resource{Type: r.Type, MountPath: at, StoreID: s.ID, Access: r.Access, Name: s.Name, Description: s.Description, Instructions: r.Instructions}
 }
 
-// CheckBeside says why a session with some resources cannot have this one too.
+// CheckBeside returns an error if a session that has the other resources cannot have r too.
 func (r Resource) CheckBeside(others []Resource) error {
 	count := 0
 	for _, other := range others {
@@ -210,8 +212,8 @@ func (r Resource) CheckBeside(others []Resource) error {
 	return nil
 }
 
-// CheckNew is [Resource.CheckBeside] with the rules that sessions from before
-// [UserDir] may break, and that an import therefore does not apply.
+// CheckNew is [Resource.CheckBeside] plus the rules about [UserDir]. Sessions from before
+// that folder existed may break those rules, so an import does not apply them.
 func (r Resource) CheckNew(others []Resource) error {
 	if r.MountPath == UserDir || r.MountPath == UserDataDir {
 		return Invalid("mount_path", "%s is a folder; add the file's name", Quote(r.MountPath))
@@ -232,7 +234,8 @@ func (r Resource) resolved() Resource {
 	return r
 }
 
-// covers lets a file lie in a repository.
+// covers reports whether other is mounted at or inside r. A file inside a repository is
+// allowed, and does not count.
 func (r Resource) covers(other Resource) bool {
 	if r.Type == FileResource && other.Type == FileResource {
 		return below(other.UploadPath(), r.UploadPath())

@@ -15,7 +15,7 @@ type rule struct {
 	sent        bool     // required in a request, and optional in stored JSON
 	notNull     bool     // for an Opt that cannot be cleared
 	unsupported bool     // only null or an empty list passes
-	secret      bool     // text of which no error repeats any part
+	secret      bool     // no error may repeat any part of the text
 	min, max    int      // of characters, items, keys or a number; 0 for none
 	oneOf       []string // the values allowed, as a|b
 	notYet      []string // values that the API has and we do not support

@@ -14,8 +14,8 @@ var (
 	schemaTypes  = []string{"object", "array", "string", "number", "integer", "boolean", "null"}
 )
 
-// checkSchema refuses now what a model service would refuse at every request.
-// It does without a JSON Schema library, whose start-up every sandbox would pay.
+// checkSchema refuses now what a model service would refuse at every request. It uses no
+// JSON Schema library, whose start-up cost every sandbox would pay.
 func checkSchema(schema gjson.Result) error {
 	if schema.Get("type").Str != "object" {
 		return Invalid("type", `must be "object"`)

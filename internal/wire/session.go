@@ -35,7 +35,7 @@ type Stats struct {
 	ActiveSeconds   float64 `json:"active_seconds"`
 }
 
-// StatsOf returns those of what began at one time, as of another.
+// StatsOf returns the stats, as of now, of a session or thread that started at began.
 func StatsOf(usage session.Totals, began, now time.Time) Stats {
 	return Stats{ActiveSeconds: usage.ActiveSeconds, DurationSeconds: max(now.Sub(began), 0).Round(time.Millisecond).Seconds()}
 }
@@ -59,7 +59,7 @@ type asyncTools struct {
 	Type string `json:"type" is:"required,oneof=disabled,notyet=enabled"`
 }
 
-// Events returns the initial events as ones that are sent later.
+// Events returns the initial events in the form of events that are sent later.
 func (p *CreateSession) Events() []Input {
 	events := make([]Input, len(p.InitialEvents))
 	for i := range events {
@@ -88,7 +88,7 @@ func (p *CreateSession) Session(id string, agent SessionAgent, now Time) (s *Ses
 	p.Agent.Model.assign(&agent.Model)
 	p.Agent.Skills.assign(&agent.Skills)
 	assignText(p.Agent.System, &agent.System)
-	if err := retool(&agent, p.Agent.Tools, p.Agent.MCPServers); err != nil {
+	if err := replaceTools(&agent, p.Agent.Tools, p.Agent.MCPServers); err != nil {
 		return nil, Within("agent", err)
 	}
 	s = &Session{
@@ -122,7 +122,7 @@ func (p *UpdateSession) Apply(s *Session) (_ *session.Update, err error) {
 		return nil, err
 	}
 	if p.Agent != nil {
-		if err := retool(&s.Agent, p.Agent.Tools, p.Agent.MCPServers); err != nil {
+		if err := replaceTools(&s.Agent, p.Agent.Tools, p.Agent.MCPServers); err != nil {
 			return nil, Within("agent", err)
 		}
 		s.Agent.MirrorSelf()

@@ -5,7 +5,7 @@ import "github.com/wakeful/wakeful/session"
 // The sources of skills.
 const (
 	CustomSkill    = "custom"
-	AnthropicSkill = "anthropic" // the operator installs these for all workspaces
+	AnthropicSkill = "anthropic" // the operator installs these for all tenants
 )
 
 // Latest stands for a skill's newest version.

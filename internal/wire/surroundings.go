@@ -1,6 +1,6 @@
 package wire
 
-// Surroundings are the facts that a session's models are told of where they are. They
+// Surroundings are the facts about its environment that a session's models are told. They
 // are fixed when the session is created, so that its system prompt stays the same.
 type Surroundings struct {
 	Date string `json:"date"` // in UTC, as 2006-01-02

@@ -35,13 +35,13 @@ type Spawned struct {
 	// advisor only a name, a model and a system prompt.
 	Agent SessionAgent `json:"agent"`
 
-	// Hands holds the [Hand.Sandbox] of each that the thread may use, or is nil
-	// for all that the session has at any time.
+	// Hands holds the [Hand.Sandbox] of each hand that the thread may use. Nil allows every
+	// hand that the session has at any time.
 	Hands []string `json:"hands"`
 }
 
-// A Viewpoint is a thread, as in an entry, that events are seen from. The
-// primary thread's is also the session's own, which has some of its children's.
+// A Viewpoint is the thread that events are seen from, named as in an entry. The primary
+// thread's viewpoint is also the session's, and includes some events of child threads.
 type Viewpoint string
 
 // Narrow returns q for the entries that the thread sees.
@@ -56,8 +56,8 @@ func (v Viewpoint) Sees(e session.Entry) bool {
 	return e.Public() && (e.Thread == string(v) || v == "" && e.Surfaced)
 }
 
-// Event returns an event as the thread shows it. Among the session's own, a
-// child's call names its thread.
+// Event returns an event as the thread shows it. From the session's viewpoint, a child's
+// call names its thread.
 func (v Viewpoint) Event(e session.Entry) json.RawMessage {
 	call := e.Type == session.AgentToolUse || e.Type == session.AgentMCPToolUse || e.Type == session.AgentCustomToolUse
 	if call && e.Thread != string(v) && len(e.Body) > len("{}") {

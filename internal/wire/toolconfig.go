@@ -23,8 +23,8 @@ func finishToolConfig(c *session.ToolConfig) error {
 	return checkHosts("blocked_domains", c.BlockedDomains, domain)
 }
 
-// The length is checked apart, because a counted repeat of a Unicode class
-// takes megabytes to compile, in every sandbox's guest too.
+// These lengths are checked outside the patterns, because a counted repeat of a Unicode
+// class takes megabytes to compile, also in every sandbox's guest.
 const maxHost, maxPath = 260, 512
 
 var (

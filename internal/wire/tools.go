@@ -48,8 +48,8 @@ func finishTool(t *session.Tool) error {
 	return nil
 }
 
-// retool replaces those of an agent's tools and MCP servers that are given.
-func retool(a *SessionAgent, tools Opt[session.Tools], servers Opt[[]session.MCPServer]) error {
+// replaceTools replaces an agent's tools and its MCP servers, each only if it is given.
+func replaceTools(a *SessionAgent, tools Opt[session.Tools], servers Opt[[]session.MCPServer]) error {
 	if servers.Set {
 		a.MCPServers = append([]session.MCPServer{}, servers.Value...)
 	}

@@ -31,7 +31,7 @@ var dormantWebhookEvents = strings.Fields(`
 	external_key.failed external_key.recovered external_storage.failed external_storage.recovered
 	user_profile.enforcement_action_opened user_profile.enforcement_action_resolved user_profile.program_status_updated`)
 
-// An Endpoint is where a workspace's webhooks go.
+// An Endpoint is where a tenant's webhooks go.
 type Endpoint struct {
 	ID             string   `json:"id"`
 	Name           string   `json:"name"`
@@ -97,7 +97,8 @@ func (p *UpdateEndpoint) finish() error {
 func (p *UpdateEndpoint) Apply(e *Endpoint) {
 	p.Name.assign(&e.Name)
 	p.Description.assign(&e.Description)
-	e.URL, e.State = cmp.Or(p.URL, e.URL), cmp.Or(p.State, e.State)
+	e.URL = cmp.Or(p.URL, e.URL)
+	e.State = cmp.Or(p.State, e.State)
 	if len(p.Events) > 0 {
 		e.Events = p.Events
 	}
@@ -112,7 +113,7 @@ func checkWebhookEvents(types []string) error {
 	return nil
 }
 
-// An Announcement is something that endpoints may have asked to hear of.
+// An Announcement is an event that endpoints may subscribe to.
 type Announcement struct {
 	Type string            // such as agent.created
 	ID   string            // of the object that the type begins with
@@ -120,9 +121,9 @@ type Announcement struct {
 }
 
 // Body returns what is posted.
-func (a Announcement) Body(id, workspace string, at Time) json.RawMessage {
+func (a Announcement) Body(id, tenant string, at Time) json.RawMessage {
 	kind, _, _ := strings.Cut(a.Type, ".")
-	data := map[string]string{"type": a.Type, "id": a.ID, kind + "_id": a.ID, "organization_id": "wakeful", "workspace_id": workspace}
+	data := map[string]string{"type": a.Type, "id": a.ID, kind + "_id": a.ID, "organization_id": "wakeful", "workspace_id": tenant}
 	maps.Copy(data, a.Also)
 	return JSON(map[string]any{"type": "event", "id": id, "created_at": at, "data": data})
 }
@@ -138,7 +139,8 @@ var announced = map[string]string{
 	session.ThreadCreated: "thread_created", session.ThreadIdle: "thread_idled", session.ThreadTerminated: "thread_terminated",
 }
 
-// Announcements returns those of an entry in a session's log. Of threads, only children count.
+// Announcements returns the announcements for an entry in a session's log. Thread events are
+// announced only for child threads.
 func Announcements(sessionID string, e session.Entry) []Announcement {
 	happened, ok := announced[e.Type]
 	if !ok || !e.Public() || e.Thread != "" && !e.Surfaced {
@@ -170,7 +172,7 @@ type Delivery struct {
 	Type          string          `json:"type"`
 	ID            string          `json:"id"` // the event's
 	EndpointID    string          `json:"webhook_endpoint_id"`
-	State         string          `json:"state"` // or else [Failed]
+	State         string          `json:"state"` // [Pending], [Delivered] or "failed"
 	Attempts      int             `json:"attempts"`
 	LastResult    string          `json:"last_result"`
 	NextAttemptAt *Time           `json:"next_attempt_at"`

@@ -14,14 +14,14 @@ const (
 // NoHeartbeat is what the first heartbeat expects to follow.
 const NoHeartbeat = "NO_HEARTBEAT"
 
-// PatienceHeader is how a worker that keeps its sessions' files says, with a poll,
-// for how many seconds they are to wait for it once it is out of touch.
+// PatienceHeader is sent with a poll by a worker that keeps its sessions' files. It says how
+// many seconds those sessions wait for the worker once it is out of touch.
 const PatienceHeader = "Wakeful-Worker-Patience"
 
 // FullHeader set to "true" asks a poll for only the sessions that wait for this very worker.
 const FullHeader = "Wakeful-Worker-Full"
 
-// Work is one spell in which a worker serves one session.
+// Work is a work item: one period in which a worker serves one session.
 type Work struct {
 	Type          string `json:"type"`
 	ID            string `json:"id"`
@@ -58,7 +58,7 @@ type WorkSecret struct {
 	Token string `json:"sessions_token"`
 }
 
-// Heartbeat is the reply to one.
+// Heartbeat is the reply to a worker's heartbeat.
 type Heartbeat struct {
 	Type     string `json:"type"`
 	Last     string `json:"last_heartbeat"`

@@ -130,7 +130,7 @@ func (c Client) Open(ctx context.Context, path string, options ...Option) (*http
 	return opened, err
 }
 
-// send makes attempts until one gets a response that accept takes, or none is left.
+// send retries until accept succeeds with a response, or no retries are left.
 func (c Client) send(ctx context.Context, method, path string, in any, options []Option, accept func(*http.Response) error) error {
 	address, err := c.resolve(path)
 	if err != nil {

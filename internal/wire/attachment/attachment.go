@@ -23,7 +23,8 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A model request holds no more than this, so preparing more would be wasted.
+// Limits on the media of one request. A model request holds no more than this, so preparing
+// more would be wasted.
 const (
 	maxMedia = 100
 	// maxMediaBytes bounds what is fetched for one body, and also what is scaled.
@@ -34,8 +35,8 @@ const (
 // cause. Run it before the request's transaction. An oversized image that it does
 // not scale reaches the model as a note.
 type Preparer struct {
-	// Fetch returns the bytes behind a source of the type url or file, or up to a
-	// byte more than limit of them. If it is nil, such sources are skipped.
+	// Fetch returns the bytes behind a source of the type url or file, at most limit+1 of
+	// them. If it is nil, such sources are skipped.
 	Fetch func(source model.Source, limit int64) ([]byte, error)
 
 	fetched, scaled struct{ count, bytes int }

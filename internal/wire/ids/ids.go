@@ -1,4 +1,4 @@
-// Package ids makes identifiers that sort by the time of their making.
+// Package ids makes identifiers that sort by creation time.
 package ids
 
 import (
@@ -31,7 +31,7 @@ func New(prefix string) string { return At(prefix, Now()) }
 
 // At returns a fresh identifier that sorts as made at t.
 func At(prefix string, t time.Time) string {
-	var b [15]byte // 7 bytes of time, 8 of chance
+	var b [15]byte // 7 bytes of time, 8 random bytes
 	binary.BigEndian.PutUint64(b[:], uint64(t.UnixMicro())<<8)
 	rand.Read(b[7:])
 	return prefix + "_" + encoding.EncodeToString(b[:])

@@ -20,7 +20,7 @@ type Meter struct {
 	Web     session.ServerToolUse `json:"web,omitzero"`
 
 	Cost     int64 `json:"cost,omitempty"`     // in billionths of a dollar
-	Unpriced bool  `json:"unpriced,omitempty"` // so Cost is too low
+	Unpriced bool  `json:"unpriced,omitempty"` // some usage has no price, so Cost is too low
 }
 
 // useOf returns what one entry adds to a meter.
@@ -29,8 +29,8 @@ func (s *State) useOf(e session.Entry) (use Meter) {
 	case e.Type == session.Charged:
 		use = charged(wire.As[session.Charge](e.Private))
 	case e.Type == session.RequestEnd, e.Type == session.CallJudged:
-		// The default harness no longer writes a cost. If it did, the request came
-		// before an upgrade, and its entry was held back until after.
+		// The default harness no longer writes a cost here. If an entry has one, its request
+		// came before an upgrade, and the entry was held back until after.
 		if !s.Charged || s.Harness == "" && gjson.GetBytes(e.Private, "cost").Exists() {
 			use = charged(InlineCharge(e))
 		}
@@ -59,9 +59,9 @@ func InlineCharge(e session.Entry) session.Charge {
 	return charge
 }
 
-// countsWhenMade reports whether a call counts as soon as it is logged. A harness that
-// marks a call as "metered" says in its result, with "ran", that it has run; so one that
-// is denied or interrupted first is not counted.
+// countsWhenMade reports whether a call is counted as soon as it is logged. If a harness
+// marks a call as "metered", the call is counted only when its result says "ran", so a call
+// that is denied or interrupted first is not counted.
 func countsWhenMade(call session.Entry) bool {
 	denied := gjson.GetBytes(call.Body, "evaluated_permission").Str == session.Deny
 	return !denied && !gjson.GetBytes(call.Private, "metered").Bool()
@@ -77,9 +77,11 @@ func webUse(tool string) (use session.ServerToolUse) {
 	return use
 }
 
-// count moves the meter on to a time. The status may be empty for no change.
+// count advances the meter to a time, and adds use to it. An empty status is no change.
 func (m *Meter) count(at time.Time, status session.Status, use Meter) {
-	m.Active, m.Updated, m.Status = m.activeAt(at), at, cmp.Or(status, m.Status)
+	m.Active = m.activeAt(at)
+	m.Updated = at
+	m.Status = cmp.Or(status, m.Status)
 	m.Tokens = Sum(m.Tokens, use.Tokens)
 	m.Web.Searches += use.Web.Searches
 	m.Web.Fetches += use.Web.Fetches

@@ -13,7 +13,7 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// State is the fold. The zero State is that of an empty log.
+// State is the result of folding a log. The zero State is that of an empty log.
 type State struct {
 	Meter // of all threads together
 
@@ -22,7 +22,7 @@ type State struct {
 	Charged bool `json:"charged,omitempty"`
 
 	Budget  *session.Budget `json:"budget,omitempty"`
-	Harness string          `json:"harness,omitempty"` // the name of the one that decides
+	Harness string          `json:"harness,omitempty"` // the name of the session's harness
 
 	Ancestors []string `json:"ancestors,omitempty"` // the sessions that a fork descends from, its parent last
 
@@ -48,17 +48,17 @@ type Queued struct {
 	Thread string `json:"thread,omitempty"`
 }
 
-// An Outcome is one that a client has defined.
+// An Outcome is a goal that a client has defined.
 type Outcome struct {
 	ID  string `json:"id"`
-	Seq int64  `json:"seq"` // of that event
+	Seq int64  `json:"seq"` // of the event that defined it
 }
 
 // An Ask is a call that waits for the client.
 type Ask struct {
 	ID           string `json:"id"`
 	Thread       string `json:"thread,omitempty"`
-	Confirmation bool   `json:"confirmation,omitempty"` // which comes first
+	Confirmation bool   `json:"confirmation,omitempty"` // the call needs a confirmation, before any result
 	Result       bool   `json:"result,omitempty"`
 	Worker       bool   `json:"worker,omitempty"` // that result is a user.tool_result
 }
@@ -110,7 +110,8 @@ func (s *State) Apply(e session.Entry) {
 func (s *State) applyAsk(e session.Entry) {
 	switch e.Type {
 	case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
-		permission, worker := gjson.GetBytes(e.Body, "evaluated_permission").Str, ForWorker(e)
+		permission := gjson.GetBytes(e.Body, "evaluated_permission").Str
+		worker := ForWorker(e)
 		ask := Ask{ID: e.ID, Thread: e.Thread, Confirmation: permission == session.Ask, Result: worker || e.Type == session.AgentCustomToolUse, Worker: worker}
 		if permission != session.Deny && (ask.Confirmation || ask.Result) {
 			s.Asks = append(s.Asks, ask)
@@ -120,10 +121,10 @@ func (s *State) applyAsk(e session.Entry) {
 		if ask := s.Ask(c.ToolUseID); ask != nil && ask.Result && c.Result == session.Allow {
 			ask.Confirmation = false
 		} else {
-			s.settle(c.ToolUseID)
+			s.removeAsk(c.ToolUseID)
 		}
 	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult:
-		s.settle(AnsweredCall(e))
+		s.removeAsk(AnsweredCall(e))
 	}
 }
 
@@ -159,7 +160,7 @@ func AnsweredCall(e session.Entry) string {
 	return gjson.GetBytes(e.Body, "tool_use_id").Str
 }
 
-func (s *State) settle(id string) {
+func (s *State) removeAsk(id string) {
 	s.Asks = slices.DeleteFunc(s.Asks, func(a Ask) bool { return a.ID == id })
 }
 
@@ -171,8 +172,8 @@ func (s *State) Ask(id string) *Ask {
 	return nil
 }
 
-// AskIDs lists the calls that the session is blocked on, in order. An allowed
-// call that is held back by one which awaits confirmation is not among them.
+// AskIDs lists the calls that the session is blocked on, in order. It leaves out an allowed
+// call that waits behind another call's confirmation.
 func (s *State) AskIDs() []string {
 	var ids []string
 	held := map[string]bool{} // by thread

@@ -25,8 +25,8 @@ var threadStatusAfter = map[string]session.Status{
 	session.ThreadTerminated:  session.Terminated,
 }
 
-// Thread returns a thread that is in Threads, or nil. The primary answers to its
-// id and, as in an entry, to "".
+// Thread returns a thread that is in Threads, or nil. The primary thread is found by its id
+// or, as in an entry, by "".
 func (s *State) Thread(id string) *Thread {
 	for i := range s.Threads {
 		if id == "" || s.Threads[i].ID == id {
