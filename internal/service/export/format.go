@@ -43,7 +43,8 @@ const (
 	maxDepth       = 256
 	maxMembers     = 16_000_000
 
-	// workdirsInAll times the size limit of one, beside the log.
+	// workdirsInAll bounds an archive: besides the log, it may hold this many times the size
+	// limit of one workdir.
 	workdirsInAll = 8
 
 	// maxSkew is how far ahead the clock of the exporting server may be.

@@ -25,14 +25,15 @@ type Importer struct {
 	WorkdirSize int64
 }
 
-// A Placement is what an archive cannot say of the session that it becomes.
+// A Placement holds the settings of an imported session that its archive cannot supply.
 type Placement struct {
 	EnvironmentID string               `json:"environment_id" is:"required,min=1,max=128"`
 	VaultIDs      []string             `json:"vault_ids" is:"max=50"`
 	Model         *session.ModelConfig `json:"model"`
 }
 
-// check returns the warnings that a session of these servers starts with.
+// check validates the placement, and returns the warnings for a session with these MCP
+// servers.
 func (p Placement) check(v store.View, servers []session.MCPServer) ([]session.Entry, error) {
 	env, err := environments.Usable(v, p.EnvironmentID)
 	if err != nil {
@@ -41,7 +42,8 @@ func (p Placement) check(v store.View, servers []session.MCPServer) ([]session.E
 	return vaults.Check(v, p.VaultIDs, servers, env.Networking())
 }
 
-// Unpack reads an archive into a copy, which is to be closed even after an error.
+// Unpack reads an archive into a copy. The caller must close a non-nil copy, even after an
+// error.
 func (im *Importer) Unpack(ctx context.Context, tenant string, body io.Reader, place Placement) (*fork.Copy, error) {
 	if _, err := place.check(im.Store.View(ctx, tenant), nil); err != nil { // ahead of a long upload
 		return nil, err

@@ -21,7 +21,7 @@ type members struct {
 	tar    *tar.Reader
 	count  int
 
-	name string // of the member at hand; empty at the end
+	name string // of the current member; empty at the end
 	size int64
 }
 
@@ -39,7 +39,8 @@ func openMembers(from io.Reader, limit int64) (*members, error) {
 	return m, m.next()
 }
 
-// next goes to the next file. Folders are what tar adds when it packs one again.
+// next advances to the next file. It skips folders, which tar adds when an archive is
+// repacked.
 func (m *members) next() error {
 	for {
 		header, err := m.tar.Next()
@@ -77,7 +78,7 @@ func sparse(h *tar.Header) bool {
 	return false
 }
 
-// take returns the member at hand, which must have this name, and goes on.
+// take returns the current member, which must have this name, and advances to the next.
 func (m *members) take(name string, limit int64) (data []byte, err error) {
 	err = m.use(name, limit, func(content io.Reader) (err error) {
 		data, err = io.ReadAll(content) // so that a header alone costs no memory
@@ -86,7 +87,7 @@ func (m *members) take(name string, limit int64) (data []byte, err error) {
 	return data, err
 }
 
-// use is take for a member that is too large to hold.
+// use is [members.take] for a member that is too large to hold in memory.
 func (m *members) use(name string, limit int64, read func(io.Reader) error) error {
 	switch {
 	case m.name == "":
@@ -102,7 +103,7 @@ func (m *members) use(name string, limit int64, read func(io.Reader) error) erro
 	return m.next()
 }
 
-// Read reads the member at hand. Its failures are refusals.
+// Read reads the current member. It reports a failure as an invalid archive.
 func (m *members) Read(p []byte) (int, error) {
 	n, err := m.tar.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -116,11 +117,11 @@ func (m *members) broken(err error) error {
 	case m.stream.N <= 0:
 		return refuse("is larger than the limit of %s, which follows from --workspace-size", checkpoint.Size(m.limit))
 	case m.name == "":
-		return errNotOurs
+		return errNotArchive
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return refuse("is cut short at %s; export it again", wire.Quote(m.name))
 	}
 	return refuse("cannot be read from %s on: %v", wire.Quote(m.name), err)
 }
 
-var errNotOurs = refuse("is not a session archive: a tar file, plain or gzipped, that begins with %s; send an export's bytes as they are", manifestName)
+var errNotArchive = refuse("is not a session archive: a tar file, plain or gzipped, that begins with %s; send an export's bytes as they are", manifestName)

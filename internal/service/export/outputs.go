@@ -13,7 +13,8 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// An output is two members: what it is, and its bytes. Both count toward the digest.
+// outputNames returns the names of an output's two members: its metadata and its bytes. Both
+// count toward the digest.
 func outputNames(number int) (head, data string) {
 	data = fmt.Sprintf("%s%06d", outputPrefix, number)
 	return data + ".json", data

@@ -22,8 +22,8 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A Sink takes what an archive holds, before the whole is known to be sound.
-// It knows only the blobs that it was given, as a [store.Draft] does.
+// A Sink receives an archive's contents before the whole archive has been verified. Like a
+// [store.Draft], it knows only the blobs that it was given.
 type Sink interface {
 	Add(session.Entry) error
 	Put([]blob.Blob) error
@@ -32,7 +32,7 @@ type Sink interface {
 	AddOutput(path string, createdAt time.Time, content io.Reader) error // reads it to its end
 }
 
-// A Reader reads one archive. What is the archive's fault is a [wire.FieldError].
+// A Reader reads one archive. It reports a fault in the archive as a [wire.FieldError].
 type Reader struct {
 	Manifest
 
@@ -49,7 +49,7 @@ func Open(from io.Reader, workdirSize int64) (*Reader, error) {
 		return nil, err
 	}
 	if m.name != manifestName {
-		return nil, errNotOurs
+		return nil, errNotArchive
 	}
 	r := &Reader{members: m, digest: sha256.New(), workdirSize: workdirSize}
 	data, err := r.text(manifestName, maxManifest)
@@ -59,7 +59,7 @@ func Open(from io.Reader, workdirSize int64) (*Reader, error) {
 	// The version comes first, since a newer manifest may have any fields.
 	switch found := gjson.GetBytes(data, "version").Int(); {
 	case gjson.GetBytes(data, "format").Str != format || found < 1:
-		return nil, errNotOurs
+		return nil, errNotArchive
 	case found > version:
 		return nil, refuse("has version %d of the format, and this Wakeful reads up to %d; upgrade it", found, version)
 	}
@@ -75,8 +75,8 @@ func (r *Reader) text(name string, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// Read passes the rest of the archive to a sink. Only if it succeeds may any of
-// that be used.
+// Read passes the rest of the archive to a sink. What the sink has received may be used only
+// if Read succeeds.
 func (r *Reader) Read(ctx context.Context, to Sink) error {
 	if err := r.log(to); err != nil {
 		return err
@@ -135,7 +135,8 @@ func (r *Reader) entry(text []byte, to Sink) error {
 		return wire.Invalid("", "exceeds the limit of %d levels or of %d values", maxDepth, maxValues)
 	}
 	var l line
-	switch err := json.Unmarshal(text, &l); {
+	err := json.Unmarshal(text, &l)
+	switch {
 	case err != nil:
 		return wire.Invalid("", "%.200s", err)
 	case l.Time.Unix() <= 0:

@@ -15,7 +15,7 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// Write writes a history's archive. If it fails, no reader takes what it wrote.
+// Write writes a history's archive. If it fails, no [Reader] accepts the partial output.
 func Write(to io.Writer, from *fork.Source, labels wire.Labels) error {
 	w := &writer{tar: tar.NewWriter(to), digest: sha256.New()}
 	if err := w.text(manifestName, wire.JSON(Manifest{format, version, from.Origin, labels})); err != nil {
@@ -71,7 +71,8 @@ func (w *writer) blob(h blob.Hash, b blob.Blob) error {
 	return w.member(blobPrefix+h.String(), b.Encode())
 }
 
-// Only errors name vaults and credentials, and no model is sent those.
+// vaultID matches the ids of vaults and credentials. Only error events name them, and no
+// model is sent those events.
 var vaultID = regexp.MustCompile(`\b(vlt|vcrd)_[0-9a-z]{24}\b`)
 
 func (w *writer) entry(e session.Entry) error {

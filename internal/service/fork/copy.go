@@ -16,7 +16,8 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// maxOpen bounds the calls without a result, and the queue, of a history.
+// maxOpen bounds each list that a history has open at once, such as its unanswered calls and
+// its queue.
 const maxOpen = 4096
 
 // A Copy is a new session in the making.
@@ -26,7 +27,7 @@ type Copy struct {
 	// Session has the agent, resources and budget of the entries so far.
 	Session *wire.Session
 
-	// Renamed holds the former id of each resource and mounted file, by its new one.
+	// Renamed maps the new id of each resource and mounted file to its former id.
 	Renamed map[string]string
 
 	// Imported is to be set if the history comes from an archive.
@@ -35,12 +36,12 @@ type Copy struct {
 	// Caveat is [Origin.Caveat], once the copy has ended.
 	Caveat string
 
-	primary, formerPrimary string         // the ids of the threads
+	primary, formerPrimary string         // the ids of the new and the original primary thread
 	logged                 session.Update // the last title and metadata that the log tells of
 	open                   unfinished
 }
 
-// Begin starts a copy. Call Close whatever becomes of it.
+// Begin starts a copy. The caller must always call Close.
 func Begin(ctx context.Context, db *store.Store, tenant string, labels wire.Labels) (*Copy, error) {
 	now := wire.Time{Time: ids.Now()}
 	s := labels.Session(ids.At("sesn", now.Time), now)
@@ -54,18 +55,20 @@ func Begin(ctx context.Context, db *store.Store, tenant string, labels wire.Labe
 // Add takes the history's next entry. Nothing that a model is sent is changed.
 func (c *Copy) Add(e session.Entry) error {
 	state := c.State()
-	switch begun, child := c.primary != "", gjson.GetBytes(e.Body, "session_thread_id").Str; {
+	begun := c.primary != ""
+	child := gjson.GetBytes(e.Body, "session_thread_id").Str
+	switch {
 	case begun == (e.Type == session.Created):
 		return fmt.Errorf("%w: a log begins with its only %s entry", store.ErrBadEntry, session.Created)
 	case max(len(c.open.calls), len(state.Asks), len(state.Queue), len(state.Threads), len(state.Hands), len(state.Outcomes), len(c.Session.Resources)) > maxOpen:
 		return fmt.Errorf("%w: more than %d calls, messages, threads, hands, outcomes or resources are open at once", store.ErrBadEntry, maxOpen)
-	case begun && !unseen(e.Thread) && (state.Thread(e.Thread) == nil || e.Thread == c.primary):
+	case begun && !isImplicitThread(e.Thread) && (state.Thread(e.Thread) == nil || e.Thread == c.primary):
 		return fmt.Errorf("%w: %s belongs to a thread that is not open", store.ErrBadEntry, e.ID)
-	case e.Type == session.ThreadCreated && (e.Thread != "" || child == c.formerPrimary || unseen(child) || state.Thread(child) != nil):
+	case e.Type == session.ThreadCreated && (e.Thread != "" || child == c.formerPrimary || isImplicitThread(child) || state.Thread(child) != nil):
 		return fmt.Errorf("%w: %s is not the primary thread's creation of a new one", store.ErrBadEntry, e.ID)
 	case e.Type == session.ThreadTerminated && e.Thread == "", e.Type == session.StatusTerminated:
 		return nil // a stream would end there
-	case e.Type == session.ThreadTerminated && !unseen(e.Thread):
+	case e.Type == session.ThreadTerminated && !isImplicitThread(e.Thread):
 		e.Private = state.Termination(state.Thread(e.Thread)).Private // it holds a position
 	}
 	e = c.rename(e)
@@ -74,13 +77,13 @@ func (c *Copy) Add(e session.Entry) error {
 	return c.Draft.Add(e)
 }
 
-// unseen reports whether a thread is one that no event creates.
-func unseen(thread string) bool {
+// isImplicitThread reports whether a thread is one that no event creates.
+func isImplicitThread(thread string) bool {
 	return thread == session.OperatorThread || thread == session.GraderThread
 }
 
-// rename gives an entry the new session's primary thread and resources. Children
-// keep their ids, which the primary's model knows.
+// rename replaces the ids of the primary thread and the resources in an entry with the new
+// session's. Child threads keep their ids, because the primary thread's model knows them.
 func (c *Copy) rename(e session.Entry) session.Entry {
 	switch e.Type {
 	case session.Created:
@@ -157,8 +160,8 @@ func (c *Copy) follow(e session.Entry) {
 	}
 }
 
-// End closes what is open at the cut, and marks all so far as another session's.
-// Only the draft's publication may follow.
+// End closes what is open at the cut, and marks the entries so far as copied from another
+// session. Only the draft's publication may follow.
 func (c *Copy) End(from Origin) error {
 	if c.primary == "" {
 		return fmt.Errorf("%w: the log is empty", store.ErrBadEntry)

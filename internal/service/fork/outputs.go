@@ -47,9 +47,9 @@ func (s *Source) removalsUnrecorded() (bool, error) {
 			return nil
 		}
 		next = e
-		return errPast
+		return errStopReplay
 	})
-	if !errors.Is(err, errPast) {
+	if !errors.Is(err, errStopReplay) {
 		return false, err
 	}
 	if !gjson.GetBytes(next.Private, "workspace").Exists() {

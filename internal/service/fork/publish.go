@@ -126,8 +126,8 @@ func (sv *Service) Publish(tx *store.Tx, c *Copy, s *wire.Session, changes []ses
 	return err
 }
 
-// KeepMounts takes from a copied session the files and memory stores that it is not
-// to have, and returns the entries that tell of that.
+// KeepMounts removes from a copied session the files and memory stores that keep rejects,
+// and returns the entries that record the removal.
 func KeepMounts(s *wire.Session, keep func(wire.Resource) (bool, error)) ([]session.Entry, error) {
 	var change wire.Remounted
 	for _, r := range s.Resources {
@@ -162,8 +162,8 @@ func (sv *Service) copyTokens(tx *store.Tx, c *Copy) error {
 	return nil
 }
 
-// SetModel gives a copied session another model, if one is named, and makes sure
-// that its budget can be kept.
+// SetModel gives a copied session another model, if one is named. If the session has a
+// budget, it checks that the agent's models have prices.
 func (sv *Service) SetModel(s *wire.Session, m *session.ModelConfig) error {
 	if m != nil {
 		earlier := s.Agent.Model.Effort

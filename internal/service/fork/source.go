@@ -1,6 +1,6 @@
-// Package fork makes a new session of another's history. A [Source] is that
-// history up to a cut, and a [Copy] is the session that it becomes, on this
-// server or, by way of an archive, on another. Neither asks a harness or a
+// Package fork makes a new session from another session's history. The cut is the last entry
+// that is copied. A [Source] is the history up to a cut, and a [Copy] is the session that it
+// becomes, on this server or, by way of an archive, on another. Neither calls a harness or a
 // model, and neither holds more than a page of a log in memory.
 package fork
 
@@ -73,13 +73,13 @@ type Source struct {
 
 	view store.View
 	cut  int64
-	late []session.Entry // tell of the last checkpoints, if those came after the cut
+	late []session.Entry // the entries of the last checkpoints, if those came after the cut
 
 	outputsBefore time.Time
 }
 
-// Open cuts a log after an event, and waits for the checkpoint of that moment if it
-// is due. If no event is named, it has the sandboxes saved and cuts at the end.
+// Open cuts a log after an event, and waits for the checkpoint of that moment if one is due.
+// If no event is named, it saves the sandboxes and cuts at the end.
 func Open(ctx context.Context, db *store.Store, tenant, sessionID, eventID string) (*Source, error) {
 	saved := true
 	if eventID == "" {
@@ -119,20 +119,20 @@ func Open(ctx context.Context, db *store.Store, tenant, sessionID, eventID strin
 		return nil, cmp.Or(err, store.ErrNotFound)
 	}
 	// A request that is left out changes no file, but checkpoints may have ended during it.
-	m := &moment{cut: max(s.cut, asked), byTurn: head.State.Harness != ""}
-	if err := s.await(ctx, m); err != nil {
+	finder := &checkpointFinder{cut: max(s.cut, asked), byTurn: head.State.Harness != ""}
+	if err := s.await(ctx, finder); err != nil {
 		return nil, err
 	}
-	s.Roots, err = v.Checkpoints(head, m.number())
+	s.Roots, err = v.Checkpoints(head, finder.number())
 	if err != nil {
 		return nil, err
 	}
 	s.EventID = last[0].ID
-	if m.late != nil {
-		s.late = append(s.late, *m.late)
+	if finder.late != nil {
+		s.late = append(s.late, *finder.late)
 	}
-	s.Behind = m.behind() || !saved
-	s.Ahead = m.ahead || s.replaced(m.chosen)
+	s.Behind = finder.behind() || !saved
+	s.Ahead = finder.ahead || s.replaced(finder.chosen)
 	s.outputsBefore = last[0].Time
 	if eventID == "" {
 		s.outputsBefore = head.State.Updated.Add(time.Microsecond) // with those that jobs wrote after the last entry
@@ -141,7 +141,7 @@ func Open(ctx context.Context, db *store.Store, tenant, sessionID, eventID strin
 	if err != nil {
 		return nil, err
 	}
-	_, err = v.Head(sessionID) // or else a deletion may have taken them
+	_, err = v.Head(sessionID) // a deletion meanwhile may have removed what was read
 	return s, err
 }
 
@@ -154,9 +154,9 @@ func (s *Source) replaced(logged *wire.CheckpointEntry) bool {
 	return stored.Turn == logged.Number && stored.Hash.String() != logged.Root
 }
 
-// leaveSpan moves a cut that is inside a request of its own thread. A reply is
-// kept whole, and a request of which nothing would be kept is left out, unless
-// other threads have gone on meanwhile.
+// leaveSpan moves a cut that falls inside a model request of the cut's thread. If part of
+// the reply is before the cut, the whole reply is kept. Otherwise the request is left out,
+// unless other threads have gone on meanwhile.
 func (s *Source) leaveSpan() error {
 	at, err := s.view.Entries(s.SessionID, session.Query{After: s.cut - 1, Limit: 1})
 	if err != nil || len(at) == 0 {
@@ -187,8 +187,8 @@ func (s *Source) leaveSpan() error {
 	return cmp.Or(err, failed)
 }
 
-// keepSummary moves a cut past a reply that is a summary. That is logged after
-// the end of its request, with at most a warning between them.
+// keepSummary moves a cut past a reply that is a compaction summary. A summary is logged
+// after the end of its request, with at most a warning between them.
 func (s *Source) keepSummary() error {
 	next, err := s.view.Entries(s.SessionID, session.Query{After: s.cut, Limit: 2})
 	for _, e := range next {
@@ -204,20 +204,20 @@ func (s *Source) keepSummary() error {
 
 // await follows the log until the cut has no checkpoint to come. It polls, since a
 // brain can settle without appending anything.
-func (s *Source) await(ctx context.Context, m *moment) error {
+func (s *Source) await(ctx context.Context, finder *checkpointFinder) error {
 	var deadline <-chan time.Time
 	for {
 		head, err := s.view.Head(s.SessionID) // first, so that the entries are no older
 		if err != nil {
 			return err
 		}
-		if err := s.view.Replay(s.SessionID, m.seq, m.apply); errors.Is(err, errPast) {
+		if err := s.view.Replay(s.SessionID, finder.seq, finder.apply); errors.Is(err, errStopReplay) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		// A brain that works on for an idle session is saving, whatever its harness.
-		if saving := m.due || !m.later && !head.Busy(); head.Settled() || !saving {
+		// A brain that keeps working on an idle session is saving, whatever its harness.
+		if saving := finder.due || !finder.later && !head.Busy(); head.Settled() || !saving {
 			return nil
 		}
 		if deadline == nil {
@@ -239,12 +239,12 @@ func (s *Source) Replay(fn func(session.Entry) error) error {
 		if err := fn(e); err != nil || e.Seq < s.cut {
 			return err
 		}
-		return errPast
+		return errStopReplay
 	})
 	switch {
 	case err == nil:
 		return ErrChanged
-	case !errors.Is(err, errPast):
+	case !errors.Is(err, errStopReplay):
 		return err
 	}
 	for _, e := range s.late {

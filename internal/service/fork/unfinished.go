@@ -12,19 +12,19 @@ import (
 )
 
 const (
-	cutOff = "the session was forked before this call had a result. The call may have run, in full or in part, and the workspace may hold its changes. Check before you repeat it."
-	halted = "this session is a fork. Your agents are all idle in it, and any report that had yet to reach you is lost; " + wire.SendToAgentTool + " sets one going again."
+	cutOffNote = "the session was forked before this call had a result. The call may have run, in full or in part, and the workspace may hold its changes. Check before you repeat it."
+	haltedNote = "this session is a fork. Your agents are all idle in it, and any report that had yet to reach you is lost; " + wire.SendToAgentTool + " sets one going again."
 )
 
 // unfinished follows what a history would leave open if it ended here.
 type unfinished struct {
-	calls    []call
-	requests map[string]string       // the open span of each thread
-	stops    map[string]session.Stop // why each thread is idle, if it is
-	advisors []string
-	round    session.Verdict // the outcome that was last graded, as far as its next verdict is known
-	idling   bool            // a thread has gone idle since the session last did
-	tallied  bool            // the last entry is the usage that comes before an idle
+	calls       []call
+	requests    map[string]string       // the open span of each thread
+	stops       map[string]session.Stop // why each thread is idle, if it is
+	advisors    []string
+	round       session.Verdict // the outcome that was last graded, as far as its next verdict is known
+	idling      bool            // a thread has gone idle since the session last did
+	usageLogged bool            // the last entry is the usage that comes before an idle
 }
 
 type call struct {
@@ -34,8 +34,9 @@ type call struct {
 
 func (u *unfinished) apply(e session.Entry) {
 	unlisted := e.Type == session.Unlisted
-	u.tallied = e.Type == session.Usage
-	switch e = session.Listed(e); e.Type {
+	u.usageLogged = e.Type == session.Usage
+	e = session.Listed(e)
+	switch e.Type {
 	case session.AgentToolUse, session.AgentCustomToolUse, session.AgentMCPToolUse:
 		u.calls = append(u.calls, call{e.ID, e.Thread, e.Type == session.AgentMCPToolUse, e.Surfaced, unlisted})
 	case session.AgentToolResult, session.UserCustomToolResult, session.UserToolResult, session.AgentMCPToolResult:
@@ -75,7 +76,8 @@ func (u *unfinished) apply(e session.Entry) {
 func (u *unfinished) closing(state *projection.State) (entries []session.Entry) {
 	ended := session.Stop{Reason: session.StopReason{Type: session.EndTurn}}
 	for i := range state.Threads {
-		t, id := &state.Threads[i], ""
+		t := &state.Threads[i]
+		id := ""
 		if i > 0 {
 			id = t.ID
 		}
@@ -101,9 +103,9 @@ func (u *unfinished) closing(state *projection.State) (entries []session.Entry) 
 		return nil
 	}
 	if len(state.Threads) > 1+len(u.advisors) {
-		entries = append(entries, prompt.Note(halted))
+		entries = append(entries, prompt.Note(haltedNote))
 	}
-	if len(entries) > 0 || !u.tallied {
+	if len(entries) > 0 || !u.usageLogged {
 		entries = append(entries, session.NewEvent(session.Usage, session.UsageReport{Usage: state.Usage(state.Updated), Budget: state.Budget}))
 	}
 	if stop, stopped := u.stops[""]; stopped && u.idling {
@@ -139,7 +141,7 @@ func (u *unfinished) closeCalls(thread string) (entries []session.Entry) {
 			eventType = session.AgentMCPToolResult
 			result = session.ToolResult{MCPToolUseID: c.id}
 		}
-		result.Content = []model.Block{modeltext.Aside(cutOff)}
+		result.Content = []model.Block{modeltext.Aside(cutOffNote)}
 		result.IsError = true
 		e := session.NewEvent(eventType, result)
 		e.Surfaced = c.surfaced

@@ -16,7 +16,7 @@ import (
 // maxEndpoints is for one tenant.
 const maxEndpoints = 32
 
-// Kind holds the endpoints. They cannot be archived, and no change of theirs but a delete is announced.
+// Kind holds the endpoints. They cannot be archived, and only their deletion is announced.
 var Kind = resource.Kind[wire.Endpoint]{Table: store.Endpoints, Remove: (*store.Tx).DeleteEndpoint}
 
 // Endpoints stores endpoints together with their signing secrets.

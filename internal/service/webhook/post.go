@@ -16,22 +16,23 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// maxAnswer is read only so that the connection can be used again.
+// maxAnswer is how much of a response is read, only so that the connection can be reused.
 const maxAnswer = 64 << 10
 
 type target struct {
 	url, secret string
-	by          http.RoundTripper // not a client, so no redirect is followed
+	transport   http.RoundTripper // not a client, so no redirect is followed
 }
 
-// post returns words that hold nothing of the answer's body, which may be a private service's.
+// post sends a delivery and describes the result. The description holds nothing from the
+// response's body, which may come from a private service.
 func (t target) post(ctx context.Context, d *wire.Delivery) (result string, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
 	req, err := t.sign(ctx, d)
 	var answer *http.Response
 	if err == nil {
-		answer, err = t.by.RoundTrip(req)
+		answer, err = t.transport.RoundTrip(req)
 	}
 	if err != nil && ctx.Err() != nil {
 		return fmt.Sprintf("no answer in %v", answerLimit), false

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	atOnce      = 8 // for one endpoint, from one node
+	maxSlots    = 8 // concurrent attempts for one endpoint, from one node
 	answerLimit = 10 * time.Second
 	claimTerm   = answerLimit + 5*time.Second
 
@@ -27,29 +27,29 @@ const (
 	keepFor                  = 7 * 24 * time.Hour
 )
 
-// A Sender is one node's.
+// A Sender sends webhooks from one node.
 type Sender struct {
 	Store *store.Store
 	Vault *vault.Vault
 	Log   *slog.Logger
 
-	// Transport returns a tenant's way out.
+	// Transport returns the transport for a tenant's outbound requests.
 	Transport func(tenant string) http.RoundTripper
 }
 
-// A round is one call of [Sender.Run].
-type round struct {
+// A dispatcher is the state of one call of [Sender.Run].
+type dispatcher struct {
 	Sender
 	queued  chan struct{}
 	workers sync.WaitGroup
 
 	mu    sync.Mutex
-	taken map[string]int // of each endpoint's places for attempts
+	taken map[string]int // how many of each endpoint's slots for attempts are in use
 }
 
-// Run sends until ctx ends. An attempt that this cuts short is made again.
+// Run sends until ctx ends. An attempt that is cut short by that is retried later.
 func (s Sender) Run(ctx context.Context) {
-	r := &round{Sender: s, queued: make(chan struct{}, 1), taken: map[string]int{}}
+	r := &dispatcher{Sender: s, queued: make(chan struct{}, 1), taken: map[string]int{}}
 	defer r.workers.Wait()
 	s.Store.Listen(func(n store.Notice) {
 		if n.Deliver {
@@ -62,24 +62,24 @@ func (s Sender) Run(ctx context.Context) {
 	repeat.Run(ctx, s.Log, "looking for webhooks to send", repeat.Sweep, r.queued, func(ctx context.Context) error {
 		due, err := s.Store.DueEndpoints(ctx)
 		for id, tenant := range due {
-			if places := r.takePlaces(id); places > 0 {
-				r.workers.Go(func() { r.fill(ctx, tenant, id, places) })
+			if slots := r.takeSlots(id); slots > 0 {
+				r.workers.Go(func() { r.fill(ctx, tenant, id, slots) })
 			}
 		}
 		return err
 	})
 }
 
-// takePlaces takes all that an endpoint has free.
-func (r *round) takePlaces(id string) int {
+// takeSlots takes all of an endpoint's free slots, and returns how many.
+func (r *dispatcher) takeSlots(id string) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	free := atOnce - r.taken[id]
-	r.taken[id] = atOnce
+	free := maxSlots - r.taken[id]
+	r.taken[id] = maxSlots
 	return free
 }
 
-func (r *round) freePlaces(id string, n int) {
+func (r *dispatcher) freeSlots(id string, n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.taken[id] -= n
@@ -88,18 +88,18 @@ func (r *round) freePlaces(id string, n int) {
 	}
 }
 
-// fill begins an attempt in each place, at the deliveries that have waited the longest.
-func (r *round) fill(ctx context.Context, tenant, id string, places int) {
-	to, claimed, err := r.claim(ctx, tenant, id, places)
+// fill begins an attempt in each slot, at the deliveries that have waited the longest.
+func (r *dispatcher) fill(ctx context.Context, tenant, id string, slots int) {
+	to, claimed, err := r.claim(ctx, tenant, id, slots)
 	repeat.Report(ctx, r.Log, "sending webhooks", err)
-	r.freePlaces(id, places-len(claimed))
+	r.freeSlots(id, slots-len(claimed))
 	if len(claimed) > 0 {
-		repeat.Signal(r.queued) // for any that were queued while the places were taken
+		repeat.Signal(r.queued) // for any that were queued while the slots were taken
 	}
 	for _, d := range claimed {
 		r.workers.Go(func() {
 			repeat.Report(ctx, r.Log, "sending a webhook", r.attempt(ctx, tenant, to, d))
-			r.freePlaces(id, 1)
+			r.freeSlots(id, 1)
 			repeat.Signal(r.queued)
 		})
 	}
@@ -114,8 +114,9 @@ func (s Sender) claim(ctx context.Context, tenant, id string, n int) (to target,
 		} else if err != nil {
 			return err
 		}
-		to = target{url: endpoint.URL, by: s.Transport(tenant)}
-		if to.secret, err = s.Vault.Get(tx.View, id); err == nil || errors.Is(err, store.ErrNotFound) {
+		to = target{url: endpoint.URL, transport: s.Transport(tenant)}
+		to.secret, err = s.Vault.Get(tx.View, id)
+		if err == nil || errors.Is(err, store.ErrNotFound) {
 			claimed, err = tx.ClaimDeliveries(id, n, claimTerm)
 		}
 		return err

@@ -18,8 +18,8 @@ const (
 	// workers serve one session at a time, so a busy one could hold up others for days.
 	longestReservation = 5 * time.Minute
 
-	// settlingTime is how long a worker must have been in touch before it takes a
-	// session from one that is gone. After an outage, both may be on their way back.
+	// settlingTime is how long a worker must have been in touch before it takes a session
+	// from a worker that is gone. After an outage, both may be on their way back.
 	settlingTime = 10 * time.Second
 
 	forgetWorkersAfter = 24 * time.Hour
@@ -32,14 +32,14 @@ const (
 type Poller struct {
 	ID string // empty if it gave none
 
-	// Patience is how long it has asked its sessions to wait for it, or zero.
+	// Patience is how long the worker has asked its sessions to wait for it, or zero.
 	Patience time.Duration
 
-	// Resident says that it goes on polling an empty queue. One that does not may
+	// Resident says that the worker keeps polling an empty queue. A worker that does not may
 	// have been started for one session, so nothing is ever reserved for it.
 	Resident bool
 
-	// Full says that it wants only the items that are reserved for it.
+	// Full says that the worker wants only the items that are reserved for it.
 	Full bool
 }
 
@@ -104,8 +104,8 @@ func NoteHeartbeat(tx *store.Tx, item *store.Work) error {
 	return tx.PutWorker(w)
 }
 
-// extendPresence notes that a worker is in touch. It looks a quarter further ahead than
-// it must, so that most polls write nothing, and reports whether this one has to.
+// extendPresence notes that a worker is in touch, and reports whether that must be stored.
+// It extends the presence a quarter further than needed, so that most polls write nothing.
 func extendPresence(w *store.Worker, now time.Time) bool {
 	if w.PresentUntil.Sub(now) >= w.Patience {
 		return false
@@ -119,10 +119,11 @@ func extendPresence(w *store.Worker, now time.Time) bool {
 
 func lookAhead(w *store.Worker) time.Duration { return w.Patience + w.Patience/4 }
 
-// isBackFromOutage reports whether a worker was in touch for a while, and then
-// silent for long. Half its patience is long: an outage that makes a like worker
-// seem gone can leave this one a quarter. A worker that only ever polls at such
-// intervals is not back from anything, and would otherwise never settle.
+// isBackFromOutage reports whether a worker was in touch for a while, and then silent for
+// long. The test is whether less than half its patience is left, because an outage that
+// makes a similar worker seem gone can leave this worker with a quarter. A worker that
+// always polls at such intervals is not back from an outage, and would otherwise never
+// settle.
 func isBackFromOutage(w *store.Worker, now time.Time) bool {
 	stayed := w.PresentUntil.Sub(w.ArrivedAt) > lookAhead(w)
 	return stayed && w.PresentUntil.Sub(now) < w.Patience/2

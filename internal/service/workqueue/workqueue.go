@@ -87,7 +87,8 @@ func enqueue(tx *store.Tx, environmentID, sessionID string) error {
 	return tx.AddWork(w)
 }
 
-// stopOpenItem is for a session whose worker's hand has been detached, with no call on it.
+// stopOpenItem stops a session's item after its worker's hand has been detached. No call is
+// open on that hand.
 func stopOpenItem(tx *store.Tx, h *store.Head) error {
 	w, err := tx.OpenWork(h.ID)
 	if errors.Is(err, store.ErrNotFound) {
@@ -185,8 +186,8 @@ func stopIfExpired(w *store.Work) error {
 	return nil
 }
 
-// BeforeInput returns the entries to log for an input. They differ from it only for
-// the first result of a worker that was not the session's home.
+// BeforeInput returns the entries to log for an input. They differ from the input only for
+// the first result from a worker that was not the session's home.
 func BeforeInput(tx *store.Tx, h *store.Head, input []session.Entry) ([]session.Entry, error) {
 	if len(input) == 0 || input[0].Type != session.UserToolResult {
 		return input, nil
@@ -201,8 +202,9 @@ func BeforeInput(tx *store.Tx, h *store.Head, input []session.Entry) ([]session.
 	return becomeHome(tx, w, slices.Clone(input))
 }
 
-// becomeHome makes an item's worker the session's home, and returns the entries to log
-// for its results. If the home was another worker, they tell the model and the client.
+// becomeHome makes an item's worker the session's home, and returns the entries to log for
+// its results. If the home was another worker, the entries tell the model and the client of
+// the move.
 func becomeHome(tx *store.Tx, w *store.Work, results []session.Entry) ([]session.Entry, error) {
 	if w.RanCalls {
 		return results, nil

@@ -78,7 +78,7 @@ func TestWhichCheckpointACutGets(t *testing.T) {
 		"own run | write saved1 write saved2": "-1",
 	} {
 		list := strings.Fields(log)
-		got := moment{cut: int64(len(strings.Fields(log[:strings.Index(log, "|")+1]))), byTurn: list[0] == "own"}
+		got := checkpointFinder{cut: int64(len(strings.Fields(log[:strings.Index(log, "|")+1]))), byTurn: list[0] == "own"}
 		for i, word := range list {
 			e := words[word]
 			e.Seq = int64(i + 1)
