@@ -23,7 +23,7 @@ import (
 // Config holds a brain's parts.
 type Config struct {
 	Store         *store.Store
-	Harnesses     map[string]harness.Harness // by name; that of "" is for agents that name none
+	Harnesses     map[string]harness.Harness // by name; the key "" is for agents that name no harness
 	Setup         harness.Setup              // its tools are those of Hands and ExternalTools
 	Model         model.Provider
 	Hands         *hands.Pool
@@ -31,7 +31,7 @@ type Config struct {
 	Log           *slog.Logger
 	Observer      *observe.Observer
 
-	// Retention is how long a settled session is kept. Zero is for good.
+	// Retention is how long a settled session is kept. Zero means forever.
 	Retention time.Duration
 
 	// OnlyWoken leaves alone the turns that other brains left unfinished.
@@ -51,11 +51,11 @@ type ExternalTools interface {
 type Brain struct {
 	Config
 
-	ctx          context.Context
-	stop         context.CancelFunc
-	workers      sync.WaitGroup
-	doomed, lost chan struct{} // signalled to tidy, and to sweep
-	saveWanted   chan struct{}
+	ctx                     context.Context
+	stop                    context.CancelFunc
+	goroutines              sync.WaitGroup
+	tidyWanted, sweepWanted chan struct{} // signalled to end doomed sandboxes, and to sweep for unfinished sessions
+	saveWanted              chan struct{}
 
 	mu    sync.Mutex
 	awake map[string]chan struct{} // by session; signalled when it has input
@@ -63,7 +63,7 @@ type Brain struct {
 
 // Start starts a brain, which at once takes up every unfinished turn.
 func Start(cfg Config) *Brain {
-	b := &Brain{Config: cfg, doomed: make(chan struct{}, 1), lost: make(chan struct{}, 1), awake: map[string]chan struct{}{}}
+	b := &Brain{Config: cfg, tidyWanted: make(chan struct{}, 1), sweepWanted: make(chan struct{}, 1), awake: map[string]chan struct{}{}}
 	b.saveWanted = make(chan struct{}, 1)
 	b.ctx, b.stop = context.WithCancel(context.Background())
 	b.repeat("checking the storage", repeat.Sweep, nil, b.Store.Ping)
@@ -72,10 +72,10 @@ func Start(cfg Config) *Brain {
 		b.repeat("collecting garbage", repeat.Sweep, nil, b.Store.Collect)
 		return b
 	}
-	b.Store.Listen(b.hear)
-	b.repeat("looking for sessions with work", repeat.Sweep, b.lost, b.sweep)
+	b.Store.Listen(b.handleNotice)
+	b.repeat("looking for sessions with work", repeat.Sweep, b.sweepWanted, b.sweep)
 	b.repeat("looking for lost workers", repeat.Sweep, nil, func(ctx context.Context) error { return workqueue.Expire(ctx, b.Store) })
-	b.repeat("ending sandboxes", repeat.Sweep, b.doomed, b.Hands.Tidy)
+	b.repeat("ending sandboxes", repeat.Sweep, b.tidyWanted, b.Hands.Tidy)
 	b.repeat("saving and stopping sandboxes", repeat.Sweep, b.saveWanted, b.Hands.Tend)
 	if b.Retention > 0 && !b.OnlyWoken {
 		b.repeat("deleting old sessions", min(b.Retention/10, time.Hour), nil, b.expire)
@@ -83,12 +83,12 @@ func Start(cfg Config) *Brain {
 	return b
 }
 
-// Close stops all work. Commands in sandboxes go on.
+// Close stops all work. Commands in sandboxes keep running.
 func (b *Brain) Close() {
 	b.mu.Lock()
 	b.stop()
 	b.mu.Unlock()
-	b.workers.Wait()
+	b.goroutines.Wait()
 }
 
 // Awake returns how many sessions the brain is working on.
@@ -98,14 +98,14 @@ func (b *Brain) Awake() int {
 	return len(b.awake)
 }
 
-func (b *Brain) hear(n store.Notice) {
+func (b *Brain) handleNotice(n store.Notice) {
 	switch {
 	case n.Doomed:
-		repeat.Signal(b.doomed)
+		repeat.Signal(b.tidyWanted)
 	case n.SaveWanted:
 		repeat.Signal(b.saveWanted)
 	case n.Sweep:
-		repeat.Signal(b.lost)
+		repeat.Signal(b.sweepWanted)
 	case n.Wake != "":
 		b.wake(n.Wake, true, !n.Remote || !b.OnlyWoken)
 	}
@@ -115,22 +115,23 @@ func (b *Brain) hear(n store.Notice) {
 // harmless for a session that has no work or has another brain.
 func (b *Brain) Wake(sessionID string) { b.wake(sessionID, true, true) }
 
-// wake can tell a session's driver to read the log, and can start one if there is none.
-func (b *Brain) wake(sessionID string, tell, start bool) {
+// wake signals the session's driver to read the log, if notify is set. If the session has no
+// driver and start is set, wake starts one.
+func (b *Brain) wake(sessionID string, notify, start bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if input, ok := b.awake[sessionID]; ok && tell {
+	if input, ok := b.awake[sessionID]; ok && notify {
 		repeat.Signal(input)
 	} else if !ok && start && !b.NoSessions && b.ctx.Err() == nil {
 		input := make(chan struct{}, 1)
 		b.awake[sessionID] = input
-		b.workers.Go(func() { b.attend(sessionID, input) })
+		b.goroutines.Go(func() { b.runSession(sessionID, input) })
 	}
 }
 
-// attend drives a session for as long as input keeps coming. If it fails, the
+// runSession drives a session for as long as input keeps coming. If the driver fails, the
 // session still needs a brain, and the sweep finds it again.
-func (b *Brain) attend(sessionID string, input chan struct{}) {
+func (b *Brain) runSession(sessionID string, input chan struct{}) {
 	for again := true; again; {
 		lease, err := b.Store.ClaimLazily(b.ctx, sessionID)
 		if err == nil {
@@ -151,9 +152,10 @@ func (b *Brain) attend(sessionID string, input chan struct{}) {
 
 // sweep takes up the sessions that a brain, this or another, has left unfinished.
 func (b *Brain) sweep(ctx context.Context) error {
-	chances, err := b.Store.Claimable(ctx)
-	for _, c := range chances {
-		// The notice of input may have been lost, and a driver may not know that its lease is.
+	claimable, err := b.Store.Claimable(ctx)
+	for _, c := range claimable {
+		// A notice of new input may have been lost, and a driver may not know that it has lost
+		// its lease.
 		b.wake(c.Session, c.Unread || !c.Held, c.Held || !b.OnlyWoken)
 	}
 	return err
@@ -169,7 +171,7 @@ func (b *Brain) expire(ctx context.Context) error {
 
 // repeat starts a job that lasts until the brain is closed.
 func (b *Brain) repeat(what string, every time.Duration, sooner <-chan struct{}, job func(context.Context) error) {
-	b.workers.Go(func() { repeat.Run(b.ctx, b.Log, what, every, sooner, job) })
+	b.goroutines.Go(func() { repeat.Run(b.ctx, b.Log, what, every, sooner, job) })
 }
 
 func signalled(c chan struct{}) bool {

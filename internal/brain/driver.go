@@ -28,12 +28,12 @@ type driver struct {
 	lease     store.Lease
 	sandboxes *hands.SessionSandboxes
 
-	state    *foldedState
-	pending  *pendingDecision  // what the harness has decided, until it is committed
-	unread   bool              // the log may have entries that the state lacks
-	resumed  bool              // a takeover has yet to be logged
-	results  []harness.Outcome // of the actions that have ended and are not yet logged
-	finishAt time.Time         // when the last of those ended
+	state        *foldedState
+	pending      *pendingDecision  // what the harness has decided, until it is committed
+	unread       bool              // the log may have entries that the state lacks
+	resumed      bool              // a takeover has yet to be logged
+	results      []harness.Outcome // of the actions that have ended and are not yet logged
+	lastResultAt time.Time         // when the last of those actions ended
 
 	running  map[string]*effect // by action id
 	finished chan *effect
@@ -53,14 +53,15 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 	defer end()
 	ctx, cancel := context.WithCancel(ctx)
 	d.sandboxes = b.Hands.ForSession(ctx, lease)
-	// A lease that is lost leaves nothing to do either: its session is deleted,
-	// or was settled by a commit whose answer went missing.
+	// A lost lease also means that no work is left: the session was deleted, or was settled by
+	// a commit whose acknowledgement was lost.
 	defer func() { d.sandboxes.Release(err == nil || errors.Is(err, store.ErrFenced)) }()
 	defer d.effects.Wait()
 	defer cancel()
 
 	for failing := false; ; {
-		switch done, err := d.advance(ctx); {
+		done, err := d.advance(ctx)
+		switch {
 		case done, errors.Is(err, store.ErrFenced):
 			return err
 		case errors.Is(err, store.ErrBehind):
@@ -68,7 +69,7 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 		case errors.Is(err, store.ErrBadEntry), errors.Is(err, errPanic), errors.Is(err, errNoHarness):
 			return d.giveUp(ctx, err)
 		case err != nil:
-			// What is running goes on, and its result waits for the store.
+			// Running actions continue, and their results wait until the store is back.
 			if !failing && ctx.Err() == nil {
 				b.Log.Error("cannot write a session's log; trying until it works", "session", lease.Session, "error", err)
 			}
@@ -85,19 +86,20 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 			if d.running[e.result.ID] == e {
 				delete(d.running, e.result.ID)
 				d.results = append(d.results, e.result)
-				d.finishAt = time.Now()
+				d.lastResultAt = time.Now()
 			}
 		case <-input:
 			d.unread = true
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
-			return ctx.Err() // a result now tells only of the shutdown
+			return ctx.Err() // any result from now on only reflects the shutdown
 		}
 	}
 }
 
-// A pendingDecision is on its way into the log. Its actions start once it is there.
+// A pendingDecision is a decision that is not yet committed. Its actions start after the
+// commit.
 type pendingDecision struct {
 	store.Decision
 	actions []harness.Action
@@ -125,7 +127,8 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 	// commit is what checks the lease and that no interrupt has come.
 	starts := slices.ContainsFunc(next.actions, func(a harness.Action) bool { return d.running[a.ID] == nil })
 	if starts || next.Done || len(next.Entries) > 0 {
-		if err := d.Store.Decide(ctx, d.lease, next.Decision); errors.Is(err, store.ErrUnavailable) {
+		err := d.Store.Decide(ctx, d.lease, next.Decision)
+		if errors.Is(err, store.ErrUnavailable) {
 			return false, err // trying the commit again costs less than folding again
 		} else if err != nil {
 			d.state = nil
@@ -135,7 +138,7 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 	}
 	d.logFailures()
 	if len(d.results) > 0 {
-		defer d.Observer.Stepped(d.finishAt)
+		defer d.Observer.Stepped(d.lastResultAt)
 	}
 	d.resumed = false
 	d.pending = nil
@@ -152,7 +155,7 @@ func (d *driver) logFailures() {
 		if result.Err == nil || errors.Is(result.Err, errors.ErrUnsupported) || errors.Is(result.Err, context.Canceled) {
 			continue
 		}
-		cause := observe.ErrorKind(result.Err) // the session's own log has the words
+		cause := observe.ErrorKind(result.Err) // the session's own log has the full message
 		if cause == observe.Other {
 			cause = result.Err.Error()
 		}
@@ -247,7 +250,7 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 	return e
 }
 
-// interrupts reports whether an action is to end now, and still give its result.
+// interrupts reports whether an action must end now and still return its result.
 func interrupts(a harness.Action) bool {
 	return a.Execute != nil && a.Execute.Interrupt || a.Generate != nil && a.Generate.Interrupt
 }

@@ -60,7 +60,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 }
 
 func (d *driver) generate(ctx context.Context, g *harness.Generate, thread string, after int64) harness.Outcome {
-	// A turn could otherwise add to its log without end.
+	// Wait for storage quota, or a turn could grow its log without limit.
 	if err := d.Store.View(ctx, d.lease.Tenant).AwaitRoom(); err != nil {
 		if ctx.Err() == nil {
 			err = &model.Error{Kind: model.Billing, Message: err.Error()}

@@ -42,8 +42,8 @@ func (d *driver) restore(v store.View) (*foldedState, error) {
 	return d.newState(d.lease.Harness)
 }
 
-// Request rebuilds the model request that the entry at a position began, by
-// folding the log up to there and asking the harness. It is nil if there was none.
+// Request rebuilds the model request that began with the entry at seq, by folding the log up
+// to there and asking the harness. It returns nil if that entry began no request.
 func (b *Brain) Request(ctx context.Context, tenant, sessionID string, seq int64) (_ *model.Request, err error) {
 	defer recoverInto(&err)
 	v := b.Store.View(ctx, tenant)

@@ -12,8 +12,8 @@ import (
 // maxSteps stops a harness that emits for ever without waiting for anything.
 const maxSteps = 100_000
 
-// A foldedState is a harness's state together with its place in the log. It is only
-// a cache: when a decision is not committed, it is dropped.
+// A foldedState is a harness's state together with its place in the log. It is only a cache:
+// the state is dropped when a decision is not committed.
 type foldedState struct {
 	harness harness.State
 	stamp   func(e session.Entry, afterSeq int64, afterTime time.Time) session.Entry
@@ -21,11 +21,11 @@ type foldedState struct {
 	time    time.Time
 
 	// What a wake would have to fold, since the last snapshot.
-	unsaved   int // in bytes, with some for each entry
+	unsaved   int // in bytes, plus perEntry for each entry
 	compacted bool
 }
 
-// Between compactions, a snapshot is due once a wake would read so much.
+// Between compactions, a snapshot is due once a wake would read maxUnsaved bytes.
 const maxUnsaved, perEntry = 1 << 20, 2 << 10
 
 func (s *foldedState) apply(e session.Entry) {
@@ -36,7 +36,8 @@ func (s *foldedState) apply(e session.Entry) {
 	s.compacted = s.compacted || e.Type == session.AgentCompacted
 }
 
-// snapshot returns one if it is due. Without a compaction it waits for the turn's end.
+// snapshot returns a snapshot if one is due: after a compaction, or at the end of a turn once
+// enough is unsaved.
 func (s *foldedState) snapshot(done bool) []byte {
 	state, ok := s.harness.(harness.Snapshotter)
 	due := s.compacted || done && s.unsaved >= maxUnsaved
@@ -48,16 +49,17 @@ func (s *foldedState) snapshot(done bool) []byte {
 	return state.Snapshot()
 }
 
-// restore reports whether a new state, whose harness takes snapshots, took this one.
+// restore loads a snapshot into a new state, and reports whether the harness accepted it. The
+// harness must be a [harness.Snapshotter].
 func (s *foldedState) restore(snapshot store.Snapshot) bool {
 	s.seq = snapshot.Seq
 	s.time = snapshot.Time
 	return s.harness.(harness.Snapshotter).Restore(snapshot.Data) == nil
 }
 
-// record returns the harness's entries for an outcome, after the driver's own entry
-// for what a model request cost. A harness returns none for an outcome that is in
-// the log already, so a commit that is retried does not charge twice.
+// record returns the harness's entries for an action's result, preceded by the driver's own
+// entry for what a model request cost. A harness returns no entries for a result that is
+// already in the log, so a retried commit does not charge twice.
 func (s *foldedState) record(o harness.Outcome) []session.Entry {
 	entries := s.harness.Record(o)
 	charge, used := o.Charge()

@@ -11,13 +11,13 @@ import (
 // stands for what the pattern's * matched.
 type Aliases map[string]string
 
-// Resolve returns the id that serves id, and the alias that says so, if any.
+// Resolve returns the model that serves id, and the alias that matched, if any.
 func (a Aliases) Resolve(id string) (target, alias string) {
 	alias, ok := Match(a, id)
 	if !ok {
 		return id, ""
 	}
-	if start, open := strings.CutSuffix(a[alias], "*"); open {
+	if start, isWildcard := strings.CutSuffix(a[alias], "*"); isWildcard {
 		return start + id[len(alias)-1:], alias
 	}
 	return a[alias], alias

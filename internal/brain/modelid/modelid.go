@@ -26,7 +26,7 @@ func Match[V any](patterns map[string]V, id string) (key string, ok bool) {
 		return id, true
 	}
 	for pattern := range patterns {
-		if start, open := strings.CutSuffix(pattern, "*"); open && strings.HasPrefix(id, start) && len(pattern) > len(key) {
+		if start, isWildcard := strings.CutSuffix(pattern, "*"); isWildcard && strings.HasPrefix(id, start) && len(pattern) > len(key) {
 			key = pattern
 		}
 	}

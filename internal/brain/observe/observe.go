@@ -25,7 +25,7 @@ type Observer struct {
 	cost, takeovers      prometheus.Counter
 }
 
-// New returns one whose spans go to a provider, which may be nil.
+// New returns an Observer whose spans go to traces, which may be nil.
 func New(traces trace.TracerProvider) *Observer {
 	if traces == nil {
 		traces = noop.NewTracerProvider()
@@ -55,8 +55,8 @@ func (o *Observer) Metrics() http.Handler {
 	return promhttp.HandlerFor(o.registry, promhttp.HandlerOpts{})
 }
 
-// Stepped notes that the actions after an outcome have started.
-func (o *Observer) Stepped(outcome time.Time) { o.overhead.Observe(time.Since(outcome).Seconds()) }
+// Stepped records the time from an action's result to the start of the next actions.
+func (o *Observer) Stepped(resultAt time.Time) { o.overhead.Observe(time.Since(resultAt).Seconds()) }
 
-// FirstToken notes the first delta of a request.
+// FirstToken records the time from a model request to its first delta.
 func (o *Observer) FirstToken(asked time.Time) { o.firstToken.Observe(time.Since(asked).Seconds()) }

@@ -21,7 +21,8 @@ const (
 	provider     = attribute.Key("gen_ai.provider.name")
 )
 
-// Work begins the span of a brain's hold on a session, which its actions' spans are children of.
+// Work begins the span that covers a brain's lease on a session. The spans of actions are its
+// children.
 func (o *Observer) Work(ctx context.Context, tenant, sessionID string, takeover bool) (_ context.Context, end func()) {
 	if takeover {
 		o.takeovers.Inc()
@@ -31,10 +32,11 @@ func (o *Observer) Work(ctx context.Context, tenant, sessionID string, takeover 
 	return ctx, func() { span.End() }
 }
 
-// Action begins an action's span, and returns what to call with its outcome.
+// Action begins an action's span, and returns a function to call with the action's result.
 func (o *Observer) Action(ctx context.Context, sessionID string, a harness.Action) (_ context.Context, end func(*harness.Outcome)) {
 	var kind, name string
-	attributes, role := []attribute.KeyValue{conversation.String(sessionID)}, trace.SpanKindInternal
+	attributes := []attribute.KeyValue{conversation.String(sessionID)}
+	spanKind := trace.SpanKindInternal
 	tool := func(called string) {
 		kind = "tool"
 		name = "execute_tool " + called
@@ -44,7 +46,7 @@ func (o *Observer) Action(ctx context.Context, sessionID string, a harness.Actio
 	case a.Generate != nil:
 		kind = "model"
 		name = "chat " + a.Generate.Request.Model
-		role = trace.SpanKindClient
+		spanKind = trace.SpanKindClient
 		attributes = append(attributes, operation.String("chat"), attribute.String("gen_ai.request.model", a.Generate.Request.Model))
 	case a.Provision != nil:
 		kind = "provision"
@@ -60,10 +62,11 @@ func (o *Observer) Action(ctx context.Context, sessionID string, a harness.Actio
 		return ctx, func(*harness.Outcome) {}
 	}
 	began := time.Now()
-	ctx, span := o.tracer.Start(ctx, name, trace.WithSpanKind(role), trace.WithAttributes(attributes...))
+	ctx, span := o.tracer.Start(ctx, name, trace.WithSpanKind(spanKind), trace.WithAttributes(attributes...))
 	return ctx, func(outcome *harness.Outcome) {
 		defer span.End()
-		result, failure := "ok", ErrorKind(outcome.Err)
+		result := "ok"
+		failure := ErrorKind(outcome.Err)
 		if outcome.Result != nil && outcome.Result.IsError {
 			failure = "tool_error"
 		}
@@ -74,7 +77,7 @@ func (o *Observer) Action(ctx context.Context, sessionID string, a harness.Actio
 		}
 		o.actions.WithLabelValues(kind, result).Observe(time.Since(began).Seconds())
 		if outcome.Reply != nil {
-			o.replied(span, outcome.Reply)
+			o.recordReply(span, outcome.Reply)
 		}
 	}
 }
@@ -84,7 +87,7 @@ func Provider(ctx context.Context, name string) {
 	trace.SpanFromContext(ctx).SetAttributes(provider.String(name))
 }
 
-func (o *Observer) replied(span trace.Span, reply *model.Reply) {
+func (o *Observer) recordReply(span trace.Span, reply *model.Reply) {
 	u := reply.Usage
 	for kind, n := range map[string]int64{"input": u.Input, "output": u.Output, "cache_read": u.CacheRead, "cache_write": u.CacheWrite} {
 		o.tokens.WithLabelValues(kind).Add(float64(max(n, 0)))
@@ -101,10 +104,11 @@ func (o *Observer) replied(span trace.Span, reply *model.Reply) {
 	)
 }
 
-// Other is the kind of an error that has none.
+// Other is the kind of an unclassified error.
 const Other = "_OTHER"
 
-// ErrorKind names an error without its words, which may quote a prompt or a command's output.
+// ErrorKind classifies an error without using its message, which may quote a prompt or a
+// command's output.
 func ErrorKind(err error) string {
 	failure, ofModel := errors.AsType[*model.Error](err)
 	fault, outside := errors.AsType[*harness.Fault](err)

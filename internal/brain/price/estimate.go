@@ -8,8 +8,9 @@ const (
 	mediaTokens   = 4000
 )
 
-// Billable returns the usage to pay for. If the service counted no prompt, which
-// every request has, that is an estimate: or else a budget would never be reached.
+// Billable returns the usage to pay for. Every request has a prompt, so if the service
+// reported no prompt tokens, Billable estimates them. Otherwise a budget would never be
+// reached.
 func Billable(req *model.Request, reply *model.Reply) model.Usage {
 	u := reply.Usage
 	if u.Input != 0 || u.CacheRead != 0 || u.CacheWrite != 0 {
@@ -20,21 +21,21 @@ func Billable(req *model.Request, reply *model.Reply) model.Usage {
 		prompt += len(t.Name) + len(t.Description) + len(t.InputSchema)
 	}
 	for _, m := range req.Messages {
-		blocks, _ := m.Blocks() // the provider has taken them
-		prompt += weigh(blocks)
+		blocks, _ := m.Blocks() // the provider has already accepted them
+		prompt += estimateBytes(blocks)
 	}
 	u.Input = tokensIn(prompt)
 	if u.Output == 0 {
-		u.Output = tokensIn(weigh(reply.Content))
+		u.Output = tokensIn(estimateBytes(reply.Content))
 	}
 	return u
 }
 
 func tokensIn(bytes int) int64 { return int64(bytes+bytesPerToken-1) / bytesPerToken }
 
-func weigh(blocks []model.Block) (bytes int) {
+func estimateBytes(blocks []model.Block) (bytes int) {
 	for _, b := range blocks {
-		bytes += len(b.Text) + len(b.Name) + len(b.Input) + weigh(b.Content)
+		bytes += len(b.Text) + len(b.Name) + len(b.Input) + estimateBytes(b.Content)
 		switch {
 		case b.Thinking != nil:
 			bytes += len(*b.Thinking)

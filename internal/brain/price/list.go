@@ -24,7 +24,7 @@ var list = Table{
 	"claude-sonnet-5-5": claude(2*dollar, 10*dollar, 10*cent),
 	"claude-sonnet-5":   claude(2*dollar, 10*dollar, 20*cent),
 	"claude-sonnet-4-6": claude(3*dollar, 15*dollar, 30*cent),
-	"claude-haiku-5-5":  claude(10*cent, 50*cent, 1*cent).over(100_000, 5),
+	"claude-haiku-5-5":  claude(10*cent, 50*cent, 1*cent).withLongPromptFactor(100_000, 5),
 	"claude-haiku-4-5":  claude(1*dollar, 5*dollar, 10*cent),
 
 	"scripted":   {},
@@ -37,7 +37,7 @@ func claude(input, output, cacheRead Rate) Price {
 	return p
 }
 
-func (p Price) over(promptTokens, factor int64) Price {
+func (p Price) withLongPromptFactor(promptTokens, factor int64) Price {
 	p.longPrompt = promptTokens
 	p.longFactor = factor
 	return p

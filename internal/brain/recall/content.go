@@ -14,14 +14,14 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// A content is an event as one text, in which offsets count bytes. A short line
-// in it stands for each image or PDF.
+// A content is an event rendered as one text, in which offsets count bytes. A short line of
+// text stands for each image or PDF.
 type content struct {
 	strings.Builder
-	media []medium
+	media []mediaBlock
 }
 
-type medium struct {
+type mediaBlock struct {
 	offset int
 	block  model.Block
 }
@@ -30,9 +30,10 @@ func contentOf(e session.Entry) *content {
 	c := new(content)
 	body := gjson.ParseBytes(e.Body)
 	if input := body.Get("input"); input.IsObject() {
-		c.spell(input, "\n")
+		c.writeMembers(input, "\n")
 	} else if blocks := body.Get("content"); blocks.IsArray() {
-		// The copy of a large image is all that a model takes, and was given.
+		// A large image is replaced by its scaled copy, which is all that a model accepts and
+		// is what the model was given.
 		scaled := wire.As[wire.Scaled](e.Private).Blocks
 		for i, block := range wire.As[[]model.Block](json.RawMessage(blocks.Raw)) {
 			if scaled[i] == nil {
@@ -41,7 +42,7 @@ func contentOf(e session.Entry) *content {
 			c.add(scaled[i]...)
 		}
 	} else {
-		c.spell(body, "\n")
+		c.writeMembers(body, "\n")
 	}
 	return c
 }
@@ -61,7 +62,7 @@ func (c *content) add(blocks ...model.Block) {
 		default:
 			mark := fmt.Sprintf("[%s]", b.Type)
 			c.line(mark)
-			c.media = append(c.media, medium{c.Len() - len(mark), b})
+			c.media = append(c.media, mediaBlock{c.Len() - len(mark), b})
 		}
 	}
 }
@@ -73,9 +74,9 @@ func (c *content) line(text string) {
 	c.WriteString(text)
 }
 
-// spell writes the members of an object or an array with their strings decoded,
-// so that a search finds a command as it was typed.
-func (c *content) spell(v gjson.Result, between string) {
+// writeMembers writes the members of an object or an array with their strings decoded, so that
+// a search finds a command as it was typed.
+func (c *content) writeMembers(v gjson.Result, between string) {
 	sep := ""
 	for key, item := range v.ForEach {
 		c.WriteString(sep)
@@ -88,7 +89,7 @@ func (c *content) spell(v gjson.Result, between string) {
 			c.WriteString(item.Str)
 		case gjson.JSON:
 			c.WriteByte(item.Raw[0])
-			c.spell(item, ", ")
+			c.writeMembers(item, ", ")
 			c.WriteByte(item.Raw[len(item.Raw)-1])
 		default:
 			c.WriteString(item.Raw)
@@ -96,14 +97,14 @@ func (c *content) spell(v gjson.Result, between string) {
 	}
 }
 
-// find returns the offset of the first match in any case, and how many there are.
+// find returns the offset of the first case-insensitive match, and the number of matches.
 func find(text, search string) (offset, matches int) {
 	folded, search := foldCase(text), foldCase(search)
 	before, _, found := strings.Cut(folded, search)
 	if !found {
 		return 0, 0
 	}
-	// Folding keeps the number of characters, but not their sizes.
+	// Case folding keeps the number of characters, but not their sizes.
 	for range before {
 		_, size := utf8.DecodeRuneInString(text[offset:])
 		offset += size

@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	usualLimit = 30  // events in a list
-	excerpt    = 400 // bytes of each
-	lead       = 80  // of those, before a match
+	defaultLimit = 30  // events in a list
+	excerptBytes = 400 // bytes shown of each event
+	leadBytes    = 80  // bytes of an excerpt that come before a match
 
-	stretch    = 250     // positions in a query, since no index serves its filter
+	querySpan  = 250     // positions that one query covers, since no index serves its filter
 	lookupCost = 8 << 10 // what one more query counts as, in bytes
 
-	goOn = "[Stopped early. Go on with the same input and \"%s\":\"%d\".]"
+	stoppedEarlyNote = "[Stopped early. Go on with the same input and \"%s\":\"%d\".]"
 )
 
 // One call reads about this much of a log at most. Tests lower them.
@@ -33,7 +33,8 @@ var (
 	maxBytes           = 32 << 20
 )
 
-// A lister narrows the positions between after and before, from one end.
+// A lister scans the positions between after and before from one end, and moves that bound as
+// it goes.
 type lister struct {
 	*reader
 	after, before int64
@@ -58,7 +59,7 @@ func (r *reader) list() (_ []model.Block, err error) {
 	if l.forward && l.before <= l.after && l.before <= r.head.Seq {
 		return nil, wire.Invalid("before", "position %d is not later than after, which is %d; swap them or leave one out", l.before, l.after)
 	}
-	l.size = len(fmt.Sprintf(goOn, "before", l.before))
+	l.size = len(fmt.Sprintf(stoppedEarlyNote, "before", l.before))
 	if err := l.scan(); err != nil {
 		return nil, err
 	}
@@ -67,8 +68,8 @@ func (r *reader) list() (_ []model.Block, err error) {
 
 func (l *lister) left() int64 { return l.before - l.after - 1 }
 
-// pass moves on, past a position.
-func (l *lister) pass(seq int64) {
+// advancePast moves the scan's bound past a position.
+func (l *lister) advancePast(seq int64) {
 	if l.forward {
 		l.after = seq
 	} else {
@@ -82,7 +83,7 @@ func (l *lister) scan() error {
 		q.Types = conversation
 	}
 	for stop := max(l.left()-maxPositions, 0); l.left() > stop && l.read < maxBytes; {
-		n := min(stretch, l.left()-stop)
+		n := min(querySpan, l.left()-stop)
 		q.After = l.before - n - 1
 		q.Before = l.before
 		q.MaxBytes = maxBytes - l.read
@@ -100,55 +101,57 @@ func (l *lister) scan() error {
 			if fits, err := l.add(e); !fits || err != nil {
 				return err
 			}
-			l.pass(e.Seq)
+			l.advancePast(e.Seq)
 			l.read += len(e.Body) + len(e.Private)
 			if l.read >= maxBytes {
 				return nil
 			}
 		}
-		l.pass(end)
+		l.advancePast(end)
 	}
 	return nil
 }
 
 // add lists an event if it is wanted, and reports false if there is no room for it.
 func (l *lister) add(e session.Entry) (fits bool, err error) {
-	text, from, note := contentOf(e).String(), 0, ""
+	text := contentOf(e).String()
+	from := 0
+	note := ""
 	if l.Search != "" {
 		offset, matches := find(text, l.Search)
 		if matches == 0 {
 			return true, nil
 		}
-		from = boundary(text, offset-min(lead, l.room/20))
+		from = boundary(text, offset-min(leadBytes, l.room/20))
 		note = fmt.Sprintf(", match 1 of %d at offset %d", matches, offset)
 	}
 	if l.Search != "" || len(l.Types) == 0 {
-		if own, err := l.own(e); own || err != nil {
+		if skip, err := l.isGetEvents(e); skip || err != nil {
 			return true, err
 		}
 	}
-	if from > 0 || len(text) > excerpt {
+	if from > 0 || len(text) > excerptBytes {
 		note = fmt.Sprintf(", %d bytes%s", len(text), note)
 	}
 	line := label(e) + note + ": "
 	if from > 0 {
 		line += ellipsis
 	}
-	line += oneLine(shorten(text[from:], excerpt))
+	line += oneLine(shorten(text[from:], excerptBytes))
 	if len(l.lines) == 0 {
 		line = shorten(line, l.room-l.size-1)
 	}
 	l.size += len(line) + 1
-	if l.size > l.room || len(l.lines) == cmp.Or(l.Limit, usualLimit) {
+	if l.size > l.room || len(l.lines) == cmp.Or(l.Limit, defaultLimit) {
 		return false, nil
 	}
 	l.lines = append(l.lines, line)
 	return true, nil
 }
 
-// own reports whether an event is a call of get_events or its result, which only
-// repeat others. It goes by the call, since any tool could print a look-alike.
-func (l *lister) own(e session.Entry) (_ bool, err error) {
+// isGetEvents reports whether an event is a get_events call or its result, which only repeat
+// other events. A result is recognized by its call, since any tool could print a look-alike.
+func (l *lister) isGetEvents(e session.Entry) (_ bool, err error) {
 	if e.Type == session.AgentToolResult {
 		e, err = l.view.Entry(l.head.ID, projection.AnsweredCall(e))
 		l.read += lookupCost + len(e.Body)
@@ -171,7 +174,7 @@ func (l *lister) text() string {
 		l.lines = []string{"No events match."}
 	}
 	if l.left() > 0 {
-		l.lines = append(l.lines, fmt.Sprintf(goOn, field, seq))
+		l.lines = append(l.lines, fmt.Sprintf(stoppedEarlyNote, field, seq))
 	}
 	return strings.Join(l.lines, "\n")
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-const readOn = "\n[More: get_events {\"event_id\":\"%d\",\"offset\":%d}]"
+const nextPageNote = "\n[More: get_events {\"event_id\":\"%d\",\"offset\":%d}]"
 
 // page returns a part of one event, with at most one image or PDF.
 func (r *reader) page() ([]model.Block, error) {
@@ -34,14 +34,14 @@ func (r *reader) page() ([]model.Block, error) {
 	}
 
 	heading := func(to int) string { return fmt.Sprintf("%s, bytes %d-%d of %d:\n", label(e), from, to, len(text)) }
-	to := boundary(text, from+r.room-len(heading(len(text)))-len(fmt.Sprintf(readOn, e.Seq, len(text))))
-	media := slices.DeleteFunc(c.media, func(m medium) bool { return m.offset < from || m.offset >= to })
+	to := boundary(text, from+r.room-len(heading(len(text)))-len(fmt.Sprintf(nextPageNote, e.Seq, len(text))))
+	media := slices.DeleteFunc(c.media, func(m mediaBlock) bool { return m.offset < from || m.offset >= to })
 	if len(media) > 1 {
 		to = media[1].offset
 	}
 	page := heading(to) + text[from:to]
 	if to < len(text) {
-		page += fmt.Sprintf(readOn, e.Seq, to)
+		page += fmt.Sprintf(nextPageNote, e.Seq, to)
 	}
 	if len(media) == 0 {
 		return []model.Block{model.TextBlock(page)}, nil
@@ -64,7 +64,7 @@ func (r *reader) event() (session.Entry, error) {
 	return found[0], nil
 }
 
-// label names an event in a bounded line. Ids, types and names may be anyone's.
+// label names an event in a bounded line. Ids, types and names are untrusted.
 func label(e session.Entry) string {
 	text := fmt.Sprintf("#%d %s %s", e.Seq, e.ID, e.Type)
 	if name := gjson.GetBytes(e.Body, "name").Str; name != "" {

@@ -1,8 +1,8 @@
 // Package recall runs the get_events tool, with which an agent reads its own log.
 //
-// It shows the public events of one thread and nothing else. The size of a
-// result and the work behind it are bounded whatever the log holds, and a result
-// that stops early names the input that goes on from there.
+// It shows the public events of one thread and nothing else. The size of a result and the work
+// behind it are bounded whatever the log holds, and a result that stops early says which input
+// continues from there.
 package recall
 
 import (
@@ -21,8 +21,9 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// The bytes of text in a result. Below the least, its notes would leave no room.
-const mostRoom, leastRoom = 20_000, 300
+// Limits on the bytes of text in a result. Below the minimum, the result's notes would leave
+// no room for content.
+const maxResultBytes, minResultBytes = 20_000, 300
 
 // Tool returns get_events.
 func Tool() sandbox.Tool {
@@ -57,7 +58,7 @@ var otherTypes = []string{
 	session.ThreadCreated, session.ThreadRunning, session.ThreadIdle, session.ThreadRescheduled, session.ThreadTerminated,
 }
 
-// An input takes a zero for an absent field, since some models fill in them all.
+// An input treats a zero value as an absent field, since some models fill in every field.
 type input struct {
 	EventID string   `json:"event_id" is:"max=200"`
 	Offset  int      `json:"offset"`
@@ -69,7 +70,8 @@ type input struct {
 }
 
 func parse(raw json.RawMessage) (in input, err error) {
-	switch err := wire.Decode(toolspec.Coerce(Tool().InputSchema, raw), &in); {
+	err = wire.Decode(toolspec.Coerce(Tool().InputSchema, raw), &in)
+	switch {
 	case err != nil:
 		return in, err
 	case in.Offset < 0:
@@ -98,10 +100,10 @@ type reader struct {
 	room int
 }
 
-// Run answers a call in at most room bytes of text, if that is not zero. Bad
-// input gets a result that says what to fix; an error is the store's.
+// Run answers a call in at most room bytes of text, unless room is zero. Bad input gets a
+// result that says what to fix. An error always comes from the store.
 func Run(v store.View, sessionID string, from wire.Viewpoint, raw json.RawMessage, room int) (sandbox.Result, error) {
-	r := &reader{view: v, from: from, room: min(max(cmp.Or(room, mostRoom), leastRoom), mostRoom)}
+	r := &reader{view: v, from: from, room: min(max(cmp.Or(room, maxResultBytes), minResultBytes), maxResultBytes)}
 	content, err := r.run(sessionID, raw)
 	if bad, ok := errors.AsType[*wire.FieldError](err); ok {
 		return sandbox.Result{Content: []model.Block{model.TextBlock(shorten(bad.Error(), r.room))}, IsError: true}, nil

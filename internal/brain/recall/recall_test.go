@@ -147,20 +147,20 @@ func TestPagesAddUpToTheEvent(t *testing.T) {
 
 func TestEveryKindOfBlockComesBack(t *testing.T) {
 	l := newLog(t, storetest.Open(t))
-	medium := func(kind model.BlockType, data string) model.Block {
+	mediaBlock := func(kind model.BlockType, data string) model.Block {
 		return model.Block{Type: kind, Source: &model.Source{Type: "base64", Data: data}}
 	}
 	e := session.NewEvent(session.AgentMCPToolResult, session.ToolResult{Content: []model.Block{
-		medium(model.Image, "first"), medium(model.Image, "too large"), medium(model.Document, "pdf"),
+		mediaBlock(model.Image, "first"), mediaBlock(model.Image, "too large"), mediaBlock(model.Document, "pdf"),
 		{Type: model.Document, Title: "notes", Source: &model.Source{Type: "text", Data: "plain"}},
 		{Type: model.SearchResult, Title: "hit", Source: &model.Source{URL: "https://a.example"}, Content: []model.Block{model.TextBlock("found")}},
 	}})
-	e.Private = wire.JSON(wire.Scaled{Blocks: map[int][]model.Block{1: {medium(model.Image, "scaled")}}})
+	e.Private = wire.JSON(wire.Scaled{Blocks: map[int][]model.Block{1: {mediaBlock(model.Image, "scaled")}}})
 	text, media := l.whole(l.emit(e)[0].ID)
 	if want := "[image]\n[image]\n[document]\nnotes\nplain\nhit\nhttps://a.example\nfound"; text != want {
 		t.Errorf("got %q, want %q", text, want)
 	}
-	if want := []model.Block{medium(model.Image, "first"), medium(model.Image, "scaled"), medium(model.Document, "pdf")}; !wire.Same(media, want) {
+	if want := []model.Block{mediaBlock(model.Image, "first"), mediaBlock(model.Image, "scaled"), mediaBlock(model.Document, "pdf")}; !wire.Same(media, want) {
 		t.Errorf("got %s", wire.JSON(media))
 	}
 }
