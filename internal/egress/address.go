@@ -2,8 +2,9 @@ package egress
 
 import "net/netip"
 
-// special lists what is not the public internet. The first match names it.
-var special = []struct {
+// specialRanges lists the addresses that are not on the public internet. The first match names
+// an address's kind.
+var specialRanges = []struct {
 	kind     string
 	prefixes []netip.Prefix
 }{
@@ -38,7 +39,7 @@ func kindOf(addr netip.Addr) string {
 	if !addr.IsValid() {
 		return "an invalid"
 	}
-	for _, class := range special {
+	for _, class := range specialRanges {
 		for _, prefix := range class.prefixes {
 			if prefix.Contains(addr) {
 				return class.kind

@@ -23,7 +23,8 @@ type Record struct {
 	Credentials []string
 }
 
-// An auditError keeps its cause, which is the operator's business, out of its text.
+// An auditError leaves its cause out of its text, because only the operator should see the
+// cause.
 type auditError struct{ cause error }
 
 func (e *auditError) Error() string {
@@ -36,8 +37,8 @@ func newRecord(c Caller, method string, t target, u *url.URL) Record {
 	return Record{Caller: c, Method: printable(method, 32), Host: t.host, Port: t.port, Path: printable(u.EscapedPath(), maxAuditPath)}
 }
 
-// audit records a decision, which is nil for "send it". It returns nil only if
-// the request may go.
+// audit records a decision, where nil means that the request is allowed. It returns nil only
+// if the request may be sent.
 func (g *Gateway) audit(ctx context.Context, rec Record, decision error) error {
 	if g.config.Audit == nil {
 		return decision
@@ -48,7 +49,7 @@ func (g *Gateway) audit(ctx context.Context, rec Record, decision error) error {
 	if refusal, ok := errors.AsType[*Refusal](decision); ok {
 		rec.Refusal = refusal.Reason
 	}
-	// Hanging up must not keep an attempt out of the audit.
+	// A client that hangs up must not keep an attempt out of the audit.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
 	defer cancel()
 	err := g.config.Audit(ctx, rec)

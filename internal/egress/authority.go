@@ -21,8 +21,8 @@ const (
 	maxLeaves     = 256
 )
 
-// An Authority signs the certificates with which the proxy opens TLS. Only
-// sandboxes trust it.
+// An Authority signs the certificates with which the proxy intercepts TLS. Only sandboxes
+// trust it.
 type Authority struct {
 	root tls.Certificate
 

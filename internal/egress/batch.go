@@ -9,8 +9,8 @@ import (
 
 var batchBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// A batcher joins the writes that come while one is under way, and delays none.
-// TLS writes each record alone, and a write to a sandbox's stream is costly.
+// A batcher merges the writes that arrive while an earlier write is in progress, and adds no
+// delay. TLS writes each record alone, and a write to a sandbox's stream is costly.
 type batcher struct {
 	net.Conn
 
@@ -77,6 +77,6 @@ func (b *batcher) Close() error {
 	return b.Conn.Close()
 }
 
-// SetWriteDeadline does nothing: crypto/tls sets one in the past when it takes
-// its last record for sent.
+// SetWriteDeadline does nothing. crypto/tls sets a deadline in the past once it believes that
+// its last record is sent, but that record may still be queued.
 func (b *batcher) SetWriteDeadline(time.Time) error { return nil }

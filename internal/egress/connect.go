@@ -14,18 +14,19 @@ import (
 
 const established = "HTTP/1.1 200 Connection established\r\n\r\n"
 
-// A tunnel is a CONNECT request on its way.
+// A tunnel is a CONNECT request in progress.
 type tunnel struct {
 	*proxy
 	link   *link
 	conn   net.Conn
 	target target
-	way    *route
-	denied error // by the policy, which a repository's paths are exempt from
+	via    *route
+	denied error // the policy's refusal, from which a repository's paths are exempt
 	record func(decision error) error
 }
 
-// connect uses the sandbox's context, because a request's ends at a half-close.
+// connect serves a CONNECT request. It uses the sandbox's context, because a request's context
+// ends at a half-close.
 func (p *proxy) connect(ctx context.Context, l *link, w http.ResponseWriter, r *http.Request) {
 	defer l.Close()
 	conn, err := hijack(w)
@@ -36,25 +37,27 @@ func (p *proxy) connect(ctx context.Context, l *link, w http.ResponseWriter, r *
 	t.record = func(decision error) error {
 		return p.audit(ctx, newRecord(p.client.Caller, r.Method, t.target, &url.URL{}), decision)
 	}
-	open, err := t.judge(ctx, r.RequestURI)
-	if err == nil && open {
+	mustIntercept, err := t.authorize(ctx, r.RequestURI)
+	if err == nil && mustIntercept {
 		t.inspect(ctx)
 		return
 	}
 	var remote net.Conn
-	if err = t.record(err); err == nil {
-		remote, err = p.dial(ctx, t.way)
+	err = t.record(err)
+	if err == nil {
+		remote, err = p.dial(ctx, t.via)
 	}
 	if err != nil {
 		t.decline(ctx, r.UserAgent(), err)
 		return
 	}
-	_, _ = io.WriteString(conn, established) // splice meets a broken connection too
+	_, _ = io.WriteString(conn, established) // splice will notice a broken connection
 	splice(ctx, conn, remote)
 }
 
-// judge reports whether the proxy has to see the requests in the tunnel.
-func (t *tunnel) judge(ctx context.Context, authority string) (open bool, err error) {
+// authorize checks the tunnel's target, and reports whether the proxy has to intercept the
+// requests in the tunnel.
+func (t *tunnel) authorize(ctx context.Context, authority string) (mustIntercept bool, err error) {
 	if t.target, err = parseTarget(authority, 0); err != nil {
 		return false, err
 	}
@@ -67,24 +70,24 @@ func (t *tunnel) judge(ctx context.Context, authority string) (open bool, err er
 	if t.denied != nil && len(repos) == 0 {
 		return false, t.denied
 	}
-	t.way, err = t.route(ctx, t.client.Caller, "https", t.target)
-	return t.denied != nil || len(grant.disguises(t.target)) > 0, err
+	t.via, err = t.route(ctx, t.client.Caller, "https", t.target)
+	return t.denied != nil || len(grant.redactions(t.target)) > 0, err
 }
 
-// inspect serves a tunnel to a host that has a credential. TLS and HTTP are
-// opened, and any other protocol is passed on.
+// inspect serves a tunnel to a host that has a credential. TLS and HTTP are intercepted, and
+// any other protocol is passed on.
 func (t *tunnel) inspect(ctx context.Context) {
 	if _, err := io.WriteString(t.conn, established); err != nil {
 		return
 	}
-	client := listen(t.conn)
+	client := newPeekConn(t.conn)
 	if t.denied != nil || t.target.port == defaultPorts["https"] {
 		client.wait(handshakeTimeout)
-		t.open(ctx, client)
+		t.intercept(ctx, client)
 		return
 	}
 	if client.wait(serverFirstDelay) && client.scheme() != "" {
-		t.open(ctx, client)
+		t.intercept(ctx, client)
 		return
 	}
 
@@ -93,29 +96,30 @@ func (t *tunnel) inspect(ctx context.Context) {
 	t.record = func(decision error) error { return decision }
 	var remote net.Conn
 	if err == nil {
-		remote, err = t.dial(ctx, t.way)
+		remote, err = t.dial(ctx, t.via)
 	}
 	if err != nil {
 		writeError(t.conn, http.MethodConnect, err)
 		return
 	}
-	server := listen(remote)
+	server := newPeekConn(remote)
 	select {
-	case <-client.spoke:
-	case <-server.spoke:
+	case <-client.peeked:
+	case <-server.peeked:
 	}
 	if client.scheme() == "" {
 		splice(ctx, client, server)
 		return
 	}
 	remote.Close()
-	t.open(ctx, client)
+	t.intercept(ctx, client)
 }
 
-// open serves the requests in a tunnel. They are recorded in its place.
-func (t *tunnel) open(ctx context.Context, client *speaker) {
+// intercept serves the requests in a tunnel. The audit records those requests instead of the
+// tunnel.
+func (t *tunnel) intercept(ctx context.Context, client *peekConn) {
 	var used atomic.Bool
-	served := t.serveInside(ctx, client, func(w http.ResponseWriter, r *http.Request) {
+	served := t.serveTunneled(ctx, client, func(w http.ResponseWriter, r *http.Request) {
 		used.Store(true)
 		t.forward(ctx, w, r, &t.target)
 	})
@@ -127,8 +131,8 @@ func (t *tunnel) open(ctx context.Context, client *speaker) {
 	}
 }
 
-// decline answers a CONNECT that failed. curl and git print only the status code
-// of such an answer, so they get theirs inside the tunnel, with no host behind it.
+// decline answers a CONNECT that failed. curl and git print only the status code of such an
+// answer, so they get the error inside a tunnel that leads to no host.
 func (t *tunnel) decline(ctx context.Context, userAgent string, cause error) {
 	tool, _, _ := strings.Cut(userAgent, "/")
 	if _, err := canonical(t.target.host); err != nil || tool != "curl" && tool != "git" {
@@ -138,15 +142,16 @@ func (t *tunnel) decline(ctx context.Context, userAgent string, cause error) {
 	if _, err := io.WriteString(t.conn, established); err != nil {
 		return
 	}
-	client := listen(t.conn)
+	client := newPeekConn(t.conn)
 	client.wait(greetingTimeout)
-	if !t.serveInside(ctx, client, func(w http.ResponseWriter, r *http.Request) { reject(w, r, cause) }) {
+	served := t.serveTunneled(ctx, client, func(w http.ResponseWriter, r *http.Request) { reject(w, r, cause) })
+	if !served {
 		writeError(t.conn, http.MethodConnect, cause)
 	}
 }
 
-// serveInside returns false if the client speaks neither TLS nor HTTP.
-func (t *tunnel) serveInside(ctx context.Context, client *speaker, handler http.HandlerFunc) bool {
+// serveTunneled returns false if the client speaks neither TLS nor HTTP.
+func (t *tunnel) serveTunneled(ctx context.Context, client *peekConn, handler http.HandlerFunc) bool {
 	switch client.scheme() {
 	case "http":
 		t.link.serveHTTP(ctx, client, handler)

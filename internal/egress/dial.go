@@ -37,7 +37,8 @@ func (g *Gateway) dialFirst(ctx context.Context, addrs []netip.Addr, port int) (
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	addrs = alternate(addrs)
-	won, lost := make(chan net.Conn), make(chan error, len(addrs))
+	won := make(chan net.Conn)
+	lost := make(chan error, len(addrs))
 	attempt := func(addr netip.Addr) {
 		conn, err := g.config.Dial(ctx, "tcp", netip.AddrPortFrom(addr, uint16(port)).String())
 		if err != nil {

@@ -1,7 +1,7 @@
-// Package egress is the only way out, for sandboxes and for the requests that
-// the server makes on a user's behalf. Nothing is sent before the policy, the
-// address guard and the audit have passed it, and a secret goes only to its own
-// hosts and does not come back.
+// Package egress carries all outbound traffic, both from sandboxes and from the requests that
+// the server makes on a user's behalf. Nothing is sent until it has passed the policy, the
+// address guard and the audit. A secret is sent only to the hosts that it is meant for, and is
+// redacted from their responses.
 package egress
 
 import (
@@ -24,7 +24,7 @@ const (
 // A Caller is whom a request is made for.
 type Caller struct {
 	Tenant  string
-	Session string // empty for a request that belongs to none
+	Session string // empty for a request that belongs to no session
 	Purpose Purpose
 }
 
@@ -41,7 +41,7 @@ type Secret struct {
 	Placeholder, Value string
 
 	Hosts        Policy // where it may go, if the grant's policy allows that too
-	Header, Body bool   // and in which part of a request
+	Header, Body bool   // which parts of a request it may go in
 }
 
 // A Repository can be reached by git whatever the policy.

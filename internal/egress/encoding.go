@@ -29,7 +29,7 @@ var decoders = map[string]func(io.Reader) (io.Reader, error){
 
 func gunzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
 
-// inflate also reads the bare form, which some hosts send.
+// inflate reads zlib, and also raw deflate, which some hosts send.
 func inflate(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
 	head, err := buffered.Peek(2)

@@ -61,8 +61,8 @@ func (r rule) appliesTo(c Caller) bool {
 	return (r.Tenant == "" || r.Tenant == c.Tenant) && (r.Purpose == "" || r.Purpose == c.Purpose)
 }
 
-// names reports whether the rule names a target, or the address that it has.
-func (r rule) names(t target, addr netip.Addr) bool {
+// appliesToTarget reports whether the rule matches a target, by its name or by its address.
+func (r rule) appliesToTarget(t target, addr netip.Addr) bool {
 	if !r.prefix.IsValid() {
 		return r.matches(t)
 	}

@@ -41,7 +41,7 @@ func syntax(before, after string) fieldSyntax {
 	}
 }
 
-// xmlTagStart matches a start tag, less its closing bracket.
+// xmlTagStart matches a start tag without its closing bracket.
 const xmlTagStart = `<[\w:.-]+(\s+[\w:.-]+\s*=\s*("[^"]*"|'[^']*'))*`
 
 var (
@@ -51,7 +51,8 @@ var (
 		escape: escapeJSON,
 	}
 
-	// A name must be URL-encoded. curl sends any text as a form, and "report: TOKEN" is no name.
+	// A name must be URL-encoded. curl sends any text as a form, and "report: TOKEN" is not a
+	// field name.
 	formBody = &bodyFormat{
 		fields: []fieldSyntax{syntax(`&[\w.~*%+\[\]-]+=`, `&`)},
 		escape: url.QueryEscape,

@@ -18,51 +18,52 @@ import (
 type exchange struct {
 	in, out *http.Request
 	target  target
-	way     *route
+	via     *route
 	upload  upload
 
-	git       bool              // it is on a repository's paths
-	used      []string          // ids of credentials
-	disguises map[string]string // what must not come back, and what replaces it
-	redactor  *redact.Replacer
+	git        bool              // it is on a repository's paths
+	used       []string          // ids of credentials
+	redactions map[string]string // secrets to redact from the response, and what replaces each
+	redactor   *redact.Replacer
 }
 
-// forward serves a request, which came through a tunnel to a target or else
-// names its own. The context is the sandbox's.
+// forward serves a request, which either came through a tunnel to a target or names its own
+// target. ctx is the sandbox's context.
 func (p *proxy) forward(ctx context.Context, w http.ResponseWriter, r *http.Request, tunnel *target) {
-	if !p.requests.take(r.Context()) {
+	if !p.requests.acquire(r.Context()) {
 		panic(http.ErrAbortHandler)
 	}
-	defer p.requests.give()
+	defer p.requests.release()
 
 	x := &exchange{in: r}
 	err := p.prepare(x, tunnel)
 	rec := newRecord(p.client.Caller, r.Method, x.target, r.URL)
 	rec.Credentials = slices.Compact(slices.Sorted(slices.Values(x.used)))
-	if err = p.audit(ctx, rec, err); err != nil {
+	err = p.audit(ctx, rec, err)
+	if err != nil {
 		reject(w, r, err)
 		return
 	}
 
 	_ = http.NewResponseController(w).EnableFullDuplex() // an answer may begin before the request ends
-	key := poolKey{named: x.way.named, http2: r.ProtoMajor == 2, verbatim: true}
-	resp, err := send(p.outbound.get(p.Gateway, key), x.way, x.out)
+	key := poolKey{excepted: x.via.excepted, http2: r.ProtoMajor == 2, verbatim: true}
+	resp, err := send(p.outbound.get(p.Gateway, key), x.via, x.out)
 	if r.ProtoMajor == 1 && r.ContentLength != 0 && !x.upload.ended.Load() {
-		w.Header().Set("Connection", "close") // the rest of the body is in the next request's way
+		w.Header().Set("Connection", "close") // the unread rest of the body would block the next request
 	}
 	if err == nil {
 		defer resp.Body.Close()
-		err = x.answer(ctx, w, resp)
+		err = x.relayResponse(ctx, w, resp)
 	}
 	if err != nil {
 		http.Error(w, explain(err), statusOf(err))
 	}
 }
 
-// prepare judges a request, and makes the one that is to be sent.
+// prepare checks a request against the rules, and builds the outbound request.
 func (p *proxy) prepare(x *exchange, tunnel *target) error {
 	ctx := x.in.Context()
-	scheme, err := x.aim(tunnel)
+	scheme, err := x.setTarget(tunnel)
 	if err != nil {
 		return err
 	}
@@ -78,23 +79,23 @@ func (p *proxy) prepare(x *exchange, tunnel *target) error {
 			return err
 		}
 	}
-	if x.way, err = p.route(ctx, p.client.Caller, scheme, x.target); err != nil {
+	if x.via, err = p.route(ctx, p.client.Caller, scheme, x.target); err != nil {
 		return err
 	}
-	x.disguises = grant.disguises(x.target)
+	x.redactions = grant.redactions(x.target)
 	if err := x.restrict(); err != nil {
 		return err
 	}
-	if scheme == "https" || x.way.named {
+	if scheme == "https" || x.via.excepted {
 		err = x.addCredentials(grant, repo)
 	}
-	x.redactor = redact.Secrets(x.disguises)
+	x.redactor = redact.Secrets(x.redactions)
 	return err
 }
 
-// aim sets the target. In a tunnel, every name that the request gives must be
-// the tunnel's, or a shared front end could take a secret to another tenant.
-func (x *exchange) aim(tunnel *target) (scheme string, err error) {
+// setTarget sets the target. In a tunnel, every name that the request gives must match the tunnel's
+// target, or a shared front end could deliver a secret to another of its customers.
+func (x *exchange) setTarget(tunnel *target) (scheme string, err error) {
 	r := x.in
 	if tunnel == nil {
 		if !r.URL.IsAbs() {
@@ -115,7 +116,7 @@ func (x *exchange) aim(tunnel *target) (scheme string, err error) {
 		names = append(names, r.TLS.ServerName)
 	}
 	for _, name := range names {
-		if named, err := parseTarget(name, tunnel.port); name != "" && (err != nil || named != *tunnel) {
+		if parsed, err := parseTarget(name, tunnel.port); name != "" && (err != nil || parsed != *tunnel) {
 			return "", refuse("the request names %s inside a tunnel to %s: the TLS name, the Host header and the tunnel must agree", printable(name, maxHost), tunnel)
 		}
 	}
@@ -150,15 +151,16 @@ func (x *exchange) copyRequest(scheme string) {
 	}
 }
 
-// restrict keeps the answer in a form in which a secret can be found.
+// restrict changes the request so that the response comes in a form that can be searched for
+// secrets.
 func (x *exchange) restrict() error {
 	h := x.out.Header
-	if strings.EqualFold(x.out.Method, http.MethodTrace) && (len(x.disguises) > 0 || x.way.proxy != nil) {
+	if strings.EqualFold(x.out.Method, http.MethodTrace) && (len(x.redactions) > 0 || x.via.proxy != nil) {
 		return refuse("TRACE is not allowed to %s, because it could echo a credential", x.target)
 	}
-	if len(x.disguises) > 0 {
-		// Some hosts send a body after all, and net/http logs what it finds on an
-		// idle connection. Only our own binary is sure to discard that log.
+	if len(x.redactions) > 0 {
+		// Some hosts answer HEAD with a body, and net/http logs what it finds on an idle
+		// connection. Only our own binary is sure to discard that log.
 		x.out.Close = x.out.Method == http.MethodHead
 		limitEncodings(h)
 		for _, name := range []string{"Range", "If-Range", "Request-Range", "Sec-Websocket-Extensions", "Grpc-Accept-Encoding"} {

@@ -27,12 +27,12 @@ type Config struct {
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// A Gateway judges, records and makes outbound requests.
+// A Gateway checks, records and makes outbound requests.
 type Gateway struct {
-	config    Config
-	rules     []rule
-	directory directory
-	pools     pools // of the server's own requests; each sandbox has its own
+	config   Config
+	rules    []rule
+	dnsCache dnsCache
+	pools    pools // of the server's own requests; each sandbox has its own
 }
 
 // New returns a gateway, or what is wrong with an exception.
@@ -43,7 +43,7 @@ func New(config Config) (*Gateway, error) {
 	if config.Dial == nil {
 		config.Dial = new(net.Dialer).DialContext
 	}
-	g := &Gateway{config: config, directory: directory{resolver: config.Resolver}}
+	g := &Gateway{config: config, dnsCache: dnsCache{resolver: config.Resolver}}
 	for _, e := range config.AllowPrivate {
 		r, err := e.parse()
 		if err != nil {

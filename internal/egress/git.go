@@ -19,8 +19,8 @@ func (g *Grant) repositoriesAt(t target) (repos []*Repository) {
 	return repos
 }
 
-// repositoryFor returns the repository that a request by git is for, or nil. Of
-// two with one URL it prefers that with a token.
+// repositoryFor returns the repository that a request by git is for, or nil. If two
+// repositories have the same URL, it prefers the one with a token.
 func (g *Grant) repositoryFor(t target, r *http.Request) (found *Repository) {
 	for _, repo := range g.repositoriesAt(t) {
 		if repo.serves(r) && (found == nil || found.Token == "") {
@@ -63,11 +63,12 @@ func (repo *Repository) SecretPart() string {
 	return password
 }
 
-// disguise keeps the token's length, because git frames its messages by length.
-func (repo *Repository) disguise(disguises map[string]string) {
+// addRedactions replaces the token with stars of the same length, because git frames its
+// messages by length.
+func (repo *Repository) addRedactions(redactions map[string]string) {
 	for _, secret := range []string{repo.Token, repo.SecretPart()} {
 		if secret != "" {
-			disguises[secret] = stars(len(secret))
+			redactions[secret] = stars(len(secret))
 		}
 	}
 }

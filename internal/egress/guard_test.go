@@ -162,7 +162,7 @@ func TestAnExceptionsConnectionsAreNotLent(t *testing.T) {
 		r.want(get(r.own(c, Policy{}), "http://db.test/"), 0, "private address")
 	}
 	// The name now passes the guard, while the private connection is still open.
-	r.gateway.directory.remember("db.test", []netip.Addr{netip.MustParseAddr(public)})
+	r.gateway.dnsCache.remember("db.test", []netip.Addr{netip.MustParseAddr(public)})
 	r.want(get(r.own(others[0], Policy{}), "http://db.test/"), 200, "hello")
 	if got, want := fmt.Sprint(take(r, &r.dials)), "[10.0.0.5:80 "+public+":80]"; got != want {
 		t.Errorf("dialled %s, want %s", got, want)

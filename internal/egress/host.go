@@ -28,8 +28,7 @@ var (
 	errPort    = errors.New("has a port that is not between 1 and 65535")
 )
 
-// canonical returns the one spelling of a host that is judged, looked up and
-// dialled.
+// canonical returns the one spelling of a host that is checked, looked up and dialled.
 func canonical(host string) (string, error) {
 	if len(host) > 4*maxHost || !utf8.ValidString(host) {
 		return "", errNotHost
@@ -75,8 +74,8 @@ func (t target) authority(scheme string) string {
 
 var defaultPorts = map[string]int{"http": 80, "https": 443}
 
-// parseTarget reads HOST[:PORT]. With its *Refusal it returns a target that is
-// fit for the audit only.
+// parseTarget reads HOST[:PORT]. On failure it returns a *Refusal, and a target that is only
+// fit for the audit.
 func parseTarget(authority string, defaultPort int) (target, error) {
 	host, port, err := splitPort(authority)
 	if port == 0 {
@@ -120,7 +119,7 @@ func splitPort(s string) (host string, port int, err error) {
 	return host, int(n), nil
 }
 
-// printable makes a stranger's text fit for a status line or a table.
+// printable makes untrusted text safe for a status line or a table.
 func printable(s string, limit int) string {
 	quoted := strconv.QuoteToASCII(s[:min(len(s), limit)])
 	return quoted[1 : len(quoted)-1]

@@ -14,7 +14,8 @@ const (
 	lingerTime  = 5 * time.Second
 	lingerBytes = 16 << 20
 
-	// A stream has no reset. A client that is gone has half-closed and reads no more.
+	// A stream has no reset, so a client that is gone looks like one that has half-closed and
+	// stopped reading. stallTime limits a write to such a client.
 	stallTime = time.Minute
 )
 
@@ -48,8 +49,8 @@ func (l *link) Read(p []byte) (int, error) {
 		return 0, net.ErrClosed
 	}
 	n, err := l.Conn.Read(p)
-	// net/http ends a read with a deadline after each request, and crypto/tls
-	// survives only a timeout that calls itself temporary. That of yamux does not.
+	// net/http ends a read with a deadline after each request, and crypto/tls survives only a
+	// timeout that calls itself temporary. yamux's timeout does not.
 	if isTimeout(err) {
 		err = os.ErrDeadlineExceeded
 	}
@@ -86,7 +87,7 @@ func (l *link) ifOpen(set func(time.Time) error, t time.Time) error {
 
 func (l *link) CloseWrite() error { return closeWrite(l.Conn) }
 
-// Close leaves the stream itself to linger.
+// Close ends pending reads and writes, and leaves the stream open for [link.linger].
 func (l *link) Close() error {
 	return l.ifOpen(func(t time.Time) error {
 		close(l.closed)
@@ -94,8 +95,8 @@ func (l *link) Close() error {
 	}, longAgo)
 }
 
-// linger takes what the client is still sending after Close, since many clients
-// read an early answer only when they have sent their request.
+// linger discards what the client is still sending after Close, since many clients read an
+// early answer only when they have sent their request.
 func (l *link) linger() {
 	if l.CloseWrite() != nil {
 		return

@@ -15,11 +15,11 @@ const (
 	idleTimeout = 90 * time.Second
 )
 
-// A poolKey holds all that made a connection acceptable, so that no request
-// reuses one that it could not have dialled.
+// A poolKey holds all that made a connection acceptable, so that no request reuses a
+// connection that it could not have dialled.
 type poolKey struct {
 	exceptions string // a byte for each rule: whether it applies to the caller
-	named      bool
+	excepted   bool
 	http2      bool
 	verbatim   bool // add no Accept-Encoding, and decode nothing
 }
@@ -62,7 +62,7 @@ func (p *pools) closeIdle() {
 // A hop tells a transport, through the request's context, where to dial.
 type hop struct {
 	*route
-	forwarded bool // plain HTTP handed to the upstream proxy, as few tunnel to port 80
+	forwarded bool // plain HTTP handed to the upstream proxy, as few proxies will tunnel to port 80
 }
 
 type hopKey struct{}
@@ -98,10 +98,11 @@ func (g *Gateway) newTransport(key poolKey) *http.Transport {
 
 // send makes one request along a route, and follows no redirect.
 func send(transport *http.Transport, r *route, req *http.Request) (*http.Response, error) {
-	h := hop{r, r.proxy != nil && req.URL.Scheme == "http" && req.Header.Get("Upgrade") == ""}
+	forwarded := r.proxy != nil && req.URL.Scheme == "http" && req.Header.Get("Upgrade") == ""
+	h := hop{r, forwarded}
 	out := req.Clone(context.WithValue(req.Context(), hopKey{}, h))
 	out.Trailer = req.Trailer // filled in when the body ends
-	// The certificate is checked against the name that was judged.
+	// The certificate is checked against the name that the policy allowed.
 	out.URL.Host = r.authority(out.URL.Scheme)
 	if h.forwarded {
 		return sendThrough(transport, r.proxy, out)

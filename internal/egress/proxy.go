@@ -24,8 +24,8 @@ type Client struct {
 	Grant func(context.Context) (*Grant, error)
 }
 
-// Serve is one sandbox's proxy until l fails, and then closes the connections
-// that it accepted. One that has no CloseWrite must half-close on Close.
+// Serve runs one sandbox's proxy until l fails, and then closes the connections that it
+// accepted. A connection that has no CloseWrite must half-close on Close.
 func (g *Gateway) Serve(l net.Listener, c Client) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -61,10 +61,10 @@ func (p *proxy) serve(ctx context.Context, conn net.Conn) {
 		}
 	}()
 	defer conn.Close()
-	if !p.conns.take(ctx) {
+	if !p.conns.acquire(ctx) {
 		return
 	}
-	defer p.conns.give()
+	defer p.conns.release()
 
 	l := newLink(conn)
 	defer context.AfterFunc(ctx, l.abort)()
@@ -122,7 +122,7 @@ func (l *oneConn) Addr() net.Addr { return l.addr }
 
 type slots chan struct{}
 
-func (s slots) take(ctx context.Context) bool {
+func (s slots) acquire(ctx context.Context) bool {
 	select {
 	case s <- struct{}{}:
 		return true
@@ -131,4 +131,4 @@ func (s slots) take(ctx context.Context) bool {
 	}
 }
 
-func (s slots) give() { <-s }
+func (s slots) release() { <-s }

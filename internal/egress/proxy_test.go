@@ -112,7 +112,7 @@ func TestTunnelsCarryAnyProtocol(t *testing.T) {
 				fmt.Fprint(conn, "220")
 				count(conn)
 			})
-			finish := func(conn *prefixed, want string) {
+			finish := func(conn *prefixedConn, want string) {
 				t.Helper()
 				must(conn.Write(make([]byte, 1e6)))
 				_ = conn.CloseWrite()
@@ -172,7 +172,7 @@ func TestAnAnswerMayComeBeforeTheUploadEnds(t *testing.T) {
 	r.set(secretFor("api.test"))
 	r.serve("443", func(w http.ResponseWriter, req *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
-		_, _ = io.Copy(flushing{w}, req.Body)
+		_, _ = io.Copy(flushWriter{w}, req.Body)
 	})
 	body, upload := io.Pipe()
 	defer upload.Close()
@@ -194,7 +194,7 @@ func TestAnAnswerMayComeBeforeTheUploadEnds(t *testing.T) {
 func TestConnectionsOverTheLimitWait(t *testing.T) {
 	r := newRig(t, Config{})
 	r.set(secretFor("api.test")) // such a tunnel dials nothing yet
-	var conns []*prefixed
+	var conns []*prefixedConn
 	for range maxActive {
 		conns = append(conns, r.connect("api.test:443", ""))
 	}

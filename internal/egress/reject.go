@@ -21,8 +21,8 @@ func statusOf(err error) int {
 	return http.StatusBadGateway
 }
 
-// explain is what an agent is told: one line that fits a status line. It quotes
-// no unknown error, which could hold part of an answer and so of a secret.
+// explain returns what an agent is told: one line that fits in a status line. It never quotes
+// an unknown error, which could hold part of a response and so part of a secret.
 func explain(err error) string {
 	text := "the host hung up, or its answer was not valid HTTP"
 	if refusal, ok := errors.AsType[*Refusal](err); ok {

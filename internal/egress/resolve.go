@@ -20,8 +20,8 @@ const (
 	// A network with a corporate proxy may never answer for outside names.
 	proxiedLookupTimeout = 3 * time.Second
 
-	answerLife = 10 * time.Second
-	maxAnswers = 1024
+	dnsCacheTTL   = 10 * time.Second
+	maxDNSEntries = 1024
 )
 
 // A Resolver looks names up, as a *net.Resolver does.
@@ -38,27 +38,28 @@ func fixedAddress(host string) (netip.Addr, bool) {
 	return addr, err == nil
 }
 
-// A directory keeps answers briefly, because every request is judged, even one
-// that will find an open connection.
-type directory struct {
+// A dnsCache keeps DNS answers briefly, because every request is checked, even a request that
+// will reuse an open connection.
+type dnsCache struct {
 	resolver Resolver
 
 	mu      sync.Mutex
-	answers map[string]answer
+	entries map[string]dnsEntry
 }
 
-type answer struct {
+type dnsEntry struct {
 	addrs   []netip.Addr
 	expires time.Time
 }
 
-// lookup needs no answer for a proxied host, and then returns no address.
-func (d *directory) lookup(ctx context.Context, host string, proxied bool) ([]netip.Addr, error) {
+// lookup resolves a host. For a proxied host, a failed lookup is not an error, and returns no
+// address.
+func (d *dnsCache) lookup(ctx context.Context, host string, proxied bool) ([]netip.Addr, error) {
 	if addr, ok := fixedAddress(host); ok {
 		return []netip.Addr{addr}, nil
 	}
 	d.mu.Lock()
-	known := d.answers[host]
+	known := d.entries[host]
 	d.mu.Unlock()
 	if time.Now().Before(known.expires) && (proxied || len(known.addrs) > 0) {
 		return known.addrs, nil
@@ -71,7 +72,7 @@ func (d *directory) lookup(ctx context.Context, host string, proxied bool) ([]ne
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	found, err := d.resolver.LookupNetIP(limited, "ip", host)
-	if ctx.Err() != nil { // a caller who gives up must not leave "no address" behind
+	if ctx.Err() != nil { // a cancelled lookup must not be cached as "no address"
 		return nil, ctx.Err()
 	}
 	if len(found) == 0 && !proxied {
@@ -85,13 +86,13 @@ func (d *directory) lookup(ctx context.Context, host string, proxied bool) ([]ne
 	return addrs, nil
 }
 
-func (d *directory) remember(host string, addrs []netip.Addr) {
+func (d *dnsCache) remember(host string, addrs []netip.Addr) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.answers == nil || len(d.answers) >= maxAnswers {
-		d.answers = map[string]answer{}
+	if d.entries == nil || len(d.entries) >= maxDNSEntries {
+		d.entries = map[string]dnsEntry{}
 	}
-	d.answers[host] = answer{addrs, time.Now().Add(answerLife)}
+	d.entries[host] = dnsEntry{addrs, time.Now().Add(dnsCacheTTL)}
 }
 
 // lookupError leaves out the address of the name server.

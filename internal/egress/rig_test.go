@@ -301,14 +301,14 @@ func (r *rig) raw(text string) (*net.TCPConn, *bufio.Reader) {
 }
 
 // connect opens a tunnel, and sends early without waiting for the answer.
-func (r *rig) connect(authority, early string) *prefixed {
+func (r *rig) connect(authority, early string) *prefixedConn {
 	r.Helper()
 	conn, in := r.raw("CONNECT " + authority + " HTTP/1.1\r\n\r\n" + early)
 	head := make([]byte, len(established))
 	if _, err := io.ReadFull(in, head); err != nil || string(head) != established {
 		r.Fatalf("CONNECT got %q, %v", head, err)
 	}
-	return &prefixed{conn, must(in.Peek(in.Buffered()))}
+	return &prefixedConn{conn, must(in.Peek(in.Buffered()))}
 }
 
 func limited(hosts ...string) Policy { return Policy{Limited: true, Hosts: hosts} }

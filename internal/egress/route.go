@@ -9,43 +9,44 @@ import (
 	"strings"
 )
 
-// A route is a way to a target that the guard has passed. Only its addresses
-// are dialled, so a name cannot change its answer after the check.
+// A route says how to reach a target that the address guard has allowed. Only the route's
+// addresses are dialled, so a name cannot be rebound to another address after the check.
 type route struct {
 	target
-	addrs []netip.Addr
-	proxy *url.URL // if set, it is dialled instead
-	named bool     // exceptions cover wherever the route may lead
+	addrs    []netip.Addr
+	proxy    *url.URL // if set, this upstream proxy is dialled instead
+	excepted bool     // exceptions cover wherever the route may lead
 }
 
-// route is the guard. The scheme picks the upstream proxy.
+// route is the address guard: it resolves a target, and refuses the non-public addresses that
+// no exception covers. The scheme picks the upstream proxy.
 func (g *Gateway) route(ctx context.Context, c Caller, scheme string, t target) (*route, error) {
 	proxy, err := g.upstreamFor(scheme, t)
 	if err != nil {
 		return nil, err
 	}
-	addrs, err := g.directory.lookup(ctx, t.host, proxy != nil)
+	addrs, err := g.dnsCache.lookup(ctx, t.host, proxy != nil)
 	if err != nil {
 		return nil, err
 	}
-	r := &route{target: t, proxy: proxy, named: g.excepts(c, t, netip.Addr{})}
+	r := &route{target: t, proxy: proxy, excepted: g.hasException(c, t, netip.Addr{})}
 	if len(addrs) == 0 {
-		if !r.named && isInternalName(t.host) {
+		if !r.excepted && isInternalName(t.host) {
 			return nil, refuse("%s is a name on a private network: the server's operator can allow it with --allow-private %s", t.host, t)
 		}
 		return r, nil
 	}
 
 	var refusal error
-	r.named = true
+	r.excepted = true
 	for _, addr := range addrs {
-		named := g.excepts(c, t, addr)
-		if kind := kindOf(addr); kind != "" && !named {
+		excepted := g.hasException(c, t, addr)
+		if kind := kindOf(addr); kind != "" && !excepted {
 			refusal = refuse("%s is %s address: the server's operator can allow it with --allow-private %s", t.host, kind, t)
 			continue
 		}
 		r.addrs = append(r.addrs, addr)
-		r.named = r.named && named
+		r.excepted = r.excepted && excepted
 	}
 	// An upstream proxy picks the address itself, so all must pass.
 	if len(r.addrs) == 0 || proxy != nil && refusal != nil {
@@ -54,8 +55,8 @@ func (g *Gateway) route(ctx context.Context, c Caller, scheme string, t target) 
 	return r, nil
 }
 
-func (g *Gateway) excepts(c Caller, t target, addr netip.Addr) bool {
-	return slices.ContainsFunc(g.rules, func(r rule) bool { return r.appliesTo(c) && r.names(t, addr) })
+func (g *Gateway) hasException(c Caller, t target, addr netip.Addr) bool {
+	return slices.ContainsFunc(g.rules, func(r rule) bool { return r.appliesTo(c) && r.appliesToTarget(t, addr) })
 }
 
 // isInternalName reports whether a name cannot be on the public internet.

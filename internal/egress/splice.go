@@ -52,7 +52,8 @@ func splice(ctx context.Context, a, b io.ReadWriteCloser) {
 	ended := make(chan struct{}, 2)
 	oneWay := func(dst, src io.ReadWriteCloser) {
 		// After a failed write, dst may still have an answer to be read.
-		if readErr, _ := pump(dst, watched{src, &active}); readErr != nil {
+		readErr, _ := pump(dst, activityReader{src, &active})
+		if readErr != nil {
 			closeBoth()
 		} else {
 			_ = closeWrite(dst)
@@ -75,34 +76,34 @@ func splice(ctx context.Context, a, b io.ReadWriteCloser) {
 	}
 }
 
-type watched struct {
+type activityReader struct {
 	io.Reader
 	active *atomic.Bool
 }
 
-func (w watched) Read(p []byte) (int, error) {
+func (w activityReader) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
 	w.active.Store(true)
 	return n, err
 }
 
-// hijack takes a connection from net/http with what that has read ahead.
+// hijack takes a connection from net/http along with the bytes that net/http has read ahead.
 func hijack(w http.ResponseWriter) (net.Conn, error) {
 	conn, rw, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return nil, err
 	}
 	early, _ := rw.Peek(rw.Reader.Buffered())
-	return &prefixed{conn, early}, nil
+	return &prefixedConn{conn, early}, nil
 }
 
-// A prefixed connection gives back bytes that were read too early.
-type prefixed struct {
+// A prefixedConn first returns the bytes that were read too early.
+type prefixedConn struct {
 	net.Conn
 	early []byte
 }
 
-func (c *prefixed) Read(p []byte) (int, error) {
+func (c *prefixedConn) Read(p []byte) (int, error) {
 	if len(c.early) == 0 {
 		return c.Conn.Read(p)
 	}
@@ -111,7 +112,7 @@ func (c *prefixed) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (c *prefixed) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *prefixedConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 // closeWrite falls back on Close, which for a sandbox's stream is a half-close.
 func closeWrite(conn io.Closer) error {

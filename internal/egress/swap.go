@@ -24,18 +24,19 @@ func (g *Grant) secretsAt(t target) (secrets []Secret) {
 	return secrets
 }
 
-// disguises maps what a host may know to what the sandbox sees instead. It has
-// no other host's secrets, which this one could probe for by what is held back.
-func (g *Grant) disguises(t target) map[string]string {
-	disguises := map[string]string{}
+// redactions maps each secret that a host may know to what the sandbox sees instead. It leaves
+// out the secrets of other hosts, which this host could otherwise guess by watching which
+// bytes the redactor holds back.
+func (g *Grant) redactions(t target) map[string]string {
+	redactions := map[string]string{}
 	for _, repo := range g.repositoriesAt(t) {
-		repo.disguise(disguises)
+		repo.addRedactions(redactions)
 	}
 	for _, s := range g.secretsAt(t) {
-		disguises[s.Value] = s.Placeholder
-		disguises[strings.TrimSpace(s.Value)] = s.Placeholder // as it arrives in a header
+		redactions[s.Value] = s.Placeholder
+		redactions[strings.TrimSpace(s.Value)] = s.Placeholder // as it arrives in a header
 	}
-	return disguises
+	return redactions
 }
 
 func (x *exchange) addCredentials(grant *Grant, repo *Repository) error {
@@ -100,14 +101,16 @@ func (x *exchange) swapBasic(secrets []Secret) error {
 	return nil
 }
 
-// setBasic sends a login, an echo of whose base64 is to read as disguise.
-func (x *exchange) setBasic(login, disguise string) {
+// setBasic sets a Basic login. If the host echoes the login's base64, the sandbox sees
+// replacement instead.
+func (x *exchange) setBasic(login, replacement string) {
 	encoded := base64.StdEncoding.EncodeToString([]byte(login))
 	x.out.Header.Set("Authorization", "Basic "+encoded)
-	x.disguises[encoded] = disguise
+	x.redactions[encoded] = replacement
 }
 
-// find notes as used the secrets whose placeholders are in a text.
+// find returns the secrets whose placeholders are in text, and at most how many bytes swapping
+// them adds. It marks those secrets as used.
 func (x *exchange) find(secrets []Secret, text string) (found []Secret, growth int) {
 	for _, s := range secrets {
 		if n := strings.Count(text, s.Placeholder); n > 0 {

@@ -43,7 +43,8 @@ func (x *exchange) swapBody(secrets []Secret) error {
 }
 
 func (x *exchange) streamBody(body io.Reader, format *bodyFormat, secrets []Secret) {
-	// The audit comes first, so it names all that the stream may come to hold.
+	// The audit is written before the body is read, so it names every secret that the body
+	// might use.
 	for _, s := range secrets {
 		x.used = append(x.used, s.ID)
 	}
@@ -67,7 +68,7 @@ type fieldSwapper struct {
 	window []byte // the text that was last passed on, and then the text that is undecided
 	next   int    // where the undecided text begins
 	output bytes.Buffer
-	err    error // that of the body, once it has ended
+	err    error // the body's error, once it has ended
 }
 
 func newFieldSwapper(body io.Reader, format *bodyFormat, secrets []Secret) *fieldSwapper {
@@ -114,8 +115,8 @@ func (f *fieldSwapper) fill() {
 	}
 }
 
-// recognizeJSON goes by the body's first character, because curl -d calls everything
-// a form. Read as one, a URL inside a JSON string would seem to have fields.
+// recognizeJSON detects JSON by the body's first character, because curl -d labels every body
+// as a form. If JSON were read as a form, a URL inside a string would seem to have fields.
 func (f *fieldSwapper) recognizeJSON(text []byte) {
 	text = bytes.TrimLeft(text, " \t\r\n")
 	if f.begun || len(text) == 0 {

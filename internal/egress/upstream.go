@@ -57,7 +57,7 @@ func (g *Gateway) dialThrough(ctx context.Context, proxy *url.URL, t target) (ne
 		conn.Close()
 		return nil, err
 	}
-	return &prefixed{conn, early}, nil
+	return &prefixedConn{conn, early}, nil
 }
 
 // requestTunnel returns what it read past the proxy's answer. Its errors quote
@@ -83,9 +83,9 @@ func requestTunnel(conn net.Conn, proxy *url.URL, t target) ([]byte, error) {
 	return r.Peek(r.Buffered())
 }
 
-// sendThrough hands plain HTTP to an upstream proxy, whose error pages may quote
-// the request with its login. They are redacted whole: a stream would show a
-// hostile host, by what is held back, how much of a guess is right.
+// sendThrough hands plain HTTP to an upstream proxy, whose error pages may quote the request
+// with its login. An error page is buffered and redacted whole. If it were streamed, the bytes
+// held back would show a hostile host how much of its guess is right.
 func sendThrough(transport *http.Transport, proxy *url.URL, req *http.Request) (*http.Response, error) {
 	req.Host = req.URL.Host // the proxy goes where this says
 	if proxy.User != nil {
@@ -102,12 +102,12 @@ func sendThrough(transport *http.Transport, proxy *url.URL, req *http.Request) (
 	if proxy.User == nil {
 		return resp, nil
 	}
-	disguises := map[string]string{proxyLogin(proxy): "[redacted]"}
+	redactions := map[string]string{proxyLogin(proxy): "[redacted]"}
 	if password, _ := proxy.User.Password(); password != "" {
-		disguises[password] = "[redacted]"
+		redactions[password] = "[redacted]"
 	}
-	redactor := redact.Secrets(disguises)
-	resp.Header = redactHeader(resp.Header, redactor, disguises)
+	redactor := redact.Secrets(redactions)
+	resp.Header = redactHeader(resp.Header, redactor, redactions)
 	if resp.StatusCode < http.StatusBadRequest || resp.Body == http.NoBody {
 		return resp, nil
 	}

@@ -61,7 +61,7 @@ func (x *exchange) upgrade(ctx context.Context, w http.ResponseWriter, resp *htt
 	setWebSocket(h)
 	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = h.Write(head)
-	_, _ = conn.Write(append(head.Bytes(), "\r\n"...)) // splice meets a broken connection too
+	_, _ = conn.Write(append(head.Bytes(), "\r\n"...)) // splice will notice a broken connection
 	splice(ctx, conn, remote)
 	return nil
 }
@@ -162,7 +162,8 @@ func (f *frameRedactor) readHeader() error {
 	return nil
 }
 
-// control drops a text that a placeholder has made too long, but not a close code.
+// control redacts a control frame's payload. If a placeholder makes the payload too long, the
+// text is dropped and a close code is kept.
 func (f *frameRedactor) control(payload []byte) []byte {
 	keep := 0
 	if f.first&wsOpcode == wsClose {

@@ -13,17 +13,17 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
-// downloadLimit is how long an image or a document may take to arrive.
-const downloadLimit = 30 * time.Second
+// downloadTimeout is how long an image or a document may take to arrive.
+const downloadTimeout = 30 * time.Second
 
 // Download returns at most limit bytes from a URL. Each redirect passes the guard anew.
-func (w *Runner) Download(ctx context.Context, c egress.Caller, n wire.Networking, address string, limit int64) ([]byte, error) {
+func (r *Runner) Download(ctx context.Context, c egress.Caller, n wire.Networking, address string, limit int64) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil || req.URL.Scheme != "http" && req.URL.Scheme != "https" || req.URL.Host == "" {
 		return nil, errors.New("it is not an http or https URL")
 	}
 	req.Header.Set("User-Agent", "Wakeful")
-	client := http.Client{Timeout: downloadLimit, Transport: w.gateway.Transport(c, egress.Policy{Limited: n.Limited(), Hosts: n.AllowedHosts})}
+	client := http.Client{Timeout: downloadTimeout, Transport: r.gateway.Transport(c, egress.Policy{Limited: n.Limited(), Hosts: n.AllowedHosts})}
 	res, err := client.Do(req)
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		return nil, wrapper.Err

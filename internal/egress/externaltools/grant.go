@@ -24,14 +24,15 @@ type grant struct {
 	placeholders map[string]string // by the variable's name
 }
 
-// grant takes the rules from an environment or, if none is named, from the session's own.
-func (w *Runner) grant(ctx context.Context, c egress.Caller, environmentID string) (g *grant, err error) {
+// grant reads a session's grant. The network rules come from the named environment or, if none
+// is named, from the session's own environment.
+func (r *Runner) grant(ctx context.Context, c egress.Caller, environmentID string) (g *grant, err error) {
 	err = store.Patiently(ctx, func() error {
-		g, err = w.readGrant(w.Store.View(ctx, c.Tenant), c.Session, environmentID)
+		g, err = r.readGrant(r.Store.View(ctx, c.Tenant), c.Session, environmentID)
 		return err
 	})
 	if err != nil {
-		return nil, w.discreet(ctx, err)
+		return nil, r.sanitizeError(ctx, err)
 	}
 	if g.Limited && *g.networking.AllowMCPServers && (c.Purpose == egress.Sandbox || c.Purpose == egress.MCP) {
 		for _, server := range g.session.Agent.AllMCPServers() {
@@ -41,7 +42,7 @@ func (w *Runner) grant(ctx context.Context, c egress.Caller, environmentID strin
 	return g, nil
 }
 
-func (w *Runner) readGrant(v store.View, sessionID, environmentID string) (*grant, error) {
+func (r *Runner) readGrant(v store.View, sessionID, environmentID string) (*grant, error) {
 	s, err := v.Session(sessionID)
 	if err != nil {
 		return nil, err
@@ -56,15 +57,15 @@ func (w *Runner) readGrant(v store.View, sessionID, environmentID string) (*gran
 	g := &grant{session: s, networking: env.Networking(), placeholders: map[string]string{}}
 	g.Policy = egress.Policy{Limited: g.networking.Limited(), Hosts: slices.Clone(g.networking.AllowedHosts)}
 
-	if err := w.grantVariables(v, g); err != nil {
+	if err := r.grantVariables(v, g); err != nil {
 		return nil, err
 	}
-	for _, r := range wire.OfType(s.Resources, wire.RepositoryResource) {
-		repo := egress.Repository{ID: r.ID}
-		if repo.Token, err = w.Vault.Get(v, r.ID); err != nil && !errors.Is(err, store.ErrNotFound) {
+	for _, resource := range wire.OfType(s.Resources, wire.RepositoryResource) {
+		repo := egress.Repository{ID: resource.ID}
+		if repo.Token, err = r.Vault.Get(v, resource.ID); err != nil && !errors.Is(err, store.ErrNotFound) {
 			return nil, err
 		}
-		if repo.URL, err = url.Parse(strings.TrimSuffix(r.URL, "/")); err != nil {
+		if repo.URL, err = url.Parse(strings.TrimSuffix(resource.URL, "/")); err != nil {
 			return nil, err
 		}
 		g.Repositories = append(g.Repositories, repo)
@@ -74,8 +75,8 @@ func (w *Runner) readGrant(v store.View, sessionID, environmentID string) (*gran
 
 // grantVariables adds the session's environment variables. A fork's files and history
 // may hold the placeholders of its ancestors, so those stand for the same secrets.
-func (w *Runner) grantVariables(v store.View, g *grant) error {
-	variables, err := w.Vault.Variables(v, g.session.VaultIDs)
+func (r *Runner) grantVariables(v store.View, g *grant) error {
+	variables, err := r.Vault.Variables(v, g.session.VaultIDs)
 	if err != nil || len(variables) == 0 {
 		return err
 	}
@@ -102,16 +103,16 @@ func (w *Runner) grantVariables(v store.View, g *grant) error {
 	return nil
 }
 
-// placeholder follows the variable's name and not its credential, so that a
-// running program's copy outlives the credential's replacement. Knowing it is
-// worth nothing outside the sandboxes of the session and of its forks.
+// placeholder depends on the variable's name and not on its credential, so that a running
+// program's copy outlives the credential's replacement. Knowing it is worth nothing outside
+// the sandboxes of the session and of its forks.
 func placeholder(sessionID, name string) string {
 	hash := sha256.Sum256([]byte(sessionID + " " + name))
 	return fmt.Sprintf("wakeful_placeholder_%x", hash[:12])
 }
 
-// hidden maps each secret to what is shown in its place.
-func (g *grant) hidden() map[string]string {
+// redactions maps each secret to what is shown in its place.
+func (g *grant) redactions() map[string]string {
 	secrets := map[string]string{}
 	for _, repo := range g.Repositories {
 		if secret := repo.SecretPart(); secret != "" {

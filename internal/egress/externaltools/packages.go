@@ -19,8 +19,8 @@ import (
 var packageScript string
 
 const (
-	pristineSandbox = "pristine"
-	probeLimit      = time.Minute // and the pause after a probe that failed
+	probeSandbox = "pristine"
+	probeTimeout = time.Minute // also the pause after a probe that failed
 )
 
 // packages holds what is known of each provider's images.
@@ -31,11 +31,12 @@ type packages struct {
 	retryAt map[[2]string]time.Time
 }
 
-// findPackageHosts returns the hosts that the package managers are set to use.
-// They are asked once for an image, in a sandbox of their own: in a session's, the agent
-// could set them to any host.
-func (w *Runner) findPackageHosts(ctx context.Context, box store.Sandbox) []string {
-	p, key := &w.packages, [2]string{box.Provider, box.Image}
+// findPackageHosts returns the hosts that the package managers are set to use. It asks them
+// once for each image, in a separate sandbox, because in a session's sandbox the agent could
+// point them at any host.
+func (r *Runner) findPackageHosts(ctx context.Context, box store.Sandbox) []string {
+	p := &r.packages
+	key := [2]string{box.Provider, box.Image}
 	known, ok := p.found.Load(key)
 	if !ok {
 		p.probing.Lock()
@@ -48,34 +49,34 @@ func (w *Runner) findPackageHosts(ctx context.Context, box store.Sandbox) []stri
 	if time.Now().Before(p.retryAt[key]) {
 		return nil
 	}
-	output, err := runPristine(ctx, w.Providers[box.Provider], box.Image, packageScript)
+	output, err := runInProbeSandbox(ctx, r.Providers[box.Provider], box.Image, packageScript)
 	if err != nil {
 		if ctx.Err() == nil { // else the sandbox that asked has gone, and the next one asks again
-			p.retryAt[key] = time.Now().Add(probeLimit)
-			w.Log.Warn("cannot ask the package managers for their hosts, so allow_package_managers covers only --package-host", "error", err)
+			p.retryAt[key] = time.Now().Add(probeTimeout)
+			r.Log.Warn("cannot ask the package managers for their hosts, so allow_package_managers covers only --package-host", "error", err)
 		}
 		return nil
 	}
 	hosts := endpointsIn(output)
 	p.found.Store(key, hosts)
-	w.Log.Info("allow_package_managers covers these hosts, beside --package-host", "hosts", hosts)
+	r.Log.Info("allow_package_managers covers these hosts, beside --package-host", "hosts", hosts)
 	return hosts
 }
 
-func runPristine(ctx context.Context, provider sandbox.Provider, image, script string) (output string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+func runInProbeSandbox(ctx context.Context, provider sandbox.Provider, image, script string) (output string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	if err := provider.Destroy(ctx, pristineSandbox); err != nil {
+	if err := provider.Destroy(ctx, probeSandbox); err != nil {
 		return "", err
 	}
-	defer func() { err = errors.Join(err, provider.Destroy(context.WithoutCancel(ctx), pristineSandbox)) }()
-	hand, err := provider.Provision(ctx, sandbox.Spec{ID: pristineSandbox, Image: image})
+	defer func() { err = errors.Join(err, provider.Destroy(context.WithoutCancel(ctx), probeSandbox)) }()
+	hand, err := provider.Provision(ctx, sandbox.Spec{ID: probeSandbox, Image: image})
 	if err != nil {
 		return "", err
 	}
 	defer hand.Close()
 	result, err := hand.Execute(ctx, sandbox.Call{
-		ID: ids.New("probe"), Session: pristineSandbox, Name: "bash", Input: wire.JSON(map[string]string{"command": script}),
+		ID: ids.New("probe"), Session: probeSandbox, Name: "bash", Input: wire.JSON(map[string]string{"command": script}),
 	})
 	for _, block := range result.Content {
 		output += block.Text

@@ -1,10 +1,10 @@
-// Package externaltools is where a session meets the world. It reads from the store
-// and the vault what a session may reach and with which secrets, and applies
-// that to its sandbox's traffic, its MCP servers and its web tools. Nothing that
-// it hands back holds a secret.
+// Package externaltools connects a session to outside services. It reads from the store and
+// the vault which hosts a session may reach and with which secrets. It applies those rules to
+// the session's sandbox traffic, MCP servers and web tools. Nothing that it returns holds a
+// secret.
 //
-// It keeps none of that between requests, so a rotated credential or a changed
-// environment counts from the next one.
+// It does not cache rules or secrets, so a rotated credential or a changed environment applies
+// from the next request.
 package externaltools
 
 import (
@@ -32,17 +32,17 @@ type Config struct {
 	Vault *vault.Vault
 	Log   *slog.Logger
 
-	Egress egress.Config // but for its Roots and Audit
+	Egress egress.Config // New sets its Roots and Audit
 	Roots  []byte        // PEM, for the server and sandboxes to trust beside the system's
 	Search web.Searcher  // may be nil
 
-	// PackageHosts are for allow_package_managers, beside those that the package
-	// managers in a provider's sandboxes name.
+	// PackageHosts are the hosts that allow_package_managers allows, in addition to those that
+	// the package managers in a provider's sandboxes are set to use.
 	PackageHosts []string
 	Providers    map[string]sandbox.Provider
 }
 
-// A Runner reaches what lies outside the server and its sandboxes, for sessions.
+// A Runner runs the tools that need no sandbox, and serves each sandbox's proxy.
 type Runner struct {
 	Config
 	gateway  *egress.Gateway
@@ -53,72 +53,72 @@ type Runner struct {
 	authorities sync.Map // tenant to *egress.Authority
 }
 
-// New returns a world. It makes no request.
+// New returns a Runner. It makes no request.
 func New(cfg Config) (_ *Runner, err error) {
-	w := &Runner{Config: cfg, packages: packages{retryAt: map[[2]string]time.Time{}}}
-	if w.roots, cfg.Egress.Roots, err = egress.ReadRoots(cfg.Roots); err != nil {
+	r := &Runner{Config: cfg, packages: packages{retryAt: map[[2]string]time.Time{}}}
+	if r.roots, cfg.Egress.Roots, err = egress.ReadRoots(cfg.Roots); err != nil {
 		return nil, err
 	}
 	if err := wire.CheckHostPatterns("package-host", cfg.PackageHosts); err != nil {
 		return nil, err
 	}
-	cfg.Egress.Audit = w.audit
-	if w.gateway, err = egress.New(cfg.Egress); err != nil {
+	cfg.Egress.Audit = r.audit
+	if r.gateway, err = egress.New(cfg.Egress); err != nil {
 		return nil, err
 	}
-	w.mcp = mcp.NewPool()
-	return w, nil
+	r.mcp = mcp.NewPool()
+	return r, nil
 }
 
 // Close ends the server's own connections.
-func (w *Runner) Close() {
-	w.mcp.Close()
-	w.gateway.Close()
+func (r *Runner) Close() {
+	r.mcp.Close()
+	r.gateway.Close()
 }
 
 // Validate tries a credential on its MCP server.
-func (w *Runner) Validate(ctx context.Context, tenant string, c *wire.Credential) (*wire.CredentialValidation, error) {
+func (r *Runner) Validate(ctx context.Context, tenant string, c *wire.Credential) (*wire.CredentialValidation, error) {
 	caller := egress.Caller{Tenant: tenant, Purpose: egress.MCP}
-	return mcp.Validate(ctx, w.Vault, w.gateway.Transport(caller, egress.Policy{}), tenant, c)
+	return mcp.Validate(ctx, r.Vault, r.gateway.Transport(caller, egress.Policy{}), tenant, c)
 }
 
-// Webhooks returns the way out for a tenant's deliveries.
-func (w *Runner) Webhooks(tenant string) http.RoundTripper {
-	return w.gateway.Transport(egress.Caller{Tenant: tenant, Purpose: egress.Webhook}, egress.Policy{})
+// Webhooks returns the transport for a tenant's webhook deliveries.
+func (r *Runner) Webhooks(tenant string) http.RoundTripper {
+	return r.gateway.Transport(egress.Caller{Tenant: tenant, Purpose: egress.Webhook}, egress.Policy{})
 }
 
 // CheckWebhook says why no delivery could go to a URL.
-func (w *Runner) CheckWebhook(ctx context.Context, tenant, address string) error {
+func (r *Runner) CheckWebhook(ctx context.Context, tenant, address string) error {
 	u, err := url.Parse(address)
 	if err != nil {
 		return err
 	}
-	return w.gateway.Check(ctx, egress.Caller{Tenant: tenant, Purpose: egress.Webhook}, u)
+	return r.gateway.Check(ctx, egress.Caller{Tenant: tenant, Purpose: egress.Webhook}, u)
 }
 
-func (w *Runner) audit(ctx context.Context, r egress.Record) error {
+func (r *Runner) audit(ctx context.Context, rec egress.Record) error {
 	record := wire.EgressRecord{
-		Type: "egress", SessionID: r.Session, CreatedAt: wire.Time{Time: ids.Now()}, Purpose: string(r.Purpose),
-		Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
-		Decision: "allowed", Reason: r.Refusal, CredentialIDs: append([]string{}, r.Credentials...),
+		Type: "egress", SessionID: rec.Session, CreatedAt: wire.Time{Time: ids.Now()}, Purpose: string(rec.Purpose),
+		Method: rec.Method, Host: rec.Host, Port: rec.Port, Path: rec.Path,
+		Decision: "allowed", Reason: rec.Refusal, CredentialIDs: append([]string{}, rec.Credentials...),
 	}
-	if r.Refusal != "" {
+	if rec.Refusal != "" {
 		record.Decision = "refused"
 	}
-	if r.Session == "" {
-		w.Log.Info("an outbound request for no session", "workspace", r.Tenant, "host", r.Host, "decision", record.Decision, "credentials", r.Credentials)
+	if rec.Session == "" {
+		r.Log.Info("an outbound request for no session", "workspace", rec.Tenant, "host", rec.Host, "decision", record.Decision, "credentials", rec.Credentials)
 		return nil
 	}
-	err := w.Store.Write(ctx, r.Tenant, func(tx *store.Tx) error { return tx.RecordEgress(record) })
+	err := r.Store.Write(ctx, rec.Tenant, func(tx *store.Tx) error { return tx.RecordEgress(record) })
 	if _, noRoom := errors.AsType[*store.NoRoomError](err); noRoom || errors.Is(err, store.ErrEgressFull) {
 		return &egress.Refusal{Reason: err.Error()}
 	}
-	return w.discreet(ctx, err)
+	return r.sanitizeError(ctx, err)
 }
 
-// discreet returns an error that an agent may read. Those of the store name its
-// hosts and paths.
-func (w *Runner) discreet(ctx context.Context, err error) error {
+// sanitizeError returns an error that an agent may read. The store's own errors name its hosts and
+// paths.
+func (r *Runner) sanitizeError(ctx context.Context, err error) error {
 	if _, refresh := errors.AsType[*vault.RefreshError](err); err == nil || refresh || ctx.Err() != nil {
 		return err
 	}
@@ -128,6 +128,6 @@ func (w *Runner) discreet(ctx context.Context, err error) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return errors.New("the session has ended")
 	}
-	w.Log.Error("an outbound request could not be prepared", "error", err)
+	r.Log.Error("an outbound request could not be prepared", "error", err)
 	return errors.New("the server failed; its log has the cause")
 }

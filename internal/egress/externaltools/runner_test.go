@@ -33,7 +33,7 @@ func TestARepositorysSecretIsHiddenInEveryFormOfLogin(t *testing.T) {
 	for _, token := range []string{"s3cret", "me:s3cret", "s3cret:", "s3cret:x-oauth-basic"} {
 		g := &grant{session: new(wire.Session)}
 		g.Repositories = []egress.Repository{{ID: "private", Token: token}, {ID: "public"}}
-		if got := g.hidden(); len(got) != 1 || got["s3cret"] == "" {
+		if got := g.redactions(); len(got) != 1 || got["s3cret"] == "" {
 			t.Errorf("of %s, this is hidden: %q", token, got)
 		}
 	}

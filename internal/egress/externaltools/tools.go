@@ -19,8 +19,8 @@ import (
 )
 
 // Tools lists the standard tools that need no sandbox.
-func (w *Runner) Tools() []sandbox.Tool {
-	tools := web.Tools(w.Search != nil)
+func (r *Runner) Tools() []sandbox.Tool {
+	tools := web.Tools(r.Search != nil)
 	for i := range tools {
 		tools[i].Outside = true
 	}
@@ -28,12 +28,12 @@ func (w *Runner) Tools() []sandbox.Tool {
 }
 
 // Discover asks an MCP server for its tools and its instructions.
-func (w *Runner) Discover(ctx context.Context, lease store.Lease, s harness.MCPServer) harness.Outcome {
-	server, err := w.server(ctx, lease, s)
+func (r *Runner) Discover(ctx context.Context, lease store.Lease, s harness.MCPServer) harness.Outcome {
+	server, err := r.server(ctx, lease, s)
 	if err != nil {
 		return harness.Outcome{Err: fault(err)}
 	}
-	listing, err := w.mcp.List(ctx, server)
+	listing, err := r.mcp.List(ctx, server)
 	if err != nil {
 		return harness.Outcome{Err: fault(err)}
 	}
@@ -45,16 +45,16 @@ func (w *Runner) Discover(ctx context.Context, lease store.Lease, s harness.MCPS
 }
 
 // Invoke runs a call that needs no sandbox.
-func (w *Runner) Invoke(ctx context.Context, lease store.Lease, call *harness.Invoke) (*sandbox.Result, error) {
-	run := w.invokeWeb
+func (r *Runner) Invoke(ctx context.Context, lease store.Lease, call *harness.Invoke) (*sandbox.Result, error) {
+	run := r.invokeWeb
 	if call.Server.URL != "" {
-		run = w.invokeMCP
+		run = r.invokeMCP
 	} else if call.Name == session.GetEvents {
-		run = w.invokeRecall
+		run = r.invokeRecall
 	}
 	result, err := run(ctx, lease, call)
 	if err != nil && ctx.Err() != nil {
-		return nil, err // which is no fault, and says nothing of whether the call ran
+		return nil, err // a cancellation is not a Fault, and does not say whether the call ran
 	}
 	if err != nil {
 		return nil, fault(err)
@@ -62,52 +62,53 @@ func (w *Runner) Invoke(ctx context.Context, lease store.Lease, call *harness.In
 	return &result, nil
 }
 
-func (w *Runner) invokeMCP(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
-	server, err := w.server(ctx, lease, call.Server)
+func (r *Runner) invokeMCP(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
+	server, err := r.server(ctx, lease, call.Server)
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	return w.mcp.Call(ctx, server, call.Name, call.Input)
+	return r.mcp.Call(ctx, server, call.Name, call.Input)
 }
 
-func (w *Runner) server(ctx context.Context, lease store.Lease, s harness.MCPServer) (mcp.Server, error) {
+func (r *Runner) server(ctx context.Context, lease store.Lease, s harness.MCPServer) (mcp.Server, error) {
 	caller := egress.Caller{Tenant: lease.Tenant, Session: lease.Session, Purpose: egress.MCP}
-	g, err := w.grant(ctx, caller, "")
+	g, err := r.grant(ctx, caller, "")
 	if err != nil {
 		return mcp.Server{}, err
 	}
-	// An issuer is the credential's own business, whatever the environment allows.
-	issuers := &http.Client{Transport: w.gateway.Transport(caller, egress.Policy{})}
+	// The credential names its OAuth issuer, so the environment's policy does not apply to
+	// token refreshes.
+	issuers := &http.Client{Transport: r.gateway.Transport(caller, egress.Policy{})}
 	return mcp.Server{
-		Key: lease.Session + " " + s.Name, URL: s.URL, Transport: w.gateway.Transport(caller, g.Policy), Secrets: g.hidden(),
+		Key: lease.Session + " " + s.Name, URL: s.URL, Transport: r.gateway.Transport(caller, g.Policy), Secrets: g.redactions(),
 		Bearer: func(ctx context.Context, rejected string) (vault.Bearer, error) {
-			bearer, err := w.Vault.Bearer(ctx, vault.BearerRequest{
+			bearer, err := r.Vault.Bearer(ctx, vault.BearerRequest{
 				Tenant: lease.Tenant, VaultIDs: g.session.VaultIDs, URL: s.URL, Rejected: rejected, Client: issuers,
 			})
-			return bearer, w.discreet(ctx, err)
+			return bearer, r.sanitizeError(ctx, err)
 		},
 	}, nil
 }
 
-func (w *Runner) invokeRecall(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
-	result, err := recall.Run(w.Store.View(ctx, lease.Tenant), lease.Session, wire.Viewpoint(call.Thread), call.Input, call.Room)
-	return result, w.discreet(ctx, err)
+func (r *Runner) invokeRecall(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
+	result, err := recall.Run(r.Store.View(ctx, lease.Tenant), lease.Session, wire.Viewpoint(call.Thread), call.Input, call.Room)
+	return result, r.sanitizeError(ctx, err)
 }
 
-func (w *Runner) invokeWeb(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
+func (r *Runner) invokeWeb(ctx context.Context, lease store.Lease, call *harness.Invoke) (sandbox.Result, error) {
 	caller := egress.Caller{Tenant: lease.Tenant, Session: lease.Session, Purpose: egress.Purpose(call.Name)}
-	g, err := w.grant(ctx, caller, "")
+	g, err := r.grant(ctx, caller, "")
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	c := web.Call{Input: call.Input, Config: wire.As[session.ToolConfig](call.Settings), Policy: g.Policy, Secrets: g.hidden()}
+	c := web.Call{Input: call.Input, Config: wire.As[session.ToolConfig](call.Settings), Policy: g.Policy, Secrets: g.redactions()}
 	switch {
 	case call.Name == session.WebFetch:
-		c.Transport = w.gateway.Transport(caller, g.Policy)
+		c.Transport = r.gateway.Transport(caller, g.Policy)
 		return web.Fetch(ctx, c), nil
-	case call.Name == session.WebSearch && w.Search != nil:
-		c.Transport = w.gateway.Transport(caller, egress.Policy{})
-		return web.Search(ctx, w.Search, c), nil
+	case call.Name == session.WebSearch && r.Search != nil:
+		c.Transport = r.gateway.Transport(caller, egress.Policy{})
+		return web.Search(ctx, r.Search, c), nil
 	}
 	return sandbox.Result{}, errors.New("this server does not provide the tool " + wire.Quote(call.Name))
 }

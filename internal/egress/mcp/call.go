@@ -52,11 +52,11 @@ type attempt struct {
 	result gjson.Result
 	err    error
 	sent   bool // the call may have run
-	again  bool // it did not run, and the cause has been removed
+	again  bool // the call did not run, and the cause has been removed
 }
 
 func (c *conn) call(ctx context.Context, tool string, input json.RawMessage) attempt {
-	connecting, stop := within(ctx, c.pool.limits.connect)
+	connecting, stop := withTimeout(ctx, c.pool.limits.connect)
 	defer stop()
 	cl, _, err := c.connect(connecting)
 	if err != nil {
@@ -71,9 +71,9 @@ func (c *conn) call(ctx context.Context, tool string, input json.RawMessage) att
 	if params := cl.headerParams.Load(); params != nil {
 		(*params)[tool].setHeaders(req.header, gjson.ParseBytes(input))
 	}
-	calling, stop := within(ctx, c.pool.limits.call)
+	calling, stop := withTimeout(ctx, c.pool.limits.call)
 	defer stop()
-	result, err := cl.ask(calling, req)
+	result, err := cl.roundTrip(calling, req)
 
 	try := attempt{result: result, err: err, sent: req.sent}
 	switch {
@@ -86,9 +86,9 @@ func (c *conn) call(ctx context.Context, tool string, input json.RawMessage) att
 	return try
 }
 
-// repair reports whether it could remove the cause of a call that did not run.
+// repair tries to remove whatever kept a call from running, and reports whether it did.
 func (cl *client) repair(ctx context.Context, cause error) bool {
-	ctx, stop := within(ctx, cl.conn.pool.limits.connect)
+	ctx, stop := withTimeout(ctx, cl.conn.pool.limits.connect)
 	defer stop()
 	if refusal, ok := errors.AsType[*rpcError](cause); ok && refusal.answer.Code == codeHeaderMismatch && cl.stateless() {
 		// The tool takes arguments as headers, and a listing says which.
@@ -108,14 +108,15 @@ func (cl *client) sessionLost(ctx context.Context, cause error) bool {
 		return cl.sessionID != "" && (hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusBadRequest))
 	}
 	switch {
-	case cl.sse != nil: // this transport has no way to say so
+	case cl.sse != nil: // the SSE transport cannot report a lost session
 		return !isBusy(cause)
 	case !unknownSession(cause):
 		return false
 	case hasStatus(cause, http.StatusNotFound) && !is[*rpcError](cause):
 		return true
 	}
-	// Many servers say it with a 400, which could as well be about the call.
-	_, err := cl.ask(ctx, cl.newRequest(methodPing, object{}))
+	// Many servers report a lost session with a 400, which could also be about the call
+	// itself.
+	_, err := cl.roundTrip(ctx, cl.newRequest(methodPing, object{}))
 	return unknownSession(err)
 }

@@ -26,8 +26,8 @@ const (
 	methodPing        = "ping"
 	methodCancelled   = "notifications/cancelled"
 
-	// statelessVersion is the version of MCP that has no sessions. Each of its
-	// requests says what a handshake used to.
+	// statelessVersion is the version of MCP that has no sessions. Each of its requests
+	// carries what the handshake carried in earlier versions.
 	statelessVersion = "2026-07-28"
 )
 
@@ -84,15 +84,16 @@ func (c *conn) open(ctx context.Context, sse bool) (*client, error) {
 	return cl, nil
 }
 
-// handshake tries the stateless version first. Older servers refuse it in all sorts
-// of ways, so any failure leads on to "initialize", unless that would fail alike.
+// handshake tries the stateless version first. Older servers refuse that version in many
+// different ways, so any failure falls back to "initialize", unless "initialize" would fail
+// for the same reason.
 func (cl *client) handshake(ctx context.Context) error {
 	if cl.sse == nil {
 		cl.version = statelessVersion
-		result, err := cl.ask(ctx, cl.newRequest(methodDiscover, object{}))
+		result, err := cl.roundTrip(ctx, cl.newRequest(methodDiscover, object{}))
 		for _, version := range result.Get("supportedVersions").Array() {
 			if version.Str == statelessVersion {
-				cl.learn(result)
+				cl.applyHandshake(result)
 				return nil
 			}
 		}
@@ -102,7 +103,7 @@ func (cl *client) handshake(ctx context.Context) error {
 		cl.version = ""
 	}
 	params := object{"protocolVersion": sessionVersions[0], "clientInfo": clientInfo, "capabilities": object{}}
-	result, err := cl.ask(ctx, cl.newRequest(methodInitialize, params))
+	result, err := cl.roundTrip(ctx, cl.newRequest(methodInitialize, params))
 	if err != nil {
 		return err
 	}
@@ -111,18 +112,18 @@ func (cl *client) handshake(ctx context.Context) error {
 		return &versionError{result.Get("protocolVersion").Str}
 	}
 	cl.version = sessionVersions[known]
-	cl.learn(result)
+	cl.applyHandshake(result)
 
 	ctx, stop := cl.whileAlive(ctx)
 	defer stop()
-	err = cl.tell(ctx, &jsonrpc.Request{Method: methodInitialized, Params: json.RawMessage("{}")})
+	err = cl.notify(ctx, &jsonrpc.Request{Method: methodInitialized, Params: json.RawMessage("{}")})
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return nil
 }
 
-func (cl *client) learn(handshake gjson.Result) {
+func (cl *client) applyHandshake(handshake gjson.Result) {
 	cl.instructions = handshake.Get("instructions").Str
 	cl.hasTools = handshake.Get("capabilities.tools").IsObject()
 	cl.toolsChange = handshake.Get("capabilities.tools.listChanged").Bool()
@@ -156,14 +157,14 @@ func (cl *client) newRequest(method string, params object) *request {
 	return &request{Request: &jsonrpc.Request{ID: id, Method: method, Params: wire.JSON(params)}, header: header}
 }
 
-// ask sends a request once, and returns its result as the server wrote it. The
+// roundTrip sends a request once, and returns its result as the server wrote it. The
 // server's refusal is an [*rpcError].
-func (cl *client) ask(ctx context.Context, req *request) (gjson.Result, error) {
+func (cl *client) roundTrip(ctx context.Context, req *request) (gjson.Result, error) {
 	ctx, stop := cl.whileAlive(ctx)
 	defer stop()
-	exchange := cl.askStreamable
+	exchange := cl.roundTripStreamable
 	if cl.sse != nil {
-		exchange = cl.askSSE
+		exchange = cl.roundTripSSE
 	}
 	answer, err := exchange(ctx, req)
 	if err != nil && ctx.Err() != nil {
@@ -182,7 +183,7 @@ func (cl *client) ask(ctx context.Context, req *request) (gjson.Result, error) {
 	return gjson.ParseBytes(answer.Result), refusalIn(answer)
 }
 
-// answerIn returns the answer to a request, if data is that.
+// answerIn returns the response in data if it answers the request with this id, or else nil.
 func answerIn(data []byte, id jsonrpc.ID) *jsonrpc.Response {
 	msg, _ := jsonrpc.DecodeMessage(data)
 	if answer, ok := msg.(*jsonrpc.Response); ok && answer.ID == id {
@@ -201,12 +202,12 @@ func refusalIn(answer *jsonrpc.Response) error {
 	return nil
 }
 
-// cancel tells the server to stop work on a request. To a stateless server, the
-// end of the HTTP request has said so, and a handshake may not be cancelled.
+// cancel tells the server to stop work on a request. It skips a stateless server, for which
+// ending the HTTP request is the cancellation, and a handshake, which may not be cancelled.
 func (cl *client) cancel(req *request) {
 	if req.sent && !cl.stateless() && req.Method != methodInitialize {
 		notice := &jsonrpc.Request{Method: methodCancelled, Params: wire.JSON(object{"requestId": req.ID.Raw()})}
-		cl.users.Go(func() { cl.tellBriefly(cl.life, notice) })
+		cl.users.Go(func() { cl.notifyBestEffort(cl.life, notice) })
 	}
 }
 
@@ -218,21 +219,21 @@ func (cl *client) cancel(req *request) {
 func (cl *client) receive(ctx context.Context, data []byte) (*jsonrpc.Response, error) {
 	msg, err := jsonrpc.DecodeMessage(data)
 	if err != nil {
-		return nil, errLost // the decoder's words could quote a part of a secret
+		return nil, errLost // the decoder's error could quote part of a secret
 	}
 	if req, ok := msg.(*jsonrpc.Request); ok && req.IsCall() {
 		reply := &jsonrpc.Response{ID: req.ID, Result: json.RawMessage("{}")}
 		if req.Method != methodPing {
 			reply = &jsonrpc.Response{ID: req.ID, Error: &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "Wakeful only calls tools"}}
 		}
-		cl.tellBriefly(ctx, reply)
+		cl.notifyBestEffort(ctx, reply)
 	}
 	answer, _ := msg.(*jsonrpc.Response)
 	return answer, nil
 }
 
-// tell sends a message that gets no answer.
-func (cl *client) tell(ctx context.Context, msg jsonrpc.Message) error {
+// notify sends a message that gets no answer.
+func (cl *client) notify(ctx context.Context, msg jsonrpc.Message) error {
 	resp, _, err := cl.post(ctx, msg, nil)
 	if err != nil {
 		return err
@@ -241,11 +242,12 @@ func (cl *client) tell(ctx context.Context, msg jsonrpc.Message) error {
 	return nil
 }
 
-// tellBriefly is tell for a message whose loss does no harm.
-func (cl *client) tellBriefly(ctx context.Context, msg jsonrpc.Message) {
+// notifyBestEffort sends a message whose loss does no harm. It has a short timeout and ignores
+// errors.
+func (cl *client) notifyBestEffort(ctx context.Context, msg jsonrpc.Message) {
 	ctx, stop := context.WithTimeout(ctx, graceTimeout)
 	defer stop()
-	_ = cl.tell(ctx, msg)
+	_ = cl.notify(ctx, msg)
 }
 
 // close waits for the client's users, and ends its MCP session.

@@ -27,7 +27,7 @@ type conn struct {
 
 	mu     sync.Mutex
 	client *client
-	tokens []string // that were sent, the latest last
+	tokens []string // the tokens that were sent, the latest last
 }
 
 func newConn(p *Pool, key connKey) (*conn, error) {
@@ -77,7 +77,7 @@ func (c *conn) current() *client {
 // dial tries streamable HTTP, and the older transport if the server refuses it.
 func (c *conn) dial(ctx context.Context) (*client, error) {
 	cl, err := c.open(ctx, false)
-	if status, ok := errors.AsType[*statusError](err); !ok || !status.misunderstood() {
+	if status, ok := errors.AsType[*statusError](err); !ok || !status.isBadRequest() {
 		return cl, err
 	}
 	cl, sseErr := c.open(ctx, true)
@@ -87,7 +87,7 @@ func (c *conn) dial(ctx context.Context) (*client, error) {
 	return cl, sseErr
 }
 
-// retire gives cl no more users, and closes it once the present ones are done.
+// retire stops handing out cl, and closes it once its current users are done.
 func (c *conn) retire(cl *client) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -105,7 +105,8 @@ func (c *conn) remember(token string) {
 	c.tokens = c.tokens[max(len(c.tokens)-maxTokens, 0):]
 }
 
-// scrubber knows the secrets of s, those of any later caller, and every token sent so far.
+// scrubber returns a scrubber for the secrets of s, the secrets of the connection's latest
+// caller, and every token sent so far.
 func (c *conn) scrubber(s Server) scrubber {
 	secrets := map[string]string{}
 	c.mu.Lock()

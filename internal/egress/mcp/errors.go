@@ -14,10 +14,10 @@ import (
 	"github.com/wakeful/wakeful/internal/egress/vault"
 )
 
-// maxQuote bounds the text of a server's that an error repeats.
+// maxQuote limits how much of a server's text an error repeats.
 const maxQuote = 500
 
-// A fault is an error in our own words.
+// A fault is an error whose text is Wakeful's own, and quotes nothing from the server.
 type fault string
 
 func (f fault) Error() string { return string(f) }
@@ -31,7 +31,7 @@ const (
 	errRedirects fault = "the server redirected more than 5 times; give the exact URL of its MCP endpoint"
 )
 
-func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+func withTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, limit, fault(fmt.Sprintf("the server did not answer within %v", limit)))
 }
 
@@ -42,8 +42,8 @@ type statusError struct {
 	body        []byte
 	bodyLost    bool
 
-	token     bool // the request had one
-	elsewhere bool // it went to another origin than the server's
+	token       bool // the request had a token
+	otherOrigin bool // the request went to an origin other than the server's
 }
 
 func (e *statusError) Error() string {
@@ -54,8 +54,8 @@ func (e *statusError) auth() bool {
 	return e.code == http.StatusUnauthorized || e.code == http.StatusForbidden
 }
 
-// misunderstood reports whether the request itself is what the server objects to.
-func (e *statusError) misunderstood() bool {
+// isBadRequest reports whether the request itself is what the server objects to.
+func (e *statusError) isBadRequest() bool {
 	return e.code/100 == 4 && !e.auth() && e.code != http.StatusTooManyRequests
 }
 
@@ -65,7 +65,7 @@ func (e *statusError) describe(s scrubber) string {
 		text += " (" + body + ")"
 	}
 	switch {
-	case e.auth() && e.elsewhere:
+	case e.auth() && e.otherOrigin:
 		return text + " from another origin, to which no token is sent; give the exact URL of its MCP endpoint"
 	case e.auth() && e.token:
 		return text + "; update the credential in its vault"
@@ -80,7 +80,7 @@ func (e *statusError) describe(s scrubber) string {
 // A bearerError is a failure to get a token.
 type bearerError struct {
 	err       error
-	rejection error // the 401 that called for a new one, if any
+	rejection error // the 401 that called for a new token, if any
 }
 
 func (e *bearerError) Unwrap() error { return errors.Join(e.err, e.rejection) }

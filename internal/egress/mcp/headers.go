@@ -30,8 +30,8 @@ func headerParamsIn(schema string) (root headerParam, valid bool) {
 	return root, root.check(map[string]bool{})
 }
 
-// check reports whether each annotation has a name of its own and a simple type.
-// It removes the properties that lead to none.
+// check reports whether each annotation has a name of its own and a simple type. It removes
+// the properties that have no annotation in or below them.
 func (p headerParam) check(taken map[string]bool) bool {
 	for _, property := range p.Properties {
 		if property.Header != nil {

@@ -54,7 +54,7 @@ func (c *conn) openStream(ctx context.Context, header http.Header) (io.ReadClose
 // A tokenTransport carries one request and its redirects.
 type tokenTransport struct {
 	conn *conn
-	sent bool // the server may have acted on one of them
+	sent bool // the server may have acted on one of those requests
 }
 
 // RoundTrip sends req with the current token, and after a 401 with a new one.
@@ -107,7 +107,8 @@ func (t *tokenTransport) send(req *http.Request, transport http.RoundTripper, be
 	out, body := t.outgoing(req, bearer)
 	resp, err := transport.RoundTrip(out)
 	if err != nil {
-		t.sent = body.seal() || t.sent
+		wasRead := body.seal()
+		t.sent = wasRead || t.sent
 		return nil, &networkError{err}
 	}
 	t.sent = t.sent || !notActedOn(resp.StatusCode)
@@ -118,9 +119,10 @@ func (t *tokenTransport) send(req *http.Request, transport http.RoundTripper, be
 	defer resp.Body.Close()
 	status := &statusError{
 		code: resp.StatusCode, contentType: resp.Header.Get("Content-Type"),
-		token: bearer.Token != "", elsewhere: !t.atServerOrigin(req),
+		token: bearer.Token != "", otherOrigin: !t.atServerOrigin(req),
 	}
-	// A part of a body could end in a part of a secret, so it is all or nothing.
+	// A part of a body could end in a part of a secret, so the body is kept whole or not at
+	// all.
 	status.body, err = readAll(resp.Body, maxErrorBody)
 	status.bodyLost = err != nil
 	return nil, status
@@ -208,8 +210,8 @@ const (
 	sealed
 )
 
-// seal reports whether the body was read. If it was not, it never will be,
-// though a transport may still be trying.
+// seal reports whether the body was read. If it was not, seal blocks all later reads, since a
+// transport may still be trying to send it.
 func (g *bodyGate) seal() bool { return !g.state.CompareAndSwap(untouched, sealed) }
 
 type gatedBody struct {

@@ -24,7 +24,7 @@ func modernize(schema *node) *node {
 	if schema.isObject() {
 		translate(schema)
 		for keyword, value := range schema.each {
-			if !mend(keyword, value) {
+			if !repairKeyword(keyword, value) {
 				schema.set(keyword, nil)
 			}
 		}
@@ -56,8 +56,8 @@ func translate(schema *node) {
 	}
 }
 
-// mend repairs a keyword's value in place, and reports whether it is now valid.
-func mend(keyword string, v *node) bool {
+// repairKeyword repairs a keyword's value in place, and reports whether it is now valid.
+func repairKeyword(keyword string, v *node) bool {
 	switch keyword {
 	case "items", "contains", "additionalProperties", "propertyNames", "if", "then", "else", "not",
 		"unevaluatedItems", "unevaluatedProperties", "contentSchema":
@@ -74,7 +74,7 @@ func mend(keyword string, v *node) bool {
 		return len(v.items) > 0
 	case "dependencies", "dependentRequired":
 		for name, needs := range v.each {
-			if !mend("required", needs) && (keyword == "dependentRequired" || modernize(needs) != needs) {
+			if !repairKeyword("required", needs) && (keyword == "dependentRequired" || modernize(needs) != needs) {
 				v.set(name, nil)
 			}
 		}

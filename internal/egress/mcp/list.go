@@ -35,10 +35,10 @@ func (p *Pool) List(ctx context.Context, s Server) (Listing, error) {
 	return found.listing(c.scrubber(s)), nil
 }
 
-// list tries a new client if a kept one fails, since listing is safe to repeat. A
+// list retries with a new client if a reused client fails, since listing is safe to repeat. A
 // server that is only busy keeps its client, and so the state of its MCP session.
 func (c *conn) list(parent context.Context) (*catalog, error) {
-	ctx, stop := within(parent, c.pool.limits.connect)
+	ctx, stop := withTimeout(parent, c.pool.limits.connect)
 	defer stop()
 	for first := true; ; first = false {
 		cl, kept, err := c.connect(ctx)
@@ -59,8 +59,8 @@ func (c *conn) list(parent context.Context) (*catalog, error) {
 
 // A catalog is a server's tools as it sent them.
 type catalog struct {
-	tools    []listed
-	unlisted string // why the rest was not read
+	tools           []listed
+	truncatedReason string // why the rest was not read
 
 	instructions string
 	dynamic      bool
@@ -84,11 +84,11 @@ func (cl *client) list(ctx context.Context) (*catalog, error) {
 		cursor = page.Get("nextCursor").Str
 		size += len(page.Raw)
 		switch {
-		case found.unlisted != "" || seen[cursor]:
+		case found.truncatedReason != "" || seen[cursor]:
 		case len(seen) == maxPages:
-			found.unlisted = fmt.Sprintf("the list has more than %d pages", maxPages)
+			found.truncatedReason = fmt.Sprintf("the list has more than %d pages", maxPages)
 		case size > maxMessage:
-			found.unlisted = fmt.Sprintf("the list is larger than %d MiB", maxMessage>>20)
+			found.truncatedReason = fmt.Sprintf("the list is larger than %d MiB", maxMessage>>20)
 		default:
 			seen[cursor] = true
 			continue
@@ -104,7 +104,7 @@ func (cl *client) page(ctx context.Context, cursor string, found *catalog) (gjso
 	if cursor != "" {
 		params["cursor"] = cursor
 	}
-	page, err := cl.ask(ctx, cl.newRequest(methodList, params))
+	page, err := cl.roundTrip(ctx, cl.newRequest(methodList, params))
 	switch {
 	case is[*rpcError](err) && !cl.hasTools:
 		return page, nil // a server of prompts or resources only
@@ -115,7 +115,7 @@ func (cl *client) page(ctx context.Context, cursor string, found *catalog) (gjso
 	}
 	for _, tool := range page.Get("tools").ForEach {
 		if len(found.tools) == maxTools {
-			found.unlisted = fmt.Sprintf("the list has more than %d tools", maxTools)
+			found.truncatedReason = fmt.Sprintf("the list has more than %d tools", maxTools)
 			break
 		}
 		if tool.Type != gjson.Null {
@@ -160,8 +160,8 @@ func (c *catalog) listing(s scrubber) Listing {
 	}
 	out.Tools = slices.SortedFunc(maps.Values(tools), func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
 	slices.Sort(out.Dropped)
-	if c.unlisted != "" {
-		out.Dropped = append(out.Dropped, "(the remaining tools): "+c.unlisted)
+	if c.truncatedReason != "" {
+		out.Dropped = append(out.Dropped, "(the remaining tools): "+c.truncatedReason)
 	}
 	return out
 }
@@ -188,5 +188,5 @@ func (t listed) adapt(s scrubber) (Tool, error) {
 	}
 	schema, err := adaptSchema(s.json([]byte(raw)))
 	description := shorten(s.text(t.Get("description").Str), maxDescription)
-	return Tool{strings.Clone(name), strings.Clone(description), schema}, err // so as not to keep the page
+	return Tool{strings.Clone(name), strings.Clone(description), schema}, err // cloned, so that the page can be freed
 }

@@ -25,11 +25,11 @@ import (
 
 // A Server is an MCP server as one session sees it.
 type Server struct {
-	// Key names the connection to keep. Sessions must not share one.
+	// Key names the connection to keep. Sessions must not share a key.
 	Key string
 	URL string
 
-	// Transport carries every request. A kept connection uses the newest one.
+	// Transport carries every request. A pooled connection uses its latest caller's transport.
 	Transport http.RoundTripper
 
 	// Bearer is asked before each HTTP request, and again after a 401 with the

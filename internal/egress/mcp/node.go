@@ -12,7 +12,7 @@ import (
 // A node is a JSON value that keeps the order of fields and the digits of
 // numbers. Its methods that only read take nil as a missing value.
 type node struct {
-	value  gjson.Result // as it was parsed; of an object or array, only the kind stays true
+	value  gjson.Result // as it was parsed; for an object or array, only the kind stays up to date
 	keys   []string
 	fields map[string]*node
 	items  []*node
@@ -127,8 +127,8 @@ func (n *node) resolve(ref string) *node {
 
 func (n *node) String() string { return string(n.append(nil)) }
 
-// append encodes n. It stops early once out is too large for a schema, since
-// a node that is reached in many ways is written as often.
+// append encodes n. It stops early once out is too large for a schema, since a shared node is
+// written once for each path that reaches it.
 func (n *node) append(out []byte) []byte {
 	switch {
 	case len(out) > maxSchema:

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A Pool keeps connections while they are used. An empty one has no goroutine.
+// A Pool keeps connections while they are used. An empty pool has no goroutine.
 type Pool struct {
 	limits limits // may be changed before the first use
 
@@ -32,7 +32,7 @@ type limits struct {
 
 var defaultLimits = limits{connect: 10 * time.Second, call: 10 * time.Minute, idle: 5 * time.Minute, connections: 4096}
 
-// A connKey includes the URL, since a session may give a name to another server.
+// A connKey includes the URL, since a session may reuse a name for another server.
 type connKey struct{ key, url string }
 
 // A poolEntry is what the pool knows of a connection, guarded by the pool's lock.

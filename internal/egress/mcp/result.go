@@ -19,14 +19,14 @@ import (
 
 const (
 	maxItems      = 100_000 // of a result's content
-	maxBlocks     = 100     // past which text is joined into one
+	maxBlocks     = 100     // past this many, the remaining text is joined into one block
 	maxMedia      = 20      // images and documents
 	maxMediaBytes = 12 << 20
 
 	pdfType = "application/pdf"
 )
 
-var errMuchMedia = fmt.Errorf("a result can show %d images and documents, of %d MiB in all", maxMedia, maxMediaBytes>>20)
+var errTooMuchMedia = fmt.Errorf("a result can show %d images and documents, of %d MiB in all", maxMedia, maxMediaBytes>>20)
 
 func errorResult(text string) sandbox.Result {
 	return sandbox.Result{Content: []model.Block{model.TextBlock(text)}, IsError: true}
@@ -114,7 +114,8 @@ func (c *content) link(item gjson.Result) {
 	c.write(strings.Join(lines, "\n"))
 }
 
-// binary goes by what the bytes are, since servers often label them wrongly.
+// binary adds base64 data. It detects the type from the bytes, since servers often label them
+// wrongly.
 func (c *content) binary(ctx context.Context, name, encoded string) {
 	c.encoded = append(c.encoded, encoded)
 	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
@@ -140,10 +141,10 @@ func (c *content) binary(ctx context.Context, name, encoded string) {
 func (c *content) attach(ctx context.Context, kind model.BlockType, name, mediaType string, data []byte) (err error) {
 	c.media++
 	if c.media > maxMedia {
-		return errMuchMedia
+		return errTooMuchMedia
 	}
 	if c.scrub.finds(data) {
-		return errors.New("it holds a secret") // and replacing that would break it
+		return errors.New("it holds a secret") // redacting the secret would corrupt the file
 	}
 	shown := media.Image{MediaType: mediaType, Data: data}
 	block := model.Block{Type: kind}
@@ -154,7 +155,7 @@ func (c *content) attach(ctx context.Context, kind model.BlockType, name, mediaT
 		err = media.CheckPDF(mediaType, data)
 	}
 	if err != nil || c.mediaBytes+len(shown.Data) > maxMediaBytes {
-		return cmp.Or(err, errMuchMedia)
+		return cmp.Or(err, errTooMuchMedia)
 	}
 	c.mediaBytes += len(shown.Data)
 	block.Source = &model.Source{Type: "base64", MediaType: shown.MediaType, Data: base64.StdEncoding.EncodeToString(shown.Data)}

@@ -35,7 +35,7 @@ func adaptSchema(raw []byte) (json.RawMessage, error) {
 	if text == "" || text == "null" || text == "true" {
 		text = "{}"
 	}
-	if wire.TooDeep(raw) { // so that parse is never given a deep one
+	if wire.TooDeep(raw) { // so that parse never recurses too deep
 		return nil, errDeepSchema
 	}
 	root := literal(text)
@@ -50,9 +50,10 @@ func adaptSchema(raw []byte) (json.RawMessage, error) {
 		return nil, err
 	}
 	flat.set("type", stringNode("object"))
-	moveOddNames(flat)
-	f.mendRefs(flat, root)
-	// A $ref may have led to something else than a schema, and had it changed.
+	moveInvalidNames(flat)
+	f.repairRefs(flat, root)
+	// Modernize again: a $ref may have pointed at something that is not a schema, which
+	// flattening then changed.
 	adapted := modernize(flat).append(nil)
 	if len(adapted) > maxSchema {
 		return nil, errLargeSchema
@@ -88,9 +89,11 @@ func (f *flattener) findRefs(root, n *node) {
 	}
 }
 
-// mendRefs keeps the parts that references lead to, where those have moved or gone.
-func (f *flattener) mendRefs(flat, root *node) {
-	moved, next := map[*node]string{}, 0
+// repairRefs repairs the references whose targets have moved or been removed, by putting those
+// targets in $defs.
+func (f *flattener) repairRefs(flat, root *node) {
+	moved := map[*node]string{}
+	next := 0
 	for _, n := range f.refs {
 		ref := n.get("$ref").str()
 		target := f.targets[ref]
@@ -266,9 +269,9 @@ func mergeProperties(parts []*node, keyword string) *node {
 	return merged
 }
 
-// moveOddNames restates as patterns the properties whose names the API
+// moveInvalidNames restates as patterns the properties whose names the API
 // refuses, such as $top or filter[id]. The schema means the same.
-func moveOddNames(flat *node) {
+func moveInvalidNames(flat *node) {
 	properties := flat.get("properties")
 	for name, schema := range properties.each {
 		if !propertyName.MatchString(name) {

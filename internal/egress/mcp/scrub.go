@@ -12,8 +12,8 @@ import (
 	"github.com/wakeful/wakeful/internal/egress/redact"
 )
 
-// A scrubber makes what a server sent fit to keep: valid UTF-8 with no secret.
-// It must see a text whole, before any cut.
+// A scrubber makes what a server sent fit to keep: valid UTF-8 with no secret. It must see the
+// whole text, before any truncation.
 type scrubber struct{ secrets *redact.Replacer }
 
 func (s scrubber) text(text string) string {
@@ -26,7 +26,7 @@ func (s scrubber) finds(data []byte) bool { return !bytes.Equal(s.secrets.Bytes(
 // body scrubs text that may be JSON.
 func (s scrubber) body(data []byte) string {
 	if clean := s.json(data); clean != nil {
-		data = clean // a secret may also span its tokens
+		data = clean // scrubbed again below, since a secret may span JSON tokens
 	}
 	return s.text(string(data))
 }

@@ -61,7 +61,7 @@ func (cl *client) routeAnswers() error {
 	}
 }
 
-func (cl *client) askSSE(ctx context.Context, req *request) (*jsonrpc.Response, error) {
+func (cl *client) roundTripSSE(ctx context.Context, req *request) (*jsonrpc.Response, error) {
 	answers := make(chan *jsonrpc.Response, 1)
 	cl.sse.waiting.Store(req.ID, answers)
 	defer cl.sse.waiting.Delete(req.ID)

@@ -19,8 +19,8 @@ const (
 	sessionHeader = "Mcp-Session-Id"
 	versionHeader = "Mcp-Protocol-Version"
 
-	maxResumes   = 5           // in a row that bring no new event
-	resumeDelay  = time.Second // times the number of the attempt, unless the server names one
+	maxResumes   = 5           // resumes in a row that bring no new event
+	resumeDelay  = time.Second // times the attempt's number, unless the server sets a delay
 	drainTimeout = 10 * time.Millisecond
 )
 
@@ -53,7 +53,7 @@ func (cl *client) post(ctx context.Context, msg jsonrpc.Message, extra http.Head
 	return cl.conn.do(ctx, http.MethodPost, address, header, body)
 }
 
-func (cl *client) askStreamable(ctx context.Context, req *request) (*jsonrpc.Response, error) {
+func (cl *client) roundTripStreamable(ctx context.Context, req *request) (*jsonrpc.Response, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	resp, sent, err := cl.post(ctx, req.Request, req.header)

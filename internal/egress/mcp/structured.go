@@ -60,18 +60,19 @@ func (c *content) repeats(data, items gjson.Result) bool {
 	return true
 }
 
-// holds reports whether one text has the value, or each has one of its elements.
+// holds reports whether one of the texts represents the value or, for an array, whether the
+// texts represent its elements in order.
 func (c *content) holds(value any) bool {
-	if slices.ContainsFunc(c.texts, func(text string) bool { return spells(text, value) }) {
+	if slices.ContainsFunc(c.texts, func(text string) bool { return representsValue(text, value) }) {
 		return true
 	}
 	elements, isArray := value.([]any)
-	return isArray && len(elements) > 0 && slices.EqualFunc(c.texts, elements, spells)
+	return isArray && len(elements) > 0 && slices.EqualFunc(c.texts, elements, representsValue)
 }
 
-// spells reports whether a text is a value, as it is or as JSON in any layout.
-// An object or an array may have prose or a code fence around it.
-func spells(text string, value any) bool {
+// representsValue reports whether a text represents a value, verbatim or as JSON in any layout. An
+// object or an array may have prose or a code fence around it.
+func representsValue(text string, value any) bool {
 	switch value := value.(type) {
 	case nil:
 		return false

@@ -17,8 +17,8 @@ const (
 	maxExcerpt    = 4 << 10
 )
 
-// Validate tries a credential by listing its server's tools, and refreshes its
-// token at most once. An error means that it could not try.
+// Validate tries a credential by listing its server's tools, and refreshes its token at most
+// once. An error means that the credential could not be tried.
 func Validate(ctx context.Context, v *vault.Vault, transport http.RoundTripper, tenant string, c *wire.Credential) (*wire.CredentialValidation, error) {
 	t := &trial{vault: v, credential: c, request: vault.BearerRequest{Tenant: tenant, Client: &http.Client{Transport: transport}}}
 	server := Server{URL: c.Auth.MCPServerURL, Transport: transport, Bearer: t.bearer}
@@ -92,7 +92,7 @@ func verdict(err error) string {
 	switch {
 	case err == nil:
 		return "valid"
-	case failed && refresh.Refused(), !failed && answered && status.auth() && !status.elsewhere:
+	case failed && refresh.Refused(), !failed && answered && status.auth() && !status.otherOrigin:
 		return "invalid"
 	}
 	return "unknown"

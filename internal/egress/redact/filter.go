@@ -7,9 +7,9 @@ const (
 	maxWindow = 32
 )
 
-// A filter skips text in which no key can begin, reading a few bytes of every
-// stride. Whichever of a stride's places a key begins at, those bytes lie in its
-// first window, and the filter holds a hash of all that do.
+// A filter skips text in which no key can begin, by reading one gram (a few bytes) in every
+// stride. Wherever in a stride a key begins, that gram lies within the key's first window
+// bytes. The filter holds a hash of every gram in those windows.
 type filter struct {
 	stride int
 	mask   uint64 // shortens a gram for short keys
@@ -21,7 +21,7 @@ func (f *filter) build(rules []rule) {
 	for _, r := range rules {
 		window = min(window, len(r.from))
 	}
-	// A longer gram is met less often by chance; a shorter one allows a longer stride.
+	// A longer gram matches less often by chance; a shorter one allows a longer stride.
 	size := min(window, max(4, window/2), gramSize)
 	f.stride = window - size + 1
 	f.mask = ^uint64(0) >> (8 * (gramSize - size))

@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// A Replacer replaces the leftmost key, and of those that begin there the
-// longest. It never reads its own output. It is safe for concurrent use.
+// A Replacer replaces the leftmost key, and the longest key if several begin there. It never
+// reads its own output. It is safe for concurrent use.
 type Replacer struct {
 	rules  []rule
 	trie   trie
@@ -18,7 +18,7 @@ type Replacer struct {
 
 type rule struct {
 	from, to string
-	key      string // what the caller knows it by
+	key      string // the key in the caller's map, of which from may be an encoded form
 }
 
 // New returns a Replacer that turns each key of pairs into its value. An empty

@@ -76,7 +76,7 @@ func (s *Stream) scan(dst, text []byte) []byte {
 	return dst
 }
 
-// settle releases the part of the held text that a dead end makes certain.
+// settle outputs the part of the held text that is decided once no match can continue.
 func (s *Stream) settle(dst []byte) []byte {
 	nodes := s.r.trie.nodes
 	n := &nodes[s.at]

@@ -1,10 +1,10 @@
 package redact
 
-// A trie finds leftmost-longest matches without ever reading a byte twice,
-// which plain Aho-Corasick does after a match. It is LinMaxMatch (Song et al.,
-// "Fast WordPiece Tokenization"): each node knows, for when the next byte leads
-// nowhere, which matches in its text are then certain and which node the rest
-// of its text is.
+// A trie finds leftmost-longest matches without ever reading a byte twice, as plain
+// Aho-Corasick must after a match. The algorithm is LinMaxMatch (Song et al., "Fast WordPiece
+// Tokenization"). A dead end is a byte for which a node has no child. Each node records which
+// matches in its text are certain at a dead end, and which node stands for the rest of its
+// text.
 type trie struct {
 	nodes   []node     // the root is 0, which elsewhere means none
 	first   [256]int32 // the root's children
@@ -20,7 +20,7 @@ type node struct {
 	label          byte
 }
 
-// Matches form lists from right to left, so a child shares its parent's.
+// Matches form lists from right to left, so a child shares its parent's list.
 type match struct {
 	at, rule int32
 	before   int32
@@ -36,7 +36,7 @@ func (t *trie) build(rules []rule) {
 	for i, r := range rules {
 		t.insert(r.from, int32(i))
 	}
-	// Breadth first, because a link needs those of shorter texts.
+	// Breadth first, because a node's failure link depends on the links of shorter texts.
 	queue := make([]int32, 1, len(t.nodes))
 	for i := 0; i < len(queue); i++ {
 		parent := queue[i]
@@ -66,8 +66,8 @@ func (t *trie) insert(key string, rule int32) {
 	t.nodes[at].last = t.add(match{rule: rule})
 }
 
-// link does for a node that is no key what a stream would do with its last
-// byte after a dead end at its parent.
+// link computes the failure link of a node that is not a key. It does what a stream would do
+// with the node's last byte after a dead end at its parent.
 func (t *trie) link(parent, child int32) {
 	p, n := t.nodes[parent], &t.nodes[child]
 	n.last = p.last

@@ -14,12 +14,12 @@ import (
 const (
 	// A token is refreshed this long before it expires, or halfway through a
 	// shorter life.
-	margin = time.Minute
+	refreshMargin = time.Minute
 
-	// Others poll for the result of a refresh, for long enough to take over
-	// from a claimant that has died.
+	// Other callers poll for the result of a refresh, for long enough to take over from a
+	// claimant that has died.
 	pollEvery = 50 * time.Millisecond
-	waitLimit = claimTerm + exchangeLimit + 5*time.Second
+	waitLimit = claimTerm + exchangeTimeout + 5*time.Second
 )
 
 // A BearerRequest asks for the token to send to an MCP server.
@@ -31,8 +31,8 @@ type BearerRequest struct {
 	// Rejected is a token to which the server has just answered 401.
 	Rejected string
 
-	// Client makes a refresh. The caller has guarded it; it is kept from
-	// following redirects here.
+	// Client makes refresh requests. The caller must give it a transport that has the address
+	// guard. The vault keeps it from following redirects.
 	Client *http.Client
 }
 
@@ -44,10 +44,9 @@ type Bearer struct {
 	Refreshed bool
 }
 
-// Bearer returns the token of the first credential for a URL, or the zero
-// Bearer if there is none. One that expires or was rejected is refreshed if it
-// can be, and otherwise returned as it is. With a [RefreshError] there is a
-// CredentialID and no token.
+// Bearer returns the token of the first credential for a URL, or the zero Bearer if there is
+// none. A token that is about to expire or was rejected is refreshed if it can be, and
+// otherwise returned as it is. With a [RefreshError] there is a CredentialID and no token.
 func (v *Vault) Bearer(ctx context.Context, r BearerRequest) (Bearer, error) {
 	key := wire.ServerKey(r.URL)
 	b, err := v.bearer(ctx, lookup{BearerRequest: r, matches: func(c *wire.Credential) bool {
@@ -59,32 +58,32 @@ func (v *Vault) Bearer(ctx context.Context, r BearerRequest) (Bearer, error) {
 	return b, err
 }
 
-// BearerOf is [Vault.Bearer] for the validation of one credential. It ignores
-// the request's VaultIDs and URL, asks an issuer even if it has just refused,
-// and returns [store.ErrNotFound] if the credential is archived or deleted.
+// BearerOf is [Vault.Bearer] for the validation of one credential. It ignores the request's
+// VaultIDs and URL, asks the issuer even if the issuer has just refused, and returns
+// [store.ErrNotFound] if the credential is archived or deleted.
 func (v *Vault) BearerOf(ctx context.Context, r BearerRequest, c *wire.Credential) (Bearer, error) {
 	r.VaultIDs = []string{c.VaultID}
-	return v.bearer(ctx, lookup{BearerRequest: r, matches: withID(c.ID), insist: true})
+	return v.bearer(ctx, lookup{BearerRequest: r, matches: withID(c.ID), ignoreBackoff: true})
 }
 
 type lookup struct {
 	BearerRequest
-	matches func(*wire.Credential) bool
-	insist  bool
+	matches       func(*wire.Credential) bool
+	ignoreBackoff bool
 }
 
 func withID(id string) func(*wire.Credential) bool {
 	return func(c *wire.Credential) bool { return c.ID == id }
 }
 
-// An opened credential is one with its secrets, as they were at one moment.
-type opened struct {
+// An openedCredential is a credential with its secrets, as they were at one moment.
+type openedCredential struct {
 	store.ActiveCredential
 	contents
 }
 
 // find opens the first credential that matches, or returns [store.ErrNotFound].
-func (v *Vault) find(view store.View, matches func(*wire.Credential) bool, vaultIDs ...string) (*opened, error) {
+func (v *Vault) find(view store.View, matches func(*wire.Credential) bool, vaultIDs ...string) (*openedCredential, error) {
 	active, err := view.ActiveCredentials(vaultIDs...)
 	if err != nil {
 		return nil, err
@@ -94,21 +93,22 @@ func (v *Vault) find(view store.View, matches func(*wire.Credential) bool, vault
 		return nil, store.ErrNotFound
 	}
 	secrets, err := v.unseal(active[i].Secret)
-	return &opened{active[i], secrets}, err
+	return &openedCredential{active[i], secrets}, err
 }
 
-// lasts reports whether the token is good for some time yet.
-func (c *opened) lasts(d time.Duration, rejected string) bool {
+// validFor reports whether the token is not the rejected one, and is valid for d more, or for
+// half of its lifetime if that is shorter.
+func (c *openedCredential) validFor(d time.Duration, rejected string) bool {
 	if c.Life > 0 {
 		d = min(d, c.Life/2)
 	}
 	return c.Value != rejected && (c.Auth.ExpiresAt == nil || time.Until(c.Auth.ExpiresAt.Time) > d)
 }
 
-// bearer looks at the credential until the database holds an answer. Its own
-// refresh and another's reach it in the same way.
+// bearer rereads the credential until the database holds a usable token or a failure. The
+// result of a refresh arrives through the database, whoever made the refresh.
 func (v *Vault) bearer(ctx context.Context, l lookup) (Bearer, error) {
-	var first *opened
+	var first *openedCredential
 	for deadline := time.Now().Add(waitLimit); ; {
 		c, err := v.find(v.store.View(ctx, l.Tenant), l.matches, l.VaultIDs...)
 		if err != nil {
@@ -118,11 +118,11 @@ func (v *Vault) bearer(ctx context.Context, l lookup) (Bearer, error) {
 			first = c
 		}
 		b := Bearer{CredentialID: c.ID, Token: c.Value, Refreshed: c.Refreshes > first.Refreshes}
-		failed := c.Failure != nil && (c.Failures > first.Failures || c.Resting && !l.insist)
+		failed := c.Failure != nil && (c.Failures > first.Failures || c.Resting && !l.ignoreBackoff)
 		switch {
-		case b.Refreshed || c.Auth.Refresh == nil || c.lasts(margin, l.Rejected):
+		case b.Refreshed || c.Auth.Refresh == nil || c.validFor(refreshMargin, l.Rejected):
 			return b, nil
-		case failed && c.lasts(0, l.Rejected):
+		case failed && c.validFor(0, l.Rejected):
 			return b, nil
 		case failed:
 			return Bearer{CredentialID: c.ID}, c.Failure

@@ -16,9 +16,9 @@ type contents struct {
 	wire.CredentialSecrets
 
 	Refreshes int           `json:"refreshes,omitempty"` // how many have succeeded
-	Life      time.Duration `json:"life,omitempty"`      // of the token that the last one gave
-	Failures  int           `json:"failures,omitempty"`  // since then
-	Failure   *RefreshError `json:"failure,omitempty"`   // the last of those
+	Life      time.Duration `json:"life,omitempty"`      // the lifetime of the token from the last refresh
+	Failures  int           `json:"failures,omitempty"`  // failed refreshes since the last success
+	Failure   *RefreshError `json:"failure,omitempty"`   // the latest failure
 }
 
 func (v *Vault) unseal(row store.Secret) (c contents, err error) {
@@ -35,7 +35,7 @@ func (v *Vault) PutCredential(tx *store.Tx, c *wire.Credential, secrets wire.Cre
 	if err := store.Credentials(c.VaultID).Put(tx, c); err != nil {
 		return err
 	}
-	// Whatever has changed may be what a refused refresh needed.
+	// End any backoff: the change may be what a refused refresh needed.
 	if err := tx.ReleaseRefresh(c.ID, "", 0); err != nil || secrets == (wire.CredentialSecrets{}) {
 		return err
 	}
@@ -63,8 +63,8 @@ type Variable struct {
 	Value      string
 }
 
-// Variables returns the active variables of some vaults, in one query. Of two
-// with the same name, the earlier vault's counts.
+// Variables returns the active variables of some vaults, in one query. If two have the same
+// name, the one in the earlier vault wins.
 func (v *Vault) Variables(view store.View, vaultIDs []string) ([]Variable, error) {
 	active, err := view.ActiveCredentials(vaultIDs...)
 	if err != nil {

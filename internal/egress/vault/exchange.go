@@ -25,24 +25,24 @@ const (
 // An answer is what an issuer gave. Even a failure may bring a refresh token.
 type answer struct {
 	accessToken, refreshToken string
-	life                      time.Duration // 0 if it did not say
+	life                      time.Duration // 0 if the issuer did not say
 	failure                   *RefreshError
 }
 
 // exchange makes the request of RFC 6749, section 6. The oauth2 package would
 // leave out the scope and the resource, which MCP demands.
 func exchange(ctx context.Context, client *http.Client, r *wire.OAuthRefresh, secrets wire.CredentialSecrets) (got answer) {
-	ctx, cancel := context.WithTimeout(ctx, exchangeLimit)
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	resp, body, err := post(ctx, *client, r, secrets) //nolint:bodyclose // post has closed it
 	if err != nil {
-		return answer{failure: unreachable(err, hider(r.ClientID, secrets))}
+		return answer{failure: unreachable(err, secretRedactor(r.ClientID, secrets))}
 	}
 	if resp.StatusCode/100 == 2 {
 		got = readTokens(body)
 	}
 	if got.accessToken == "" {
-		got.failure = refusal(resp, body, hider(r.ClientID, secrets))
+		got.failure = refusal(resp, body, secretRedactor(r.ClientID, secrets))
 	}
 	return got
 }

@@ -104,7 +104,7 @@ func echo(w http.ResponseWriter, req *http.Request) {
 func FuzzAnswer(f *testing.F) {
 	f.Add(`{"access_token":"a","expires_in":"NaN","error":"top_secret"}`)
 	f.Add("error=x&expires_in=Inf&y=top_secret\xff")
-	hide := hider("client", wire.CredentialSecrets{RefreshToken: "top_secret"})
+	hide := secretRedactor("client", wire.CredentialSecrets{RefreshToken: "top_secret"})
 	f.Fuzz(func(t *testing.T, body string) {
 		if got := readTokens([]byte(body)); got.life < 0 || got.life > maxLife || strings.ContainsAny(got.accessToken, "\r\n\x00") {
 			t.Errorf("read %+v", got)

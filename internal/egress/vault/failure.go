@@ -25,15 +25,15 @@ type RefreshError struct {
 
 func (e *RefreshError) Error() string { return "the OAuth token could not be refreshed: " + e.Cause }
 
-// Refused reports whether the issuer said no, as against being out of reach or
-// asking for another try.
+// Refused reports whether the issuer said no, as opposed to being unreachable or asking for
+// another try.
 func (e *RefreshError) Refused() bool {
 	return e.Response != nil && e.Response.StatusCode < 500 &&
 		e.Response.StatusCode != http.StatusRequestTimeout && e.Response.StatusCode != http.StatusTooManyRequests
 }
 
-// hider takes a credential's secrets out of what an issuer says.
-func hider(clientID string, s wire.CredentialSecrets) *redact.Replacer {
+// secretRedactor returns a replacer that redacts a credential's secrets from an issuer's response.
+func secretRedactor(clientID string, s wire.CredentialSecrets) *redact.Replacer {
 	secrets := []string{s.Value, s.RefreshToken}
 	if s.ClientSecret != "" {
 		secrets = append(secrets, s.ClientSecret, basic(clientID, s.ClientSecret))
@@ -45,7 +45,7 @@ func hider(clientID string, s wire.CredentialSecrets) *redact.Replacer {
 	return redact.Secrets(pairs)
 }
 
-// excerpt cuts after hiding, so that no secret is cut in two.
+// excerpt truncates after redacting, so that no secret is cut in two.
 func excerpt(text string, hide *redact.Replacer, limit int) (_ string, cut bool) {
 	text = hide.String(text)
 	return strings.ToValidUTF8(text[:min(len(text), limit)], "?"), len(text) > limit

@@ -57,7 +57,7 @@ func (k *key) open(row store.Secret) ([]byte, error) {
 	return value, nil
 }
 
-// opensAny tells whether this is the rows' key, even if some are damaged.
+// opensAny reports whether k sealed the rows, even if some are damaged.
 func (k *key) opensAny(rows []store.Secret) bool {
 	return k != nil && slices.ContainsFunc(rows, func(row store.Secret) bool {
 		_, err := k.open(row)

@@ -9,10 +9,10 @@ import (
 	"github.com/wakeful/wakeful/internal/store/datadir"
 )
 
-// errWrongKey means that users have secrets which no key at hand opens.
+// errWrongKey means that users have secrets which no available key opens.
 var errWrongKey = errors.New("the vault key is not the one that sealed the secrets in the database")
 
-// errPeers keeps a node from changing the key under the others.
+// errPeers keeps a node from changing the key while other nodes use it.
 var errPeers = errors.New("other nodes are running with another vault key; give this one theirs in WAKEFUL_VAULT_KEY, or stop them all to replace it")
 
 // Check returns an error if [Open] would find no key for the stored secrets. It changes nothing.
@@ -32,15 +32,15 @@ func Check(ctx context.Context, cfg Config) error {
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	_, err := sealer(cfg.Store.View(ctx, ""), keys[:]...)
+	_, err := sealingKey(cfg.Store.View(ctx, ""), keys[:]...)
 	if errors.Is(err, errWrongKey) && keys == [3]*key{} {
 		return errors.New("the database holds secrets, and their vault key is missing")
 	}
 	return err
 }
 
-// masterKey returns the given key or else the generated one, with the database
-// brought under it.
+// masterKey returns the given key or else the generated key, after resealing the database's
+// secrets under it.
 func masterKey(ctx context.Context, cfg Config) (k *key, err error) {
 	var old *key
 	if cfg.OldKey != "" {
@@ -54,7 +54,7 @@ func masterKey(ctx context.Context, cfg Config) (k *key, err error) {
 	if k, err = parseKey(cfg.Key, "WAKEFUL_VAULT_KEY"); err != nil {
 		return nil, err
 	}
-	if err = adopt(ctx, cfg.Store, k, old); errors.Is(err, errWrongKey) {
+	if err = resealUnder(ctx, cfg.Store, k, old); errors.Is(err, errWrongKey) {
 		err = fmt.Errorf("%w; put that one in WAKEFUL_VAULT_KEY, or in WAKEFUL_OLD_VAULT_KEY to move them to the new key. If it was generated, it is in %s",
 			err, datadir.VaultKey(cfg.Dir))
 	}
@@ -71,13 +71,13 @@ func generatedKey(ctx context.Context, db *store.Store, file datadir.VaultKeyFil
 	case err != nil:
 		return nil, err
 	case next != nil:
-		// A rotation was cut short. It only ever goes forward, since its commit
-		// may stand without anyone having heard of it.
-		if err = adopt(ctx, db, next, k, old); err == nil {
+		// A rotation was cut short. It is always completed and never rolled back, since its
+		// commit may have succeeded without being acknowledged.
+		if err = resealUnder(ctx, db, next, k, old); err == nil {
 			return next, file.Advance()
 		}
 	case k != nil:
-		err = adopt(ctx, db, k, old)
+		err = resealUnder(ctx, db, k, old)
 	default:
 		return firstKey(ctx, db, file, old)
 	}
@@ -92,7 +92,7 @@ func firstKey(ctx context.Context, db *store.Store, file datadir.VaultKeyFile, o
 	if db.Peers() > 0 {
 		return nil, errPeers
 	}
-	if _, err := sealer(db.View(ctx, ""), old); errors.Is(err, errWrongKey) {
+	if _, err := sealingKey(db.View(ctx, ""), old); errors.Is(err, errWrongKey) {
 		return nil, fmt.Errorf("the database holds secrets, and their vault key is missing; copy it to %s, or put it in WAKEFUL_VAULT_KEY", file)
 	} else if err != nil {
 		return nil, err
@@ -115,9 +115,9 @@ func readKey(file datadir.VaultKeyFile) (*key, error) {
 	return parseKey(text, string(file))
 }
 
-// sealer returns the key that the secrets are sealed under. If it is none of
-// these, the result is nil, or [errWrongKey] if a user would lose by that.
-func sealer(view store.View, keys ...*key) (*key, error) {
+// sealingKey returns which of the keys the secrets are sealed under. If none is, it returns nil,
+// with [errWrongKey] if the database holds users' secrets.
+func sealingKey(view store.View, keys ...*key) (*key, error) {
 	sample, err := view.AllSecrets(store.Secret{})
 	if err != nil {
 		return nil, err
@@ -127,17 +127,17 @@ func sealer(view store.View, keys ...*key) (*key, error) {
 			return k, nil
 		}
 	}
-	precious, err := view.HasUserSecrets()
-	if precious {
+	hasUserSecrets, err := view.HasUserSecrets()
+	if hasUserSecrets {
 		return nil, errWrongKey
 	}
 	return nil, err
 }
 
-// adopt brings every secret under k, in one transaction.
-func adopt(ctx context.Context, db *store.Store, k *key, earlier ...*key) error {
+// resealUnder reseals every secret under k, in one transaction.
+func resealUnder(ctx context.Context, db *store.Store, k *key, earlier ...*key) error {
 	return db.Write(ctx, "", func(tx *store.Tx) error {
-		present, err := sealer(tx.View, append([]*key{k}, earlier...)...)
+		present, err := sealingKey(tx.View, append([]*key{k}, earlier...)...)
 		switch {
 		case present != k && db.Peers() > 0 && (err == nil || errors.Is(err, errWrongKey)):
 			return errPeers
@@ -169,7 +169,7 @@ func Rotate(ctx context.Context, db *store.Store, dir string) error {
 	}
 	file := datadir.VaultKey(dir)
 	_, cutShort, _ := file.Next().Read() // an error comes again below
-	// To finish one and begin another would overwrite the key that backups need.
+	// Finishing one rotation and beginning another would overwrite the key that backups need.
 	if _, err := generatedKey(ctx, db, file, nil); err != nil || cutShort {
 		return err
 	}

@@ -15,29 +15,30 @@ import (
 )
 
 const (
-	exchangeLimit = 15 * time.Second
-	claimTerm     = 2 * exchangeLimit
+	exchangeTimeout = 15 * time.Second
+	claimTerm       = 2 * exchangeTimeout
 
-	// While the database is away, new tokens wait in memory.
+	// While the database is down, new tokens wait in memory.
 	saveEvery, saveLimit = 250 * time.Millisecond, time.Hour
 
-	// The rest after a failure doubles with each further one.
-	restAfterFault, restAfterRefusal = 2 * time.Second, 30 * time.Second
-	maxDoublings                     = 5
+	// The backoff after a failure doubles with each further failure.
+	backoffAfterFault, backoffAfterRefusal = 2 * time.Second, 30 * time.Second
+	maxDoublings                           = 5
 )
 
-// awaitRefresh refreshes a credential or, if somebody else is, waits a moment.
-// A refresh outlives its caller, since the issuer may already have replaced
-// the refresh token with one that only the answer holds.
-func (v *Vault) awaitRefresh(ctx context.Context, client *http.Client, c *opened) error {
+// awaitRefresh refreshes a credential or, if somebody else is, waits a moment. A refresh
+// outlives its caller, since the issuer may already have replaced the refresh token with a new
+// one that only its response holds.
+func (v *Vault) awaitRefresh(ctx context.Context, client *http.Client, c *openedCredential) error {
 	result := make(chan error, 1)
 	var poll <-chan time.Time
-	if done := make(chan struct{}); c.Refreshing || !v.takeOff(c.ID, done) {
+	done := make(chan struct{})
+	if c.Refreshing || !v.beginRefresh(c.ID, done) {
 		poll = time.After(pollEvery)
 	} else {
 		go func() {
 			err := v.refresh(context.WithoutCancel(ctx), client, c)
-			v.flights.Delete(c.ID)
+			v.refreshes.Delete(c.ID)
 			close(done)
 			result <- err
 		}()
@@ -52,18 +53,19 @@ func (v *Vault) awaitRefresh(ctx context.Context, client *http.Client, c *opened
 	}
 }
 
-// takeOff keeps this process from a second refresh while the first has tokens
-// to save, even if an outage has let its claim expire.
-func (v *Vault) takeOff(id string, done chan struct{}) bool {
-	_, taken := v.flights.LoadOrStore(id, done)
+// beginRefresh registers a refresh, and reports false if this process already has one for the
+// credential. That prevents a second refresh while the first has tokens to save, even if an
+// outage has let the first's claim expire.
+func (v *Vault) beginRefresh(id string, done chan struct{}) bool {
+	_, taken := v.refreshes.LoadOrStore(id, done)
 	return !taken
 }
 
 // Close gives the refreshes under way time to save their tokens. Call it before
 // closing the store.
 func (v *Vault) Close() error {
-	deadline := time.After(exchangeLimit + time.Second)
-	for id, done := range v.flights.Range {
+	deadline := time.After(exchangeTimeout + time.Second)
+	for id, done := range v.refreshes.Range {
 		select {
 		case <-done.(chan struct{}):
 		case <-deadline:
@@ -75,10 +77,10 @@ func (v *Vault) Close() error {
 
 // refresh claims a refresh, makes it and records how it went. It does nothing
 // if the credential is no longer as it was seen.
-func (v *Vault) refresh(ctx context.Context, client *http.Client, seen *opened) error {
+func (v *Vault) refresh(ctx context.Context, client *http.Client, seen *openedCredential) error {
 	claimant := rand.Text()
-	var claimed *opened
-	err := v.change(ctx, seen, func(tx *store.Tx, c *opened) error {
+	var claimed *openedCredential
+	err := v.change(ctx, seen, func(tx *store.Tx, c *openedCredential) error {
 		claimed = nil
 		if c.Refreshing || string(c.Secret.Sealed) != string(seen.Secret.Sealed) {
 			return nil
@@ -91,8 +93,9 @@ func (v *Vault) refresh(ctx context.Context, client *http.Client, seen *opened) 
 	}
 	got := exchange(ctx, client, claimed.Auth.Refresh, claimed.CredentialSecrets)
 	for deadline := time.Now().Add(saveLimit); ; time.Sleep(saveEvery) {
-		err := v.change(ctx, claimed, func(tx *store.Tx, c *opened) error {
-			if err := tx.ReleaseRefresh(c.ID, claimant, c.absorb(got, claimed)); err != nil {
+		err := v.change(ctx, claimed, func(tx *store.Tx, c *openedCredential) error {
+			backoff := c.applyRefresh(got, claimed)
+			if err := tx.ReleaseRefresh(c.ID, claimant, backoff); err != nil {
 				return err
 			}
 			if err := store.Credentials(c.VaultID).Put(tx, c.Credential); err != nil {
@@ -112,7 +115,7 @@ func (v *Vault) refresh(ctx context.Context, client *http.Client, seen *opened) 
 }
 
 // change runs fn on a credential as it is now, unless it is gone.
-func (v *Vault) change(ctx context.Context, was *opened, fn func(*store.Tx, *opened) error) error {
+func (v *Vault) change(ctx context.Context, was *openedCredential, fn func(*store.Tx, *openedCredential) error) error {
 	return v.store.Write(ctx, was.Secret.Tenant, func(tx *store.Tx) error {
 		if err := tx.Lock(was.VaultID); err != nil {
 			return err
@@ -127,9 +130,9 @@ func (v *Vault) change(ctx context.Context, was *opened, fn func(*store.Tx, *ope
 	})
 }
 
-// absorb takes in what a refresh got for the credential as it was then, apart
-// from what a user has replaced meanwhile. It returns how long to rest.
-func (c *opened) absorb(got answer, used *opened) (rest time.Duration) {
+// applyRefresh applies the result of a refresh that was made with the credential as it was in used.
+// It keeps whatever a user has replaced since. It returns how long to back off.
+func (c *openedCredential) applyRefresh(got answer, used *openedCredential) (backoff time.Duration) {
 	if c.RefreshToken != used.RefreshToken {
 		return 0
 	}
@@ -145,13 +148,13 @@ func (c *opened) absorb(got answer, used *opened) (rest time.Duration) {
 			c.Auth.ExpiresAt = &wire.Time{Time: now.Add(got.life)}
 		}
 	case got.failure != nil && c.UpdatedAt.Equal(used.UpdatedAt.Time):
-		rest = restAfterFault
+		backoff = backoffAfterFault
 		if got.failure.Refused() {
-			rest = restAfterRefusal
+			backoff = backoffAfterRefusal
 		}
-		rest <<= min(c.Failures, maxDoublings)
+		backoff <<= min(c.Failures, maxDoublings)
 		c.Failure = got.failure
 		c.Failures++
 	}
-	return rest
+	return backoff
 }

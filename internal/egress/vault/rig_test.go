@@ -86,7 +86,7 @@ func (r *rig) update(c *wire.Credential, body string) {
 	r.write(func(tx *store.Tx) error { return r.PutCredential(tx, c, secrets) })
 }
 
-func (r *rig) stored(c *wire.Credential) *opened {
+func (r *rig) stored(c *wire.Credential) *openedCredential {
 	r.t.Helper()
 	found, err := r.find(r.view(), withID(c.ID), c.VaultID)
 	must(r.t, err)

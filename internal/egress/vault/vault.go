@@ -30,9 +30,9 @@ type Vault struct {
 	key     *key
 	hashKey []byte
 
-	// flights holds a channel for each refresh that this process has under way,
-	// by the credential's id, which is closed at its end.
-	flights sync.Map
+	// refreshes holds a channel for each refresh that this process has under way, by the
+	// credential's id. The channel is closed when the refresh ends.
+	refreshes sync.Map
 }
 
 // Open returns the vault of a store, with every secret sealed under the
@@ -51,7 +51,8 @@ func Open(ctx context.Context, cfg Config) (*Vault, error) {
 	return v, nil
 }
 
-// Put stores a secret under an id, until it or its owner's are dropped.
+// Put stores a secret under an id, until that secret or all of its owner's secrets are
+// dropped.
 func (v *Vault) Put(tx *store.Tx, owner, id, value string) error {
 	return tx.PutSecret(v.key.seal(tx.NewSecret(owner, id), []byte(value)))
 }
@@ -66,9 +67,9 @@ func (v *Vault) Get(view store.View, id string) (string, error) {
 	return string(value), err
 }
 
-// Keep returns one of the server's own secrets. If there is none by that name,
-// it stores what create returns; of callers who race, all get the same. Unlike
-// a user's, such a secret is made anew if the master key is lost.
+// Keep returns one of the server's own secrets. If there is none by that name, it stores what
+// create returns. Callers that race all get the same value. Unlike a user's secret, it is
+// created again if the master key is lost.
 func (v *Vault) Keep(ctx context.Context, tenant, name string, create func() (string, error)) (string, error) {
 	id := "server/" + name
 	value, err := v.Get(v.store.View(ctx, tenant), id)
@@ -92,8 +93,8 @@ func (v *Vault) Keep(ctx context.Context, tenant, name string, create func() (st
 	return value, err
 }
 
-// Fingerprint returns a hash of data that confirms no guess to anyone who
-// lacks the master key. A rotation does not change it.
+// Fingerprint returns a hash of data that cannot be used to check a guess without the master
+// key. A rotation does not change it.
 func (v *Vault) Fingerprint(data []byte) []byte {
 	mac := hmac.New(sha256.New, v.hashKey)
 	mac.Write(data)

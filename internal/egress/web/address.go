@@ -19,9 +19,9 @@ const maxURL = 8192
 // Real hosts have underscores and runs of hyphens, which idna.Lookup refuses.
 var hostNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
 
-// resolve returns ref, relative to base, as a URL that may be requested. Its
-// host has one spelling, so that the name which the lists judge is the name
-// that is dialled. Errors do not repeat ref.
+// resolve returns ref, relative to base, as a URL that may be requested. Its host has one
+// spelling, so that the name which the domain lists check is the name that is dialled. Errors
+// do not repeat ref.
 func resolve(base *url.URL, ref string) (*url.URL, error) {
 	if len(ref) > maxURL {
 		return nil, errLongURL
@@ -53,7 +53,7 @@ var errLongURL = fmt.Errorf("it is over the limit of %d bytes for a URL", maxURL
 
 func parseURL(s string) (*url.URL, error) { return resolve(&url.URL{}, s) }
 
-// port returns 0 if u's is out of range.
+// port returns 0 if u's port is out of range.
 func port(u *url.URL) int {
 	switch {
 	case u.Port() != "":

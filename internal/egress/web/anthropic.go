@@ -58,8 +58,8 @@ func (a anthropic) credentials() []string {
 	return []string{a.key, password}
 }
 
-// withoutHeaders hides the extra headers' values in the service's words. They are
-// not among the credentials, since one may be a common word that results should keep.
+// withoutHeaders hides the extra headers' values in the service's error message. They are not
+// among the credentials, since a value may be a common word that results should keep.
 func (a anthropic) withoutHeaders(message string) string {
 	placeholders := map[string]string{}
 	for _, values := range a.headers {

@@ -20,7 +20,7 @@ const (
 	nodeWork           = 64 // what a node costs beside its bytes
 )
 
-// indexAttr tells which of our elements one of Readability's is a copy of.
+// indexAttr links each element of Readability's tree to the element that it was copied from.
 const indexAttr = "data-index"
 
 var articleType = sync.OnceValue(func() *regexp.Regexp {
@@ -46,9 +46,9 @@ func declaresArticle(root *node) (found bool) {
 // aroundArticle returns the elements of content that surround its article, such
 // as teasers, sharing links and sign-up boxes.
 //
-// Readability only says where the article is. Its own copy is not used, because
-// that lacks the lists of links, tables and short blocks that it takes for
-// clutter. Nothing is returned if that would be over half the size of the article.
+// Readability only says where the article is. Its own copy is not used, because the copy lacks
+// the lists of links, tables and short blocks that Readability takes for clutter. Nothing is
+// returned if the surrounding elements are over half the size of the article.
 func aroundArticle(content []*node, skip map[*node]bool) []*node {
 	c := copier{skip: skip}
 	root := &node{tag: "body", children: content}
@@ -77,7 +77,7 @@ func aroundArticle(content []*node, skip map[*node]bool) []*node {
 	return around
 }
 
-// textSize counts the bytes of text in an element, that of links included.
+// textSize counts the bytes of text in an element, including the text of links.
 func textSize(n *node, skip map[*node]bool) (size int) {
 	n.walk(func(n *node) bool {
 		size += len(strings.TrimSpace(n.text))

@@ -31,8 +31,8 @@ func isMedia(mediaType string) bool {
 	return among(mediaType, pdfType, "image/png", "image/jpeg", "image/gif", "image/webp")
 }
 
-// mediaType weighs the header against the content, because servers often
-// label files wrongly.
+// mediaType checks the Content-Type header against the content, because servers often label
+// files wrongly.
 func (d *download) mediaType() string {
 	declared, params, _ := mime.ParseMediaType(d.contentType)
 	sniffed, _, _ := strings.Cut(http.DetectContentType(d.body), ";")
@@ -54,13 +54,13 @@ func (d *download) mediaType() string {
 	return cmp.Or(declared, sniffed)
 }
 
-// Compiled late, because every sandbox's hand runs this package's start-up.
+// Compiled lazily, because every sandbox's guest runs this package's start-up.
 var charsetDeclaration = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)<(?:meta\s[^<>]*charset|\?xml\s[^<>]*encoding)\s*=\s*["']?([\w-]+)`)
 })
 
-// decode returns body as UTF-8. A byte order mark decides first and the header
-// second. Without them, what looks like UTF-8 is taken for it, whatever it declares.
+// decode returns body as UTF-8. A byte order mark decides first and the header second. Without
+// them, a body that looks like UTF-8 is read as UTF-8, whatever it declares.
 func decode(body []byte, contentType string, isHTML bool) string {
 	encoding, name, certain := charset.DetermineEncoding(body, contentType)
 	switch {

@@ -74,7 +74,7 @@ func redirectOf(res *http.Response) string {
 
 // readBody returns at most a byte more than maxBody.
 func readBody(res *http.Response) ([]byte, error) {
-	body := io.LimitReader(res.Body, 2*maxBody) // gzip can take any amount to say nothing
+	body := io.LimitReader(res.Body, 2*maxBody) // a gzip stream can be any length and decompress to nothing
 	switch encoding := res.Header.Get("Content-Encoding"); strings.ToLower(encoding) {
 	case "gzip", "x-gzip":
 		var err error

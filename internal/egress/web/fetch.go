@@ -21,7 +21,7 @@ import (
 
 const (
 	fetchTimeout  = time.Minute
-	maxPart       = 100_000 // bytes of text a call
+	maxPart       = 100_000 // bytes of text per call
 	bytesPerToken = 4
 	maxTitle      = 300
 	maxErrorBody  = 2000
@@ -63,14 +63,15 @@ func (f fetch) run(ctx context.Context) (sandbox.Result, error) {
 	if err != nil {
 		return sandbox.Result{}, fmt.Errorf("invalid input for web_fetch: url: %w", err)
 	}
-	// A URL in a result may count as one that the session has been shown. So no
-	// error repeats the model's, and no result its fragment, which it chooses freely.
+	// A URL in a result may count as a URL that the session has been shown. So no error
+	// repeats the model's URL, and no result repeats its fragment, which the model chooses
+	// freely.
 	u.Fragment = ""
 	u.RawFragment = ""
 	var res sandbox.Result
 	d, err := f.follow(ctx, u)
 	if err == nil {
-		res, err = f.present(ctx, d, in.Offset)
+		res, err = f.toResult(ctx, d, in.Offset)
 	}
 	if err != nil {
 		return res, fmt.Errorf("cannot fetch the URL: %w", err)
@@ -78,7 +79,7 @@ func (f fetch) run(ctx context.Context) (sandbox.Result, error) {
 	return res, nil
 }
 
-// follow downloads u, and judges each redirect as it would a first URL.
+// follow downloads u, and checks each redirect as it would a first URL.
 func (f fetch) follow(ctx context.Context, u *url.URL) (*download, error) {
 	lists := listsOf(f.Config)
 	for hop := 0; ; hop++ {
@@ -112,7 +113,7 @@ func (f fetch) holdsSecret(data []byte) bool {
 	return len(s.Matched()) > 0
 }
 
-func (f fetch) present(ctx context.Context, d *download, offset int) (sandbox.Result, error) {
+func (f fetch) toResult(ctx context.Context, d *download, offset int) (sandbox.Result, error) {
 	mediaType := d.mediaType()
 	switch {
 	case !d.ok():
@@ -137,15 +138,18 @@ func (f fetch) present(ctx context.Context, d *download, offset int) (sandbox.Re
 func (f fetch) read(d *download, mediaType string) page {
 	p := page{text: f.hide(decode(d.body, d.contentType, isHTML(mediaType)), d.cut)}
 	if isHTML(mediaType) {
-		// Markup can hide a secret from the first pass, and reflowing from this one.
+		// Redact twice: markup can hide a secret from the first pass, and reflowing can hide a
+		// secret from the second.
 		p = readHTML(p.text, d.url)
-		p.title, p.text = f.hide(p.title, p.cut || d.cut), f.hide(p.text, p.cut || d.cut)
+		p.title = f.hide(p.title, p.cut || d.cut)
+		p.text = f.hide(p.text, p.cut || d.cut)
 	}
 	p.cut = p.cut || d.cut
 	return p
 }
 
-// hide replaces secrets, and in a text that was cut drops what may be the start of one.
+// hide replaces secrets. If the text was cut, it also drops a tail that may be the start of a
+// secret.
 func (f fetch) hide(s string, cut bool) string {
 	if cut {
 		return string(f.secrets.Stream().Push(nil, []byte(s)))
@@ -185,7 +189,8 @@ func (f fetch) part(u *url.URL, p page, offset int) (sandbox.Result, error) {
 func (f fetch) heading(u *url.URL) string { return "URL: " + f.secrets.String(u.String()) }
 
 func (f fetch) attach(ctx context.Context, d *download, mediaType string) (sandbox.Result, error) {
-	kind, file := model.Document, media.Image{MediaType: mediaType, Data: d.body}
+	kind := model.Document
+	file := media.Image{MediaType: mediaType, Data: d.body}
 	var err error
 	if mediaType == pdfType {
 		err = media.CheckPDF(mediaType, d.body)

@@ -18,7 +18,7 @@ type markdown struct {
 	base *url.URL
 	skip map[*node]bool
 	out  []byte
-	work int // bytes of the base that links have taken, shown or not
+	work int // bytes of the base URL that resolving links has copied, shown or not
 
 	indent string // of each line
 	inCell bool   // where a break is only a space
@@ -143,7 +143,8 @@ func (w *markdown) gapAround(tag string) int {
 
 // wrap writes n's children between two marks, if they have any text.
 func (w *markdown) wrap(before string, n *node, after string) {
-	marks, size := w.marks, len(w.out)
+	marks := w.marks
+	size := len(w.out)
 	w.marks += before
 	if before[0] == '#' {
 		w.marks = before + marks // a heading inside a link still begins its line
@@ -182,7 +183,7 @@ func (w *markdown) anchor(n *node) {
 	}
 }
 
-// image leaves out one with no description, which is how pages mark decoration.
+// image leaves out an image with no description, which is how pages mark decoration.
 func (w *markdown) image(n *node) {
 	alt := &node{children: []*node{{text: strings.TrimSpace(n.attr("alt"))}}}
 	if alt.children[0].text == "" {
@@ -219,7 +220,9 @@ func (w *markdown) indented(bullet, indent string, n *node) {
 		w.children(n)
 		return
 	}
-	outer, pending, size := w.indent, w.bullet, len(w.out)
+	outer := w.indent
+	pending := w.bullet
+	size := len(w.out)
 	w.bullet = pending + outer[len(pending):] + bullet
 	w.indent = outer + indent
 	w.children(n)

@@ -94,14 +94,14 @@ func isHidden(n *node) bool {
 
 func isMain(n *node) bool { return n.tag == "main" || n.attr("role") == "main" }
 
-// clutter returns the elements that surround a page's content. Markup is often
-// wrong, so one that holds the heading or most of the prose is not among them.
+// clutter returns the elements that surround a page's content. Markup is often wrong, so an
+// element that holds the heading or most of the prose is not among them.
 func clutter(root *node) map[*node]bool {
 	found := map[*node]bool{}
 	var search func(parent *node, inContent bool)
 	search = func(parent *node, inContent bool) {
 		for _, n := range parent.children {
-			if isFurniture(n, inContent) && !n.central && (n.prose <= root.prose/2 || n.prose < 200) {
+			if isBoilerplate(n, inContent) && !n.central && (n.prose <= root.prose/2 || n.prose < 200) {
 				found[n] = true
 			} else {
 				search(n, inContent || isMain(n) || among(n.tag, "article", "section", "pre"))
@@ -112,7 +112,7 @@ func clutter(root *node) map[*node]bool {
 	return found
 }
 
-func isFurniture(n *node, inContent bool) bool {
+func isBoilerplate(n *node, inContent bool) bool {
 	if n.tag == "nav" || among(n.attr("role"), "navigation", "banner", "contentinfo", "search", "menubar") {
 		return true
 	}
@@ -131,7 +131,8 @@ func isFurniture(n *node, inContent bool) bool {
 // part of its prose, and otherwise the whole.
 func mainContent(root *node, skip map[*node]bool) []*node {
 	var mains []*node
-	inside, all := 0, root.prose
+	inside := 0
+	all := root.prose
 	root.walk(func(n *node) bool {
 		if skip[n] {
 			all -= n.prose

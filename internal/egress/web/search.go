@@ -57,7 +57,8 @@ func Search(ctx context.Context, backEnd Searcher, call Call) sandbox.Result {
 	if err := wire.Decode(toolspec.Coerce(searchSchema, call.Input), &in); err != nil {
 		return failure(fmt.Errorf("invalid input for web_search: %w", err), secrets)
 	}
-	switch in.Query = oneLine(in.Query); {
+	in.Query = oneLine(in.Query)
+	switch {
 	case in.Query == "":
 		return failure(errors.New("invalid input for web_search: query: must not be blank"), secrets)
 	case call.Policy.Limited && len(call.Policy.Hosts) == 0:
@@ -70,13 +71,15 @@ func Search(ctx context.Context, backEnd Searcher, call Call) sandbox.Result {
 	return text(list(hits, call, secrets))
 }
 
-// list does not repeat the query: a URL in a result may count as one that the
-// session has been shown.
+// list formats the results. It does not repeat the query, because a URL in a tool result may
+// count as a URL that the session has been shown.
 func list(hits []hit, call Call, secrets *redact.Replacer) string {
 	clean := func(s string, limit int) string {
 		return shorten(secrets.String(oneLine(secrets.String(strings.ReplaceAll(s, "\x00", "")))), limit)
 	}
-	lists, seen, excluded := listsOf(call.Config), map[string]bool{}, 0
+	lists := listsOf(call.Config)
+	seen := map[string]bool{}
+	excluded := 0
 	var entries []string
 	for _, h := range hits {
 		u, err := parseURL(secrets.String(h.url))

@@ -73,8 +73,8 @@ func literal(query string) string {
 	return strings.Join(words, " ")
 }
 
-// sites asks for the allowed domains, since few of the first results would
-// otherwise pass the filter. Not every engine heeds it.
+// sites returns site: operators for the allowed domains, since few of the first results would
+// otherwise pass the filter. Not every engine honors them.
 func sites(allowed []domain) string {
 	if len(allowed) == 0 || len(allowed) > maxSites {
 		return ""
@@ -86,8 +86,8 @@ func sites(allowed []domain) string {
 	return " site:" + strings.Join(hosts, " OR site:")
 }
 
-// localeOf gives the user's country its main language, because SearXNG knows
-// places only as part of a locale.
+// localeOf returns a locale for the user's country and its main language, because SearXNG
+// accepts a place only as part of a locale.
 func localeOf(c session.ToolConfig) string {
 	if c.UserLocation == nil || c.UserLocation.Country == "" {
 		return ""

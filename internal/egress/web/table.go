@@ -7,8 +7,7 @@ import (
 
 const maxSpan = 100
 
-// table writes a table of data with pipes, and one that only lays a page out as
-// its contents.
+// table writes a data table with pipes. For a layout table it writes only the contents.
 func (w *markdown) table(table *node) {
 	var rows, loose []*node
 	table.walk(func(n *node) bool {
@@ -30,7 +29,7 @@ func (w *markdown) table(table *node) {
 	for i, row := range rows {
 		w.lines(1)
 		columns := w.row(row, i, &covered)
-if i == 0 {
+		if i == 0 {
 			w.lines(1)
 			w.word("|" + strings.Repeat(" --- |", columns))
 		}

@@ -62,7 +62,8 @@ func parseHTML(source string) (root *node, cut bool) {
 		case html.TextToken:
 			b.add(&node{text: string(z.Text())})
 		case html.StartTagToken, html.SelfClosingTagToken:
-			n, empty := readElement(z), kind == html.SelfClosingTagToken
+			n := readElement(z)
+			empty := kind == html.SelfClosingTagToken
 			if empty || n.tag == "noscript" { // no script runs here
 				z.NextIsNotRawText()
 			}
@@ -141,8 +142,8 @@ func (b *builder) end(tag string) {
 	}
 }
 
-// close ends the innermost open element with one of the tags, unless it lies
-// outside one of the fences.
+// close ends the innermost open element that has one of the tags. The search stops at an
+// element whose tag is among the fences.
 func (b *builder) close(tags []string, fences ...string) {
 	for i := len(b.open) - 1; i > 0; i-- {
 		if tag := b.open[i].tag; slices.Contains(tags, tag) {

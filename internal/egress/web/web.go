@@ -1,9 +1,9 @@
 // Package web runs the web_fetch and web_search tools, on the server.
 //
-// It opens no connection itself: every request goes through the caller's
-// transport, which guards and audits it. It applies the tools' domain lists,
-// bounds whatever a site or a search back end sends, and takes secrets out of
-// it before any cut, since half a secret would no longer be found.
+// It opens no connection itself: every request goes through the caller's transport, which
+// guards and audits it. It applies the tools' domain lists, bounds whatever a site or a search
+// back end sends, and redacts secrets before any truncation, since half a secret would no
+// longer be found.
 package web
 
 import (
@@ -81,7 +81,7 @@ func failure(err error, secrets *redact.Replacer) sandbox.Result {
 	return res
 }
 
-// cause puts a failed exchange in words for the model.
+// cause turns a failed request's error into one that the model can read.
 func cause(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*egress.Refusal](err); ok {
 		return fmt.Errorf("%s: %w", notAllowed, refusal)

@@ -13,18 +13,18 @@ const (
 
 var requestLine = regexp.MustCompile(`^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|TRACE) /`)
 
-// A speaker is a connection whose first bytes can be awaited and looked at.
-type speaker struct {
-	prefixed
-	spoke chan struct{} // closed at the first bytes, or at the end
-	first []byte
-	err   error
+// A peekConn is a connection whose first bytes can be awaited and looked at.
+type peekConn struct {
+	prefixedConn
+	peeked chan struct{} // closed when the first bytes arrive, or the connection ends
+	first  []byte
+	err    error
 }
 
-func listen(conn net.Conn) *speaker {
-	s := &speaker{prefixed: prefixed{Conn: conn}, spoke: make(chan struct{})}
+func newPeekConn(conn net.Conn) *peekConn {
+	s := &peekConn{prefixedConn: prefixedConn{Conn: conn}, peeked: make(chan struct{})}
 	go func() {
-		defer close(s.spoke)
+		defer close(s.peeked)
 		buf := make([]byte, 4<<10)
 		var n int
 		n, s.err = conn.Read(buf)
@@ -34,28 +34,28 @@ func listen(conn net.Conn) *speaker {
 	return s
 }
 
-func (s *speaker) wait(limit time.Duration) bool {
+func (s *peekConn) wait(limit time.Duration) bool {
 	select {
-	case <-s.spoke:
+	case <-s.peeked:
 		return true
 	case <-time.After(limit):
 		return false
 	}
 }
 
-func (s *speaker) Read(p []byte) (int, error) {
-	<-s.spoke
+func (s *peekConn) Read(p []byte) (int, error) {
+	<-s.peeked
 	if len(s.early) == 0 && s.err != nil {
 		return 0, s.err
 	}
-	return s.prefixed.Read(p)
+	return s.prefixedConn.Read(p)
 }
 
 // scheme returns "https" for TLS, "http" for HTTP, and "" for silence or
 // anything else.
-func (s *speaker) scheme() string {
+func (s *peekConn) scheme() string {
 	select {
-	case <-s.spoke:
+	case <-s.peeked:
 	default:
 		return ""
 	}

@@ -47,8 +47,8 @@ func TestStreamsAreRedactedAndNotDelayed(t *testing.T) {
 			next := make(chan string)
 			r.serve("443", func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Content-Encoding", strings.Fields(name)[0])
-				must(flushing{w}.Write(nil))
-				out := compress(flushing{w})
+				must(flushWriter{w}.Write(nil))
+				out := compress(flushWriter{w})
 				defer out.Close()
 				for text := range next {
 					for _, b := range []byte(text) {
@@ -142,7 +142,7 @@ func TestHTTP2(t *testing.T) {
 	r := newRig(t, Config{})
 	r.set(secretFor("api.test"))
 	r.serve("443", func(w http.ResponseWriter, req *http.Request) {
-		fmt.Fprint(flushing{w}, req.Proto, req.Header["Te"], req.Header.Get("X-Key") == secret)
+		fmt.Fprint(flushWriter{w}, req.Proto, req.Header["Te"], req.Header.Get("X-Key") == secret)
 		w.Header().Set(http.TrailerPrefix+"Grpc-Message", secret)
 	})
 	conn := tls.Client(r.connect("api.test:443", ""), &tls.Config{ServerName: "api.test", RootCAs: trust(r.proxy), NextProtos: []string{"h2"}})

@@ -18,9 +18,9 @@ const minSecretInName = 8
 
 var errPartial = &failure{errors.New("the host answered with part of a resource, which could hold part of a secret: ask for the whole")}
 
-// answer passes a response on, or returns an error having written nothing. The
-// host's reason phrase and its interim responses are not passed on.
-func (x *exchange) answer(ctx context.Context, w http.ResponseWriter, resp *http.Response) error {
+// relayResponse passes a response on, or returns an error having written nothing. The host's
+// reason phrase and its interim responses are not passed on.
+func (x *exchange) relayResponse(ctx context.Context, w http.ResponseWriter, resp *http.Response) error {
 	if resp.StatusCode < http.StatusOK {
 		return x.upgrade(ctx, w, resp)
 	}
@@ -41,11 +41,12 @@ func (x *exchange) answer(ctx context.Context, w http.ResponseWriter, resp *http
 	w.WriteHeader(resp.StatusCode)
 
 	if x.hasBody(resp) {
-		out := flushing{w}
+		out := flushWriter{w}
 		if resp.ContentLength < 0 {
 			_, _ = out.Write(nil)
 		}
-		if readErr, writeErr := pump(out, body); readErr != nil || writeErr != nil {
+		readErr, writeErr := pump(out, body)
+		if readErr != nil || writeErr != nil {
 			panic(http.ErrAbortHandler) // so that the client sees that the body is cut short
 		}
 	}
@@ -61,7 +62,7 @@ func (x *exchange) hasBody(resp *http.Response) bool {
 		(resp.ContentLength != 0 || len(resp.Trailer) > 0)
 }
 
-// redactBody returns the body to pass on, and sets the length that it has.
+// redactBody returns the body to pass on, and updates the response's length to match.
 func (x *exchange) redactBody(resp *http.Response) (io.Reader, error) {
 	if x.redactor.Empty() || !x.hasBody(resp) {
 		return resp.Body, nil
@@ -94,12 +95,12 @@ func (x *exchange) redactBody(resp *http.Response) (io.Reader, error) {
 }
 
 func (x *exchange) redactHeader(h http.Header) http.Header {
-	return redactHeader(h, x.redactor, x.disguises)
+	return redactHeader(h, x.redactor, x.redactions)
 }
 
-// redactHeader drops a field whose name holds a secret, in whatever case
-// net/http has given it.
-func redactHeader(h http.Header, redactor *redact.Replacer, disguises map[string]string) http.Header {
+// redactHeader redacts a header's values. It drops a field whose name holds a secret, in
+// whatever letter case net/http has given the name.
+func redactHeader(h http.Header, redactor *redact.Replacer, redactions map[string]string) http.Header {
 	if redactor.Empty() {
 		return h
 	}
@@ -114,7 +115,7 @@ func redactHeader(h http.Header, redactor *redact.Replacer, disguises map[string
 			clean[name] = append(clean[name], value)
 		}
 	}
-	for secret := range disguises {
+	for secret := range redactions {
 		secret = strings.ToLower(secret)
 		maps.DeleteFunc(clean, func(name string, _ []string) bool {
 			return len(secret) >= minSecretInName && strings.Contains(strings.ToLower(name), secret)
@@ -123,9 +124,9 @@ func redactHeader(h http.Header, redactor *redact.Replacer, disguises map[string
 	return clean
 }
 
-type flushing struct{ w http.ResponseWriter }
+type flushWriter struct{ w http.ResponseWriter }
 
-func (f flushing) Write(p []byte) (int, error) {
+func (f flushWriter) Write(p []byte) (int, error) {
 	n, err := f.w.Write(p)
 	if err == nil {
 		err = http.NewResponseController(f.w).Flush()
