@@ -1,7 +1,8 @@
 package sandbox
 
 // A Describer is a [Provider] whose sandboxes have Wakeful's folders and proxy, so that a
-// model can be told where it is. Of any other provider's sandboxes it is told nothing.
+// model can be told where it is. The model is told nothing about the sandboxes of other
+// providers.
 type Describer interface {
 	// System describes the sandboxes of an image, which is empty for the default one.
 	System(image string) System

@@ -15,15 +15,15 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// ErrFenced means that a hand refused a call, and did nothing, because it has
-// seen a later epoch. The hand is well, and belongs to another brain now.
+// ErrFenced means that a hand refused a call, and did nothing, because it has seen a later
+// epoch. The hand is healthy, and belongs to another brain now.
 var ErrFenced = errors.New("another brain has taken the session")
 
 // ErrNotRunning means that a sandbox has no instance that works.
 var ErrNotRunning = errors.New("the hand does not answer")
 
-// ErrTooLarge means that a workdir is too large to be saved. A harness meets it
-// as the outcome of a checkpoint.
+// ErrTooLarge means that a workdir is too large to be saved. A harness gets this error as the
+// result of a checkpoint.
 var ErrTooLarge = errors.New("the workspace is over its size limit")
 
 // ErrSetup means that an environment's packages or set-up script failed, so that
@@ -33,8 +33,8 @@ var ErrSetup = errors.New("the environment could not be set up")
 // A Provider makes and ends sandboxes. It must be safe for concurrent use,
 // though callers never overlap two operations on one sandbox id.
 type Provider interface {
-	// Tools lists what its hands can do. It is asked of the provider because
-	// a model needs the list before any sandbox exists.
+	// Tools lists what the provider's hands can do. The provider answers, and not a hand,
+	// because a model needs the list before any sandbox exists.
 	Tools() []Tool
 
 	// Provision returns a link to the sandbox's hand. It joins the running
@@ -60,9 +60,9 @@ type Provider interface {
 type Spec struct {
 	ID string // letters, digits and underscores; the same for every instance
 
-	// Image is one that the provider's [Imager] lists, or empty for its default.
+	// Image is an image that the provider's [Imager] lists, or empty for the default image.
 	Image string
-	// Layer is one that the provider's [Layerer] has, to lie over the image. It may be empty.
+	// Layer names a layer of the provider's [Layerer] to put over the image. It may be empty.
 	Layer string
 
 	Mounts []Mount
@@ -70,8 +70,8 @@ type Spec struct {
 	Links []string
 }
 
-// A Mount is a folder in /mnt that the server fills by way of the hand, and that
-// lasts as long as the sandbox's other files.
+// A Mount is a folder in /mnt that the server fills through the guest, and that lasts as long
+// as the sandbox's other files.
 type Mount struct {
 	Name     string // its path below /mnt
 	Writable bool   // by commands
@@ -83,25 +83,25 @@ type Layerer interface {
 	// HasLayer reports whether spec's layer is there for its image.
 	HasLayer(ctx context.Context, spec Spec) (bool, error)
 
-	// BuildLayer makes spec's layer of what install does with a hand, in a sandbox of
-	// spec's image that it then destroys. There, $WAKEFUL_PACKAGES is a writable
-	// folder that later sandboxes have read-only, and $WAKEFUL_SYSTEM is "writable" if
-	// all else that commands write outside their own folders is kept too. If install
-	// or the process fails, there is no layer.
+	// BuildLayer starts a sandbox of spec's image, runs install in it, saves the changes as
+	// spec's layer, and destroys the sandbox. In that sandbox, $WAKEFUL_PACKAGES is a writable
+	// folder that later sandboxes get read-only. $WAKEFUL_SYSTEM is "writable" if everything
+	// else that commands write outside their own folders is saved too. If install or the
+	// process fails, there is no layer.
 	BuildLayer(ctx context.Context, spec Spec, install func(Hand) error) error
 
-	// RemoveLayer removes what there is of a layer that no sandbox has.
+	// RemoveLayer removes a layer, complete or partial, that no sandbox uses.
 	RemoveLayer(ctx context.Context, name string) error
 }
 
 // An Imager is a [Provider] that lets an environment choose an image.
 type Imager interface {
-	// Images lists those that the operator allows.
+	// Images lists the images that the operator allows.
 	Images() []string
 }
 
-// A Roamer is a [Provider] whose sandboxes are the same ones from every node that
-// shares a database. Another's belong to the node that made them.
+// A Roamer is a [Provider] whose sandboxes are the same ones from every node that shares a
+// database. Any other provider's sandboxes belong to the node that made them.
 type Roamer interface {
 	// Roams only marks the provider.
 	Roams()
@@ -119,8 +119,7 @@ type Scoper interface {
 type Tool struct {
 	model.Tool
 
-	// ReadOnly marks a tool whose calls may be repeated when their outcome
-	// is unknown.
+	// ReadOnly marks a tool whose calls may be repeated when their result is unknown.
 	ReadOnly bool
 
 	// Outside marks a tool that the server runs itself, with no sandbox. A
@@ -130,20 +129,20 @@ type Tool struct {
 
 // A Hand is a link to one instance of a sandbox.
 type Hand interface {
-	// Instance tells this run of the sandbox from every other. While it stays
-	// the same, so does the hand's memory of calls.
+	// Instance identifies this run of the sandbox. While it stays the same, the hand remembers
+	// its calls.
 	Instance() string
 
 	// Execute runs a call at most once: asked again for the same id, it waits
 	// for the first run and returns that result.
 	//
-	// A tool's failure is a [Result]. An error means that the outcome is
-	// unknown and the link is of no further use, unless the error is ctx's or
-	// [ErrFenced]. The end of ctx only ends the wait; the call carries on.
+	// A tool's failure is a [Result]. An error means that the result is unknown and the link
+	// is of no further use, unless the error is ctx's or [ErrFenced]. The end of ctx only ends
+	// the wait; the call carries on.
 	Execute(ctx context.Context, call Call) (Result, error)
 
-	// Alive reports, without I/O, whether the link is still up. It spares a
-	// call to a sandbox that died while idle from having an unknown outcome.
+	// Alive reports, without I/O, whether the link is still up. Without this check, a call to
+	// a sandbox that died while idle would have an unknown result.
 	Alive() bool
 
 	// Close drops the link and leaves the sandbox running. It may be repeated.
@@ -156,22 +155,22 @@ type Call struct {
 	Name  string
 	Input json.RawMessage // an object, written by a model and not yet checked
 
-	// Session and Thread name the caller. Each caller has a shell of its own,
-	// and makes a new call only once the result of its last is in the log, so
-	// a hand needs to keep one result per caller.
+	// Session and Thread name the caller. Each caller has a shell of its own, and makes a new
+	// call only once the result of its previous call is in the log, so a hand needs to keep
+	// one result per caller.
 	Session, Thread string
 
-	// Epoch is that of the caller's lease. A hand refuses a call whose epoch
-	// is below the highest that it has seen for the session.
+	// Epoch is the epoch of the caller's lease. A hand refuses a call whose epoch is below the
+	// highest that it has seen for the session.
 	Epoch int64
 
-	// Interrupt, when closed, ends the call and every process that it
-	// started; Execute then returns what there is. If it is closed from the
-	// start, a call that has not begun never does. It may be nil.
+	// Interrupt, when closed, ends the call and every process that it started; Execute then
+	// returns the output so far. If the channel is closed from the start, a call that has not
+	// begun never does. It may be nil.
 	Interrupt <-chan struct{}
 }
 
-// A Result is what a call gave.
+// A Result is the output of a call.
 type Result struct {
 	Content []model.Block // text, images and documents; may be empty
 	IsError bool

@@ -5,9 +5,9 @@ import "reflect"
 // maxWrappers is how deep [As] looks, so that it ends even if a value wraps itself.
 const maxWrappers = 64
 
-// As returns the first value that is a T, of a provider or hand and those that it wraps.
-// Wakeful finds optional interfaces and its own guest this way, so a wrapper keeps all
-// that the wrapped value can do.
+// As returns the first T among a provider or hand and the values that it wraps. Wakeful finds
+// optional interfaces and its own guest this way, so a wrapper keeps all that the wrapped
+// value can do.
 //
 // A value wraps another if it is a struct that embeds the other as an interface, such as
 // [Provider] or [Hand], or if it has a method Unwrap() Provider or Unwrap() Hand.

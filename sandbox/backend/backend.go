@@ -37,12 +37,13 @@ type Backend interface {
 	// and closing it must end a Read or Write that is waiting.
 	//
 	// If there is no guest, the error must wrap [sandbox.ErrNotRunning], which leads to
-	// Create. No other error may, or a passing fault would cost a sandbox its processes.
+	// Create. No other error may wrap it, or a transient fault would end the sandbox's
+	// processes.
 	Dial(ctx context.Context, id string) (io.ReadWriteCloser, error)
 
-	// Stop ends the guest and all of its commands, and returns once they are gone. It
-	// keeps the files if it can; if not, the next guest gets them from the last
-	// checkpoint. Stopping a sandbox that is not running is no error.
+	// Stop ends the guest and all of its commands, and returns once they are gone. It keeps
+	// the files if it can; otherwise the next guest gets them from the last checkpoint.
+	// Stopping a sandbox that is not running is no error.
 	Stop(ctx context.Context, id string) error
 
 	// Destroy is Stop, and also removes the files. Destroying a sandbox that does not
@@ -89,7 +90,7 @@ func (p *Provider) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Ha
 	return link, nil
 }
 
-// Start creates a guest in place of any that there is, and returns its guest. It is for a
+// Start creates a guest, replacing any existing guest, and returns a link to it. It is for a
 // backend's own use, such as to try out its settings or to build a layer.
 func (p *Provider) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Hand, error) {
 	if err := guest.CheckID(spec.ID); err != nil {
@@ -165,7 +166,7 @@ func (p *Provider) link(ctx context.Context, id string) (*guest.Link, error) {
 	return nil, fmt.Errorf("%w: %w", errNoGreeting, err)
 }
 
-// start creates a guest and links to it. It stops one that does not answer. If ctx ends
+// start creates a guest and links to it. It stops a guest that does not answer. If ctx ends
 // first, the guest is left for the server that takes the session over.
 func (p *Provider) start(ctx context.Context, spec sandbox.Spec) (*guest.Link, error) {
 	if err := guest.CheckSpec(spec); err != nil {

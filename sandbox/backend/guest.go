@@ -7,7 +7,7 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// The first argument of a program that is to become a guest, or a relay to one.
+// The first argument of a program that is to become a guest, or a relay to a guest.
 const (
 	guestCommand = "wakeful-guest"
 	relayCommand = "wakeful-relay"
@@ -38,12 +38,12 @@ type Guest struct {
 	// exactly as long as Workdir does.
 	StateDir string
 
-	// Mounts is the [sandbox.Spec]'s.
+	// Mounts is a copy of [sandbox.Spec.Mounts].
 	Mounts []sandbox.Mount
 
-	// MountDir is where the guest keeps the mounts. Where the sandbox has a file system
-	// of its own, it should be /mnt. With any other, the model is told where to look.
-	// The default is a folder in StateDir.
+	// MountDir is where the guest keeps the mounts. Where the sandbox has a file system of its
+	// own, it should be /mnt. With any other path, the model is told where to look. The
+	// default is a folder in StateDir.
 	//
 	// Commands can change a read-only mount there, but the server never stores that.
 	MountDir string

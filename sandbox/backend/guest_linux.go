@@ -20,9 +20,9 @@ import (
 // maxSocketPath is what fits in the kernel's address of a Unix socket.
 const maxSocketPath = 107
 
-// Taking over here works whatever the program's main does. Go initializes a package as
-// soon as its imports are ready, so this one must import little, and above all no
-// net/http. Otherwise every sandbox would pay for the server's start-up too.
+// init runs the guest or the relay in place of the program, whatever the program's main does.
+// Go initializes a package as soon as its imports are ready, so this one must import little,
+// and above all no net/http. Otherwise every sandbox would pay for the server's start-up too.
 func init() {
 	if len(os.Args) != 3 {
 		return
@@ -144,7 +144,8 @@ func (g Guest) makeFolders(ownDir string) error {
 	return nil
 }
 
-// listen takes the place of a socket that a dead guest has left, but not of a live one.
+// listen opens the guest's socket. It replaces a socket that a dead guest has left, but not a
+// live guest's socket.
 func (g Guest) listen() (net.Listener, error) {
 	conn, err := net.Dial("unix", g.Socket)
 	if err == nil {

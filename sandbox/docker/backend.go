@@ -54,7 +54,7 @@ func (c containers) start(ctx context.Context, container client.ContainerCreateO
 }
 
 // removeStaleState removes the state volume if the workdir's volume is gone. The state says
-// which checkpoint the workdir holds, and the engine is about to create an empty one.
+// which checkpoint the workdir holds, and the engine is about to create an empty workdir.
 func (c containers) removeStaleState(ctx context.Context, id string) error {
 	_, err := c.p.engine.api.VolumeInspect(ctx, c.p.name(id, workdirVolume), client.VolumeInspectOptions{})
 	if errdefs.IsNotFound(err) {

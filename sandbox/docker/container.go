@@ -52,7 +52,7 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) cli
 			Hostname:    "sandbox",
 			Env:         []string{inside.ConfigVariable + "=" + string(encoded)},
 			Labels:      p.labels(),
-			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}, // an image's own would run as root
+			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}, // an image's own health check would run as root
 		},
 		HostConfig: &container.HostConfig{
 			NetworkMode:    "none",

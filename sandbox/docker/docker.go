@@ -48,8 +48,8 @@ type Config struct {
 	// from those of other servers.
 	Dir string
 
-	// Images lists the images that may be used, the default first. One that the
-	// engine lacks is pulled. The default is buildpack-deps:bookworm-scm.
+	// Images lists the images that may be used, the default first. An image that the engine
+	// lacks is pulled. The default is buildpack-deps:bookworm-scm.
 	Images []string
 
 	// Keychain holds the logins for pulling private images. [authn.DefaultKeychain]

@@ -25,7 +25,7 @@ const (
 	connectTimeout    = 5 * time.Second
 	sshConnectTimeout = 30 * time.Second
 	requestTimeout    = 2 * time.Minute
-	removalTimeout    = 10 * time.Second // of waiting for a removal that someone else has begun
+	removalTimeout    = 10 * time.Second // how long to wait for a removal that someone else has begun
 )
 
 // An engine is a connection to Docker or Podman.
@@ -152,8 +152,8 @@ func (e *engine) removeImage(ctx context.Context, id string) error {
 	})
 }
 
-// ensureRemoved takes an object that does not exist as removed. It retries after a
-// conflict, which the engine reports while another removal is under way.
+// ensureRemoved treats an object that does not exist as removed. It retries after a conflict,
+// which the engine reports while another removal is under way.
 func ensureRemoved(remove func() error) error {
 	deadline := time.Now().Add(removalTimeout)
 	for {

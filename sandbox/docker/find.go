@@ -20,7 +20,7 @@ import (
 	"github.com/docker/cli/opts"
 )
 
-// An Endpoint is the way to an engine. Its fields are as in [Config].
+// An Endpoint says how to connect to an engine. Its fields are as in [Config].
 type Endpoint struct {
 	Host string
 	TLS  *tls.Config

@@ -19,20 +19,20 @@ import (
 )
 
 const (
-	callLimit  = time.Minute // of a short request's last try
-	maxBackoff = 2 * time.Second
-	maxReply   = 64 << 20
+	callTimeout = time.Minute // the timeout of a short request's last try
+	maxBackoff  = 2 * time.Second
+	maxReply    = 64 << 20
 )
 
 type object = map[string]any
 
 // A client makes the few requests of the Kubernetes API that sandboxes need, in one namespace.
 type client struct {
-	server    string
-	namespace string
-	transport http.RoundTripper
-	backoff   time.Duration // before the first retry
-	patience  time.Duration // with a server that is away or busy
+	server     string
+	namespace  string
+	transport  http.RoundTripper
+	backoff    time.Duration // before the first retry
+	retryLimit time.Duration // how long to retry while the API server is down or busy
 }
 
 func newClient(config *rest.Config, namespace string) (*client, error) {
@@ -41,11 +41,11 @@ func newClient(config *rest.Config, namespace string) (*client, error) {
 		return nil, err
 	}
 	return &client{
-		server:    strings.TrimSuffix(config.Host, "/"),
-		namespace: namespace,
-		transport: transport,
-		backoff:   200 * time.Millisecond,
-		patience:  5 * time.Second,
+		server:     strings.TrimSuffix(config.Host, "/"),
+		namespace:  namespace,
+		transport:  transport,
+		backoff:    200 * time.Millisecond,
+		retryLimit: 5 * time.Second,
 	}, nil
 }
 
@@ -58,7 +58,7 @@ func (c *client) policies() string {
 // A refusal is an error that the API server sent.
 type refusal struct {
 	status  int
-	after   time.Duration // that it asks us to wait
+	after   time.Duration // how long the server asks us to wait
 	Message string
 }
 
@@ -84,14 +84,14 @@ func overQuota(err error) bool {
 	return refused(err, http.StatusForbidden) && strings.Contains(err.Error(), "exceeded quota")
 }
 
-// open makes a request, and again while the server is away or busy. Each that we
-// make is safe to repeat: a second create or update is refused as a conflict.
+// open makes a request, and retries while the server is down or busy. Every request that this
+// client makes is safe to repeat: a second create or update is refused as a conflict.
 func (c *client) open(ctx context.Context, method, path string, in any) (io.ReadCloser, error) {
 	var body []byte
 	if in != nil {
 		body, _ = json.Marshal(in) // which holds only numbers and text
 	}
-	deadline := time.Now().Add(c.patience)
+	deadline := time.Now().Add(c.retryLimit)
 	renewed := false
 	for wait := c.backoff; ; wait = min(2*wait, maxBackoff) {
 		reply, err := c.send(ctx, method, path, body)
@@ -133,13 +133,13 @@ func (c *client) send(ctx context.Context, method, path string, body []byte) (io
 	defer resp.Body.Close()
 	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
 	r := &refusal{resp.StatusCode, time.Duration(seconds) * time.Second, resp.Status}
-	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(r) // or else the status has to do
+	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(r) // on failure, the HTTP status is the message
 	return nil, r
 }
 
 // call makes a short request, and decodes its reply unless out is nil.
 func (c *client) call(ctx context.Context, method, path string, in, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, c.patience+callLimit)
+	ctx, cancel := context.WithTimeout(ctx, c.retryLimit+callTimeout)
 	defer cancel()
 	reply, err := c.open(ctx, method, path, in)
 	if err != nil {
@@ -163,7 +163,7 @@ func (c *client) list(ctx context.Context, fields string) (list podList, err err
 	return list, err
 }
 
-// pod returns the one of that name, or nil.
+// pod returns the pod with that name, or nil.
 func (c *client) pod(ctx context.Context, name string) (*pod, error) {
 	list, err := c.list(ctx, "metadata.name="+name)
 	if err != nil || len(list.Items) == 0 {
@@ -172,38 +172,40 @@ func (c *client) pod(ctx context.Context, name string) (*pod, error) {
 	return list.Items[0], nil
 }
 
-// await shows done each state of a pod from a known one on, and nil once it is gone,
-// until it returns true. Another pod of the same name means that this one is gone.
+// await calls done with each state of a pod, starting with from, until done returns true. It
+// passes nil once the pod is gone. Another pod with the same name means that this pod is gone.
 func (c *client) await(ctx context.Context, from *pod, done func(*pod) bool) error {
-	of, finished := from.Metadata, done(from)
-	see := func(p *pod) bool {
-		if p != nil && p.Metadata.UID != of.UID {
+	meta := from.Metadata
+	finished := done(from)
+	onChange := func(p *pod) bool {
+		if p != nil && p.Metadata.UID != meta.UID {
 			p = nil
 		}
 		finished = done(p)
 		return finished
 	}
-	for version, wait := of.ResourceVersion, time.Duration(0); !finished; wait = c.backoff {
-		if err := c.watch(ctx, of.Name, version, see); err != nil || finished {
+	for version, wait := meta.ResourceVersion, time.Duration(0); !finished; wait = c.backoff {
+		if err := c.watch(ctx, meta.Name, version, onChange); err != nil || finished {
 			return err
 		}
 		// The stream has ended, or the server no longer remembers that version.
 		if !pause(ctx, wait) {
 			return ctx.Err()
 		}
-		list, err := c.list(ctx, "metadata.name="+of.Name)
+		list, err := c.list(ctx, "metadata.name="+meta.Name)
 		if err != nil {
 			return err
 		}
 		version = list.Metadata.ResourceVersion
-		see(append(list.Items, nil)[0])
+		onChange(append(list.Items, nil)[0])
 	}
 	return nil
 }
 
-// watch shows see the changes to a pod after a version, until it returns true or the
-// stream ends, which a server may have it do at any time. Without see it only opens one.
-func (c *client) watch(ctx context.Context, name, version string, see func(*pod) bool) error {
+// watch calls onChange for each change to a pod after a version, until onChange returns true
+// or the stream ends. The server may end the stream at any time. If onChange is nil, watch
+// only checks that a stream can be opened.
+func (c *client) watch(ctx context.Context, name, version string, onChange func(*pod) bool) error {
 	query := url.Values{"watch": {"1"}, "fieldSelector": {"metadata.name=" + name}, "resourceVersion": {version}, "timeoutSeconds": {"30"}}
 	stream, err := c.open(ctx, http.MethodGet, c.pods()+"?"+query.Encode(), nil)
 	if refused(err, http.StatusGone) {
@@ -212,26 +214,26 @@ func (c *client) watch(ctx context.Context, name, version string, see func(*pod)
 		return err
 	}
 	defer stream.Close()
-	for events := json.NewDecoder(stream); see != nil; {
+	for events := json.NewDecoder(stream); onChange != nil; {
 		var event struct {
 			Type   string
 			Object *pod
 		}
-		if events.Decode(&event) != nil || event.Type == "ERROR" || see(event.Object) || event.Type == "DELETED" && see(nil) {
+		if events.Decode(&event) != nil || event.Type == "ERROR" || onChange(event.Object) || event.Type == "DELETED" && onChange(nil) {
 			break
 		}
 	}
 	return nil
 }
 
-// deletePod begins a pod's end, and spares any that has taken its name. With no
-// grace the pod is forgotten at once, whether or not its node has ended it.
-func (c *client) deletePod(ctx context.Context, of metadata, graceSeconds int) error {
+// deletePod starts deleting a pod, and spares any newer pod with the same name. With no grace
+// period the API forgets the pod at once, whether or not its node has stopped it.
+func (c *client) deletePod(ctx context.Context, meta metadata, graceSeconds int) error {
 	options := object{"gracePeriodSeconds": graceSeconds}
-	if of.UID != "" {
-		options["preconditions"] = object{"uid": of.UID}
+	if meta.UID != "" {
+		options["preconditions"] = object{"uid": meta.UID}
 	}
-	if err := c.call(ctx, http.MethodDelete, c.pods()+"/"+of.Name, options, nil); !refused(err, http.StatusNotFound, http.StatusConflict) {
+	if err := c.call(ctx, http.MethodDelete, c.pods()+"/"+meta.Name, options, nil); !refused(err, http.StatusNotFound, http.StatusConflict) {
 		return err
 	}
 	return nil

@@ -69,9 +69,9 @@ func TestRequestsAreRepeatedOnlyWhileTheServerIsBusy(t *testing.T) {
 	c := plainClient(t, server.URL)
 	c.backoff = time.Millisecond
 	for _, replies := range [][]int{{200}, {503, 429, 200}, {403}, {401, 401}, {307}, append(slices.Repeat([]int{500}, 9), 200), {502}} {
-		c.patience = time.Minute
+		c.retryLimit = time.Minute
 		if replies[0] == 502 {
-			c.patience = 0
+			c.retryLimit = 0
 		}
 		for _, status := range replies {
 			statuses <- status

@@ -20,9 +20,9 @@ import (
 // accountDir is where a pod finds its service account.
 const accountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
-// connect returns a client for a kubeconfig's cluster or, with no kubeconfig, for the
-// cluster that this process runs in. It never searches for a kubeconfig: a user's own
-// may lead to any cluster, with any rights.
+// connect returns a client for a kubeconfig's cluster or, with no kubeconfig, for the cluster
+// that this process runs in. It never searches for a kubeconfig: a user's own kubeconfig may
+// lead to any cluster, with any rights.
 func connect(kubeconfig, namespace string) (*client, error) {
 	if kubeconfig == "" {
 		return connectAsServiceAccount(serviceAddress(), accountDir, namespace)
@@ -69,7 +69,7 @@ func readKubeconfig(path string) (*rest.Config, error) {
 		return nil, err
 	}
 	file, err := clientcmd.Load(text)
-	if err != nil { // which is not passed on, because it may quote a secret
+	if err != nil { // this error is not passed on, because it may quote a secret
 		if _, err := yamlfile.Parse(text); err != nil {
 			return nil, err
 		}

@@ -41,7 +41,7 @@ func newLoginServer(t *testing.T) *loginServer {
 
 // login returns what a loginServer answers, or the error.
 func login(t *testing.T, c *client) string {
-	c.patience = 0
+	c.retryLimit = 0
 	var answer string
 	if err := c.call(t.Context(), http.MethodGet, c.pods(), nil, &answer); err != nil {
 		return err.Error()
@@ -105,7 +105,7 @@ printf '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredent
 func TestKubeconfigs(t *testing.T) {
 	s := newLoginServer(t)
 	key := newKey()
-	config, err := pinned(key, nil)
+	config, err := pinnedTLSConfig(key, nil)
 	must(t, err)
 	der, err := x509.MarshalPKCS8PrivateKey(key)
 	must(t, err)

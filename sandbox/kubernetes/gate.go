@@ -10,50 +10,51 @@ import (
 )
 
 const (
-	// maxStrangers is how many connections may be in their handshake at once.
-	maxStrangers = 64
+	// maxHandshakes is how many connections may be in their handshake at once.
+	maxHandshakes = 64
 
-	// silenceLimit is how long a link may be silent once there is a later one. A
-	// server that is well pings more than twice as often.
+	// silenceLimit is how long a link may be silent once a newer link exists. A healthy server
+	// pings more than twice in that time.
 	silenceLimit = 10 * time.Second
 )
 
-// A gate is a guest's listener. Commands can reach its port, and to the guest any
-// connection is a server, which it stays alive for and sends the proxy's traffic
-// to. So Accept returns only those that have proved to be one.
+// A gate is a guest's listener, which authenticates connections. Commands can reach its port,
+// and the guest treats any connection as a server: it stays alive for the connection and sends
+// it the proxy's traffic. So Accept returns only the connections that have proved to be from a
+// server.
 type gate struct {
 	net.Listener
 	silence time.Duration
 
-	proved chan net.Conn
-	closed chan struct{}
-	latest *serverConn
+	authenticated chan net.Conn
+	closed        chan struct{}
+	latest        *serverConn
 }
 
 func newGate(l net.Listener, config *tls.Config, silence time.Duration) *gate {
-	g := &gate{Listener: l, silence: silence, proved: make(chan net.Conn), closed: make(chan struct{})}
-	go g.screen(config)
+	g := &gate{Listener: l, silence: silence, authenticated: make(chan net.Conn), closed: make(chan struct{})}
+	go g.acceptLoop(config)
 	return g
 }
 
-// screen makes room for each connection by ending the oldest handshake, so that
-// idle ones cannot keep a server out.
-func (g *gate) screen(config *tls.Config) {
+// acceptLoop accepts connections. It makes room for each by cancelling the oldest handshake, so
+// that idle connections cannot keep a server out.
+func (g *gate) acceptLoop(config *tls.Config) {
 	defer close(g.closed)
-	var dismiss [maxStrangers]context.CancelFunc
-	for i := 0; ; i = (i + 1) % maxStrangers {
+	var cancels [maxHandshakes]context.CancelFunc
+	for i := 0; ; i = (i + 1) % maxHandshakes {
 		raw, err := g.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil { // a shortage of descriptors or memory, which passes
+		} else if err != nil { // a temporary shortage of descriptors or memory
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		if dismiss[i] != nil {
-			dismiss[i]()
+		if cancels[i] != nil {
+			cancels[i]()
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), handshakeLimit)
-		dismiss[i] = cancel
+		ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+		cancels[i] = cancel
 		go g.admit(ctx, tls.Server(raw, config))
 	}
 }
@@ -64,7 +65,7 @@ func (g *gate) admit(ctx context.Context, conn *tls.Conn) {
 		return
 	}
 	select {
-	case g.proved <- conn:
+	case g.authenticated <- conn:
 	case <-g.closed:
 		conn.Close()
 	}
@@ -73,7 +74,7 @@ func (g *gate) admit(ctx context.Context, conn *tls.Conn) {
 // Accept is for one caller at a time.
 func (g *gate) Accept() (net.Conn, error) {
 	select {
-	case conn := <-g.proved:
+	case conn := <-g.authenticated:
 		if g.latest != nil {
 			g.latest.supersede()
 		}
@@ -84,8 +85,9 @@ func (g *gate) Accept() (net.Conn, error) {
 	}
 }
 
-// A serverConn ends if it falls silent after another server has come. The kernel of a
-// frozen server keeps its connection up for good, and with it whatever waits on that.
+// A serverConn ends if it falls silent after another server has connected. The kernel of a
+// frozen server would otherwise keep the connection open forever, and block whatever waits on
+// it.
 type serverConn struct {
 	net.Conn
 	silence    time.Duration

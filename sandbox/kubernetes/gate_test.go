@@ -15,9 +15,9 @@ import (
 func openGate(t *testing.T, silence time.Duration) (_ *gate, link func() net.Conn) {
 	t.Helper()
 	server, own := newKey(), newKey()
-	inner, err := pinned(own, server.Public().(ed25519.PublicKey))
+	inner, err := pinnedTLSConfig(own, server.Public().(ed25519.PublicKey))
 	must(t, err)
-	outer, err := pinned(server, own.Public().(ed25519.PublicKey))
+	outer, err := pinnedTLSConfig(server, own.Public().(ed25519.PublicKey))
 	must(t, err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -39,13 +39,13 @@ func openGate(t *testing.T, silence time.Duration) (_ *gate, link func() net.Con
 func TestIdleStrangersDoNotKeepAServerOut(t *testing.T) {
 	g, link := openGate(t, time.Minute)
 	var strangers []net.Conn
-	for range maxStrangers {
+	for range maxHandshakes {
 		conn, err := net.Dial("tcp", g.Addr().String())
 		must(t, err)
 		defer conn.Close()
 		strangers = append(strangers, conn)
 	}
-	must(t, strangers[0].SetReadDeadline(time.Now().Add(handshakeLimit-time.Second)))
+	must(t, strangers[0].SetReadDeadline(time.Now().Add(handshakeTimeout-time.Second)))
 	link()
 	if _, err := strangers[0].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the oldest stranger got %v", err)

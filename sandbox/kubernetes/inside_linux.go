@@ -23,24 +23,24 @@ import (
 const (
 	keyPath = keyDir + "/seed"
 
-	// lastWords is the file that the kubelet copies into a container's status.
-	lastWords = "/dev/termination-log"
+	// terminationLog is the file that the kubelet copies into a container's status.
+	terminationLog = "/dev/termination-log"
 
 	// policyLimit is how long a cluster may take to apply its policies to a new pod.
 	policyLimit = 10 * time.Second
 )
 
-// Taking over here works whatever the program's main does.
+// init runs the set-up or the guest in place of the program, whatever the program's main does.
 func init() {
-	if len(os.Args) != 2 || os.Getenv(orderVariable) == "" {
+	if len(os.Args) != 2 || os.Getenv(configVariable) == "" {
 		return
 	}
-	role := map[string]func(order) error{asSetup: setUp, asGuest: serve}[os.Args[1]]
+	role := map[string]func(podConfig) error{asSetup: setUp, asGuest: serve}[os.Args[1]]
 	if role == nil {
 		return
 	}
-	var o order
-	err := json.Unmarshal([]byte(os.Getenv(orderVariable)), &o)
+	var o podConfig
+	err := json.Unmarshal([]byte(os.Getenv(configVariable)), &o)
 	if err == nil {
 		unix.Umask(0o022)
 		err = role(o)
@@ -53,7 +53,7 @@ func init() {
 }
 
 // setUp runs in the guest's image. It fills the volumes, and makes the guest's key.
-func setUp(o order) error {
+func setUp(o podConfig) error {
 	denied := make(chan error, 1)
 	if address := serviceAddress(); o.CheckEgress && address != "" {
 		go func() { denied <- awaitDenial(address, policyLimit) }()
@@ -71,7 +71,7 @@ func setUp(o order) error {
 			return err
 		}
 	}
-	// Where the kernel may pick one process when memory runs out, it is to pick a command.
+	// When memory runs out and the kernel picks one process to kill, it must pick a command.
 	limits := fmt.Sprintf("unset BASH_ENV\n{ echo 1000 >/proc/self/oom_score_adj; ulimit -c 0; ulimit -f %d; } 2>/dev/null\ntrue\n", max(o.SizeLimit>>10, 1<<10))
 	seed := newSeed()
 	public := ed25519.NewKeyFromSeed(seed).Public().(ed25519.PublicKey)
@@ -84,7 +84,7 @@ func setUp(o order) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(lastWords, []byte(base64.StdEncoding.EncodeToString(public)), 0o644)
+	return os.WriteFile(terminationLog, []byte(base64.StdEncoding.EncodeToString(public)), 0o644)
 }
 
 func copySelf(to string) error {
@@ -101,8 +101,8 @@ func copySelf(to string) error {
 	return errors.Join(err, file.Close())
 }
 
-// awaitDenial returns once an address that pods can otherwise reach is out of reach.
-// The API accepts a policy that nothing enforces, and some networks enforce one late.
+// awaitDenial returns once an address that pods can otherwise reach is out of reach. The API
+// accepts a policy that nothing enforces, and some networks enforce a policy late.
 func awaitDenial(address string, limit time.Duration) error {
 	reaches := func() bool {
 		conn, err := net.DialTimeout("tcp", address, 200*time.Millisecond)
@@ -111,7 +111,7 @@ func awaitDenial(address string, limit time.Duration) error {
 		}
 		return err == nil
 	}
-	// One failure may be only a lost packet or a pause of ours.
+	// One failure may be only a lost packet or a pause of this process.
 	for deadline, failures := time.Now().Add(limit), 0; failures < 3; failures++ {
 		for reaches() {
 			if time.Now().After(deadline) {
@@ -125,17 +125,19 @@ func awaitDenial(address string, limit time.Duration) error {
 	return nil
 }
 
-// serve runs the guest in the sandbox's image. Before there is any command, its key
-// is only in its memory, which [hand.Serve] closes to them.
-func serve(o order) error {
+// serve runs the guest in the sandbox's image. It removes the key's file before any command
+// runs, so the key is then only in the guest's memory, which [guest.Serve] hides from
+// commands.
+func serve(o podConfig) error {
 	if os.Getpid() != 1 {
 		return errors.New("the hand must be its container's first process, so the pod must not share its process namespace")
 	}
 	seed, err := os.ReadFile(keyPath)
-	if err = errors.Join(err, os.Remove(keyPath)); err != nil {
+	err = errors.Join(err, os.Remove(keyPath))
+	if err != nil {
 		return fmt.Errorf("take the hand's key: %w", err)
 	}
-	config, err := pinned(ed25519.NewKeyFromSeed(seed), o.ServerKey)
+	config, err := pinnedTLSConfig(ed25519.NewKeyFromSeed(seed), o.ServerKey)
 	if err != nil {
 		return err
 	}
@@ -144,12 +146,13 @@ func serve(o order) error {
 	if err != nil {
 		return err
 	}
-	// The image's own variables, such as its PATH, stand unless we set them.
+	// The image's own variables, such as its PATH, are kept unless the configuration sets
+	// them.
 	var env []string
 	for _, v := range os.Environ() {
 		name, _, _ := strings.Cut(v, "=")
 		ours := slices.ContainsFunc(o.Env, func(other string) bool { return strings.HasPrefix(other, name+"=") })
-		if !ours && name != orderVariable && !strings.HasPrefix(name, "KUBERNETES_") {
+		if !ours && name != configVariable && !strings.HasPrefix(name, "KUBERNETES_") {
 			env = append(env, v)
 		}
 	}

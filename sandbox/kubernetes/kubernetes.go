@@ -38,7 +38,7 @@ type Config struct {
 	// there can read its secrets. The default is wakeful-sandboxes.
 	Namespace string
 
-	// Images lists those that may be used, the default first. The default is
+	// Images lists the images that may be used, the default first. The default is
 	// buildpack-deps:bookworm-scm.
 	Images []string
 
@@ -64,7 +64,7 @@ type Config struct {
 	// otherwise taken to mean that the cluster does not enforce network policies.
 	SkipEgressCheck bool
 
-	// Logger hears why pods have ended. The default is [slog.Default].
+	// Logger records why pods have ended. The default is [slog.Default].
 	Logger *slog.Logger
 
 	// These are as in [github.com/wakeful/wakeful/sandbox/local.Config].
@@ -76,8 +76,8 @@ type Config struct {
 
 var validNamespace = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
-// settle fills in the defaults and checks the rest. Its errors name the flags.
-func (c *Config) settle() error {
+// applyDefaults fills in the defaults and checks the rest. Its errors name the flags.
+func (c *Config) applyDefaults() error {
 	c.Namespace = cmp.Or(c.Namespace, "wakeful-sandboxes")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.CPUs = cmp.Or(c.CPUs, 2)
@@ -112,10 +112,11 @@ type Provider struct {
 	api   *client
 	scope string
 
-	// How long a running pod may fail to answer, and a deleted one to go.
+	// How long a running pod may fail to answer, and how long a deleted pod may take to
+	// disappear.
 	answerLimit, stopLimit time.Duration
 
-	swept atomic.Pointer[time.Time]
+	lastSweep atomic.Pointer[time.Time]
 }
 
 var _ interface {
@@ -128,7 +129,7 @@ var _ interface {
 // New returns a provider whose pods the cluster would admit. It starts none, since
 // a server must be able to take over running sandboxes while the cluster is full.
 func New(ctx context.Context, cfg Config) (*Provider, error) {
-	if err := cfg.settle(); err != nil {
+	if err := cfg.applyDefaults(); err != nil {
 		return nil, err
 	}
 	api, err := connect(cfg.Kubeconfig, cfg.Namespace)
@@ -140,14 +141,16 @@ func New(ctx context.Context, cfg Config) (*Provider, error) {
 		return nil, fmt.Errorf("cannot run sandboxes in the namespace %s: %w", cfg.Namespace, err)
 	}
 	p.sweep(ctx)
-	// The address is known to be right now, and a running call is worth waiting out an outage.
-	p.api.patience = 4 * time.Minute
+	// The address is now known to be right, so retry for longer: a running call should survive
+	// an outage of the API server.
+	p.api.retryLimit = 4 * time.Minute
 	return p, nil
 }
 
-// probe makes each kind of request that a sandbox's life takes, with no effect on any.
+// probe makes each kind of request that a sandbox needs in its lifetime, without affecting any
+// sandbox.
 func (p *Provider) probe(ctx context.Context) error {
-	const absent = "wakeful-probe" // which no sandbox's name can be
+	const absent = "wakeful-probe" // no sandbox's pod can have this name
 	key, err := p.serverKey(ctx)
 	if err != nil {
 		return err
@@ -190,8 +193,8 @@ func (p *Provider) Roams() {}
 // Scope implements [sandbox.Scoper].
 func (p *Provider) Scope(name string) { p.scope = name }
 
-// Provision implements [sandbox.Provider]. It waits for a pod that another server
-// has begun, and replaces one that has ended or does not answer.
+// Provision implements [sandbox.Provider]. It waits for a pod that another server has created,
+// and replaces a pod that has ended or does not answer.
 func (p *Provider) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Hand, error) {
 	link, err := p.provision(ctx, spec)
 	if err != nil {

@@ -37,7 +37,7 @@ func TestWhatAPodIsGiven(t *testing.T) {
 			t.Errorf("%s is %s, want %s", path, got, want)
 		}
 	}
-	prints(t, h, "echo $PRICE $HOME ${"+orderVariable+"-unset} ${KUBERNETES_SERVICE_HOST-unset}", "$$(HOME) /home/agent unset unset\n")
+	prints(t, h, "echo $PRICE $HOME ${"+configVariable+"-unset} ${KUBERNETES_SERVICE_HOST-unset}", "$$(HOME) /home/agent unset unset\n")
 	prints(t, h, "ls -A "+keyDir+"; cat /proc/self/oom_score_adj; ulimit -f", "1000\n1048576\n")
 	prints(t, h, "touch "+guestDir+"/new "+limitsPath+" 2>&1 | grep -c Read-only", "2\n")
 

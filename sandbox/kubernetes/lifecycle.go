@@ -19,8 +19,8 @@ import (
 // listenLimit is how long a new pod may take from running to answering.
 const listenLimit = 30 * time.Second
 
-// Servers may race for a sandbox. Its pod's name lets only one create it, and each
-// later step names the pod's uid, so that none touches a successor.
+// Servers may race for a sandbox. The pod's fixed name lets only one server create it. Each
+// later step names the pod's uid, so that no step touches a newer pod with the same name.
 
 // find returns a sandbox's pod, or nil.
 func (p *Provider) find(ctx context.Context, id string) (*pod, error) {
@@ -75,8 +75,9 @@ func (p *Provider) create(ctx context.Context, spec sandbox.Spec) (*pod, error) 
 	return p.submit(ctx, spec.ID, p.manifest(podName(p.scope, spec.ID), spec, image, key))
 }
 
-// submit waits for room in the namespace's quota. A conflict with no rival is the
-// quota's too: pods made at the same moment race to count themselves.
+// submit creates a pod, and waits for room in the namespace's quota. A conflict with no rival
+// pod also comes from the quota: pods that are created at the same moment race to update its
+// count.
 func (p *Provider) submit(ctx context.Context, id string, manifest object) (*pod, error) {
 	deadline := time.Now().Add(p.cfg.StartTimeout)
 	for wait := p.api.backoff; ; wait = min(2*wait, maxBackoff) {
@@ -95,12 +96,13 @@ func (p *Provider) submit(ctx context.Context, id string, manifest object) (*pod
 	}
 }
 
-// awaitStart links to a pod once it runs, and removes one that does not. If ctx ends
+// awaitStart links to a pod once it runs, and removes a pod that fails to start. If ctx ends
 // first, the pod is left for the server that takes over.
 func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *guest.Link, err error) {
 	starting, cancel := context.WithTimeout(ctx, p.cfg.StartTimeout)
 	defer cancel()
-	last, pullFailure := created, ""
+	last := created
+	pullFailure := ""
 	err = p.api.await(starting, created, func(now *pod) bool {
 		last = now
 		if now.ended() {
@@ -109,17 +111,17 @@ func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *guest.Li
 		pullFailure = cmp.Or(now.pullFailure(), pullFailure)
 		return now.running() || now.stuck()
 	})
-	trouble := last.trouble()
-	if pullFailure != "" && strings.Contains(trouble, pullBackOff) {
-		trouble += fmt.Sprintf(" (the pull gave %.400q)", pullFailure)
+	whyNotRunning := last.whyNotRunning()
+	if pullFailure != "" && strings.Contains(whyNotRunning, pullBackOff) {
+		whyNotRunning += fmt.Sprintf(" (the pull gave %.400q)", pullFailure)
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return nil, fmt.Errorf("%w while %s", ctx.Err(), trouble)
+		return nil, fmt.Errorf("%w while %s", ctx.Err(), whyNotRunning)
 	case err != nil && starting.Err() == nil:
 		return nil, err
 	case err != nil:
-		err = fmt.Errorf("after %v, %s", p.cfg.StartTimeout, trouble)
+		err = fmt.Errorf("after %v, %s", p.cfg.StartTimeout, whyNotRunning)
 	case last == nil:
 		return nil, fmt.Errorf("the pod %s was deleted as it started", created.Metadata.Name)
 	case last.running():
@@ -127,13 +129,13 @@ func (p *Provider) awaitStart(ctx context.Context, created *pod) (link *guest.Li
 			return link, err
 		}
 	default:
-		err = errors.New(trouble)
+		err = errors.New(whyNotRunning)
 	}
 	return nil, errors.Join(err, p.remove(ctx, created))
 }
 
-// join links to a pod's hand, or returns [sandbox.ErrNotRunning]. It keeps trying for
-// a while: a new guest may not be listening yet, and an old one has files to lose.
+// join links to a pod's guest, or returns [sandbox.ErrNotRunning]. It keeps trying for a
+// while: a new guest may not be listening yet, and giving up on an old guest loses its files.
 func (p *Provider) join(ctx context.Context, found *pod, limit time.Duration) (*guest.Link, error) {
 	deadline := time.Now().Add(limit)
 	for wait := 10 * time.Millisecond; found.running(); wait = min(2*wait, time.Second) {
@@ -142,7 +144,8 @@ func (p *Provider) join(ctx context.Context, found *pod, limit time.Duration) (*
 			return nil, err
 		}
 		address := net.JoinHostPort(found.Status.PodIP, strconv.Itoa(linkPort))
-		// Only a try begun late is the last, since this server may itself have been frozen.
+		// Give up only after a try that began past the deadline, since this server may itself
+		// have been frozen.
 		late := time.Now().After(deadline)
 		link, err := dial(ctx, address, key, found.guestKey())
 		switch {
@@ -160,12 +163,12 @@ func (p *Provider) join(ctx context.Context, found *pod, limit time.Duration) (*
 			found = nil
 		}
 	}
-	return nil, fmt.Errorf("%w: %s", sandbox.ErrNotRunning, found.trouble())
+	return nil, fmt.Errorf("%w: %s", sandbox.ErrNotRunning, found.whyNotRunning())
 }
 
-// remove ends a pod, which may be nil, and frees its name. It waits for the node to
-// confirm, so that no command runs on behind its caller's back, but not for a node
-// that is gone: a pod there has no link, and so no way to act on anything.
+// remove ends a pod, which may be nil, and frees its name. It waits for the node to confirm,
+// so that no command is still running when remove returns. It does not wait for a node that is
+// gone: a pod there has no link, and so no way to act on anything.
 func (p *Provider) remove(ctx context.Context, found *pod) error {
 	if found == nil {
 		return nil
@@ -175,16 +178,17 @@ func (p *Provider) remove(ctx context.Context, found *pod) error {
 	}
 	ending, cancel := context.WithTimeout(ctx, p.stopLimit)
 	defer cancel()
-	gone, blamed := false, found
+	gone := false
+	toReport := found
 	err := p.api.await(ending, found, func(now *pod) bool {
 		// A link breaks before the node says why, so the cause may come only now.
 		gone = now == nil
-		if !gone && now.blow() != "" {
-			blamed = now
+		if !gone && now.disruption() != "" {
+			toReport = now
 		}
 		return gone || now.finished()
 	})
-	p.report(blamed)
+	p.report(toReport)
 	if gone || ctx.Err() != nil {
 		return err
 	} else if err != nil {
@@ -196,16 +200,17 @@ func (p *Provider) remove(ctx context.Context, found *pod) error {
 // report logs why a pod has ended by itself, before its removal takes the record away.
 func (p *Provider) report(found *pod) {
 	if found.ended() {
-		p.cfg.Logger.Warn("a sandbox's pod has ended", "sandbox", found.Metadata.Annotations[idAnnotation], "cause", found.trouble())
+		p.cfg.Logger.Warn("a sandbox's pod has ended", "sandbox", found.Metadata.Annotations[idAnnotation], "cause", found.whyNotRunning())
 	}
 }
 
-// sweep removes, at most once a minute, the pods that no server will come for. It need
-// not know the sandboxes: a running orphan ends by itself after its grace period, and
-// nobody is waiting for a pod that has been pending for twice the time allowed.
+// sweep removes, at most once a minute, the pods that no server will use again. It need not
+// know the sandboxes: a running orphan ends by itself after its grace period, and nobody is
+// waiting for a pod that has been pending for twice the time allowed.
 func (p *Provider) sweep(ctx context.Context) {
-	now, last := time.Now(), p.swept.Load()
-	if last != nil && now.Sub(*last) < time.Minute || !p.swept.CompareAndSwap(last, &now) {
+	now := time.Now()
+	last := p.lastSweep.Load()
+	if last != nil && now.Sub(*last) < time.Minute || !p.lastSweep.CompareAndSwap(last, &now) {
 		return
 	}
 	list, err := p.api.list(ctx, "status.phase!=Running")

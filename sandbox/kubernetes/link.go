@@ -15,13 +15,13 @@ import (
 	"github.com/wakeful/wakeful/internal/guest"
 )
 
-// A link is TLS between two Ed25519 keys. The servers share one, which lies in a
-// secret that no pod is given. A guest's is made in its pod and never leaves it.
+// A link is TLS between two Ed25519 keys. The servers share one key, which is kept in a secret
+// that no pod is given. A guest's key is made in its pod and never leaves it.
 const secretName, secretField = "wakeful-link", "key"
 
 const (
-	handshakeLimit = 10 * time.Second
-	maxKeyRaces    = 6 // that a server may lose to others who write the secret
+	handshakeTimeout = 10 * time.Second
+	maxKeyRaces      = 6 // how many races to write the secret a server may lose
 )
 
 func newSeed() []byte {
@@ -30,8 +30,8 @@ func newSeed() []byte {
 	return seed
 }
 
-// serverKey returns the servers' key, which the first to ask makes. It is never
-// cached, so that all agree on it again after the secret has been emptied.
+// serverKey returns the servers' key, and creates it if there is none. The key is never
+// cached, so that all servers agree on it again after the secret has been emptied.
 func (p *Provider) serverKey(ctx context.Context) (ed25519.PrivateKey, error) {
 	path := p.api.secrets() + "/" + secretName
 	for try := 1; ; try++ {
@@ -61,8 +61,8 @@ func (p *Provider) serverKey(ctx context.Context) (ed25519.PrivateKey, error) {
 	}
 }
 
-// pinned returns the settings for either side of a link.
-func pinned(own ed25519.PrivateKey, peer ed25519.PublicKey) (*tls.Config, error) {
+// pinnedTLSConfig returns the settings for either side of a link.
+func pinnedTLSConfig(own ed25519.PrivateKey, peer ed25519.PublicKey) (*tls.Config, error) {
 	blank := new(x509.Certificate)
 	certificate, err := x509.CreateCertificate(rand.Reader, blank, blank, own.Public(), own)
 	return &tls.Config{
@@ -85,11 +85,11 @@ func dial(ctx context.Context, address string, own ed25519.PrivateKey, guestKey 
 	if err != nil || len(peer) != ed25519.PublicKeySize {
 		return nil, errors.New("its set-up gave no key, so --kubernetes-hand-image may not be an image of Wakeful")
 	}
-	config, err := pinned(own, peer)
+	config, err := pinnedTLSConfig(own, peer)
 	if err != nil {
 		return nil, err
 	}
-	greeting, cancel := context.WithTimeout(ctx, handshakeLimit)
+	greeting, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	conn, err := (&tls.Dialer{Config: config}).DialContext(greeting, "tcp", address)
 	if err != nil {

@@ -25,8 +25,9 @@ const (
 	ownDir   = "/run/wakeful"
 	guestDir = "/.wakeful/hand"
 
-	// Without privileges the guest has no way to write that commands lack. Through
-	// this they can spoil their copy of a read-only mount, which no server takes back.
+	// shelfDir is where the guest writes mounts. The guest has no privileges, so commands can
+	// write there too. They can thus change their copy of a read-only mount, but no server
+	// stores that change.
 	shelfDir = "/.wakeful/mnt"
 
 	guestPath  = guestDir + "/wakeful"
@@ -37,38 +38,41 @@ const (
 // writable lists the commands' folders.
 var writable = []string{workdir, home, "/tmp", ownDir}
 
-// What the program is asked to be, as its one argument. They name the containers too.
+// The roles that the program can take, given as its one argument. They also name the
+// containers.
 const asSetup, asGuest = "pod-setup", "pod-hand"
 
 const (
 	agentID  = 1000
 	linkPort = 7422
 
-	orderVariable       = "WAKEFUL_POD"
+	configVariable      = "WAKEFUL_POD"
 	nameLabel, podLabel = "app.kubernetes.io/name", "wakeful-sandbox"
 	idAnnotation        = "wakeful.sandbox"
 )
 
-// An order is what a pod's containers are told. None of it is secret.
-type order struct {
+// A podConfig is what a pod's containers are told. None of it is secret.
+type podConfig struct {
 	guest.Config
 	ServerKey   ed25519.PublicKey
 	CheckEgress bool
 }
 
-// podName ends in a digest, since a name has less room and fewer characters than an id.
+// podName ends in a digest, since a pod's name must be shorter than an id and allows fewer
+// characters.
 func podName(scope, id string) string {
 	digest := sha256.Sum256([]byte(scope + id))
 	return fmt.Sprintf("wakeful-%.36s-%.8x", strings.ToLower(strings.ReplaceAll(id, "_", "-")), digest)
 }
 
-// inVolume returns where in the volume of files a folder of the guest's container lies.
-// The set-up makes each, so that it is the agent's; a volume's own top is root's.
+// inVolume returns where in the volume of files a folder of the guest's container lies. The
+// set-up creates each folder, so that the agent's user owns it. The top of a volume belongs to
+// root.
 func inVolume(dir string) string { return strings.TrimLeft(dir, "/.") }
 
-func (p *Provider) order(spec sandbox.Spec, key ed25519.PrivateKey) string {
+func (p *Provider) podConfig(spec sandbox.Spec, key ed25519.PrivateKey) string {
 	env := []string{"USER=agent", "HOME=" + home, "LANG=C.UTF-8", "TERM=dumb", "BASH_ENV=" + limitsPath, "GIT_CONFIG_SYSTEM=" + gitPath}
-	text, _ := json.Marshal(order{ // which holds only numbers and text
+	text, _ := json.Marshal(podConfig{ // which holds only numbers and text
 		ServerKey: key.Public().(ed25519.PublicKey), CheckEgress: !p.cfg.SkipEgressCheck,
 		Config: guest.Config{
 			Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: guest.ProxyPort,
@@ -79,7 +83,8 @@ func (p *Provider) order(spec sandbox.Spec, key ed25519.PrivateKey) string {
 }
 
 func (p *Provider) resources() object {
-	// The kubelet evicts a pod that passes this. One folder's growth ends its call long before.
+	// The kubelet evicts a pod that uses more disk than this. A call that grows one folder too
+	// far is ended long before.
 	disk := 3*float64(p.cfg.WorkspaceSize) + 1<<30
 	share := func(of float64) object {
 		quantity := func(limit float64, unit string) string { return fmt.Sprintf("%.0f%s", math.Ceil(limit*of), unit) }
@@ -94,7 +99,7 @@ func (p *Provider) manifest(name string, spec sandbox.Spec, image string, key ed
 	container := func(role, image, program string, mounts ...object) object {
 		return object{
 			"name": role, "image": image, "command": []string{program, role}, "workingDir": "/",
-			"env":       []object{{"name": orderVariable, "value": p.order(spec, key)}},
+			"env":       []object{{"name": configVariable, "value": p.podConfig(spec, key)}},
 			"resources": p.resources(), "terminationMessagePolicy": "FallbackToLogsOnError",
 			"volumeMounts": append(mounts, object{"name": "key", "mountPath": keyDir}),
 			"securityContext": object{
@@ -132,7 +137,7 @@ func (p *Provider) manifest(name string, spec sandbox.Spec, image string, key ed
 			"runAsNonRoot": true, "runAsUser": agentID, "runAsGroup": agentID, "seccompProfile": object{"type": "RuntimeDefault"},
 		},
 		"automountServiceAccountToken": false, "enableServiceLinks": false, "hostname": "sandbox",
-		// A pod is one instance, and the guest heeds no signal.
+		// A pod is one instance, and the guest ignores signals.
 		"restartPolicy": "Never", "terminationGracePeriodSeconds": 1,
 		// Look-ups fail at once, where the cluster's resolver would let them time out.
 		"dnsPolicy": "None", "dnsConfig": object{"nameservers": []string{"127.0.0.1"}},

@@ -9,7 +9,7 @@ import (
 
 const policyName = "wakeful-sandboxes"
 
-// podLabels are those of every sandbox.
+// podLabels are the labels of every sandbox's pod.
 var podLabels = map[string]string{nameLabel: podLabel}
 
 type policy struct {
@@ -45,8 +45,8 @@ func (s selector) matches(labels map[string]string) bool {
 	return true
 }
 
-// ensurePolicy makes sure that the namespace denies sandboxes all egress. Policies
-// add up, so one that allows some undoes ours.
+// ensurePolicy makes sure that the namespace denies sandboxes all egress. Policies add up, so
+// another policy that allows some egress would undo ours.
 func (p *Provider) ensurePolicy(ctx context.Context) error {
 	var list struct{ Items []policy }
 	if err := p.api.call(ctx, http.MethodGet, p.api.policies(), nil, &list); err != nil {

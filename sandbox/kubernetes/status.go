@@ -16,7 +16,7 @@ type metadata struct {
 	DeletionTimestamp          *time.Time
 }
 
-// A pod is the part of the API's object that says how a sandbox fares.
+// A pod is the part of the API's object that says what state a sandbox is in.
 type pod struct {
 	Metadata metadata
 	Status   struct {
@@ -42,7 +42,8 @@ func (p *pod) containers() []containerStatus {
 	return slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
 }
 
-// container returns the status of one of ours. A cluster may have added others.
+// container returns the status of one of Wakeful's containers. A cluster may have added
+// others.
 func (p *pod) container(name string) containerStatus {
 	all := p.containers()
 	if i := slices.IndexFunc(all, func(c containerStatus) bool { return c.Name == name }); i >= 0 {
@@ -63,8 +64,8 @@ func (p *pod) running() bool {
 	return !p.ended() && p.Status.PodIP != "" && p.container(asGuest).State.Running != nil
 }
 
-// guestKey returns what the set-up left as its last words: the guest's public key.
-// Commands come too late to have a say in that.
+// guestKey returns the guest's public key, which the set-up left as its termination message.
+// Commands start later, so they cannot change it.
 func (p *pod) guestKey() string {
 	if end := p.container(asSetup).State.Terminated; end != nil {
 		return end.Message
@@ -78,15 +79,17 @@ const (
 	checkImage = "check the image's name, and --kubernetes-pull-secret if it needs a login"
 )
 
-// hopeless holds, with the next step, the reasons for a container's wait that time does not mend.
-var hopeless = map[string]string{
+// permanentWaitReasons maps each reason for a container's wait that will not pass with time to the user's
+// next step.
+var permanentWaitReasons = map[string]string{
 	"InvalidImageName": checkImage, "ErrImageNeverPull": checkImage, "CreateContainerConfigError": "see kubectl describe pod",
 }
 
-// A registry that says one of these will say it again. One that is away or busy may not.
+// pullRefused matches a registry's permanent errors. A registry that is down or busy may work
+// on the next try.
 var pullRefused = regexp.MustCompile(`(?i)not found|denied|unauthorized|forbidden|manifest unknown`)
 
-// remedy returns the next step if a container waits in vain.
+// remedy returns the user's next step if a container is waiting and will never start.
 func (c containerStatus) remedy() string {
 	switch wait := c.State.Waiting; {
 	case wait == nil:
@@ -94,7 +97,7 @@ func (c containerStatus) remedy() string {
 	case (wait.Reason == pullFailed || wait.Reason == pullBackOff) && pullRefused.MatchString(wait.Message):
 		return checkImage
 	default:
-		return hopeless[wait.Reason]
+		return permanentWaitReasons[wait.Reason]
 	}
 }
 
@@ -102,7 +105,8 @@ func (p *pod) stuck() bool {
 	return slices.ContainsFunc(p.containers(), func(c containerStatus) bool { return c.remedy() != "" })
 }
 
-// pullFailure returns the registry's words, which older kubelets drop once they back off.
+// pullFailure returns the registry's error message, which older kubelets drop once they back
+// off.
 func (p *pod) pullFailure() string {
 	for _, c := range p.containers() {
 		if wait := c.State.Waiting; wait != nil && wait.Reason == pullFailed {
@@ -112,8 +116,8 @@ func (p *pod) pullFailure() string {
 	return ""
 }
 
-// blow says what the cluster has done to a pod that no server asked for, if anything.
-func (p *pod) blow() string {
+// disruption says how the cluster has ended a pod without a server asking for it, or returns "".
+func (p *pod) disruption() string {
 	if p.Status.Reason != "" {
 		return fmt.Sprintf("was ended by its node (%s): %.400q", p.Status.Reason, p.Status.Message)
 	}
@@ -130,17 +134,17 @@ func (p *pod) blow() string {
 	return ""
 }
 
-// trouble says why a pod, which may be nil, is not running. Messages are cut and
-// quoted, because commands can write the guest's.
-func (p *pod) trouble() string {
+// whyNotRunning says why a pod, which may be nil, is not running. Messages are cut and quoted,
+// because commands can write the guest's termination message.
+func (p *pod) whyNotRunning() string {
 	if p == nil {
 		return "there is no pod"
 	}
 	about := func(format string, args ...any) string {
 		return "the pod " + p.Metadata.Name + " " + fmt.Sprintf(format, args...)
 	}
-	if blow := p.blow(); blow != "" {
-		return about("%s", blow)
+	if disruption := p.disruption(); disruption != "" {
+		return about("%s", disruption)
 	}
 	if p.Metadata.DeletionTimestamp != nil {
 		return about("was deleted")

@@ -30,9 +30,9 @@ type cgroup struct {
 	memory, pids, cpu bool // the controllers that it has
 }
 
-// hierarchies is one cgroup in each hierarchy that it takes to limit both
-// memory and processes, and if possible to share out the processors: one under
-// v2, usually three under v1.
+// hierarchies holds one cgroup from each hierarchy that is needed to limit memory and
+// processes and, if possible, to share the processors. That is one cgroup under v2, and
+// usually three under v1.
 type hierarchies []cgroup
 
 // findHierarchies returns the process's own cgroups, given its folder in
@@ -64,8 +64,8 @@ func findHierarchies(proc string) hierarchies {
 	}
 }
 
-// weighCPU reports whether each sandbox gets one share of the processors, whatever it runs.
-func (h hierarchies) weighCPU() bool {
+// sharesCPU reports whether each sandbox gets one share of the processors, whatever it runs.
+func (h hierarchies) sharesCPU() bool {
 	return slices.ContainsFunc(h, func(c cgroup) bool { return c.cpu })
 }
 
@@ -146,7 +146,7 @@ func (h hierarchies) create(memory int64, tasks int) error {
 			err = writeText(c.dir, "pids.max", strconv.Itoa(tasks))
 		}
 		if err == nil && c.cpu {
-			// Half of the default, which the server has.
+			// Half of the default weight, which the server keeps.
 			file, weight := "cpu.weight", "50"
 			if c.version == v1 {
 				file = "cpu.shares"
@@ -171,8 +171,8 @@ func (h hierarchies) create(memory int64, tasks int) error {
 	return nil
 }
 
-// entrances returns the files through which a process joins.
-func (h hierarchies) entrances() (files []string) {
+// joinFiles returns the files that a process writes to in order to join the cgroups.
+func (h hierarchies) joinFiles() (files []string) {
 	for _, c := range h {
 		// Moving one thread spares the kernel a global lock that costs several
 		// milliseconds, and the jail's other threads are about to end.
@@ -223,8 +223,8 @@ func removeCgroups(file string) {
 	}
 }
 
-// sweep removes the empty cgroups that ended servers left. Those of a running
-// server may be empty because a guest is about to join.
+// sweep removes the empty cgroups that ended servers left. A running server's cgroups may be
+// empty because a guest is about to join.
 func (h hierarchies) sweep() {
 	for _, c := range h {
 		entries, _ := os.ReadDir(c.dir)

@@ -21,7 +21,7 @@ func (p *Provider) System(image string) sandbox.System {
 
 var hostName = sync.OnceValue(func() string { return distribution(readText("/etc/os-release")) })
 
-// name reads no link that leads out of the image.
+// name returns the image's distribution. It follows no link that leads out of the image.
 func (i *image) name() string {
 	root, err := os.OpenRoot(i.root)
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
 
-// A folder is the host directory that holds all there is of one sandbox.
-// Commands see only its workdir, home, tmp, run and mounts, and its changes to an image.
+// A folder is the host directory that holds everything that belongs to one sandbox. Commands
+// see only its workdir, home, tmp, run and mounts, and its changes to an image.
 type folder string
 
 const (
@@ -25,11 +25,11 @@ const (
 	lockFile    = "lock"
 	socketFile  = "hand.sock"
 	logFile     = "hand.log" // why the last instance failed, if it did
-	cgroupsFile = "cgroups"  // the last instance's, listed before they are made
+	cgroupsFile = "cgroups"  // the last instance's cgroups, listed before they are made
 )
 
 const (
-	// termWait is how long an unisolated hand gets to end what it started.
+	// termWait is how long an unisolated guest gets to end what it started.
 	termWait = 3 * time.Second
 	// killWait is exceeded only by a process that is stuck in the kernel.
 	killWait = 30 * time.Second
@@ -44,8 +44,8 @@ func (f folder) dial(ctx context.Context) (net.Conn, error) {
 		conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
 		return err
 	})
-	// Any other error, such as a lack of descriptors, is this process's own
-	// trouble and must not cost a healthy instance its life.
+	// Any other error, such as a lack of descriptors, is this process's own problem, and must
+	// not get a healthy instance replaced.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EAGAIN) {
 		return nil, fmt.Errorf("%w: %w", sandbox.ErrNotRunning, err)
 	}
@@ -71,9 +71,9 @@ func (f folder) listen() (socket *os.File, err error) {
 	return socket, err
 }
 
-// vacate ends the instance, if there is one, and returns the lock once its
+// stopAndLock ends the instance, if there is one, and returns the lock once its
 // processes are gone. They may be another process's children, so it polls.
-func (f folder) vacate(ctx context.Context) (*os.File, error) {
+func (f folder) stopAndLock(ctx context.Context) (*os.File, error) {
 	lock, err := os.OpenFile(f.path(lockFile), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -89,9 +89,9 @@ func (f folder) vacate(ctx context.Context) (*os.File, error) {
 func evict(ctx context.Context, lock *os.File) error {
 	began := time.Now()
 	for pause := time.Millisecond; ; pause = min(pause+pause/4, 50*time.Millisecond) {
-		// The lock alone is not enough: a dying PID 1 lets go of it before the
-		// kernel has ended the rest of its namespace. Nor is the record, which
-		// a guest that is still starting has yet to write.
+		// The lock alone is not enough: a dying PID 1 lets go of it before the kernel has
+		// ended the rest of its namespace. The record alone is not enough either: a guest that
+		// is still starting has not written it yet.
 		holder := instance.Read(lock)
 		if holder.Running() {
 			holder.End(time.Since(began) > termWait)
@@ -112,7 +112,7 @@ func evict(ctx context.Context, lock *os.File) error {
 }
 
 func (f folder) stop(ctx context.Context) error {
-	lock, err := f.vacate(ctx)
+	lock, err := f.stopAndLock(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -147,9 +147,9 @@ func removeAll(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// unlockFolders makes every folder below root removable by its owner. Go's
-// module cache, for one, is read-only. It goes by descriptors, so depth is no
-// obstacle, and it follows no link.
+// unlockFolders makes every folder below root removable by its owner. Go's module cache, for
+// one, is read-only. It uses descriptors and not paths, so any depth works, and it follows no
+// link.
 func unlockFolders(root *os.Root) error {
 	entries, err := fs.ReadDir(root.FS(), ".")
 	if err != nil {

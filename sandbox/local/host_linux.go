@@ -20,7 +20,7 @@ var openProgram = sync.OnceValues(func() (*os.File, error) {
 	}
 	info, err := file.Stat()
 	if err == nil && os.Geteuid() == 0 && info.Mode().Perm()&0o005 != 0o005 {
-		// Root's sandboxes run as a stranger, who may not execute this file.
+		// Root's sandboxes run as an unprivileged user, who may not execute this file.
 		defer file.Close()
 		return copyToMemory(file)
 	}

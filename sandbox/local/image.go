@@ -16,16 +16,16 @@ import (
 	"github.com/wakeful/wakeful/internal/hands/oci"
 )
 
-// Host stands among [Config.Images] for this machine's own system, read-only.
+// Host is the entry in [Config.Images] that means this machine's own system, read-only.
 const Host = "host"
 
 const (
 	imagePrefix = "image-" // no sandbox id has a hyphen
-	// wholeFile is written last, so a folder that has it has the rest.
-	wholeFile = "whole"
+	// completeFile is written last, so a folder that has it has the rest.
+	completeFile = "whole"
 )
 
-// An image is one that has been unpacked.
+// An image is a container image that has been unpacked.
 type image struct {
 	oci.Config
 	ID   string // of this unpacking
@@ -72,7 +72,7 @@ func (p *Provider) openImage(ctx context.Context, name string) (*image, error) {
 	}
 	f := folder(filepath.Join(p.cfg.Dir, fmt.Sprintf("%s%.8x", imagePrefix, sha256.Sum256([]byte(key)))))
 	img := &image{root: f.path("root")}
-	if json.Unmarshal([]byte(readText(f.path(wholeFile))), img) == nil {
+	if json.Unmarshal([]byte(readText(f.path(completeFile))), img) == nil {
 		return img, nil
 	}
 	err := errors.Join(os.RemoveAll(string(f)), os.Mkdir(string(f), 0o700))
@@ -85,7 +85,7 @@ func (p *Provider) openImage(ctx context.Context, name string) (*image, error) {
 		err = img.adapt()
 	}
 	if err == nil {
-		err = f.markWhole(img)
+		err = f.markComplete(img)
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(string(f)))
@@ -93,19 +93,20 @@ func (p *Provider) openImage(ctx context.Context, name string) (*image, error) {
 	return img, nil
 }
 
-// markWhole does so only once all else is on the disk.
-func (f folder) markWhole(content any) error {
+// markComplete syncs the folder to disk, and then writes completeFile.
+func (f folder) markComplete(content any) error {
 	data, err := json.Marshal(content)
-	if err = cmp.Or(err, syncDisk(string(f))); err != nil {
+	err = cmp.Or(err, syncDisk(string(f)))
+	if err != nil {
 		return err
 	}
-	return os.WriteFile(f.path(wholeFile), data, 0o600)
+	return os.WriteFile(f.path(completeFile), data, 0o600)
 }
 
-// oneUser lets the package managers of Debian's family work for a root that has
+// singleUserFiles lets the package managers of Debian's family work for a root that has
 // no capabilities and no other user to become.
-var oneUser = map[string]string{
-	"/etc/apt/apt.conf.d/00wakeful": "APT::Sandbox::User \"root\";\nAcquire::https::CAInfo \"" + private["run"] + "/ca-bundle.pem\";\n",
+var singleUserFiles = map[string]string{
+	"/etc/apt/apt.conf.d/00wakeful": "APT::Sandbox::User \"root\";\nAcquire::https::CAInfo \"" + privateDirs["run"] + "/ca-bundle.pem\";\n",
 	"/etc/dpkg/dpkg.cfg.d/wakeful":  "force-unsafe-io\n",
 }
 
@@ -122,7 +123,7 @@ func (img *image) adapt() error {
 			err = errors.Join(err, root.RemoveAll(dir), root.Mkdir(dir, 0o755), root.Lchown(dir, uid, gid))
 		}
 	}
-	for _, files := range []map[string]string{identity, oneUser} {
+	for _, files := range []map[string]string{commonFiles, singleUserFiles} {
 		for path, content := range files {
 			if _, absent := root.Stat(filepath.Dir(path[1:])); absent == nil {
 				err = errors.Join(err, root.RemoveAll(path[1:]), root.WriteFile(path[1:], []byte(content), 0o644), root.Lchown(path[1:], uid, gid))
@@ -132,7 +133,7 @@ func (img *image) adapt() error {
 	return err
 }
 
-// searchPath puts the image's own in place of the system's.
+// searchPath replaces the system's part of path with the image's own PATH.
 func (img *image) searchPath(path []string) []string {
 	for _, v := range img.Env {
 		if own, ok := strings.CutPrefix(v, "PATH="); ok {

@@ -12,19 +12,21 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// layerPrefix begins the folder of a layer, which is what is left of the sandbox that built it.
+// layerPrefix begins the name of a layer's folder, which is what remains of the sandbox that
+// built the layer.
 const layerPrefix = "layer-"
 
 // HasLayer implements [sandbox.Layerer].
 func (p *Provider) HasLayer(_ context.Context, spec sandbox.Spec) (bool, error) {
 	r, err := p.recipe(spec)
-	return err == nil && r.layer != "" && readText(r.layer.path(wholeFile)) != "", err
+	return err == nil && r.layer != "" && readText(r.layer.path(completeFile)) != "", err
 }
 
 // BuildLayer implements [sandbox.Layerer].
 func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install func(sandbox.Hand) error) (err error) {
 	r, err := p.recipe(spec)
-	if err = cmp.Or(err, guest.CheckLayer(spec.Layer)); err != nil {
+	err = cmp.Or(err, guest.CheckLayer(spec.Layer))
+	if err != nil {
 		return err
 	}
 	f := r.layer
@@ -49,12 +51,12 @@ func (p *Provider) BuildLayer(ctx context.Context, spec sandbox.Spec, install fu
 	if err := f.stop(ctx); err != nil {
 		return err
 	}
-	for name := range private {
+	for name := range privateDirs {
 		if err := removeAll(f.path(name)); err != nil {
 			return err
 		}
 	}
-	return errors.Join(os.Remove(f.path(lockFile)), f.markWhole(spec.Layer))
+	return errors.Join(os.Remove(f.path(lockFile)), f.markComplete(spec.Layer))
 }
 
 // RemoveLayer implements [sandbox.Layerer].
@@ -65,8 +67,8 @@ func (p *Provider) RemoveLayer(ctx context.Context, name string) error {
 	entries, err := os.ReadDir(p.cfg.Dir)
 	for _, entry := range entries {
 		f := folder(filepath.Join(p.cfg.Dir, entry.Name()))
-if strings.HasPrefix(entry.Name(), layerPrefix+name+"-") {
-			err = errors.Join(err, os.RemoveAll(f.path(wholeFile)), f.destroy(ctx))
+		if strings.HasPrefix(entry.Name(), layerPrefix+name+"-") {
+			err = errors.Join(err, os.RemoveAll(f.path(completeFile)), f.destroy(ctx))
 		}
 	}
 	return err

@@ -5,10 +5,10 @@
 // processes, environment, data or network. Importing the package is all that a
 // program needs to do: an init function takes over when it is run as a guest.
 //
-// All that is known about a sandbox lies in its folder, so a sandbox outlives
-// the process that started it, and a later one can join, stop or destroy it.
-// At most one instance runs over a workdir. Isolation is never dropped
-// unasked: where it cannot be had, [New] fails and says what to change.
+// All that is known about a sandbox lies in its folder, so a sandbox outlives the process that
+// started it, and a later process can join, stop or destroy it. At most one instance runs over
+// a workdir. Isolation is never dropped silently: where it is not available, [New] fails and
+// says what to change.
 package local
 
 import (
@@ -29,7 +29,8 @@ import (
 	"github.com/wakeful/wakeful/sandbox/backend"
 )
 
-// ErrUnavailable marks the errors of [New] that are this machine's, and not the configuration's.
+// ErrUnavailable marks the errors of [New] that are caused by this machine, and not by the
+// configuration.
 var ErrUnavailable = errors.New("cannot start a sandbox")
 
 // Config configures a [Provider]. Only Dir is required.
@@ -37,8 +38,8 @@ type Config struct {
 	// Dir is where sandboxes keep their files and sockets.
 	Dir string
 
-	// Hide lists host folders and files that stay unseen even if they lie under
-	// a shown folder, such as the server's data directory. Dir always does.
+	// Hide lists host folders and files that stay unseen even if they lie under a shown
+	// folder, such as the server's data directory. Dir is always hidden.
 	Hide []string
 
 	// Mounts lists further host folders to show read-only at the same path.
@@ -93,13 +94,13 @@ var _ interface {
 	sandbox.Layerer
 } = (*Provider)(nil)
 
-// New returns a provider that has proved itself by running a command in a
-// sandbox. If that fails, the error names the blocker and the fix.
+// New returns a provider, once it has run a trial command in a sandbox. If that fails, the
+// error names the blocker and the fix.
 func New(ctx context.Context, cfg Config) (*Provider, error) {
 	if runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: local ones need Linux, isolated or not, and this is %s; use --sandbox docker", ErrUnavailable, runtime.GOOS)
 	}
-	if err := cfg.settle(); err != nil {
+	if err := cfg.applyDefaults(); err != nil {
 		return nil, err
 	}
 	program, err := openProgram()
@@ -121,8 +122,8 @@ func New(ctx context.Context, cfg Config) (*Provider, error) {
 	return p, nil
 }
 
-// settle fills in the defaults, makes the paths absolute and creates Dir.
-func (c *Config) settle() (err error) {
+// applyDefaults fills in the defaults, makes the paths absolute and creates Dir.
+func (c *Config) applyDefaults() (err error) {
 	if c.Dir == "" {
 		return errors.New("sandboxes have no folder to keep their files in: set Config.Dir")
 	}

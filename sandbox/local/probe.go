@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// probePrefix begins the folder of a probe; no sandbox id has a hyphen.
+	// probePrefix begins the name of a probe's folder; no sandbox id has a hyphen.
 	probePrefix = "probe-"
 	probeWait   = time.Minute
 

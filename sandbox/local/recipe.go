@@ -17,17 +17,17 @@ import (
 // Further parts of a sandbox's folder.
 const (
 	shelfDir    = "mnt"
-	packagesDir = "packages" // in a layer's
+	packagesDir = "packages" // only in a layer's folder
 )
 
-// A recipe is a [sandbox.Spec] with what it names found.
+// A recipe is a [sandbox.Spec] whose image and layer have been looked up.
 type recipe struct {
 	mounts   []sandbox.Mount
 	image    *image // nil for the host's system
 	layer    folder // empty for none
-	building bool   // the sandbox is the layer's own
+	building bool   // the sandbox is building the layer
 
-	grace       time.Duration // zero for the provider's
+	grace       time.Duration // zero for the provider's default
 	systemReset bool          // the changes to the image have just been undone
 }
 
@@ -43,7 +43,8 @@ func (p *Provider) recipe(spec sandbox.Spec) (*recipe, error) {
 	return r, guest.CheckSpec(spec)
 }
 
-// baseID names what lies beneath the layer. Paths differ without isolation, and packages record theirs.
+// baseID names what lies beneath the layer. Paths differ without isolation, and packages
+// record their paths.
 func (r *recipe) baseID(unisolated bool) string {
 	switch {
 	case r.image != nil:
@@ -59,7 +60,7 @@ func (r *recipe) upper() string { return "root-" + r.image.ID }
 
 // folders lists what the sandbox's folder must hold, parents first.
 func (r *recipe) folders() []string {
-	names := slices.Collect(maps.Keys(private))
+	names := slices.Collect(maps.Keys(privateDirs))
 	if len(r.mounts) > 0 {
 		names = append(names, shelfDir)
 	}

@@ -16,8 +16,9 @@ import (
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
 
-// restartImage starts a sandbox that has changes to its image. An earlier instance may
-// have broken its system for good, so it tries a command, and else starts without them.
+// restartImage starts a sandbox that has changes to its image. An earlier instance may have
+// broken the system permanently, so restartImage tries a command. If the command fails, it
+// starts the sandbox without those changes.
 func (p *Provider) restartImage(ctx context.Context, f folder, r *recipe) error {
 	hand, err := p.startIn(ctx, f, r)
 	if err == nil {
@@ -49,17 +50,17 @@ func (p *Provider) resetImage(ctx context.Context, f folder, r *recipe) error {
 		return errors.Join(err, f.stop(context.WithoutCancel(ctx)), removeAll(upper), os.Rename(aside, upper))
 	}
 	hand.Close()
-	_ = removeAll(aside) // or else it goes with the sandbox
+	_ = removeAll(aside) // on failure, it is removed with the sandbox
 	return nil
 }
 
-// launch starts the guest. The lock and the socket exist before it does, and it
-// needs nothing more from this process, which may therefore die at any point.
+// launch starts the guest. The lock and the socket are created first, and the guest needs
+// nothing more from this process, which may therefore die at any point.
 func (p *Provider) launch(ctx context.Context, f folder, r *recipe) error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return err
 	}
-	lock, err := f.vacate(ctx)
+	lock, err := f.stopAndLock(ctx)
 	if err != nil {
 		return err
 	}
@@ -118,7 +119,8 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe) error {
 	return nil
 }
 
-// startGuest passes on the count of out-of-memory kills, to which a jail has no path.
+// startGuest starts the guest with a descriptor for the cgroup's count of out-of-memory kills,
+// which has no path inside a jail.
 func startGuest(cmd *exec.Cmd, cgroups hierarchies) error {
 	events, err := os.Open(cmp.Or(cgroups.memoryEvents(), os.DevNull))
 	if err != nil {
@@ -137,7 +139,7 @@ func (p *Provider) confine(cmd *exec.Cmd, f folder, r *recipe, cgroups hierarchi
 		return err
 	}
 	plan := p.plan(f, r)
-	plan.Cgroups = cgroups.entrances()
+	plan.Cgroups = cgroups.joinFiles()
 	return jail.Confine(cmd, plan)
 }
 

@@ -16,12 +16,12 @@ import (
 	"github.com/wakeful/wakeful/sandbox/local/internal/instance"
 )
 
-// private maps the writable parts of a sandbox's folder to their paths inside.
-var private = map[string]string{"workspace": "/workspace", "home": "/home/agent", "tmp": "/tmp", "run": "/run/wakeful"}
+// privateDirs maps the writable parts of a sandbox's folder to their paths inside.
+var privateDirs = map[string]string{"workspace": "/workspace", "home": "/home/agent", "tmp": "/tmp", "run": "/run/wakeful"}
 
-// system lists, as patterns, what a sandbox sees of the host. /etc is named
+// systemFiles lists, as patterns, what a sandbox sees of the host. /etc is named
 // piece by piece because it is full of credentials, such as pip.conf and npmrc.
-var system = []string{
+var systemFiles = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
 
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-*.path",
@@ -36,8 +36,8 @@ var system = []string{
 	"/etc/php/*/cli", "/etc/php/*/mods-available", "/etc/R", "/etc/texmf",
 }
 
-// unseen lists, as patterns, the places within system that may hold credentials.
-var unseen = []string{
+// credentialPaths lists, as patterns, the places within systemFiles that may hold credentials.
+var credentialPaths = []string{
 	"/usr/etc", "/usr/local/etc", "/usr/home", "/usr/lib/node_modules/npm/npmrc", "/usr/local/lib/node_modules/npm/npmrc",
 	"/usr/pip.conf", "/usr/local/pip.conf", "/etc/java*/management", "/etc/R/Renviron.site",
 }
@@ -67,18 +67,18 @@ func (p *Provider) plan(f folder, r *recipe) jail.Plan {
 	}
 	shown := p.cfg.Mounts
 	if r.image == nil {
-		shown = slices.Concat(expand(system), shown)
+		shown = slices.Concat(expand(systemFiles), shown)
 		plan.Links = map[string]string{"/etc/mtab": "/proc/self/mounts", "/var/tmp": "/tmp"}
-		maps.Copy(plan.Files, identity)
+		maps.Copy(plan.Files, commonFiles)
 		maps.Copy(plan.Files, map[string]string{
 			"/etc/passwd": fmt.Sprintf("root:x:0:0::/:/bin/false\nagent:x:%d:%[1]d::%s:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-				jail.ID, private["home"]),
+				jail.ID, privateDirs["home"]),
 			"/etc/group":         fmt.Sprintf("root:x:0:\nagent:x:%d:\nnogroup:x:65534:\n", jail.ID),
 			"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
 			limitsScript:         noApt + p.commandLimits(),
 		})
 	}
-	for name, target := range private {
+	for name, target := range privateDirs {
 		plan.Private = append(plan.Private, jail.Mount{Source: f.path(name), Target: target})
 	}
 	plan.Private = append(plan.Private, jail.Mount{Source: f.path("workspace"), Target: mnt.User})
@@ -100,14 +100,14 @@ func (p *Provider) plan(f folder, r *recipe) jail.Plan {
 	return plan
 }
 
-// identity holds the files that every root has.
-var identity = map[string]string{
+// commonFiles holds the files that every sandbox's root file system has.
+var commonFiles = map[string]string{
 	"/etc/hostname":  hostname + "\n",
 	"/etc/hosts":     "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
 	"/etc/gitconfig": guest.GitConfig,
 }
 
-// noApt says why, where apt itself would speak only of locks.
+// noApt makes apt explain why it cannot work. The real apt would only complain about locks.
 const noApt = `apt-get() {
   echo "apt cannot work here: this sandbox has the host's own system, read-only. Its operator can give it a writable one with --sandbox-image." >&2
   return 100
@@ -118,7 +118,7 @@ apt() { apt-get; }
 func (p *Provider) commandLimits() string {
 	// When memory runs out, the kernel is to pick a command and not the guest.
 	script := "unset BASH_ENV\necho 1000 >/proc/self/oom_score_adj\n"
-	// A ulimit fails only where the server's own is lower already.
+	// A ulimit fails only where the server's own limit is lower already.
 	script += fmt.Sprintf("ulimit -u %d 2>/dev/null\n", p.cfg.Processes)
 	script += fmt.Sprintf("ulimit -f %d 2>/dev/null\n", (p.cfg.WorkspaceSize-1)>>10+1)
 	if len(p.cgroups) == 0 {
@@ -130,15 +130,16 @@ func (p *Provider) commandLimits() string {
 
 // guestConfig returns the paths and the whole environment that commands get.
 func (p *Provider) guestConfig(f folder, r *recipe) guest.Config {
-	where := func(name string) string { return private[name] }
-	env, path := []string{"USER=agent", "BASH_ENV=" + limitsScript}, p.cfg.searchPath()
+	where := func(name string) string { return privateDirs[name] }
+	env := []string{"USER=agent", "BASH_ENV=" + limitsScript}
+	path := p.cfg.searchPath()
 	cfg := guest.Config{ProxyPort: guest.ProxyPort, SizeLimit: p.cfg.WorkspaceSize, Packages: guest.PackagesDir}
 	if len(p.cgroups) == 0 {
 		cfg.Memory = p.cfg.Memory
 	} else {
 		cfg.Cgroup = guard.Cgroup{Events: []string{fdPath(instance.MemoryEventsFD)}, Memory: p.cfg.Memory}
 	}
-	cfg.SpareCPU = !p.cgroups.weighCPU()
+	cfg.SpareCPU = !p.cgroups.sharesCPU()
 	cfg.Mnt = mnt.Config{Mounts: r.mounts, Shelf: fdPath(jail.ShelfFD), Root: fdPath(jail.RootFD)}
 	switch {
 	case p.cfg.Unisolated:
@@ -176,14 +177,14 @@ func (c *Config) searchPath() []string {
 
 // hidden returns the real paths that no shown folder may reveal.
 func (c *Config) hidden() []string {
-	return resolve(slices.Concat([]string{c.Dir}, c.Hide, expand(unseen), userHome()))
+	return resolve(slices.Concat([]string{c.Dir}, c.Hide, expand(credentialPaths), userHome()))
 }
 
 // userHome returns the real path of the server's home folder, if it has one.
 func userHome() []string {
 	home, err := os.UserHomeDir()
 	// Some system accounts have /bin or the like for a home.
-	if err != nil || slices.Contains(systemPath, home) || slices.Contains(system, home) {
+	if err != nil || slices.Contains(systemPath, home) || slices.Contains(systemFiles, home) {
 		return nil
 	}
 	return resolve([]string{home})
@@ -200,17 +201,17 @@ func (c *Config) checkMount(path string) error {
 	if strings.Contains(path, ":") {
 		return errors.New("a path with a colon cannot go on PATH; name one folder, which appears at its own path")
 	}
-	for _, own := range []string{"/proc", "/dev", "/sys", "/etc", private["workspace"], private["home"], private["tmp"], private["run"]} {
+	for _, own := range []string{"/proc", "/dev", "/sys", "/etc", privateDirs["workspace"], privateDirs["home"], privateDirs["tmp"], privateDirs["run"]} {
 		if within(own, path) || within(own, source) {
 			return fmt.Errorf("it would cover the sandbox's own %s; name a folder further down", own)
 		}
 	}
-	secrets := slices.Concat([]string{c.Dir, "/proc", "/dev", "/sys"}, c.Hide, expand(unseen))
+	secrets := slices.Concat([]string{c.Dir, "/proc", "/dev", "/sys"}, c.Hide, expand(credentialPaths))
 	for _, home := range userHome() {
 		if within(home, source) {
 			return fmt.Errorf("it would show your home folder %s, with its keys; name only the folder that sandboxes need", home)
 		}
-		if within(home, "/usr") { // its mask leaves no place to mount on
+		if within(home, "/usr") { // the mount that hides the home folder leaves no mount point
 			secrets = append(secrets, home)
 		}
 	}
@@ -235,7 +236,7 @@ func expand(patterns []string) (paths []string) {
 	return paths
 }
 
-// resolve returns the real paths of those that exist.
+// resolve returns the real paths of the paths that exist.
 func resolve(paths []string) (resolved []string) {
 	for _, path := range paths {
 		if path, err := filepath.EvalSymlinks(path); err == nil {

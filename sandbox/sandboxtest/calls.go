@@ -8,8 +8,8 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// held runs until it is released, and counts its runs.
-const held = "echo run >>runs; echo >began; read <gate; echo finished"
+// blockingCommand is a command that runs until it is released, and counts its runs.
+const blockingCommand = "echo run >>runs; echo >began; read <gate; echo finished"
 
 func closed() <-chan struct{} {
 	c := make(chan struct{})
@@ -34,9 +34,9 @@ var callTests = []test{
 	}},
 	{"two links share one run", func(b *box) {
 		b.prints("mkfifo began gate", "")
-		call := b.command(held)
+		call := b.command(blockingCommand)
 		first := b.start(b.ctx, call)
-		b.meet()
+		b.awaitBegan()
 		b.attach()
 		second := b.start(b.ctx, call)
 		b.release()
@@ -46,9 +46,9 @@ var callTests = []test{
 	}},
 	{"a call outlives its link", func(b *box) {
 		b.prints("mkfifo began gate", "")
-		call := b.command("echo before; " + held)
+		call := b.command("echo before; " + blockingCommand)
 		wait := b.start(b.ctx, call)
-		b.meet()
+		b.awaitBegan()
 		b.hand.Close()
 		if _, err := wait(); err == nil {
 			b.Fatal("Execute on a closed link gave no error")
@@ -63,9 +63,9 @@ var callTests = []test{
 	{"the end of the context ends only the wait", func(b *box) {
 		b.prints("mkfifo began gate", "")
 		ctx, cancel := context.WithCancel(b.ctx)
-		call := b.command(held)
+		call := b.command(blockingCommand)
 		wait := b.start(ctx, call)
-		b.meet()
+		b.awaitBegan()
 		cancel()
 		if _, err := wait(); !errors.Is(err, context.Canceled) {
 			b.Fatalf("Execute gave %v, want the context's error", err)
@@ -94,9 +94,9 @@ var callTests = []test{
 	}},
 	{"interrupted from the start, a running call is killed", func(b *box) {
 		b.prints("mkfifo began gate", "")
-		call := b.command("echo before; " + held)
+		call := b.command("echo before; " + blockingCommand)
 		wait := b.start(b.ctx, call)
-		b.meet()
+		b.awaitBegan()
 		call.Interrupt = closed()
 		b.execute(call).fails("interrupted").begins("before\n")
 		b.await(wait).fails("interrupted")

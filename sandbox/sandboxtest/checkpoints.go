@@ -10,7 +10,7 @@ import (
 	"github.com/wakeful/wakeful/internal/testing/blobtest"
 )
 
-const roomy = 1 << 30
+const largeLimit = 1 << 30
 
 var checkpointTests = []test{
 	{"a new sandbox gets the files, whatever their modes", func(b *box) {
@@ -23,7 +23,8 @@ var checkpointTests = []test{
 			b.Error("saving changed the workspace")
 		}
 		b.prints("stat -c %a closed", "0\n")
-		want, origin := b.bash(list).succeeds("1\n2\n").text(), b.link().Origin()
+		want := b.bash(list).succeeds("1\n2\n").text()
+		origin := b.link().Origin()
 		b.replace()
 		b.restore(root, store)
 		b.prints(list, want)
@@ -34,7 +35,8 @@ var checkpointTests = []test{
 	{"the origin lasts as long as the files", func(b *box) {
 		store := b.begin()
 		b.prints("touch saved", "")
-		root, origin := b.save(blob.Hash{}, store), b.link().Origin()
+		root := b.save(blob.Hash{}, store)
+		origin := b.link().Origin()
 		b.prints("touch unsaved", "")
 		if err := b.provider.Stop(b.ctx, b.spec.ID); err != nil {
 			b.Fatalf("Stop: %v", err)
@@ -44,7 +46,8 @@ var checkpointTests = []test{
 		b.restore(root, store)
 		b.restore(blob.Hash{}, store)
 		restored := b.link().Origin()
-		right, files := joined == origin && restored == origin, "saved\nunsaved\n"
+		right := joined == origin && restored == origin
+		files := "saved\nunsaved\n"
 		if b.diskless {
 			right = joined == "" && restored != origin
 			files = "saved\n"
@@ -53,7 +56,7 @@ var checkpointTests = []test{
 			b.Errorf("origin %q, then %q, then %q", origin, joined, restored)
 		}
 		b.prints("ls", files)
-		b.save(root, store) // which this hand has to fetch
+		b.save(root, store) // the new guest has to fetch the base checkpoint
 	}},
 	{"a restore that was cut short is done again", func(b *box) {
 		store := b.begin()
@@ -61,11 +64,11 @@ var checkpointTests = []test{
 		root := b.save(blob.Hash{}, store)
 		b.replace()
 		last := blob.Blob{Data: []byte("last")}.Hash()
-		if err := b.link().Restore(b.ctx, root, lacking{store, last}); !errors.Is(err, blob.ErrMissing) {
+		if err := b.link().Restore(b.ctx, root, missingBlobStore{store, last}); !errors.Is(err, blob.ErrMissing) {
 			b.Fatalf("Restore: %v", err)
 		}
 		b.attach()
-		if _, err := b.link().Save(b.ctx, root, store, roomy); err == nil || b.link().Origin() != "" {
+		if _, err := b.link().Save(b.ctx, root, store, largeLimit); err == nil || b.link().Origin() != "" {
 			b.Fatal("half a workspace passed for a whole one")
 		}
 		b.restore(root, store)
@@ -76,9 +79,10 @@ var checkpointTests = []test{
 		b.prints("head -c 20000000 /dev/urandom >big", "")
 		ctx, thaw := context.WithCancel(b.ctx)
 		defer thaw()
-		began, ended := make(chan struct{}), make(chan error, 1)
+		began := make(chan struct{})
+		ended := make(chan error, 1)
 		go func(link *guest.Link) {
-			_, err := link.Save(ctx, blob.Hash{}, frozen{store, began}, roomy)
+			_, err := link.Save(ctx, blob.Hash{}, frozenStore{store, began}, largeLimit)
 			ended <- err
 		}(b.link())
 		select {
@@ -126,7 +130,7 @@ func (b *box) replace() {
 
 func (b *box) save(base blob.Hash, to blob.Store) blob.Hash {
 	b.Helper()
-	saved, err := b.link().Save(b.ctx, base, to, roomy)
+	saved, err := b.link().Save(b.ctx, base, to, largeLimit)
 	if err != nil {
 		b.Fatalf("Save: %v", err)
 	}
@@ -140,26 +144,26 @@ func (b *box) restore(root blob.Hash, from blob.Store) {
 	}
 }
 
-// lacking is a store that has lost a blob.
-type lacking struct {
+// missingBlobStore is a store that has lost a blob.
+type missingBlobStore struct {
 	blob.Store
 	lost blob.Hash
 }
 
-func (s lacking) Get(ctx context.Context, h blob.Hash) (blob.Blob, error) {
+func (s missingBlobStore) Get(ctx context.Context, h blob.Hash) (blob.Blob, error) {
 	if h == s.lost {
 		return blob.Blob{}, blob.ErrMissing
 	}
 	return s.Store.Get(ctx, h)
 }
 
-// frozen is a store that never finishes its first Put.
-type frozen struct {
+// frozenStore is a store that never finishes its first Put.
+type frozenStore struct {
 	blob.Store
 	began chan struct{}
 }
 
-func (s frozen) Put(ctx context.Context, _ []blob.Blob) error {
+func (s frozenStore) Put(ctx context.Context, _ []blob.Blob) error {
 	close(s.began)
 	<-ctx.Done()
 	return ctx.Err()

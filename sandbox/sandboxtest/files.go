@@ -126,8 +126,8 @@ var fileTests = []test{
 	}},
 	{"the file tools reach only regular files outside the hand", func(b *box) {
 		b.prints("mkfifo pipe; ln -s /proc/self own; ln -s /proc/$PPID/environ link; ln -s loop loop", "")
-		// A device is only read, and the way through /proc leads back here, so that
-		// a tool which has lost its guard harms nothing.
+		// A device is only read, and the path through /proc leads back here, so that a tool
+		// which has lost its guard harms nothing.
 		b.use("read", args{"file_path": "/dev/zero"}).fails("regular")
 		b.use("grep", args{"pattern": "a", "path": "/dev/zero"}).fails("regular")
 		roundabout := "own/root" + b.line("pwd -P") + "/x"

@@ -42,7 +42,7 @@ var mountTests = []test{
 		b.bash("echo x >/mnt/user-data/cases/a").fails("Read-only")
 		b.bash("echo x >in/c").fails("denied")
 
-		// A copy follows its file, and what a command has put in its place stays.
+		// A copy is updated with its file, but a command's replacement for a copy stays.
 		b.prints("rm b; echo mine >b", "")
 		b.mount("/workspace/in/c", "newer\n")
 		b.prints("cat in/c", "newer\n")
@@ -76,7 +76,7 @@ var mountTests = []test{
 	}},
 }
 
-// mount gives the sandbox an upload with a further path.
+// mount gives the sandbox an upload that is also copied to path.
 func (b *box) mount(path, content string) {
 	b.Helper()
 	change := upload(path[1:], content)

@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// The suite also runs unisolated and as root, so a path that comes from the
-// hand under test is checked before a command changes anything there.
+// The suite also runs unisolated and as root, so a path that comes from the guest under test
+// is checked before a command changes anything there.
 
-// jailed are the folders of an isolated sandbox, as it sees them.
-var jailed = []string{"/workspace", "/home/agent", "/tmp", "/run/wakeful", "/run/wakeful/run"}
+// isolatedDirs are the folders of an isolated sandbox, as it sees them.
+var isolatedDirs = []string{"/workspace", "/home/agent", "/tmp", "/run/wakeful", "/run/wakeful/run"}
 
 var plainPath = regexp.MustCompile(`^(/[^/'\n]+)+$`)
 
@@ -19,7 +19,7 @@ var plainPath = regexp.MustCompile(`^(/[^/'\n]+)+$`)
 // a folder named by the id, or is the sandbox's own if that is isolated.
 func owns(id string, isolated bool, dir string) bool {
 	return plainPath.MatchString(dir) && path.Clean(dir) == dir &&
-		(strings.Contains(dir, "/"+id+"/") || isolated && slices.Contains(jailed, dir))
+		(strings.Contains(dir, "/"+id+"/") || isolated && slices.Contains(isolatedDirs, dir))
 }
 
 // own returns dir quoted for bash, or ends the test if it is not the sandbox's.
@@ -31,9 +31,9 @@ func (b *box) own(dir string) string {
 	return "'" + dir + "'"
 }
 
-// handFolder returns, quoted, the hand's own folder, given a file that should
-// be in its subfolder of that name.
-func (b *box) handFolder(file, name string) string {
+// guestFolder returns, quoted, the guest's own folder, given a file that should be in its
+// subfolder of that name.
+func (b *box) guestFolder(file, name string) string {
 	b.Helper()
 	if path.Clean(file) != file || path.Base(path.Dir(file)) != name {
 		b.Fatalf("%q is not in the hand's folder %q, so the test leaves it alone", file, name)
@@ -41,7 +41,7 @@ func (b *box) handFolder(file, name string) string {
 	return b.own(path.Dir(path.Dir(file)))
 }
 
-// line returns what a command prints, less its last newline.
+// line returns what a command prints, without its last newline.
 func (b *box) line(command string) string {
 	b.Helper()
 	return strings.TrimSuffix(b.bash(command).succeeds().text(), "\n")
@@ -51,6 +51,6 @@ func (b *box) line(command string) string {
 func (b *box) checkWorkdir() {
 	b.Helper()
 	dir := b.as("preflight", "").line("pwd -P")
-	b.isolated = dir == jailed[0]
+	b.isolated = dir == isolatedDirs[0]
 	b.own(dir)
 }

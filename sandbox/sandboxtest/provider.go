@@ -50,7 +50,7 @@ var providerTests = []test{
 		first := b.hand.Instance()
 		b.prints("echo kept >file; mkfifo began; A=1", "")
 		wait := b.start(b.ctx, b.command("echo >began; sleep 600"))
-		b.meet()
+		b.awaitBegan()
 		for range 2 {
 			if err := b.provider.Stop(b.ctx, b.spec.ID); err != nil {
 				b.Fatalf("Stop: %v", err)

@@ -27,8 +27,8 @@ import (
 	"github.com/wakeful/wakeful/sandbox"
 )
 
-// Run tests the providers that open returns. Each test asks for one, makes a
-// sandbox, and destroys it when it ends.
+// Run tests the providers that open returns. Each test asks for a provider, makes a sandbox,
+// and destroys it when it ends.
 func Run(t *testing.T, open func(t *testing.T) sandbox.Provider) { run(t, open, false) }
 
 // RunDiskless is [Run] for providers whose Stop loses a sandbox's files. Their next
@@ -126,7 +126,7 @@ func (b *box) call(name string, input args) sandbox.Call {
 
 func (b *box) command(command string) sandbox.Call { return b.call("bash", args{"command": command}) }
 
-// start makes a call, and returns a function that waits for its outcome.
+// start makes a call, and returns a function that waits for its result.
 func (b *box) start(ctx context.Context, call sandbox.Call) func() (result, error) {
 	var res sandbox.Result
 	done := make(chan error, 1)
@@ -170,8 +170,8 @@ func (b *box) prints(command, want string) {
 	b.bash(command).is(want)
 }
 
-// meet waits, as another caller, for a command to write to the pipe "began".
-func (b *box) meet() {
+// awaitBegan waits, as another caller, for a command to write to the pipe "began".
+func (b *box) awaitBegan() {
 	b.Helper()
 	b.as("observer", "").bash("cat began").succeeds()
 }
@@ -182,7 +182,7 @@ func (b *box) release() {
 	b.as("observer", "").prints("echo >gate", "")
 }
 
-// A result is a call's, with the checks that tests make of it.
+// A result is a call's result, with the checks that tests make of it.
 type result struct {
 	sandbox.Result
 	t    *testing.T

@@ -132,7 +132,8 @@ var shellTests = []test{
 		b.prints(`ls -A; grep -Rh needle "$t"`, "needle\n")
 	}},
 	{"spoiled folders are repaired", func(b *box) {
-		workdir, own := b.own(b.line("pwd -P")), b.handFolder(b.line("readlink /proc/$$/fd/2"), "pipes")
+		workdir := b.own(b.line("pwd -P"))
+		own := b.guestFolder(b.line("readlink /proc/$$/fd/2"), "pipes")
 		b.prints("rm -r "+own+"/pipes; touch "+own+"/pipes; chmod 0 "+own, "")
 		b.prints("ls -A", "")
 		b.bash("chmod 0 " + workdir + "; exit").succeeds("new shell")
@@ -157,7 +158,7 @@ var shellTests = []test{
 			b.Errorf("got %d bytes, ending in %q, with %d broken characters", len(text), text[len(text)-10:], strings.Count(text, "\uFFFD"))
 		}
 		path := regexp.MustCompile(`/[^\]]+`).FindString(text)
-		own := b.handFolder(path, "output")
+		own := b.guestFolder(path, "output")
 		b.prints("cksum <'"+path+"'", b.bash("{ "+command+"; } | cksum").text())
 		b.use("read", args{"file_path": path, "view_range": []int{1, 1}}).is("a€\n")
 

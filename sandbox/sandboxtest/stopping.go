@@ -8,7 +8,7 @@ func (b *box) interrupt(command string) result {
 	call := b.command(command)
 	call.Interrupt = interrupt
 	wait := b.start(b.ctx, call)
-	b.meet()
+	b.awaitBegan()
 	close(interrupt)
 	return b.await(wait).fails("interrupted")
 }

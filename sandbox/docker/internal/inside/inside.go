@@ -50,6 +50,6 @@ type Config struct {
 	// Links lists the paths of mounted files that only root can create.
 	Links []string
 
-	// Building keeps the guest root, so that it can install packages.
+	// Building leaves the guest running as root, so that it can install packages.
 	Building bool
 }

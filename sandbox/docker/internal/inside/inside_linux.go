@@ -25,8 +25,9 @@ const (
 	shelfFD  = 102
 )
 
-// Taking over here works whatever the program's main does. Go runs init on the
-// main thread, which the set-up relies on: capabilities belong to threads.
+// init runs the set-up, the guest or the relay in place of the program, whatever the program's
+// main does. Go runs init on the main thread, which the set-up relies on: capabilities belong
+// to threads.
 func init() {
 	if len(os.Args) != 2 || os.Args[0] != GuestPath {
 		return
@@ -121,8 +122,8 @@ func makeLinks(links []string) {
 	}
 }
 
-// openShelf gives the guest a descriptor through which it can write to the mounts,
-// and closes the path to everyone but root.
+// openShelf gives the guest a descriptor for [ShelfDir], through which it can write to the
+// mounts. Only root can then reach that folder by its path.
 func openShelf() error {
 	if err := errors.Join(os.MkdirAll(ShelfDir, 0o755), os.Chmod(StateDir, 0o700), os.Chown(ShelfDir, agentID, agentID)); err != nil {
 		return err

@@ -5,7 +5,7 @@
 // little, above all no net/http, or every sandbox pays for the server's start-up too.
 package instance
 
-// A program that has this Name and no arguments, with a [hand.Config] as JSON in
+// A program that has this Name and no arguments, with a [guest.Config] as JSON in
 // ConfigVariable, becomes a guest.
 const (
 	Name           = "wakeful-hand"

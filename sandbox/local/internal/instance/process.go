@@ -18,7 +18,7 @@ type Process struct {
 	Lock     uint64 // the inode of the file that it wrote this into
 }
 
-// Read returns the record in a lock file, or one that is not running. It ignores the
+// Read returns the record in a lock file, or a Process that is not running. It ignores the
 // record in a copy of that file, which names the guest of another data directory.
 func Read(lock *os.File) Process {
 	var p Process
@@ -51,16 +51,17 @@ func (p Process) write(lock *os.File) error {
 	return err
 }
 
-// Running is false for one that has ended, whoever has its pid now.
+// Running reports whether the process is still running. Another process with the same pid does
+// not count.
 func (p Process) Running() bool {
 	return p.Birth != "" && BirthOf(p.PID) == p.Birth
 }
 
-// End signals the guest. Killing an isolated one ends its whole namespace; an
-// unisolated one must be asked, so that it ends what it started.
+// End signals the guest. Killing an isolated guest ends its whole namespace. An unisolated
+// guest gets SIGTERM unless force is set, so that it can end what it started.
 func (p Process) End(force bool) {
-	// The handle is a pidfd. Checked after it is taken, it cannot
-	// belong to a newcomer with the same pid.
+	// The handle is a pidfd. Checking the process after taking the handle ensures that the
+	// handle is not for a new process with the same pid.
 	handle, err := os.FindProcess(p.PID)
 	if err != nil {
 		return
@@ -80,8 +81,8 @@ func (p Process) End(force bool) {
 
 var bootID = sync.OnceValue(func() string { return readText("/proc/sys/kernel/random/boot_id") })
 
-// BirthOf returns what tells a process from every other that has had its pid,
-// or "" if it has ended. PID 1 of a namespace ends last of all in it.
+// BirthOf returns the boot id and start time, which tell a process from every other that has
+// had its pid, or "" if it has ended. PID 1 of a namespace ends last of all in it.
 func BirthOf(pid int) string { return birthIn("/proc/" + strconv.Itoa(pid) + "/stat") }
 
 func birthIn(statFile string) string {
@@ -96,6 +97,6 @@ func birthIn(statFile string) string {
 }
 
 func readText(file string) string {
-	content, _ := os.ReadFile(file) // that of a process which has gone is empty
+	content, _ := os.ReadFile(file) // empty for a process that has gone
 	return strings.TrimSpace(string(content))
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/jail"
 )
 
-// Taking over here spares a sandbox the start-up of later packages, and works
-// whatever the program's main does.
+// init runs the guest in place of the program, whatever the program's main does. That also
+// spares a sandbox the start-up of later packages.
 func init() {
 	if len(os.Args) != 1 || os.Args[0] != Name || os.Getenv(ConfigVariable) == "" {
 		return
@@ -38,7 +38,7 @@ func serve() error {
 	unix.CloseOnExec(lockFD)
 	unix.CloseOnExec(originFD)
 	unix.CloseOnExec(MemoryEventsFD)
-	if os.Getenv(jail.PIDVariable) != "" { // or else these are the server's, if anything
+	if os.Getenv(jail.PIDVariable) != "" { // without a jail, any descriptors with these numbers are the server's
 		unix.CloseOnExec(jail.ShelfFD)
 		unix.CloseOnExec(jail.RootFD)
 	}
@@ -61,8 +61,8 @@ func serve() error {
 	return guest.Serve(l, cfg)
 }
 
-// closeInherited closes the program's descriptor and whatever the server's own
-// parent leaked to it. They are those that Go did not open, so lack FD_CLOEXEC.
+// closeInherited closes the program's descriptor and whatever the server's own parent leaked
+// to it. Go did not open those descriptors, so they lack FD_CLOEXEC.
 func closeInherited() error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
@@ -77,8 +77,8 @@ func closeInherited() error {
 	return nil
 }
 
-// recordSelf writes the guest's process into its lock file. A jailed hand cannot
-// see its pid on the host, so the jail has noted that on the way in.
+// recordSelf writes the guest's process into its lock file. A jailed guest cannot see its pid
+// on the host, so the jail has noted that on the way in.
 func recordSelf(lock *os.File) error {
 	self := Process{PID: os.Getpid(), Birth: birthIn("/proc/self/stat")}
 	if outer, err := strconv.Atoi(os.Getenv(jail.PIDVariable)); err == nil {
