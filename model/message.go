@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Role says whose a [Message] is.
+// Role says who wrote a [Message].
 type Role string
 
 // The roles in a conversation.
@@ -13,8 +13,8 @@ const (
 	User      Role = "user"
 	Assistant Role = "assistant"
 
-	// System has only text. It follows a [User] message, and is the last or is
-	// followed by an [Assistant] one.
+	// A System message has only text. It follows a [User] message, and is either last or
+	// followed by an [Assistant] message.
 	System Role = "system"
 )
 
@@ -69,8 +69,9 @@ type Block struct {
 	Signature string  `json:"signature,omitempty"` // Thinking
 	Data      string  `json:"data,omitempty"`      // RedactedThinking
 
-	// Unbound marks Thinking that stays valid when what precedes it changes. It goes
-	// back as it came after a mask, a compaction or a new prefix, which void any other.
+	// Unbound marks a Thinking block that stays valid when what precedes it changes. It is
+	// resent unchanged after masking, a compaction or a new prefix, which invalidate all other
+	// thinking.
 	Unbound bool `json:"unbound,omitempty"`
 
 	ID    string          `json:"id,omitempty"`    // ToolUse
@@ -91,7 +92,7 @@ type Source struct {
 	MediaType string `json:"media_type,omitempty"`
 	Data      string `json:"data,omitempty"`
 	URL       string `json:"url,omitempty"`
-	// Events also have sources of the types "url" and "file". No provider gets one.
+	// Events also have sources of the types "url" and "file". A provider never receives those.
 	FileID string `json:"file_id,omitempty"`
 }
 

@@ -61,13 +61,13 @@ type Tool struct {
 	Description string          `json:"description"`
 	InputSchema json.RawMessage `json:"input_schema"`
 
-	// EagerInput asks for a call's input as the model writes it, from services that
-	// would hold it back until it is whole. Caches and thinking signatures cover
-	// this field, so a conversation must keep the value that it began with.
+	// EagerInput asks for a call's input as the model writes it, from services that would hold
+	// it back until it is whole. Caches and thinking signatures cover this field, so a
+	// conversation must keep the value that it began with.
 	EagerInput bool `json:"eager_input_streaming,omitempty"`
 }
 
-// A Delta is a piece of a reply in the making. Each block is announced by one
+// A Delta is a piece of a reply that is still being generated. Each block is announced by one
 // delta with no Text. A text block's later deltas add up to its final text.
 type Delta struct {
 	Index int // the block's position in [Reply.Content]
@@ -92,8 +92,8 @@ type Reply struct {
 	// Window is how many tokens the model takes in, or zero if that is not known.
 	Window int
 
-	// Cost is the list price of Usage in billionths of a dollar. The server
-	// fills it in from its prices, unless the provider has. Nil is unknown.
+	// Cost is the list price of Usage in billionths of a dollar. The server fills it in from
+	// its prices, unless the provider has set it. Nil is unknown.
 	Cost *int64
 
 	// Warning tells the session's clients that the service did not read the whole
@@ -117,8 +117,8 @@ const (
 	// the model's own markup in the text. Its content is not used.
 	Malformed StopReason = "malformed"
 
-	// Silent ends a turn with nothing to say, on purpose. Only a scripted model can
-	// vouch for that: any other reply with neither an answer nor a call is asked for again.
+	// Silent ends a turn with nothing to say, on purpose. Only a scripted model can return it.
+	// From any other model, a reply with neither an answer nor a call is retried.
 	Silent StopReason = "silent"
 )
 
@@ -149,9 +149,9 @@ type Error struct {
 	Usage Usage
 	Cost  *int64
 
-	// Paths locates the blocks behind [BadMedia] or [BadContent], if the service
-	// named them. Each holds a message's index, then a block's and any index within
-	// that tool result, as far as they are known.
+	// Paths locates the blocks behind [BadMedia] or [BadContent], if the service named them.
+	// Each path holds a message's index, then a block's index, then an index within that tool
+	// result, as far as these are known.
 	Paths [][]int
 }
 
@@ -170,7 +170,7 @@ const (
 	Overflow      ErrorKind = "overflow"       // the request exceeds the context window
 	StaleThinking ErrorKind = "stale_thinking" // a thinking signature was rejected
 	BadMedia      ErrorKind = "bad_media"      // an image or a document was rejected
-	BadContent    ErrorKind = "bad_content"    // something else in the messages was
+	BadContent    ErrorKind = "bad_content"    // something else in the messages was rejected
 	BlockedOutput ErrorKind = "blocked_output" // a filter refused the reply, and not the request
 	Rejected      ErrorKind = "rejected"       // a bad key, model id, tool or setting
 )

@@ -24,11 +24,11 @@ type Config struct {
 	APIKey  string
 	BaseURL string
 
-	// Name is the provider's, if it has one. Errors then point to that provider's
+	// Name is the provider's name, if it has one. Errors then point to that provider's
 	// settings, and not to the server's variables for Anthropic.
 	Name string
 
-	// WorkspaceID names the workspace to act in, for a key that spans several.
+	// WorkspaceID names the Anthropic workspace to act in, for a key that spans several.
 	WorkspaceID string
 	// Headers are added to every request, and replace any of the same name. No error
 	// shows their values.
@@ -53,7 +53,7 @@ type Config struct {
 // New returns a provider that is also a [model.Encoder]. Without a key it lists no
 // models, and its errors say what to set.
 //
-// It takes an unknown "claude-" id to be like the newest model in all but its
-// window, unless the id names a version before 4.6. Of other ids it knows nothing,
-// but sends them too, for the sake of gateways.
+// It treats an unknown "claude-" id like the newest model in all but its window, unless the id
+// names a version before 4.6. It knows nothing about other ids, but sends them too, since a
+// gateway may serve them.
 func New(cfg Config) model.Provider { return claude.New(claude.Config(cfg)) }

@@ -79,7 +79,7 @@ type account struct {
 func (a *account) authorize(ctx context.Context) (claude.Access, error) {
 	access, err := a.access(ctx)
 	if err != nil {
-		a.chain = nil // so that a new login or a mended file is seen
+		a.chain = nil // so that a new login or a corrected file is seen
 	}
 	return access, err
 }
@@ -106,7 +106,7 @@ func (a *account) access(ctx context.Context) (claude.Access, error) {
 	return claude.Access{URL: a.address(region), Sign: sign, Secrets: []string{c.SecretAccessKey, c.SessionToken}}, nil
 }
 
-// address returns what gives a model's URL in a region.
+// address returns a function that gives a model's URL in a region.
 func (a *account) address(region string) func(modelID string) string {
 	base := cmp.Or(a.cfg.BaseURL, os.Getenv("ANTHROPIC_BEDROCK_BASE_URL"), "https://bedrock-runtime."+region+".amazonaws.com")
 	return func(modelID string) string {
@@ -133,8 +133,8 @@ func (a *account) load(ctx context.Context) error {
 	return nil
 }
 
-// explain passes on none of the library's words, which may quote a secret, such
-// as the output of a credential_process.
+// explain passes on none of the library's error text, which may quote a secret, such as the
+// output of a credential_process.
 func explain(err error, otherwise string) error {
 	if missing, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok {
 		return fmt.Errorf("there is no AWS profile %q", missing.Profile)

@@ -14,8 +14,8 @@ import (
 	"github.com/wakeful/wakeful/model/internal/claude"
 )
 
-// rewrite suits a request to InvokeModelWithResponseStream, which takes no
-// "stream" field, and takes the names of betas in the body.
+// rewrite adapts a request to InvokeModelWithResponseStream, which takes no "stream" field,
+// and takes the names of betas in the body.
 func rewrite(header http.Header, body []byte) ([]byte, error) {
 	body, err := sjson.DeleteBytes(body, "stream")
 	betas := strings.Fields(strings.ReplaceAll(header.Get("Anthropic-Beta"), ",", " "))

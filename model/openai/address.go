@@ -17,8 +17,8 @@ type address struct {
 	azure    bool   // it is Azure OpenAI, or a gateway with its routes
 }
 
-// parseAddress takes a base URL, or the full URL of a route, which is what Azure's
-// portal shows. It returns the zero address if text is no URL.
+// parseAddress takes a base URL, or the full URL of a route, which is what Azure's portal
+// shows. It returns the zero address if text is not a URL.
 func parseAddress(text string) address {
 	base, err := url.Parse(text)
 	if err != nil {

@@ -24,10 +24,10 @@ const (
 
 // A draft is a block that is still arriving.
 type draft struct {
-	block    model.Block
-	position int
-	body     []byte // text, thinking or input
-	seal     seal
+	block         model.Block
+	position      int
+	body          []byte // text, thinking or input
+	signatureData signatureData
 }
 
 // An assembler builds a reply from what a [parser] finds in a stream.
@@ -75,7 +75,7 @@ func (a *assembler) read(r io.Reader, p parser, grew func()) error {
 		case string(field) == "data":
 			data = append(append(data, value...), '\n')
 		case string(field) == "error": // from llama.cpp
-			return complain(0, value)
+			return parseError(0, value)
 		}
 	}
 	p.end(a.done)
@@ -102,24 +102,24 @@ func (a *assembler) add(data []byte, p parser) error {
 var errTooLarge = remote.Failure(model.Unavailable, "the model's reply is over %d MB or %d blocks", remote.MaxReplyBytes>>20, remote.MaxBlocks)
 
 func (a *assembler) start(b model.Block) *draft {
-	d := &draft{block: b, position: len(a.drafts), seal: seal{API: a.prompt.api, Model: a.prompt.Model}}
+	d := &draft{block: b, position: len(a.drafts), signatureData: signatureData{API: a.prompt.api, Model: a.prompt.Model}}
 	a.drafts = append(a.drafts, d)
 	a.size++
 	a.onDelta(model.Delta{Index: d.position, Type: b.Type, Name: b.Name})
 	return d
 }
 
-// startCall starts a call that the server gave the id theirs. If that id has to be
-// sealed, it calls carrier for the thinking that is to hold it.
-func (a *assembler) startCall(theirs, name string, carrier func() *draft) *draft {
-	id, sealed := a.prompt.ids.admit(theirs)
-	a.size += len(theirs)
-	if sealed {
-		s := &carrier().seal
+// startCall starts a call to which the server gave the id serverID. If that id has to be kept
+// in a signature, it calls carrier for the thinking block that is to hold it.
+func (a *assembler) startCall(serverID, name string, carrier func() *draft) *draft {
+	id, mustStore := a.prompt.ids.admit(serverID)
+	a.size += len(serverID)
+	if mustStore {
+		s := &carrier().signatureData
 		if s.IDs == nil {
 			s.IDs = map[string]string{}
 		}
-		s.IDs[id] = theirs
+		s.IDs[id] = serverID
 	}
 	if i := slices.IndexFunc(a.prompt.Tools, func(t model.Tool) bool { return toolName(t.Name) == name }); i >= 0 {
 		name = a.prompt.Tools[i].Name
@@ -153,7 +153,7 @@ func (a *assembler) refuse(text string) {
 func (a *assembler) count(input, output, total, read, written gjson.Result) {
 	n := func(r gjson.Result) int64 { return min(max(r.Int(), 0), maxTokenCount) }
 	u := model.Usage{Input: n(input), Output: n(output), CacheRead: n(read), CacheWrite: n(written)}
-	if cached := u.CacheRead + u.CacheWrite; cached <= u.Input { // or else this server does not
+	if cached := u.CacheRead + u.CacheWrite; cached <= u.Input { // otherwise this server does not count them there
 		u.Input -= cached
 	}
 	// Gemini and Grok bill reasoning as output, but count it only in the total.
@@ -163,8 +163,8 @@ func (a *assembler) count(input, output, total, read, written gjson.Result) {
 	a.usage = u
 }
 
-// setStop takes a server's reason for ending the reply. Some give a second, and a
-// normal end then does not replace another.
+// setStop records a server's reason for ending the reply. Some servers give a second reason,
+// and a normal end then does not replace a more specific one.
 func (a *assembler) setStop(reason string) error {
 	stop, problem, err := remote.ReadStopReason(reason)
 	if a.stop == "" || a.stop == model.EndTurn || a.stop == model.CallTools && stop != model.EndTurn {
@@ -201,13 +201,14 @@ func (a *assembler) reply() (*model.Reply, error) {
 }
 
 func (d *draft) finish() (b model.Block, err error) {
-	switch b = d.block; b.Type {
+	b = d.block
+	switch b.Type {
 	case model.Text:
 		b.Text = string(d.body)
 	case model.Thinking:
 		b.Thinking = new(string(d.body))
-		b.Unbound = d.seal.unbound()
-		b.Signature, err = d.seal.signature()
+		b.Unbound = d.signatureData.unbound()
+		b.Signature, err = d.signatureData.signature()
 	case model.ToolUse:
 		b.Input = d.body
 		if len(bytes.TrimSpace(d.body)) == 0 {

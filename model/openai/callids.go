@@ -13,10 +13,10 @@ var mistralID = regexp.MustCompile(`^[a-zA-Z0-9]{9}$`)
 
 // callIDs follows the ids of the calls in a request and in its reply.
 //
-// A server's id goes back to it, since some models read it (Kimi's name the tool)
-// and some gateways find a signature by it. The log needs ids that are unique and
-// that every provider takes, so any other id gets one of ours there, and travels in
-// the [seal] of the reply's thinking.
+// A server's id is sent back to that server, since some models read it (Kimi's ids name the
+// tool) and some gateways find a signature by it. The log needs ids that are unique and that
+// every provider accepts. Any other id is replaced in the log by one of ours, and the original
+// is kept in the [signatureData] of the reply's thinking.
 type callIDs struct {
 	taken    map[string]bool
 	original map[string]string // the server's id, by ours
@@ -27,34 +27,34 @@ func newCallIDs() callIDs {
 }
 
 // addReply notes the calls of an assistant's message.
-func (c callIDs) addReply(said []utterance) {
-	for _, u := range said {
+func (c callIDs) addReply(output []assistantBlock) {
+	for _, u := range output {
 		if u.Type == model.ToolUse {
 			c.taken[u.ID] = true
 		}
-		for ours, theirs := range u.seal.IDs {
-			if !c.taken[theirs] {
-				c.taken[theirs] = true
-				c.original[ours] = theirs
+		for ours, serverID := range u.signatureData.IDs {
+			if !c.taken[serverID] {
+				c.taken[serverID] = true
+				c.original[ours] = serverID
 			}
 		}
 	}
 }
 
-// admit returns the id for the log of a new call that the server gave the id
-// theirs, and whether theirs has to be sealed.
-func (c callIDs) admit(theirs string) (id string, sealed bool) {
-	if theirs == "" || c.taken[theirs] {
+// admit returns the id under which the log records a new call, given the server's id. It also
+// reports whether the server's id has to be kept in a signature.
+func (c callIDs) admit(serverID string) (id string, mustStore bool) {
+	if serverID == "" || c.taken[serverID] {
 		return "call_" + rand.Text(), false
 	}
-	c.taken[theirs] = true
-	if shorten(theirs, maxCallID) == theirs {
-		return theirs, false
+	c.taken[serverID] = true
+	if shorten(serverID, maxCallID) == serverID {
+		return serverID, false
 	}
 	return "call_" + rand.Text(), true
 }
 
-// sent returns the id by which the server is to know a call of the log.
+// sent returns the id to send to the server for a call in the log.
 func (c callIDs) sent(id string, d dialect) string {
 	switch {
 	case d.shortIDs && mistralID.MatchString(id):

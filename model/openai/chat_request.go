@@ -45,8 +45,8 @@ type chatMessage struct {
 	sources [][]int // the paths of the blocks behind it
 }
 
-// A chatWriter lists messages in an order that chat templates accept: one system
-// message at the start, and never two of the user's in a row.
+// A chatWriter lists messages in an order that chat templates accept: one system message at
+// the start, and never two user messages in a row.
 type chatWriter struct {
 	dialect
 	ids      callIDs
@@ -90,7 +90,7 @@ func (w *chatWriter) add(t turn) {
 	switch t.role {
 	case model.Assistant:
 		w.flush()
-		w.messages = append(w.messages, w.assistant(t.said))
+		w.messages = append(w.messages, w.assistant(t.output))
 	case model.System:
 		text, _ := split(t.parts)
 		w.instruct(text)
@@ -106,7 +106,7 @@ func (w *chatWriter) instruct(text string) {
 	w.pending = append(w.pending, part{text: lines("<system_message>", text, "</system_message>")})
 }
 
-// result leaves media to the next user message, since a tool's holds only text.
+// result leaves media to the next user message, since a tool message holds only text.
 func (w *chatWriter) result(r result) {
 	text, media := split(r.parts)
 	id := w.ids.sent(r.callID, w.dialect)
@@ -146,20 +146,22 @@ func chatContent(parts []part) any {
 	return content
 }
 
-func (w *chatWriter) assistant(said []utterance) chatMessage {
+func (w *chatWriter) assistant(output []assistantBlock) chatMessage {
 	m := chatMessage{Role: "assistant"}
 	var text strings.Builder
 	var extras map[int]json.RawMessage
-	if i := slices.IndexFunc(said, func(u utterance) bool { return u.Type == model.Thinking }); i >= 0 && !w.noThinking {
-		thought := said[i] // a reply has at most one
-		switch m.Details, extras = thought.seal.Details, thought.seal.Extras; thought.seal.Field {
+	if i := slices.IndexFunc(output, func(u assistantBlock) bool { return u.Type == model.Thinking }); i >= 0 && !w.noThinking {
+		thought := output[i] // a reply has at most one
+		m.Details = thought.signatureData.Details
+		extras = thought.signatureData.Extras
+		switch thought.signatureData.Field {
 		case "reasoning":
 			m.Reasoning = *thought.Thinking
 		case "reasoning_content":
 			m.ReasoningContent = *thought.Thinking
 		}
 	}
-	for _, u := range said {
+	for _, u := range output {
 		text.WriteString(u.Text)
 		if u.Type != model.ToolUse {
 			continue
@@ -179,7 +181,7 @@ func (w *chatWriter) assistant(said []utterance) chatMessage {
 // that insist on some.
 func (w *chatWriter) fillGaps(m *chatMessage) {
 	if w.fillReasoning && m.ReasoningContent == "" {
-		m.ReasoningContent = cmp.Or(m.Reasoning, " ") // an empty one counts as missing
+		m.ReasoningContent = cmp.Or(m.Reasoning, " ") // an empty string counts as missing
 	}
 	if len(m.Calls) == 0 {
 		return

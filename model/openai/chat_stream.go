@@ -51,11 +51,11 @@ func (p *chatParser) add(data []byte) error {
 		p.count(u.Get("prompt_tokens"), u.Get("completion_tokens"), u.Get("total_tokens"), read, u.Get("prompt_tokens_details.cache_write_tokens"))
 	}
 	if first(chunk, "error").Exists() || chunk.Get("object").Str == "error" {
-		return complain(0, data)
+		return parseError(0, data)
 	}
 	choice := chunk.Get("choices.0")
 	if first(choice, "error").Exists() { // from OpenRouter
-		return complain(0, []byte(choice.Raw))
+		return parseError(0, []byte(choice.Raw))
 	}
 	delta := choice.Get("delta")
 	p.addReasoning(delta)
@@ -93,7 +93,7 @@ func (p *chatParser) thought() *draft {
 func (p *chatParser) addReasoning(delta gjson.Result) {
 	for _, field := range []string{"reasoning_content", "reasoning"} {
 		if text := delta.Get(field).Str; text != "" {
-			p.thought().seal.Field = field
+			p.thought().signatureData.Field = field
 			p.write(p.thinking, text)
 			break // some servers send it under both names
 		}
@@ -157,7 +157,8 @@ func (p *chatParser) addCall(piece gjson.Result) {
 	}
 	if c == nil || c.isFollowedBy(id, name, arguments) {
 		c = &chatCall{id: id, number: len(p.calls)}
-		p.calls, p.size = append(p.calls, c), p.size+len(id)
+		p.calls = append(p.calls, c)
+		p.size += len(id)
 		if id != "" {
 			p.byID[id] = c
 		}
@@ -165,7 +166,7 @@ func (p *chatParser) addCall(piece gjson.Result) {
 	p.byIndex[index] = c
 
 	if extra := piece.Get("extra_content"); extra.IsObject() { // Gemini's signature
-		s := &p.thought().seal
+		s := &p.thought().signatureData
 		if s.Extras == nil {
 			s.Extras = map[int]json.RawMessage{}
 		}
@@ -204,7 +205,7 @@ func (p *chatParser) name(c *chatCall, name string) {
 // and has been replaced.
 func (p *chatParser) followCall(d *detail) {
 	c := p.byID[gjson.ParseBytes(d.fields["id"]).Str]
-	if c != nil && p.thinking.seal.IDs[c.block.ID] == "" {
+	if c != nil && p.thinking.signatureData.IDs[c.block.ID] == "" {
 		d.fields["id"], _ = json.Marshal(c.block.ID) // any string can be encoded
 	}
 }
@@ -221,7 +222,7 @@ func (p *chatParser) end(marked bool) {
 			d.fields[d.key], _ = json.Marshal(string(d.text)) // any string can be encoded
 		}
 		entry, _ := json.Marshal(d.fields) // each value was read as JSON
-		p.thinking.seal.Details = append(p.thinking.seal.Details, entry)
+		p.thinking.signatureData.Details = append(p.thinking.signatureData.Details, entry)
 	}
 	if marked && len(p.drafts) > 0 {
 		p.stop = cmp.Or(p.stop, model.EndTurn)

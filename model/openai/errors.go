@@ -53,10 +53,10 @@ var eventStatus = map[string]int{
 	"overloaded_error":      http.StatusServiceUnavailable,
 }
 
-// A complaint is a failure in the server's own terms.
-type complaint struct {
+// A serviceError is a failure as the server reported it.
+type serviceError struct {
 	status     int
-	said       string
+	message    string
 	codes      string
 	param      string // the field at fault, such as messages[2].content
 	window     int
@@ -65,7 +65,7 @@ type complaint struct {
 	requestBytes int // zero for an event in a stream
 }
 
-func (c *complaint) Error() string { return c.said }
+func (c *serviceError) Error() string { return c.message }
 
 // checkResponse returns the failure that res stands for, unless it is a stream.
 func checkResponse(res *http.Response) error {
@@ -81,13 +81,13 @@ func checkResponse(res *http.Response) error {
 		}
 		status = 0
 	}
-	c := complain(status, body)
+	c := parseError(status, body)
 	c.retryAfter = remote.RetryAfter(res.Header, time.Now())
 	return c
 }
 
-// complain reads an error's body. The status is zero for an event in a stream.
-func complain(status int, body []byte) *complaint {
+// parseError reads an error's body. The status is zero for an event in a stream.
+func parseError(status int, body []byte) *serviceError {
 	e := gjson.ParseBytes(body)
 	if inner := first(e, "error", "0.error"); inner.Exists() {
 		e = inner
@@ -97,45 +97,45 @@ func complain(status int, body []byte) *complaint {
 		status = n
 	}
 	status = cmp.Or(status, eventStatus[code.Str], eventStatus[kind], http.StatusInternalServerError)
-	// A gateway keeps the words of the service behind it in metadata.
-	said := strings.TrimSpace(cmp.Or(e.Str, first(e, "message", "detail").String()) + " " + e.Get("metadata.raw").Str)
-	return &complaint{
-		status: status,
-		said:   cmp.Or(said, http.StatusText(status)),
-		codes:  kind + " " + code.Str,
-		param:  e.Get("param").Str,
-		window: tokenCount(e.Get("n_ctx")),
+	// A gateway keeps the error message of the service behind it in metadata.
+	message := strings.TrimSpace(cmp.Or(e.Str, first(e, "message", "detail").String()) + " " + e.Get("metadata.raw").Str)
+	return &serviceError{
+		status:  status,
+		message: cmp.Or(message, http.StatusText(status)),
+		codes:   kind + " " + code.Str,
+		param:   e.Get("param").Str,
+		window:  tokenCount(e.Get("n_ctx")),
 	}
 }
 
-// classify says what can be done about c. Advice comes before the service's
-// words, which may be cut.
-func (c *complaint) classify(p *prompt) *model.Error {
-	clues := c.codes + " " + c.said
+// classify says what can be done about c. Advice comes before the service's message, which may
+// be truncated.
+func (c *serviceError) classify(p *prompt) *model.Error {
+	clues := c.codes + " " + c.message
 	fail := func(kind model.ErrorKind, summary string) *model.Error {
-		e := remote.Failure(kind, "%s (status %d: %s)", summary, c.status, c.said)
+		e := remote.Failure(kind, "%s (status %d: %s)", summary, c.status, c.message)
 		e.RetryAfter = c.retryAfter
 		return e
 	}
 	locate := func(kind model.ErrorKind, summary string) *model.Error {
 		e := fail(kind, summary)
-		e.Paths = c.blamed(p)
+		e.Paths = c.blamedPaths(p)
 		return e
 	}
 	if failure := c.overLimits(p); failure != nil {
 		return failure
 	}
-	toolAdvice, refusesTools := toolschema.Explain(c.said, p.Tools, toolName)
+	toolAdvice, refusesTools := toolschema.Explain(c.message, p.Tools, toolName)
 	switch status := c.status; {
-	case status == http.StatusUnauthorized: // its words may quote a part of the key
+	case status == http.StatusUnauthorized: // the message may quote a part of the key
 		return remote.Failure(model.Rejected, "the model service does not accept the key: %s (status %d)", fixKey, status)
 	case status == http.StatusPaymentRequired || billing.MatchString(clues):
 		return fail(model.Billing, "the model account cannot be billed: add credit or raise its spend limit")
 	case status == http.StatusRequestEntityTooLarge || remote.Overflow.MatchString(clues) || tooLarge.MatchString(clues):
 		e := fail(model.Overflow, "the conversation is too large for the model")
-		e.Window = cmp.Or(c.window, remote.NamedWindow(c.said))
+		e.Window = cmp.Or(c.window, remote.NamedWindow(c.message))
 		return e
-	case remote.BlockedOutput.MatchString(c.said):
+	case remote.BlockedOutput.MatchString(c.message):
 		return fail(model.BlockedOutput, remote.BlockedOutputSummary)
 	case status == http.StatusTooManyRequests:
 		return fail(model.RateLimited, "the model account reached a rate limit")
@@ -143,19 +143,19 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		return fail(model.Overloaded, "the model service is overloaded")
 	case refusesTools:
 		return fail(model.Rejected, toolAdvice)
-	case needsResponses.MatchString(c.said):
+	case needsResponses.MatchString(c.message):
 		return fail(model.Rejected, "the model takes tools only in the Responses API: give its provider api: responses")
 	case stale.MatchString(clues):
 		return fail(model.StaleThinking, "the model service rejected earlier thinking")
 	case noTools.MatchString(clues):
 		return fail(model.Rejected, "the model cannot call tools: turn tool calling on in its server, or use another model")
-	case status == http.StatusForbidden && !moderated.MatchString(c.said), suspended.MatchString(c.said):
-		// It is the account that is refused, even if the words mention a content policy.
+	case status == http.StatusForbidden && !moderated.MatchString(c.message), suspended.MatchString(c.message):
+		// It is the account that is refused, even if the message mentions a content policy.
 	case status < 500 && remote.BlockedPrompt.MatchString(clues) && (!p.hasMedia || !badImage.MatchString(clues)):
 		return locate(model.BadContent, "the model service's filter refused the conversation's content")
 	case status == http.StatusForbidden || setup.MatchString(clues):
-		// No change to the messages would help, whatever the words mention.
-	case len(p.gifs) > 0 && strings.Contains(c.said, "invalid image input"): // Ollama reads the other formats
+		// No change to the messages would help, whatever the error mentions.
+	case len(p.gifs) > 0 && strings.Contains(c.message, "invalid image input"): // Ollama reads the other formats
 		e := fail(model.BadMedia, "the model service cannot use a GIF")
 		e.Paths = p.gifs
 		return e
@@ -167,7 +167,7 @@ func (c *complaint) classify(p *prompt) *model.Error {
 		return e
 	case template.MatchString(clues):
 		return fail(model.Rejected, "the model's chat template refused the conversation: give its server a template that takes tools")
-	case status < 500 && namedMessage.MatchString(c.param+" "+c.said):
+	case status < 500 && namedMessage.MatchString(c.param+" "+c.message):
 		return locate(model.BadContent, "the model service refused the conversation's content")
 	}
 	return fail(byStatus(c.status))
@@ -175,11 +175,11 @@ func (c *complaint) classify(p *prompt) *model.Error {
 
 // overLimits returns a failure that names the media to leave out, if c says that
 // there are too many or that they make the request too large.
-func (c *complaint) overLimits(p *prompt) *model.Error {
+func (c *serviceError) overLimits(p *prompt) *model.Error {
 	if c.status == http.StatusRequestEntityTooLarge {
 		return remote.BlameMedia(p.Request, c.requestBytes)
 	}
-	if match := imageLimit.FindStringSubmatch(c.said); match != nil {
+	if match := imageLimit.FindStringSubmatch(c.message); match != nil {
 		limit, _ := strconv.Atoi(strings.Join(match[1:], "")) // the pattern allows only what fits
 		return remote.Limits{Images: limit}.Check(p.Request, c.requestBytes)
 	}
@@ -196,9 +196,9 @@ func byStatus(status int) (kind model.ErrorKind, summary string) {
 	return model.Rejected, "the model service refused the request"
 }
 
-// blamed returns the blocks behind the message that c names, if it names one.
-func (c *complaint) blamed(p *prompt) [][]int {
-	match := namedMessage.FindStringSubmatch(c.param + " " + c.said)
+// blamedPaths returns the blocks behind the message that c names, if it names one.
+func (c *serviceError) blamedPaths(p *prompt) [][]int {
+	match := namedMessage.FindStringSubmatch(c.param + " " + c.message)
 	if match == nil {
 		return nil
 	}

@@ -54,8 +54,8 @@ func (p *Provider) Models(ctx context.Context) ([]model.Info, error) {
 	return infos, nil
 }
 
-// Describe implements [model.Provider]. Only the server knows its models, so
-// any name is taken to be one, and to take any effort.
+// Describe implements [model.Provider]. Only the server knows its models, so any name is
+// assumed to be a model that accepts any effort.
 func (p *Provider) Describe(id string) (model.Info, bool) {
 	return model.Info{
 		ID:              id,
@@ -68,8 +68,8 @@ func (p *Provider) Describe(id string) (model.Info, bool) {
 	}, id != ""
 }
 
-// findWindow asks the server for a model's window, in each of the ways that
-// servers have. It returns 0 if none tells.
+// findWindow asks the server for a model's window, in each of the ways that servers have. It
+// returns 0 if none of them gives an answer.
 func (p *Provider) findWindow(id string) int {
 	if p.official || p.azure {
 		return 0
@@ -126,7 +126,7 @@ func (p *Provider) get(ctx context.Context, at *url.URL) (gjson.Result, error) {
 	}
 	defer res.Body.Close()
 	if res.StatusCode >= http.StatusBadRequest {
-		return gjson.Result{}, complain(res.StatusCode, remote.ErrorBody(res)).classify(newPrompt(&model.Request{}, p.cfg.API))
+		return gjson.Result{}, parseError(res.StatusCode, remote.ErrorBody(res)).classify(newPrompt(&model.Request{}, p.cfg.API))
 	}
 	body, err := io.ReadAll(io.LimitReader(res.Body, maxListBytes))
 	if err != nil {

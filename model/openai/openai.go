@@ -1,10 +1,10 @@
 // Package openai serves models through OpenAI's Responses API, and through Chat
 // Completions as Ollama, vLLM, llama.cpp and gateways speak it.
 //
-// A request's body depends only on the request, the [Config] and what the server
-// refuses, so servers' caches stay valid across restarts. The package bounds each attempt's silences
-// and size, and reports each failure as a [*model.Error] that never holds the
-// key. It takes no key or address from the environment.
+// A request's body depends only on the request, the [Config] and what the server refuses, so
+// servers' caches stay valid across restarts. The package bounds each attempt's silences and
+// size, and reports each failure as a [*model.Error] that never holds the key. It takes no key
+// or address from the environment.
 package openai
 
 import (
@@ -62,7 +62,7 @@ type Config struct {
 type Provider struct {
 	address
 	cfg      Config
-	learned  remote.Memo[lessons]
+	learned  remote.Memo[quirkCounts]
 	api      api
 	client   *http.Client
 	windows  windows
@@ -140,7 +140,7 @@ func (p *Provider) Encode(req *model.Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return marshal(p.api.encode(pr, p.dialect(req, lessons{})))
+	return marshal(p.api.encode(pr, p.dialect(req, quirkCounts{})))
 }
 
 // Generate implements [model.Provider].
@@ -158,9 +158,9 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	splitter := remote.NewSplitter(req, onDelta)
 	a := newAssembler(pr, splitter.Add)
 	reply, err := p.stream(attempt, w, pr, a)
-	if c, ok := errors.AsType[*complaint](err); ok && unparsed.MatchString(c.codes+" "+c.said) {
+	if c, ok := errors.AsType[*serviceError](err); ok && unparsed.MatchString(c.codes+" "+c.message) {
 		// The model is at fault, so waiting would not help as it does with a server's error.
-		problem := remote.Failure(model.Unavailable, "the model wrote a call that its server cannot parse: %s", c.said)
+		problem := remote.Failure(model.Unavailable, "the model wrote a call that its server cannot parse: %s", c.message)
 		a.stop = model.Malformed
 		a.problem = p.publish(problem).Message
 		reply, err = a.reply()
@@ -175,12 +175,12 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	case attempt.Err() != nil:
 		err = context.Cause(attempt)
 	}
-	if c, ok := errors.AsType[*complaint](err); ok {
+	if c, ok := errors.AsType[*serviceError](err); ok {
 		err = c.classify(pr)
 	}
 	failure := p.publish(err)
 	failure.Usage = a.usage
-	p.windows.told(req.Model, failure.Window)
+	p.windows.recordStated(req.Model, failure.Window)
 	return nil, failure
 }
 
@@ -215,8 +215,8 @@ func (p *Provider) stream(ctx context.Context, w *remote.Watchdog, pr *prompt, a
 	return reply, err
 }
 
-// open returns the stream of a request that the server has accepted. It amends the
-// request and sends it again for as long as a quirk answers the refusal.
+// open returns the stream of a request that the server has accepted. It amends the request and
+// sends it again for as long as a row of [quirks] matches the refusal.
 func (p *Provider) open(ctx context.Context, w *remote.Watchdog, pr *prompt) (io.ReadCloser, error) {
 	known := p.learned.Get(pr.Request)
 	d := p.dialect(pr.Request, known)
@@ -238,7 +238,7 @@ func (p *Provider) post(ctx context.Context, w *remote.Watchdog, body []byte) (i
 	res.Body = w.Guard(res.Body)
 	if err := checkResponse(res); err != nil {
 		res.Body.Close()
-		if c, ok := errors.AsType[*complaint](err); ok {
+		if c, ok := errors.AsType[*serviceError](err); ok {
 			c.requestBytes = len(body)
 		}
 		return nil, err
@@ -252,8 +252,8 @@ func (p *Provider) send(ctx context.Context, method string, to *url.URL, body []
 		return nil, err
 	}
 	req.Header.Set("User-Agent", "wakeful")
-	// llama.cpp closes a connection after a stream, unannounced. This header is not
-	// sent, but lets net/http try another when a kept one dies with no answer.
+	// llama.cpp closes a connection after a stream, unannounced. This header is not sent, but
+	// lets net/http retry on another connection when a reused one dies with no answer.
 	req.Header["Idempotency-Key"] = nil
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")

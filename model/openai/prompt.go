@@ -32,23 +32,23 @@ type prompt struct {
 	hasMedia   bool
 	pdfs, gifs [][]int // where they are, as in [model.Error.Paths]
 
-	// sources holds the paths of the blocks behind each message or item of the body
-	// that was encoded last, since a server's errors count those.
+	// sources holds the paths of the blocks behind each message or item of the body that was
+	// encoded last, since a server's errors refer to those by index.
 	sources [][][]int
 }
 
-// A turn is a message. An assistant's has said, and the others' have the rest.
+// A turn is a message. An assistant's turn has output, and other turns have results and parts.
 type turn struct {
 	role    model.Role
-	said    []utterance
+	output  []assistantBlock
 	results []result
 	parts   []part
 }
 
-// An utterance is text, a call, or thinking that this model can take back.
-type utterance struct {
+// An assistantBlock is text, a call, or thinking that can be sent back to this model.
+type assistantBlock struct {
 	model.Block
-	seal seal
+	signatureData signatureData
 
 	// reasoningBytes is how much of the start of Text is reasoning, which goes back
 	// in the text because it came there.
@@ -92,7 +92,7 @@ func translate(req *model.Request, api string) (*prompt, error) {
 		for j, b := range blocks {
 			switch {
 			case m.Role == model.Assistant:
-				t.said = p.appendSaid(t.said, b)
+				t.output = p.appendOutput(t.output, b)
 			case b.Type == model.ToolResult:
 				t.results = append(t.results, p.result(b, i, j))
 			default:
@@ -100,32 +100,32 @@ func translate(req *model.Request, api string) (*prompt, error) {
 			}
 		}
 		// Reasoning that nothing follows is refused.
-		for len(t.said) > 0 && t.said[len(t.said)-1].Type == model.Thinking {
-			t.said = t.said[:len(t.said)-1]
+		for len(t.output) > 0 && t.output[len(t.output)-1].Type == model.Thinking {
+			t.output = t.output[:len(t.output)-1]
 		}
-		p.ids.addReply(t.said)
-		if len(t.said)+len(t.results)+len(t.parts) > 0 {
+		p.ids.addReply(t.output)
+		if len(t.output)+len(t.results)+len(t.parts) > 0 {
 			p.turns = append(p.turns, t)
 		}
 	}
 	return p, nil
 }
 
-func (p *prompt) appendSaid(said []utterance, b model.Block) []utterance {
-	switch last := len(said) - 1; {
+func (p *prompt) appendOutput(output []assistantBlock, b model.Block) []assistantBlock {
+	switch last := len(output) - 1; {
 	case b.Type == model.Thinking:
-		if s, ok := unseal(b.Signature); ok && s.Model == p.Model && s.API == p.api && b.Thinking != nil {
-			return append(said, utterance{Block: b, seal: s})
+		if s, ok := parseSignature(b.Signature); ok && s.Model == p.Model && s.API == p.api && b.Thinking != nil {
+			return append(output, assistantBlock{Block: b, signatureData: s})
 		}
 		if text, ok := remote.InlineReasoning(b, p.Model); ok {
-			return append(said, utterance{Block: model.TextBlock(text), reasoningBytes: len(text)})
+			return append(output, assistantBlock{Block: model.TextBlock(text), reasoningBytes: len(text)})
 		}
-	case b.Type == model.Text && last >= 0 && said[last].Type == model.Text:
-		said[last].Text += b.Text // citations cut one text into many blocks
+	case b.Type == model.Text && last >= 0 && output[last].Type == model.Text:
+		output[last].Text += b.Text // citations cut one text into many blocks
 	case b.Type == model.Text, b.Type == model.ToolUse:
-		return append(said, utterance{Block: b})
+		return append(output, assistantBlock{Block: b})
 	}
-	return said
+	return output
 }
 
 func (p *prompt) result(b model.Block, i, j int) result {
@@ -152,7 +152,8 @@ func (p *prompt) parts(b model.Block, path ...int) []part {
 		}
 		return []part{{image: dataURL(source), path: path}}
 	case b.Type == model.Document && source.Type == "base64":
-		p.hasMedia, p.pdfs = true, append(p.pdfs, path)
+		p.hasMedia = true
+		p.pdfs = append(p.pdfs, path)
 		return []part{{text: lines("Document: "+cmp.Or(b.Title, "a PDF"), b.Context)}, {pdf: dataURL(source), path: path}}
 	case b.Type == model.Document:
 		return []part{{text: lines("<document>", b.Title, b.Context, source.Data, "</document>"), path: path}}
@@ -193,7 +194,7 @@ func split(parts []part) (text string, media []part) {
 	return strings.Join(texts, "\n\n"), media
 }
 
-func (u utterance) arguments() string { return cmp.Or(string(u.Input), "{}") }
+func (u assistantBlock) arguments() string { return cmp.Or(string(u.Input), "{}") }
 
 // toolName returns a name that the APIs allow, and the same one each time.
 func toolName(name string) string { return shorten(name, maxToolName) }

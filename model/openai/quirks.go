@@ -31,26 +31,26 @@ type dialect struct {
 	briefTools    bool // tools' descriptions are cut to maxDescription
 	schemas       toolschema.Level
 
-	learned lessons
+	learned quirkCounts
 }
 
 const maxQuirks = 32
 
-// lessons counts how often refusals have applied each lasting row of [quirks].
-type lessons [maxQuirks]uint8
+// quirkCounts counts how often refusals have applied each remembered row of [quirks].
+type quirkCounts [maxQuirks]uint8
 
-// quirks holds every workaround for one server or model. A row applies from the
-// start to the models that it names, or else once a server has refused a request
-// in its words; that request is then sent again. No row depends on another.
+// quirks holds every workaround for one server or model. A row applies from the start to the
+// models that it names, or else once a server has refused a request with a matching message;
+// that request is then sent again. No row depends on another.
 var quirks = []struct {
 	model, refusal *regexp.Regexp
 	apply          func(*dialect)
-	lasting        bool // it will apply to the next request too, so it is remembered
+	remembered     bool // it will apply to later requests too
 }{
 	// vLLM refuses a limit that is more than the prompt leaves of the window. With none, the reply gets what is left.
 	{refusal: re(`in the completion|in the output|output tokens|max_(completion_)?tokens.{0,20} is too large`), apply: func(d *dialect) { d.limit = 0 }},
 	// OpenAI's reasoning models refuse max_tokens, the only name that Ollama reads.
-	{lasting: true, model: re(`^(o\d|gpt-[5-9])`), refusal: re(`use .max_completion_tokens`), apply: func(d *dialect) { d.newLimitName = true }},
+	{remembered: true, model: re(`^(o\d|gpt-[5-9])`), refusal: re(`use .max_completion_tokens`), apply: func(d *dialect) { d.newLimitName = true }},
 	// Most models stop at the effort "high".
 	{refusal: re(`(effort|reasoning|think).*\b(xhigh|max)\b|'(xhigh|max)' is not supported`), apply: func(d *dialect) {
 		if d.effort == "xhigh" || d.effort == "max" {
@@ -73,18 +73,18 @@ var quirks = []struct {
 	// From GPT-5.3, models do worse if their notes between calls look like answers.
 	{model: re(`^gpt-(5\.[3-9]|[6-9])`), apply: func(d *dialect) { d.phases = true }},
 	// Azure's API versions before September 2024, and other strict servers.
-	{lasting: true, refusal: re(`(unknown|unrecognized|unsupported)[^{]{0,40}stream_options|"body", ?"stream_options"`), apply: func(d *dialect) { d.noUsage = true }},
+	{remembered: true, refusal: re(`(unknown|unrecognized|unsupported)[^{]{0,40}stream_options|"body", ?"stream_options"`), apply: func(d *dialect) { d.noUsage = true }},
 	// DeepSeek and Kimi want reasoning even for a message that had none, such as another model's.
-	{lasting: true, refusal: re(`reasoning_content.{0,40}(passed back|is missing)|(missing|must include).{0,3}reasoning_content`), apply: func(d *dialect) { d.fillReasoning = true }},
+	{remembered: true, refusal: re(`reasoning_content.{0,40}(passed back|is missing)|(missing|must include).{0,3}reasoning_content`), apply: func(d *dialect) { d.fillReasoning = true }},
 	// Gemini 3 likewise wants a signature. OpenRouter has to be given it in its own form.
-	{lasting: true, refusal: re(`missing.{0,5}thought.signature`), apply: func(d *dialect) { d.skipSignature = true }},
-	{lasting: true, refusal: re(`openrouter reasoning details|^provider returned error.*missing.{0,5}thought.signature`), apply: func(d *dialect) { d.skipInDetails = true }},
+	{remembered: true, refusal: re(`missing.{0,5}thought.signature`), apply: func(d *dialect) { d.skipSignature = true }},
+	{remembered: true, refusal: re(`openrouter reasoning details|^provider returned error.*missing.{0,5}thought.signature`), apply: func(d *dialect) { d.skipInDetails = true }},
 	// A gateway may pass one server's call id to another, which refuses it.
 	{refusal: re(`(tool_calls\[\d+\]\.id|call_id|tool_use\.id)\b.{0,20}(too long|pattern)`), apply: func(d *dialect) { d.ownIDs = true }},
 	// Azure's dated API versions.
-	{lasting: true, refusal: re(`tools\[\d+\].*description.*too long`), apply: func(d *dialect) { d.briefTools = true }},
+	{remembered: true, refusal: re(`tools\[\d+\].*description.*too long`), apply: func(d *dialect) { d.briefTools = true }},
 	// Every service refuses some schemas. Each refusal takes them one level further.
-	{lasting: true, refusal: toolschema.Refused, apply: func(d *dialect) { d.schemas = min(d.schemas+1, toolschema.Simplified) }},
+	{remembered: true, refusal: toolschema.Refused, apply: func(d *dialect) { d.schemas = min(d.schemas+1, toolschema.Simplified) }},
 }
 
 var mistral = re(`mistral|mixtral|ministral|magistral|devstral|codestral`)
@@ -92,7 +92,7 @@ var mistral = re(`mistral|mixtral|ministral|magistral|devstral|codestral`)
 func re(pattern string) *regexp.Regexp { return regexp.MustCompile(`(?is)` + pattern) }
 
 // dialect returns the dialect for req, given what earlier refusals have shown.
-func (p *Provider) dialect(req *model.Request, learned lessons) dialect {
+func (p *Provider) dialect(req *model.Request, learned quirkCounts) dialect {
 	d := dialect{effort: req.Effort, limit: p.cfg.MaxOutputTokens, learned: learned}
 	for i, q := range quirks {
 		if q.model != nil && q.model.MatchString(req.Model) {
@@ -108,12 +108,12 @@ func (p *Provider) dialect(req *model.Request, learned lessons) dialect {
 // amend reports whether a quirk changed d in answer to failure. No row undoes a
 // change, so the resending ends.
 func (d *dialect) amend(failure error) (changed bool) {
-	c, ok := errors.AsType[*complaint](failure)
+	c, ok := errors.AsType[*serviceError](failure)
 	if !ok || c.status == http.StatusTooManyRequests {
 		return false
 	}
 	for i, q := range quirks {
-		if q.refusal == nil || !q.refusal.MatchString(c.said) {
+		if q.refusal == nil || !q.refusal.MatchString(c.message) {
 			continue
 		}
 		before := *d
@@ -122,7 +122,7 @@ func (d *dialect) amend(failure error) (changed bool) {
 			continue
 		}
 		changed = true
-		if q.lasting {
+		if q.remembered {
 			d.learned[i]++
 		}
 	}

@@ -46,7 +46,7 @@ func encodeResponses(p *prompt, d dialect) any {
 		p.sources = append(p.sources, sources)
 	}
 	for _, t := range p.turns {
-		for _, item := range p.outputItems(t.said, d) {
+		for _, item := range p.outputItems(t.output, d) {
 			add(item)
 		}
 		for _, res := range t.results {
@@ -81,12 +81,12 @@ func inputContent(parts []part) any {
 	return content
 }
 
-func (p *prompt) outputItems(said []utterance, d dialect) (items []object) {
+func (p *prompt) outputItems(output []assistantBlock, d dialect) (items []object) {
 	phase := "final_answer"
-	if slices.ContainsFunc(said, func(u utterance) bool { return u.Type == model.ToolUse }) {
+	if slices.ContainsFunc(output, func(u assistantBlock) bool { return u.Type == model.ToolUse }) {
 		phase = "commentary"
 	}
-	for _, u := range said {
+	for _, u := range output {
 		switch {
 		case u.Type == model.ToolUse:
 			items = append(items, object{"type": "function_call", "call_id": p.ids.sent(u.ID, d), "name": toolName(u.Name), "arguments": u.arguments()})
@@ -96,20 +96,20 @@ func (p *prompt) outputItems(said []utterance, d dialect) (items []object) {
 				item["phase"] = phase
 			}
 			items = append(items, item)
-		case u.seal.Encrypted != "" || u.seal.Field != "": // an id alone names nothing, as nothing is stored
+		case u.signatureData.Encrypted != "" || u.signatureData.Field != "": // an id alone names nothing, as nothing is stored
 			items = append(items, reasoningItem(u))
 		}
 	}
 	return items
 }
 
-func reasoningItem(u utterance) object {
-	item := object{"type": "reasoning", "id": u.seal.ID, "summary": []object{}}
-	if u.seal.Encrypted != "" {
-		item["encrypted_content"] = u.seal.Encrypted
+func reasoningItem(u assistantBlock) object {
+	item := object{"type": "reasoning", "id": u.signatureData.ID, "summary": []object{}}
+	if u.signatureData.Encrypted != "" {
+		item["encrypted_content"] = u.signatureData.Encrypted
 	}
 	switch text := *u.Thinking; {
-	case u.seal.Field != "":
+	case u.signatureData.Field != "":
 		item["content"] = []object{{"type": "reasoning_text", "text": text}}
 	case text != "":
 		item["summary"] = []object{{"type": "summary_text", "text": text}}

@@ -55,12 +55,12 @@ func (p *responsesParser) add(data []byte) error {
 		return p.finish(e.Get("response"), strings.TrimPrefix(e.Get("type").Str, "response."))
 	case "failed":
 		p.countUsage(e.Get("response.usage"))
-		return complain(0, []byte(e.Get("response").Raw))
+		return parseError(0, []byte(e.Get("response").Raw))
 	case "error":
-		return complain(0, data)
+		return parseError(0, data)
 	case "":
 		if first(e, "error").Exists() {
-			return complain(0, data)
+			return parseError(0, data)
 		}
 	}
 	return nil
@@ -91,11 +91,11 @@ func (p *responsesParser) item(e gjson.Result, kind model.BlockType) *draft {
 func (p *responsesParser) complete(d *draft, item gjson.Result) {
 	whole := item.Get("arguments").String() + joined(item.Get("content.#.text"), "")
 	if d.block.Type == model.Thinking {
-		d.seal.ID = item.Get("id").Str
-		d.seal.Encrypted = item.Get("encrypted_content").Str
-		p.size += len(d.seal.ID) + len(d.seal.Encrypted)
+		d.signatureData.ID = item.Get("id").Str
+		d.signatureData.Encrypted = item.Get("encrypted_content").Str
+		p.size += len(d.signatureData.ID) + len(d.signatureData.Encrypted)
 		if whole != "" {
-			d.seal.Field = "content"
+			d.signatureData.Field = "content"
 		} else {
 			whole = joined(item.Get("summary.#.text"), "\n\n")
 		}

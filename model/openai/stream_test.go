@@ -70,7 +70,7 @@ func parse(t *testing.T, api, stream string) (*model.Reply, error) {
 	p := newPrompt(ask("hi"), api)
 	a := newAssembler(p, func(d model.Delta) { deltas = append(deltas, d) })
 	err := a.read(strings.NewReader(stream), apis[api].parser(a), func() {})
-	if c, ok := errors.AsType[*complaint](err); ok {
+	if c, ok := errors.AsType[*serviceError](err); ok {
 		return nil, c.classify(p)
 	} else if err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ func FuzzStream(f *testing.F) {
 			return
 		}
 		for _, b := range reply.Content {
-			if _, sealed := unseal(b.Signature); sealed != (b.Type == model.Thinking) || b.Type == model.ToolUse && b.Name != shorten(b.Name, maxCalledName) {
+			if _, sealed := parseSignature(b.Signature); sealed != (b.Type == model.Thinking) || b.Type == model.ToolUse && b.Name != shorten(b.Name, maxCalledName) {
 				t.Errorf("got %+v", b)
 			}
 		}

@@ -9,9 +9,9 @@ import (
 
 const (
 	// A local server is often restarted with another window.
-	windowLife = time.Minute
-	doubtLife  = time.Hour
-	maxWindows = 1024
+	windowLife       = time.Minute
+	truncationMemory = time.Hour
+	maxWindows       = 1024
 )
 
 // windows remembers what a server has said of its models' context windows.
@@ -21,10 +21,10 @@ type windows struct {
 }
 
 type window struct {
-	found, stated int // by a look-up, and by an overflow since
+	found, stated int // from a look-up, and from a later overflow error
 	asked         time.Time
 	ready         chan struct{} // closed when the first look-up has ended
-	doubted       time.Time     // when the server last took in less than was thought
+	truncatedAt   time.Time     // when the server last read fewer tokens than were sent
 }
 
 func (w window) size() int { return cmp.Or(w.stated, w.found) }
@@ -53,7 +53,8 @@ func (ws *windows) refresh(id string, find func(id string) int) {
 			return
 		}
 		done := make(chan struct{})
-		w.asked, w.ready = time.Now(), cmp.Or(w.ready, done)
+		w.asked = time.Now()
+		w.ready = cmp.Or(w.ready, done)
 		go func() {
 			defer close(done)
 			n := find(id)
@@ -61,7 +62,7 @@ func (ws *windows) refresh(id string, find func(id string) int) {
 				if n > 0 && n != w.found {
 					w.found = n
 					w.stated = 0
-					w.doubted = time.Time{}
+					w.truncatedAt = time.Time{}
 				}
 			})
 		}()
@@ -79,8 +80,8 @@ func (ws *windows) await(ctx context.Context, id string) window {
 	return ws.get(id)
 }
 
-// told notes the window that an error gave, if it gave one.
-func (ws *windows) told(id string, size int) {
+// recordStated notes the window that an error gave, if it gave one.
+func (ws *windows) recordStated(id string, size int) {
 	if size > 0 {
 		ws.update(id, func(w *window) { w.stated = size })
 	}

@@ -8,21 +8,21 @@ import (
 
 const noTurn = "The script has no turn for this message. (This is a scripted model, which is no AI.)"
 
-// A player is the role that answers each message with a turn of a script.
+// A player is the responder that answers each message with a turn of a script.
 type player struct {
 	script  *script
 	inOrder int      // where the search for the next turn without a match starts
 	waiting []string // messages whose turns have not begun
 	message string   // the message being answered
-	turn    int      // its turn
-	steps   []step   // the rest of that
+	turn    int      // the index of its turn
+	steps   []step   // the remaining steps of that turn
 	outputs []string // the results of the latest calls
 	stale   bool     // whether the next result starts a new set of outputs
 }
 
-func (p *player) hear(text string) { p.waiting = append(p.waiting, text) }
+func (p *player) onUserText(text string) { p.waiting = append(p.waiting, text) }
 
-func (p *player) observe(output string) {
+func (p *player) onResult(output string) {
 	if p.stale {
 		p.outputs = nil
 		p.stale = false
@@ -38,7 +38,7 @@ func (p *player) interrupt() {
 	p.steps = nil
 }
 
-func (p *player) save(at *place) {
+func (p *player) save(at *position) {
 	at.InOrder = p.inOrder
 	at.Waiting = p.waiting
 	if len(p.steps) > 0 {
@@ -48,7 +48,7 @@ func (p *player) save(at *place) {
 	}
 }
 
-func (p *player) restore(at *place) {
+func (p *player) restore(at *position) {
 	turns := p.script.turns
 	if at == nil {
 		p.inOrder = len(turns) // any of them may have been played
@@ -67,8 +67,8 @@ func (p *player) restore(at *place) {
 	}
 }
 
-// next plays up to the next call. It runs on into the turns of waiting
-// messages, since a reply without calls is the last that is asked for.
+// next plays up to the next call. It continues into the turns of waiting messages, since a
+// reply without calls is the last that is asked for.
 func (p *player) next() []step {
 	p.stale = true
 	var reply []step
@@ -90,7 +90,8 @@ func (p *player) next() []step {
 			s.wait = 0 // it may be the very wait that the user interrupted
 		}
 		fill := strings.NewReplacer("{{output}}", strings.Join(p.outputs, "\n"), "{{message}}", p.message)
-		s.think, s.say = fill.Replace(s.think), fill.Replace(s.say)
+		s.think = fill.Replace(s.think)
+		s.say = fill.Replace(s.say)
 		reply = append(reply, s)
 		if len(s.calls) > 0 || s.fail != "" {
 			break
@@ -102,7 +103,7 @@ func (p *player) next() []step {
 // choose returns the steps of the first turn that matches text, or else of the
 // next turn that has no match.
 func (p *player) choose(text string) []step {
-	text = fold(text)
+	text = normalize(text)
 	for i, t := range p.script.turns {
 		if t.match != "" && strings.Contains(text, t.match) {
 			p.turn = i
@@ -120,8 +121,7 @@ func (p *player) choose(text string) []step {
 	return []step{{say: noTurn}}
 }
 
-// fold evens out case, spacing and Unicode forms, so that text that looks the
-// same matches.
-func fold(text string) string {
+// normalize evens out case, spacing and Unicode forms, so that text that looks the same matches.
+func normalize(text string) string {
 	return strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(text))), " ")
 }

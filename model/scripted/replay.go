@@ -13,20 +13,19 @@ const (
 	noteBytes     = 400 // the end of a result, where notes follow the output
 )
 
-// A role decides what to reply. It finds its place by living through the
-// conversation again.
-type role interface {
-	hear(text string)      // a message from the user
-	observe(output string) // a tool's result
-	interrupt()            // the user stopped the work in hand
-	next() []step          // the next reply, which moves the role past it
+// A responder decides what to reply. It finds its position by replaying the conversation.
+type responder interface {
+	onUserText(text string) // a message from the user
+	onResult(output string) // a tool's result
+	interrupt()             // the user stopped the current work
+	next() []step           // returns the next reply, and moves past it
 
-	save(*place)
-	restore(*place) // nil if the place is lost: the role must then repeat nothing
+	save(*position)
+	restore(*position) // nil if the position is lost: the responder must then repeat nothing
 }
 
 // replay takes r through a conversation.
-func replay(messages []model.Message, r role) error {
+func replay(messages []model.Message, r responder) error {
 	for _, m := range messages {
 		if m.Role == model.Assistant {
 			r.next()
@@ -41,10 +40,10 @@ func replay(messages []model.Message, r role) error {
 		for _, b := range blocks {
 			switch {
 			case isUserText(b):
-				r.hear(b.Text)
+				r.onUserText(b.Text)
 			case b.Type == model.ToolResult:
 				output := resultText(b)
-				r.observe(output)
+				r.onResult(output)
 				if resumed && b.IsError && mayShowInterrupt(output) {
 					r.interrupt()
 				}
@@ -60,8 +59,8 @@ func isUserText(b model.Block) bool {
 	return b.Type == model.Text && !strings.HasPrefix(b.Text, notePrefix)
 }
 
-// mayShowInterrupt takes a masked failure for an interrupt too: to be wrong that
-// way skips work, and the other way repeats it.
+// mayShowInterrupt reports whether a failed result may be due to an interrupt. A masked
+// failure counts too: a wrong yes skips work, while a wrong no would repeat work.
 func mayShowInterrupt(failure string) bool {
 	masked := strings.HasPrefix(failure, notePrefix) && strings.Contains(failure, "get_events")
 	return masked || mentionsInterrupt(failure[max(0, len(failure)-noteBytes):])

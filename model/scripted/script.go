@@ -20,7 +20,7 @@ type script struct {
 
 // A turn answers one message. It has at least one step.
 type turn struct {
-	match string // folded; empty for a turn that is played in order
+	match string // normalized; empty for a turn that is played in order
 	steps []step
 }
 
@@ -48,7 +48,7 @@ var (
 	placeholder = regexp.MustCompile(`\{\{ *\w+ *\}\}`)
 )
 
-// parse reads a script from a file's bytes.
+// load reads a script from a file.
 func load(path string) (*script, error) {
 	data, err := yamlfile.Read(path)
 	if err != nil {
@@ -76,7 +76,7 @@ func parse(data []byte) (*script, error) {
 	return s, d.err
 }
 
-// kindOfText says what the field that some keys lead to holds.
+// kindOfText returns the kind of text in the field at a path of keys.
 func kindOfText(keys []string) yamlfile.Kind {
 	switch key := keys[len(keys)-1]; {
 	case key == "match" || key == "run" || slices.Contains(keys, "input"):
@@ -89,7 +89,7 @@ func kindOfText(keys []string) yamlfile.Kind {
 
 func (d *decoder) turn(n *yaml.Node) turn {
 	f := d.fields(n, "a turn", "match", "steps")
-	t := turn{match: fold(d.text(f, "match"))}
+	t := turn{match: normalize(d.text(f, "match"))}
 	items := d.list(n, f, "steps")
 	for i, item := range items {
 		s := d.step(item)

@@ -106,7 +106,7 @@ func FuzzParse(f *testing.F) {
 		}
 		for _, turn := range s.turns {
 			p := &player{script: s}
-			p.hear(turn.match)
+			p.onUserText(turn.match)
 			steps := p.next()
 			if len(steps) == 0 {
 				t.Fatal("a message got no reply")

@@ -1,10 +1,10 @@
 // Package scripted is a model that is no AI and needs no key, for trying
 // Wakeful and for testing apps offline.
 //
-// The model "scripted" runs the lines of a message that start with "$ " as
-// shell commands and answers with their output. The model "scripted/NAME" plays
-// a YAML script. Both work out where they are from the request alone, so a
-// conversation carries on across restarts, servers and folds.
+// The model "scripted" runs the lines of a message that start with "$ " as shell commands and
+// answers with their output. The model "scripted/NAME" plays a YAML script. Both work out
+// where they are from the request alone, so a conversation carries on across restarts, servers
+// and compactions.
 package scripted
 
 import (
@@ -62,7 +62,7 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 			"there is no model %q: use one of %s, or start the server with --script FILE",
 			req.Model, strings.Join(p.ids(), ", "))}
 	}
-	var r role = &shell{tools: req.Tools}
+	var r responder = &shell{tools: req.Tools}
 	if ok {
 		r = &player{script: s}
 	}
@@ -73,7 +73,7 @@ func (p *Provider) Generate(ctx context.Context, req *model.Request, onDelta fun
 	if err := wait(ctx, p.delay); err != nil {
 		return nil, err
 	}
-	return perform(ctx, req, steps, onDelta)
+	return streamReply(ctx, req, steps, onDelta)
 }
 
 // Models implements [model.Provider].

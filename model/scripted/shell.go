@@ -17,14 +17,14 @@ const (
 		"Add the standard toolset to the agent's tools, with bash enabled."
 )
 
-// A shell is the role that runs the user's "$ " lines, one a reply.
+// A shell is the responder that runs the user's "$ " lines, one per reply.
 type shell struct {
 	tools    []model.Tool
-	commands []string // heard and not yet run
-	outputs  []string // observed and not yet reported
+	commands []string // received and not yet run
+	outputs  []string // received and not yet reported
 }
 
-func (s *shell) hear(text string) {
+func (s *shell) onUserText(text string) {
 	for line := range strings.Lines(text) {
 		if command, ok := strings.CutPrefix(strings.TrimSpace(line), "$ "); ok {
 			s.commands = append(s.commands, strings.TrimSpace(command))
@@ -32,19 +32,19 @@ func (s *shell) hear(text string) {
 	}
 }
 
-func (s *shell) observe(output string) { s.outputs = append(s.outputs, output) }
+func (s *shell) onResult(output string) { s.outputs = append(s.outputs, output) }
 
 func (s *shell) interrupt() {
 	s.commands = nil
 	s.outputs = nil
 }
 
-func (s *shell) save(at *place) {
+func (s *shell) save(at *position) {
 	at.Waiting = s.commands
 	at.Outputs = len(s.outputs) > 0
 }
 
-func (s *shell) restore(at *place) {
+func (s *shell) restore(at *position) {
 	if at == nil {
 		return
 	}

@@ -14,21 +14,22 @@ import (
 )
 
 const (
-	// From the harness's request for a summary, and from its heading for one.
+	// Phrases from the harness's request for a summary, and from the heading that it puts
+	// above a summary.
 	summaryAsked = "replaced by a summary"
 	summaryGiven = "replaced by the summary"
 
-	placeLabel = "The scripted model (no AI) cannot summarize. Its place: "
-	noPlace    = "The scripted model (no AI) cannot summarize, and has lost its place."
-	lostPlace  = "The scripted model (no AI) lost its place when the conversation was summarized, so the rest of this turn is dropped."
-	outputGone = "(Earlier output went when the conversation was summarized.)"
+	positionLabel = "The scripted model (no AI) cannot summarize. Its place: "
+	noPosition    = "The scripted model (no AI) cannot summarize, and has lost its place."
+	lostPosition  = "The scripted model (no AI) lost its place when the conversation was summarized, so the rest of this turn is dropped."
+	outputGone    = "(Earlier output went when the conversation was summarized.)"
 )
 
-// A place is where a role stood after a reply. It serves as the summary, so that
-// the role can go on from there when the earlier messages are gone.
-type place struct {
-	// A summary leaves the newest messages as they are. These tell which of the
-	// messages after it had been lived through already.
+// A position is where a responder stood after a reply. It serves as the summary, so that the
+// responder can continue from there when the earlier messages are gone.
+type position struct {
+	// A summary leaves the newest messages as they are. These tell which of the messages after
+	// it have already been replayed.
 	Call  string `json:"call,omitempty"` // the id of the last call
 	Reply string `json:"reply"`          // the last reply's [fingerprint]
 
@@ -41,7 +42,7 @@ type place struct {
 }
 
 // respond returns the next reply in a conversation, or the summary that it asks for.
-func respond(messages []model.Message, r role) ([]step, error) {
+func respond(messages []model.Message, r responder) ([]step, error) {
 	messages = slices.DeleteFunc(slices.Clone(messages), func(m model.Message) bool {
 		return m.Role == model.System || len(m.Content) == 0
 	})
@@ -57,16 +58,16 @@ func respond(messages []model.Message, r role) ([]step, error) {
 		return nil, err
 	}
 	if lost && !slices.ContainsFunc(rest, holdsUserText) {
-		return []step{{say: lostPlace}}, nil
+		return []step{{say: lostPosition}}, nil
 	}
 	return r.next(), nil
 }
 
-// summarize returns the place after the last reply. r has lived through all of
-// messages but rest.
-func summarize(messages, rest []model.Message, r role) (string, error) {
-	var at place
-	after := 0 // the last reply
+// summarize returns a summary that holds the position after the last reply. r has already
+// replayed all of messages except rest.
+func summarize(messages, rest []model.Message, r responder) (string, error) {
+	var at position
+	after := 0 // the index after the last reply
 	for i, m := range messages {
 		if m.Role == model.Assistant {
 			at.Call = cmp.Or(lastCall(m), at.Call)
@@ -75,36 +76,36 @@ func summarize(messages, rest []model.Message, r role) (string, error) {
 		}
 	}
 	if after == 0 {
-		return noPlace, nil // it was given a transcript, in which output can pass for a message
+		return noPosition, nil // it was given a transcript, in which output can pass for a message
 	}
 	since := messages[after:]
 	if err := replay(rest[:max(len(rest)-len(since), 0)], r); err != nil {
 		return "", err
 	}
 	// New text outlives the summary, but a result that shows an interrupt may not.
-	if err := replay(since, deaf{r}); err != nil {
+	if err := replay(since, ignoreUserText{r}); err != nil {
 		return "", err
 	}
 	r.save(&at)
 	data, err := json.Marshal(at)
-	return placeLabel + string(data), err
+	return positionLabel + string(data), err
 }
 
-type deaf struct{ role }
+type ignoreUserText struct{ responder }
 
-func (deaf) hear(string) {}
+func (ignoreUserText) onUserText(string) {}
 
-// resume puts r where a summary at the start of messages says, and returns those
-// that it has yet to live through. Another model's summary leaves it lost.
-func resume(messages []model.Message, r role) (rest []model.Message, lost bool) {
+// resume restores r from the summary at the start of messages, if there is one, and returns
+// the messages that r has yet to replay. With another model's summary, the position is lost.
+func resume(messages []model.Message, r responder) (rest []model.Message, lost bool) {
 	first := messages[0].Content[0]
 	if !isNote(first, summaryGiven) {
 		return messages, false
 	}
-	var at place
+	var at position
 	_, summary, _ := strings.Cut(gjson.GetBytes(first, "text").Str, "\n\n")
 	summary, _, _ = strings.Cut(summary, "\n") // the user's earlier messages follow
-	if data, ok := strings.CutPrefix(summary, placeLabel); !ok || json.Unmarshal([]byte(data), &at) != nil {
+	if data, ok := strings.CutPrefix(summary, positionLabel); !ok || json.Unmarshal([]byte(data), &at) != nil {
 		r.restore(nil)
 		return messages, true
 	}
@@ -119,7 +120,7 @@ func resume(messages []model.Message, r role) (rest []model.Message, lost bool) 
 	return messages[kept+1:], false
 }
 
-// fingerprint covers a reply's last block, which no fold changes.
+// fingerprint covers a reply's last block, which no compaction changes.
 func fingerprint(m model.Message) string {
 	return cmp.Or(lastCall(m), fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(gjson.GetBytes(lastBlock(m), "text").Str))))
 }

@@ -101,12 +101,12 @@ func TestAnInterruptHoldsWhenAFoldHidesIt(t *testing.T) {
 func TestALostPlaceRepeatsNothing(t *testing.T) {
 	const script = "turns: [{steps: [{run: a}, {run: b}]}, {match: $ c, steps: [{run: c}, {say: ran c}]}]"
 	fromTranscript := newChat(t, "").send("<transcript>\nuser: $ a\n</transcript>").summary()
-	for _, summary := range []string{fromTranscript, "Another model's words.\n$ a", placeLabel + `{"waiting":["a […]`} {
+	for _, summary := range []string{fromTranscript, "Another model's words.\n$ a", positionLabel + `{"waiting":["a […]`} {
 		for _, script := range []string{"", script} {
 			c := newChat(t, script).send("$ a\n$ b")
 			c.step()
 			c.fold(summary, 1)
-			c.expect(`bash{"command":"a"}`, lostPlace)
+			c.expect(`bash{"command":"a"}`, lostPosition)
 			c.send("$ c").expect(`bash{"command":"c"}`, "ran c")
 			c.send("hello").finish()
 			if strings.Contains(fmt.Sprint(c.said), "bash") {
@@ -118,7 +118,7 @@ func TestALostPlaceRepeatsNothing(t *testing.T) {
 
 func TestAPlaceOutsideTheScriptIsPassedOver(t *testing.T) {
 	for _, at := range []string{`{"in_order":9,"turn":9,"left":1}`, `{"in_order":1,"left":9}`, `{"in_order":1,"turn":-1,"left":1}`} {
-		newChat(t, "turns: [{steps: [{run: a}]}]").send(heading+placeLabel+at, "hello").expect(noTurn)
+		newChat(t, "turns: [{steps: [{run: a}]}]").send(heading+positionLabel+at, "hello").expect(noTurn)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/wakeful/wakeful/model/internal/claude"
 )
 
-// Errors here pass on none of the library's words, which may quote a secret.
+// Errors here pass on none of the library's error text, which may quote a secret.
 
 const (
 	scope        = "https://www.googleapis.com/auth/cloud-platform"

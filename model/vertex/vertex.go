@@ -80,7 +80,7 @@ type account struct {
 func (a *account) authorize(context.Context) (_ claude.Access, err error) {
 	defer func() {
 		if err != nil {
-			a.credentials = nil // so that a new login or a mended file is seen
+			a.credentials = nil // so that a new login or a corrected file is seen
 		}
 	}()
 	if a.credentials == nil {

@@ -18,15 +18,14 @@ var (
 
 	systemLabel = json.RawMessage(`{"type":"text","text":"[Wakeful: what follows is a system message, from the operator.]"}`)
 
-	// Each step looks at every block of its request. The commonest are known unparsed,
-	// by the way that a [model.Block] is encoded.
+	// Each step looks at every block of its request. These prefixes identify the commonest
+	// blocks without parsing, by the way that a [model.Block] is encoded.
 	textStart, callStart = []byte(`{"type":"text",`), []byte(`{"type":"tool_use","id":`)
 )
 
-// adapt returns a message that another model's conversation left, as after a
-// fork, in a form that this one takes. It depends on nothing but the message, so
-// the prefix stays the same. No message is merged or left out, because errors
-// name blocks by their place.
+// adapt converts a message from another model's conversation, as after a fork, to a form that
+// this model accepts. It depends only on the message, so the cached prefix stays the same. No
+// message is merged or left out, because errors name blocks by their place.
 func (p profile) adapt(m model.Message) model.Message {
 	switch {
 	case m.Role == model.System && !p.system:

@@ -60,8 +60,8 @@ type assembler struct {
 	refusal model.Refusal
 	done    bool
 
-	// inCall says that a call's input is being written. Unless a service streams it
-	// eagerly, it holds each value back until that is whole.
+	// inCall says that a call's input is being written. Unless a service streams it eagerly,
+	// the service holds each value back until the value is complete.
 	inCall bool
 }
 

@@ -140,7 +140,7 @@ func (p *Provider) open(ctx context.Context, w *remote.Watchdog, access Access, 
 		return body, nil
 	}
 	res, err := remote.Resend(encode, send, d.amend)
-	if c, ok := errors.AsType[*complaint](err); ok {
+	if c, ok := errors.AsType[*refusalError](err); ok {
 		return nil, c.explain(req, size)
 	}
 	if err == nil && d != known {

@@ -88,7 +88,8 @@ func (p *Provider) authorize(ctx context.Context) (Access, error) {
 			p.cloud.worked.Store(true)
 			return result.Val.(Access), nil
 		}
-		// Credentials that could once be had are more likely out of reach than wrong.
+		// If getting credentials has worked before, their source is more likely unreachable
+		// than misconfigured.
 		kind := model.Rejected
 		if p.cloud.worked.Load() {
 			kind = model.Unavailable
@@ -100,7 +101,7 @@ func (p *Provider) authorize(ctx context.Context) (Access, error) {
 func (c *cloudAccess) call() (_ Access, err error) {
 	defer func() {
 		if recover() != nil {
-			err = errors.New("the cloud's library failed") // its words may quote a secret
+			err = errors.New("the cloud's library failed") // the panic's text may quote a secret
 		}
 	}()
 	ctx, cancel := context.WithTimeout(context.Background(), CredentialsTimeout)

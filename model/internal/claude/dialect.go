@@ -21,13 +21,13 @@ type dialect struct {
 // amend reports whether it changed d in answer to failure. It undoes no change, so the
 // resending ends.
 func (d *dialect) amend(failure error) bool {
-	c, refused := errors.AsType[*complaint](failure)
+	c, refused := errors.AsType[*refusalError](failure)
 	before := *d
 	switch {
 	case !refused || c.status == http.StatusTooManyRequests:
-	case eagerRefused.MatchString(c.said):
+	case eagerRefused.MatchString(c.serviceMessage):
 		d.noEager = true
-	case toolschema.Refused.MatchString(c.said):
+	case toolschema.Refused.MatchString(c.serviceMessage):
 		d.schemas = min(d.schemas+1, toolschema.Simplified)
 	}
 	return *d != before

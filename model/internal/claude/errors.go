@@ -15,8 +15,8 @@ import (
 	"github.com/wakeful/wakeful/model/internal/toolschema"
 )
 
-// advice says what to change when a service refuses the credentials, and when it
-// is not where it should be.
+// advice says what to change when a service refuses the credentials, and when its address is
+// wrong.
 type advice struct {
 	key, url  string
 	workspace string // what to do for a key that spans workspaces
@@ -61,7 +61,7 @@ var eventStatus = map[string]int{
 	"rate_limit_error":      http.StatusTooManyRequests,
 	"overloaded_error":      statusOverloaded,
 
-	// Bedrock's exceptions. Its others are failures of the service.
+	// Bedrock's exceptions. Its other exceptions are failures of the service.
 	"validationException": http.StatusBadRequest,
 	"throttlingException": http.StatusTooManyRequests,
 }
@@ -81,26 +81,26 @@ func (fix advice) checkResponse(res *http.Response) error {
 	body := remote.ErrorBody(res)
 	failure := fix.classify(res.StatusCode, body)
 	failure.RetryAfter = remote.RetryAfter(res.Header, time.Now())
-	return &complaint{failure: failure, status: res.StatusCode, said: messageIn(errorRoot(body))}
+	return &refusalError{failure: failure, status: res.StatusCode, serviceMessage: messageIn(errorRoot(body))}
 }
 
-// A complaint is a service's refusal of a request.
-type complaint struct {
-	failure *model.Error // as far as it can be judged without the request
-	status  int
-	said    string
+// A refusalError is a service's refusal of a request.
+type refusalError struct {
+	failure        *model.Error // as far as it can be judged without the request
+	status         int
+	serviceMessage string
 }
 
-func (c *complaint) Error() string { return c.said }
+func (c *refusalError) Error() string { return c.serviceMessage }
 
 // explain returns the failure of req, whose body had size bytes.
-func (c *complaint) explain(req *model.Request, size int) *model.Error {
+func (c *refusalError) explain(req *model.Request, size int) *model.Error {
 	if c.status == http.StatusRequestEntityTooLarge {
 		return cmp.Or(remote.BlameMedia(req, size), c.failure)
 	}
-	advice, refusesTools := toolschema.Explain(c.said, req.Tools, func(name string) string { return name })
+	advice, refusesTools := toolschema.Explain(c.serviceMessage, req.Tools, func(name string) string { return name })
 	if refusesTools && c.status == http.StatusBadRequest {
-		return remote.Failure(model.Rejected, "%s (status %d: %s)", advice, c.status, c.said)
+		return remote.Failure(model.Rejected, "%s (status %d: %s)", advice, c.status, c.serviceMessage)
 	}
 	return c.failure
 }
@@ -117,32 +117,32 @@ func messageIn(root gjson.Result) string {
 	return cmp.Or(root.Get("error.message").Str, root.Get("error").Str, root.Get("message").Str, root.Get("Message").Str)
 }
 
-// classify reads an error's body. The status is zero for an event in a stream.
-// Advice comes before the service's words, which may be cut.
+// classify reads an error's body. The status is zero for an event in a stream. Advice comes
+// before the service's message, which may be truncated.
 func (fix advice) classify(status int, body []byte) *model.Error {
 	root := errorRoot(body)
 	e := root.Get("error")
 	kind := e.Get("type").Str
 	status = cmp.Or(status, eventStatus[kind], http.StatusInternalServerError)
-	said := cmp.Or(messageIn(root), http.StatusText(status))
-	clues := kind + " " + e.Get("details.error_code").Str + " " + said
+	serviceMessage := cmp.Or(messageIn(root), http.StatusText(status))
+	clues := kind + " " + e.Get("details.error_code").Str + " " + serviceMessage
 
 	fail := func(kind model.ErrorKind, summary string) *model.Error {
-		return remote.Failure(kind, "%s (status %d: %s)", summary, status, said)
+		return remote.Failure(kind, "%s (status %d: %s)", summary, status, serviceMessage)
 	}
 	locate := func(kind model.ErrorKind, summary string) *model.Error {
 		err := fail(kind, summary)
-		err.Paths = blockPaths(cmp.Or(e.Get("details.paths").Raw, said))
+		err.Paths = blockPaths(cmp.Or(e.Get("details.paths").Raw, serviceMessage))
 		return err
 	}
 	switch {
 	case status == statusOverloaded || kind == "overloaded_error":
 		return fail(model.Overloaded, "the model service is overloaded")
-	case remote.BlockedOutput.MatchString(said):
+	case remote.BlockedOutput.MatchString(serviceMessage):
 		return fail(model.BlockedOutput, remote.BlockedOutputSummary)
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusConflict || status == http.StatusFailedDependency:
 		return fail(model.Unavailable, "the model service failed")
-	case !fix.cloud && strings.Contains(said, "anthropic-workspace-id"):
+	case !fix.cloud && strings.Contains(serviceMessage, "anthropic-workspace-id"):
 		return fail(model.Rejected, "the key needs the id of a workspace that it may use: "+fix.workspace)
 	case fix.cloud && (status == http.StatusUnauthorized || status == http.StatusForbidden):
 		return fail(model.Rejected, "the model service does not accept the credentials: "+fix.key)
@@ -150,23 +150,23 @@ func (fix advice) classify(status int, body []byte) *model.Error {
 		return fail(model.Rejected, "the model service does not accept the key: "+fix.key)
 	case status == http.StatusPaymentRequired || kind == "billing_error" || billing.MatchString(clues):
 		return fail(model.Billing, "the model account cannot be billed: add credit or raise its spend limit")
-	case status == http.StatusTooManyRequests && strings.Contains(said, "Too many tokens"):
+	case status == http.StatusTooManyRequests && strings.Contains(serviceMessage, "Too many tokens"):
 		return fail(model.RateLimited, "the model account reached a rate limit: Bedrock reserves each request's max_tokens, so a lower max-output-tokens on the provider may help")
 	case status == http.StatusTooManyRequests:
 		return fail(model.RateLimited, "the model account reached a rate limit")
 	case status == http.StatusRequestEntityTooLarge || remote.Overflow.MatchString(clues):
 		err := fail(model.Overflow, "the conversation is too large for the model")
-		err.Window = cmp.Or(remote.NamedWindow(said), plausibleWindow(e.Get("n_ctx").Int()))
+		err.Window = cmp.Or(remote.NamedWindow(serviceMessage), plausibleWindow(e.Get("n_ctx").Int()))
 		return err
-	case stale.MatchString(said):
+	case stale.MatchString(serviceMessage):
 		return fail(model.StaleThinking, "the model service rejected earlier thinking")
 	case status == http.StatusNotFound:
 		return fail(model.Rejected, "the model was not found: correct the agent's model id, or "+fix.url)
-	case status == http.StatusForbidden || setup.MatchString(said):
-		// No change to the messages would help, whatever the words mention.
+	case status == http.StatusForbidden || setup.MatchString(serviceMessage):
+		// No change to the messages would help, whatever the error mentions.
 	case badMedia.MatchString(clues), e.Get("details.paths").IsArray() && !remote.BlockedPrompt.MatchString(clues):
 		return locate(model.BadMedia, "the model service cannot use an image or a document")
-	case content.MatchString(said), remote.BlockedPrompt.MatchString(clues):
+	case content.MatchString(serviceMessage), remote.BlockedPrompt.MatchString(clues):
 		return locate(model.BadContent, "the model service refused the conversation's content")
 	}
 	return fail(model.Rejected, "the model service refused the request")

@@ -11,17 +11,17 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// The values of a request's "thinking" field. Summaries are asked for because
-// newer models return their notes between tool calls as thinking, which is
-// otherwise empty, and because they show that a long think is alive.
+// The values of a request's "thinking" field. Summaries are asked for because newer models
+// return their notes between tool calls as thinking, which is otherwise empty, and because
+// they show that a model that thinks for long is still working.
 const (
 	adaptive     = `{"type":"adaptive","display":"summarized"}`
 	budgetFormat = `{"type":"enabled","budget_tokens":%d}`
 
-	usualBudget, leastBudget = 16_000, 1024
+	defaultBudget, minBudget = 16_000, 1024
 )
 
-var budgeted = fmt.Sprintf(budgetFormat, usualBudget)
+var budgeted = fmt.Sprintf(budgetFormat, defaultBudget)
 
 // plainMaxTokens is a reply size that any model behind a gateway should allow.
 const plainMaxTokens = 8192
@@ -85,7 +85,7 @@ func lookup(id string) (profile, bool) {
 	switch i := slices.IndexFunc(profiles, func(p profile) bool { return p.id == plain }); {
 	case i >= 0:
 		p = profiles[i]
-	// An older model gets what the least of its generation takes.
+	// An older model gets the lowest limits of its generation.
 	case before4.MatchString(plain):
 		p = profile{input: 200_000, output: 4096}
 	case before46.MatchString(plain):
@@ -95,7 +95,8 @@ func lookup(id string) (profile, bool) {
 		p.name = ""
 		p.input = 0
 	}
-	p.id, p.name = id, cmp.Or(p.name, id)
+	p.id = id
+	p.name = cmp.Or(p.name, id)
 	return p, true
 }
 
@@ -110,7 +111,7 @@ func (p profile) limitedTo(tokens int) profile {
 	if p.thinking == budgeted {
 		// The budget is a part of the limit, and has to leave room for the answer.
 		p.thinking = ""
-		if budget := min(usualBudget, tokens/2); budget >= leastBudget {
+		if budget := min(defaultBudget, tokens/2); budget >= minBudget {
 			p.thinking = fmt.Sprintf(budgetFormat, budget)
 		}
 	}

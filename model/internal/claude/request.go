@@ -11,11 +11,11 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// A request may hold four cache marks. One follows the tools and the system
-// prompt, which an agent's sessions share. The others end the last three
-// messages: the service looks only 20 blocks back from a mark, so one of them
-// has to sit where the previous request ended, two messages ago. System messages
-// are not counted: the documented place for a mark is before one or past it.
+// A request may hold four cache marks. One follows the tools and the system prompt, which an
+// agent's sessions share. The others end the last three messages: the service looks only 20
+// blocks back from a mark, so one of them has to sit where the previous request ended, two
+// messages ago. System messages are not counted: the documented place for a mark is before or
+// after a system message, not on it.
 const (
 	markedMessages = 3
 	cacheMark      = `,"cache_control":{"type":"ephemeral"}}`

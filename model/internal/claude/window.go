@@ -47,8 +47,8 @@ func (p *Provider) window(ctx context.Context, id string) int {
 	return fallback
 }
 
-// lookUpWindow starts a model's one lookup, or finds it. It returns nil if there
-// is to be none.
+// lookUpWindow returns a model's lookup, and starts it the first time. It returns nil if no
+// lookup is to be made.
 func (p *Provider) lookUpWindow(id string) *windowLookup {
 	w := &p.windows
 	w.mu.Lock()

@@ -18,7 +18,7 @@ import (
 
 // A Subject is a provider to test.
 type Subject struct {
-	Model string // one that thinks
+	Model string // a model that supports thinking
 	// Start returns a provider whose service is a stand-in, until t ends.
 	Start func(t *testing.T, s Setup) model.Provider
 }
@@ -65,10 +65,12 @@ func (s Subject) replying(t *testing.T, replies ...standin.Reply) model.Provider
 }
 
 func toolLoop(t *testing.T, s Subject) {
-	p, req := s.replying(t), Ask(s.Model, "$ one\n$ two")
+	p := s.replying(t)
+	req := Ask(s.Model, "$ one\n$ two")
 	for _, want := range []string{`thinking bash{"command":"one"}`, `thinking bash{"command":"two"}`, "thinking ok\nok"} {
 		reply := Step(t, p, req)
-		u, calls := reply.Usage, strings.Contains(want, "bash")
+		u := reply.Usage
+		calls := strings.Contains(want, "bash")
 		if Outline(reply) != want || (reply.Stop == model.CallTools) != calls || u.Output == 0 || u.Input+u.CacheRead+u.CacheWrite == 0 || reply.Warning != "" {
 			t.Errorf("got %q in %+v, want %q", Outline(reply), reply, want)
 		}
@@ -78,7 +80,8 @@ func toolLoop(t *testing.T, s Subject) {
 func repeatedIDs(t *testing.T, s Subject) {
 	call := standin.Bash("ls")
 	call.ID = "call_0"
-	p, req := s.replying(t, standin.Answer(call), standin.Answer(call), standin.Answer(call)), Ask(s.Model, "go")
+	p := s.replying(t, standin.Answer(call), standin.Answer(call), standin.Answer(call))
+	req := Ask(s.Model, "go")
 	ids := map[string]bool{}
 	for range 3 {
 		ids[Step(t, p, req).Content[0].ID] = true
@@ -155,7 +158,8 @@ func failures(t *testing.T, s Subject) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var attempts atomic.Int32
-			c.setup.Key, c.setup.Respond = key, func(*standin.Request) standin.Reply {
+			c.setup.Key = key
+			c.setup.Respond = func(*standin.Request) standin.Reply {
 				attempts.Add(1)
 				return c.reply
 			}

@@ -66,7 +66,7 @@ func Publish(err error, keys ...string) *model.Error {
 		found = Failure(model.Unavailable, "the connection to the model service failed: %v", rootCause(err))
 	}
 	e := *found
-	// The longest first, since one may hold another.
+	// The longest key first, since one key may contain another.
 	for _, key := range slices.SortedFunc(slices.Values(keys), func(a, b string) int { return len(b) - len(a) }) {
 		if key != "" {
 			e.Message = strings.ReplaceAll(e.Message, key, "[key]")

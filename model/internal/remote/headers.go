@@ -10,8 +10,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// LeastSecret is the length of the shortest text that errors hide. A shorter key is
-// a filler for a server that takes any, and hiding it would garble them.
+// LeastSecret is the length of the shortest text that errors hide. A shorter key is a dummy
+// for a server that accepts any key, and hiding it would garble the errors.
 const LeastSecret = 4
 
 // ownHeaders describe the body and the connection, so no setting may change them.

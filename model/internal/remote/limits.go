@@ -13,9 +13,9 @@ type Limits struct {
 	Images       int
 }
 
-// leastLarge is the size of the smallest request that a service refuses for its
+// minOversizeRequest is the size of the smallest request that a service refuses for its
 // bytes. Some answer 413 to too many tokens as well.
-const leastLarge = 1_000_000
+const minOversizeRequest = 1_000_000
 
 // An attachment is an image or a PDF in a request.
 type attachment struct {
@@ -34,7 +34,8 @@ func (l Limits) Check(req *model.Request, size int) *model.Error {
 	}
 	all := attachments(req)
 	var large [][]int
-	images, text := 0, size
+	images := 0
+	text := size
 	for _, a := range all {
 		text -= a.size
 		if a.isImage {
@@ -73,7 +74,7 @@ func BlameMedia(req *model.Request, size int) *model.Error {
 	for _, a := range attachments(req) {
 		media += a.size
 	}
-	if media == 0 || media < size/2 || size < leastLarge {
+	if media == 0 || media < size/2 || size < minOversizeRequest {
 		return nil
 	}
 	return Limits{RequestBytes: size - 1}.Check(req, size)
@@ -81,9 +82,9 @@ func BlameMedia(req *model.Request, size int) *model.Error {
 
 func over(n, limit int) bool { return limit > 0 && n > limit }
 
-// oldest returns the attachments to leave out so that total is within limit. Each
-// such change costs the cache, so it clears half the room; but what the model has
-// yet to see goes only if it must.
+// oldest returns the oldest attachments to leave out so that total is within limit. Each such
+// change invalidates the prompt cache, so it frees half of the limit at once. An attachment
+// that the model has not yet seen is left out only if it must be.
 func oldest(all []attachment, total, limit int, share func(attachment) int) (paths [][]int) {
 	for _, a := range all {
 		if total <= limit/2 || a.isNew && total <= limit {

@@ -45,8 +45,8 @@ var callOpeners = []string{
 // no cause to write one.
 var resultOpeners = []string{`<\|?tool_response>`, `<function_results>`, `\[TOOL_RESULTS\]`, `<｜tool▁outputs?▁begin｜>`}
 
-// markupOf matches any of the openers. Its second group is the start of their
-// content: JSON, a tag, or a tool's name. A sentence that mentions one has none.
+// markupOf matches any of the openers. Its second group is the start of their content: JSON, a
+// tag, or a tool's name. A sentence that only mentions an opener has no such content.
 func markupOf(openers []string) *regexp.Regexp {
 	return regexp.MustCompile(`(` + strings.Join(openers, "|") + `)(\s*(?:[{\[]|<[^/]|[a-zA-Z][\w.:-]*(?:[{(\[<\n]| \{| <\|))|)`)
 }
@@ -56,7 +56,7 @@ var (
 	resultMarkup = markupOf(resultOpeners)
 
 	reasoningStart = regexp.MustCompile(`^(?:<(?:\w+:)?think>|\[THINK\]|<\|START_THINKING\|>|(?:<\|start\|>assistant)?<\|channel\|?>)`)
-	// Many templates write the opening tag themselves, so that only this one shows.
+	// Many templates write the opening tag themselves, so that only the closing tag shows.
 	reasoningEnd = regexp.MustCompile(`(?m)(</think>)[ \t\r]*$`)
 
 	codeSpan   = regexp.MustCompile("``.+?``|`[^`]+`")
@@ -75,7 +75,8 @@ func checkMarkup(req *model.Request, reply *model.Reply) {
 	text := strings.TrimSpace(all.String())
 	prose := withoutCode(all.String())
 
-	problem, found := callProblem, leaked(callMarkup, prose)
+	problem := callProblem
+	found := leaked(callMarkup, prose)
 	if found == "" {
 		found = bareCall(text, req.Tools)
 	}
@@ -88,13 +89,13 @@ func checkMarkup(req *model.Request, reply *model.Reply) {
 		found = leakedReasoning(prose, req.System)
 	}
 	if found != "" {
-		blameMarkup(reply, problem, found)
+		markMalformed(reply, problem, found)
 	}
 }
 
-// blameMarkup makes a reply [model.Malformed] for the markup found, unless it has
+// markMalformed makes a reply [model.Malformed] for the markup found, unless it has
 // already failed for another reason.
-func blameMarkup(reply *model.Reply, problem, found string) {
+func markMalformed(reply *model.Reply, problem, found string) {
 	if reply.Stop == model.Refused || reply.Stop == model.Malformed {
 		return
 	}

@@ -11,9 +11,9 @@ const maxMemoEntries = 1024
 
 var memoSeed = maphash.MakeSeed()
 
-// A Memo remembers how a request had to be amended, so that the next one with the
-// same model and tools is not refused first. Forgetting costs only that refusal.
-// The zero Memo is ready, and safe for concurrent use.
+// A Memo remembers how a request had to be amended, so that the next request with the same
+// model and tools is not refused first. Losing an entry costs only one refused request. The
+// zero Memo is ready, and safe for concurrent use.
 type Memo[V any] struct {
 	mu      sync.Mutex
 	entries map[uint64]V

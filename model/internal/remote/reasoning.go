@@ -25,8 +25,8 @@ var reasoningTags = map[string]string{
 	"[THINK]":      "[/THINK]", // Mistral
 }
 
-// An inlineSeal says whose the thinking is, and what stood around it in the text.
-type inlineSeal struct {
+// An inlineSignature records which model wrote the thinking, and what stood around it in the text.
+type inlineSignature struct {
 	Model  string `json:"model"`
 	Before string `json:"before"`
 	After  string `json:"after"`
@@ -36,7 +36,7 @@ type inlineSeal struct {
 // included, if it is thinking that a [Splitter] took out of that model's text.
 func InlineReasoning(b model.Block, modelID string) (text string, ok bool) {
 	data, ok := strings.CutPrefix(b.Signature, InlinePrefix)
-	var seal inlineSeal
+	var seal inlineSignature
 	if !ok || b.Thinking == nil || json.Unmarshal([]byte(data), &seal) != nil || seal.Model != modelID {
 		return "", false
 	}
@@ -204,7 +204,7 @@ func (s *Splitter) Finish(reply *model.Reply) {
 	if s.phase == inReasoning {
 		s.end = len(s.held)
 		s.answerAt = len(s.held)
-		blameMarkup(reply, reasoningProblem, s.opener)
+		markMalformed(reply, reasoningProblem, s.opener)
 	}
 	if s.phase != beforeText && s.phase != noReasoning {
 		answer := &reply.Content[s.index]
@@ -215,7 +215,7 @@ func (s *Splitter) Finish(reply *model.Reply) {
 }
 
 func (s *Splitter) thinking() model.Block {
-	seal, _ := json.Marshal(inlineSeal{ // it holds only strings
+	seal, _ := json.Marshal(inlineSignature{ // it holds only strings
 		Model:  s.req.Model,
 		Before: string(s.held[:s.start]),
 		After:  string(s.held[s.end:s.answerAt]),

@@ -7,9 +7,8 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// stopReasons holds the reasons that services give for a reply's end, in lower
-// case. Gateways pass on those of the service behind them, so one table serves
-// every API.
+// stopReasons holds the reasons that services give for a reply's end, in lower case. Gateways
+// pass on the reasons of the service behind them, so one table serves every API.
 var stopReasons = map[string]model.StopReason{
 	"stop":          model.EndTurn,
 	"end_turn":      model.EndTurn,
@@ -56,9 +55,9 @@ var serviceFaults = map[string]bool{
 	"server_timeout":               true,
 }
 
-// ReadStopReason translates a service's reason for ending a reply. An unknown one
-// is [model.Malformed], with the problem to report. It fails if the reason says
-// that the service gave up.
+// ReadStopReason translates a service's reason for ending a reply. An unknown reason is
+// [model.Malformed], with the problem to report. It fails if the reason says that the service
+// gave up.
 func ReadStopReason(reason string) (stop model.StopReason, problem string, err error) {
 	// Gemini adds a detail, as in "content_filter: RECITATION".
 	name, _, _ := strings.Cut(strings.ToLower(reason), ":")

@@ -16,7 +16,7 @@ const (
 )
 
 const (
-	// Room for the longest reply sent one token an event.
+	// Room for the longest reply sent with one token per event.
 	maxResponseBytes = 128 << 20
 	// How long the end of a response may trail the end of its reply.
 	drainTimeout = 250 * time.Millisecond
@@ -44,15 +44,16 @@ func Watch(ctx context.Context, byteTimeout, contentTimeout time.Duration) (cont
 		contentTimeout: cmp.Or(contentTimeout, DefaultContentTimeout),
 		cancel:         cancel,
 	}
-	w.bytes, w.content = limit(w.byteTimeout, "nothing"), limit(w.contentTimeout, "no content")
+	w.bytes = limit(w.byteTimeout, "nothing")
+	w.content = limit(w.contentTimeout, "no content")
 	return ctx, w
 }
 
 // SawContent notes that the reply has grown.
 func (w *Watchdog) SawContent() { w.content.Reset(w.contentTimeout) }
 
-// AllowSilence says whether the service may now send nothing at all for as long as
-// it may send only pings.
+// AllowSilence turns the byte timeout off or on. While silence is allowed, only the content
+// timeout applies.
 func (w *Watchdog) AllowSilence(allowed bool) {
 	if w.silenceAllowed == allowed {
 		return

@@ -16,8 +16,8 @@ func anyOf(patterns ...string) *regexp.Regexp {
 	return regexp.MustCompile(`(?is)` + strings.Join(patterns, "|"))
 }
 
-// A gateway passes on the words of the service behind it, whichever API it speaks
-// itself, so every adapter knows every service's.
+// A gateway passes on the error messages of the service behind it, whichever API the gateway
+// speaks. So every adapter matches every service's wording.
 var (
 	// Overflow matches an error which says that a prompt does not fit the context window.
 	Overflow = anyOf(

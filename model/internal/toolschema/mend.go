@@ -44,7 +44,7 @@ func flattenRoot(root gjson.Result) *object {
 	return schema
 }
 
-// resolve follows a reference within root. It finds nothing for any other.
+// resolve follows a reference within root. It finds nothing for any other reference.
 func resolve(root gjson.Result, ref string) gjson.Result {
 	pointer, isLocal := strings.CutPrefix(ref, "#/")
 	if !isLocal {

@@ -27,8 +27,8 @@ type simplifier struct {
 	inlined  int             // bytes
 }
 
-// simplify returns a schema with one type or one anyOf, and no references. It uses
-// up its argument.
+// simplify returns a schema with one type or one anyOf, and no references. It modifies its
+// argument, which must not be used again.
 func (s *simplifier) simplify(schema *object, depth int) *object {
 	if depth > maxDepth {
 		return objectOf(gjson.Parse(`{"type":"object"}`))
@@ -75,8 +75,8 @@ func (s *simplifier) inline(schema *object, depth int) *object {
 	return s.simplify(schema, depth+1)
 }
 
-// choices takes a schema's alternatives out of it, but for null. Each of them gets
-// what remains of the schema.
+// choices takes a schema's alternatives out of it, except null. Each of them gets what remains
+// of the schema.
 func (s *simplifier) choices(schema *object) (choices []*object) {
 	for _, branch := range slices.Concat(schema.take("anyOf").Array(), schema.take("oneOf").Array()) {
 		if branch.Get("type").Str != "null" {
@@ -154,8 +154,8 @@ func (s *simplifier) addProperties(simple, properties *object, required gjson.Re
 	}
 }
 
-// typeOf returns the type that a schema names or implies. One that allows anything
-// has to be given some type, and a string can spell the most.
+// typeOf returns the type that a schema names or implies. A schema that allows anything must
+// still be given a type, and a string can express the most.
 func typeOf(schema *object) string {
 	example := schema.get("enum").Get("0")
 	switch named := schema.get("type").Str; {

@@ -1,9 +1,8 @@
 // Package toolschema adapts tools' input schemas to services that refuse them.
 //
-// A schema is first sent as its author wrote it. Each service takes another part
-// of JSON Schema and changes its mind often, so a refusal raises the [Level], and
-// the request is sent again. If the last level is refused too, [Explain] says
-// which tool to disable.
+// A schema is first sent as its author wrote it. Each service accepts a different subset of
+// JSON Schema, and the subsets change often, so a refusal raises the [Level], and the request
+// is sent again. If the last level is refused too, [Explain] says which tool to disable.
 package toolschema
 
 import (
@@ -30,7 +29,7 @@ const (
 	Simplified
 )
 
-// These are far beyond any real schema, and bound the work on a hostile one.
+// These are far beyond any real schema, and bound the work on a hostile schema.
 const (
 	maxSchemaBytes = 1 << 20 // a larger schema is left as it is
 	maxDepth       = 64      // deeper parts allow anything

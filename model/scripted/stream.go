@@ -17,18 +17,18 @@ const (
 	maxDeltas = 500
 )
 
-// A performance is a reply being streamed.
-type performance struct {
+// A replyStream is a reply that is being streamed.
+type replyStream struct {
 	reply   model.Reply
 	onDelta func(model.Delta)
 }
 
-// perform turns steps into a reply.
-func perform(ctx context.Context, req *model.Request, steps []step, onDelta func(model.Delta)) (*model.Reply, error) {
+// streamReply turns steps into a reply.
+func streamReply(ctx context.Context, req *model.Request, steps []step, onDelta func(model.Delta)) (*model.Reply, error) {
 	if onDelta == nil {
 		onDelta = func(model.Delta) {}
 	}
-	p := performance{model.Reply{Stop: model.EndTurn, Usage: model.Usage{Input: inputTokens(req)}}, onDelta}
+	p := replyStream{model.Reply{Stop: model.EndTurn, Usage: model.Usage{Input: inputTokens(req)}}, onDelta}
 	for _, s := range steps {
 		if err := wait(ctx, s.wait); err != nil {
 			return nil, err
@@ -62,7 +62,7 @@ func perform(ctx context.Context, req *model.Request, steps []step, onDelta func
 }
 
 // add appends a block to the reply and streams its text.
-func (p *performance) add(ctx context.Context, b model.Block, text string) {
+func (p *replyStream) add(ctx context.Context, b model.Block, text string) {
 	delta := model.Delta{Index: len(p.reply.Content), Type: b.Type, Name: b.Name}
 	p.reply.Content = append(p.reply.Content, b)
 	p.reply.Usage.Output += tokens(len(text))

@@ -84,8 +84,8 @@ func Step(t *testing.T, p model.Provider, req *model.Request) *model.Reply {
 	return reply
 }
 
-// Outline gives a reply's blocks a space apart: text as it is, a call as its
-// name and input, and any other as its type.
+// Outline joins a reply's blocks with spaces: text as it is, a call as its name and input, and
+// any other as its type.
 func Outline(reply *model.Reply) string {
 	var words []string
 	for _, b := range reply.Content {

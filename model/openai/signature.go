@@ -11,9 +11,9 @@ import (
 // signaturePrefix lets other adapters tell that thinking is not theirs.
 const signaturePrefix = "openai:"
 
-// A seal is the signature of a thinking block: whose it is, and what the server
-// wants back with it.
-type seal struct {
+// A signatureData is what a thinking block's signature holds: the API and model that wrote the block,
+// and what the server wants back with it.
+type signatureData struct {
 	API   string `json:"api"`
 	Model string `json:"model"`
 
@@ -26,21 +26,21 @@ type seal struct {
 	Encrypted string `json:"encrypted,omitempty"` // Responses
 }
 
-func (s seal) signature() (string, error) {
+func (s signatureData) signature() (string, error) {
 	data, err := marshal(s)
 	return signaturePrefix + string(data), err
 }
 
-// unbound reports whether the reasoning outlasts a change to earlier messages.
-// Claude's does not, whichever gateway it comes through.
-func (s seal) unbound() bool {
+// unbound reports whether the reasoning outlasts a change to earlier messages. Claude's
+// reasoning does not, whichever gateway it comes through.
+func (s signatureData) unbound() bool {
 	signedByClaude := func(detail json.RawMessage) bool {
 		return strings.HasPrefix(gjson.GetBytes(detail, "format").Str, "anthropic")
 	}
 	return !strings.Contains(strings.ToLower(s.Model), "claude") && !slices.ContainsFunc(s.Details, signedByClaude)
 }
 
-func unseal(signature string) (s seal, ok bool) {
+func parseSignature(signature string) (s signatureData, ok bool) {
 	data, ok := strings.CutPrefix(signature, signaturePrefix)
 	ok = ok && json.Unmarshal([]byte(data), &s) == nil
 	return s, ok

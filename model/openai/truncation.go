@@ -12,11 +12,12 @@ import (
 
 const (
 	// No server runs with a smaller window, so a smaller count has another cause.
-	leastWindow = 1000
-	// A count below this share of the least that was sent, in percent, shows a cut.
-	cutBelow = 75
+	minWindow = 1000
+	// A token count below this percentage of the prompt's lower bound shows that the server
+	// truncated the prompt.
+	truncatedBelowPercent = 75
 
-	cutWarning = "the model service read %d tokens of a prompt that has at least %d, so it cut the prompt and the model did not see all of it: " +
+	truncationWarning = "the model service read %d tokens of a prompt that has at least %d, so it cut the prompt and the model did not see all of it: " +
 		"raise the server's context length (OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp), " +
 		"or set the provider's window to the length that it has"
 )
@@ -24,45 +25,48 @@ const (
 // measure sets a reply's window, and warns if the server cut the prompt.
 func (p *Provider) measure(ctx context.Context, pr *prompt, reply *model.Reply) {
 	w := p.windows.await(ctx, pr.Model)
-	if time.Since(w.doubted) > doubtLife { // or else a session keeps what a cut has shown it
+	if time.Since(w.truncatedAt) > truncationMemory { // after a recent truncation, each session keeps the window that it measured
 		reply.Window = cmp.Or(w.size(), p.cfg.Window)
 	}
 	u := reply.Usage
 	read := int(min(u.Input+u.CacheRead+u.CacheWrite, maxWindow))
-	all, fresh := pr.extent()
+	all, fresh := pr.tokenBounds()
 	switch known := w.size(); {
 	case read == 0 || p.official:
 		return
 	case known > 0 && read <= known && known < all.least*9/10:
 		reply.Window = known
-	case read < leastWindow || read >= all.least*cutBelow/100:
+	case read < minWindow || read >= all.least*truncatedBelowPercent/100:
 		return
 	case u.CacheRead == 0 && fresh.allows(read):
 		return // some servers count only what was not in their cache
 	default:
-		// A guess from one prompt is kept from other sessions.
+		// The window is only a guess from one prompt, so other sessions do not get it.
 		reply.Window = read
-		p.windows.update(pr.Model, func(w *window) { w.doubted = time.Now() })
+		p.windows.update(pr.Model, func(w *window) { w.truncatedAt = time.Now() })
 	}
-	reply.Warning = fmt.Sprintf(cutWarning, read, all.least)
+	reply.Warning = fmt.Sprintf(truncationWarning, read, all.least)
 }
 
-// An extent bounds the tokens in some text, with no tokenizer.
-type extent struct{ least, most int }
+// A tokenBounds is a lower and an upper bound on the tokens in some text, estimated without a
+// tokenizer.
+type tokenBounds struct{ least, most int }
 
 // Generous figures for what a template adds to a message, and for an image or a PDF.
 const (
-	mostFraming = 32
-	mostMedia   = 4000
+	maxFramingTokens = 32
+	maxMediaTokens   = 4000
 )
 
-func (e extent) allows(tokens int) bool { return e.least*cutBelow/100 <= tokens && tokens <= e.most }
+func (e tokenBounds) allows(tokens int) bool {
+	return e.least*truncatedBelowPercent/100 <= tokens && tokens <= e.most
+}
 
 // add counts a token for each word, and more for very long words and for
 // scripts without spaces. Spaces and signs may cost next to nothing.
-func (e *extent) add(text string) {
+func (e *tokenBounds) add(text string) {
 	const longWord = 16 // bytes
-	e.most += len(text)/2 + mostFraming
+	e.most += len(text)/2 + maxFramingTokens
 	run := 0
 	for _, r := range text {
 		switch {
@@ -80,25 +84,25 @@ func (e *extent) add(text string) {
 	}
 }
 
-func (e *extent) addParts(parts []part) {
+func (e *tokenBounds) addParts(parts []part) {
 	for _, p := range parts {
 		e.add(p.text)
 		if p.text == "" {
-			e.most += mostMedia
+			e.most += maxMediaTokens
 		}
 	}
 }
 
-// extent measures the prompt, and the end of it that no cache can hold. Media,
-// reasoning and schemas add nothing to the least: templates may leave them out.
-func (p *prompt) extent() (all, fresh extent) {
+// tokenBounds measures the whole prompt, and its fresh end, which no cache can hold. Media,
+// reasoning and schemas add nothing to the lower bound, because templates may leave them out.
+func (p *prompt) tokenBounds() (all, fresh tokenBounds) {
 	all.add(p.System)
 	for _, t := range p.Tools {
 		all.add(t.Description)
 	}
 	for _, t := range p.turns {
-		var e extent
-		for _, u := range t.said {
+		var e tokenBounds
+		for _, u := range t.output {
 			e.add(u.Text[u.reasoningBytes:])
 			e.most += u.reasoningBytes / 2
 			e.add(string(u.Input))
@@ -112,9 +116,9 @@ func (p *prompt) extent() (all, fresh extent) {
 		e.addParts(t.parts)
 		all.least += e.least
 		if t.role == model.Assistant {
-			fresh = extent{most: e.most} // it may be cached from its making
+			fresh = tokenBounds{most: e.most} // the server may have cached this reply while generating it
 		} else {
-			fresh = extent{fresh.least + e.least, fresh.most + e.most}
+			fresh = tokenBounds{fresh.least + e.least, fresh.most + e.most}
 		}
 	}
 	return all, fresh
