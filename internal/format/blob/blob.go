@@ -1,6 +1,6 @@
-// Package blob defines content-addressed bytes that may link to each other.
-// A blob is stored only once all that it links to is, so holding one is
-// holding everything beneath it.
+// Package blob defines content-addressed bytes that may link to each other. A blob is stored
+// only after every blob that it links to, so a store that has a blob has everything beneath
+// it.
 package blob
 
 import (
@@ -87,7 +87,7 @@ func Decode(data []byte) (b Blob, ok bool) {
 	return b, len(rest) <= MaxData
 }
 
-// A Store holds one workspace's blobs.
+// A Store holds one tenant's blobs.
 type Store interface {
 	// Put stores blobs in order. Each may link only to blobs that are
 	// stored already or come before it.

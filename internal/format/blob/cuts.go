@@ -5,7 +5,7 @@ import "hash/maphash"
 // Limits on [Cuts].
 const (
 	maxCuts   = 50_000  // about 5 MB of memory, for at least 4 GiB of chunks
-	startSize = 4 << 10 // of the bytes by which a chunk is looked up
+	startSize = 4 << 10 // how many leading bytes a chunk is looked up by
 )
 
 // Cuts remembers where chunks have ended. Scanning for the end of a chunk takes several

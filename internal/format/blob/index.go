@@ -13,9 +13,9 @@ const (
 	minRun = 4
 )
 
-// Rank says how many levels of nodes end after an item with this hash: one item
-// in 64 ends a node, and one in 64 of those the node above it too. Since that
-// depends on nothing else, a change in a long list leaves its other nodes as they were.
+// Rank says how many levels of nodes end after an item with this hash. One item in 64 ends a
+// node, and one in 64 of those also ends the node above. The rank depends only on the hash, so
+// a change in a long list leaves the list's other nodes as they were.
 func (h Hash) Rank() int {
 	return min(bits.LeadingZeros32(binary.BigEndian.Uint32(h[:]))/6, 3)
 }
@@ -25,7 +25,8 @@ func EndsRun(length, rank int) bool { return length == Fanout || length >= minRu
 
 // An Indexer gathers a list of blobs under as many levels of indexes as it needs.
 type Indexer struct {
-	// Put stores an index and returns its hash. One of height 1 links to the list's own blobs.
+	// Put stores an index and returns its hash. An index of height 1 links to the list's own
+	// blobs.
 	Put func(height int, links []Hash) (Hash, error)
 
 	levels [][]Hash // the links of the unfinished index of each height

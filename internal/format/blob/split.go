@@ -15,7 +15,8 @@ const (
 // A chunkSize bounds chunks. They average about least + 2^bits bytes.
 type chunkSize struct{ least, most, bits int }
 
-// Any other sizes would read as well, but would share no chunk with what is stored.
+// Chunks of other sizes could be read just as well, but would not deduplicate against the
+// chunks that are already stored.
 var (
 	// Small chunks make an edit cheap.
 	smallChunks = chunkSize{least: 32 << 10, most: 256 << 10, bits: 16}
@@ -23,7 +24,8 @@ var (
 	// Large chunks keep a large file's rows and objects few.
 	largeChunks = chunkSize{least: 256 << 10, most: 1 << 20, bits: 18}
 
-	// What follows the last of either is stored again after each append, so it is cut finer.
+	// The tail after the last small or large chunk is stored again after each append, so it is
+	// cut finer.
 	tailChunks = chunkSize{least: MinChunk, most: 64 << 10, bits: 13}
 )
 
@@ -40,7 +42,7 @@ func (c chunkSize) scan(data []byte) []byte {
 	return data[:end]
 }
 
-// A Splitter cuts bytes into chunks where their content says so. An insertion or
+// A Splitter cuts bytes into chunks at boundaries that depend on the content. An insertion or
 // a removal therefore changes only the chunks around it.
 type Splitter struct {
 	emit    func(h Hash, chunk []byte) error

@@ -1,10 +1,10 @@
 // Package cron reads five-field cron expressions, and matches them against the wall
 // clock of a time zone.
 //
-// When the zone's clocks change, a fixed time of day still comes once: a time that
-// they skip comes when they jump, and one that they repeat comes only the first
-// time. A schedule for every hour, or whose minutes begin with *, is an interval.
-// It keeps its pace through the change.
+// When the zone's clocks change, a fixed time of day still matches once. A time that the
+// clocks skip matches when they jump, and a time that they repeat matches only the first time.
+// A schedule for every hour, or whose minutes begin with *, is an interval, and keeps its pace
+// through the change.
 package cron
 
 import (
@@ -61,7 +61,7 @@ func Parse(expression string) (s Schedule, err error) {
 			*into |= values
 		}
 	}
-	s.weekdays |= s.weekdays >> 7 // which is Sunday too
+	s.weekdays |= s.weekdays >> 7 // 7 is Sunday too
 	s.eitherDay = parts[2][0] != '*' && parts[4][0] != '*'
 	s.interval = s.hours == everyHour || parts[0][0] == '*'
 	if s.Next(time.Unix(0, 0).UTC()).IsZero() {
@@ -108,7 +108,7 @@ func (f field) parse(text string) (values set, _ error) {
 	return values, nil
 }
 
-// value returns -1 for a word that is none.
+// value returns the number that a word stands for, or -1 if the word is not valid.
 func (f field) value(word string) int {
 	if i := slices.Index(strings.Fields(f.words), word); i >= 0 {
 		return f.from + i

@@ -19,9 +19,9 @@ const (
 	maxSetting = 64 << 10
 )
 
-// Limits on the ignore files of a directory and of those above it, together.
-// Past either, nothing in the directory is ignored: a part of the patterns could
-// hide a file that a later one brings back.
+// Limits on the ignore files of a directory and of those above it, together. Past either,
+// nothing in the directory is ignored: applying only some of the patterns could hide a file
+// that a later pattern brings back.
 const (
 	maxIgnoreBytes = 256 << 10
 	maxPatterns    = 10_000
@@ -33,12 +33,12 @@ type Files interface {
 	Exists(path string) bool
 	// Bytes returns the start of a file.
 	Bytes(path string, limit int64) []byte
-	// Text does too, in UTF-8 and with no byte order mark.
+	// Text returns the start of a file, in UTF-8 and with no byte order mark.
 	Text(path string, limit int64) string
 }
 
-// Rules are those in force in one directory. The nil value ignores nothing.
-// The rules of one search are not safe for concurrent use.
+// Rules are the ignore rules in force in one directory. The nil value ignores nothing. The
+// rules of one search are not safe for concurrent use.
 type Rules struct {
 	files   Files
 	sources []source // the weakest first
@@ -62,8 +62,8 @@ type repository struct {
 	readIndex func() index // called only once a pattern has matched
 }
 
-// For returns the rules for a search of dir, which lies in top or is top. The
-// search was asked for by name, so nothing is ignored if all of dir would be.
+// For returns the rules for a search of dir, which lies in top or is top. The caller asked for
+// dir by name, so nothing is ignored if all of dir would be.
 func For(files Files, top, dir string) *Rules {
 	rules := (&Rules{files: files, indexes: &indexCache{}}).Enter(top, nil)
 	at := top

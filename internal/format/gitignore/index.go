@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// maxPathBytes bounds the paths that a search holds. Version 4 of the index leaves
-// out what a path shares with the last, so they can be far larger than the file.
+// maxPathBytes bounds the paths that a search holds. Version 4 of the index leaves out what a
+// path shares with the previous path, so the paths can be far larger than the file.
 const maxPathBytes = maxIndex
 
 // An indexCache holds the indexes that a search has read. It forgets them when it
@@ -46,8 +46,8 @@ func (x index) has(path string, isDir bool) bool {
 	return i < len(x) && strings.HasPrefix(x[i], path+"/")
 }
 
-// parseIndex reads versions 2 to 4 of gitformat-index(5). Of a file that is cut
-// or damaged it returns the paths before that point.
+// parseIndex reads versions 2 to 4 of gitformat-index(5). For a file that is truncated or
+// damaged, it returns the paths before that point.
 func parseIndex(data []byte, hashSize int) index {
 	const (
 		headerSize   = 12

@@ -44,7 +44,7 @@ func parse(file string) []pattern {
 		}
 		p.literal = literal
 		p.expression = sync.OnceValue(func() *regexp.Regexp {
-			re, _ := regexp.Compile("(?s)^" + source + "$") // nil for a malformed one too
+			re, _ := regexp.Compile("(?s)^" + source + "$") // nil if the expression is malformed
 			return re
 		})
 		patterns = append(patterns, p)
@@ -52,7 +52,7 @@ func parse(file string) []pattern {
 	return patterns
 }
 
-// trimSpaces removes trailing spaces, but for one that a backslash protects.
+// trimSpaces removes trailing spaces, except a space that a backslash protects.
 func trimSpaces(line string) string {
 	trimmed := strings.TrimRight(line, " ")
 	backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`))

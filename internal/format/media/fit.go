@@ -28,15 +28,15 @@ var ErrTooLarge = errors.New("too large to scale")
 // decoding lets a process hold one decoded image at a time.
 var decoding = make(chan struct{}, 1)
 
-// An Image is one that any request may hold.
+// An Image is an image that is small enough for any model request.
 type Image struct {
 	MediaType string
 	Data      []byte
 	Note      string // how it differs from the original, if it does
 }
 
-// Fit scales an image down until any request may hold it. Even one that needs
-// no scaling is decoded, because a model service refuses a damaged one.
+// Fit scales an image down until any request may hold it. Even an image that needs no scaling
+// is decoded, because a model service refuses a damaged image.
 func Fit(ctx context.Context, mediaType string, data []byte) (Image, error) {
 	select {
 	case decoding <- struct{}{}:
@@ -46,7 +46,7 @@ func Fit(ctx context.Context, mediaType string, data []byte) (Image, error) {
 	}
 	img, err := decode(ctx, mediaType, data)
 	if errors.Is(err, errChecksum) {
-		data = mendPNG(data)
+		data = repairPNG(data)
 		img, err = decode(ctx, mediaType, data)
 	}
 	if err != nil {
@@ -107,14 +107,13 @@ func pixelBytes(m color.Model, format string, data []byte) int64 {
 	case format == "png" && data[interlaceFlag] != 0:
 		return 2 * n // each pass is an image of its own
 	case format == "jpeg" && bytes.Contains(data, []byte{0xff, 0xc2}):
-		return 4 * n // a progressive one keeps every coefficient
+		return 4 * n // a progressive JPEG keeps every coefficient
 	}
 	return n
 }
 
-// shrink averages the pixels under each new one, a row at a time. The scalers
-// of x/image that keep small print legible need several times the image's
-// memory.
+// shrink averages the pixels under each new pixel, a row at a time. The scalers of x/image
+// that keep small print legible need several times the image's memory.
 func shrink(ctx context.Context, src image.Image, w, h int) (*image.RGBA, error) {
 	b := src.Bounds()
 	dst := image.NewRGBA(image.Rect(0, 0, w, h))
@@ -129,7 +128,11 @@ func shrink(ctx context.Context, src image.Image, w, h int) (*image.RGBA, error)
 			draw.Draw(row, row.Rect, src, b.Min.Add(image.Pt(0, sy)), draw.Src)
 			for sx := range b.Dx() {
 				s, p := &sums[sx*w/b.Dx()], row.Pix[4*sx:]
-				s.r, s.g, s.b, s.a, s.n = s.r+uint64(p[0]), s.g+uint64(p[1]), s.b+uint64(p[2]), s.a+uint64(p[3]), s.n+1
+				s.r += uint64(p[0])
+				s.g += uint64(p[1])
+				s.b += uint64(p[2])
+				s.a += uint64(p[3])
+				s.n++
 			}
 		}
 		for x, s := range sums {

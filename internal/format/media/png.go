@@ -9,9 +9,9 @@ import (
 
 const errChecksum = png.FormatError("invalid checksum")
 
-// mendPNG leaves out optional chunks with a wrong checksum, as viewers do and
-// Go's decoder does not. The image of MCP's reference server has one.
-func mendPNG(data []byte) []byte {
+// repairPNG leaves out optional chunks with a wrong checksum, as viewers do and Go's decoder
+// does not. The image of MCP's reference server has such a chunk.
+func repairPNG(data []byte) []byte {
 	const signature, framing, optional = 8, 12, 0x20
 	mended, rest := slices.Clone(data[:signature]), data[signature:]
 	for len(rest) >= framing && uint64(binary.BigEndian.Uint32(rest)) <= uint64(len(rest)-framing) {

@@ -2,9 +2,9 @@ package media
 
 import "bytes"
 
-// Sniff returns the media type of a file that begins with start. It knows those that
-// models read and a few more. [net/http] knows others, but would lengthen every
-// sandbox's start.
+// Sniff returns the media type of a file that begins with start. It knows the types that
+// models read and a few more. [net/http] knows others, but would lengthen every sandbox's
+// start.
 func Sniff(start []byte) string {
 	has := func(at int, signature string) bool {
 		return bytes.HasPrefix(start[min(at, len(start)):], []byte(signature))

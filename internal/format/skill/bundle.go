@@ -22,7 +22,7 @@ const (
 	maxPath = 1024
 )
 
-// A File is one of a skill's.
+// A File is one file of a skill.
 type File struct {
 	Path       string
 	Executable bool
@@ -35,7 +35,7 @@ type Bundle struct {
 	Files []File // with paths below the manifest's folder
 }
 
-// ReadUpload is [Read] for the files of a form, which may be one zip. All holds
+// ReadUpload is [Read] for the files of a form, which may be one zip. The reader all holds
 // their bytes, one after another.
 func ReadUpload(files []File, all *io.SectionReader) (_ *Bundle, err error) {
 	magic := make([]byte, 2)
@@ -56,11 +56,11 @@ func ReadStored(archive []byte) (*Bundle, error) {
 	return readWith(files, parseStored)
 }
 
-// unzip lists an archive's files. It fails for a link, and for more or larger
-// files than a skill may have; the reader holds each to its stated size.
+// unzip lists an archive's files. It fails for a link, and for more or larger files than a
+// skill may have; the zip reader limits each file to its stated size.
 func unzip(archive io.ReaderAt, size int64) (files []File, err error) {
 	// The reader holds an archive's whole directory in memory.
-	budget := &meter{archive, 4 * MaxFiles * maxPath}
+	budget := &budgetReader{archive, 4 * MaxFiles * maxPath}
 	r, err := zip.NewReader(budget, size)
 	if errors.Is(err, errTooMany) {
 		return nil, err
@@ -89,12 +89,12 @@ func unzip(archive io.ReaderAt, size int64) (files []File, err error) {
 
 var errTooMany = fmt.Errorf("the skill is over the limit of %d files", MaxFiles)
 
-type meter struct {
+type budgetReader struct {
 	io.ReaderAt
 	left int64
 }
 
-func (m *meter) ReadAt(p []byte, at int64) (int, error) {
+func (m *budgetReader) ReadAt(p []byte, at int64) (int, error) {
 	m.left -= int64(len(p))
 	if m.left < 0 {
 		return 0, errTooMany
@@ -107,7 +107,7 @@ func (m *meter) ReadAt(p []byte, at int64) (int, error) {
 func Read(given []File) (*Bundle, error) { return readWith(given, Parse) }
 
 func readWith(given []File, parseCard func(start []byte, folder string) (Card, error)) (*Bundle, error) {
-	files, err := tidy(given)
+	files, err := cleanFiles(given)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,8 @@ func readWith(given []File, parseCard func(start []byte, folder string) (Card, e
 	manifest := slices.MinFunc(manifests, func(a, b File) int { return depth(a) - depth(b) })
 	folder, _ := path.Split(manifest.Path)
 
-	b, taken := new(Bundle), map[string]bool{}
+	b := new(Bundle)
+	taken := map[string]bool{}
 	for _, f := range files {
 		inside, ok := strings.CutPrefix(f.Path, folder)
 		if !ok {
@@ -156,12 +157,13 @@ func readWith(given []File, parseCard func(start []byte, folder string) (Card, e
 	return b, err
 }
 
-func tidy(given []File) (files []File, err error) {
+func cleanFiles(given []File) (files []File, err error) {
 	for _, f := range given {
 		name := strings.ReplaceAll(f.Path, `\`, "/")
 		segments := strings.Split(name, "/")
 		last := segments[len(segments)-1]
-		switch f.Path = path.Clean(name); {
+		f.Path = path.Clean(name)
+		switch {
 		case path.IsAbs(name) || slices.Contains(segments, "..") || strings.HasSuffix(segments[0], ":"):
 			return nil, fmt.Errorf("%.200q points outside the skill's folder", name)
 		case slices.Contains(segments, "__MACOSX") || slices.Contains(segments, ".git") || strings.HasPrefix(last, "._") || last == ".DS_Store" || last == "Thumbs.db":

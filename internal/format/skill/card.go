@@ -27,13 +27,14 @@ const (
 	MaxFrontMatter = 64 << 10
 )
 
-// A Card is all that a model is told of a skill until it reads it.
+// A Card is all that a model is told of a skill until the model reads the skill.
 type Card struct{ Name, Description string }
 
 var (
 	validName  = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 	separators = regexp.MustCompile(`[\s_]+`)
-	// A bare text with a colon in it is no YAML, but it is how many descriptions are written.
+	// Unquoted text with a colon in it is not valid YAML, but many descriptions are written
+	// that way.
 	bareColon = regexp.MustCompile(`(?m)^(description:)[ \t]+([^\s"'|>\[{&*!#].*:[ \t].*?)[ \t]*$`)
 )
 
@@ -43,7 +44,7 @@ func Parse(start []byte, folder string) (Card, error) {
 	return parseWith(start, folder, kindOfText)
 }
 
-// kindOfText says what the field that some keys lead to holds.
+// kindOfText returns the kind of text in the field at a path of keys.
 func kindOfText(keys []string) yamlfile.Kind {
 	switch strings.ToLower(strings.Join(keys, ".")) {
 	case "description":
@@ -140,7 +141,8 @@ func quoteValue(line []byte) []byte {
 	return fmt.Appendf(nil, "%s '%s'", parts[1], bytes.ReplaceAll(parts[2], []byte("'"), []byte("''")))
 }
 
-// frontMatter returns the YAML between the two rules, with each line in its place.
+// frontMatter returns the YAML between the two "---" lines, padded so that line numbers stay
+// the same.
 func frontMatter(start []byte) ([]byte, error) {
 	text, err := yamlfile.Decode(start)
 	if err != nil {

@@ -7,7 +7,8 @@ import (
 )
 
 // ParseInProject reads the start of a manifest that lies in a project. Other agent programs
-// take one there that has no front matter, so the folder names it and its first line describes it.
+// accept a manifest there with no front matter. The folder then names the skill, and the first
+// line describes it.
 func ParseInProject(start, folder string) (Card, error) {
 	text := strings.TrimSpace(start)
 	if text == "" || strings.HasPrefix(text, "---") {

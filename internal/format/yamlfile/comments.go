@@ -43,7 +43,7 @@ func CheckComments(data []byte, roots []*yaml.Node, kindOf func(keys []string) K
 	return nil
 }
 
-// lineBreaks holds all that the parser counts lines by.
+// lineBreaks holds every character that the parser counts as a line break.
 const lineBreaks = "\r\n\u0085\u2028\u2029"
 
 var lineBreak = regexp.MustCompile("\r\n|[" + lineBreaks + "]")
@@ -125,7 +125,7 @@ func errCut(row int, keys []string, comment string) error {
 		row+1, keys[len(keys)-1], comment)
 }
 
-// A position is one in the source, counted from zero.
+// A position is a place in the source, counted from zero.
 type position struct{ row, column int }
 
 func (c commentChecker) rest(at position) []rune {
@@ -156,7 +156,8 @@ func (c commentChecker) commentAt(at position) string {
 	return strings.TrimSpace(string(rest))
 }
 
-// endOf returns where a plain scalar ends. Its value is its source but for white space.
+// endOf returns where a plain scalar ends. Its value differs from its source only in white
+// space.
 func (c commentChecker) endOf(node *yaml.Node) position {
 	at := position{node.Line - 1, node.Column - 1}
 	for { // an anchor or a tag may come first

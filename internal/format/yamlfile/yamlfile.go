@@ -26,8 +26,8 @@ const maxFileBytes = 1 << 20
 // jsonEscape finds a JSON string's escapes, a surrogate pair as one.
 var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
 
-// slips are what pasting from a page or a chat does to YAML.
-var slips = []struct {
+// commonMistakes are the mistakes that pasting from a page or a chat leaves in YAML.
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
@@ -137,7 +137,7 @@ func documents(data []byte) (roots []*yaml.Node, starts []int, _ error) {
 	return roots, starts, e.err
 }
 
-// explain adds to the parser's error the likeliest cause, which it never names.
+// explain adds to the parser's error the likeliest cause, which the parser never names.
 func explain(err error, data []byte) error {
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	isJSON := bytes.IndexAny(bytes.TrimSpace(data), "{[") == 0
@@ -145,9 +145,9 @@ func explain(err error, data []byte) error {
 		if isJSON { // where tabs do no harm
 			line = strings.TrimLeft(line, "\t")
 		}
-		for _, slip := range slips {
-			if slip.pattern.MatchString(line) {
-				return fmt.Errorf("%s (line %d %s)", problem, i+1, slip.advice)
+		for _, mistake := range commonMistakes {
+			if mistake.pattern.MatchString(line) {
+				return fmt.Errorf("%s (line %d %s)", problem, i+1, mistake.advice)
 			}
 		}
 	}
@@ -158,8 +158,8 @@ func explain(err error, data []byte) error {
 	return fmt.Errorf(`%s (check the indentation, and put quotes around text that holds ": ")`, problem)
 }
 
-// Decode undoes the Unicode encodings that editors and shells save text in. It
-// leaves any other as it is.
+// Decode undoes the Unicode encodings that editors and shells save text in. It leaves any
+// other encoding as it is.
 func Decode(data []byte) (_ []byte, err error) {
 	switch head := string(data[:min(4, len(data))]); {
 	case head == "\xff\xfe\x00\x00" || head == "\x00\x00\xfe\xff":
