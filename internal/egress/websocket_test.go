@@ -43,7 +43,7 @@ func TestWebSocket(t *testing.T) {
 		for _, want := range []string{c.want, "ping"} {
 			var got string
 			err := websocket.Message.Receive(ws, &got)
-if got != want {
+			if got != want {
 				t.Errorf("%s: got %q, %v, want %q", c.address, got, err, want)
 			}
 		}

@@ -30,7 +30,7 @@ func TestSandboxesAreDeniedAllEgress(t *testing.T) {
 	} {
 		r.Do("POST "+policies, object{"metadata": object{"name": "allow"}, "spec": object{"podSelector": c.selector, "egress": []object{{}}}})
 		_, err := p.create(t.Context(), testSpec)
-if c.opens {
+		if c.opens {
 			fails(t, err, "allow lets sandboxes past the proxy")
 		} else if err != nil {
 			t.Errorf("%v: %v", c.selector, err)

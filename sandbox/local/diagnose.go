@@ -65,7 +65,7 @@ func appArmorCommand(executable string) string {
 	name := "wakeful" + notInName.ReplaceAllString(pattern, "-")
 	// The go command builds into a folder whose name changes every time.
 	base := filepath.Base(pattern)
-if strings.Contains(pattern, "/go-build") {
+	if strings.Contains(pattern, "/go-build") {
 		name = "wakeful-go-" + notInName.ReplaceAllString(base, "-")
 		pattern = "/**/go-build*/**/" + base
 		if base == "wakeful" || strings.HasSuffix(base, ".test") {
