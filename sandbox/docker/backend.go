@@ -71,7 +71,7 @@ func (c containers) checkRuntime(ctx context.Context, name string) error {
 }
 
 // removeStaleState removes the state volume if the workdir's volume is gone. The state says
-// which checkpoint the workdir holds, and the engine is about to create an empty one.
+// which checkpoint the workdir holds, and the engine is about to create an empty workdir.
 func (c containers) removeStaleState(ctx context.Context, id string) error {
 	_, err := c.p.engine.api.VolumeInspect(ctx, c.p.name(id, workdirVolume), client.VolumeInspectOptions{})
 	if errdefs.IsNotFound(err) {
