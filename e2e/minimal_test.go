@@ -32,6 +32,13 @@ func TestAHarnessFromScratchGetsSandboxesCheckpointsAndCosts(t *testing.T) {
 	s.send(interrupt)
 	has(t, s.untilIdle("end_turn").of("agent.tool_result").last(), obj{"is_error": true})
 
+	s.send(obj{"type": "user.define_outcome", "description": "Anything.", "rubric": obj{"type": "text", "content": "It is right."}})
+	has(t, s.untilIdle("end_turn").of("span.outcome_evaluation_end").last(), obj{"result": "failed"})
+
+	r.post(s.path, obj{"agent": obj{"tools": list{toolset(obj{"name": "grep", "enabled": false})}}})
+	s.stillWorks()
+	equal(t, "the tools after an update", r.offered("g"), []string{"glob"})
+
 	fork := r.attach(r.create("/wakeful"+s.path+"/fork", obj{}))
 	contains(t, fork.sh("cat earlier"), "ran\n")
 }

@@ -80,10 +80,11 @@ func (s *Sandboxes) Apply(e session.Entry) {
 // none while an interrupt is queued: close those with results of the harness's own.
 func (s *Sandboxes) Start(thread string, call SandboxCall) {
 	ln := s.ledger.lane(thread)
-	ln.Held = false
-	if ln.call(call.ID) == nil {
-		ln.Calls = append(ln.Calls, &sandboxCall{SandboxCall: call})
+	if ln.call(call.ID) != nil {
+		return
 	}
+	ln.Held = false
+	ln.Calls = append(ln.Calls, &sandboxCall{SandboxCall: call})
 	s.ledger.assignInstances()
 }
 

@@ -31,6 +31,10 @@ type lane struct {
 }
 
 // A sandboxCall is a call on its way through a sandbox: a model's, an operator's or a setup call.
+//
+// It begins with no Target, and waits for setup calls, a due checkpoint and a running
+// instance. Once the log names that instance, the call has its Target and is sent. The log
+// does not say when. So from then on, an interrupt or a takeover must assume that it was.
 type sandboxCall struct {
 	SandboxCall
 	Setup    *setupCall
@@ -88,6 +92,12 @@ func (l *ledger) applyLanes(e session.Entry) {
 		for _, ln := range l.Lanes {
 			ln.inherit()
 		}
+	case session.ThreadRunning:
+		for _, ln := range l.Lanes {
+			if ln.Thread == e.Thread || ln.Thread == session.GraderThread && e.Thread == "" { // the grader moves with the primary thread
+				ln.Held = false
+			}
+		}
 	case session.StatusIdle:
 		for _, ln := range l.Lanes {
 			ln.Held = ln.Thread != Operator
@@ -110,8 +120,6 @@ func (ln *lane) apply(e session.Entry) {
 		if _, ok := queuedInterrupt(e); ok {
 			ln.interrupt()
 		}
-	case session.ThreadRunning:
-		ln.Held = false
 	case session.ThreadIdle:
 		ln.endTurn(e)
 	}

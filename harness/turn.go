@@ -170,6 +170,9 @@ func (t *thread) stepRetrying() Step {
 }
 
 // stepCalling runs the calls that are due, or goes idle if all that remain are the client's.
+//
+// A call on a sandbox takes no step here. [thread.startSandboxCalls] has handed it to
+// [Sandboxes], whose actions [state.Next] adds, and whose result ends this phase.
 func (t *thread) stepCalling() (all Step) {
 	if cause := t.limitReached(); cause != "" {
 		return emit(giveUp(cause))
@@ -187,7 +190,6 @@ func (t *thread) stepCalling() (all Step) {
 			step = t.s.Team.answer(t, c)
 		case c.Route != nil:
 			step = invoke(t, c)
-		default: // [Sandboxes] has the call, from [thread.startSandboxCalls]
 		}
 		if len(step.Emit) > 0 {
 			return step

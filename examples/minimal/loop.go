@@ -11,6 +11,8 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
+const maxSandboxFailures = 3
+
 // A loop asks the model, runs its calls in order, and asks again. It has no retries,
 // compaction or confirmations, so it offers only the tools that are always allowed.
 type loop struct {
@@ -23,6 +25,7 @@ type loop struct {
 	orphaned bool   // the server that opened it is gone
 	calls    []call // those without a result
 	owed     bool   // the model has something to answer
+	prefixed bool   // the log has the system prompt and tools of the agent as it is now
 	failed   bool   // the turn ends with an error
 }
 
@@ -47,6 +50,10 @@ func (l *loop) Apply(e session.Entry) {
 		l.owed = true
 	case session.UserInterrupt:
 		l.owed = false
+	case session.Prefix:
+		l.prefixed = true
+	case session.Updated:
+		l.prefixed = l.prefixed && session.BodyAs[session.Update](e).Agent == nil
 	case session.RequestStart:
 		l.request = e.ID
 		l.orphaned = false
@@ -80,7 +87,9 @@ func (l *loop) Next() harness.Step {
 	}
 	step := l.sandboxes.Next()
 	if l.request != "" {
-		step.Do = append(step.Do, harness.Action{ID: l.request, Generate: &harness.Generate{Request: l.prompt.Request()}})
+		// An interrupted request still gives an outcome, so the tokens that it used are charged.
+		generate := &harness.Generate{Request: l.prompt.Request(), Interrupt: l.session.Interrupted()}
+		step.Do = append(step.Do, harness.Action{ID: l.request, Generate: generate})
 	}
 	return step
 }
@@ -88,12 +97,13 @@ func (l *loop) Next() harness.Step {
 // nextEntries returns nothing while the loop waits for input, a reply or a result.
 func (l *loop) nextEntries() []session.Entry {
 	queued := l.session.Queued()
+	failures, cause := l.sandboxes.Failures("")
 	switch status := l.session.Status(); {
 	case status == session.Idle && (len(queued) > 0 || l.owed && !l.session.BudgetReached()):
 		return l.session.Start()
 	case status != session.Running:
 		return nil
-	case l.request != "" && (l.orphaned || l.session.Interrupted()):
+	case l.request != "" && l.orphaned:
 		return []session.Entry{prompt.EndEvent(l.request, nil, nil)}
 	case l.request != "", len(l.calls) > 0 && l.calls[0].started:
 		return nil
@@ -102,13 +112,15 @@ func (l *loop) nextEntries() []session.Entry {
 		return []session.Entry{session.NewEvent(session.AgentToolResult, notRun)}
 	case l.failed:
 		return l.session.Stop(session.RetriesExhausted)
+	case failures >= maxSandboxFailures:
+		return []session.Entry{giveUp("The sandbox keeps failing: " + cause)}
 	case len(queued) > 0:
 		return queued
 	case !l.owed:
 		return l.session.Stop(session.EndTurn)
 	case l.session.BudgetReached():
 		return l.session.Stop(session.BudgetReached)
-	case l.prompt.Prefix() == nil:
+	case !l.prefixed:
 		return []session.Entry{session.NewPrivate(session.Prefix, prompt.PrefixOf(l.session.Agent(), l.tools()))}
 	}
 	return []session.Entry{session.NewEvent(session.RequestStart, nil)}
@@ -129,6 +141,9 @@ func (l *loop) Record(o harness.Outcome) []session.Entry {
 		return l.sandboxes.Record(o)
 	}
 	end := prompt.EndEvent(o.ID, o.Reply, o.Err)
+	if o.Err != nil && l.session.Interrupted() {
+		return []session.Entry{end}
+	}
 	if o.Err != nil {
 		return []session.Entry{end, giveUp(o.Err.Error())}
 	}

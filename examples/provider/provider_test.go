@@ -155,15 +155,15 @@ func turn(t *testing.T, client *anthropic.Client, id, message, want string) {
 		}}},
 	})
 	must(t, err)
-	var results string
+	var results strings.Builder
 	for stream.Next() && stream.Current().Type != "session.status_idle" {
 		if stream.Current().Type == "agent.tool_result" {
-			results += stream.Current().RawJSON()
+			results.WriteString(stream.Current().RawJSON())
 		}
 	}
 	must(t, stream.Err())
-	if !strings.Contains(results, want) {
-		t.Fatalf("%s gave %s, want %q in it", message, results, want)
+	if !strings.Contains(results.String(), want) {
+		t.Fatalf("%s gave %s, want %q in it", message, results.String(), want)
 	}
 }
 

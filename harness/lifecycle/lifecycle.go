@@ -10,6 +10,7 @@ package lifecycle
 import (
 	"slices"
 
+	"github.com/wakeful/wakeful/harness/internal/snapshot"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/projection"
 	"github.com/wakeful/wakeful/session"
@@ -43,7 +44,27 @@ func (t *Tracker) Apply(e session.Entry) {
 		}
 	case session.UserMessage, session.SystemMessage, session.UserInterrupt:
 		t.queue = slices.DeleteFunc(t.queue, func(queued session.Entry) bool { return queued.ID == e.ID })
+	case session.UserDefineOutcome:
+		round := session.Round{OutcomeID: outcomeOf(e)}
+		verdict := session.Verdict{Round: round, Result: session.OutcomeFailed, Explanation: "This session's harness does not grade outcomes."}
+		t.queue = append(t.queue, session.NewEvent(session.EvaluationEnd, verdict))
+	case session.EvaluationStart, session.EvaluationEnd:
+		t.queue = slices.DeleteFunc(t.queue, func(queued session.Entry) bool {
+			return queued.Type == session.EvaluationEnd && outcomeOf(queued) == outcomeOf(e)
+		})
 	}
+}
+
+func outcomeOf(e session.Entry) string { return session.BodyAs[session.Round](e).OutcomeID }
+
+// MarshalBinary encodes the tracker for a harness's snapshot.
+func (t *Tracker) MarshalBinary() ([]byte, error) {
+	return snapshot.Marshal(&t.log, &t.agent, &t.metadata, &t.queue)
+}
+
+// UnmarshalBinary restores the tracker. It fails if another version encoded it.
+func (t *Tracker) UnmarshalBinary(data []byte) error {
+	return snapshot.Unmarshal(data, &t.log, &t.agent, &t.metadata, &t.queue)
 }
 
 // Agent returns the session's agent, with any updates.
@@ -58,6 +79,9 @@ func (t *Tracker) Status() session.Status { return t.log.Status }
 
 // Queued returns the messages and interrupts that wait for the harness, oldest first.
 // The harness takes them up by appending them, when no request or call is open.
+//
+// An outcome that a client defines is among them as a verdict of failed, so that the client
+// does not wait for good. A harness that grades outcomes leaves that entry out.
 func (t *Tracker) Queued() []session.Entry { return slices.Clone(t.queue) }
 
 // Interrupted reports whether an interrupt is among the queued input.

@@ -123,7 +123,7 @@ func (f *frameRedactor) next() error {
 	f.text = f.message.Push(f.text[:0], payload)
 	f.within = f.left > 0 || f.first == 0
 	if !f.within {
-		first = first | wsFinal
+		first |= wsFinal
 		f.text = f.message.Flush(f.text)
 	}
 	f.write(first, f.text)

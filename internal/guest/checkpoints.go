@@ -67,7 +67,7 @@ func (l *Link) restore(ctx context.Context, head transferHead, from blob.Store) 
 		return t.receive()
 	})
 	if err == nil && (r.Origin == "" || len(r.Origin) > maxInstance) {
-		err = errors.New("the sandbox's hand gave no usable origin")
+		err = errors.New("the sandbox's guest gave no usable origin")
 	}
 	if err == nil {
 		l.origin.Store(r.Origin)
@@ -110,7 +110,7 @@ func serveSave(t *transfer, receiver *checkpoint.Receiver, frame []byte) error {
 	}
 	b, err := parseBlob(frame)
 	if err != nil {
-		return fmt.Errorf("the sandbox's hand sent %w", err)
+		return fmt.Errorf("the sandbox's guest sent %w", err)
 	}
 	return receiver.Put(b)
 }
@@ -120,7 +120,7 @@ func serveSave(t *transfer, receiver *checkpoint.Receiver, frame []byte) error {
 func (l *Link) transfer(ctx context.Context, kind string, head transferHead, run func(t *transfer, progress func()) ([]byte, error)) (*reply, error) {
 	stream, err := l.mux.OpenStream()
 	if err != nil {
-		return nil, fmt.Errorf("reach the sandbox's hand: %w", err)
+		return nil, fmt.Errorf("reach the sandbox's guest: %w", err)
 	}
 	defer stream.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -141,13 +141,13 @@ func (l *Link) transfer(ctx context.Context, kind string, head transferHead, run
 	case err != nil:
 		return nil, err
 	case len(frame) > maxHeader || json.Unmarshal(frame, &r) != nil:
-		return nil, errors.New("the sandbox's hand sent a malformed reply")
+		return nil, errors.New("the sandbox's guest sent a malformed reply")
 	case r.TooLarge:
 		// The model and the client are shown this, so it is cut and escaped.
 		sizes := fmt.Sprintf("%.200q", strings.TrimPrefix(r.Refusal, checkpoint.ErrTooLarge.Error()+": "))
 		return nil, fmt.Errorf("%w: %s", checkpoint.ErrTooLarge, sizes[1:len(sizes)-1])
 	case r.Refusal != "":
-		return nil, fmt.Errorf("the sandbox's hand could not %s %s: %.300q", kind, cmp.Or(head.Folder, "the workspace"), r.Refusal)
+		return nil, fmt.Errorf("the sandbox's guest could not %s %s: %.300q", kind, cmp.Or(head.Folder, "the workspace"), r.Refusal)
 	}
 	return &r, nil
 }

@@ -76,7 +76,7 @@ func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, response
 	}
 	if err != nil {
 		l.Close()
-		return nil, fmt.Errorf("attach to the sandbox's hand: %w", err)
+		return nil, fmt.Errorf("attach to the sandbox's guest: %w", err)
 	}
 	l.instance = r.Instance
 	l.adopts = r.Adopts
@@ -125,13 +125,13 @@ func (l *Link) Execute(ctx context.Context, call sandbox.Call) (sandbox.Result, 
 		if ctx.Err() != nil {
 			return sandbox.Result{}, ctx.Err()
 		}
-		return sandbox.Result{}, fmt.Errorf("call the sandbox's hand: %w", err)
+		return sandbox.Result{}, fmt.Errorf("call the sandbox's guest: %w", err)
 	}
 	l.delivered.Store(network)
 	l.noteStale(r)
 	res, err := r.result()
 	if err != nil {
-		return sandbox.Result{}, fmt.Errorf("the sandbox's hand sent %w", err)
+		return sandbox.Result{}, fmt.Errorf("the sandbox's guest sent %w", err)
 	}
 	return res, nil
 }

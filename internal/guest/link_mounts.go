@@ -66,7 +66,7 @@ func (l *Link) List(ctx context.Context, folder string) (items []mnt.Item, probl
 			var item mnt.Item
 			size += len(frame)
 			if json.Unmarshal(frame[1:], &item) != nil || !fs.ValidPath(item.Path) || item.Size < 0 || len(items) == maxItems || size > maxBytes {
-				return nil, errors.New("the sandbox's hand sent a list that is malformed or too long")
+				return nil, errors.New("the sandbox's guest sent a list that is malformed or too long")
 			}
 			items = append(items, item)
 		}

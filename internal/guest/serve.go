@@ -74,11 +74,11 @@ func Tools() []sandbox.Tool { return tools.List() }
 func Serve(l net.Listener, cfg Config) error {
 	defer l.Close()
 	if cfg.Workdir == "" || cfg.OwnDir == "" || cfg.Grace <= 0 {
-		return errors.New("a hand needs a workdir, a folder of its own and a grace period")
+		return errors.New("a guest needs a workdir, a folder of its own and a grace period")
 	}
 	tree, err := proc.Own()
 	if err != nil {
-		return fmt.Errorf("start the hand: %w", err)
+		return fmt.Errorf("start the guest: %w", err)
 	}
 	defer tree.Close()
 	folders, err := mnt.Open(cfg.Mnt, cfg.Workdir)
@@ -233,7 +233,7 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 		return reply{}, err
 	}
 	if h.Version != version {
-		return reply{}, fmt.Errorf("this hand speaks protocol %d, not %d; stop the sandbox to get a new hand", version, h.Version)
+		return reply{}, fmt.Errorf("this guest speaks protocol %d, not %d; stop the sandbox to get a new guest", version, h.Version)
 	}
 	if h.Kind != kindHello && d.workdir.gone() {
 		return reply{}, errWorkdirGone
@@ -256,7 +256,7 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 		d.systemReset.Store(false)
 		return d.call(stream, h.Call, h.Network)
 	}
-	return reply{}, fmt.Errorf("this hand knows no %q stream; stop the sandbox to get a new hand", h.Kind)
+	return reply{}, fmt.Errorf("this guest knows no %q stream; stop the sandbox to get a new guest", h.Kind)
 }
 
 func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, error) {

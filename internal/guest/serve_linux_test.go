@@ -123,7 +123,7 @@ func TestServeEndsWithItsProcesses(t *testing.T) {
 			check(t, h.Wait())
 			for pid := range strings.FieldsSeq(pids) {
 				if _, err := os.Stat("/proc/" + pid); err == nil {
-					t.Errorf("process %s outlived the hand", pid)
+					t.Errorf("process %s outlived the guest", pid)
 				}
 			}
 		})

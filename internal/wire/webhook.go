@@ -163,8 +163,9 @@ func Announcements(sessionID string, e session.Entry) []Announcement {
 
 // The states of a [Delivery].
 const (
-	Pending   = "pending"
-	Delivered = "delivered"
+	Pending        = "pending"
+	Delivered      = "delivered"
+	DeliveryFailed = "failed"
 )
 
 // A Delivery is one event on its way to one endpoint.

@@ -43,20 +43,20 @@ func (c *chat) fold(summary string, cut int) {
 func TestFoldsChangeNoCommand(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		var want, ran, messages []string
-		script := "turns:\n"
+		script := []string{"turns:"}
 		for i, n := range rapid.SliceOfN(rapid.IntRange(1, 3), 1, 4).Draw(r, "commands a turn") {
-			message := ""
-			script += "- steps:\n"
+			var message strings.Builder
+			script = append(script, "- steps:")
 			for j := range n {
 				command := fmt.Sprintf("interrupted%d%d", i, j)
 				want = append(want, command)
-				message += "$ " + command + "\n"
-				script += "  - run: " + command + "\n"
+				message.WriteString("$ " + command + "\n")
+				script = append(script, "  - run: "+command)
 			}
-			messages = append(messages, message)
-			script += "  - say: done\n"
+			messages = append(messages, message.String())
+			script = append(script, "  - say: done")
 		}
-		c := newChat(t, rapid.SampledFrom([]string{"", script}).Draw(r, "script"))
+		c := newChat(t, rapid.SampledFrom([]string{"", strings.Join(script, "\n")}).Draw(r, "script"))
 		c.run = func(command string) string { ran = append(ran, command); return "ok" }
 		for _, message := range messages {
 			c.send(message)

@@ -93,15 +93,15 @@ func (g Guest) check() error {
 		{"Socket", g.Socket}, {"Workdir", g.Workdir}, {"StateDir", g.StateDir}, {"MountDir", g.MountDir},
 	} {
 		if !filepath.IsAbs(field.path) {
-			return fmt.Errorf("Guest.%s is %q, and must be an absolute path", field.name, field.path)
+			return fmt.Errorf("the field Guest.%s is %q, and must be an absolute path", field.name, field.path)
 		}
 		// A restore empties the workdir.
 		if field.name != "Workdir" && isWithin(field.path, g.Workdir) {
-			return fmt.Errorf("Guest.%s is %q, and must lie outside Guest.Workdir", field.name, field.path)
+			return fmt.Errorf("the field Guest.%s is %q, and must lie outside Guest.Workdir", field.name, field.path)
 		}
 	}
 	if len(g.Socket) > maxSocketPath {
-		return fmt.Errorf("Guest.Socket has %d bytes, and the limit is %d: use a shorter path", len(g.Socket), maxSocketPath)
+		return fmt.Errorf("the field Guest.Socket has %d bytes, and the limit is %d: use a shorter path", len(g.Socket), maxSocketPath)
 	}
 	return nil
 }

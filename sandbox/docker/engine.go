@@ -42,7 +42,10 @@ func connect(ctx context.Context, cfg Config) (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{keychain: cfg.Keychain}
+	e := new(engine)
+	if keepsSecrets(cfg) {
+		e.keychain = cfg.Keychain
+	}
 	if e.api, err = client.New(append(options, client.WithTimeout(requestTimeout))...); err != nil {
 		return nil, err
 	}
@@ -64,6 +67,16 @@ func connect(ctx context.Context, cfg Config) (*engine, error) {
 	}
 	e.arch = version.Arch
 	return e, nil
+}
+
+// keepsSecrets reports whether what is sent to the engine reaches nobody else.
+func keepsSecrets(cfg Config) bool {
+	address, overTCP := strings.CutPrefix(cfg.Host, "tcp://")
+	if !overTCP || cfg.TLS != nil && !cfg.TLS.InsecureSkipVerify {
+		return true
+	}
+	host, _, _ := net.SplitHostPort(address)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // clientOptions builds a transport of its own, because the library's would send requests

@@ -137,6 +137,24 @@ func serveOverTLS(t *testing.T) (host, certs string) {
 	return "tcp://" + front.Listener.Addr().String(), certs
 }
 
+func TestLoginsGoOnlyOverAPrivateConnection(t *testing.T) {
+	for _, c := range []struct {
+		cfg  Config
+		want bool
+	}{
+		{Config{Host: "unix:///run/docker.sock"}, true},
+		{Config{Host: "ssh://user@engine.example"}, true},
+		{Config{Host: "tcp://127.0.0.1:2375"}, true},
+		{Config{Host: "tcp://engine.example:2376", TLS: new(tls.Config)}, true},
+		{Config{Host: "tcp://engine.example:2376", TLS: &tls.Config{InsecureSkipVerify: true}}, false},
+		{Config{Host: "tcp://engine.example:2375"}, false},
+	} {
+		if got := keepsSecrets(c.cfg); got != c.want {
+			t.Errorf("%+v: got %v", c.cfg, got)
+		}
+	}
+}
+
 func TestARemoteEngineOverTLS(t *testing.T) {
 	t.Parallel()
 	host, certs := serveOverTLS(t)

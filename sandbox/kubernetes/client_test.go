@@ -61,7 +61,7 @@ func plainClient(t *testing.T, url string) *client {
 
 func TestRequestsAreRepeatedOnlyWhileTheServerIsBusy(t *testing.T) {
 	statuses := make(chan int, 10)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(<-statuses)
 	}))

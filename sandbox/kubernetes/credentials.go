@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -92,6 +93,16 @@ func readKubeconfig(path string) (*rest.Config, error) {
 	return config, checkCredentials(config)
 }
 
+// SecretFiles lists a kubeconfig and the files that hold its user's secrets, so that they
+// can be hidden from other providers' sandboxes. [New] reports a kubeconfig that cannot be read.
+func SecretFiles(kubeconfig string) []string {
+	files := []string{kubeconfig}
+	if config, err := readKubeconfig(kubeconfig); err == nil {
+		files = append(files, config.BearerTokenFile, config.KeyFile)
+	}
+	return slices.DeleteFunc(files, func(path string) bool { return path == "" })
+}
+
 // checkCredentials refuses settings that are unsafe or cannot work.
 func checkCredentials(c *rest.Config) error {
 	server, err := url.Parse(c.Host)
@@ -118,8 +129,9 @@ func newTransport(config *rest.Config) (http.RoundTripper, error) {
 		config.Proxy = http.ProxyURL(nil)
 	}
 	if config.ExecProvider != nil {
-		config.ExecProvider.StdinUnavailable = true
-		config.ExecProvider.StdinUnavailableMessage = "a server cannot answer prompts"
+		if err := limitPlugin(config.ExecProvider); err != nil {
+			return nil, err
+		}
 	}
 	if config.BearerTokenFile != "" {
 		// Left to itself, the library would repeat a refused token for up to a minute.
@@ -132,7 +144,7 @@ func newTransport(config *rest.Config) (http.RoundTripper, error) {
 }
 
 // A cancelableTransport returns as soon as a request's context ends. The library
-// ignores the context while it runs an exec plugin, and a plugin may hang.
+// ignores the context while it runs an exec plugin, which may take a minute.
 type cancelableTransport struct{ next http.RoundTripper }
 
 func (t cancelableTransport) RoundTrip(req *http.Request) (*http.Response, error) {

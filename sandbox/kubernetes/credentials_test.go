@@ -10,9 +10,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A loginServer answers with the credentials that it was shown, and refuses a revoked token.
@@ -102,6 +104,31 @@ printf '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredent
 	contains(t, login(t, c), "token prod-2,")
 }
 
+func TestAPluginThatHangsIsEndedAndRunAgain(t *testing.T) {
+	defer func(usual time.Duration) { pluginTimeout = usual }(pluginTimeout)
+	pluginTimeout = time.Second
+	s := newLoginServer(t)
+	plugin := write(t, s.dir, "plugin", `#!/bin/sh
+if mkdir "$0.ran" 2>/dev/null; then sleep 600; fi
+echo '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"token":"second"}}'
+`)
+	must(t, os.Chmod(plugin, 0o700))
+	user := `exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ./plugin}`
+	c, err := connect(write(t, s.dir, "config", strings.Replace(s.kubeconfig(), "token: s3cret", user, 1)), "test")
+	must(t, err)
+	c.retryLimit = time.Minute
+	contains(t, login(t, c), "token second,")
+}
+
+func TestAKubeconfigsSecretFilesAreListed(t *testing.T) {
+	s := newLoginServer(t)
+	token := write(t, s.dir, "token", "s3cret")
+	kubeconfig := write(t, s.dir, "config", strings.Replace(s.kubeconfig(), "token: s3cret", "tokenFile: token", 1))
+	if got := SecretFiles(kubeconfig); !slices.Equal(got, []string{kubeconfig, token}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestKubeconfigs(t *testing.T) {
 	s := newLoginServer(t)
 	key := newKey()
@@ -127,7 +154,7 @@ func TestKubeconfigs(t *testing.T) {
 		{"ca.crt", "absent.pem", "absent.pem"},
 		{token, "client-key: key.pem", "no token"},
 		{token, "tokn: s3cret", "no token"},
-		{token, "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: absent-plugin}", "absent-plugin not found"},
+		{token, "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: absent-plugin}", "exec plugin cannot be run"},
 		{token, "auth-provider: {name: gcp}", "use an exec plugin"},
 		{ca, "insecure-skip-tls-verify: true", "insecure-skip-tls-verify is not supported"},
 		{"https://127", "http://127", "https://"},

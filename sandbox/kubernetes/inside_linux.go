@@ -130,12 +130,12 @@ func awaitDenial(address string, limit time.Duration) error {
 // commands.
 func serve(o podConfig) error {
 	if os.Getpid() != 1 {
-		return errors.New("the hand must be its container's first process, so the pod must not share its process namespace")
+		return errors.New("the guest must be its container's first process, so the pod must not share its process namespace")
 	}
 	seed, err := os.ReadFile(keyPath)
 	err = errors.Join(err, os.Remove(keyPath))
 	if err != nil {
-		return fmt.Errorf("take the hand's key: %w", err)
+		return fmt.Errorf("take the guest's key: %w", err)
 	}
 	config, err := pinnedTLSConfig(ed25519.NewKeyFromSeed(seed), o.ServerKey)
 	if err != nil {

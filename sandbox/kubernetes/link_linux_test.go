@@ -26,7 +26,7 @@ func TestALinkNeedsBothKeys(t *testing.T) {
 	_, err = dial(t.Context(), address, key, base64.StdEncoding.EncodeToString(newKey().Public().(ed25519.PublicKey)))
 	fails(t, err, "does not have the expected key")
 	_, err = dial(t.Context(), address, newKey(), found.guestKey())
-	fails(t, err, "attach to the sandbox's hand")
+	fails(t, err, "attach to the sandbox's guest")
 	for name, wrap := range map[string]func(net.Conn) net.Conn{
 		"no TLS":         func(c net.Conn) net.Conn { return c },
 		"no certificate": func(c net.Conn) net.Conn { return tls.Client(c, &tls.Config{InsecureSkipVerify: true}) },
@@ -34,7 +34,7 @@ func TestALinkNeedsBothKeys(t *testing.T) {
 		conn, err := net.Dial("tcp", address)
 		must(t, err)
 		if _, err := guest.Attach(t.Context(), wrap(conn)); err == nil {
-			t.Errorf("the hand served a link with %s", name)
+			t.Errorf("the guest served a link with %s", name)
 		}
 	}
 	link, err := dial(t.Context(), address, key, found.guestKey())

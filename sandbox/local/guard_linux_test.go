@@ -110,7 +110,7 @@ func TestAnUntouchedSharedMappingIsNotCounted(t *testing.T) {
 	inUse, err := strconv.Atoi(bash(t, h, `awk '/^(Shmem|SwapTotal):/ { n += $2 } /^SwapFree:/ { n -= $2 } END { print n }' /proc/meminfo`))
 	must(t, err)
 	if inUse > 2<<20 {
-		t.Skipf("this machine has %d MiB in shared memory and swap, which the hand cannot tell from a mapping's", inUse>>10)
+		t.Skipf("this machine has %d MiB in shared memory and swap, which the guest cannot tell from a mapping's", inUse>>10)
 	}
 	// The guest looks at least once a second.
 	expect(t, h, python(fmt.Sprintf("m = mmap.mmap(-1, 8192 * M, flags=%d)\ntime.sleep(1.2)\nexit()", unix.MAP_SHARED|unix.MAP_NORESERVE))+
@@ -340,11 +340,11 @@ func TestRootPostponesAFileThatWouldFillTheDisk(t *testing.T) {
 	}
 	bash(t, h, "true")
 	if link.Stale(mnt.Uploads) {
-		t.Error("the hand asks for the file while there is no room")
+		t.Error("the guest asks for the file while there is no room")
 	}
 	bash(t, h, "rm file")
 	if !link.Stale(mnt.Uploads) {
-		t.Error("the hand does not ask for the file again")
+		t.Error("the guest does not ask for the file again")
 	}
 	if got := place(); got != "" {
 		t.Errorf("placing again gave %q", got)

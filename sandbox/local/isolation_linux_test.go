@@ -258,7 +258,7 @@ func TestRootGivesUpItsAccess(t *testing.T) {
 	uid, gid := jail.Owner()
 	want := fmt.Sprintf(`(?s)Uid:(\s+%d){4}\nGid:(\s+%d){4}\n.*Groups:\s*\nNS`, uid, gid)
 	if status := readText("/proc", fmt.Sprint(handOf(t, p).PID), "status"); uid == 0 || !regexp.MustCompile(want).MatchString(status) {
-		t.Errorf("on the host, the hand is\n%s", status)
+		t.Errorf("on the host, the guest is\n%s", status)
 	}
 }
 

@@ -105,7 +105,7 @@ func New(ctx context.Context, cfg Config) (*Provider, error) {
 	}
 	program, err := openProgram()
 	if err != nil {
-		return nil, fmt.Errorf("open this program to run it as the hand: %w", err)
+		return nil, fmt.Errorf("open this program to run it as the guest: %w", err)
 	}
 	p := &Provider{cfg: cfg, program: program}
 	p.Provider = backend.NewProvider(processes{p: p})

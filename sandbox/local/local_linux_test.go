@@ -50,7 +50,7 @@ func TestSandboxOutlivesItsServer(t *testing.T) {
 				hand := handOf(t, p)
 				must(t, p.Stop(t.Context(), "box"))
 				if hand.Running() {
-					t.Error("the hand runs after Stop")
+					t.Error("the guest runs after Stop")
 				}
 				expectNoCgroups(t, p)
 			})

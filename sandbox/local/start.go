@@ -110,7 +110,7 @@ func (p *Provider) launch(ctx context.Context, f folder, r *recipe) error {
 	}
 	if err != nil {
 		cgroups.remove()
-		return fmt.Errorf("start the hand: %w", err)
+		return fmt.Errorf("start the guest: %w", err)
 	}
 	go func() {
 		_ = reap(cmd) // a guest that failed has said why in its log

@@ -124,7 +124,7 @@ var fileTests = []test{
 		b.prints("seq 100000 >many", "")
 		b.use("grep", args{"pattern": `\d`}).succeeds("more matches").begins("many:1:1\n")
 	}},
-	{"the file tools reach only regular files outside the hand", func(b *box) {
+	{"the file tools reach only regular files outside the guest", func(b *box) {
 		b.prints("mkfifo pipe; ln -s /proc/self own; ln -s /proc/$PPID/environ link; ln -s loop loop", "")
 		// A device is only read, and the path through /proc leads back here, so that a tool
 		// which has lost its guard harms nothing.

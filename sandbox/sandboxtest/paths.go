@@ -36,7 +36,7 @@ func (b *box) own(dir string) string {
 func (b *box) guestFolder(file, name string) string {
 	b.Helper()
 	if path.Clean(file) != file || path.Base(path.Dir(file)) != name {
-		b.Fatalf("%q is not in the hand's folder %q, so the test leaves it alone", file, name)
+		b.Fatalf("%q is not in the guest's folder %q, so the test leaves it alone", file, name)
 	}
 	return b.own(path.Dir(path.Dir(file)))
 }

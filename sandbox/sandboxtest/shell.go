@@ -126,7 +126,7 @@ var shellTests = []test{
 		b.bash("bash -c 'exec > >(sleep 0.02; cat) 2>&1; echo reason; exit 1'").fails("status 1").begins("reason\n")
 		b.bash("exec > >(sleep 0.02; cat); echo reason; exit 1").fails("new shell").begins("reason\n")
 	}},
-	{"the hand keeps nothing among the agent's files", func(b *box) {
+	{"the guest keeps nothing among the agent's files", func(b *box) {
 		b.bash("seq 100000").succeeds("The whole output is in")
 		b.prints("t="+b.own(b.line("echo ${TMPDIR-/tmp}"))+`; ls -A "$t"; echo needle >"${t:?}/output"`, "")
 		b.prints(`ls -A; grep -Rh needle "$t"`, "needle\n")

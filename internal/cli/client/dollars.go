@@ -33,6 +33,7 @@ func (d *Dollars) String() string {
 	return terminal.InDollars(int64(*d))
 }
 
+// Type implements pflag.Value.
 func (*Dollars) Type() string { return "dollars" }
 
 // Limit returns the amount as a session's budget.

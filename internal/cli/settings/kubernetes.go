@@ -34,14 +34,6 @@ func (s *kubernetesSettings) addFlags(f *pflag.FlagSet) {
 	f.BoolVar(&s.SkipEgressCheck, "kubernetes-skip-egress-check", false, "start pods even if the cluster does not seem to enforce their network policy")
 }
 
-// secretFiles lists the files named here that no sandbox may see.
-func (s *kubernetesSettings) secretFiles() []string {
-	if s.Kubeconfig == "" {
-		return nil
-	}
-	return []string{s.Kubeconfig}
-}
-
 func (s *Settings) openKubernetes(ctx context.Context) (describedProvider, error) {
 	cfg := s.kubernetes.Config
 	cfg.Env = s.sandboxEnv

@@ -154,7 +154,7 @@ func (s *Settings) openSandbox(ctx context.Context, name, dir string) (described
 			defer time.AfterFunc(3*time.Second, func() { fmt.Fprintln(os.Stderr, "Unpacking the sandboxes' images, which is done once") }).Stop()
 		}
 		return local.New(ctx, local.Config{
-			Dir: filepath.Join(dir, "sandboxes"), Hide: append(s.secretPaths(), s.kubernetes.secretFiles()...),
+			Dir: filepath.Join(dir, "sandboxes"), Hide: s.secretPaths(),
 			Mounts: s.sandboxMounts, Env: s.sandboxEnv, Unisolated: name == "none",
 			Memory: int64(s.sandboxMemory), Processes: s.sandboxProcesses, Grace: s.SandboxGrace, WorkspaceSize: int64(s.WorkspaceSize),
 			Images: s.sandboxImages, Keychain: authn.DefaultKeychain,
@@ -163,6 +163,11 @@ func (s *Settings) openSandbox(ctx context.Context, name, dir string) (described
 	engine, err := docker.FindEngine(s.dockerHost, s.dockerCerts, os.Getenv)
 	if err != nil {
 		return nil, err
+	}
+	named := len(s.sandboxes) > 0 || s.dockerHost != "" || os.Getenv("DOCKER_HOST") != ""
+	if !named && !strings.HasPrefix(engine.Host, "unix://") {
+		// The current context may be any machine, and nobody has asked for sandboxes there.
+		return nil, docker.ErrNoEngine
 	}
 	return docker.New(ctx, docker.Config{
 		Host: engine.Host, TLS: engine.TLS, Keychain: authn.DefaultKeychain, Dir: datadir.Docker(dir),

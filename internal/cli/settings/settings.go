@@ -22,6 +22,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
+	"github.com/wakeful/wakeful/sandbox/kubernetes"
 )
 
 // Settings holds every setting. Each is a flag, a WAKEFUL_ variable and a key
@@ -193,8 +194,10 @@ func (s *Settings) check() error {
 
 // secretPaths lists the places that may hold keys, which no sandbox may see.
 func (s *Settings) secretPaths() []string {
-	paths := slices.Concat(s.SecretFiles(), s.credentialFiles(), []string{s.DataDir})
-	return append(paths, slices.DeleteFunc([]string{s.ConfigFile, s.dockerCerts}, func(path string) bool { return path == "" })...)
+	own := []string{s.DataDir, s.ConfigFile}
+	docker := []string{s.dockerCerts, os.Getenv("DOCKER_CONFIG"), os.Getenv("DOCKER_CERT_PATH"), os.Getenv("REGISTRY_AUTH_FILE")}
+	paths := slices.Concat(own, docker, s.SecretFiles(), s.credentialFiles(), kubernetes.SecretFiles(s.kubernetes.Kubeconfig))
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
 func checkURL(name, value string) error {
@@ -233,4 +236,5 @@ func (b *ByteSize) Set(text string) error {
 
 func (b *ByteSize) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(*b)), " ", "") }
 
+// Type implements pflag.Value.
 func (*ByteSize) Type() string { return "size" }

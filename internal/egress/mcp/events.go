@@ -55,7 +55,7 @@ func (e *eventReader) readEvent() ([]byte, error) {
 			return nil, io.EOF
 		case err != nil && !errors.Is(err, io.EOF):
 			return nil, &networkError{err}
-		case err != nil || len(bytes.TrimRight(event[lineStart:], "\r\n")) == 0:
+		case errors.Is(err, io.EOF) || len(bytes.TrimRight(event[lineStart:], "\r\n")) == 0:
 			return event, nil
 		default:
 			lineStart = len(event)

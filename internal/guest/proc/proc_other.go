@@ -5,7 +5,7 @@ package proc
 import "errors"
 
 // Own fails: following a process tree needs Linux.
-func Own() (*Tree, error) { return nil, errors.New("a hand runs only on Linux") }
+func Own() (*Tree, error) { return nil, errors.New("a guest runs only on Linux") }
 
 // Close does nothing on this system.
 func (t *Tree) Close() {}

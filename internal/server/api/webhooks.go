@@ -4,7 +4,6 @@ import (
 	"github.com/wakeful/wakeful/internal/service/webhook"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
-	"github.com/wakeful/wakeful/session"
 )
 
 // webhookRoutes are for admins, since an endpoint outlives the key that made it and its URL may hold a token.
@@ -80,7 +79,7 @@ func listDeliveries(r *request, q *query) (wire.Page[*wire.Delivery], error) {
 		return wire.Page[*wire.Delivery]{}, err
 	}
 	p := pager{q.page("delivery"+r.id(), true), q.number("limit", 20, 1000)}
-	state := q.oneOf("state", wire.Pending, wire.Delivered, session.OutcomeFailed)
+	state := q.oneOf("state", wire.Pending, wire.Delivered, wire.DeliveryFailed)
 	return listFrom(q, p, func(d *wire.Delivery) string { return d.ID }, func(page store.Range) ([]*wire.Delivery, bool, error) {
 		return r.view().Deliveries(page, r.id(), state)
 	}, store.Range{})

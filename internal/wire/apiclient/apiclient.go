@@ -203,7 +203,7 @@ func (r *request) attempt(ctx context.Context, method, address string, accept fu
 		return nil, err
 	}
 	maps.Copy(req.Header, r.header)
-	res, err := r.client.Do(req) //nolint:bodyclose // readError or accept takes the body
+	res, err := r.client.Do(req)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func init() {
 func serve() error {
 	var cfg guest.Config
 	if err := json.Unmarshal([]byte(os.Getenv(ConfigVariable)), &cfg); err != nil {
-		return fmt.Errorf("read the hand's configuration: %w", err)
+		return fmt.Errorf("read the guest's configuration: %w", err)
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte(Name), 0) // only a label for ps
 	unix.CloseOnExec(socketFD)
@@ -49,13 +49,13 @@ func serve() error {
 	lock := os.NewFile(lockFD, "lock")
 	defer lock.Close()
 	if err := recordSelf(lock); err != nil {
-		return fmt.Errorf("record the hand's process: %w", err)
+		return fmt.Errorf("record the guest's process: %w", err)
 	}
 	socket := os.NewFile(socketFD, "socket")
 	l, err := net.FileListener(socket)
 	socket.Close()
 	if err != nil {
-		return fmt.Errorf("take over the hand's socket: %w", err)
+		return fmt.Errorf("take over the guest's socket: %w", err)
 	}
 	cfg.Origin = os.NewFile(originFD, "origin")
 	return guest.Serve(l, cfg)

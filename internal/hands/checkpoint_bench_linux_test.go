@@ -1,4 +1,4 @@
-package checkpoint_test
+package hands_test
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 
 const benchFiles = 50_000
 
-// BenchmarkOneFileAmong50000 goes through a real link, hand and SQLite store.
+// BenchmarkOneFileAmong50000 goes through a real link, guest and SQLite store.
 // The ratios are of the first, full save to a save of one changed file.
 func BenchmarkOneFileAmong50000(b *testing.B) {
 	for _, folders := range []int{500, 1} {

@@ -1,4 +1,4 @@
-package checkpoint_test
+package hands_test
 
 import (
 	"encoding/json"
