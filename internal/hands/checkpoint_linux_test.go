@@ -3,11 +3,11 @@ package hands_test
 import (
 	"encoding/json"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -24,7 +24,9 @@ func (w *bench) bash(command string) {
 func TestASandboxsLargeWorkspaceIsNotWalkedForNothing(t *testing.T) {
 	t.Parallel()
 	w := newBench(t)
-	if !checkpoint.IsOnLocalFileSystem(w.dir) {
+	var fs unix.Statfs_t
+	w.must(unix.Statfs(w.dir, &fs))
+	if !slices.Contains([]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC}, uint32(fs.Type)) {
 		t.Skip("the temporary folder's file system is always walked")
 	}
 	w.bash("mkdir many; touch many/{1..1000}; sleep 1000 >log 2>&1 & until grep -qx sleep /proc/$!/comm; do :; done")

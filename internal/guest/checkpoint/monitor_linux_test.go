@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -205,10 +204,4 @@ func TestAMonitorAgreesWithAWalk(t *testing.T) {
 			}
 		})
 	}
-}
-
-// IsOnLocalFileSystem is for the test that has a real sandbox.
-func IsOnLocalFileSystem(path string) bool {
-	var fs unix.Statfs_t
-	return unix.Statfs(path, &fs) == nil && slices.Contains(localFileSystems, uint32(fs.Type))
 }
