@@ -43,6 +43,7 @@ type header struct {
 	Call     callHead     `json:"call,omitzero"`
 	Network  bool         `json:"network,omitempty"`
 	Transfer transferHead `json:"transfer,omitzero"`
+	Stream   streamHead   `json:"stream,omitzero"`
 }
 
 // callHead is a call without its input, which may not even be JSON.

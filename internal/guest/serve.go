@@ -203,13 +203,17 @@ func (d *daemon) serveLink(conn net.Conn) {
 	stopForwarding := d.proxy.forwarder.use(mux)
 	defer stopForwarding()
 	for {
-		stream, err := mux.Accept()
+		accepted, err := mux.AcceptStream()
 		if err != nil {
 			return
 		}
+		stream := proxyStream{accepted, mux}
 		go func() {
 			defer stream.Close()
 			r, err := d.answer(stream)
+			if errors.Is(err, errStreamServed) {
+				return
+			}
 			if errors.Is(err, errWorkdirGone) {
 				// Exit without replying: any reply could make the server come back to this guest.
 				select {
@@ -227,7 +231,7 @@ func (d *daemon) serveLink(conn net.Conn) {
 	}
 }
 
-func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
+func (d *daemon) answer(stream net.Conn) (reply, error) {
 	var h header
 	if err := readJSON(stream, maxHeader, &h); err != nil {
 		return reply{}, err
@@ -252,6 +256,8 @@ func (d *daemon) answer(stream io.ReadWriter) (reply, error) {
 		return d.workdir.serve(stream, h)
 	case kindCompare, kindStale, kindActivity, kindEndJobs:
 		return d.status(h), nil
+	case kindStream:
+		return reply{}, d.serveStream(stream, h.Stream)
 	case kindCall:
 		d.systemReset.Store(false)
 		return d.call(stream, h.Call, h.Network)

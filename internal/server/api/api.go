@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 
@@ -44,6 +45,10 @@ type Config struct {
 	// is nil if there was none. Wake has a brain look at a session.
 	Request func(ctx context.Context, tenant, sessionID string, seq int64) (*model.Request, error)
 	Wake    func(sessionID string)
+
+	// OpenStream connects to a service of the guest on one of a session's hands, on whichever
+	// node that is. It starts a sandbox that is stopped, and keeps it running while the stream is open.
+	OpenStream func(ctx context.Context, tenant, sessionID, handName, service string, params any) (net.Conn, error)
 
 	// Closing is closed when the server shuts down, which ends all streams.
 	Closing <-chan struct{}
