@@ -14,4 +14,7 @@ type System struct {
 
 	// Unisolated says that commands have the server's own files and network.
 	Unisolated bool
+
+	// Transparent says that programs reach the proxy even if they ignore its variables.
+	Transparent bool
 }

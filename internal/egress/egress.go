@@ -37,7 +37,7 @@ type Grant struct {
 
 // A Secret is a credential of which a sandbox holds only a placeholder.
 type Secret struct {
-	ID                 string
+	ID, Name           string // of the credential, and of its variable
 	Placeholder, Value string
 
 	Hosts        Policy // where it may go, if the grant's policy allows that too

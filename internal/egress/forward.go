@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -21,6 +22,7 @@ type exchange struct {
 	via     *route
 	upload  upload
 
+	signature  *signature        // set if a placeholder has signed it for AWS
 	git        bool              // it is on a repository's paths
 	used       []string          // ids of credentials
 	redactions map[string]string // secrets to redact from the response, and what replaces each
@@ -83,10 +85,14 @@ func (p *proxy) prepare(x *exchange, tunnel *target) error {
 		return err
 	}
 	x.redactions = grant.redactions(x.target)
-	if err := x.restrict(); err != nil {
+	mayHaveSecrets := scheme == "https" || x.via.excepted
+	if mayHaveSecrets && !x.git {
+		x.signature, err = x.findSignature(forHeaders(grant.secretsAt(x.target)))
+	}
+	if err := cmp.Or(err, x.restrict()); err != nil {
 		return err
 	}
-	if scheme == "https" || x.via.excepted {
+	if mayHaveSecrets {
 		err = x.addCredentials(grant, repo)
 	}
 	x.redactor = redact.Secrets(x.redactions)
@@ -163,7 +169,14 @@ func (x *exchange) restrict() error {
 		// connection. Only our own binary is sure to discard that log.
 		x.out.Close = x.out.Method == http.MethodHead
 		limitEncodings(h)
-		for _, name := range []string{"Range", "If-Range", "Request-Range", "Sec-Websocket-Extensions", "Grpc-Accept-Encoding"} {
+		dropped := []string{"Request-Range", "Sec-Websocket-Extensions", "Grpc-Accept-Encoding"}
+		if !x.readsObject() {
+			if x.signature != nil && h.Get("Range") != "" { // the client would take the whole for the range
+				return errSignedRange
+			}
+			dropped = append(dropped, "Range", "If-Range")
+		}
+		for _, name := range dropped {
 			h.Del(name)
 		}
 	}

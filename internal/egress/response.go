@@ -67,14 +67,10 @@ func (x *exchange) redactBody(resp *http.Response) (io.Reader, error) {
 	if x.redactor.Empty() || !x.hasBody(resp) {
 		return resp.Body, nil
 	}
-	if resp.StatusCode == http.StatusPartialContent {
-		return nil, errPartial
-	}
-	body, err := decode(resp)
+	body, err := x.searchableBody(resp)
 	if err != nil {
 		return nil, err
 	}
-	resp.Header.Del("Accept-Ranges")
 	resp.Header.Del("Content-Length")
 	length := resp.ContentLength
 	resp.ContentLength = -1
@@ -92,6 +88,19 @@ func (x *exchange) redactBody(resp *http.Response) (io.Reader, error) {
 		resp.Header.Set("Content-Length", strconv.Itoa(len(head)))
 	}
 	return io.MultiReader(bytes.NewReader(head), body), nil
+}
+
+// searchableBody returns a body in which a secret would show as it is, and whole.
+func (x *exchange) searchableBody(resp *http.Response) (io.Reader, error) {
+	isPartial := resp.StatusCode == http.StatusPartialContent
+	if x.readsObject() && (isPartial || resp.StatusCode == http.StatusOK) {
+		return resp.Body, nil
+	}
+	if isPartial {
+		return nil, errPartial
+	}
+	resp.Header.Del("Accept-Ranges")
+	return decode(resp)
 }
 
 func (x *exchange) redactHeader(h http.Header) http.Header {

@@ -48,10 +48,17 @@ func (x *exchange) addCredentials(grant *Grant, repo *Repository) error {
 		return nil
 	}
 	secrets := grant.secretsAt(x.target)
-	if err := x.swapHeaders(slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !s.Header })); err != nil {
+	if err := x.swapHeaders(forHeaders(secrets)); err != nil {
 		return err
 	}
+	if x.signature != nil {
+		return x.signAgain(x.signature) // the body is signed, and stays as it is
+	}
 	return x.swapBody(slices.DeleteFunc(secrets, func(s Secret) bool { return !s.Body }))
+}
+
+func forHeaders(secrets []Secret) []Secret {
+	return slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !s.Header })
 }
 
 func (x *exchange) swapHeaders(secrets []Secret) error {

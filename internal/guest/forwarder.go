@@ -10,10 +10,11 @@ import (
 )
 
 // A forwarder is the sandbox's end of the egress proxy. It turns each connection to the
-// proxy's address into a stream on the newest link, and does not look at the traffic. While
-// there is no link, connections wait.
+// proxy's address into a stream on the newest link, and looks only at whether the proxy refuses
+// it. While there is no link, connections wait.
 type forwarder struct {
-	port int
+	port     int
+	refusals refusals
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -40,20 +41,25 @@ func (o *forwarder) open() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	go serveEach(l, func(conn *net.TCPConn) {
+		stream := o.stream()
+		go relay(conn, stream, o.refusals.watch(stream))
+	})
+	o.listener = l
+	return l.Addr().String(), nil
+}
+
+// serveEach passes on a listener's connections for as long as the guest runs. It takes one at
+// a time, so that connections for which the server has no room wait in the kernel.
+func serveEach(l net.Listener, serve func(*net.TCPConn)) {
 	conns := make(chan net.Conn)
 	go func() {
 		defer close(conns)
-		_ = accept(context.Background(), l, conns) // it lasts as long as the guest
+		_ = accept(context.Background(), l, conns) // it fails only if the listener is closed
 	}()
-	go func() {
-		for conn := range conns {
-			// Streams are opened one at a time, so that connections for which the server has no
-			// room wait in the kernel.
-			go relay(conn.(*net.TCPConn), o.stream())
-		}
-	}()
-	o.listener = l
-	return l.Addr().String(), nil
+	for conn := range conns {
+		serve(conn.(*net.TCPConn))
+	}
 }
 
 // use sends connections over a link until the function returned is called.
@@ -88,8 +94,8 @@ func (o *forwarder) stream() proxyStream {
 	}
 }
 
-// relay copies in both directions, and passes on each side's EOF.
-func relay(conn *net.TCPConn, stream proxyStream) {
+// relay copies in both directions, and passes on each side's EOF. It reads the stream through answers.
+func relay(conn *net.TCPConn, stream proxyStream, answers io.Reader) {
 	defer conn.Close()
 	sent := make(chan struct{})
 	go func() {
@@ -97,7 +103,7 @@ func relay(conn *net.TCPConn, stream proxyStream) {
 		defer stream.Close() // a half-close: reading continues
 		_, _ = io.Copy(stream, conn)
 	}()
-	_, err := io.Copy(conn, stream)
+	_, err := io.Copy(conn, answers)
 	if err != nil || stream.mux.IsClosed() {
 		_ = conn.SetLinger(0) // a download that is cut short must not look complete
 		return

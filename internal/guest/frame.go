@@ -63,6 +63,7 @@ type reply struct {
 	Content  content `json:"content,omitzero"`
 	IsError  bool    `json:"is_error,omitempty"`
 
+	Transparent bool `json:"transparent,omitempty"`  // the sandbox has a [Config.TUN]
 	SystemReset bool `json:"system_reset,omitempty"` // as in [Config], until the first call
 
 	Adopts   bool      `json:"adopts,omitempty"` // the guest knows [Link.Adopt]

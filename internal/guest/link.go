@@ -30,10 +30,11 @@ type Link struct {
 	// cleared once the model has been told.
 	Reset atomic.Bool
 
-	mux      *mux
-	instance string
-	adopts   bool
-	origin   atomic.Value // string
+	mux         *mux
+	instance    string
+	adopts      bool
+	transparent bool
+	origin      atomic.Value // string
 
 	wanted, delivered atomic.Pointer[Network]
 
@@ -80,6 +81,7 @@ func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, response
 	}
 	l.instance = r.Instance
 	l.adopts = r.Adopts
+	l.transparent = r.Transparent
 	l.shelf = fmt.Sprintf("%.1000s", r.Shelf)
 	l.Reset.Store(r.SystemReset)
 	l.noteStale(r)
@@ -89,6 +91,12 @@ func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, response
 
 // Instance implements [sandbox.Hand].
 func (l *Link) Instance() string { return l.instance }
+
+// IsTransparent reports whether a sandbox's programs reach the proxy without its variables.
+func IsTransparent(hand sandbox.Hand) bool {
+	link, ok := sandbox.As[*Link](hand)
+	return ok && link.transparent
+}
 
 // Alive implements [sandbox.Hand].
 func (l *Link) Alive() bool { return !l.mux.IsClosed() }

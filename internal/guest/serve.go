@@ -27,6 +27,7 @@ import (
 	"github.com/wakeful/wakeful/internal/guest/proc"
 	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/guest/tools"
+	"github.com/wakeful/wakeful/internal/guest/toolspec"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -39,6 +40,14 @@ type Config struct {
 	Grace    time.Duration // Serve returns once no link has been attached for this long
 
 	ProxyPort int // on which commands reach the server's proxy; zero for any
+
+	// TUN is the sandbox's default route, as package tun describes. Without it, only
+	// programs that use the proxy's variables have a network.
+	TUN *os.File `json:"-"`
+
+	// OwnSystem says that the system's files are the sandbox's alone, so that the guest may
+	// add the proxy's certificate authority to them.
+	OwnSystem bool
 
 	Mnt mnt.Config
 	// Packages is the folder of an environment's packages, if it has any.
@@ -103,7 +112,8 @@ func Serve(l net.Listener, cfg Config) error {
 		instance:    cmp.Or(cfg.Instance, rand.Text()),
 		tree:        tree,
 		tools:       tools.New(cfg.Workdir, shells),
-		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
+		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir, env: cfg.Env, ownSystem: cfg.OwnSystem},
+		transparent: cfg.TUN != nil,
 		calls:       newLedger(),
 		workdir:     newWorkdir(cfg.Workdir, cfg.Origin),
 		guard:       guard.Start(ctx, tree, limits),
@@ -123,6 +133,11 @@ func Serve(l net.Listener, cfg Config) error {
 			conn.Close()
 		}
 	}()
+	if d.transparent {
+		if err := serveTransparent(cfg.TUN, d.proxy.forwarder); err != nil {
+			return fmt.Errorf("serve the sandbox's network: %w", err)
+		}
+	}
 	grace := time.NewTimer(cfg.Grace)
 	for {
 		select {
@@ -176,6 +191,7 @@ type daemon struct {
 	tree        *proc.Tree
 	tools       *tools.Set
 	proxy       *proxySetup
+	transparent bool
 	calls       *ledger
 	workdir     *workdir
 	mounts      mounts
@@ -244,7 +260,7 @@ func (d *daemon) answer(stream net.Conn) (reply, error) {
 	}
 	switch h.Kind {
 	case kindHello:
-		r := reply{Instance: d.instance, Adopts: true, Origin: d.workdir.currentOrigin(), SystemReset: d.systemReset.Load()}
+		r := reply{Instance: d.instance, Adopts: true, Transparent: d.transparent, Origin: d.workdir.currentOrigin(), SystemReset: d.systemReset.Load()}
 		copy(r.Changed[:], d.mounts.Changed(true))
 		if d.mounts.Bare {
 			r.Shelf = d.mounts.Shelf
@@ -283,7 +299,11 @@ func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, 
 		caller := tools.Caller{Session: head.Session, Thread: head.Thread}
 		call := guard.Call{Writes: tools.WritesDirectly(head.Name), ByModel: caller.IsModel(head.Name)}
 		return d.guard.During(ctx, call, func(ctx context.Context) sandbox.Result {
-			return d.tools.Run(ctx, caller, head.Name, input)
+			run := func() sandbox.Result { return d.tools.Run(ctx, caller, head.Name, input) }
+			if call.ByModel && head.Name == toolspec.Bash.Name {
+				return d.proxy.forwarder.refusals.during(run)
+			}
+			return run()
 		})
 	})
 	if err != nil {

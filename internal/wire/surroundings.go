@@ -6,7 +6,8 @@ type Surroundings struct {
 	Date string `json:"date"` // in UTC, as 2006-01-02
 
 	// System is empty if a worker or an unknown provider runs the main hand's calls.
-	System     string     `json:"system,omitempty"`
-	Unisolated bool       `json:"unisolated,omitempty"`
-	Networking Networking `json:"networking,omitzero"`
+	System      string     `json:"system,omitempty"`
+	Unisolated  bool       `json:"unisolated,omitempty"`
+	Transparent bool       `json:"transparent,omitempty"`
+	Networking  Networking `json:"networking,omitzero"`
 }

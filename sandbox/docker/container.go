@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/guard"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
+	"github.com/wakeful/wakeful/internal/guest/tun"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/docker/internal/inside"
 )
@@ -41,7 +43,7 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) cli
 	if building {
 		capabilities = buildCapabilities
 	}
-	return client.ContainerCreateOptions{
+	options := client.ContainerCreateOptions{
 		Name: p.name(spec.ID),
 		Config: &container.Config{
 			Image:       image,
@@ -69,6 +71,24 @@ func (p *Provider) container(spec sandbox.Spec, image string, building bool) cli
 			LogConfig:      container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "1m"}},
 		},
 	}
+	if !building { // a layer must not keep the proxy's authority
+		p.addNetwork(options.HostConfig)
+	}
+	return options
+}
+
+// addNetwork gives a container a writable copy of its image's trust stores, which goes when the
+// container does, and what the set-up needs to make the guest the default route.
+func (p *Provider) addNetwork(host *container.HostConfig) {
+	stores := mount.Mount{Type: mount.TypeVolume, Target: inside.TrustDir, VolumeOptions: &mount.VolumeOptions{Labels: p.labels()}}
+	host.Mounts = append(host.Mounts, stores)
+	if !p.transparent {
+		return
+	}
+	host.CapAdd = append(slices.Clone(host.CapAdd), "NET_ADMIN")
+	host.Devices = []container.DeviceMapping{{PathOnHost: tun.Path, PathInContainer: tun.Path, CgroupPermissions: "rw"}}
+	host.DNS = []netip.Addr{tun.Nameserver}
+	host.DNSSearch = []string{"."} // none
 }
 
 func (p *Provider) labels() map[string]string { return map[string]string{serverLabel: p.serverID} }
@@ -131,6 +151,7 @@ func (p *Provider) guestConfig(spec sandbox.Spec, building bool) inside.Config {
 		Env:       append(env, p.cfg.Env...),
 		Grace:     p.cfg.Grace,
 		ProxyPort: guest.ProxyPort,
+		OwnSystem: !building,
 		SizeLimit: p.cfg.WorkspaceSize,
 		Watched:   inside.WritableDirs,
 		Mnt:       mnt.Config{Mounts: spec.Mounts},

@@ -83,6 +83,8 @@ type Provider struct {
 	engine   *engine
 	serverID string
 	program  *program
+
+	transparent bool // containers get a TUN device
 }
 
 var _ interface {
@@ -142,22 +144,37 @@ func loadServerID(dir string) (string, error) {
 	return id, os.WriteFile(path, []byte(id), 0o600)
 }
 
-// probe runs a trial command in a sandbox of its own.
+// probe runs a trial command in a sandbox of its own. It tries again with no TUN device,
+// which some engines and runtimes refuse.
 func (p *Provider) probe(ctx context.Context) error {
+	p.transparent = true
+	if p.try(ctx) == nil {
+		return nil
+	}
+	p.transparent = false
+	return p.try(ctx)
+}
+
+func (p *Provider) try(ctx context.Context) error {
 	return containers{p: p}.withTemporary(ctx, sandbox.Spec{ID: "probe"}, func(hand sandbox.Hand) error {
+		p.transparent = guest.IsTransparent(hand)
 		return guest.Try(ctx, hand, "echo ready")
 	})
 }
 
 // Describe says in one line which isolation and limits are in force.
 func (p *Provider) Describe() string {
-	return fmt.Sprintf("docker: %s on %s with %s, no network but the proxy; %s and %d processes",
+	line := fmt.Sprintf("docker: %s on %s with %s, no network but the proxy; %s and %d processes",
 		p.cfg.Images[0], p.cfg.Host, cmp.Or(p.cfg.Runtime, "its default runtime"), checkpoint.Size(p.cfg.Memory), p.cfg.Processes)
+	if !p.transparent {
+		line += "; programs must use HTTPS_PROXY, since the engine gives no /dev/net/tun"
+	}
+	return line
 }
 
 // System implements [sandbox.Describer].
 func (p *Provider) System(image string) sandbox.System {
-	return sandbox.System{Name: "Linux, from the image " + cmp.Or(image, p.cfg.Images[0])}
+	return sandbox.System{Name: "Linux, from the image " + cmp.Or(image, p.cfg.Images[0]), Transparent: p.transparent}
 }
 
 // Images implements [sandbox.Imager].

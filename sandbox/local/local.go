@@ -86,6 +86,8 @@ type Provider struct {
 	program *os.File // this binary
 	images  map[string]*image
 	cgroups hierarchies // empty where the process may create none
+
+	transparent bool // sandboxes have a TUN device
 }
 
 var _ interface {
@@ -168,6 +170,9 @@ func (p *Provider) Describe() string {
 	}
 	if image := p.cfg.Images[0]; image != Host {
 		limits += "; the root is " + image
+	}
+	if !p.transparent {
+		limits += "; programs must use HTTPS_PROXY, since this user cannot use /dev/net/tun"
 	}
 	return "local: namespaces and seccomp, no network but the proxy; " + limits
 }

@@ -54,6 +54,7 @@ func (p *Provider) tryCommand(ctx context.Context, image string) (err error) {
 		return err
 	}
 	defer hand.Close()
+	p.transparent = guest.IsTransparent(hand)
 
 	// In a jail, the score shows that the shell has read limitsScript.
 	command := `[ "$(</proc/self/oom_score_adj)" = 1000 ] && echo ready`

@@ -139,6 +139,9 @@ func (p *Provider) confine(cmd *exec.Cmd, f folder, r *recipe, cgroups hierarchi
 		return err
 	}
 	plan := p.plan(f, r)
+	if err := p.addNetwork(&plan, f); err != nil {
+		return err
+	}
 	plan.Cgroups = cgroups.joinFiles()
 	return jail.Confine(cmd, plan)
 }

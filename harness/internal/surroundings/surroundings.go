@@ -94,7 +94,7 @@ func (v View) describeMachine(s *wire.Surroundings) string {
 			subject+" on the server's own machine ("+s.System+"), with its network and no isolation.",
 			"Keep to your working directory, which lasts for the session. Files that you write to .."+wire.OutputsDir+" go to the user.")
 	default:
-		lines = append(lines, subject+" in a sandbox ("+s.System+"), without root.", folders, v.describeNetwork(s.Networking))
+		lines = append(lines, subject+" in a sandbox ("+s.System+"), without root.", folders, v.describeNetwork(s))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -103,9 +103,14 @@ const folders = "Your working directory is " + wire.Workdir + " (the same folder
 	"Files that you write to " + wire.OutputsDir + " go to the user. " +
 	"Other folders, such as your home and /tmp, and background processes may be lost."
 
-func (v View) describeNetwork(n wire.Networking) string {
+func (v View) describeNetwork(s *wire.Surroundings) string {
+	n := s.Networking
+	route := "through the proxy in HTTPS_PROXY"
+	if s.Transparent {
+		route = "over TCP from any program"
+	}
 	if !n.Limited() {
-		return "The sandbox reaches public hosts through the proxy in HTTPS_PROXY, and has no other network."
+		return "The sandbox reaches public hosts " + route + ", and has no other network."
 	}
 	allowed := slices.Clone(n.AllowedHosts[:min(len(n.AllowedHosts), maxListed)])
 	if more := len(n.AllowedHosts) - maxListed; more > 0 {
@@ -123,7 +128,7 @@ func (v View) describeNetwork(n wire.Networking) string {
 	if len(allowed) == 0 {
 		return "The sandbox has no network."
 	}
-	return "The sandbox reaches only these, through the proxy in HTTPS_PROXY: " + strings.Join(allowed, ", ") + "."
+	return "The sandbox reaches only these, " + route + ": " + strings.Join(allowed, ", ") + "."
 }
 
 func describeRepositories(repositories []wire.Resource) string {

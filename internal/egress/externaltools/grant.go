@@ -92,6 +92,7 @@ func (r *Runner) grantVariables(v store.View, g *grant) error {
 		for _, sessionID := range lineage {
 			g.Secrets = append(g.Secrets, egress.Secret{
 				ID:          variable.Credential.ID,
+				Name:        auth.SecretName,
 				Placeholder: placeholder(sessionID, auth.SecretName),
 				Value:       variable.Value,
 				Hosts:       egress.Policy{Limited: auth.Networking.Type != "unrestricted", Hosts: auth.Networking.AllowedHosts},

@@ -50,7 +50,7 @@ type Runner struct {
 	roots    string // Roots, with nothing but certificates
 	packages packages
 
-	authorities sync.Map // tenant to *egress.Authority
+	authorities sync.Map // tenant to *tenantAuthority
 }
 
 // New returns a Runner. It makes no request.

@@ -6,20 +6,23 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/internal/egress"
+	"github.com/wakeful/wakeful/internal/egress/nssdb"
 	"github.com/wakeful/wakeful/internal/guest"
+	"github.com/wakeful/wakeful/internal/guest/trust"
 	"github.com/wakeful/wakeful/internal/store"
 )
 
 // Serve is the proxy for a sandbox's connections, until l fails.
 func (r *Runner) Serve(ctx context.Context, l net.Listener, box store.Sandbox) {
 	client := egress.Client{Caller: egress.Caller{Tenant: box.Tenant, Session: box.Owner, Purpose: egress.Sandbox}}
-	var err error
-	if client.Authority, err = r.authority(ctx, box.Tenant); err != nil {
+	authority, err := r.authority(ctx, box.Tenant)
+	if err != nil {
 		if ctx.Err() == nil {
 			r.Log.Error("a sandbox has no proxy", "sandbox", box.ID, "error", err)
 		}
 		return
 	}
+	client.Authority = authority.Authority
 	client.Grant = func(request context.Context) (*egress.Grant, error) {
 		g, err := r.grantFor(request, client.Caller, box)
 		if err != nil {
@@ -55,7 +58,7 @@ func (r *Runner) Network(ctx context.Context, box store.Sandbox) (guest.Network,
 	if err != nil {
 		return guest.Network{}, r.sanitizeError(ctx, err)
 	}
-	n := guest.Network{Placeholders: g.placeholders, Roots: r.roots + string(authority.Certificate())}
+	n := guest.Network{Placeholders: g.placeholders, Roots: authority.roots, NSS: authority.nss}
 	// A loopback host that has a credential must go through the proxy: nobody would set a
 	// credential for a server inside the agent's own sandbox.
 	for _, host := range guest.Loopback {
@@ -67,11 +70,18 @@ func (r *Runner) Network(ctx context.Context, box store.Sandbox) (guest.Network,
 	return n, nil
 }
 
+// A tenantAuthority is a tenant's CA, with all that its sandboxes are to trust.
+type tenantAuthority struct {
+	*egress.Authority
+	roots string
+	nss   []byte
+}
+
 // authority returns a tenant's CA. It is stored, because programs that have
 // loaded it outlive the server.
-func (r *Runner) authority(ctx context.Context, tenant string) (*egress.Authority, error) {
+func (r *Runner) authority(ctx context.Context, tenant string) (*tenantAuthority, error) {
 	if known, ok := r.authorities.Load(tenant); ok {
-		return known.(*egress.Authority), nil
+		return known.(*tenantAuthority), nil
 	}
 	var text string
 	err := store.Patiently(ctx, func() (err error) {
@@ -81,7 +91,12 @@ func (r *Runner) authority(ctx context.Context, tenant string) (*egress.Authorit
 	if err != nil {
 		return nil, err
 	}
-	authority, err := egress.ParseAuthority(text)
+	parsed, err := egress.ParseAuthority(text)
+	if err != nil {
+		return nil, err
+	}
+	authority := &tenantAuthority{Authority: parsed, roots: r.roots + string(parsed.Certificate())}
+	authority.nss, err = nssdb.New(ctx, trust.Certificates([]byte(authority.roots)))
 	if err == nil {
 		r.authorities.Store(tenant, authority)
 	}

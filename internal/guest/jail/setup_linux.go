@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeful/wakeful/internal/guest/tun"
 )
 
 const (
@@ -51,6 +53,10 @@ func enter() error {
 		{"join the cgroups", o.joinCgroups},
 		{"set the host name", func() error { return unix.Sethostname([]byte(o.Hostname)) }},
 		{"bring up loopback", raiseLoopback},
+		{"add a route to the guest", func() error {
+			_ = tun.Create() // where the kernel offers no device, commands still have the proxy's variables
+			return nil
+		}},
 		{"take the host's folders", func() (err error) { trees, err = o.takeTrees(); return err }},
 		{"open the image", func() (err error) {
 			if o.Overlay != nil {

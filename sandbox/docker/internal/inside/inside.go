@@ -18,6 +18,7 @@ const (
 	ShelfDir = StateDir + "/mnt" // where the guest writes the folders that commands see in /mnt
 	LinkDir  = "/.wakeful/link"  // holds the guest's socket; only the relay can enter it
 	GuestDir = "/.wakeful/hand"
+	TrustDir = "/etc/ssl/certs" // the container's own copy
 
 	GuestPath  = GuestDir + "/wakeful"
 	socketPath = LinkDir + "/socket"

@@ -15,6 +15,7 @@ import (
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/jail"
 	"github.com/wakeful/wakeful/internal/guest/mnt"
+	"github.com/wakeful/wakeful/internal/guest/tun"
 )
 
 // The descriptors that the set-up leaves open for the guest. They are far above those
@@ -80,6 +81,8 @@ func setUp() error {
 	}
 	if !cfg.Building {
 		makeLinks(cfg.Links)
+		shareTrustStores()
+		_ = tun.Create() // the guest tells the server whether it has the device
 		if err := openShelf(); err != nil {
 			return err
 		}
@@ -119,6 +122,13 @@ func makeLinks(links []string) {
 	for _, link := range links {
 		_ = os.MkdirAll(path.Dir(link), 0o755)
 		_ = os.Symlink(path.Join(mnt.Dir, mnt.Uploads, link), link)
+	}
+}
+
+// shareTrustStores lets the guest replace the system's bundle and Java's keystore. An image may lack either.
+func shareTrustStores() {
+	for _, dir := range []string{TrustDir, TrustDir + "/java"} {
+		_ = os.Chown(dir, agentID, agentID)
 	}
 }
 
@@ -166,6 +176,7 @@ func serve() error {
 	cfg.Mnt.Shelf = fmt.Sprint("/proc/self/fd/", shelfFD)
 	unix.CloseOnExec(shelfFD)
 	cfg.Env = guest.InheritEnv(cfg.Env, ConfigVariable+"=")
+	cfg.TUN = tun.Inherit()
 	cfg.Origin = os.NewFile(originFD, "origin")
 	socket := os.NewFile(socketFD, "socket")
 	listener, err := net.FileListener(socket)

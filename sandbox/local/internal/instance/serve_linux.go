@@ -12,6 +12,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/guest/jail"
+	"github.com/wakeful/wakeful/internal/guest/tun"
 )
 
 // init runs the guest in place of the program, whatever the program's main does. That also
@@ -41,6 +42,8 @@ func serve() error {
 	if os.Getenv(jail.PIDVariable) != "" { // without a jail, any descriptors with these numbers are the server's
 		unix.CloseOnExec(jail.ShelfFD)
 		unix.CloseOnExec(jail.RootFD)
+		cfg.TUN = tun.Inherit()
+		cfg.OwnSystem = true
 	}
 	if err := closeInherited(); err != nil {
 		return fmt.Errorf("close the server's descriptors: %w", err)

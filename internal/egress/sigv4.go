@@ -1,0 +1,172 @@
+package egress
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An AWS client never sends its secret key. It signs each request with it (Signature Version 4),
+// so in a sandbox it signs with a placeholder. The proxy finds out which placeholder by checking
+// the signature, and signs again with that secret. The SDK's signer cannot do the check, because
+// it chooses the headers to sign by itself.
+
+// maxSignedBody bounds a body that has to be read before it can be signed. S3's never are,
+// because a header holds their hash.
+const maxSignedBody = 16 << 20
+
+const (
+	sigV4             = "AWS4-HMAC-SHA256"
+	payloadHashHeader = "X-Amz-Content-Sha256"
+)
+
+var sigV4Header = regexp.MustCompile(`^` + sigV4 + ` Credential=([^/]+)/([^,]+), ?SignedHeaders=([^,]+), ?Signature=([0-9a-f]{64})$`)
+
+// A signature is a request's Authorization header, and what else it takes to make it again.
+type signature struct {
+	keyID, scope, value string
+	headers             []string
+
+	path, payloadHash string
+	secret            Secret
+}
+
+func parseSignature(h http.Header) *signature {
+	parts := sigV4Header.FindStringSubmatch(h.Get("Authorization"))
+	if parts == nil {
+		return nil
+	}
+	return &signature{keyID: parts[1], scope: parts[2], headers: strings.Split(parts[3], ";"), value: parts[4]}
+}
+
+var errSignedRange = refuse("a signed Range is passed on only to S3, with a secret named as AWS_SECRET_ACCESS_KEY is and limited to its hosts")
+
+// readsObject reports whether the request is a read from S3. S3's clients fetch a large object
+// in ranges, and check its bytes against a checksum, so it must arrive as it is stored. A secret
+// key is never sent, so the host has no echo of it that a range could cut in two.
+func (x *exchange) readsObject() bool {
+	s := x.signature
+	return s != nil && x.in.Method == http.MethodGet && strings.HasSuffix(s.scope, "/s3/aws4_request") &&
+		strings.HasSuffix(s.secret.Name, "SECRET_ACCESS_KEY") && s.secret.Hosts.Limited
+}
+
+// findSignature returns the request's signature if one of the secrets' placeholders has made it.
+func (x *exchange) findSignature(secrets []Secret) (*signature, error) {
+	s := parseSignature(x.in.Header)
+	if s == nil || len(secrets) == 0 {
+		return nil, nil
+	}
+	var err error
+	s.payloadHash, err = x.payloadHash()
+	if err != nil {
+		return nil, err
+	}
+	// S3 signs the path as it is sent. Other services escape it once more.
+	sent := cmp.Or(x.in.URL.EscapedPath(), "/")
+	for _, path := range []string{sent, strings.ReplaceAll(awsEscape(sent), "%2F", "/")} {
+		s.path = path
+		for _, secret := range secrets {
+			if s.compute(x.in, secret.Placeholder) == s.value {
+				s.secret = secret
+				return s, nil
+			}
+		}
+	}
+	return nil, nil
+}
+
+// payloadHash returns the hash that a signature covers. It may have to read the body.
+func (x *exchange) payloadHash() (string, error) {
+	if stated := x.in.Header.Get(payloadHashHeader); stated != "" {
+		return stated, nil
+	}
+	var body []byte
+	if x.out.Body != nil {
+		var err error
+		body, err = io.ReadAll(io.LimitReader(x.out.Body, maxSignedBody+1))
+		if err != nil || len(body) > maxSignedBody {
+			return "", refuse("a request that is signed for AWS needs a whole body of at most %d MiB, or the header %s", maxSignedBody>>20, payloadHashHeader)
+		}
+		x.out.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	return hexSum(body), nil
+}
+
+// signAgain signs the outbound request with the secret. Other placeholders, as for the key's
+// id and the session's token, must have been swapped already.
+func (x *exchange) signAgain(s *signature) error {
+	if strings.HasPrefix(s.payloadHash, "STREAMING-"+sigV4) {
+		return refuse("this upload signs each chunk, which the proxy cannot do again: use an https endpoint, or turn chunked signing off")
+	}
+	if swapped := parseSignature(x.out.Header); swapped != nil {
+		s.keyID = swapped.keyID
+	}
+	s.headers = slices.DeleteFunc(s.headers, func(name string) bool { return headerValues(x.out, name) == nil }) // the proxy drops some
+	value := s.compute(x.out, s.secret.Value)
+	x.out.Header.Set("Authorization", sigV4+" Credential="+s.keyID+"/"+s.scope+", SignedHeaders="+strings.Join(s.headers, ";")+", Signature="+value)
+	x.redactions[value] = s.value // whoever has it can repeat the request for a while
+	x.used = append(x.used, s.secret.ID)
+	return nil
+}
+
+func (s *signature) compute(r *http.Request, secret string) string {
+	canonical := []string{r.Method, s.path, canonicalQuery(r.URL.RawQuery)}
+	for _, name := range s.headers {
+		canonical = append(canonical, name+":"+strings.Join(strings.Fields(strings.Join(headerValues(r, name), ",")), " "))
+	}
+	canonical = append(canonical, "", strings.Join(s.headers, ";"), s.payloadHash)
+	signed := []string{sigV4, r.Header.Get("X-Amz-Date"), s.scope, hexSum([]byte(strings.Join(canonical, "\n")))}
+
+	key := []byte("AWS4" + secret)
+	for _, message := range append(strings.SplitN(s.scope, "/", 4), strings.Join(signed, "\n")) {
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(message))
+		key = mac.Sum(nil)
+	}
+	return hex.EncodeToString(key)
+}
+
+// headerValues also returns the headers that net/http keeps elsewhere.
+func headerValues(r *http.Request, name string) []string {
+	switch {
+	case name == "host":
+		return []string{r.Host}
+	case name == "content-length" && r.ContentLength > 0:
+		return []string{strconv.FormatInt(r.ContentLength, 10)}
+	case name == "transfer-encoding":
+		return r.TransferEncoding
+	}
+	return r.Header.Values(name)
+}
+
+func canonicalQuery(raw string) string {
+	values, _ := url.ParseQuery(raw) // what it skips makes the signature differ
+	var pairs [][]string
+	for name, all := range values {
+		for _, value := range all {
+			pairs = append(pairs, []string{awsEscape(name), awsEscape(value)})
+		}
+	}
+	slices.SortFunc(pairs, slices.Compare)
+	var fields []string
+	for _, pair := range pairs {
+		fields = append(fields, strings.Join(pair, "="))
+	}
+	return strings.Join(fields, "&")
+}
+
+func awsEscape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+func hexSum(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
