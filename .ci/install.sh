@@ -74,6 +74,7 @@ install_tools() {
   debian git:git curl:curl unshare:util-linux ps:procps dockerd:docker.io \
     /usr/bin/pip3:python3-pip /usr/bin/gem:ruby cargo:cargo-web \
     chromium:chromium openssl:openssl systemd-analyze:systemd
+  debian docker-credential-pass:golang-docker-credential-helpers pass:pass gpg:gnupg
   install_postgres
   debian /usr/sbin/pgbouncer:pgbouncer
   conda minio minio:minio-server

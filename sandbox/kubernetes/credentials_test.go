@@ -116,7 +116,7 @@ echo '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredentia
 	user := `exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ./plugin}`
 	c, err := connect(write(t, s.dir, "config", strings.Replace(s.kubeconfig(), "token: s3cret", user, 1)), "test")
 	must(t, err)
-	c.retryLimit = time.Minute
+	contains(t, login(t, c), "getting credentials")
 	contains(t, login(t, c), "token second,")
 }
 
