@@ -74,6 +74,9 @@ install_tools() {
   debian git:git curl:curl unshare:util-linux ps:procps dockerd:docker.io \
     /usr/bin/pip3:python3-pip /usr/bin/gem:ruby cargo:cargo-web \
     chromium:chromium openssl:openssl systemd-analyze:systemd
+  # The programs that tests run in a sandbox.
+  debian mvn:maven ssh:openssh-client wget:wget
+  [[ -d /usr/lib/python3/dist-packages/boto3 ]] || debian boto3:python3-boto3
   debian docker-credential-pass:golang-docker-credential-helpers pass:pass gpg:gnupg
   install_postgres
   debian /usr/sbin/pgbouncer:pgbouncer

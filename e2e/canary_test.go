@@ -71,6 +71,8 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	for _, command := range []string{
 		`curl -sSi -H "Authorization: Bearer $TOKEN" ` + echo,
 		`curl -sSi --compressed -u "me:$TOKEN" -d "key=$TOKEN" ` + echo,
+		`curl -sSi --noproxy '*' -H "Authorization: Direct $TOKEN" ` + echo,
+		`curl -sSi --aws-sigv4 aws:amz:us-east-1:s3 -u "id:$TOKEN" ` + echo,
 		`GIT_TRACE_CURL=1 GIT_TRACE_REDACT=0 git -C project push origin HEAD:fix`,
 		`curl -sSi ` + site.url("git", "/git/locked/info/refs?service=git-upload-pack"), // git would not show the refusal
 	} {
@@ -87,6 +89,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	heard := strings.Join(site.drain(), "\n")
 	contains(t, heard, "Bearer "+canary+"-variable", "me:"+canary+"-variable key="+canary+"-variable", "git-receive-pack x-access-token:"+canary+"-git")
 	equal(t, "the canary at the hosts", sings([]byte(heard)) && sings([]byte(base64.StdEncoding.EncodeToString([]byte(heard)))), true)
+	contains(t, heard, "AWS4-HMAC-SHA256 Credential=id/")
 	contains(t, readFile(t, s.file("seen")), "TOKEN=wakeful_placeholder")
 
 	for _, path := range []string{"/v1/vaults", "/v1/vaults/" + vault + "/credentials", "/v1/sessions", s.path + "/resources", s.path + "/events"} {

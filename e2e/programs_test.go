@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -90,6 +92,7 @@ func TestMavenAndChromiumTrustTheProxy(t *testing.T) {
 		<servers><server><id>ours</id><configuration><httpHeaders>
 			<property><name>Authorization</name><value>${env.TOKEN}</value></property>
 		</httpHeaders></configuration></server></servers></settings>`)
+	must(t, errors.Join(os.Chmod(s.file("pom.xml"), 0o644), os.Chmod(s.file("settings.xml"), 0o644)))
 	output := s.sh(`echo "[$JAVA_TOOL_OPTIONS]"; ` + ignoringProxy + "MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn -B -s settings.xml -gs settings.xml validate")
 	contains(t, output, "[]\n", "BUILD SUCCESS")
 	equal(t, "what the host heard from Maven", site.drain(), []string{"api /maven/example/parent/1/parent-1.pom s3cret-value"})

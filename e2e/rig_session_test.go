@@ -131,12 +131,17 @@ type stream struct {
 
 // watch opens another stream, after an event if one is named.
 func (s *session) watch(lastEventID string, previews ...anthropic.BetaManagedAgentsDeltaType) *stream {
+	s.rig.t.Helper()
+	return s.watchWith(lastEventID, previews)
+}
+
+func (s *session) watchWith(lastEventID string, previews []anthropic.BetaManagedAgentsDeltaType, opts ...option.RequestOption) *stream {
 	t := s.rig.t
 	t.Helper()
 	// A stream lasts as long as its test, so patience bounds each wait and not the request.
 	ctx, giveUp := context.WithCancel(t.Context())
 	defer time.AfterFunc(patience, giveUp).Stop()
-	opts := []option.RequestOption{option.WithHTTPClient(&http.Client{Transport: s.rig.http.Transport})}
+	opts = append(opts, option.WithHTTPClient(&http.Client{Transport: s.rig.http.Transport}))
 	if lastEventID != "" {
 		opts = append(opts, option.WithHeader("Last-Event-ID", lastEventID))
 	}

@@ -168,6 +168,16 @@ type Call struct {
 	// returns the output so far. If the channel is closed from the start, a call that has not
 	// begun never does. It may be nil.
 	Interrupt <-chan struct{}
+
+	// Output, unless it is nil, is given a command's output while the command runs. It must
+	// not block. A hand need not call it at all, since the result has the output too.
+	Output func(Output)
+}
+
+// An Output is a piece of a running command's output, as the command wrote it.
+type Output struct {
+	Text    string
+	Skipped int64 // how many bytes were left out before it
 }
 
 // A Result is the output of a call.

@@ -39,7 +39,8 @@ func (p plan) measure(ctx context.Context) (rows []*row, err error) {
 	rows = []*row{
 		{name: "Direct", host: "127.0.0.1", run: r.onHost},
 		{name: "Tunnelled", host: plainHost, run: r.inSandbox},
-		{name: "Opened, with a secret", host: secretHost, run: r.inSandbox},
+		{name: "Tunnelled, ignoring the variables", host: plainHost, run: r.withoutProxy},
+		{name: "Intercepted, with a secret", host: secretHost, run: r.inSandbox},
 	}
 	for range p.rounds {
 		for _, row := range rows {

@@ -28,7 +28,7 @@ func TestARunFillsEveryRowAndLeavesNoFiles(t *testing.T) {
 	}
 	var report strings.Builder
 	p.print(&report, rows)
-	if strings.Count(report.String(), "MB/s") != 3 || strings.Contains(report.String(), "Inf") {
+	if strings.Count(report.String(), "MB/s") != 4 || strings.Contains(report.String(), "Inf") {
 		t.Errorf("the report lacks figures:\n%s", &report)
 	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {

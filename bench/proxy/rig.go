@@ -146,6 +146,11 @@ func (r *rig) onHost(ctx context.Context, command string) (string, error) {
 	return string(out), err
 }
 
+// withoutProxy has curl look the name up and connect, as on any network.
+func (r *rig) withoutProxy(ctx context.Context, command string) (string, error) {
+	return r.inSandbox(ctx, "no_proxy='*' "+command)
+}
+
 // inSandbox gives curl the origin's root and the proxy's, and not the system's
 // hundred more, which it would parse anew for every connection.
 func (r *rig) inSandbox(ctx context.Context, command string) (out string, err error) {

@@ -3,9 +3,11 @@ package brain
 import (
 	"strings"
 
+	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -75,4 +77,16 @@ func (p *previewer) addText(delta model.Delta) {
 func (p *previewer) announce(index int, eventType string) {
 	p.ids[index] = ids.New("sevt")
 	p.send(wire.Preview{EventID: p.ids[index], EventType: eventType})
+}
+
+// outputPreviewer returns what shows a call's output to clients while it runs. A set-up call
+// is in no event of theirs, so it gets nil.
+func (d *driver) outputPreviewer(a harness.Action) func(sandbox.Output) {
+	if a.Execute.Setup {
+		return nil
+	}
+	return func(output sandbox.Output) {
+		preview := wire.Preview{Thread: a.Thread, EventID: a.ID, EventType: wire.ToolOutput, Text: output.Text, Skipped: output.Skipped}
+		d.Store.Preview(d.lease.Session, preview)
+	}
 }

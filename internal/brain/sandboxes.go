@@ -27,6 +27,7 @@ func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-ch
 		Call: sandbox.Call{
 			ID: a.ID, Name: want.Name, Input: want.Input,
 			Session: d.lease.Session, Thread: a.Thread, Epoch: d.lease.Epoch, Interrupt: interrupted,
+			Output: d.outputPreviewer(a),
 		},
 	})
 	if errors.Is(err, hands.ErrInterrupted) {

@@ -79,7 +79,7 @@ func (d *dryRun) Tick() error {
 
 func (l *Link) ask(ctx context.Context, h header) (reply, error) {
 	h.Version = version
-	r, err := l.exchange(ctx, nil, maxHeader, encode(h))
+	r, err := l.exchange(ctx, maxHeader, encode(h))
 	if err != nil {
 		return reply{}, err
 	}

@@ -42,6 +42,7 @@ type header struct {
 	Kind     string       `json:"kind"`
 	Call     callHead     `json:"call,omitzero"`
 	Network  bool         `json:"network,omitempty"`
+	Live     bool         `json:"live,omitempty"` // the server wants a call's output while it runs
 	Transfer transferHead `json:"transfer,omitzero"`
 	Stream   streamHead   `json:"stream,omitzero"`
 }
@@ -62,6 +63,8 @@ type reply struct {
 	Instance string  `json:"instance,omitempty"`
 	Content  content `json:"content,omitzero"`
 	IsError  bool    `json:"is_error,omitempty"`
+
+	Live *liveOutput `json:"live,omitempty"` // if it is set, another reply follows
 
 	Transparent bool `json:"transparent,omitempty"`  // the sandbox has a [Config.TUN]
 	SystemReset bool `json:"system_reset,omitempty"` // as in [Config], until the first call

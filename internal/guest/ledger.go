@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -35,6 +36,7 @@ type digest [16]byte
 type run struct {
 	head      callHead
 	interrupt context.CancelFunc
+	live      shell.Live
 	done      chan struct{}
 	result    sandbox.Result // set before done is closed
 }
@@ -79,7 +81,7 @@ func (l *ledger) admit(head callHead, do func(context.Context) sandbox.Result) (
 			l.finish(r, failure("The call was interrupted before it began, and did not run."))
 			return
 		}
-		l.finish(r, do(ctx))
+		l.finish(r, do(shell.WithLive(ctx, &r.live)))
 	}()
 	return r, nil
 }

@@ -68,7 +68,7 @@ func attach(ctx context.Context, conn io.ReadWriteCloser, pingInterval, response
 
 	ctx, cancel := context.WithTimeoutCause(ctx, responseTimeout, fmt.Errorf("no answer in %v", responseTimeout))
 	defer cancel()
-	r, err := l.exchange(ctx, nil, maxHeader, encode(header{Version: version, Kind: kindHello}))
+	r, err := l.exchange(ctx, maxHeader, encode(header{Version: version, Kind: kindHello}))
 	switch {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -120,7 +120,7 @@ func (l *Link) Execute(ctx context.Context, call sandbox.Call) (sandbox.Result, 
 		return failure(fmt.Sprintf("The input is over the limit of %d MiB. Split the work into smaller calls.", maxPayload>>20)), nil
 	}
 	network := l.wanted.Load()
-	head := header{Version: version, Kind: kindCall, Network: network != l.delivered.Load(), Call: callHead{
+	head := header{Version: version, Kind: kindCall, Live: call.Output != nil, Network: network != l.delivered.Load(), Call: callHead{
 		ID: call.ID, Name: call.Name, Session: call.Session, Thread: call.Thread,
 		Epoch: call.Epoch, Interrupted: isClosed(call.Interrupt),
 	}}
@@ -128,7 +128,7 @@ func (l *Link) Execute(ctx context.Context, call sandbox.Call) (sandbox.Result, 
 	if head.Network {
 		frames = append(frames, encode(*network))
 	}
-	r, err := l.exchange(ctx, call.Interrupt, maxPayload, frames...)
+	r, err := l.converse(ctx, call, maxPayload, frames...)
 	if err != nil {
 		if ctx.Err() != nil {
 			return sandbox.Result{}, ctx.Err()
@@ -144,12 +144,17 @@ func (l *Link) Execute(ctx context.Context, call sandbox.Call) (sandbox.Result, 
 	return res, nil
 }
 
-// exchange sends frames on a new stream and waits for the reply. The I/O runs in a goroutine
-// because no yamux operation takes a context.
-func (l *Link) exchange(ctx context.Context, interrupt <-chan struct{}, limit int64, frames ...[]byte) (*reply, error) {
+// exchange sends frames on a new stream and waits for the reply.
+func (l *Link) exchange(ctx context.Context, limit int64, frames ...[]byte) (*reply, error) {
+	return l.converse(ctx, sandbox.Call{}, limit, frames...)
+}
+
+// converse is exchange for a call, which can be interrupted and watched. The I/O runs in
+// a goroutine because no yamux operation takes a context.
+func (l *Link) converse(ctx context.Context, call sandbox.Call, limit int64, frames ...[]byte) (*reply, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var r reply
+	var r *reply
 	done := make(chan error, 1)
 	go func() {
 		stream, err := l.mux.OpenStream()
@@ -162,12 +167,16 @@ func (l *Link) exchange(ctx context.Context, interrupt <-chan struct{}, limit in
 			done <- err
 			return
 		}
-		go func() { done <- readJSON(stream, limit, &r) }()
+		go func() {
+			var err error
+			r, err = readReply(stream, limit, call.Output)
+			done <- err
+		}()
 		select {
-		case <-interrupt:
+		case <-call.Interrupt:
 		case <-ctx.Done():
 		}
-		if isClosed(interrupt) {
+		if isClosed(call.Interrupt) {
 			_ = writeFrames(stream, nil) // the read reports a broken stream
 		}
 		<-ctx.Done()
@@ -187,7 +196,7 @@ func (l *Link) exchange(ctx context.Context, interrupt <-chan struct{}, limit in
 		case r.Refusal != "":
 			return nil, fmt.Errorf("refused: %.300q", r.Refusal)
 		}
-		return &r, nil
+		return r, nil
 	}
 }
 

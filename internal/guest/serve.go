@@ -276,18 +276,19 @@ func (d *daemon) answer(stream net.Conn) (reply, error) {
 		return reply{}, d.serveStream(stream, h.Stream)
 	case kindCall:
 		d.systemReset.Store(false)
-		return d.call(stream, h.Call, h.Network)
+		return d.call(stream, h)
 	}
 	return reply{}, fmt.Errorf("this guest knows no %q stream; stop the sandbox to get a new guest", h.Kind)
 }
 
-func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, error) {
+func (d *daemon) call(stream io.ReadWriter, h header) (reply, error) {
+	head := h.Call
 	input, err := readFrame(stream, maxPayload)
 	if err != nil {
 		return reply{}, err
 	}
 	var network *Network
-	if newNetwork {
+	if h.Network {
 		if err := readJSON(stream, maxPayload, &network); err != nil {
 			return reply{}, err
 		}
@@ -319,12 +320,20 @@ func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, 
 			d.calls.interrupt(head)
 		}
 	}()
-	select {
-	case <-r.done:
-		answer := replyOf(r.result)
-		copy(answer.Changed[:], d.mounts.Changed(false))
-		return answer, nil
-	case err := <-gone:
-		return reply{}, err
+	var tick <-chan time.Time
+	if h.Live {
+		tick = time.Tick(liveEvery)
+	}
+	for {
+		select {
+		case <-tick:
+			sendLive(stream, &r.live)
+		case <-r.done:
+			answer := replyOf(r.result)
+			copy(answer.Changed[:], d.mounts.Changed(false))
+			return answer, nil
+		case err := <-gone:
+			return reply{}, err
+		}
 	}
 }

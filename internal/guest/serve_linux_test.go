@@ -169,7 +169,7 @@ func TestOtherProtocolsAreRefused(t *testing.T) {
 		"speaks protocol": {Version: version + 1, Kind: kindHello},
 		"knows no":        {Version: version, Kind: "future"},
 	} {
-		if _, err := link.exchange(t.Context(), nil, maxHeader, encode(head)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := link.exchange(t.Context(), maxHeader, encode(head)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gave %v, want %q", head, err, want)
 		}
 	}

@@ -100,8 +100,11 @@ func (r *relay) send(n relayMessage) {
 	if n.Preview == nil {
 		r.queue(n)
 	} else if _, wanted := r.watched[n.Topic]; wanted {
-		for _, part := range splitText(n.Preview.Text, maxPreviewText) {
+		for i, part := range splitText(n.Preview.Text, maxPreviewText) {
 			preview := *n.Preview
+			if i > 0 {
+				preview.Skipped = 0
+			}
 			preview.Text = part
 			r.queue(relayMessage{Topic: n.Topic, Preview: &preview})
 		}

@@ -60,8 +60,11 @@ type eventStream struct {
 // it is closed.
 func (v *Conversation) listen(ctx context.Context) *eventStream {
 	ctx, cancel := context.WithCancel(ctx)
-	return &eventStream{v.Conn.StreamEvents(ctx, v.SessionID,
-		url.Values{"event_deltas[]": {"agent.message"}},
+	query := url.Values{"event_deltas[]": {"agent.message"}}
+	if v.Screen.Status.On {
+		query.Set("tool_output", "true")
+	}
+	return &eventStream{v.Conn.StreamEvents(ctx, v.SessionID, query,
 		apiclient.Header("Last-Event-ID", cmp.Or(v.LastEventID, FromStart)), apiclient.NoRetries()), cancel}
 }
 
@@ -125,6 +128,6 @@ func (v *Conversation) updateStatusLine(ctx context.Context) {
 			s.Status.Cost = ", " + terminal.AsCost(amount)
 		}
 	}
-	fmt.Fprint(s.Stderr, terminal.EraseLine+s.Faint(fmt.Sprintf("working for %s%s", max(time.Since(s.Began), 0).Round(time.Second), s.Status.Cost)))
+	fmt.Fprint(s.Stderr, terminal.EraseLine+terminal.NoWrap+s.Faint(s.Status.Text(time.Since(s.Began)))+terminal.Wrap)
 	s.Status.Drawn = true
 }

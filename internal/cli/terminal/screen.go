@@ -62,7 +62,9 @@ func (s *Screen) Show(event gjson.Result) {
 	case session.EvaluationEnd:
 		s.Note("verdict: %s\n%s", strings.ReplaceAll(event.Get("result").Str, "_", " "), excerpt(event.Get("explanation").Str))
 	case wire.EventDelta, session.AgentMessage:
-		s.showMessage(event)
+		if event.Get("delta.type").Str != wire.ToolOutput { // which is for the status line
+			s.showMessage(event)
+		}
 	case session.RequestStart:
 		s.flushHeld(s.Stderr)
 	case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:

@@ -47,13 +47,7 @@ func (e *headTail) isWhole() bool { return e.size <= maxOutput }
 
 // cut returns both ends, with no broken character, and a note between them.
 func (e *headTail) cut(where string) string {
-	head, tail := e.head, e.tail
-	for i := len(head) - 1; i > len(head)-utf8.UTFMax; i-- {
-		if utf8.RuneStart(head[i]) && !utf8.FullRune(head[i:]) {
-			head = head[:i]
-			break
-		}
-	}
+	head, tail := trimPartialRune(e.head), e.tail
 	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(tail[0]); i++ {
 		tail = tail[1:]
 	}
@@ -65,7 +59,8 @@ func (e *headTail) cut(where string) string {
 // return whole, it is also saved to a file.
 type output struct {
 	archive  *archive
-	rendered bool // the result is to be what a terminal would show
+	rendered bool  // the result is to be what a terminal would show
+	live     *Live // may be nil
 
 	raw     headTail
 	mayDraw bool
@@ -81,6 +76,9 @@ func (o *output) Write(p []byte) (int, error) {
 		o.beginSaving()
 	}
 	o.save(p)
+	if o.live != nil && o.rendered {
+		o.live.add(p)
+	}
 	o.mayDraw = o.mayDraw || mayDraw(p)
 	return o.raw.Write(p)
 }

@@ -128,7 +128,7 @@ func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome
 	}
 	defer s.release()
 
-	out, err := newCapture(output{archive: s.pool.archive, rendered: rendered}, s.pool.pipes)
+	out, err := newCapture(output{archive: s.pool.archive, rendered: rendered, live: liveOf(ctx)}, s.pool.pipes)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("make a pipe for the command's output: %w", err)
 	}

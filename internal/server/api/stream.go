@@ -26,13 +26,14 @@ func (a *api) streamEvents(w http.ResponseWriter, r *request) error {
 	s.checkKey = func() error { return a.checkNotRevoked(r.Context(), r.caller().ID) }
 	s.stillAtWork = r.mayFollow
 	s.previewed = q.list("event_deltas", session.AgentMessage, session.AgentThinking)
+	s.toolOutput = q.oneOf("tool_output", "true", "false") == "true"
 	if err := q.done(); err != nil {
 		return err
 	}
 
 	// Subscribing before the head is read, and both before the headers go
 	// out, leaves no moment in which an event could be missed.
-	updates, cancel := a.Store.Subscribe(s.sessionID, s.previewed != nil)
+	updates, cancel := a.Store.Subscribe(s.sessionID, s.previewed != nil || s.toolOutput)
 	defer cancel()
 	head, from, err := viewpoint(s.view, s.sessionID, r.PathValue("thread"))
 	if err != nil {
@@ -99,6 +100,7 @@ type stream struct {
 	from        wire.Viewpoint
 	seq         int64 // of the last entry passed
 
+	toolOutput bool            // the client wants the output of running commands
 	previewed  []string        // the event types that the client wants previews of
 	previewing map[string]bool // the events for which the client has had every preview so far
 	requestEnd int64           // the position of the last end of a model request
@@ -167,6 +169,8 @@ func (s *stream) update(u store.Update) error {
 	case u.Gap:
 		clear(s.previewing)
 		return s.catchUp()
+	case u.Preview != nil && u.Preview.EventType == wire.ToolOutput:
+		return s.output(*u.Preview)
 	case u.Preview != nil:
 		return s.preview(*u.Preview)
 	case u.Deleted:
@@ -223,6 +227,14 @@ func (s *stream) preview(p wire.Preview) error {
 		s.previewing[p.EventID] = true
 	}
 	if !s.previewing[p.EventID] {
+		return nil
+	}
+	name, data := p.Frame()
+	return s.frame("", name, data)
+}
+
+func (s *stream) output(p wire.Preview) error {
+	if !s.toolOutput || p.Thread != string(s.from) {
 		return nil
 	}
 	name, data := p.Frame()

@@ -83,6 +83,8 @@ func (t *Transport) checkFrame(r *http.Request, frame []byte) error {
 		return errors.New("the frame's id is not its event's id")
 	case fields["event"] == "ping":
 		return nil
+	case event.Get("delta.type").Str == "tool_output" && r.URL.Query().Has("tool_output"): // Wakeful's own, for those who ask
+		return nil
 	case fields["event"] == "error": // SDKs know it, though the file does not
 		return t.Spec.validate(anyError, []byte(fields["data"]))
 	}
