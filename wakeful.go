@@ -27,6 +27,7 @@ import (
 	"github.com/wakeful/wakeful/internal/egress/externaltools"
 	"github.com/wakeful/wakeful/internal/egress/vault"
 	"github.com/wakeful/wakeful/internal/hands"
+	"github.com/wakeful/wakeful/internal/server/access"
 	"github.com/wakeful/wakeful/internal/server/api"
 	"github.com/wakeful/wakeful/internal/server/console"
 	"github.com/wakeful/wakeful/internal/service"
@@ -180,6 +181,8 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		TempDir:   cfg.DataDir,
 		Request:   s.brain.Request,
 		Wake:      s.brain.Wake,
+
+		OpenStream: (&access.Dialer{Store: db, Hands: s.hands, NoSandboxes: cfg.Role == APIOnly}).OpenStream,
 	}
 	s.addGauges(models)
 

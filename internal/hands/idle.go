@@ -46,6 +46,7 @@ func (p *Pool) Tend(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for s := range p.live {
+		p.saveStreamed(s, now)
 		if s.users > 0 || s.admission != nil {
 			continue
 		}

@@ -65,6 +65,8 @@ type Pool struct {
 	// still be running in such a slot, so each entry counts as a user of the slot.
 	kept map[string][]*slot
 
+	streams openStreams
+
 	retiring map[string]bool // by id, the sandboxes of archived sessions that are being saved
 	failure  error           // the first error of a background job, until Tend reports it
 }
@@ -82,6 +84,8 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	p.live = map[*slot]bool{}
 	p.counts = map[string]int{}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	p.streams.byTenant = map[string]int{}
+	p.streams.ctx, p.streams.cancel = context.WithCancel(p.ctx)
 	var adoptions []func()
 	for _, record := range inherited {
 		sessions := busy[record.ID]
@@ -144,6 +148,7 @@ func (p *Pool) adopt(ctx context.Context, s *slot, busy bool) {
 // sandboxes that it has used and that no turn needs, and finishes cleaning up archived and
 // deleted sessions. Nothing else may be using the pool.
 func (p *Pool) Close() (err error) {
+	p.closeStreams()
 	if p.Temporary {
 		err = p.endDoomed(p.ctx)
 	}

@@ -22,6 +22,10 @@ type slot struct {
 	watch     idleWatch
 	ticket    int64 // identifies the last requested save that was started
 
+	streams        int       // how many of the users are streams
+	streamSaveAt   time.Time // when their changes are next saved; zero if there are none
+	savingStreamed bool
+
 	// stopLogged is set when the pool decides to stop the sandbox, and is closed once the stop
 	// is in the log.
 	stopLogged chan struct{}

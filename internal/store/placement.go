@@ -20,6 +20,9 @@ type Start struct {
 // sandbox is never brought back. If the session belongs on another node, it gives
 // the lease up.
 func (s *Store) Starting(ctx context.Context, lease Lease) (start Start, err error) {
+	if lease.Epoch == custodyEpoch {
+		return s.startInCustody(ctx, lease)
+	}
 	var yielded bool
 	err = s.writeRetrying(ctx, lease.Tenant, func(tx *Tx) error {
 		if err := tx.checkLease(lease); err != nil {

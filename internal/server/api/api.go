@@ -48,6 +48,8 @@ type Config struct {
 
 	// OpenStream connects to a service of the guest on one of a session's hands, on whichever
 	// node that is. It starts a sandbox that is stopped, and keeps it running while the stream is open.
+	// The context limits only the opening. Close ends both directions, and the connection also
+	// has a CloseWrite method. Any error can be returned to the client as it is.
 	OpenStream func(ctx context.Context, tenant, sessionID, handName, service string, params any) (net.Conn, error)
 
 	// Closing is closed when the server shuts down, which ends all streams.
@@ -128,6 +130,7 @@ func (a *api) routes() map[string]handler {
 		a.agentRoutes(), a.environmentRoutes(), a.vaultRoutes(), a.fileRoutes(), a.skillRoutes(), memoryRoutes(),
 		a.sessionRoutes(), a.resourceRoutes(), a.threadRoutes(), a.handRoutes(), a.forkRoutes(), a.logRoutes(), a.egressRoutes(),
 		a.deploymentRoutes(), a.webhookRoutes(), a.workRoutes(), a.keyRoutes(), a.resumeRoutes(), overviewRoutes(),
+		a.accessRoutes(),
 	} {
 		maps.Copy(routes, group)
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 
+	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -49,6 +50,9 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	err = noRoom(w, err)
 	if field, ok := errors.AsType[*wire.FieldError](err); ok {
 		err = refusal.Invalid("%s", field)
+	}
+	if refused, ok := errors.AsType[*guest.StreamRefusal](err); ok {
+		err = refusal.Invalid("%s", refused.Reason)
 	}
 	if outage, ok := errors.AsType[*store.Outage](err); ok {
 		// The store has logged it, once for all requests.
