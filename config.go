@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/server/previews"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -34,6 +36,11 @@ type Config struct {
 	// RestartGrace is how long after Close the other nodes wait before they take over
 	// the sessions whose sandboxes are on this node. By default they do not wait.
 	RestartGrace time.Duration
+
+	// PeerListen is the address on which this server, as one of several, takes the others'
+	// connections to its sandboxes. The default is a free port of the address from which it
+	// reaches the database. PeerAddress is the host and port that the others dial, if it differs.
+	PeerListen, PeerAddress string
 
 	// Blobs is where the bytes of files and checkpoints go. The default is the database.
 	Blobs Blobs
@@ -62,6 +69,11 @@ type Config struct {
 
 	// ConsoleHosts are the names by which plain HTTP may reach the console, beside localhost and addresses.
 	ConsoleHosts []string
+
+	// PreviewDomain is a domain whose subdomains all lead to this server, one for each preview.
+	// It may have a port, and http:// for plain HTTP. The default is localhost, which serves
+	// only clients on this machine.
+	PreviewDomain string
 
 	// Models holds the model providers by name. A request for "ollama/qwen3" goes to
 	// the provider named "ollama", as "qwen3". A request for just "ollama" goes there
@@ -171,6 +183,16 @@ func (cfg Config) check() error {
 		return fmt.Errorf("a retention of %s would delete sessions that are in use; it must be at least an hour", cfg.Retention)
 	case cfg.RestartGrace < 0:
 		return errors.New("the restart's grace cannot be negative")
+	case cfg.PeerAddress != "" && cfg.PeerListen == "":
+		return errors.New("a peer address needs a fixed port to lead to; set the address on which to listen for peers too (--peer-listen)")
+	case cfg.PeerListen != "" && cfg.Database == "":
+		return errors.New("a node that listens for peers needs others, and so a PostgreSQL database")
+	}
+	if _, port, _ := net.SplitHostPort(cfg.PeerAddress); cfg.PeerAddress != "" && port == "" {
+		return fmt.Errorf("the peer address %q needs a host and a port, as in 10.0.0.5:7421", cfg.PeerAddress)
+	}
+	if _, err := previews.ParseDomain(cfg.PreviewDomain); err != nil {
+		return fmt.Errorf("the preview domain %w", err)
 	}
 	return nil
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/wakeful/wakeful/internal/server/access"
 	"github.com/wakeful/wakeful/internal/server/api"
 	"github.com/wakeful/wakeful/internal/server/console"
+	"github.com/wakeful/wakeful/internal/server/previews"
 	"github.com/wakeful/wakeful/internal/service"
 	"github.com/wakeful/wakeful/internal/service/triggers"
 	"github.com/wakeful/wakeful/internal/service/webhook"
@@ -54,6 +55,7 @@ type Server struct {
 	console  *console.Console
 	external *externaltools.Runner
 	hands    *hands.Pool
+	access   *access.Dialer
 	brain    *brain.Brain
 
 	stopJobs context.CancelFunc
@@ -126,10 +128,25 @@ func (s *Server) warnOfCopy(ctx context.Context, db *store.Store, log *slog.Logg
 
 // start connects the server's parts, from the outside in, and sets them going.
 func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models *router) error {
-	providers, err := s.openHands(ctx, cfg, db)
+	dialer, err := access.Open(ctx, access.Config{
+		Store:       db,
+		Log:         cfg.Logger,
+		NoSandboxes: cfg.Role == APIOnly,
+		Temporary:   cfg.Temporary,
+		PeerListen:  cfg.PeerListen,
+		PeerAddress: cfg.PeerAddress,
+	})
 	if err != nil {
 		return err
 	}
+	s.access = dialer
+	providers, err := s.openHands(ctx, cfg, db)
+	if err != nil {
+		s.access.Close()
+		return err
+	}
+	s.access.Start(s.hands)
+
 	tools := slices.Concat(providers[""].Tools(), s.external.Tools())
 	harnesses := map[string]harness.Harness{"": harness.Default}
 	maps.Copy(harnesses, cfg.Harnesses)
@@ -182,8 +199,9 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		Request:   s.brain.Request,
 		Wake:      s.brain.Wake,
 
-		OpenStream: (&access.Dialer{Store: db, Hands: s.hands, NoSandboxes: cfg.Role == APIOnly}).OpenStream,
+		OpenStream: s.access.OpenStream,
 	}
+	s.api.PreviewDomain, _ = previews.ParseDomain(cfg.PreviewDomain) // Open has checked it
 	s.addGauges(models)
 
 	ctx, s.stopJobs = context.WithCancel(context.WithoutCancel(ctx))
@@ -259,7 +277,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	cfg.Closing = ctx.Done()
 	handler := api.Health(cfg)
 	if s.role != BrainsOnly {
-		handler = s.console.Around(api.New(cfg))
+		gateway := previews.New(ctx, previews.Config{Store: cfg.Store, Domain: cfg.PreviewDomain, OpenPort: s.access.OpenPort})
+		handler = gateway.Around(s.console.Around(api.New(cfg)))
 	}
 	server := &http.Server{
 		Handler:           handler,
@@ -295,7 +314,9 @@ func (s *Server) Drain() error {
 // Close drains the server and gives up the data directory. Sandboxes and their
 // commands run on, for the next server to join; but see [Config.Temporary].
 func (s *Server) Close() error {
-	err := errors.Join(s.Drain(), s.hands.Close())
+	err := s.Drain()
+	s.access.Close()
+	err = errors.Join(err, s.hands.Close())
 	s.external.Close()
 	return errors.Join(err, s.secrets.Close(), s.api.Store.Close())
 }

@@ -28,12 +28,15 @@ func sessionsCommand() *cobra.Command {
   wakeful sessions deny last --reason "Not on production"
   wakeful sessions diff last
   wakeful sessions exec last -- git status
+  wakeful sessions previews create last 5173
+  wakeful sessions forward last 5432
   wakeful sessions hands last
   wakeful sessions show last --json
   wakeful sessions rm last`,
 		standardCommands(client.Sessions, filters, logsCommand(), attachCommand(), sendCommand(), interruptCommand(), verdictCommand(true), verdictCommand(false),
 			diffCommand(), execCommand(), forkCommand(), exportCommand(), importCommand(), listCommand(client.SessionHands, "hands"))...)
 	cmd.AddCommand(accessCommands()...)
+	cmd.AddCommand(previewsCommand(), forwardCommand())
 	cmd.Long = cmd.Short + ".\n\nName a session by its id, or the newest that you started by the word last."
 	return cmd
 }

@@ -58,6 +58,9 @@ func (s *Stream) Close() error {
 	return nil
 }
 
+// Done is closed when the stream is.
+func (s *Stream) Done() <-chan struct{} { return s.ctx.Done() }
+
 // release also restarts the sandbox's idle time, so an idle check saves its files soon after.
 func (s *Stream) release() {
 	s.released.Do(func() {

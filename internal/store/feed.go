@@ -26,7 +26,7 @@ type Notice struct {
 	Wake    string `json:",omitempty"` // the id of a session that has input
 	Doomed  bool   `json:",omitempty"` // a sandbox must be stopped or destroyed
 	Sweep   bool   `json:",omitempty"` // a node has gone, or notifications were lost
-	Revoked string `json:",omitempty"` // the id of a key
+	Revoked string `json:",omitempty"` // the id of a key or a preview
 	Deliver bool   `json:"-"`          // a webhook is queued
 
 	SaveWanted bool `json:",omitempty"` // a request waits for a sandbox's files

@@ -75,6 +75,9 @@ func (tx *Tx) Attach(h *Head, name string, b Sandbox, worker bool) error {
 	if name != wire.MainHand {
 		hand.Sandbox = b.ID
 	} else if err == nil && h.sandboxID != b.ID {
+		if err := tx.revokeHandPreviews(h.ID, name); err != nil { // they were for another sandbox
+			return err
+		}
 		// A lease names the main sandbox, so any current lease must end.
 		h.sandboxID = b.ID
 		err = tx.exec(`UPDATE sessions SET sandbox_id = $2, lease_holder = '', lease_epoch = lease_epoch + 1 WHERE id = $1`, h.ID, b.ID)
@@ -99,14 +102,21 @@ func (tx *Tx) Detach(h *Head, hand wire.Hand) error {
 		}
 		return tx.Attach(h, hand.Name, own, false)
 	}
+	if err := tx.revokeHandPreviews(h.ID, hand.Name); err != nil {
+		return err
+	}
 	if _, err := tx.Append(h, session.NewPrivate(session.HandDetached, hand)); err != nil || hand.FromSessionID != "" {
 		return err
 	}
 	return tx.doom(h, id, Destroy)
 }
 
-// Doom marks a session's own sandboxes to be stopped or destroyed by a brain.
+// Doom marks a session's own sandboxes to be stopped or destroyed by a brain, and revokes
+// the session's previews.
 func (tx *Tx) Doom(h *Head, fate Fate) error {
+	if err := tx.revokeHandPreviews(h.ID, ""); err != nil {
+		return err
+	}
 	own, err := tx.column(`SELECT b.id FROM hands h JOIN sandboxes b ON b.id = h.sandbox_id WHERE h.session_id = $1 AND b.owner_id = $1 ORDER BY b.id`, h.ID)
 	for _, id := range own {
 		if err == nil {

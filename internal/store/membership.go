@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -45,6 +46,7 @@ type membership struct {
 	connected atomic.Pointer[context.Context]
 	tenure    atomic.Pointer[tenure]
 	left      atomic.Bool
+	localAddr atomic.Pointer[net.TCPAddr]
 
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -119,6 +121,7 @@ func (m *membership) connect(ctx context.Context) (*pgx.Conn, error) {
 	if _, err = conn.Exec(ctx, "LISTEN "+m.relay.channel); err != nil {
 		err = &Outage{unreachable, err}
 	} else if err = m.beat(ctx, conn); err == nil {
+		m.noteLocalAddr(conn.PgConn().Conn())
 		return conn, nil
 	}
 	_ = conn.Close(ctx)

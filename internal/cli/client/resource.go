@@ -24,7 +24,7 @@ type Resource struct {
 	Columns      []terminal.Column
 	pageSize     string // if not 100
 	IDOnly       bool   // nameField only describes one
-	unpaged      bool
+	Unpaged      bool
 	Archived     bool // its list can include archived ones
 	ArchiveOnly  bool // the API cannot delete one
 }
@@ -34,7 +34,7 @@ func (r *Resource) At(id string) string { return r.Path + "/" + url.PathEscape(i
 
 // Query returns the query for the first page of the list.
 func (r *Resource) Query() url.Values {
-	if r.unpaged {
+	if r.Unpaged {
 		return url.Values{}
 	}
 	return url.Values{"limit": {cmp.Or(r.pageSize, "100")}}

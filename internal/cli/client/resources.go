@@ -22,7 +22,7 @@ var (
 		},
 	}
 	SessionHands = &Resource{
-		Noun: "hand", Plural: "a session's hands: its sandboxes, and whether they run", Path: "wakeful/v1/sessions/%s/hands", Parent: Sessions, unpaged: true,
+		Noun: "hand", Plural: "a session's hands: its sandboxes, and whether they run", Path: "wakeful/v1/sessions/%s/hands", Parent: Sessions, Unpaged: true,
 		Columns: []terminal.Column{{Title: "NAME", Path: "name"}, {Title: "STATUS", Path: "status"}, {Title: "ENVIRONMENT", Path: "environment_id"}, {Title: "OWNER", Path: "from_session_id"}},
 	}
 	Agents = &Resource{

@@ -43,7 +43,7 @@ func Open(ctx context.Context, s *settings.Settings, embedded bool, log *slog.Lo
 		search = s.AnthropicSearch()
 	}
 	srv := &Server{Dir: s.DataDir}
-	srv.Server, err = wakeful.Open(ctx, wakeful.Config{
+	cfg := wakeful.Config{
 		DataDir: s.DataDir, Database: s.Database, APIKey: s.APIKey, Logger: log, Temporary: embedded, ConsoleHosts: s.ConsoleHosts,
 		Role: s.NodeRole(embedded), Blobs: s.Blobs, RestartGrace: s.RestartGrace, Retention: time.Duration(s.Retention), Traces: s.Tracer,
 		VaultKey: s.VaultKey, OldVaultKey: s.OldVaultKey, RateLimit: s.RateLimit, StorageQuota: int64(s.StorageQuota.ByteSize), Network: network, Search: search,
@@ -56,7 +56,13 @@ func Open(ctx context.Context, s *settings.Settings, embedded bool, log *slog.Lo
 			srv.Sandboxes, err = s.OpenSandboxes(ctx, s.DataDir)
 			return srv.Sandboxes.Default, err
 		},
-	})
+	}
+	if !embedded { // these name the ports of `wakeful serve`
+		cfg.PreviewDomain = s.PreviewDomain
+		cfg.PeerListen = s.PeerListen
+		cfg.PeerAddress = s.PeerAddress
+	}
+	srv.Server, err = wakeful.Open(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}

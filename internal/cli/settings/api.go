@@ -19,6 +19,7 @@ type API struct {
 	StorageQuota    quotaSize
 	tlsCert, tlsKey string
 	ConsoleHosts    []string
+	PreviewDomain   string
 
 	KeyPair *KeyPair // nil for plain HTTP
 }
@@ -48,6 +49,7 @@ func (s *API) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.tlsCert, "tls-cert", "", "a PEM `file` of the certificate and its chain, to serve HTTPS")
 	f.StringVar(&s.tlsKey, "tls-key", "", "a PEM `file` of the certificate's private key")
 	f.StringArrayVar(&s.ConsoleHosts, "console-host", nil, "a host `name` by which plain HTTP or a proxy may reach the console; repeatable")
+	f.StringVar(&s.PreviewDomain, "preview-domain", "", "a `domain` whose subdomains all lead to this server, for previews (default: localhost)")
 	f.IntVar(&s.RateLimit, "rate-limit", 0, "the `requests` a minute of each key with no limit of its own (default: any)")
 	f.Var(&s.StorageQuota, "storage-quota", "how much each workspace with no quota of its own may store (default: 100GiB, or half of a smaller disk that workspaces share)")
 }

@@ -27,6 +27,7 @@ type nodeSettings struct {
 	role                                   string
 	Blobs                                  wakeful.Blobs
 	RestartGrace                           time.Duration
+	PeerListen, PeerAddress                string
 	Retention                              retention
 	MetricsListen, otlpEndpoint, LogFormat string
 
@@ -34,7 +35,7 @@ type nodeSettings struct {
 }
 
 // ServeOnly are the settings that a server within another command has no use for.
-var ServeOnly = []string{"role", "restart-grace", "retention", "metrics-listen", "otlp-endpoint", "log-format"}
+var ServeOnly = []string{"role", "restart-grace", "peer-listen", "peer-address", "preview-domain", "retention", "metrics-listen", "otlp-endpoint", "log-format"}
 
 func (s *nodeSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.role, "role", "all", "what this node does: all, api or brain")
@@ -42,6 +43,8 @@ func (s *nodeSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.Blobs.AccessKey, "s3-access-key", "", "")
 	f.StringVar(&s.Blobs.SecretKey, "s3-secret-key", "", "")
 	f.DurationVar(&s.RestartGrace, "restart-grace", 0, "how long other nodes wait for this one to come back for the sessions whose sandboxes it has")
+	f.StringVar(&s.PeerListen, "peer-listen", "", "the `address` on which other nodes connect to this one's sandboxes (default: a free port of the address that reaches the database)")
+	f.StringVar(&s.PeerAddress, "peer-address", "", "the `address` by which other nodes reach --peer-listen, if it differs")
 	f.Var(&s.Retention, "retention", "delete sessions that have been idle so long, such as 30d or 12h (default: never)")
 	f.StringVar(&s.MetricsListen, "metrics-listen", "", "an `address` on which to serve /metrics, with no key")
 	f.StringVar(&s.otlpEndpoint, "otlp-endpoint", "", "the `URL` of a collector that takes traces as OTLP over HTTP")

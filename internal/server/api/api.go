@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/internal/egress/vault"
+	"github.com/wakeful/wakeful/internal/server/previews"
 	"github.com/wakeful/wakeful/internal/service"
 	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
@@ -51,6 +52,9 @@ type Config struct {
 	// The context limits only the opening. Close ends both directions, and the connection also
 	// has a CloseWrite method. Any error can be returned to the client as it is.
 	OpenStream func(ctx context.Context, tenant, sessionID, handName, service string, params any) (net.Conn, error)
+
+	// PreviewDomain is where previews have their host names.
+	PreviewDomain previews.Domain
 
 	// Closing is closed when the server shuts down, which ends all streams.
 	Closing <-chan struct{}
@@ -130,7 +134,7 @@ func (a *api) routes() map[string]handler {
 		a.agentRoutes(), a.environmentRoutes(), a.vaultRoutes(), a.fileRoutes(), a.skillRoutes(), memoryRoutes(),
 		a.sessionRoutes(), a.resourceRoutes(), a.threadRoutes(), a.handRoutes(), a.forkRoutes(), a.logRoutes(), a.egressRoutes(),
 		a.deploymentRoutes(), a.webhookRoutes(), a.workRoutes(), a.keyRoutes(), a.resumeRoutes(), overviewRoutes(),
-		a.accessRoutes(),
+		a.accessRoutes(), a.portRoutes(),
 	} {
 		maps.Copy(routes, group)
 	}

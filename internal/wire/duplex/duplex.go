@@ -1,7 +1,9 @@
 // Package duplex carries a two-way byte stream whose directions end separately, as those of
 // TCP do, over a WebSocket.
 //
-// Binary messages hold the bytes. A text message says that its sender has no more to send.
+// Binary messages hold the bytes, and may be empty. The text message "end" says that its
+// sender has no more to send.
+//
 // A WebSocket that closes before that message was cut short, and its reader gets an error.
 package duplex
 
@@ -21,8 +23,8 @@ import (
 const (
 	endMessage = "end"
 
-	// Pings keep load balancers from closing a quiet stream.
-	pingInterval = 25 * time.Second
+	// keepAliveInterval is shorter than the time after which load balancers close a quiet stream.
+	keepAliveInterval = 25 * time.Second
 )
 
 // A Conn is a connection that can be half-closed.
@@ -39,10 +41,11 @@ type Socket struct {
 	ctx    context.Context // ends when the socket is closed
 	cancel context.CancelCauseFunc
 
-	message io.Reader // the one that is being read
-	ended   bool      // the other side has no more to send
+	message io.Reader   // the one that is being read
+	ended   atomic.Bool // the other side has no more to send
 	closed  sync.Once
 	sentEnd atomic.Bool
+	ending  sync.Mutex // keeps an empty message from following the end
 }
 
 // Over returns the stream that a WebSocket carries. It owns the WebSocket.
@@ -54,25 +57,29 @@ func Over(ws *websocket.Conn) *Socket {
 	return s
 }
 
-// keepAlive does not wait for pongs, which a side that is slow to read sends late. TCP
-// notices a dead peer once a ping goes unacknowledged.
+// keepAlive sends empty messages, which also find out that the other side has gone while
+// nothing is being read. Pings would not do: the library fails a read whose pong has to wait
+// behind data for a slow reader.
 func (s *Socket) keepAlive() {
-	ticker := time.NewTicker(pingInterval)
+	ticker := time.NewTicker(keepAliveInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-ticker.C:
-			// A pong that never comes blocks this until the socket is closed, which sends no more pings
-			// to a side that is not reading.
-			_ = s.ws.Ping(s.ctx)
 		}
+		s.ending.Lock()
+		if !s.sentEnd.Load() {
+			_, err := s.Write(nil)
+			_ = s.explain(err)
+		}
+		s.ending.Unlock()
 	}
 }
 
 func (s *Socket) Read(p []byte) (int, error) {
-	for !s.ended && len(p) > 0 {
+	for !s.ended.Load() && len(p) > 0 {
 		if s.message == nil {
 			if err := s.nextMessage(); err != nil {
 				return 0, err
@@ -88,7 +95,7 @@ func (s *Socket) Read(p []byte) (int, error) {
 			return n, s.explain(err)
 		}
 	}
-	if s.ended {
+	if s.ended.Load() {
 		return 0, io.EOF
 	}
 	return 0, nil
@@ -106,8 +113,8 @@ func (s *Socket) nextMessage() error {
 	if _, err := io.CopyN(io.Discard, message, int64(len(endMessage))+1); err != io.EOF { //nolint:errorlint // as in Read
 		return errors.New("the stream has a text message other than " + endMessage)
 	}
-	s.ended = true
-	go func() { // somebody must answer pings, and see the close
+	s.ended.Store(true)
+	go func() { // somebody must see the close
 		_, _, err := s.ws.Reader(context.Background())
 		if err == nil {
 			err = errors.New("the stream went on after its end")
@@ -140,6 +147,8 @@ func (s *Socket) Write(p []byte) (int, error) {
 
 // CloseWrite implements [Conn].
 func (s *Socket) CloseWrite() error {
+	s.ending.Lock()
+	defer s.ending.Unlock()
 	s.sentEnd.Store(true)
 	return s.ws.Write(context.Background(), websocket.MessageText, []byte(endMessage))
 }

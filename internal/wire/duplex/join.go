@@ -14,7 +14,6 @@ func Join(ctx context.Context, socket *Socket, conn io.ReadWriter) error {
 	go func() { sent <- pass(socket, conn) }()
 	go func() { received <- pass(conn, socket) }()
 
-	var gone <-chan struct{}
 	for sent != nil || received != nil {
 		var err error
 		select {
@@ -22,13 +21,11 @@ func Join(ctx context.Context, socket *Socket, conn io.ReadWriter) error {
 			sent = nil
 		case err = <-received:
 			received = nil
-			gone = socket.Gone() // no read is left to notice
-		case <-gone:
-			err = context.Cause(socket.ctx)
-			if socket.sentEnd.Load() { // the other side closes as soon as it has seen both ends
-				err = nil
+		case <-socket.Gone():
+			if socket.ended.Load() && socket.sentEnd.Load() {
+				return nil // the other side closes as soon as it has seen both ends
 			}
-			return err
+			err = context.Cause(socket.ctx)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
