@@ -81,6 +81,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	contains(t, s.fetch(site.url("api", "/blab")), "I know wakeful_placeholder")
 	r.post(credentials[1]+"/mcp_oauth_validate", nil)
 	s.sh(`{ env; cat /proc/[0-9]*/{environ,cmdline}; git -C project config --list; } >seen 2>&1`)
+	viewed := s.viewFromOutside()
 	s.sh("true") // which waits for the checkpoint
 
 	// The secrets were really used, and the search can find them.
@@ -94,6 +95,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	}
 	s.audit()
 	places := map[string][]byte{"the API's replies and events": []byte(replies.String())}
+	places["a preview and a forwarded port"] = []byte(viewed.replies)
 	for i, request := range r.model.Requests() {
 		places[fmt.Sprint("model request ", i)] = request.Body
 	}
@@ -113,7 +115,26 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 		if sings(data) {
 			t.Error("the canary is in", place)
 		}
+		if bytes.Contains(data, []byte(viewed.token)) && place != "the API's replies and events" {
+			t.Error("a preview's token is in", place)
+		}
 	}
+}
+
+// A viewing is what came out of a sandbox through a preview and a forwarded port.
+type viewing struct{ replies, token string }
+
+// viewFromOutside has the sandbox serve what it has heard and seen. It keeps the requests that it gets.
+func (s *session) viewFromOutside() viewing {
+	s.t.Helper()
+	p := s.startDevServer().preview(s.rig, obj{"port": webPort})
+	_, heard := p.get(http.StatusOK, "/files/heard?wakeful_token="+p.token, "Referer", p.url)
+	seen, err := s.forward(s.rig, webPort).exchange("GET /files/seen HTTP/1.0\r\n\r\n")
+	must(s.t, err)
+	_, request := p.get(http.StatusOK, "/?wakeful_token="+p.token, "Referer", p.url)
+	contains(s.t, heard, "Bearer wakeful_placeholder")
+	contains(s.t, seen, "TOKEN=wakeful_placeholder")
+	return viewing{heard + seen + request, p.token}
 }
 
 func addFiles(t *testing.T, places map[string][]byte, dir string) {

@@ -101,6 +101,7 @@ func (m *maker) storeWork(site *site) {
 		"budget": budget(10_000), "resources": list{mounted(m.upload("table.csv", "a,b\n1,2\n"), "table.csv"), notes.as("read_write")},
 	}))
 	m.Secret.Session = s.id
+	s.preview(m.rig, obj{"port": webPort}) // it expires, so no reply about it is recorded
 	first := s.turn("$ echo early >note")
 	s.turn(`$ echo late >note; mkdir -p empty/inner; echo 'echo hi' >run.sh; chmod 750 run.sh; ln note hard; ln -s note soft; touch $'a\nb\xff'; yes | head -c 2500000 >large`)
 	s.turn("$ echo a report >/mnt/session/outputs/report.txt; echo learnt >/mnt/memory/notes/learnt.md")

@@ -85,6 +85,11 @@ var routeTable = map[string]row{
 	"POST /v1/environments/{id}/work/{work}/heartbeat": {needs: member, path: "/v1/environments/$hosted/work/$work/heartbeat", refusal: "acknowledge it first"},
 	"POST /v1/environments/{id}/work/{work}/stop":      {needs: member, path: "/v1/environments/$hosted/work/$work/stop"},
 
+	"POST /wakeful/v1/sessions/{id}/hands/{name}/previews":    {needs: member, path: "/wakeful/v1/sessions/$session/hands/main/previews", body: `{"port":3000}`, secret: true},
+	"GET /wakeful/v1/sessions/{id}/previews":                  {path: "/wakeful/v1/sessions/$session/previews"},
+	"DELETE /wakeful/v1/sessions/{id}/previews/{preview}":     {needs: member, path: "/wakeful/v1/sessions/$session/previews/$preview"},
+	"GET /wakeful/v1/sessions/{id}/hands/{name}/ports/{port}": {needs: member, path: "/wakeful/v1/sessions/$session/hands/main/ports/3000", refusal: "is a WebSocket"},
+
 	"GET /wakeful/v1/waiting":                {path: "/wakeful/v1/waiting"},
 	"GET /wakeful/v1/own_sessions":           {path: "/wakeful/v1/own_sessions"},
 	"GET /wakeful/v1/sandboxes":              {path: "/wakeful/v1/sandboxes"},

@@ -44,7 +44,7 @@ func newTenant(r *rig, outside string) *tenant {
 	}
 	for range 2 {
 		w.objects = w.with(r.t, "key", "unused", "environment", "agent", "vault", "credential", "credential", "session", "lender", "hosted", "work", "work",
-			"file", "skill", "version", "store", "memory", "change")
+			"file", "skill", "version", "store", "memory", "change", "preview")
 	}
 	w.keys[admin].post("/v1/agents/"+w.objects["agent"], obj{"name": "b"})
 	return w
@@ -129,6 +129,8 @@ func (w *tenant) recipe(name string, objects map[string]string) (path string, bo
 		return "/v1/sessions", obj{"agent": objects["agent"], "environment_id": objects["hosted"]}
 	case "lender":
 		return "/v1/sessions", obj{"agent": objects["agent"], "environment_id": objects["environment"]}
+	case "preview":
+		return "/wakeful/v1/sessions/" + objects["session"] + "/hands/main/previews", obj{"port": 3000}
 	case "agent":
 		agent := withMCP("one", w.outside+"/one", "two", w.outside+"/two")
 		agent["name"] = "a"
@@ -174,7 +176,7 @@ var ticking = regexp.MustCompile(`"duration_seconds":[\d.]+`)
 // state returns all that the tenant's lists show.
 func (w *tenant) state() (state []string) {
 	for _, pattern := range slices.Sorted(maps.Keys(routeTable)) {
-		if row := routeTable[pattern]; row.paged {
+		if row := routeTable[pattern]; row.paged || row.path == "/wakeful/v1/sessions/$session/previews" {
 			state = append(state, ticking.ReplaceAllString(w.keys[admin].get(withIDs(row.path, w.objects)).Raw, ""))
 		}
 	}
