@@ -3,11 +3,15 @@
 package e2e
 
 import (
+	"context"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,6 +78,51 @@ func TestAPageCannotUseTheBrowsersOtherCredentials(t *testing.T) {
 	heard := readFile(t, s.file("heard"))
 	contains(t, heard, "POST /to-itself")
 	lacks(t, heard, "/to-its-neighbour", hostile.token, neighbour.token, "wkc.")
+}
+
+func TestPortsOverTLS(t *testing.T) {
+	t.Parallel()
+	needIsolation(t)
+	r := newRig(t)
+	certificate := r.serveTLS()
+	s := r.session().startDevServer()
+	p := s.preview(r, obj{"port": webPort})
+	p.http.Transport = &http.Transport{TLSClientConfig: trusting(certificate), ForceAttemptHTTP2: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(r.url, "https://"))
+		}}
+	socket := p.socket()
+	download := p.open("/zeros?mib=100000")
+	defer download.Body.Close()
+	equal(t, "the download", []any{download.Proto, download.StatusCode}, []any{"HTTP/2.0", http.StatusOK})
+	r.do("DELETE "+s.previews()+"/"+p.id, nil)
+	isCut(t, socket)
+	isCut(t, download.Body)
+
+	reply, err := forwardingOf(r.wakeful("sessions", "forward", s.id, fmt.Sprint("0:", echoPort))).exchange("hello")
+	must(t, err)
+	equal(t, "the echo", reply, "hello")
+}
+
+func TestConnectionsToASandboxAreLimited(t *testing.T) {
+	t.Parallel()
+	needIsolation(t)
+	r := start(t)
+	s := r.session().startDevServer()
+	p := s.preview(r, obj{"port": webPort})
+	for range 64 {
+		p.socket()
+	}
+	p.get(http.StatusTooManyRequests, "/socket", "Upgrade", "websocket", "Connection", "Upgrade")
+
+	f := s.forward(r, echoPort)
+	for range 256 - 64 + 1 {
+		f.dial()
+	}
+	f.await("limit of 256 open connections")
+	s.stillWorks()
+	equal(t, "the exit status at Ctrl-C", f.signal(os.Interrupt), 0)
+	p.get(http.StatusOK, "/")
 }
 
 func TestPortsOfAContainer(t *testing.T) {

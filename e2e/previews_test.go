@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"regexp"
@@ -17,6 +18,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/wakeful/wakeful/internal/store"
 )
@@ -113,6 +116,13 @@ func TestAPreviewEndsWithItsConnections(t *testing.T) {
 	isCut(t, survivor)
 	ends(lasting, func() { r.post(s.path+"/archive", nil) })
 	r.refuses(400, "is archived", "POST "+s.hands()+"/main/previews", obj{"port": webPort})
+
+	// To a client on another machine, localhost is not the server.
+	r.refuses(400, "--preview-domain", "POST "+borrower.hands()+"/main/previews", obj{"port": webPort},
+		option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+			req.Host = publicHost
+			return next(req)
+		}))
 }
 
 func TestPreviewsHaveADomainAndLimits(t *testing.T) {

@@ -27,7 +27,7 @@ const webPort, echoPort = 3000, 3001
 
 var devServerProgram = sync.OnceValues(func() ([]byte, error) {
 	path := filepath.Join(filepath.Dir(binary), "devserver")
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-tags=netgo", "-o", path, "./testdata/devserver")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "./testdata/devserver")
 	if out, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, out)
 	}
@@ -76,7 +76,12 @@ func (p *preview) at(node *rig) *preview {
 	return &there
 }
 
-func (p *preview) cookie() string { return "wakeful_preview=" + p.token }
+func (p *preview) cookie() string {
+	if strings.HasPrefix(p.origin, "https:") {
+		return "__Host-wakeful_preview=" + p.token
+	}
+	return "wakeful_preview=" + p.token
+}
 
 // open sends a GET with the preview's cookie, and with headers that may replace it.
 func (p *preview) open(path string, headers ...string) *http.Response {
@@ -147,7 +152,11 @@ type forwarding struct {
 func (s *session) forward(by *rig, port int) forwarding {
 	s.t.Helper()
 	env := []string{"HOME=" + s.t.TempDir(), "WAKEFUL_URL=" + by.url, "WAKEFUL_API_KEY=" + by.key}
-	p := launch(s.t, binary, env, []string{"sessions", "forward", s.id, fmt.Sprint("0:", port)})
+	return forwardingOf(launch(s.t, binary, env, []string{"sessions", "forward", s.id, fmt.Sprint("0:", port)}))
+}
+
+func forwardingOf(p *process) forwarding {
+	p.t.Helper()
 	p.await("of the sandbox.")
 	return forwarding{p, regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(p.stdout.String())}
 }

@@ -13,6 +13,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -32,6 +33,7 @@ type Conn struct {
 	left       uint32 // of the frame that is being read
 	ended      bool
 
+	sentEnd atomic.Bool
 	writing sync.Mutex
 	frame   []byte
 }
@@ -79,7 +81,10 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 }
 
 // CloseWrite makes the other side's reads end with [io.EOF].
-func (c *Conn) CloseWrite() error { return c.writeFrame(nil) }
+func (c *Conn) CloseWrite() error {
+	c.sentEnd.Store(true)
+	return c.writeFrame(nil)
+}
 
 func (c *Conn) writeFrame(data []byte) error {
 	c.writing.Lock()
@@ -107,7 +112,9 @@ func (c *Conn) Join(other HalfCloser) error {
 		ended <- err
 		if err == nil {
 			_, _ = c.Conn.Read(make([]byte, 1)) // nothing but an abort can follow a half-close
-			ended <- ErrAborted
+			if !c.sentEnd.Load() {              // or else the other side has seen both ends, and closed
+				ended <- ErrAborted
+			}
 		}
 	}()
 	if err := <-ended; err != nil {
