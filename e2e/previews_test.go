@@ -106,7 +106,7 @@ func TestAPreviewEndsWithItsConnections(t *testing.T) {
 	ends(borrower.preview(r, obj{"port": webPort}), func() { r.do("DELETE "+borrower.hands()+"/main", nil) })
 	isCut(t, forwarded)
 
-	brief := s.preview(r, obj{"port": webPort, "expires_in_seconds": 3})
+	brief := s.preview(r, obj{"port": webPort, "expires_in_seconds": 5})
 	isCut(t, brief.socket())
 	brief.get(401, "/")
 
@@ -197,6 +197,9 @@ func TestAConnectionWakesASandboxAndKeepsItAwake(t *testing.T) {
 	saved := r.storedRows("checkpoints")
 	p.get(200, "/written-without-a-call")
 	eventually(t, "a checkpoint while the connection is open", func() bool { return r.storedRows("checkpoints") > saved })
+	p.get(200, "/written-before-a-fork")
+	fork := r.attach(r.post("/wakeful"+s.path+"/fork", obj{}).Get("id").Str)
+	contains(t, fork.operate("main", "cat heard"), "/written-before-a-fork")
 	echoes(t, socket)
 	socket.Close()
 	eventually(t, "the idle stop", func() bool { return status() == "stopped" })

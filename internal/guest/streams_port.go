@@ -10,11 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/format/framed"
+	"github.com/wakeful/wakeful/internal/format/tcpframe"
 )
 
 // ServicePort connects to a TCP port on the sandbox's loopback. Its parameters are a
-// [PortParams], and its stream is in the format of package framed.
+// [PortParams], and its stream is in the format of package tcpframe.
 const ServicePort = "port"
 
 // PortParams are the parameters of [ServicePort].
@@ -63,7 +63,7 @@ func dialLoopback(port uint16) (*net.TCPConn, error) {
 
 func joinPort(conn *net.TCPConn, stream net.Conn) {
 	defer conn.Close()
-	if err := framed.Over(stream).Join(conn); err == nil {
+	if err := tcpframe.Over(stream).Join(conn); err == nil {
 		return
 	}
 	_ = conn.SetLinger(0) // an upload that is cut short must not look complete

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/format/framed"
+	"github.com/wakeful/wakeful/internal/format/tcpframe"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/service/refusal"
@@ -124,7 +124,7 @@ func (d *Dialer) OpenPort(ctx context.Context, tenant, sessionID, handName strin
 	if err != nil {
 		return nil, err
 	}
-	return framed.Over(stream), nil
+	return tcpframe.Over(stream), nil
 }
 
 func (d *Dialer) route(ctx context.Context, to target) (net.Conn, error) {

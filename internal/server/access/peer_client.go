@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/format/framed"
+	"github.com/wakeful/wakeful/internal/format/tcpframe"
 	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
 )
@@ -32,7 +32,7 @@ func (d *Dialer) openThrough(ctx context.Context, peer store.Peer, to target) (n
 		conn.Close()
 		return nil, err
 	}
-	return framed.Over(conn), nil
+	return tcpframe.Over(conn), nil
 }
 
 func (d *Dialer) askPeer(ctx context.Context, peer store.Peer, to target) (_ net.Conn, reply answer, err error) {

@@ -14,7 +14,7 @@ import (
 )
 
 // A connection between nodes carries one stream. The relaying node sends a [target], and its
-// peer replies with an [answer]. The stream follows, in the format of package framed.
+// peer replies with an [answer]. The stream follows, in the format of package tcpframe.
 
 const maxMessage = 128 << 10
 

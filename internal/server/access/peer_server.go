@@ -10,7 +10,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/format/framed"
+	"github.com/wakeful/wakeful/internal/format/tcpframe"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/store"
 )
@@ -110,5 +110,5 @@ func (d *Dialer) servePeer(conn net.Conn, to target) {
 		return
 	}
 	defer stream.Close()
-	_ = framed.Over(conn).Join(stream) // the peer sees an abort for itself
+	_ = tcpframe.Over(conn).Join(stream) // the peer sees an abort for itself
 }

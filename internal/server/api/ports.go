@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/wakeful/wakeful/internal/format/framed"
+	"github.com/wakeful/wakeful/internal/format/tcpframe"
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/server/previews"
 	"github.com/wakeful/wakeful/internal/service/refusal"
@@ -123,6 +123,6 @@ func (a *api) forwardPort(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	defer stream.Close()
-	a.serveSocket(w, r, framed.Over(stream))
+	a.serveSocket(w, r, tcpframe.Over(stream))
 	return nil
 }

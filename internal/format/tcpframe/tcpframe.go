@@ -1,10 +1,10 @@
-// Package framed carries a TCP connection over a byte stream that has only one way to end.
+// Package tcpframe carries a TCP connection over a byte stream that has only one way to end.
 //
 // A relay must tell a half-close from an abort. Otherwise a download that was cut short looks
 // complete, and a server keeps writing to a client that has gone. So data travels in frames,
 // each after its length in four bytes. An empty frame is a half-close, and the end of the
 // stream itself is an abort.
-package framed
+package tcpframe
 
 import (
 	"encoding/binary"
