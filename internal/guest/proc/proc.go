@@ -45,6 +45,10 @@ func (t *Tree) Start(path string, argv []string, dir string, env []string, files
 	for _, f := range files {
 		attr.Files = append(attr.Files, f.Fd())
 	}
+	return t.start(path, argv, attr)
+}
+
+func (t *Tree) start(path string, argv []string, attr *syscall.ProcAttr) (*Process, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
