@@ -99,6 +99,13 @@ const (
 	OperatorCall    = "operator.call"
 	OperatorStarted = "operator.started"
 	OperatorResult  = "operator.result"
+	// TerminalOpened says that a person asked for a terminal on a hand: {"hand": …,
+	// "key_id": …, "command": …}. TerminalOutput holds some of what it showed, {"id": …,
+	// "data": …}, and TerminalClosed is its end: {"id": …, "exit_status": …, "reason": …}.
+	// No model is told of them.
+	TerminalOpened = "terminal.opened"
+	TerminalOutput = "terminal.output"
+	TerminalClosed = "terminal.closed"
 	// SandboxStarted names the sandbox instance that later calls go to.
 	SandboxStarted = "sandbox.started"
 	// SandboxStopped says that the instance was stopped with no call on it.

@@ -33,9 +33,9 @@ const (
 
 	// MaxListing is how many entries one reply may list.
 	MaxListing = 1000
-	// maxFileReply has room for that many of the longest names and link targets.
-	maxFileReply = 8 << 20
-	maxTarget    = 1000
+	// MaxFileReply has room for that many of the longest names and link targets.
+	MaxFileReply = 2 << 20
+	maxTarget    = 1000 // a link's target is cut to this many bytes
 )
 
 // FileParams names a file or folder.
@@ -65,7 +65,7 @@ type FileEntry struct {
 	Mode     fs.FileMode `json:"mode"`
 	Size     int64       `json:"size"`
 	Modified int64       `json:"modified"` // in seconds since 1970
-	Target   string      `json:"target,omitempty"`
+	Target   []byte      `json:"target,omitempty"`
 }
 
 // FileEntries decodes to at most [MaxListing] entries, so that a reply of a million empty ones
@@ -83,7 +83,7 @@ func (e *FileEntries) UnmarshalJSON(data []byte) error {
 // ReadFileReply reads a reply from the stream of one of the file services.
 func ReadFileReply(stream io.Reader) (FileReply, error) {
 	var r FileReply
-	err := readJSON(stream, maxFileReply, &r)
+	err := readJSON(stream, MaxFileReply, &r)
 	return r, err
 }
 
@@ -200,7 +200,7 @@ func describeEntry(root *os.Root, name string) FileEntry {
 	}
 	if info.Mode()&fs.ModeSymlink != 0 {
 		target, _ := root.Readlink(name) // it may have just gone
-		entry.Target = fmt.Sprintf("%.*s", maxTarget, target)
+		entry.Target = []byte(target[:min(len(target), maxTarget)])
 	}
 	return entry
 }
@@ -238,7 +238,7 @@ func (d *daemon) pack(stream net.Conn, params FileParams) error {
 			return err
 		}
 		defer root.Close()
-		pack = func() error { return filetree.PackFolder(stream, root) }
+		pack = func() error { return filetree.PackFolder(stream, root, nil) }
 	} else {
 		f, _, err := d.tools.OpenFile(path)
 		if err != nil {

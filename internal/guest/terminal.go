@@ -93,25 +93,25 @@ func runTerminal(ctx context.Context, shells *shell.Pool, stream net.Conn, param
 		return tty.End{Reason: err.Error()}
 	}
 	defer terminal.Close()
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	left := make(chan struct{})
 	go func() {
-		defer hangUp()
+		defer close(left)
 		forwardInput(terminal, stream)
 	}()
 	shown := make(chan error, 1)
 	go func() { shown <- forwardOutput(stream, terminal) }()
 
 	select {
-	case err = <-shown:
+	case err := <-shown:
+		if err == nil {
+			return tty.End{Status: new(terminal.Shell.Status())}
+		}
+	case <-left:
 	case <-ctx.Done():
-		err = ctx.Err()
+		terminal.Kill() // a hang-up would let a job that the guard has paused run on
 	}
-	if err != nil {
-		terminal.HangUp()
-		return tty.End{Reason: "the terminal was hung up"}
-	}
-	return tty.End{Status: new(terminal.Shell.Status())}
+	terminal.HangUp()
+	return tty.End{Reason: "the terminal was hung up"}
 }
 
 // forwardInput returns when the stream ends.

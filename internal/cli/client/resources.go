@@ -25,6 +25,14 @@ var (
 		Noun: "hand", Plural: "a session's hands: its sandboxes, and whether they run", Path: "wakeful/v1/sessions/%s/hands", Parent: Sessions, unpaged: true,
 		Columns: []terminal.Column{{Title: "NAME", Path: "name"}, {Title: "STATUS", Path: "status"}, {Title: "ENVIRONMENT", Path: "environment_id"}, {Title: "OWNER", Path: "from_session_id"}},
 	}
+	SessionTerminals = &Resource{
+		Noun: "terminal", Plural: "the terminals that people have opened in a session", Path: "wakeful/v1/sessions/%s/terminals", Parent: Sessions,
+		Columns: []terminal.Column{
+			IDColumn, {Title: "HAND", Path: "hand"}, {Title: "KEY", Path: "key_id"},
+			{Title: "OPENED", Path: "created_at", Format: terminal.AsTime}, {Title: "CLOSED", Path: "closed_at", Format: terminal.AsTime},
+			{Title: "STATUS", Path: "exit_status"}, {Title: "REASON", Path: "reason"},
+		},
+	}
 	Agents = &Resource{
 		Noun: "agent", Plural: "agents", Path: "v1/agents", Prefix: "agent_", NameField: "name", Archived: true, ArchiveOnly: true, Columns: agentColumns,
 	}

@@ -15,6 +15,7 @@ type packer struct {
 	archive *tar.Writer
 	budget  budget
 	buffer  []byte
+	skipped func(note string)
 }
 
 // PackFile writes the archive of an open regular file.
@@ -23,9 +24,12 @@ func PackFile(w io.Writer, f *os.File) error {
 }
 
 // PackFolder writes the archive of a folder. Symbolic links in it are kept as links, and
-// sockets, pipes and devices are left out.
-func PackFolder(w io.Writer, root *os.Root) error {
-	return pack(w, func(p *packer) error { return p.entry(root, ".") })
+// sockets, pipes and devices are left out. If skipped is not nil, it is told of each.
+func PackFolder(w io.Writer, root *os.Root, skipped func(note string)) error {
+	return pack(w, func(p *packer) error {
+		p.skipped = skipped
+		return p.entry(root, ".")
+	})
 }
 
 func pack(w io.Writer, fill func(*packer) error) error {
@@ -93,7 +97,11 @@ func (p *packer) entry(root *os.Root, name string) error {
 }
 
 func (p *packer) skip(name, why string) error {
-	return p.comment(skippedPrefix + at(name, errors.New(why)).Error())
+	note := at(name, errors.New(why)).Error()
+	if p.skipped != nil {
+		p.skipped(note)
+	}
+	return p.comment(skippedPrefix + note)
 }
 
 // children reads a folder in batches, since it may hold any number of names.

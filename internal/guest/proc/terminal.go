@@ -6,9 +6,9 @@ import (
 )
 
 // StartOnTerminal is [Tree.Start] for a program that has terminal as its controlling terminal,
-// and as its standard input, output and error.
-func (t *Tree) StartOnTerminal(path string, argv []string, dir string, env []string, terminal *os.File) (*Process, error) {
+// and as its standard input, output and error. Its descriptor 3 is extra.
+func (t *Tree) StartOnTerminal(path string, argv []string, dir string, env []string, terminal, extra *os.File) (*Process, error) {
 	fd := terminal.Fd()
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: []uintptr{fd, fd, fd}, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: true}}
+	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: []uintptr{fd, fd, fd, extra.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: true}}
 	return t.start(path, argv, attr)
 }

@@ -23,6 +23,15 @@ import (
 // may need to save.
 const hangUpGrace = time.Second
 
+// The parts of a terminal's script.
+const (
+	// The shell starts nothing until it has been marked, or a child could outlive the terminal.
+	awaitGate = `\builtin read -u 3; exec 3<&-` + "\n"
+
+	readLoginProfile = `for _file in ~/.bash_profile ~/.bash_login ~/.profile; do [[ -f $_file ]] && { . "$_file"; break; }; done` + "\n"
+	readBashrc       = `[[ -f ~/.bashrc ]] && . ~/.bashrc` + "\n" // an interactive bash does so itself
+)
+
 // A Terminal is a bash on a pseudo-terminal, for a person.
 type Terminal struct {
 	*os.File // reads what the terminal shows, and writes what is typed
@@ -50,16 +59,17 @@ func (p *Pool) OpenTerminal(ctx context.Context, term string, size tty.Size, com
 	t := &Terminal{File: ours}
 	t.Resize(size)
 
-	// The first bash is never interactive, so that it reads BASH_ENV, by which a provider may set limits.
-	script := command
-	if command == "" {
-		script = `\builtin exec -a bash ` + Quote(path) + " -i"
+	gate, openGate, err := os.Pipe()
+	if err != nil {
+		ours.Close()
+		return nil, fmt.Errorf("start a shell: %w", err)
 	}
+	defer gate.Close()
+	defer openGate.Close()
+
 	supervisor, supervised := ctx.Value(supervisorKey{}).(Supervisor)
-	if supervisor.NoWrites {
-		script = forbidWrites + script
-	}
-	t.Shell, err = p.tree.StartOnTerminal(path, []string{"bash", "-c", script}, p.workdir, p.terminalEnv(term), theirs)
+	argv := []string{"bash", "-c", terminalScript(path, command, supervisor.NoWrites)}
+	t.Shell, err = p.tree.StartOnTerminal(path, argv, p.workdir, p.terminalEnv(term), theirs, gate)
 	if err != nil {
 		ours.Close()
 		if errors.Is(err, syscall.EAGAIN) {
@@ -72,6 +82,20 @@ func (p *Pool) OpenTerminal(ctx context.Context, term string, size tty.Size, com
 		supervisor.Began(t.Shell.Job())
 	}
 	return t, nil
+}
+
+// terminalScript returns what a terminal's first bash runs. That bash is never interactive, so
+// that it reads BASH_ENV, by which a provider may set limits.
+func terminalScript(bash, command string, noWrites bool) string {
+	script := awaitGate
+	if noWrites {
+		script += forbidWrites
+	}
+	script += readLoginProfile
+	if command == "" {
+		return script + `\builtin exec -a bash ` + Quote(bash) + " -i"
+	}
+	return script + readBashrc + `\builtin eval -- ` + Quote(command)
 }
 
 // openPTY makes our side non-blocking, so that it has deadlines and holds none of the guest's
@@ -120,13 +144,18 @@ func (t *Terminal) Resize(size tty.Size) {
 	})
 }
 
-// HangUp closes the terminal, and then kills its shell and all that the shell has started.
+// HangUp closes the terminal, and then kills whatever does not end by itself.
 func (t *Terminal) HangUp() {
 	t.Close()
 	select {
 	case <-t.Shell.Done():
 	case <-time.After(hangUpGrace):
 	}
+	t.Kill()
+}
+
+// Kill kills the shell and all that it has started.
+func (t *Terminal) Kill() {
 	t.Shell.Signal(syscall.SIGSTOP) // so that it starts nothing more
 	t.killJob()
 	t.Shell.Signal(syscall.SIGKILL)

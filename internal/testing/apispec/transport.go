@@ -54,6 +54,8 @@ func (t *Transport) checkBody(r *http.Request, resp *http.Response, body []byte)
 	switch {
 	case own && strings.HasSuffix(r.URL.Path, "/export") && resp.Header.Get("Content-Type") == "application/x-tar":
 		return nil
+	case own && strings.HasSuffix(r.URL.Path, "/content") && resp.Header.Get("Content-Type") == "application/octet-stream":
+		return nil
 	case resp.StatusCode == http.StatusOK && t.Spec.offers(r, resp.Header.Get("Content-Type")):
 		return nil
 	case !strings.HasPrefix(resp.Header.Get("Content-Type"), "application/json"):
