@@ -67,10 +67,27 @@ func TestAShellIsATerminalOnTheRecord(t *testing.T) {
 	equal(t, "the lines shown", strings.Count(shown, "\r\n"), 300000)
 	has(t, s.lastTerminal(), obj{"shown_bytes": len(shown), "omitted_bytes": len(shown) - 1<<20 - 256<<10})
 	contains(t, r.cli("sessions", "transcript", s.id), "1\n2\n3\n", "bytes were not recorded]", "\n300000")
-	r.piped("(exit 3)\n", 3, "sessions", "shell", s.id)
+	r.piped("echo typed >file; (exit 3)\n", 3, "sessions", "shell", s.id)
 
 	fork := s.fork(obj{})
-	contains(t, fork.sh("cat env"), "TERM=xterm")
+	contains(t, fork.sh("cat file"), "typed\n")
+	equal(t, "the terminals in a fork's record", len(r.all(fork.accessPath("/terminals"))), 3)
+}
+
+func TestATerminalAndACopyWorkThroughAnotherNode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).clustered().serve()
+	s := r.session()
+	s.sh("echo here >/tmp/file")
+	other := r.peer().serve()
+	other.env["WAKEFUL_URL"] = other.url
+
+	shown, _ := other.piped("", 5, "sessions", "shell", s.id, "cat /tmp/file; exit 5")
+	equal(t, "what the terminal showed", shown, "here\r\n")
+	local := filepath.Join(t.TempDir(), "file")
+	other.cli("sessions", "cp", s.id+":/tmp/file", local)
+	other.cli("sessions", "cp", local, s.id+":back")
+	equal(t, "the file after both copies", s.sh("cat back"), "here\n")
 }
 
 func TestATerminalIsCleanedUp(t *testing.T) {
