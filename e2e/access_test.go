@@ -96,7 +96,7 @@ func TestATerminalIsCleanedUp(t *testing.T) {
 	s := r.session()
 	open := func() (term *terminal, marker string) {
 		sleep, marker := sleeper()
-		term = r.atTerminal("sessions", "shell", s.id, "setsid nohup "+sleep+" & sleep 1000")
+		term = r.atTerminal("sessions", "shell", s.id, "stty raw -echo; setsid nohup "+sleep+" & sleep 1000")
 		eventually(t, "the job to start", func() bool { return running(marker) && exists(s.file("nohup.out")) })
 		must(t, os.Remove(s.file("nohup.out")))
 		return term, marker
@@ -109,6 +109,12 @@ func TestATerminalIsCleanedUp(t *testing.T) {
 	s.sh("true")
 
 	term, marker := open()
+	term.signal(os.Kill)
+	ends(marker, "the client left")
+
+	// The end of the connection lies behind input that nothing reads.
+	term, marker = open()
+	term.press(strings.Repeat("x", 400<<10))
 	term.signal(os.Kill)
 	ends(marker, "the client left")
 

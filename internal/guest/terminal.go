@@ -3,9 +3,11 @@ package guest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +35,14 @@ const (
 	// terminal buffers.
 	lingerTime     = 100 * time.Millisecond
 	maxLingerBytes = 256 << 10
+
+	// A terminal ends once this much input has waited for inputWait, with none of it taken.
+	inputChunks    = 1024
+	inputChunkSize = 1 << 10
+	inputWait      = 10 * time.Second
 )
+
+var errInputStuck = errors.New("too much input was waiting for a program that does not read it; copy large files with `wakeful sessions cp`")
 
 var terminalSlots = make(slots, maxTerminals)
 
@@ -93,46 +102,59 @@ func runTerminal(ctx context.Context, shells *shell.Pool, stream net.Conn, param
 		return tty.End{Reason: err.Error()}
 	}
 	defer terminal.Close()
-	left := make(chan struct{})
-	go func() {
-		defer close(left)
-		forwardInput(terminal, stream)
-	}()
+	left := make(chan error, 1)
+	go func() { left <- forwardInput(terminal, stream) }()
 	shown := make(chan error, 1)
 	go func() { shown <- forwardOutput(stream, terminal) }()
 
 	select {
-	case err := <-shown:
+	case err = <-shown:
 		if err == nil {
 			return tty.End{Status: new(terminal.Shell.Status())}
 		}
-	case <-left:
+	case err = <-left:
 	case <-ctx.Done():
+		err = ctx.Err()
 		terminal.Kill() // a hang-up would let a job that the guard has paused run on
 	}
 	terminal.HangUp()
-	return tty.End{Reason: "the terminal was hung up"}
+	return tty.End{Reason: err.Error()}
 }
 
-// forwardInput returns when the stream ends.
-func forwardInput(terminal *shell.Terminal, stream net.Conn) {
+// forwardInput returns when the stream ends, or with errInputStuck. It reads ahead of a program
+// that takes no input, because the stream's end lies behind that input.
+func forwardInput(terminal *shell.Terminal, stream net.Conn) error {
+	queue := make(chan []byte, inputChunks)
+	defer close(queue)
+	go func() {
+		for keys := range queue {
+			_, _ = terminal.Write(keys) // it fails once the terminal is closed
+		}
+	}()
 	for {
 		frame, err := tty.Read(stream)
 		if err != nil {
-			return
+			return errors.New("the terminal was hung up")
 		}
 		var size tty.Size
-		switch {
-		case frame.Kind == tty.Input:
-			_, _ = terminal.Write(frame.Body) // it fails once nothing has the terminal open
-		case frame.Kind == tty.Resize && json.Unmarshal(frame.Body, &size) == nil:
+		if frame.Kind == tty.Resize && json.Unmarshal(frame.Body, &size) == nil {
 			terminal.Resize(size)
+		}
+		if frame.Kind != tty.Input {
+			continue
+		}
+		for keys := range slices.Chunk(frame.Body, inputChunkSize) {
+			select {
+			case queue <- keys:
+			case <-time.After(inputWait):
+				return errInputStuck
+			}
 		}
 	}
 }
 
 // forwardOutput returns nil once the shell has ended and its output has been sent. It sends
-// heartbeats, because while the input is blocked only a failed write shows that the client has left.
+// heartbeats, so that the server notices a client that has left even while its input is blocked.
 func forwardOutput(stream net.Conn, terminal *shell.Terminal) error {
 	buffer := make([]byte, 32<<10)
 	lastSent := time.Now()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 
 	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/store"
@@ -44,6 +45,9 @@ func Show(v store.View, sessionID string, opened []session.Entry) ([]*wire.Termi
 
 // Find returns the entry that opened a terminal.
 func Find(v store.View, sessionID, id string) (session.Entry, error) {
+	if !strings.HasPrefix(id, "sevt_") {
+		return session.Entry{}, refusal.Invalid("%s is not a terminal's id; list the session's terminals", wire.Quote(id))
+	}
 	e, err := v.Entry(sessionID, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && e.Type != session.TerminalOpened {
 		return e, refusal.NotFound("this session has no terminal with the id %s; list its terminals", wire.Quote(id))
