@@ -70,7 +70,7 @@ func TestALostWorkspaceComesBackFromItsCheckpoint(t *testing.T) {
 	s.reconnect()
 	equal(t, "the workspace", s.output(list), before)
 	contains(t, r.told(), "rebuilt from its last checkpoint", "Files outside the workspace are gone")
-	equal(t, "the home folder", s.output("ls ~; chmod 755 ro; echo end"), "end\n")
+	equal(t, "the home folder", s.output("ls ~; chmod 755 ro; echo end"), "outside\nend\n")
 }
 
 func TestTheModelHearsWhatACheckpointLacks(t *testing.T) {

@@ -28,28 +28,43 @@ func (s *session) failure() string {
 	return s.untilIdle("retries_exhausted").of("session.error").last().Get("error.message").Str
 }
 
-func TestEachManagerInstallsFromItsRegistry(t *testing.T) {
-	t.Parallel()
-	for manager, c := range map[string]struct {
-		name, use string
-		registry  func(*testing.T, *site) []string
-	}{
-		"pip": {"tiny>=1", `tiny; pip list 2>/dev/null | grep -q tiny && python3 -c 'import tiny'`, func(t *testing.T, s *site) []string {
-			needPrograms(t, "/usr/bin/pip3")
-			return []string{"--sandbox-env", "PIP_INDEX_URL=" + s.url("mirror", "/pip/")}
-		}},
-		"npm": {"tiny@1", `tiny; node --input-type=module -e 'import text from "tiny"; console.log(text)'; [ $(npm prefix) = $PWD ]`, func(t *testing.T, s *site) []string {
-			needPrograms(t, "npm")
-			node := filepath.Dir(filepath.Dir(strings.TrimSpace(script(t, "/", "node -p process.execPath"))))
-			return []string{"--sandbox-env", "NPM_CONFIG_REGISTRY=" + s.url("mirror", "/npm/"), "--sandbox-mount", node}
-		}},
-		"go": {"example.com/tiny", "tiny; tiny", func(t *testing.T, s *site) []string {
-			root := strings.TrimSpace(script(t, "/", "go env GOROOT"))
-			return []string{"--sandbox-env", "GOPROXY=" + s.url("mirror", "/go/"), "--sandbox-env", "GOSUMDB=off", "--sandbox-mount", root}
-		}},
-		"gem": {"tiny:1.0", `tiny; ruby -e 'require "tiny"'`, func(t *testing.T, s *site) []string {
-			needPrograms(t, "/usr/bin/gem")
-			_, dir := s.registry("gem", `
+// A tinyPackage is how one manager names and uses the package "tiny".
+type tinyPackage struct {
+	name, use string
+	registry  func(*testing.T, *site) []string // returns the server's flags
+}
+
+// serveRegistry starts a server whose sandboxes have a manager and its registry.
+func (c tinyPackage) serveRegistry(t *testing.T) (*rig, *site) {
+	t.Helper()
+	needIsolation(t)
+	r := newRig(t)
+	site := r.site()
+	site.mirror()
+	flags := c.registry(t, site)
+	if i := slices.Index(flags, "/usr"); i >= 0 {
+		flags = flags[:i-1] // which sandboxes have anyway
+	}
+	return r.serve(flags...), site
+}
+
+var tinyPackages = map[string]tinyPackage{
+	"pip": {"tiny>=1", `tiny; pip list 2>/dev/null | grep -q tiny && python3 -c 'import tiny'`, func(t *testing.T, s *site) []string {
+		needPrograms(t, "/usr/bin/pip3")
+		return []string{"--sandbox-env", "PIP_INDEX_URL=" + s.url("mirror", "/pip/")}
+	}},
+	"npm": {"tiny@1", `tiny; node --input-type=module -e 'import text from "tiny"; console.log(text)'; [ $(npm prefix) = $PWD ]`, func(t *testing.T, s *site) []string {
+		needPrograms(t, "npm")
+		node := filepath.Dir(filepath.Dir(strings.TrimSpace(script(t, "/", "node -p process.execPath"))))
+		return []string{"--sandbox-env", "NPM_CONFIG_REGISTRY=" + s.url("mirror", "/npm/"), "--sandbox-mount", node}
+	}},
+	"go": {"example.com/tiny", "tiny; tiny", func(t *testing.T, s *site) []string {
+		root := strings.TrimSpace(script(t, "/", "go env GOROOT"))
+		return []string{"--sandbox-env", "GOPROXY=" + s.url("mirror", "/go/"), "--sandbox-env", "GOSUMDB=off", "--sandbox-mount", root}
+	}},
+	"gem": {"tiny:1.0", `tiny; ruby -e 'require "tiny"'`, func(t *testing.T, s *site) []string {
+		needPrograms(t, "/usr/bin/gem")
+		_, dir := s.registry("gem", `
 				mkdir -p lib bin gems quick/Marshal.4.8; echo 'puts "tiny is here"' >lib/tiny.rb; echo 'require "tiny"' >bin/tiny
 				/usr/bin/ruby -rrubygems/package -rzlib -e '
 					spec = Gem::Specification.new("tiny", "1.0") { |s| s.summary = "is tiny"; s.authors = ["Test"]; s.files = ["lib/tiny.rb"]; s.executables = ["tiny"] }
@@ -57,31 +72,27 @@ func TestEachManagerInstallsFromItsRegistry(t *testing.T) {
 					File.binwrite("quick/Marshal.4.8/tiny-1.0.gemspec.rz", Zlib.deflate(Marshal.dump(spec)))
 					{"" => [["tiny", spec.version, "ruby"]], "prerelease_" => []}.each { |kind, all| File.binwrite(kind + "specs.4.8.gz", Zlib.gzip(Marshal.dump(all))) }'
 				cp {,latest_}specs.4.8.gz; echo ":sources: [$url/]" >gemrc`)
-			return []string{"--sandbox-env", "GEMRC=" + dir + "/gemrc", "--sandbox-mount", dir}
-		}},
-		"cargo": {"tiny@1.0.0", "tiny; tiny", func(t *testing.T, s *site) []string {
-			needPrograms(t, "cargo", "rustc")
-			url, _ := s.registry("cargo", `
+		return []string{"--sandbox-env", "GEMRC=" + dir + "/gemrc", "--sandbox-mount", dir}
+	}},
+	"cargo": {"tiny@1.0.0", "tiny; tiny", func(t *testing.T, s *site) []string {
+		needPrograms(t, "cargo", "rustc")
+		url, _ := s.registry("cargo", `
 				mkdir -p tiny-1.0.0/src ti/ny; echo 'fn main() { println!("tiny is here") }' >tiny-1.0.0/src/main.rs
 				printf '[package]\nname = "tiny"\nversion = "1.0.0"\n' >tiny-1.0.0/Cargo.toml; tar -czf tiny.crate tiny-1.0.0
 				echo '{"dl":"'$url'/{crate}.crate"}' >config.json
 				echo '{"name":"tiny","vers":"1.0.0","deps":[],"features":{},"yanked":false,"cksum":"'$(sha256sum <tiny.crate | cut -c-64)'"}' >ti/ny/tiny`)
-			root, err := exec.CommandContext(t.Context(), "rustc", "--print", "sysroot").Output()
-			must(t, err)
-			return []string{"--sandbox-env", "CARGO_REGISTRY_DEFAULT=ours", "--sandbox-env", "CARGO_REGISTRIES_OURS_INDEX=sparse+" + url + "/", "--sandbox-mount", strings.TrimSpace(string(root))}
-		}},
-	} {
+		root, err := exec.CommandContext(t.Context(), "rustc", "--print", "sysroot").Output()
+		must(t, err)
+		return []string{"--sandbox-env", "CARGO_REGISTRY_DEFAULT=ours", "--sandbox-env", "CARGO_REGISTRIES_OURS_INDEX=sparse+" + url + "/", "--sandbox-mount", strings.TrimSpace(string(root))}
+	}},
+}
+
+func TestEachManagerInstallsFromItsRegistry(t *testing.T) {
+	t.Parallel()
+	for manager, c := range tinyPackages {
 		t.Run(manager, func(t *testing.T) {
 			t.Parallel()
-			needIsolation(t)
-			r := newRig(t)
-			site := r.site()
-			site.mirror()
-			flags := c.registry(t, site)
-			if i := slices.Index(flags, "/usr"); i >= 0 {
-				flags = flags[:i-1] // which sandboxes have anyway
-			}
-			r.serve(flags...)
+			r, site := c.serveRegistry(t)
 			equal(t, "the result", r.installing(obj{manager: list{c.name}}, nil).sh(c.use), strings.Repeat("tiny is here\n", 2))
 			equal(t, "that the registry was asked", len(site.drain()) > 0, true)
 			contains(t, r.installing(obj{manager: list{c.name}}, nil).sh("tiny"), "tiny is here")

@@ -211,7 +211,7 @@ func (ln *lane) updateNews(b *box, change func(*news)) {
 // notes returns what the model must hear along with a call's result.
 func (n news) notes(b *box) (notes []model.Block) {
 	const rebuilt = "the sandbox's files were lost before this call, and the workspace was rebuilt from its last checkpoint, if it had one."
-	const outside = " Files outside the workspace are gone. " + shellIsLost
+	const outside = " Files outside the workspace are gone, except what the checkpoint holds of the home folder. " + shellIsLost
 	switch {
 	case n.Rebuilt && n.LostCalls > 0:
 		notes = append(notes, modeltext.Aside(fmt.Sprintf("%s It lacks any changes made by the last %d call(s).%s", rebuilt, n.LostCalls, outside)))

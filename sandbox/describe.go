@@ -14,4 +14,7 @@ type System struct {
 
 	// Unisolated says that commands have the server's own files and network.
 	Unisolated bool
+
+	// SavesHome says that tools install in the home folder, and that checkpoints hold it.
+	SavesHome bool
 }

@@ -60,6 +60,7 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 		if r.Conn, err = client.Connect(ctx, r.Settings); err != nil {
 			return err
 		}
+		r.noteUnseenToolchains(ctx)
 		err = r.do(ctx, task)
 		r.WaitForCheckpoint()
 		return errors.Join(err, r.Conn.Close())
@@ -74,6 +75,16 @@ type run struct {
 	plan   client.SessionPlan
 	rubric rubric
 	once   bool
+}
+
+// noteUnseenToolchains is silent beside a running server, whose mounts it does not know.
+func (r *run) noteUnseenToolchains(ctx context.Context) {
+	if r.Conn.Embedded == nil || !r.Settings.OpenedLocal() {
+		return
+	}
+	if unseen := r.Settings.UnseenToolchains(ctx); len(unseen) > 0 {
+		r.Screen.Note("The sandbox cannot see %s. If the agent needs that, add: %s", unseen, unseen.Flags())
+	}
 }
 
 func (r *run) do(ctx context.Context, task string) error {

@@ -67,11 +67,12 @@ func (t *tunnel) authorize(ctx context.Context, authority string) (mustIntercept
 	}
 	t.denied = grant.check(t.target)
 	repos := grant.repositoriesAt(t.target)
-	if t.denied != nil && len(repos) == 0 {
+	downloads := len(grant.downloadsAt(ctx, t.target)) > 0
+	if t.denied != nil && len(repos) == 0 && !downloads {
 		return false, t.denied
 	}
 	t.via, err = t.route(ctx, t.client.Caller, "https", t.target)
-	return t.denied != nil || len(grant.redactions(t.target)) > 0, err
+	return t.denied != nil || downloads || len(grant.redactions(t.target)) > 0, err
 }
 
 // inspect serves a tunnel to a host that has a credential. TLS and HTTP are intercepted, and

@@ -33,6 +33,7 @@ type Grant struct {
 	Policy
 	Secrets      []Secret
 	Repositories []Repository
+	Downloads    DownloadSource // may be nil
 }
 
 // A Secret is a credential of which a sandbox holds only a placeholder.

@@ -22,6 +22,7 @@ type exchange struct {
 	upload  upload
 
 	git        bool              // it is on a repository's paths
+	download   *Policy           // the sandbox's policy, if it is for a registry's file
 	used       []string          // ids of credentials
 	redactions map[string]string // secrets to redact from the response, and what replaces each
 	redactor   *redact.Replacer
@@ -52,6 +53,9 @@ func (p *proxy) forward(ctx context.Context, w http.ResponseWriter, r *http.Requ
 		w.Header().Set("Connection", "close") // the unread rest of the body would block the next request
 	}
 	if err == nil {
+		resp, err = p.followDownload(x, resp)
+	}
+	if err == nil {
 		defer resp.Body.Close()
 		err = x.relayResponse(ctx, w, resp)
 	}
@@ -74,7 +78,9 @@ func (p *proxy) prepare(x *exchange, tunnel *target) error {
 	x.copyRequest(scheme)
 	repo := grant.repositoryFor(x.target, x.out)
 	x.git = repo != nil
-	if !x.git {
+	if !x.git && x.admitDownload(grant) {
+		x.download = &grant.Policy
+	} else if !x.git {
 		if err := grant.check(x.target); err != nil {
 			return err
 		}

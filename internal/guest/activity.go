@@ -53,7 +53,7 @@ func (w *workdir) equals(base blob.Hash, limit int64) bool {
 		return false
 	}
 	defer w.mu.Unlock()
-	root, err := w.files.Save(base, &dryRun{deadline: time.Now().Add(compareLimit)}, limit)
+	root, err := w.saveFiles(base, &dryRun{deadline: time.Now().Add(compareLimit)}, limit)
 	return err == nil && root == base
 }
 

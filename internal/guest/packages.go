@@ -16,17 +16,37 @@ func withPackages(env []string, dir string) []string {
 	if dir == "" {
 		return env
 	}
-	env = append(slices.Clone(env), "WAKEFUL_PACKAGES="+dir)
-	for _, v := range [][2]string{{"PATH", dir + "/bin:" + dir + "/python/bin"}, {"NODE_PATH", dir + "/lib/node_modules"}, {"GEM_PATH", dir + "/gems"}} {
-		rest := "" // an empty last entry makes gem keep its default paths
-		env = slices.DeleteFunc(env, func(other string) bool {
-			value, same := strings.CutPrefix(other, v[0]+"=")
-			if same {
-				rest = value
-			}
-			return same
-		})
-		env = append(env, v[0]+"="+v[1]+":"+rest)
-	}
-	return env
+	v := variables(slices.Clone(env))
+	v.set("WAKEFUL_PACKAGES", dir)
+	v.prepend("PATH", dir+"/bin:"+dir+"/python/bin")
+	v.prepend("NODE_PATH", dir+"/lib/node_modules")
+	v.prepend("GEM_PATH", dir+"/gems")
+	return v
 }
+
+// variables is an environment, in which the last entry for a name counts.
+type variables []string
+
+func (v variables) get(name string) string {
+	for _, entry := range slices.Backward(v) {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+func (v *variables) set(name, value string) {
+	others := slices.DeleteFunc(*v, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	*v = append(others, name+"="+value)
+}
+
+func (v *variables) setDefault(name, value string) {
+	if v.get(name) == "" {
+		v.set(name, value)
+	}
+}
+
+// prepend adds to the front of a search path. If the path was unset, its last entry is
+// empty, which makes gem keep its default paths.
+func (v *variables) prepend(name, dirs string) { v.set(name, dirs+":"+v.get(name)) }

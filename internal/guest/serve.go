@@ -44,6 +44,12 @@ type Config struct {
 	// Packages is the folder of an environment's packages, if it has any.
 	Packages string
 
+	// Home is the sandbox's own home folder, if it has one. Package managers install there,
+	// shells read its profile, checkpoints hold it, and a restore replaces it.
+	Home       string
+	HomeMounts []string // paths in Home that are not the sandbox's, and are left alone
+	RunDirs    []string // folders to create, for the sockets and locks of the system's programs
+
 	// SizeLimit is how many bytes commands may grow each of Watched to. With zero
 	// they may also fill the disk.
 	SizeLimit int64
@@ -94,7 +100,8 @@ func Serve(l net.Listener, cfg Config) error {
 	// On exit, links close before commands are killed, so that a call cut short by the exit
 	// returns no result.
 	ctx, hangUp := context.WithCancel(context.Background())
-	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, withPackages(cfg.Env, cfg.Packages))
+	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, prepareCommands(cfg))
+	shells.ReadProfiles(cfg.Home)
 	limits := guard.Config{
 		Disk: cfg.Workdir, Folders: cfg.Watched, FolderSize: cfg.SizeLimit,
 		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
@@ -105,7 +112,7 @@ func Serve(l net.Listener, cfg Config) error {
 		tools:       tools.New(cfg.Workdir, shells),
 		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir},
 		calls:       newLedger(),
-		workdir:     newWorkdir(cfg.Workdir, cfg.Origin),
+		workdir:     newWorkdir(cfg),
 		guard:       guard.Start(ctx, tree, limits),
 		mounts:      mounts{Tree: folders, postponed: map[string]int64{}},
 		workdirGone: make(chan struct{}, 1),
@@ -283,7 +290,7 @@ func (d *daemon) call(stream io.Reader, head callHead, newNetwork bool) (reply, 
 		caller := tools.Caller{Session: head.Session, Thread: head.Thread}
 		call := guard.Call{Writes: tools.WritesDirectly(head.Name), ByModel: caller.IsModel(head.Name)}
 		return d.guard.During(ctx, call, func(ctx context.Context) sandbox.Result {
-			return d.tools.Run(ctx, caller, head.Name, input)
+			return d.workdir.annotate(d.tools.Run(ctx, caller, head.Name, input), call.ByModel)
 		})
 	})
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,13 +18,15 @@ import (
 	"github.com/wakeful/wakeful/internal/format/blob"
 	"github.com/wakeful/wakeful/internal/guest/checkpoint"
 	"github.com/wakeful/wakeful/internal/guest/guard"
+	"github.com/wakeful/wakeful/model"
+	"github.com/wakeful/wakeful/sandbox"
 )
 
 const heartbeatInterval = 5 * time.Second
 
 var errWorkdirGone = errors.New("the workspace has been removed; the next hand will restore it")
 
-// A workdir is the guest's side of saves and restores.
+// A workdir is the guest's side of saves and restores, which cover the home folder too.
 type workdir struct {
 	path   string
 	marker *os.File     // holds the origin and a newline; anything else means no origin
@@ -31,11 +34,15 @@ type workdir struct {
 
 	latest atomic.Pointer[context.CancelCauseFunc]
 	mu     sync.Mutex // held by the one transfer that runs
-	files  *checkpoint.Workdir
+	files  *checkpoint.Pair
+
+	homeNote atomic.Pointer[string] // for the model, with the next result
 }
 
-func newWorkdir(path string, marker *os.File) *workdir {
-	w := &workdir{path: path, marker: marker, files: checkpoint.NewWorkdir(path)}
+func newWorkdir(cfg Config) *workdir {
+	marker := cfg.Origin
+	files := checkpoint.NewPair(cfg.Workdir, cfg.Home, slices.Concat(unsavedHome, cfg.HomeMounts))
+	w := &workdir{path: cfg.Workdir, marker: marker, files: files}
 	w.origin.Store("")
 	if marker != nil {
 		text, _ := io.ReadAll(io.NewSectionReader(marker, 0, maxInstance))
@@ -120,7 +127,7 @@ func (w *workdir) save(t *transfer, head transferHead) (reply, error) {
 	if w.currentOrigin() == "" {
 		return reply{}, errors.New("it may be incomplete; restore it first")
 	}
-	root, err := w.files.Save(head.Root, &remote{t, time.Now()}, head.Limit)
+	root, err := w.saveFiles(head.Root, &remote{t, time.Now()}, head.Limit)
 	if errors.Is(err, checkpoint.ErrTooLarge) {
 		return reply{Refusal: err.Error(), TooLarge: true}, nil
 	}
@@ -128,6 +135,32 @@ func (w *workdir) save(t *transfer, head transferHead) (reply, error) {
 		return reply{}, err
 	}
 	return reply{Root: root}, t.flush()
+}
+
+// saveFiles needs w.mu held.
+func (w *workdir) saveFiles(base blob.Hash, to checkpoint.Remote, limit int64) (blob.Hash, error) {
+	fitted := w.files.HomeTooLarge == nil
+	root, err := w.files.Save(base, to, limit)
+	switch tooLarge := w.files.HomeTooLarge; {
+	case tooLarge == nil:
+		w.homeNote.Store(nil)
+	case fitted:
+		sizes := strings.TrimPrefix(tooLarge.Error(), checkpoint.ErrTooLarge.Error()+": ")
+		w.homeNote.Store(new("[Changes to the home folder are no longer saved, because it is too large together with the workspace: " +
+			sizes + ". The workspace is still saved. Remove files from the home folder, or move them to ~/.cache.]"))
+	}
+	return root, err
+}
+
+// annotate tells the model, once, that the home folder has outgrown checkpoints.
+func (w *workdir) annotate(result sandbox.Result, byModel bool) sandbox.Result {
+	if !byModel {
+		return result
+	}
+	if note := w.homeNote.Swap(nil); note != nil {
+		result.Content = append(result.Content, model.TextBlock(*note))
+	}
+	return result
 }
 
 // A remote is the guest's client for a server's [checkpoint.Receiver].

@@ -8,5 +8,6 @@ type Surroundings struct {
 	// System is empty if a worker or an unknown provider runs the main hand's calls.
 	System     string     `json:"system,omitempty"`
 	Unisolated bool       `json:"unisolated,omitempty"`
+	SavesHome  bool       `json:"saves_home,omitempty"` // false in the sessions of older releases
 	Networking Networking `json:"networking,omitzero"`
 }

@@ -34,6 +34,10 @@ type Guest struct {
 	// has a file system of its own, it should be /workspace.
 	Workdir string
 
+	// Home is the sandbox's own home folder, and is optional. It becomes HOME, package managers
+	// install there, and checkpoints hold it. A restore empties it, so never name a person's.
+	Home string
+
 	// StateDir is for the guest's own files, and must lie outside Workdir. It must last
 	// exactly as long as Workdir does.
 	StateDir string

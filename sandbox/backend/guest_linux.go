@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -71,12 +72,16 @@ func runGuest(config string) error {
 	defer origin.Close()
 	cfg := guest.Config{
 		Workdir:  g.Workdir,
+		Home:     g.Home,
 		OwnDir:   filepath.Join(g.StateDir, "run"),
 		Env:      guest.InheritEnv(g.Env),
 		Grace:    g.Grace,
 		Packages: g.Packages,
 		Mnt:      mnt.Config{Mounts: g.Mounts, Shelf: g.MountDir, Bare: g.MountDir != mnt.Dir, Sealed: true},
 		Origin:   origin,
+	}
+	if g.Home != "" {
+		cfg.Env = guest.InheritEnv(append(g.Env, "HOME="+g.Home))
 	}
 	if err := g.makeFolders(cfg.OwnDir); err != nil {
 		return err
@@ -100,8 +105,23 @@ func (g Guest) check() error {
 			return fmt.Errorf("the field Guest.%s is %q, and must lie outside Guest.Workdir", field.name, field.path)
 		}
 	}
+	if err := g.checkHome(); err != nil {
+		return err
+	}
 	if len(g.Socket) > maxSocketPath {
 		return fmt.Errorf("the field Guest.Socket has %d bytes, and the limit is %d: use a shorter path", len(g.Socket), maxSocketPath)
+	}
+	return nil
+}
+
+// checkHome keeps a restore, which empties the home folder, away from the guest's other folders.
+func (g Guest) checkHome() error {
+	if g.Home == "" {
+		return nil
+	}
+	holds := func(path string) bool { return isWithin(path, g.Home) }
+	if !filepath.IsAbs(g.Home) || isWithin(g.Home, g.Workdir) || slices.ContainsFunc([]string{g.Socket, g.Workdir, g.StateDir, g.MountDir}, holds) {
+		return fmt.Errorf("the field Guest.Home is %q, and must be an absolute path that lies outside Guest.Workdir and holds none of the guest's other paths", g.Home)
 	}
 	return nil
 }
@@ -130,6 +150,9 @@ func (g Guest) openOrigin() (*os.File, error) {
 
 func (g Guest) makeFolders(ownDir string) error {
 	folders := []string{g.Workdir, ownDir, filepath.Dir(g.Socket)}
+	if g.Home != "" {
+		folders = append(folders, g.Home)
+	}
 	for _, m := range g.Mounts {
 		folders = append(folders, filepath.Join(g.MountDir, m.Name))
 	}

@@ -139,6 +139,9 @@ func (p *Provider) guestConfig(spec sandbox.Spec, building bool) inside.Config {
 			Memory: p.cfg.Memory,
 		},
 	}
+	if !building { // a layer keeps what is installed in the system, and no home folder
+		cfg.Home = inside.Home
+	}
 	if spec.Layer != "" {
 		cfg.Packages = guest.PackagesDir
 	}

@@ -49,7 +49,7 @@ type Config struct {
 	Dir string
 
 	// Images lists the images that may be used, the default first. An image that the engine
-	// lacks is pulled. The default is buildpack-deps:bookworm-scm.
+	// lacks is pulled. The default is nikolaik/python-nodejs:python3.13-nodejs22-bookworm.
 	Images []string
 
 	// Keychain holds the logins for pulling private images. [authn.DefaultKeychain]
@@ -157,7 +157,7 @@ func (p *Provider) Describe() string {
 
 // System implements [sandbox.Describer].
 func (p *Provider) System(image string) sandbox.System {
-	return sandbox.System{Name: "Linux, from the image " + cmp.Or(image, p.cfg.Images[0])}
+	return sandbox.System{Name: "Linux, from the image " + cmp.Or(image, p.cfg.Images[0]), SavesHome: true}
 }
 
 // Images implements [sandbox.Imager].

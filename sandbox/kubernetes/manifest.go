@@ -75,7 +75,7 @@ func (p *Provider) podConfig(spec sandbox.Spec, key ed25519.PrivateKey) string {
 	text, _ := json.Marshal(podConfig{ // which holds only numbers and text
 		ServerKey: key.Public().(ed25519.PublicKey), CheckEgress: !p.cfg.SkipEgressCheck,
 		Config: guest.Config{
-			Workdir: workdir, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: guest.ProxyPort,
+			Workdir: workdir, Home: home, OwnDir: ownDir, Env: append(env, p.cfg.Env...), Grace: p.cfg.Grace, ProxyPort: guest.ProxyPort,
 			SizeLimit: p.cfg.WorkspaceSize, Watched: writable, Mnt: mnt.Config{Mounts: spec.Mounts, Shelf: shelfDir, Sealed: true},
 		},
 	})

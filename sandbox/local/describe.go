@@ -16,7 +16,7 @@ func (p *Provider) System(image string) sandbox.System {
 	if unpacked := p.images[cmp.Or(image, p.cfg.Images[0])]; unpacked != nil {
 		name = unpacked.name()
 	}
-	return sandbox.System{Name: name + ", " + runtime.GOARCH, Unisolated: p.cfg.Unisolated}
+	return sandbox.System{Name: name + ", " + runtime.GOARCH, Unisolated: p.cfg.Unisolated, SavesHome: true}
 }
 
 var hostName = sync.OnceValue(func() string { return distribution(readText("/etc/os-release")) })

@@ -27,6 +27,7 @@ import (
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/sandbox/backend"
+	"github.com/wakeful/wakeful/sandbox/local/internal/hostconfig"
 )
 
 // ErrUnavailable marks the errors of [New] that are caused by this machine, and not by the
@@ -85,6 +86,7 @@ type Provider struct {
 	cfg     Config
 	program *os.File // this binary
 	images  map[string]*image
+	host    *hostconfig.Host
 	cgroups hierarchies // empty where the process may create none
 }
 
@@ -108,6 +110,7 @@ func New(ctx context.Context, cfg Config) (*Provider, error) {
 		return nil, fmt.Errorf("open this program to run it as the guest: %w", err)
 	}
 	p := &Provider{cfg: cfg, program: program}
+	p.host = &hostconfig.Host{Root: "/", Copy: filepath.Join(cfg.Dir, etcCopyDir), Hidden: cfg.hidden()}
 	p.Provider = backend.NewProvider(processes{p: p})
 	if !cfg.Unisolated {
 		p.cgroups = findHierarchies("/proc/self")

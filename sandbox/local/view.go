@@ -21,6 +21,7 @@ var privateDirs = map[string]string{"workspace": "/workspace", "home": "/home/ag
 
 // systemFiles lists, as patterns, what a sandbox sees of the host. /etc is named
 // piece by piece because it is full of credentials, such as pip.conf and npmrc.
+// [Provider.addProgramSettings] adds the files that are as the distribution shipped them.
 var systemFiles = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
 
@@ -97,6 +98,9 @@ func (p *Provider) plan(f folder, r *recipe) jail.Plan {
 		}
 	}
 	r.addTo(&plan, f)
+	if r.image == nil {
+		p.addProgramSettings(&plan)
+	}
 	return plan
 }
 
@@ -151,12 +155,18 @@ func (p *Provider) guestConfig(f folder, r *recipe) guest.Config {
 		path = r.image.searchPath(path)
 		cfg.Mnt.Root = ""
 		cfg.Watched = []string{changesDir}
+	default:
+		cfg.RunDirs = p.runDirs()
 	}
 	if r.layer == "" {
 		cfg.Packages = ""
 	}
 	cfg.Workdir = where("workspace")
 	cfg.OwnDir = where("run")
+	if !r.building { // a layer keeps what is installed in the system, and no home folder
+		cfg.Home = where("home")
+		cfg.HomeMounts = p.cfg.mountsBelow(cfg.Home)
+	}
 	cfg.Watched = append(cfg.Watched, where("workspace"), where("home"), where("tmp"), where("run"))
 	cfg.Env = slices.Concat(env, []string{"PATH=" + strings.Join(path, ":"), "HOME=" + where("home"), "LANG=C.UTF-8", "TERM=dumb"}, p.cfg.Env)
 	return cfg
@@ -173,6 +183,17 @@ func (c *Config) searchPath() []string {
 		}
 	}
 	return append(dirs, systemPath...)
+}
+
+// mountsBelow returns the mounts that lie in a folder, relative to it. The sandbox's home
+// folder has some if the server's user is called agent too.
+func (c *Config) mountsBelow(dir string) (paths []string) {
+	for _, mount := range slices.Concat(c.Mounts, resolve(c.Mounts)) {
+		if path, below := strings.CutPrefix(mount, dir+"/"); below {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // hidden returns the real paths that no shown folder may reveal.

@@ -46,6 +46,7 @@ func run(t *testing.T, open func(t *testing.T) sandbox.Provider, diskless bool) 
 		{"stopping", stoppingTests},
 		{"files", fileTests},
 		{"checkpoints", checkpointTests},
+		{"home", homeTests},
 		{"link", linkTests},
 	} {
 		t.Run(group.name, func(t *testing.T) {

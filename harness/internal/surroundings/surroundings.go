@@ -94,14 +94,20 @@ func (v View) describeMachine(s *wire.Surroundings) string {
 			subject+" on the server's own machine ("+s.System+"), with its network and no isolation.",
 			"Keep to your working directory, which lasts for the session. Files that you write to .."+wire.OutputsDir+" go to the user.")
 	default:
-		lines = append(lines, subject+" in a sandbox ("+s.System+"), without root.", folders, v.describeNetwork(s.Networking))
+		lines = append(lines, subject+" in a sandbox ("+s.System+"), without root.", describeFolders(s), v.describeNetwork(s.Networking))
 	}
 	return strings.Join(lines, "\n")
 }
 
-const folders = "Your working directory is " + wire.Workdir + " (the same folder as " + wire.UserDir + "), which lasts for the session. " +
-	"Files that you write to " + wire.OutputsDir + " go to the user. " +
-	"Other folders, such as your home and /tmp, and background processes may be lost."
+func describeFolders(s *wire.Surroundings) string {
+	const workdir = "Your working directory is " + wire.Workdir + " (the same folder as " + wire.UserDir + "), which lasts for the session. " +
+		"Files that you write to " + wire.OutputsDir + " go to the user. "
+	if !s.SavesHome {
+		return workdir + "Other folders, such as your home and /tmp, and background processes may be lost."
+	}
+	return workdir + "Your home folder lasts too, less its caches: pip install, npm install -g, go install and cargo install put tools there, on PATH. " +
+		"Other folders, such as /tmp, and background processes may be lost."
+}
 
 func (v View) describeNetwork(n wire.Networking) string {
 	if !n.Limited() {

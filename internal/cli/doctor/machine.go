@@ -130,6 +130,15 @@ func (d *doctor) checkSandboxes(ctx context.Context, inData bool) {
 	if err != nil {
 		d.record("sandbox", "", err, fix)
 	}
+	if d.Settings.OpenedLocal() {
+		d.reportUnseen(d.Settings.UnseenToolchains(ctx))
+	}
+}
+
+func (d *doctor) reportUnseen(unseen settings.Toolchains) {
+	if len(unseen) > 0 {
+		d.report(finding{"sandbox", warned, "sandboxes cannot see " + unseen.String(), "if agents need that, start the server with " + unseen.Flags()})
+	}
 }
 
 func (d *doctor) checkProviders(ctx context.Context) {

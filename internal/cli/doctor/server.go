@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -56,6 +57,9 @@ func (d *doctor) examineServer(ctx context.Context) {
 		return
 	}
 	d.record("sandbox", "a new one ran a command", err, "see the server's log, or stop the server and run this on its machine")
+	if local && err == nil {
+		d.checkServerToolchains(ctx)
+	}
 
 	ids := d.models
 	if ids == nil {
@@ -118,6 +122,31 @@ func (d *doctor) inSession(ctx context.Context, modelID string, try func(context
 		err = context.Cause(limited)
 	}
 	return err
+}
+
+// checkServerToolchains asks a sandbox about the user's toolchains, since a running server's
+// mounts need not be this shell's.
+func (d *doctor) checkServerToolchains(ctx context.Context) {
+	found := d.Settings.UnseenToolchains(ctx)
+	if len(found) == 0 {
+		return
+	}
+	// Of Wakeful's own sandboxes, only local ones on the host's system replace apt.
+	command := "declare -F apt-get >/dev/null || exit 0"
+	for i, t := range found {
+		command += fmt.Sprintf("; [ -e %s ] || echo unseen %d.", terminal.ShellQuote(t.Folder), i)
+	}
+	var unseen settings.Toolchains
+	_ = d.inSession(ctx, client.ScriptedModel, func(ctx context.Context, v *client.Conversation) error { // the check before has reported on sandboxes
+		x, err := v.Execute(ctx, v.SessionID, wire.MainHand, "("+command+")")
+		for i, t := range found {
+			if err == nil && strings.Contains(terminal.TextOf(x, "\n"), fmt.Sprintf("unseen %d.", i)) {
+				unseen = append(unseen, t)
+			}
+		}
+		return err
+	})
+	d.reportUnseen(unseen)
 }
 
 func trySandbox(ctx context.Context, v *client.Conversation) error {

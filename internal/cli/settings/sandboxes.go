@@ -44,6 +44,8 @@ type sandboxSettings struct {
 	dockerCPUs                                         float64
 
 	kubernetes kubernetesSettings
+
+	openedLocal bool
 }
 
 func (s *sandboxSettings) addFlags(f *pflag.FlagSet) {
@@ -140,10 +142,14 @@ func (s *Settings) OpenSandboxes(ctx context.Context, dir string) (all Sandboxes
 		}
 		all.Default = cmp.Or[sandbox.Provider](all.Default, p)
 		all.ByName[name] = p
+		s.openedLocal = s.openedLocal || name == "local"
 		all.Lines = append(all.Lines, p.Describe()+note)
 	}
 	return all, nil
 }
+
+// OpenedLocal reports whether [Settings.OpenSandboxes] has opened local sandboxes, and not fallen back on Docker.
+func (s *Settings) OpenedLocal() bool { return s.openedLocal }
 
 func (s *Settings) openSandbox(ctx context.Context, name, dir string) (describedProvider, error) {
 	if name == "kubernetes" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,16 +26,39 @@ const (
 
 // packages holds what is known of each provider's images.
 type packages struct {
-	found sync.Map // provider and image to []string
+	found   sync.Map // provider and image to survey
+	indexes sync.Map // tenant and URL to *indexAnswer
 
 	probing sync.Mutex // probes take turns, since they share a sandbox's id
 	retryAt map[[2]string]time.Time
 }
 
-// findPackageHosts returns the hosts that the package managers are set to use. It asks them
-// once for each image, in a separate sandbox, because in a session's sandbox the agent could
-// point them at any host.
-func (r *Runner) findPackageHosts(ctx context.Context, box store.Sandbox) []string {
+// registries are where package managers get their packages.
+type registries struct {
+	hosts        []string // as HOST:PORT
+	goProxies    []string // URLs, each with a final slash
+	cargoConfigs []string // the URL of each index's config.json
+}
+
+// A survey holds the registries of an image's package managers.
+type survey struct {
+	present registries // of the managers that it has
+	all     registries // also those that the other managers would use
+}
+
+// findRegistries returns the registries that a sandbox may use. An environment with packages
+// or a set-up script may install any manager, and use it in the same build.
+func (r *Runner) findRegistries(ctx context.Context, box store.Sandbox) registries {
+	s := r.surveyImage(ctx, box)
+	if box.Layer != "" {
+		return s.all
+	}
+	return s.present
+}
+
+// surveyImage asks the package managers once for each image, in a separate sandbox with no
+// layer. Anywhere else, an agent or a package could point them at any host.
+func (r *Runner) surveyImage(ctx context.Context, box store.Sandbox) survey {
 	p := &r.packages
 	key := [2]string{box.Provider, box.Image}
 	known, ok := p.found.Load(key)
@@ -44,10 +68,10 @@ func (r *Runner) findPackageHosts(ctx context.Context, box store.Sandbox) []stri
 		known, ok = p.found.Load(key)
 	}
 	if ok {
-		return known.([]string)
+		return known.(survey)
 	}
 	if time.Now().Before(p.retryAt[key]) {
-		return nil
+		return survey{}
 	}
 	output, err := runInProbeSandbox(ctx, r.Providers[box.Provider], box.Image, packageScript)
 	if err != nil {
@@ -55,12 +79,12 @@ func (r *Runner) findPackageHosts(ctx context.Context, box store.Sandbox) []stri
 			p.retryAt[key] = time.Now().Add(probeTimeout)
 			r.Log.Warn("cannot ask the package managers for their hosts, so allow_package_managers covers only --package-host", "error", err)
 		}
-		return nil
+		return survey{}
 	}
-	hosts := endpointsIn(output)
-	p.found.Store(key, hosts)
-	r.Log.Info("allow_package_managers covers these hosts, beside --package-host", "hosts", hosts)
-	return hosts
+	s := survey{present: registriesIn(absentLine.ReplaceAllString(output, "")), all: registriesIn(output)}
+	p.found.Store(key, s)
+	r.Log.Info("allow_package_managers covers these hosts, beside --package-host", "hosts", s.present.hosts, "with_packages", s.all.hosts)
+	return s
 }
 
 func runInProbeSandbox(ctx context.Context, provider sandbox.Provider, image, script string) (output string, err error) {
@@ -88,6 +112,30 @@ func runInProbeSandbox(ctx context.Context, provider sandbox.Provider, image, sc
 }
 
 var origin = regexp.MustCompile(`https?://([^\s/]*@)?[\w.-]+(:\d+)?`)
+
+// The lines of the script's output that say more than an address.
+var (
+	absentLine = regexp.MustCompile(`(?m)^absent .*`)
+	goLine     = regexp.MustCompile(`(?m)^(?:absent )?go (.*)`)
+	cargoLine  = regexp.MustCompile(`(?m)^(?:absent )?cargo (http\S+/config\.json)$`)
+)
+
+func registriesIn(text string) registries {
+	found := registries{hosts: endpointsIn(text)}
+	for _, match := range goLine.FindAllStringSubmatch(text, -1) {
+		for _, proxy := range strings.FieldsFunc(match[1], func(r rune) bool { return r == ',' || r == '|' }) {
+			if strings.HasPrefix(proxy, "http") {
+				found.goProxies = append(found.goProxies, strings.TrimSuffix(proxy, "/")+"/")
+			}
+		}
+	}
+	for _, match := range cargoLine.FindAllStringSubmatch(text, -1) {
+		if !slices.Contains(found.cargoConfigs, match[1]) {
+			found.cargoConfigs = append(found.cargoConfigs, match[1])
+		}
+	}
+	return found
+}
 
 func endpointsIn(text string) (endpoints []string) {
 	for _, address := range origin.FindAllString(text, -1) {

@@ -33,17 +33,17 @@ func TestAProbeCostsOtherSandboxesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []string{"npm.example.com:443"}
-	w.packages.found.Store([2]string{"", "known"}, want)
+	w.packages.found.Store([2]string{"", "known"}, survey{present: registries{hosts: want}})
 	for range 2 {
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan []string, 1)
-		go func() { done <- w.findPackageHosts(ctx, store.Sandbox{Image: "new"}) }()
+		go func() { done <- w.findRegistries(ctx, store.Sandbox{Image: "new"}).hosts }()
 		select {
 		case <-provider.asked:
 		case <-done:
 			t.Fatal("a probe that was given up counted as a failure")
 		}
-		if got := w.findPackageHosts(t.Context(), store.Sandbox{Image: "known"}); !slices.Equal(got, want) || len(done) > 0 {
+		if got := w.findRegistries(t.Context(), store.Sandbox{Image: "known"}).hosts; !slices.Equal(got, want) || len(done) > 0 {
 			t.Errorf("during another image's probe, got %q", got)
 		}
 		cancel()

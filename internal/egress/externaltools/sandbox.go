@@ -26,7 +26,9 @@ func (r *Runner) Serve(ctx context.Context, l net.Listener, box store.Sandbox) {
 			return nil, err
 		}
 		if g.Limited && *g.networking.AllowPackageManagers {
-			g.Hosts = slices.Concat(g.Hosts, r.PackageHosts, r.findPackageHosts(ctx, box))
+			found := r.findRegistries(ctx, box)
+			g.Hosts = slices.Concat(g.Hosts, r.PackageHosts, found.hosts)
+			g.Downloads = r.downloadSource(ctx, box.Tenant, found)
 		}
 		return &g.Grant, nil
 	}

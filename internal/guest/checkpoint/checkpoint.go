@@ -5,6 +5,8 @@
 // only what the last tree, called the base, lacks. [Receiver], [Stream], [Walk] and
 // [Verifier] are the server's side, which has the blobs and never touches a file. Neither
 // side trusts the other, and neither side's memory grows with the workdir.
+//
+// A [Pair] saves a sandbox's workdir and its home folder as one checkpoint.
 package checkpoint
 
 import (
@@ -50,6 +52,11 @@ func (s Summary) check(limit int64) error {
 func (s *Summary) count(size int64) {
 	s.Files++
 	s.Bytes = min(s.Bytes+min(size, maxSize), maxSize)
+}
+
+// plus returns the totals of two trees.
+func (s Summary) plus(other Summary) Summary {
+	return Summary{Files: s.Files + other.Files, Bytes: s.Bytes + other.Bytes}
 }
 
 // Size formats a number of bytes for people to read.

@@ -139,21 +139,22 @@ func (f folder) namesAfter(after string) (names []string, more bool, err error) 
 }
 
 // empty removes everything in the folder.
-func (f folder) empty() error {
-	return f.each(func(name string) error {
-		if unix.Unlinkat(int(f), name, 0) == nil {
-			return nil
-		}
-		inner, release, err := f.enter(name, toEmpty)
-		if err != nil {
-			return fmt.Errorf("remove %q: %w", name, err)
-		}
-		defer release()
-		if err := inner.empty(); err != nil {
-			return err
-		}
-		return unix.Unlinkat(int(f), name, unix.AT_REMOVEDIR)
-	})
+func (f folder) empty() error { return f.emptyExcept(nil) }
+
+// remove removes a name and what is below it, but for the skipped paths.
+func (f folder) remove(name string, skip skipList) error {
+	if unix.Unlinkat(int(f), name, 0) == nil {
+		return nil
+	}
+	inner, release, err := f.enter(name, toEmpty)
+	if err != nil {
+		return fmt.Errorf("remove %q: %w", name, err)
+	}
+	defer release()
+	if err := inner.emptyExcept(skip); err != nil {
+		return err
+	}
+	return f.removeFolder(name, skip)
 }
 
 // entryOf returns an entry with no content. Its kind is zero for a type of file that is not

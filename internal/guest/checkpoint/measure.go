@@ -14,7 +14,7 @@ const blockSize = 512
 // stops at [maxEntries].
 func Measure(ctx context.Context, path string) Summary {
 	m := measurer{tick: ctx.Err, onDisk: true, links: linkSet{}}
-	_ = m.folder(cwd, path, 0) // after an error the count is still a lower bound
+	_ = m.folder(cwd, path, 0, nil) // after an error the count is still a lower bound
 	return m.Summary
 }
 
@@ -26,7 +26,7 @@ type measurer struct {
 	links  linkSet
 }
 
-func (m *measurer) folder(parent folder, name string, depth int) error {
+func (m *measurer) folder(parent folder, name string, depth int, skip skipList) error {
 	if depth > maxDepth {
 		if m.onDisk {
 			return nil
@@ -42,6 +42,9 @@ func (m *measurer) folder(parent folder, name string, depth int) error {
 		if err := m.tick(); err != nil {
 			return err
 		}
+		if skip.skips(name) {
+			return nil
+		}
 		st, err := f.stat(name)
 		e := entryOf(name, &st)
 		if err != nil || e.kind == 0 {
@@ -52,7 +55,7 @@ func (m *measurer) folder(parent folder, name string, depth int) error {
 			return m.check(maxSize)
 		}
 		if e.kind == kindFolder {
-			return m.folder(f, name, depth+1)
+			return m.folder(f, name, depth+1, skip[name])
 		}
 		return nil
 	})

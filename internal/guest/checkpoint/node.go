@@ -14,6 +14,7 @@ import (
 // A node's data is the version, its type, and then these, with numbers as
 // varints and text after its length:
 //
+//	pair   entries, bytes  of the workdir and then of the home folder; links to their roots
 //	root   entries, bytes  links to the top folder, unless that is empty
 //	index  height          links to indexes one lower or, at 1, to chunks or pages
 //	page   entries         links to the content of each that has any, in order
@@ -30,11 +31,16 @@ import (
 // last had the size [maxChunk], so such a tree reads as one of version 2. Indexes
 // and pages have not changed, and trees of both versions share them.
 //
+// Version 3 added the pair, which is the only node to have that version. A checkpoint
+// begins with a pair if it holds a home folder, and otherwise with the workdir's root.
+//
 // Stored trees must open for ever: change none of this without a new version.
 const (
-	version     = 2
+	pairVersion = 3
+	version     = 2 // of roots
 	nodeVersion = 1 // of indexes and pages
 
+	typePair  = '2'
 	typeRoot  = 'r'
 	typeIndex = 'i'
 	typePage  = 'p'
@@ -107,6 +113,16 @@ func encodeRoot(s Summary, top blob.Hash) blob.Blob {
 	return b
 }
 
+func encodePair(work, home Summary) blob.Blob {
+	b := blob.Blob{Data: []byte{pairVersion, typePair}}
+	for _, part := range []Summary{work, home} {
+		b.Data = binary.AppendVarint(b.Data, part.Files)
+		b.Data = binary.AppendVarint(b.Data, part.Bytes)
+		b.Links = append(b.Links, part.Root)
+	}
+	return b
+}
+
 func encodeIndex(height int, links []blob.Hash) blob.Blob {
 	return blob.Blob{Links: links, Data: binary.AppendVarint([]byte{nodeVersion, typeIndex}, int64(height))}
 }
@@ -160,10 +176,14 @@ type decoder struct {
 func decode(b blob.Blob, nodeType byte) *decoder {
 	d := &decoder{Blob: b}
 	v := d.byte()
-	if v > version {
-		d.err = fmt.Errorf("the checkpoint has format %d, and this Wakeful reads up to %d; %w", v, version, errVersion)
+	if v > pairVersion {
+		d.err = fmt.Errorf("the checkpoint has format %d, and this Wakeful reads up to %d; %w", v, pairVersion, errVersion)
 	}
-	d.require(v == nodeVersion || v == version && nodeType == typeRoot, "a node of the wrong version")
+	known := v == nodeVersion || v == version && nodeType == typeRoot
+	if nodeType == typePair {
+		known = v == pairVersion
+	}
+	d.require(known, "a node of the wrong version")
 	d.require(d.byte() == nodeType, "a node of the wrong type")
 	return d
 }
@@ -228,6 +248,27 @@ func decodeRoot(b blob.Blob) (s Summary, top blob.Hash, err error) {
 	s = Summary{Root: b.Hash(), Files: d.number(0, maxEntries), Bytes: d.number(0, maxSize)}
 	top = d.linkIf(s.Files > 0)
 	return s, top, d.end()
+}
+
+func isPair(b blob.Blob) bool { return len(b.Data) > 1 && b.Data[1] == typePair }
+
+func decodePair(b blob.Blob) (work, home Summary, err error) {
+	d := decode(b, typePair)
+	work = Summary{Files: d.number(0, maxEntries), Bytes: d.number(0, maxSize), Root: d.linkIf(true)}
+	home = Summary{Files: d.number(1, maxEntries-work.Files), Bytes: d.number(0, maxSize-work.Bytes), Root: d.linkIf(true)}
+	return work, home, d.end()
+}
+
+// summarize returns the totals of a checkpoint, from its first node.
+func summarize(b blob.Blob) (Summary, error) {
+	if !isPair(b) {
+		s, _, err := decodeRoot(b)
+		return s, err
+	}
+	work, home, err := decodePair(b)
+	total := work.plus(home)
+	total.Root = b.Hash()
+	return total, err
 }
 
 func isIndex(b blob.Blob) bool { return len(b.Data) > 1 && b.Data[1] == typeIndex && len(b.Links) > 0 }

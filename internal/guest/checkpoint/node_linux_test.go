@@ -72,7 +72,7 @@ func TestVersionOneStaysAsItIs(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
-	if _, _, err := decodeRoot(blob.Blob{Data: []byte{version + 1, typeRoot, 0, 0}}); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, _, err := decodeRoot(blob.Blob{Data: []byte{pairVersion + 1, typeRoot, 0, 0}}); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Fatal(err)
 	}
 }

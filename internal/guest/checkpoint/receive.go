@@ -15,9 +15,9 @@ const (
 	batchBytes = 2 << 20
 )
 
-// maxPath is the length of the longest [Path]: through each folder's indexes and page, and a
-// file's indexes.
-const maxPath = (maxDepth + 2) * (maxHeight + 1)
+// maxPath is the length of the longest [Path]: through a pair, each folder's indexes and page,
+// and a file's indexes.
+const maxPath = 1 + (maxDepth+2)*(maxHeight+1)
 
 // A budget is the most that an honest transfer of a tree can take.
 type budget struct{ blobs, bytes int64 }
@@ -133,7 +133,7 @@ func (r *Receiver) Finish(root blob.Hash) (_ Summary, err error) {
 			return Summary{}, err
 		}
 	}
-	s, _, err := decodeRoot(node)
+	s, err := summarize(node)
 	if err == nil && s.Root != root {
 		err = errWrongBlob
 	}

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -21,7 +22,7 @@ func (w *Workdir) Restore(root blob.Hash, next func() (blob.Blob, error)) error 
 		return fmt.Errorf("open %s: %w", w.path, err)
 	}
 	defer release()
-	if err := top.empty(); err != nil {
+	if err := top.emptyExcept(w.skip); err != nil {
 		return fmt.Errorf("clear %s: %w", w.path, err)
 	}
 	w.cache = newCache()
@@ -37,7 +38,7 @@ func (w *Workdir) Restore(root blob.Hash, next func() (blob.Blob, error)) error 
 	if r.left, content.hash, err = decodeRoot(node); err != nil {
 		return err
 	}
-	if err := cmp.Or(r.folder(top, content, 0), r.stash.remove()); err != nil {
+	if err := cmp.Or(r.folder(top, content, 0, w.skip), r.stash.remove()); err != nil {
 		return err
 	}
 	if r.left.Files != 0 || r.left.Bytes != 0 {
@@ -73,7 +74,7 @@ func (r *restorer) keep(at ref, node blob.Blob) {
 	r.cache.add(at.hash, blob.Blob{Links: node.Links, Data: bytes.Clone(node.Data)})
 }
 
-func (r *restorer) folder(f folder, content ref, depth int) error {
+func (r *restorer) folder(f folder, content ref, depth int, skip skipList) error {
 	if depth > maxDepth {
 		return fmt.Errorf("%w: its folders nest too deep", errMalformed)
 	}
@@ -91,7 +92,7 @@ func (r *restorer) folder(f folder, content ref, depth int) error {
 		if r.left.Files < 0 || r.left.Bytes < 0 {
 			return errHoldsMore
 		}
-		err := r.create(f, e, content, depth)
+		err := r.create(f, e, content, depth, skip[e.name])
 		if err == nil && e.link != 0 {
 			err = r.stash.link(f, e)
 		}
@@ -108,7 +109,7 @@ func (r *restorer) folder(f folder, content ref, depth int) error {
 }
 
 // create sets an entry's mode last, since that may forbid writing it.
-func (r *restorer) create(f folder, e entry, content ref, depth int) error {
+func (r *restorer) create(f folder, e entry, content ref, depth int, skip skipList) error {
 	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
 	switch e.kind {
 	case kindLink:
@@ -116,7 +117,9 @@ func (r *restorer) create(f folder, e entry, content ref, depth int) error {
 	case kindSymlink:
 		return unix.Symlinkat(e.target, int(f), e.name)
 	case kindFolder:
-		if err := unix.Mkdirat(int(f), e.name, toEmpty); err != nil {
+		err := unix.Mkdirat(int(f), e.name, toEmpty)
+		kept := skip != nil && errors.Is(err, unix.EEXIST) // for a skipped path below it
+		if err != nil && !kept {
 			return err
 		}
 		flags = openFolder
@@ -127,7 +130,7 @@ func (r *restorer) create(f folder, e entry, content ref, depth int) error {
 	}
 	file := os.NewFile(uintptr(fd), e.name)
 	if e.kind == kindFolder {
-		err = r.folder(folder(fd), content, depth+1)
+		err = r.folder(folder(fd), content, depth+1, skip)
 	} else {
 		err = r.fill(file, content, e.size)
 	}

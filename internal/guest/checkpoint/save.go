@@ -25,6 +25,10 @@ type Workdir struct {
 	path  string
 	cache *cache // of the last tree
 	cuts  blob.Cuts
+	skip  skipList
+
+	beside       Summary // what else counts toward the limit
+	measureFirst bool    // it is likely to be over the limit, so nothing is sent before a check
 
 	monitor       *monitor
 	unmonitorable bool // it has more folders than there are watches for
@@ -46,29 +50,54 @@ type Remote interface {
 // Save sends the parts of the workdir that the tree base lacks, and returns the new tree's
 // root. The root is the last blob sent, unless it equals base.
 func (w *Workdir) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error) {
+	node, err := w.saveBelowRoot(base, to, limit)
+	if err != nil {
+		return blob.Hash{}, err
+	}
+	root := node.Hash()
+	if root == base {
+		return root, nil
+	}
+	return root, to.Put(node)
+}
+
+var errNoFolder = errors.New("has been removed")
+
+// saveBelowRoot sends all of the new tree but its root, which it returns.
+func (w *Workdir) saveBelowRoot(base blob.Hash, to Remote, limit int64) (blob.Blob, error) {
 	if w.monitor.unchangedSince(base) {
-		return base, nil
+		node := w.cache.nodes[base]
+		if total, _, err := decodeRoot(node); err == nil && total.plus(w.beside).check(limit) == nil {
+			return node, nil
+		}
+		w.monitor.unchangedSince(blob.Hash{}) // readies it for the walk
 	}
 	top, release, err := cwd.enter(w.path, toList)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return blob.Blob{}, fmt.Errorf("the folder %s %w: %w", w.path, errNoFolder, err)
+	}
 	if err != nil {
-		return blob.Hash{}, fmt.Errorf("open %s: %w", w.path, err)
+		return blob.Blob{}, fmt.Errorf("open %s: %w", w.path, err)
 	}
 	defer release()
 	s := &saver{Workdir: w, to: to, base: base, limit: limit, began: time.Now(), next: newCache(), links: linkSet{}}
 	was, old, err := s.readBase()
+	if err == nil && w.measureFirst {
+		err = s.measure()
+	}
 	if err != nil {
-		return blob.Hash{}, err
+		return blob.Blob{}, err
 	}
 	if w.monitor == nil && !w.unmonitorable && was.Files >= monitorFrom && canMonitor(top) {
 		w.monitor = newMonitor(top)
 	}
-	content, err := s.folder(top, old, 0)
+	content, err := s.folder(top, old, 0, w.skip)
 	if err != nil {
-		return blob.Hash{}, err
+		return blob.Blob{}, err
 	}
 	// A workdir that was removed on the host looks empty, and must not be saved as empty.
 	if st, err := top.stat("."); err == nil && st.Nlink == 0 {
-		return blob.Hash{}, fmt.Errorf("the folder %s has been removed", w.path)
+		return blob.Blob{}, fmt.Errorf("the folder %s %w", w.path, errNoFolder)
 	}
 	node := encodeRoot(s.total, content)
 	root := node.Hash()
@@ -78,10 +107,7 @@ func (w *Workdir) Save(base blob.Hash, to Remote, limit int64) (blob.Hash, error
 		w.monitor.markUnsure()
 	}
 	w.monitor.walked(root)
-	if root == base {
-		return root, nil
-	}
-	return root, to.Put(node)
+	return node, nil
 }
 
 // watch has the monitor watch a folder. If no watches are left, it closes the monitor to
@@ -183,14 +209,14 @@ func (s *saver) send(h blob.Hash, b blob.Blob) error {
 
 func (s *saver) measure() error {
 	s.measured = true
-	m := measurer{tick: s.to.Tick, needed: toList, links: linkSet{}}
-	return cmp.Or(m.folder(cwd, s.path, 0), m.check(s.limit))
+	m := measurer{Summary: s.beside, tick: s.to.Tick, needed: toList, links: linkSet{}}
+	return cmp.Or(m.folder(cwd, s.path, 0, s.skip), m.check(s.limit))
 }
 
 // admit fails if one more entry would exceed the limit. The error gives the whole workdir's
 // size.
 func (s *saver) admit(size int64) error {
-	total := s.total
+	total := s.total.plus(s.beside)
 	total.count(size)
 	if err := total.check(s.limit); err != nil {
 		return cmp.Or(s.measure(), err)
@@ -198,7 +224,7 @@ func (s *saver) admit(size int64) error {
 	return nil
 }
 
-func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
+func (s *saver) folder(f folder, old ref, depth int, skip skipList) (blob.Hash, error) {
 	if depth > maxDepth {
 		return blob.Hash{}, errTooDeep
 	}
@@ -210,13 +236,16 @@ func (s *saver) folder(f folder, old ref, depth int) (blob.Hash, error) {
 	}
 	pages := newPager(d)
 	err = f.each(func(name string) error {
+		if skip.skips(name) {
+			return nil
+		}
 		was, content, err := before.seek(name)
 		if err = cmp.Or(err, s.to.Tick()); err != nil {
 			return err
 		}
-		e, err := s.entry(f, name, was, content, depth)
+		e, err := s.entry(f, name, was, content, depth, skip[name])
 		if errors.Is(err, errUnsettled) {
-			e, err = s.entry(f, name, was, content, depth)
+			e, err = s.entry(f, name, was, content, depth, skip[name])
 		}
 		if err != nil || e.kind == kindFile && e.stamp == (stamp{}) {
 			s.monitor.markUnsure()
@@ -257,7 +286,7 @@ func readError(name string, err error) error {
 
 // entry saves the file, folder or symlink with a name. The entry's kind is zero if there is
 // nothing to save.
-func (s *saver) entry(f folder, name string, was entry, content ref, depth int) (entry, error) {
+func (s *saver) entry(f folder, name string, was entry, content ref, depth int, skip skipList) (entry, error) {
 	st, err := f.stat(name)
 	if errors.Is(err, unix.ENOENT) {
 		return entry{}, nil
@@ -304,7 +333,7 @@ func (s *saver) entry(f folder, name string, was entry, content ref, depth int) 
 			return e, readError(name, err)
 		}
 		defer release()
-		e.content, err = s.folder(folder(fd), content, depth+1)
+		e.content, err = s.folder(folder(fd), content, depth+1, skip)
 		return e, err
 	}
 	return e, nil

@@ -22,7 +22,7 @@ func Stream(ctx context.Context, root blob.Hash, from blob.Store, send func(blob
 	if err != nil {
 		return err
 	}
-	total, _, err := decodeRoot(node)
+	total, err := summarize(node)
 	if err != nil {
 		return err
 	}

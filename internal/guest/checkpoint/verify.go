@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -57,12 +58,35 @@ func NewVerifier(ctx context.Context, limit int64, get func(blob.Hash) (blob.Blo
 	}
 }
 
-// Verify checks one tree.
+// Verify checks one checkpoint.
 func (v *Verifier) Verify(root blob.Hash) error {
 	node, err := v.get(ref{hash: root})
 	if err != nil {
 		return err
 	}
+	if !isPair(node) {
+		return v.tree(node)
+	}
+	work, home, err := decodePair(node)
+	if err = cmp.Or(err, work.plus(home).check(v.limit)); err != nil {
+		return err
+	}
+	for _, part := range []Summary{work, home} {
+		node, err := v.get(ref{hash: part.Root})
+		if err != nil {
+			return err
+		}
+		if err := checkPart(node, part); err != nil {
+			return err
+		}
+		if err := v.tree(node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *Verifier) tree(node blob.Blob) (err error) {
 	var top ref
 	if v.left, top.hash, err = decodeRoot(node); err != nil {
 		return err

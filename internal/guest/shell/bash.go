@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -97,9 +98,13 @@ func startBash(tree *proc.Tree, dir string, env []string) (*bash, error) {
 	return b, nil
 }
 
-// findBash searches the commands' PATH, which is not our own.
+// findBash searches the commands' PATH, which is not our own. It skips the home folder, where
+// a broken bash would outlast every restart and restore.
 func findBash(env []string) (string, error) {
 	dirs := filepath.SplitList(getenv(env, "PATH"))
+	if home := getenv(env, "HOME"); home != "" {
+		dirs = slices.DeleteFunc(dirs, func(dir string) bool { return strings.HasPrefix(dir, home+"/") })
+	}
 	for _, dir := range append(dirs, "/bin", "/usr/bin") {
 		if path, err := exec.LookPath(filepath.Join(dir, "bash")); err == nil && filepath.IsAbs(dir) {
 			return path, nil

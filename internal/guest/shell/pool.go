@@ -25,6 +25,8 @@ type Pool struct {
 	pipes   string // apart from the archive, since a search that reads a pipe hangs
 	archive *archive
 
+	profileDir string // empty if shells read no profile
+
 	mu        sync.Mutex
 	shells    map[any]*Shell
 	recent    []*Shell // the shells that may have a bash process, least recently used first
@@ -104,6 +106,8 @@ type Outcome struct {
 	Survivors bool // some of a stopped command's processes would not die
 	Replaced  bool // the shell had died since the last command; this one ran in a new shell
 	Ended     bool // the shell ended with this command
+
+	Profile string // what went wrong with the profile, if this command started a shell
 }
 
 // Run runs a command until it finishes or ctx ends. An error means that the
@@ -136,9 +140,10 @@ func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome
 
 	s.pool.touch(s)
 	replaced := s.evicted || s.bash != nil && s.bash.ended()
+	var profile string
 	if s.bash == nil || replaced {
-		fresh, err := startBash(s.pool.tree, s.pool.workdir, s.pool.env)
-		if err != nil {
+		var fresh *bash
+		if fresh, profile, err = s.pool.start(ctx); err != nil {
 			return Outcome{}, err
 		}
 		s.discard()
@@ -147,6 +152,7 @@ func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome
 	}
 	outcome := s.bash.run(ctx, s.pool.variableUpdates(s.bash), command, out)
 	outcome.Replaced = replaced
+	outcome.Profile = profile
 	if outcome.Ended {
 		s.discard()
 	}

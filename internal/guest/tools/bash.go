@@ -51,6 +51,9 @@ func bash(ctx context.Context, s *Set, caller Caller, in toolspec.Input) (sandbo
 	if o.Replaced {
 		out = withNote(out, "The previous shell had died, so this command ran in a new one in %s. %s", s.workdir, lost)
 	}
+	if o.Profile != "" && caller.Thread != operatorThread {
+		out = withNote(out, "%s", o.Profile)
+	}
 	switch {
 	case o.Stopped && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		out = withNote(out, "The command timed out after %v and was killed. Raise timeout_ms or run it in the background.", timeout)

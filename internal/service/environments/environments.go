@@ -170,6 +170,7 @@ func (s *Service) Surroundings(env *wire.Environment, at wire.Time) *wire.Surrou
 	system := provider.System(options.Image)
 	surroundings.System = system.Name
 	surroundings.Unisolated = system.Unisolated
+	surroundings.SavesHome = system.SavesHome
 	surroundings.Networking = env.Networking()
 	return surroundings
 }

@@ -1,0 +1,86 @@
+package externaltools
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/wakeful/wakeful/internal/egress"
+	"github.com/wakeful/wakeful/internal/wire"
+)
+
+// Limits on asking a cargo index where its crates are.
+const (
+	maxIndexConfig  = 64 << 10
+	indexTimeout    = 5 * time.Second
+	indexAnswerLife = time.Hour
+	indexRetryPause = time.Minute
+)
+
+// downloadSource tells the proxy where a sandbox's registries keep their files.
+func (r *Runner) downloadSource(ctx context.Context, tenant string, found registries) egress.DownloadSource {
+	return func(_ context.Context, host string, allowed bool) (bases []*url.URL) {
+		candidates := slices.Clone(found.goProxies)
+		for _, config := range found.cargoConfigs {
+			// Other hosts' traffic should not wait for an index that the session may never use.
+			if !allowed || endpoint(config) == host {
+				candidates = append(candidates, r.crateBase(ctx, tenant, config))
+			}
+		}
+		for _, candidate := range candidates {
+			if base, err := url.Parse(candidate); err == nil && strings.EqualFold(endpoint(candidate), host) {
+				bases = append(bases, base)
+			}
+		}
+		return bases
+	}
+}
+
+// An indexAnswer is what a cargo index last told one tenant. Tenants differ in the private
+// addresses that they may reach.
+type indexAnswer struct {
+	mu      sync.Mutex
+	base    string
+	expires time.Time
+}
+
+// crateBase returns the start of the URLs of an index's crates, or "" if that is unknown. The
+// server asks for itself, so that no sandbox has a part in the answer.
+func (r *Runner) crateBase(ctx context.Context, tenant, config string) string {
+	known, _ := r.packages.indexes.LoadOrStore([2]string{tenant, config}, new(indexAnswer))
+	answer := known.(*indexAnswer)
+	answer.mu.Lock()
+	defer answer.mu.Unlock()
+	if time.Now().Before(answer.expires) {
+		return answer.base
+	}
+	ctx, cancel := context.WithTimeout(ctx, indexTimeout)
+	defer cancel()
+	text, err := r.Download(ctx, egress.Caller{Tenant: tenant, Purpose: egress.Sandbox}, wire.Networking{}, config, maxIndexConfig)
+	if err != nil {
+		answer.expires = time.Now().Add(indexRetryPause)
+		r.Log.Warn("cannot ask a cargo index where its crates are; name that host with --package-host", "index", endpoint(config), "error", err)
+		return answer.base
+	}
+	answer.base = baseOfTemplate(gjson.GetBytes(text, "dl").Str)
+	answer.expires = time.Now().Add(indexAnswerLife)
+	return answer.base
+}
+
+// baseOfTemplate returns the fixed folder of a cargo download template, or "" if even its host varies.
+func baseOfTemplate(template string) string {
+	fixed, _, varies := strings.Cut(template, "{")
+	if !varies {
+		fixed = strings.TrimSuffix(fixed, "/") + "/"
+	}
+	base, err := url.Parse(fixed[:strings.LastIndex(fixed, "/")+1])
+	if err != nil || base.Host == "" || base.RawQuery != "" {
+		return ""
+	}
+	return base.String()
+}
