@@ -65,11 +65,11 @@ func TestGoAndCargoDownloadFromAnotherHost(t *testing.T) {
 func TestTheHostsProgramsWork(t *testing.T) {
 	t.Parallel()
 	needIsolation(t)
-	r := start(t)
 	t.Run("chromium", func(t *testing.T) {
 		needPrograms(t, "/usr/bin/chromium")
 		const page = `echo '<script>document.write(6 * 7 + " it is")</script>' >page.html`
-		contains(t, r.session().sh(page+"; chromium --headless --no-sandbox --dump-dom file://$PWD/page.html 2>/dev/null"), "42 it is")
+		s := start(t).sessionWith(nil, limitedTo(), nil) // or else Chromium calls its maker
+		contains(t, s.sh(page+"; chromium --headless --no-sandbox --dump-dom file://$PWD/page.html 2>/dev/null"), "42 it is")
 	})
 	t.Run("postgres", func(t *testing.T) {
 		found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
@@ -77,7 +77,7 @@ func TestTheHostsProgramsWork(t *testing.T) {
 			t.Skip("this machine has no PostgreSQL server")
 		}
 		begin := "PATH=$PATH:" + filepath.Dir(found[0]) + "; initdb --no-sync db >/dev/null && pg_ctl -D db -l log start >/dev/null"
-		contains(t, r.session().sh(begin+" && psql postgres -Atc 'select 6 * 7'; pg_ctl -D db stop"), "\n42\n")
+		contains(t, start(t).session().sh(begin+" && psql postgres -Atc 'select 6 * 7'; pg_ctl -D db stop"), "\n42\n")
 	})
 }
 
@@ -86,4 +86,20 @@ func TestAProfileThatHangsIsSkipped(t *testing.T) {
 	s := start(t).session()
 	s.sh("echo 'while :; do sleep 1; done' >~/.bashrc; exit")
 	contains(t, s.sh("echo fine"), "fine\n", ".bashrc did not finish in 5s")
+}
+
+func TestPipInstallsInTheHomeFolderOfAWritableImage(t *testing.T) {
+	t.Parallel()
+	needIsolation(t)
+	needPrograms(t, "/usr/bin/pip3")
+	r := newRig(t)
+	site, dir := r.site(), t.TempDir()
+	site.mirror()
+	script(t, dir, "cp "+debianImage(t)+` image.tar
+		version=$(basename $(readlink -f /usr/bin/python3)); mkdir -p usr/local/lib/$version/dist-packages; chmod -R a+rX usr
+		tar --append --file image.tar usr
+		{ ldd /usr/bin/python3 /usr/lib/$version/lib-dynload/*.so | awk '$3 ~ /^\// { print $3 }' | sort -u; ls -d /usr/bin/python3 /usr/lib/$version /usr/lib/python3/dist-packages/pip; } |
+			tar --append --dereference --exclude test --file image.tar --files-from - 2>/dev/null`)
+	r.serve("--sandbox-image", filepath.Join(dir, "image.tar"), "--sandbox-env", "PIP_INDEX_URL="+site.url("mirror", "/pip/"))
+	contains(t, r.session().sh("python3 -m pip install tiny; command -v tiny"), "\n/home/agent/.local/bin/tiny\n")
 }

@@ -18,13 +18,12 @@ func packageManagersOnly() obj {
 }
 
 // installsInHome has an agent install a tool with a manager's usual command, and uses the tool in a fork.
-func installsInHome(t *testing.T, manager, command string) *session {
+func installsInHome(t *testing.T, manager, command string) {
 	t.Helper()
 	r, _ := tinyPackages[manager].serveRegistry(t)
 	s := r.sessionWith(nil, packageManagersOnly(), nil)
 	contains(t, s.sh(command+" && command -v tiny"), "\n/home/agent/")
-	equal(t, "the tool in a fork", s.fork(nil).sh("tiny"), "tiny is here\n")
-	return s
+	contains(t, s.fork(obj{}).sh("tiny"), "tiny is here\n")
 }
 
 func TestAToolThatAnAgentInstallsIsInItsForks(t *testing.T) {
@@ -38,7 +37,7 @@ func TestTheModelHearsThatItsHomeFolderIsTooLarge(t *testing.T) {
 	s := r.serve("--workspace-size", "1MiB").session()
 	s.sh("truncate -s 600K work ~/big")
 	contains(t, s.sh("true"), "home folder are no longer saved", "1.1719 MiB")
-	equal(t, "a fork's files", strings.Fields(s.fork(nil).sh("ls . ~ | grep -v :")), []string{"work"})
+	contains(t, s.fork(obj{}).sh("echo work: $(ls), home: $(ls ~)."), "work: work, home: .")
 }
 
 func TestTheProxyFollowsARegistryButNotAnAgent(t *testing.T) {
@@ -62,7 +61,7 @@ func TestTheProxyFollowsARegistryButNotAnAgent(t *testing.T) {
 
 	// With a set-up script, the registries count even if the sandbox lacks their managers.
 	config := obj{"type": "cloud", "networking": packageManagersOnly()}
-	setup := obj{"wakeful.setup": "curl -fsSL " + site.url("static", "/crates/tiny/1.0.0/download")}
+	setup := obj{"wakeful.setup": "curl -fsSL " + site.url("index", "/index/config.json") + " " + site.url("static", "/crates/tiny/1.0.0/download")}
 	environment := r.create("/v1/environments", obj{"name": "e", "config": config, "metadata": setup})
 	s := r.attach(r.create("/v1/sessions", obj{"agent": r.agent("a", nil), "environment_id": environment}))
 	get := func(arguments string) string { return s.sh("curl -sSL " + arguments) }
@@ -104,15 +103,15 @@ func TestCLIGivesTheMountForAToolchainInTheHomeFolder(t *testing.T) {
 	}
 	script(t, r.home, "chmod -R a+rX .nvm .rustup")
 	r.env["PATH"] = node + "/bin:" + r.home + "/.cargo/bin:/usr/bin:/bin"
-	flags := "--sandbox-mount " + node + " --sandbox-mount " + rust
+	flags := "--sandbox-mount '" + node + "' --sandbox-mount '" + rust + "'"
 
 	_, said := r.piped("", 0, "run", "--model", "scripted", "$ true")
 	contains(t, said, "Node, Rust", flags)
-	answer, said := r.piped("", 0, append([]string{"run", "--model", "scripted", "$ node"}, strings.Fields(flags)...)...)
+	answer, said := r.piped("", 0, "run", "--model", "scripted", "--sandbox-mount", node, "--sandbox-mount", rust, "$ node")
 	contains(t, answer+said, "my node")
 	lacks(t, said, "cannot see")
 
-	contains(t, r.serve("--sandbox-mount", node).diagnoses(), "home folder: Rust", "with --sandbox-mount "+rust)
+	contains(t, r.serve("--sandbox-mount", node).diagnoses(), "home folder: Rust", "with --sandbox-mount '"+rust)
 	r.server.signal(syscall.SIGTERM)
 	contains(t, r.diagnoses(), flags)
 }

@@ -18,9 +18,8 @@ import (
 const maxDownloadRedirects = 5
 
 // A DownloadSource returns the URLs below which a host, given as HOST:PORT, serves a package
-// registry's files. A sandbox may GET those whatever the policy. allowed says whether the policy
-// allows the host anyway.
-type DownloadSource func(ctx context.Context, host string, allowed bool) []*url.URL
+// registry's files. A sandbox may GET those whatever the policy.
+type DownloadSource func(ctx context.Context, host string) []*url.URL
 
 // plainPath matches the paths of modules and crates. It has no room for an encoded address.
 var plainPath = regexp.MustCompile(`^(/([\w.~@!+-]|%21|%2[Bb])+)+$`)
@@ -33,7 +32,7 @@ func (g *Grant) downloadsAt(ctx context.Context, t target) []*url.URL {
 	if g.Downloads == nil {
 		return nil
 	}
-	return g.Downloads(ctx, t.String(), g.Allows(t.host, t.port))
+	return g.Downloads(ctx, t.String())
 }
 
 // admitDownload reports whether the request is for a registry's file, and if so drops the

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -24,12 +25,17 @@ const (
 
 // downloadSource tells the proxy where a sandbox's registries keep their files.
 func (r *Runner) downloadSource(ctx context.Context, tenant string, found registries) egress.DownloadSource {
-	return func(_ context.Context, host string, allowed bool) (bases []*url.URL) {
+	return func(_ context.Context, host string) (bases []*url.URL) {
 		candidates := slices.Clone(found.goProxies)
 		for _, config := range found.cargoConfigs {
-			// Other hosts' traffic should not wait for an index that the session may never use.
-			if !allowed || endpoint(config) == host {
-				candidates = append(candidates, r.crateBase(ctx, tenant, config))
+			known, _ := r.packages.indexes.LoadOrStore([2]string{tenant, config}, new(indexAnswer))
+			answer := known.(*indexAnswer)
+			// Cargo goes to the index first. The server contacts no index that nobody uses.
+			if strings.EqualFold(endpoint(config), host) {
+				r.askIndex(ctx, tenant, config, answer)
+			}
+			if base := answer.base.Load(); base != nil {
+				candidates = append(candidates, *base)
 			}
 		}
 		for _, candidate := range candidates {
@@ -44,20 +50,19 @@ func (r *Runner) downloadSource(ctx context.Context, tenant string, found regist
 // An indexAnswer is what a cargo index last told one tenant. Tenants differ in the private
 // addresses that they may reach.
 type indexAnswer struct {
-	mu      sync.Mutex
-	base    string
+	base atomic.Pointer[string] // the start of its crates' URLs
+
+	mu      sync.Mutex // held while asking
 	expires time.Time
 }
 
-// crateBase returns the start of the URLs of an index's crates, or "" if that is unknown. The
-// server asks for itself, so that no sandbox has a part in the answer.
-func (r *Runner) crateBase(ctx context.Context, tenant, config string) string {
-	known, _ := r.packages.indexes.LoadOrStore([2]string{tenant, config}, new(indexAnswer))
-	answer := known.(*indexAnswer)
+// askIndex renews an answer that has expired. The server asks for itself, so that no sandbox
+// has a part in the answer.
+func (r *Runner) askIndex(ctx context.Context, tenant, config string, answer *indexAnswer) {
 	answer.mu.Lock()
 	defer answer.mu.Unlock()
 	if time.Now().Before(answer.expires) {
-		return answer.base
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, indexTimeout)
 	defer cancel()
@@ -65,11 +70,10 @@ func (r *Runner) crateBase(ctx context.Context, tenant, config string) string {
 	if err != nil {
 		answer.expires = time.Now().Add(indexRetryPause)
 		r.Log.Warn("cannot ask a cargo index where its crates are; name that host with --package-host", "index", endpoint(config), "error", err)
-		return answer.base
+		return
 	}
-	answer.base = baseOfTemplate(gjson.GetBytes(text, "dl").Str)
+	answer.base.Store(new(baseOfTemplate(gjson.GetBytes(text, "dl").Str)))
 	answer.expires = time.Now().Add(indexAnswerLife)
-	return answer.base
 }
 
 // baseOfTemplate returns the fixed folder of a cargo download template, or "" if even its host varies.
