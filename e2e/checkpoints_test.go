@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -162,8 +163,9 @@ func TestDeletingDuringACheckpointLeavesNothing(t *testing.T) {
 	eventually(t, "the end of the sandbox and its blobs", func() bool {
 		return !running(marker) && !exists(s.folder()) && r.storedBlobs() == 0
 	})
-	left, err := os.ReadDir(filepath.Dir(s.folder()))
+	left, err := filepath.Glob(filepath.Join(filepath.Dir(s.folder()), "*"))
 	must(t, err)
+	left = slices.DeleteFunc(left, func(path string) bool { return filepath.Base(path) == "host-etc" }) // all sandboxes share it
 	equal(t, "the folders left", len(left), 0)
 }
 

@@ -34,7 +34,7 @@ func (m machines) Create(ctx context.Context, spec sandbox.Spec) error {
 		return err
 	}
 	guest := backend.Guest{
-		Socket: m.socket(spec.ID), Workdir: dir + "/workspace", StateDir: dir + "/state",
+		Socket: m.socket(spec.ID), Workdir: dir + "/workspace", Home: dir + "/home", StateDir: dir + "/state",
 		Mounts: spec.Mounts, MountDir: "/mnt", Env: []string{"HOME=" + dir + "/tmp", "TMPDIR=" + dir + "/tmp"},
 	}
 	program, err := os.Executable()

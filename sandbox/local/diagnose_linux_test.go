@@ -52,7 +52,7 @@ func TestRealBlockersAreNamed(t *testing.T) {
 			if got := s.line(t); !strings.Contains(got, want) {
 				t.Errorf("the server said %q, want %q in it", got, want)
 			}
-			if left, _ := os.ReadDir(p.cfg.Dir); len(left) > 0 {
+			if left := p.leftovers(); len(left) > 0 {
 				t.Errorf("the probe left %v", left)
 			}
 		})

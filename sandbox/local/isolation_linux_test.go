@@ -32,7 +32,7 @@ func TestHostFilesAreOutOfSight(t *testing.T) {
 	expect(t, h, "hello", "hello from a mount")
 	for _, path := range []string{
 		data + "/key", elsewhere + "/key", shown + "/link/key", p.cfg.Dir + "/box", "/root", "/sys",
-		"/etc/shadow", "/etc/ssl/private", "/etc/pip.conf", "/etc/npmrc", "/etc/maven/settings.xml",
+		"/etc/shadow", "/etc/ssl/private", "/etc/pip.conf", "/etc/npmrc", "/etc/machine-id",
 	} {
 		expect(t, h, "ls "+path, "No such file")
 	}
@@ -40,7 +40,8 @@ func TestHostFilesAreOutOfSight(t *testing.T) {
 		expect(t, h, "touch "+dir+"/new", "Read-only file system")
 	}
 	expect(t, h, "echo [$(ls /home)] [$(ls /dev)]", "[agent] [fd full null ptmx pts random shm stderr stdin stdout tty urandom zero]")
-	expect(t, h, "echo [$(ls /run)]", "[wakeful]")
+	expect(t, h, "echo [$(find /run/ -mindepth 1 -maxdepth 1 ! -lname '/dev/shm/*')] [$(find /dev/shm ! -type d)]", "[/run/wakeful] []")
+	expect(t, h, "touch /var/run/lock/new && echo made", "made")
 	expect(t, h, "echo [$(cat /proc/cmdline /proc/kallsyms /proc/keys 2>/dev/null)]", "[]")
 	expect(t, h, `echo $(awk '$6 !~ /^ro/ {print $5}' /proc/self/mountinfo | grep -v ^/proc | sort)`, "/dev/pts /dev/shm /home/agent /mnt/user /run/wakeful /tmp /workspace")
 	expect(t, h, `echo [$(awk '$6 !~ /nosuid/ || $6 !~ /nodev/ && $5 !~ /^\/(dev|proc)\//' /proc/self/mountinfo)]`, "[]")

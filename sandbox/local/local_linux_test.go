@@ -157,7 +157,7 @@ func TestDestroyCopesWithAnyWorkspace(t *testing.T) {
 			chmod 0 a/b/$'\xff' a/b a ~ . && echo made`, outside), "made")
 
 		must(t, p.Destroy(t.Context(), "box"))
-		if left, _ := os.ReadDir(p.cfg.Dir); len(left) > 0 {
+		if left := p.leftovers(); len(left) > 0 {
 			t.Errorf("left behind: %v", left)
 		}
 		info, err := os.Stat(outside)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -198,4 +199,10 @@ func must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// leftovers lists what the provider's folder holds, beside the copy of /etc that all sandboxes share.
+func (p *Provider) leftovers() []os.DirEntry {
+	entries, _ := os.ReadDir(p.cfg.Dir)
+	return slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == etcCopyDir })
 }

@@ -60,6 +60,21 @@ func TestEndpointsAreFoundAndCredentialsAreNot(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFixedPartOfACrateTemplateIsAllowed(t *testing.T) {
+	for template, want := range map[string]string{
+		"https://static.example.com/crates":              "https://static.example.com/crates/",
+		"https://s3.example.com/bucket/c-{crate}.crate":  "https://s3.example.com/bucket/",
+		"https://{prefix}.example.com/{crate}":           "",
+		"https://example.com{prefix}/{crate}":            "",
+		"https://example.com/get?path=/{crate}/download": "",
+		"": "",
+	} {
+		if got := baseOfTemplate(template); got != want {
+			t.Errorf("%q gave %q", template, got)
+		}
+	}
+}
+
 func FuzzEndpointsIn(f *testing.F) {
 	f.Add(managersSay)
 	f.Add("https://%@a:999999 http://*.example.com")

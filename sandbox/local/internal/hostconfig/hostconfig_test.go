@@ -33,10 +33,10 @@ func TestOnlyWhatTheDistributionShippedIsCopied(t *testing.T) {
 	status := record("Team <team@tracker.debian.org>", "/etc/a.d/plain", "/etc/edited", "/etc/private", "/etc/hidden/file", "/etc/missing") +
 		record("IT <it@notdebian.org>", "/etc/pip.conf")
 	put(dpkgStatus, status, 0o644)
-	put("/usr/lib/tmpfiles.d/a.conf", "d /run/db 2775 db db - -\nd /run/lock 1777 root root\nd /run/root 0755 root root\nd /run/../etc 0777 a a\n", 0o644)
+	put("/usr/lib/tmpfiles.d/a.conf", "d /run/db 2775 db db - -\nd /run/all 1777 root root\nd /run/root 0755 root root\nd /run/../etc 0777 a a\n", 0o644)
 
 	view := h.View()
-	if !slices.Equal(view.Files, []string{"/etc/a.d/plain"}) || !slices.Equal(view.RunDirs, []string{"db", "lock"}) {
+	if !slices.Equal(view.Files, []string{"/etc/a.d/plain"}) || !slices.Equal(view.RunDirs, []string{"all", "db", "lock"}) {
 		t.Fatalf("got %+v", view)
 	}
 	put("/etc/a.d/plain", "password", 0o644)

@@ -15,7 +15,8 @@ var runDirLine = regexp.MustCompile(`(?m)^[dD]!?[ \t]+(?:/var)?/run/(\w[\w.-]*)/
 
 // runDirs returns the folders in /run that packages declare for a service's user, or for all
 // users. Whatever needs root would not run in a sandbox anyway.
-func runDirs(root string) (names []string) {
+func runDirs(root string) []string {
+	names := []string{"lock"}                                                   // which the init system makes, and no package
 	files, _ := filepath.Glob(filepath.Join(root, "usr/lib/tmpfiles.d/*.conf")) // the pattern is valid
 	for _, file := range files {
 		text, _ := os.ReadFile(file)
