@@ -12,7 +12,7 @@ import (
 func TestEachManagerInstallsInTheHomeFolder(t *testing.T) {
 	t.Parallel()
 	for manager, command := range map[string]string{
-		"npm":   "npm install -g tiny",
+		"npm":   "npm ls -g && npm install -g tiny",
 		"go":    "go install example.com/tiny@v1.0.0",
 		"gem":   "gem install --no-document tiny",
 		"cargo": "cargo install tiny",

@@ -14,10 +14,15 @@ var homeBins = []string{".local/bin", "bin", "go/bin", ".cargo/bin", gemHome + "
 
 const gemHome = ".local/share/gem"
 
+// npmMarker keeps the folder above it in place through restores. Without that folder,
+// npm ls -g fails.
+const npmMarker = ".local/lib/.keep"
+
 // unsavedHome lists what checkpoints leave out of the home folder. CACHEDIR.TAG is no guide,
 // since uv puts one in every tool that it installs.
 var unsavedHome = []string{
 	".pki", // trusts this server's proxy, which need not be a fork's or an import's
+	npmMarker,
 
 	".cache", ".npm", ".nvm/.cache", ".bun/install/cache", ".yarn/berry/cache", ".local/share/pnpm/store",
 	"go/pkg", ".config/go/telemetry",
@@ -36,6 +41,7 @@ func prepareCommands(cfg Config) []string {
 	if cfg.Home == "" {
 		return env
 	}
+	_ = os.MkdirAll(filepath.Join(cfg.Home, npmMarker), 0o755) // or else the first global install makes the folder
 	if slices.Contains(env, WritableSystem) {
 		protectSitePackages()
 	}

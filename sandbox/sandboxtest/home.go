@@ -11,7 +11,7 @@ var homeTests = []test{
 		b.needHome()
 		store := b.begin()
 		b.prints(`mkdir -p ~/.local/bin ~/.cache ~/.cargo/registry; touch ~/.cache/x ~/.cargo/registry/x
-			printf '#!/bin/sh\necho tool\n' >~/.local/bin/tool; chmod +x ~/.local/bin/tool
+			echo 'echo tool' >~/.local/bin/tool; chmod +x ~/.local/bin/tool
 			echo 'export FIRST=1; echo noise; cd /' >~/.profile; echo 'SECOND=2' >~/.bashrc; touch work`, "")
 		root := b.save(blob.Hash{}, store)
 		b.prints("touch ~/.cache/y ~/.cargo/registry/y", "")
@@ -24,7 +24,7 @@ var homeTests = []test{
 	}},
 	{"a broken profile is skipped", func(b *box) {
 		b.needHome()
-		b.prints(`mkdir -p ~/bin; printf '#!/bin/sh\nexit 1\n' >~/bin/bash; chmod +x ~/bin/bash`, "")
+		b.prints(`mkdir -p ~/bin; echo 'exit 1' >~/bin/bash; chmod +x ~/bin/bash`, "")
 		for profile, note := range map[string]string{
 			"exit 3":        "ended the shell",
 			"exec cat":      "ended the shell",

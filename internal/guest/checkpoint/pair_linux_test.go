@@ -67,6 +67,7 @@ func TestAPairHoldsTheHomeFolderLessWhatIsSkipped(t *testing.T) {
 	p.work.save() // as an older release does
 	old := p.work.root
 	p.home.write(".cache/x", []byte("cached"))
+	p.home.write("go/pkg/x", []byte("cached"))
 	if p.save().Root != old {
 		t.Error("a home folder with only a cache changed the checkpoint")
 	}
@@ -76,7 +77,6 @@ func TestAPairHoldsTheHomeFolderLessWhatIsSkipped(t *testing.T) {
 	other.home.holds(map[string]bool{"mine": true})
 
 	p.home.write("go/bin/tool", []byte("tool"))
-	p.home.write("go/pkg/x", []byte("cached"))
 	if saved := p.save(); saved.Files != 4 || saved.Bytes != 8 {
 		t.Errorf("saved %+v", saved)
 	}
@@ -104,6 +104,13 @@ func TestAPairHoldsTheHomeFolderLessWhatIsSkipped(t *testing.T) {
 	must(t, os.RemoveAll(p.home.at("go")))
 	if p.save().Root != old {
 		t.Error("an emptied home folder is still in the checkpoint")
+	}
+
+	must(t, os.Symlink("elsewhere", p.home.at("go")))
+	p.save()
+	must(t, other.restoreFrom(p.work))
+	if target, err := os.Readlink(other.home.at("go")); target != "elsewhere" {
+		t.Errorf("a symlink in the place of a kept folder became %q: %v", target, err)
 	}
 }
 

@@ -92,6 +92,9 @@ func (r *restorer) folder(f folder, content ref, depth int, skip skipList) error
 		if r.left.Files < 0 || r.left.Bytes < 0 {
 			return errHoldsMore
 		}
+		if err := f.makeWay(e, skip); err != nil {
+			return err
+		}
 		err := r.create(f, e, content, depth, skip[e.name])
 		if err == nil && e.link != 0 {
 			err = r.stash.link(f, e)

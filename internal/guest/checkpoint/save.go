@@ -258,6 +258,9 @@ func (s *saver) folder(f folder, old ref, depth int, skip skipList) (blob.Hash, 
 		if errors.Is(err, errUnsettled) || err == nil && e.kind == 0 {
 			return nil
 		}
+		if err == nil && e.kind == kindFolder && skip[name] != nil && e.content == (blob.Hash{}) {
+			return nil // it is only there for skipped paths
+		}
 		if err == nil {
 			err = s.admit(e.size)
 		}

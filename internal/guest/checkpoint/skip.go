@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"errors"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -45,10 +46,23 @@ func (f folder) emptyExcept(skip skipList) error {
 	})
 }
 
+// makeWay removes what [folder.emptyExcept] has kept, if an entry needs its name. A command may
+// have put a symlink in the place of a folder that is above a skipped path.
+func (f folder) makeWay(e entry, skip skipList) error {
+	below, listed := skip[e.name]
+	if !listed || below != nil && e.kind == kindFolder {
+		return nil
+	}
+	if err := f.remove(e.name, nil); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return nil
+}
+
 // removeFolder removes a folder that has been emptied, unless it still holds a skipped path.
 func (f folder) removeFolder(name string, skip skipList) error {
 	err := unix.Unlinkat(int(f), name, unix.AT_REMOVEDIR)
-	if skip != nil && err == unix.ENOTEMPTY { //nolint:errorlint // straight from the system call
+	if skip != nil && errors.Is(err, unix.ENOTEMPTY) {
 		return nil
 	}
 	return err
