@@ -17,4 +17,7 @@ type System struct {
 
 	// Transparent says that programs reach the proxy even if they ignore its variables.
 	Transparent bool
+
+	// SavesHome says that tools install in the home folder, and that checkpoints hold it.
+	SavesHome bool
 }

@@ -10,4 +10,5 @@ type Surroundings struct {
 	Unisolated  bool       `json:"unisolated,omitempty"`
 	Transparent bool       `json:"transparent,omitempty"`
 	Networking  Networking `json:"networking,omitzero"`
+	SavesHome   bool       `json:"saves_home,omitempty"` // false in the sessions of older releases
 }

@@ -171,6 +171,7 @@ func (s *Service) Surroundings(env *wire.Environment, at wire.Time) *wire.Surrou
 	surroundings.System = system.Name
 	surroundings.Unisolated = system.Unisolated
 	surroundings.Transparent = system.Transparent
+	surroundings.SavesHome = system.SavesHome
 	surroundings.Networking = env.Networking()
 	return surroundings
 }
