@@ -57,6 +57,12 @@ type Execute struct {
 	Name  string // the tool's
 	Input json.RawMessage
 
+	// Server is the stdio MCP server that has the tool. It is zero for a hand's own tool.
+	Server MCPServer
+
+	// List names stdio MCP servers whose tools are to be listed, in place of a call.
+	List []MCPServer
+
 	// Instance is the sandbox instance that the log knows. If another one
 	// answers, the call is not sent.
 	Instance string
@@ -90,7 +96,10 @@ type Invoke struct {
 }
 
 // An MCPServer is one that an agent names. Its credential is added out of the harness's sight.
-type MCPServer struct{ Name, URL string }
+type MCPServer struct {
+	Name string `json:"name"`
+	URL  string `json:"url"` // as in [session.MCPServer]
+}
 
 // A Fault is the error of an [Invoke], or of listing a server's tools.
 type Fault struct {
@@ -153,6 +162,12 @@ type Outcome struct {
 	// says that it may change its tools while it runs.
 	Instructions string
 	DynamicTools bool
+
+	// Listings answer [Execute.List], by the server's name. Each is like the outcome of a Discover.
+	Listings map[string]Outcome
+
+	// Fault says why [Execute.Server] gave no answer. Result then holds only the sandbox's notes.
+	Fault *Fault
 }
 
 // Charge returns the [session.Charged] entry for what a model request used, if it

@@ -116,6 +116,9 @@ func (c *conversation) prepare(threadID string, paused bool) Step {
 	if actions := c.discover(threadID); len(actions) > 0 {
 		return do(actions...)
 	}
+	if entries := c.dueListing(); len(entries) > 0 {
+		return emit(entries...)
+	}
 	last := c.Request.Last
 	if last.Failure == model.StaleThinking && !c.Request.ThinkingDropped {
 		return emit(session.NewPrivate(session.Prefix, c.Prompt.Prefix())) // logging a prefix drops all thinking before it
@@ -148,7 +151,8 @@ func (c *conversation) generate() *Generate {
 		return generate
 	}
 	for _, o := range c.offers() {
-		if o.OnMain() && len(o.Hands) == 1 && o.Policy == session.AlwaysAllow {
+		onlyOnMain := o.OnMain() && len(o.Hands) == 1 || o.Stdio != ""
+		if onlyOnMain && o.Policy == session.AlwaysAllow {
 			generate.Warm = append(generate.Warm, o.Name)
 		}
 	}
@@ -230,10 +234,10 @@ func (c *conversation) offers() []tools.Offer {
 
 func discoverID(threadID, server string) string { return "discover " + threadID + " " + server }
 
-// discover asks, all at once, the MCP servers whose tools are unknown or may have changed.
+// discover asks, all at once, the remote MCP servers whose tools are unknown or may have changed.
 func (c *conversation) discover(threadID string) (actions []Action) {
 	for _, server := range c.Agent.MCPServers {
-		if c.MCPServers.NeedsListing(server.Name) {
+		if _, stdio := server.Command(); !stdio && c.MCPServers.NeedsListing(server.Name) {
 			actions = append(actions, Action{ID: discoverID(threadID, server.Name), Discover: &MCPServer{Name: server.Name, URL: server.URL}})
 		}
 	}

@@ -195,7 +195,7 @@ func (s *state) whyIdle() *session.Stop {
 
 func (s *state) Record(o Outcome) []session.Entry {
 	if entries := s.Sandboxes.Record(o); len(entries) > 0 {
-		return append(entries, s.reportSetupFailure(entries[0], o.Err)...)
+		return slices.Concat(entries, s.recordListings(o, entries), s.reportSetupFailure(entries[0], o.Err))
 	}
 	if entries := s.Evaluator.recordHeartbeat(o); len(entries) > 0 {
 		return entries

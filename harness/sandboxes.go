@@ -44,6 +44,11 @@ type SandboxCall struct {
 	Name    string
 	Input   json.RawMessage
 
+	// Server is as in [Execute]. A call that has one ends with an [session.AgentMCPToolResult]
+	// event instead, which goes through [Spill] if Spill is set.
+	Server MCPServer
+	Spill  bool
+
 	Reply    string // as in [Execute]; it may be empty
 	Surfaced bool   // as its tool-use event is
 }
@@ -156,10 +161,10 @@ func (s *Sandboxes) MarshalBinary() ([]byte, error) { return snapshot.Marshal(&s
 // UnmarshalBinary restores the state. It fails if another version encoded it.
 func (s *Sandboxes) UnmarshalBinary(data []byte) error { return snapshot.Unmarshal(data, &s.ledger) }
 
-// busy reports whether a thread must wait for a setup call, or for a call that is being stopped.
+// busy reports whether a thread must wait for a setup call, a listing, or for a call that is being stopped.
 func (s *Sandboxes) busy(thread string) bool {
 	ln := s.ledger.findLane(thread)
-	return ln != nil && slices.ContainsFunc(ln.Calls, func(c *sandboxCall) bool { return c.Setup != nil || c.MaybeSent })
+	return ln != nil && slices.ContainsFunc(ln.Calls, func(c *sandboxCall) bool { return c.isHidden() || c.MaybeSent })
 }
 
 func (l *ledger) applyStatus(e session.Entry) {

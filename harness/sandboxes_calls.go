@@ -38,6 +38,7 @@ type lane struct {
 type sandboxCall struct {
 	SandboxCall
 	Setup    *setupCall
+	List     []MCPServer // set for a listing
 	Operator bool
 	Refusal  string // why an operator's call must not run
 
@@ -115,6 +116,7 @@ func (ln *lane) apply(e session.Entry) {
 	case session.AgentToolResult:
 		ln.close(projection.AnsweredCall(e))
 	case session.AgentMCPToolResult:
+		ln.close(projection.AnsweredCall(e))
 		ln.noteSpill(e)
 	case session.Queued:
 		if _, ok := queuedInterrupt(e); ok {
@@ -177,10 +179,11 @@ func (l *ledger) assignInstances() {
 	}
 }
 
-// awaitsSave reports whether a checkpoint must be taken first. A survey changes nothing, so it need not wait.
+// awaitsSave reports whether a checkpoint must be taken first. A survey or a listing changes
+// nothing, so it need not wait.
 func (c *sandboxCall) awaitsSave(b *box) bool {
 	isSurvey := c.Setup != nil && c.Setup.Survey
-	return b.Saves.due() && !isSurvey
+	return b.Saves.due() && !isSurvey && !c.isListing()
 }
 
 // awaitsSetup reports whether a setup call is under way ahead of this one.
@@ -221,6 +224,8 @@ func (l *ledger) execute(ln *lane, c *sandboxCall) *Execute {
 		Sandbox:   c.Sandbox,
 		Name:      c.Name,
 		Input:     c.Input,
+		Server:    c.Server,
+		List:      c.List,
 		Instance:  c.Target,
 		Inherited: c.Inherited,
 		Interrupt: c.Stopping,
@@ -253,7 +258,8 @@ func (s *Sandboxes) recordExecute(ln *lane, c *sandboxCall, o Outcome) []session
 	case o.Result != nil && c.Setup != nil:
 		return l.recordSetup(c, o)
 	case o.Result != nil:
-		return []session.Entry{l.recordResult(ln, c, o)}
+		o, warnings := c.withFault(o)
+		return append(warnings, l.recordResult(ln, c, o))
 	case b == nil:
 		return nil
 	case o.Err != nil && o.Instance.ID != "":
@@ -264,10 +270,16 @@ func (s *Sandboxes) recordExecute(ln *lane, c *sandboxCall, o Outcome) []session
 		return c.unreachable(o.Err)
 	case o.Instance.ID == c.Target, c.Target == "" && o.Instance.ID == b.Instance.ID:
 		return nil // it is in the log already, from a commit that seemed to fail
-	case c.Inherited && c.Setup == nil && !tools.ReadOnly(s.catalog.Of(b.Hand), c.Name):
+	case c.Inherited && !s.isRepeatable(c, b):
 		return c.lost("it was no longer running", true)
 	}
 	return []session.Entry{c.found(o.Instance)}
+}
+
+// isRepeatable reports whether a call that may have run can be sent again. An MCP server's own
+// word for that is not trusted.
+func (s *Sandboxes) isRepeatable(c *sandboxCall, b *box) bool {
+	return c.isHidden() || c.Server.Name == "" && tools.ReadOnly(s.catalog.Of(b.Hand), c.Name)
 }
 
 // recordResult adds to a call's result what the model has yet to hear of its sandbox.
@@ -295,7 +307,7 @@ func (c *sandboxCall) unreachable(err error) []session.Entry {
 }
 
 func (c *sandboxCall) lost(cause string, replaced bool) []session.Entry {
-	failure := sandboxFailure{Sandbox: c.Sandbox, Cause: cause, Lost: c.Target, Sent: true, Unseen: c.Setup != nil, Replaced: replaced}
+	failure := sandboxFailure{Sandbox: c.Sandbox, Cause: cause, Lost: c.Target, Sent: true, Unseen: c.isHidden(), Replaced: replaced}
 	return []session.Entry{
 		session.NewPrivate(session.SandboxFailed, failure),
 		c.fail("the sandbox was lost (" + cause + "). " + modeltext.OutcomeUnknown + " " + shellIsLost + " The next call starts a new sandbox with the workspace."),
@@ -312,7 +324,7 @@ func (c *sandboxCall) fail(text string) session.Entry {
 func (c *sandboxCall) result(from origin, content []model.Block, isError bool) session.Entry {
 	content = tools.Presentable(content)
 	switch {
-	case c.Setup != nil:
+	case c.isHidden():
 		return session.NewPrivate(session.SetupFinished, setupEnd{ID: c.ID})
 	case c.Operator:
 		return session.NewPrivate(session.OperatorResult, wire.OperatorResult{
@@ -325,9 +337,15 @@ func (c *sandboxCall) result(from origin, content []model.Block, isError bool) s
 		})
 	}
 	e := session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: c.ID, Content: content, IsError: isError})
+	if c.Server.Name != "" {
+		e = session.NewEvent(session.AgentMCPToolResult, session.ToolResult{MCPToolUseID: c.ID, Content: content, IsError: isError})
+	}
 	e.Surfaced = c.Surfaced
 	if from.Instance != "" {
 		e.Private = wire.JSON(from)
+	}
+	if c.Spill {
+		return Spill(e)
 	}
 	return e
 }

@@ -25,6 +25,9 @@ import (
 type setupCall struct {
 	Spill  string `json:"spill,omitempty"`  // the call whose result to write to a file
 	Survey bool   `json:"survey,omitempty"` // it looks for the guides of a project that an operator has put in the workdir
+
+	// List makes the entry begin a listing of these stdio servers, and not a setup call.
+	List []MCPServer `json:"list,omitempty"`
 }
 
 func (c *setupCall) clones() bool { return c != nil && c.Spill == "" && !c.Survey }
@@ -83,7 +86,11 @@ func (l *ledger) applySetup(e session.Entry) {
 	case session.SetupStarted:
 		p.SurveyFirst = p.SurveyFirst && e.Thread == Operator
 		if ln := l.findLane(e.Thread); ln != nil {
-			c := &sandboxCall{SandboxCall: SandboxCall{ID: e.ID}, Setup: new(wire.As[setupCall](e.Private))}
+			setup := wire.As[setupCall](e.Private)
+			c := &sandboxCall{SandboxCall: SandboxCall{ID: e.ID}, List: setup.List}
+			if !c.isListing() {
+				c.Setup = &setup
+			}
 			ln.Calls = slices.Insert(ln.Calls, 0, c)
 		}
 	case session.SetupFinished:

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"unicode/utf8"
 
@@ -35,7 +36,9 @@ func Spill(result session.Entry) session.Entry {
 	}
 	body.Content = append(body.Content, modeltext.Aside("the whole text of this result is in your sandbox, in "+spillPath(body.MCPToolUseID)))
 	result.Body = wire.JSON(body)
-	result.Private = wire.JSON(spilled{true})
+	private := map[string]any{"spilled": true}
+	maps.Copy(private, wire.As[map[string]any](result.Private)) // a stdio server's result has an [origin]
+	result.Private = wire.JSON(private)
 	return result
 }
 

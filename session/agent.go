@@ -1,6 +1,9 @@
 package session
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // An Agent is the configuration that a session runs. A session starts with a copy of
 // one version of an agent, and an [Update] may replace it.
@@ -32,11 +35,25 @@ type Effort struct {
 	Type string `json:"type" is:"required,oneof=low|medium|high|xhigh|max"`
 }
 
-// An MCPServer is a server whose tools an agent may be given.
+// An MCPServer is a server whose tools an agent may be given. Its URL is that of a remote
+// server, or else [StdioPrefix] and a command.
 type MCPServer struct {
 	Type string `json:"type" is:"required,oneof=url"`
 	Name string `json:"name" is:"required,min=1,max=255"`
 	URL  string `json:"url" is:"required,max=2048"`
+}
+
+// StdioPrefix begins the URL of an MCP server that runs in the session's main sandbox, as in
+// "stdio:npx -y @playwright/mcp". The API has no other field that could hold the command.
+const StdioPrefix = "stdio:"
+
+// Command returns the bash command that starts the server, if it is a stdio server.
+func (s MCPServer) Command() (command string, stdio bool) {
+	command, stdio = strings.CutPrefix(s.URL, StdioPrefix)
+	if !stdio {
+		return "", false
+	}
+	return strings.TrimSpace(command), true
 }
 
 // A SkillRef is one of an agent's skills. In a session it names a version by its id.

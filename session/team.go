@@ -139,13 +139,17 @@ func (a *Agent) Models() []string {
 	return ids
 }
 
-// AllMCPServers lists the MCP servers of a session's agent and of its roster.
+// AllMCPServers lists the remote MCP servers of a session's agent and of its roster. A stdio
+// server has no host to allow, so it is left out.
 func (a *Agent) AllMCPServers() []MCPServer {
 	servers := slices.Clone(a.MCPServers)
 	for _, member := range a.Multiagent.Team().Roster {
 		servers = append(servers, member.MCPServers...)
 	}
-	return servers
+	return slices.DeleteFunc(servers, func(server MCPServer) bool {
+		_, stdio := server.Command()
+		return stdio
+	})
 }
 
 // AllSkills lists the skills of a session's agent and of its roster, each once.

@@ -42,11 +42,16 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 	case a.Wait != nil:
 		sleep(ctx, time.Until(a.Wait.Until))
 	}
-	// Clients read these errors, and an outage's details name hosts and paths.
-	if outage, ok := errors.AsType[*store.Outage](o.Err); ok {
-		o.Err = errors.New(outage.Cause)
-	}
+	o.Err = withoutOutageDetails(o.Err)
 	return o
+}
+
+// withoutOutageDetails makes an error fit for clients. An outage's details name hosts and paths.
+func withoutOutageDetails(err error) error {
+	if outage, ok := errors.AsType[*store.Outage](err); ok {
+		return errors.New(outage.Cause)
+	}
+	return err
 }
 
 // sleep reports whether the time passed before ctx ended.

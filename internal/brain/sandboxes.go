@@ -18,7 +18,7 @@ func (d *driver) provision(ctx context.Context, want *harness.Provision) harness
 // execute has the pool run the call of an Execute action.
 func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-chan struct{}) harness.Outcome {
 	want := a.Execute
-	instance, result, err := d.sandboxes.Execute(ctx, hands.ExecuteRequest{
+	request := hands.ExecuteRequest{
 		Sandbox:   want.Sandbox,
 		Instance:  want.Instance,
 		Inherited: want.Inherited,
@@ -28,12 +28,19 @@ func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-ch
 			ID: a.ID, Name: want.Name, Input: want.Input,
 			Session: d.lease.Session, Thread: a.Thread, Epoch: d.lease.Epoch, Interrupt: interrupted,
 		},
-	})
+	}
+	if usesStdio(want) {
+		request.Call = stdioCall(request.Call, want)
+	}
+	instance, result, err := d.sandboxes.Execute(ctx, request)
 	if errors.Is(err, hands.ErrInterrupted) {
 		err = harness.ErrInterrupted
 	}
 	o := harness.Outcome{Instance: harness.Instance(instance), Result: result, Err: err}
-	if result != nil && !want.Setup {
+	if result != nil && usesStdio(want) {
+		d.readStdio(ctx, want, &o)
+	}
+	if result != nil && !want.Setup && len(want.List) == 0 {
 		o.Unchanged = d.sandboxes.Unchanged(ctx, want.Sandbox, instance)
 	}
 	return o

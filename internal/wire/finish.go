@@ -34,7 +34,7 @@ func finish(v any) error {
 	case *session.UserLocation:
 		return checkLocation(v)
 	case *session.MCPServer:
-		return checkEndpoint("url", v.URL)
+		return checkMCPServer(v)
 	case *session.SkillRef:
 		v.Version = cmp.Or(v.Version, Latest)
 	case *session.Rubric:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -75,6 +76,22 @@ func checkTools(ts session.Tools) error {
 		}
 	}
 	return Within("tools", checkURLSources(ts.Config(session.WebFetch).URLSources, ts))
+}
+
+func checkMCPServer(s *session.MCPServer) error {
+	const example = `"stdio:npx -y @playwright/mcp"`
+	command, stdio := s.Command()
+	switch {
+	case !stdio && !strings.Contains(s.URL, "://"):
+		return Invalid("url", "must be a URL such as https://example.com/path, or a command for the sandbox such as %s", example)
+	case !stdio:
+		return checkEndpoint("url", s.URL)
+	case command == "" || strings.HasPrefix(command, "//"):
+		return Invalid("url", "must have a command right after the colon, as in %s", example)
+	case strings.ContainsRune(command, 0):
+		return Invalid("url", "must not hold a NUL byte, which no command can")
+	}
+	return nil
 }
 
 // checkMCP makes sure that an agent's servers and MCP toolsets pair up.

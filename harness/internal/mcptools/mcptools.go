@@ -219,6 +219,10 @@ func (s Servers) Offers(agent *wire.SessionAgent) (offers []tools.Offer) {
 				Server:   named.Name,
 				RealName: tool.Name,
 			}
+			if _, stdio := named.Command(); stdio {
+				o.Route = nil
+				o.Stdio = named.URL
+			}
 			o.Name = tool.Alias
 			offers = append(offers, o)
 		}

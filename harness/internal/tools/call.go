@@ -29,6 +29,7 @@ type Data struct {
 	Builtin bool   `json:"team,omitempty"`    // the harness answers it
 	Worker  bool   `json:"worker,omitempty"`  // a self-hosted worker runs it
 	Sandbox string `json:"sandbox,omitempty"` // the sandbox that runs it in any other case
+	Stdio   string `json:"stdio,omitempty"`   // the URL of the MCP server in that sandbox that has the tool
 	Picked  bool   `json:"picked,omitempty"`  // its input names the hand
 	Metered bool   `json:"metered,omitempty"` // usage counts it, once it has run
 }

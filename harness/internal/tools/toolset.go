@@ -26,6 +26,7 @@ type Offer struct {
 	Picks   bool   // the thread has several hands, so a call may say which
 
 	Server, RealName string // of an MCP tool
+	Stdio            string // the URL of its server, if that runs in the main sandbox
 }
 
 // An Object is a JSON object, such as a schema.
@@ -137,6 +138,7 @@ func (ts Toolset) CallEvent(block model.Block, input json.RawMessage, refusal st
 
 	o := ts.Offers[i]
 	data.Route = o.Route
+	data.Stdio = o.Stdio
 	data.Builtin = o.Builtin
 	data.Metered = o.Route != nil && (o.Name == session.WebSearch || o.Name == session.WebFetch)
 	use.Permission, use.Evaluation = evaluate(o.Policy)

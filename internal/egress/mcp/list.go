@@ -113,16 +113,20 @@ func (cl *client) page(ctx context.Context, cursor string, found *catalog) (gjso
 	case !page.IsObject():
 		return page, errNotMCP
 	}
-	for _, tool := range page.Get("tools").ForEach {
-		if len(found.tools) == maxTools {
-			found.truncatedReason = fmt.Sprintf("the list has more than %d tools", maxTools)
+	found.addAll(page.Get("tools"), cl.stateless())
+	return page, nil
+}
+
+func (c *catalog) addAll(tools gjson.Result, stateless bool) {
+	for _, tool := range tools.ForEach {
+		if len(c.tools) == maxTools {
+			c.truncatedReason = fmt.Sprintf("the list has more than %d tools", maxTools)
 			break
 		}
 		if tool.Type != gjson.Null {
-			found.add(tool, cl.stateless())
+			c.add(tool, stateless)
 		}
 	}
-	return page, nil
 }
 
 func (c *catalog) add(tool gjson.Result, stateless bool) {

@@ -7,7 +7,8 @@
 // A [Pool] keeps a conn for each session and server. A conn remembers the tokens
 // that it has sent, and has one client at a time. A client is one handshake and
 // its MCP session, over streamable HTTP (streamable.go) or the older SSE transport
-// (sse.go). Schemas are adapted for models in schema.go, and results in result.go.
+// (sse.go). Schemas are adapted for models in schema.go, and results in result.go. The
+// answers of servers that run in a sandbox get the same treatment, in stdio.go.
 //
 // Of the official SDK, only the JSON-RPC messages are used here, and the tests
 // run against its servers. Its client does not say whether a failed call was

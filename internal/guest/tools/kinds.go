@@ -1,7 +1,10 @@
 package tools
 
 import (
+	"strings"
+
 	"github.com/wakeful/wakeful/internal/guest/clone"
+	"github.com/wakeful/wakeful/internal/guest/stdiomcp"
 	"github.com/wakeful/wakeful/internal/guest/toolspec"
 )
 
@@ -12,5 +15,5 @@ func WritesDirectly(tool string) bool {
 
 // IsModel reports whether the caller of a tool is a model, and not an operator or the harness.
 func (c Caller) IsModel(tool string) bool {
-	return c.Thread != operatorThread && tool != clone.Tool
+	return c.Thread != operatorThread && tool != clone.Tool && !strings.HasSuffix(c.Thread, stdiomcp.ListerSuffix)
 }

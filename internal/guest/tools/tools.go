@@ -12,6 +12,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/guest/clone"
 	"github.com/wakeful/wakeful/internal/guest/shell"
+	"github.com/wakeful/wakeful/internal/guest/stdiomcp"
 	"github.com/wakeful/wakeful/internal/guest/toolspec"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
@@ -48,6 +49,7 @@ const operatorThread = "operator"
 type Set struct {
 	workdir string
 	shells  *shell.Pool
+	mcp     *mcpTool
 
 	reading, writing, decoding, cloning semaphore
 }
@@ -55,7 +57,7 @@ type Set struct {
 // New returns tools that resolve relative paths against workdir.
 func New(workdir string, shells *shell.Pool) *Set {
 	return &Set{
-		workdir: workdir, shells: shells,
+		workdir: workdir, shells: shells, mcp: newMCPTool(shells),
 		reading:  make(semaphore, 4), // each read can block an OS thread, and threads are scarce
 		writing:  make(semaphore, 1), // two edits of one file must not lose either
 		decoding: make(semaphore, 1), // a decoded image is large
@@ -88,6 +90,9 @@ func (s *Set) run(ctx context.Context, caller Caller, name string, raw []byte) (
 	}()
 	if name == clone.Tool {
 		return s.clone(ctx, raw)
+	}
+	if name == stdiomcp.Tool {
+		return s.mcp.run(ctx, caller, raw)
 	}
 	var names []string
 	for _, t := range all {
