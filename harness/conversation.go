@@ -116,7 +116,7 @@ func (c *conversation) prepare(threadID string, paused bool) Step {
 	if actions := c.discover(threadID); len(actions) > 0 {
 		return do(actions...)
 	}
-	if entries := c.dueListing(); len(entries) > 0 {
+	if entries := c.dueListing(threadID); len(entries) > 0 {
 		return emit(entries...)
 	}
 	last := c.Request.Last

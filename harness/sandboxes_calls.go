@@ -201,6 +201,8 @@ func (l *ledger) stepCall(ln *lane, c *sandboxCall) Step {
 		return Step{}
 	case c.Refusal != "":
 		return emit(c.notRun(c.Refusal))
+	case c.isListing() && c.Target == "" && ln.Failures >= maxSandboxFailures:
+		return emit(c.notRun(ln.LastFailure)) // or it would wait for ever for setup calls that keep failing
 	case c.Stopping && !c.MaybeSent:
 		return emit(c.notRun(userInterrupted))
 	case b == nil && c.Target != "":

@@ -44,7 +44,7 @@ func (c *sandboxCall) withFault(o Outcome) (_ Outcome, warnings []session.Entry)
 
 // dueListing returns the entries that begin a listing of the stdio servers whose tools are
 // unknown or may have changed. A stopped sandbox is not started only to look for changes.
-func (c *conversation) dueListing() (entries []session.Entry) {
+func (c *conversation) dueListing(threadID string) (entries []session.Entry) {
 	if c.Role == asGrader || c.Role == asAdvisor {
 		return nil
 	}
@@ -61,14 +61,25 @@ func (c *conversation) dueListing() (entries []session.Entry) {
 	if len(due) == 0 {
 		return nil
 	}
-	if slices.ContainsFunc(c.hands(), func(h tools.Hand) bool { return h.IsMain() && !h.Worker }) {
+	obstacle := c.listingObstacle(threadID)
+	if obstacle == "" {
 		return []session.Entry{session.NewPrivate(session.SetupStarted, setupCall{List: due})}
 	}
-	const noSandbox = "a stdio server runs in the session's main sandbox, and this agent has none: its main hand is a self-hosted worker, or was not given to it"
 	for _, server := range due {
-		entries = append(entries, c.MCPServers.RecordFailure(server.Name, noSandbox, false)...)
+		entries = append(entries, c.MCPServers.RecordFailure(server.Name, obstacle, false)...)
 	}
 	return entries
+}
+
+// listingObstacle says why the thread cannot reach its stdio servers, or returns "".
+func (c *conversation) listingObstacle(threadID string) string {
+	if !slices.ContainsFunc(c.hands(), func(h tools.Hand) bool { return h.IsMain() && !h.Worker }) {
+		return "a stdio server runs in the session's main sandbox, and this agent has none: its main hand is a self-hosted worker, or was not given to it"
+	}
+	if failures, cause := c.s.Sandboxes.Failures(threadID); failures >= maxSandboxFailures {
+		return "its sandbox failed: " + cause
+	}
+	return ""
 }
 
 // recordListings returns the servers' tools, or their failures, if the entries that

@@ -42,6 +42,7 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 	r.plan.AddFlags(f)
 	r.addFlags(f)
 	r.rubric.addFlags(f)
+	r.mcp.addFlags(f)
 	cmd.MarkFlagsMutuallyExclusive("agent", "ask", "auto")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
@@ -56,6 +57,9 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 		}
 		if err != nil || task == "" {
 			return cmp.Or(err, errors.New(`name a task, as in: wakeful run "Write a haiku to haiku.txt"`))
+		}
+		if err := r.mcp.approve(ctx, r.dir, &r.Screen); err != nil {
+			return err
 		}
 		if r.Conn, err = client.Connect(ctx, r.Settings); err != nil {
 			return err
@@ -73,6 +77,7 @@ type run struct {
 	uploads
 	plan   client.SessionPlan
 	rubric rubric
+	mcp    projectServers
 	once   bool
 }
 
@@ -114,6 +119,9 @@ func (r *run) begin(ctx, signalled context.Context, task string) (err error) {
 	}
 	r.SessionID = created.Get("id").Str
 	r.Screen.Note("session %s, model %s", r.SessionID, created.Get("agent.model.id").Str)
+	if err := r.mcp.addTo(ctx, r.Conversation, created); err != nil {
+		return err
+	}
 	if r.project != nil {
 		if err := r.copyProject(signalled); err != nil {
 			return fmt.Errorf("--dir: %w", client.Explain(err))

@@ -94,6 +94,9 @@ func (d *Document) read() error {
 		dropped = serverFields
 	}
 	d.body = without(d.body, "", dropped)
+	if err := expandCommands(d.body); err != nil {
+		return err
+	}
 	for {
 		draft, err := d.kind.draft(encode(d.body, nil), gjson.Result{}, nil)
 		if err == nil {

@@ -16,7 +16,7 @@ var errStopReplay = errors.New("the rest of the log is not needed")
 
 // namesSandbox holds the types of the entries that name their sandbox, unless it is the main one.
 var namesSandbox = map[string]bool{
-	session.AgentToolResult: true, session.OperatorResult: true, session.SandboxFailed: true,
+	session.AgentToolResult: true, session.AgentMCPToolResult: true, session.OperatorResult: true, session.SandboxFailed: true,
 	session.CheckpointSaved: true, session.CheckpointFailed: true,
 }
 
@@ -108,7 +108,7 @@ func (f *checkpointFinder) follow(e session.Entry) {
 		f.markDue()
 	case session.Forked:
 		f.forked()
-	case session.AgentToolResult, session.SandboxFailed, session.OperatorResult:
+	case session.AgentToolResult, session.AgentMCPToolResult, session.SandboxFailed, session.OperatorResult:
 		if gjson.GetBytes(e.Private, "instance").Exists() || gjson.GetBytes(e.Private, "sent").Bool() {
 			f.called(e)
 		}
