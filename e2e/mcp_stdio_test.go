@@ -124,7 +124,7 @@ func TestAStoppedSandboxStartsOnlyForACallOfItsStdioServer(t *testing.T) {
 	s := r.serve("--sandbox-idle", "1s").sessionWith(withMCP("local", "stdio:echo >>starts; "+program), nil, nil)
 	s.uses("count", "{}")
 	eventually(t, "the sandbox to stop", func() bool {
-		return strings.Contains(r.get("/wakeful/v1/sessions/"+s.id+"/log?limit=1000").Raw, "sandbox.stopped")
+		return strings.Contains(r.get("/wakeful/v1/sessions/"+s.id+"/events?limit=1000").Raw, "sandbox.stopped")
 	})
 	s.turn("Hello")
 	equal(t, "the tools of a stopped server", r.offered("mcp__local__count"), []string{"mcp__local__count"})
@@ -151,11 +151,8 @@ func TestABrokenStdioServerCostsOnlyItsTools(t *testing.T) {
 	eventually(t, "the server's child to start", func() bool { return running(marker) })
 	contains(t, s.uses("crash", "{}"), "exited with status 1", "out of luck", "unknown")
 	eventually(t, "the server's child to end", func() bool { return !running(marker) })
-	equal(t, "the count after a crash", s.uses("count", "{}"), "1")
-
-	s.uses("shell", `{"command":"(sleep 0.1; kill -9 $PPID) >/dev/null 2>&1 & echo $PPID >pid"}`)
-	s.sh("while kill -0 $(cat pid) 2>/dev/null; do sleep 0.02; done")
 	contains(t, s.uses("count", "{}"), "was started again for this call")
+	equal(t, "the count after a crash", s.uses("count", "{}"), "2")
 
 	for url, words := range map[string]string{"stdio:": "must have a command", "stdio://npx": "must have a command", "npx server": "stdio:npx"} {
 		body := withMCP("local", url)
