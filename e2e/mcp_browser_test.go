@@ -20,8 +20,10 @@ func TestTheBrowserExample(t *testing.T) {
 		t.Skip("set WAKEFUL_TEST_NPM_REGISTRY to a registry that has @playwright/mcp")
 	}
 	r, out := newRig(t), t.TempDir()
-	r.allow(registry.String()) // a mirror may have a private address
+	// A mirror may have a private address, and a CA of its own.
+	r.allow(registry.String())
 	r.env["WAKEFUL_SANDBOX_ENV"] = "NPM_CONFIG_REGISTRY=" + registry.String()
+	r.env["SSL_CERT_FILE"] = os.Getenv("SSL_CERT_FILE")
 	r.serve("--script", "../examples/scripts/browser.yaml")
 	r.cli("apply", "-f", "../examples/browser/agent.yaml")
 	answer := r.cli("run", "--agent", "page-builder", "--environment", "browser", "--model", "scripted/browser", "--out", out, "Build a page with a click counter")

@@ -123,9 +123,7 @@ func TestAStoppedSandboxStartsOnlyForACallOfItsStdioServer(t *testing.T) {
 	program := r.stdioServer()
 	s := r.serve("--sandbox-idle", "1s").sessionWith(withMCP("local", "stdio:echo >>starts; "+program), nil, nil)
 	s.uses("count", "{}")
-	eventually(t, "the sandbox to stop", func() bool {
-		return strings.Contains(r.get("/wakeful/v1/sessions/"+s.id+"/events?limit=1000").Raw, "sandbox.stopped")
-	})
+	contains(t, s.through("session.error").last().Get("error.message").Str, "--sandbox-idle")
 	s.turn("Hello")
 	equal(t, "the tools of a stopped server", r.offered("mcp__local__count"), []string{"mcp__local__count"})
 	equal(t, "the starts", readFile(t, s.file("starts")), "\n")
@@ -149,10 +147,12 @@ func TestABrokenStdioServerCostsOnlyItsTools(t *testing.T) {
 	job, marker := sleeper()
 	s.uses("shell", fmt.Sprintf(`{"command":%q}`, "setsid "+job+" >/dev/null 2>&1 &"))
 	eventually(t, "the server's child to start", func() bool { return running(marker) })
+	s.sh(`echo 'read; echo Welcome; cd /; export FROM=profile' >~/.profile`)
 	contains(t, s.uses("crash", "{}"), "exited with status 1", "out of luck", "unknown")
 	eventually(t, "the server's child to end", func() bool { return !running(marker) })
 	contains(t, s.uses("count", "{}"), "was started again for this call")
 	equal(t, "the count after a crash", s.uses("count", "{}"), "2")
+	contains(t, s.uses("shell", `{"command":"echo $FROM $PWD"}`), "profile /workspace")
 
 	for url, words := range map[string]string{"stdio:": "must have a command", "stdio://npx": "must have a command", "npx server": "stdio:npx"} {
 		body := withMCP("local", url)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/wakeful/wakeful/internal/guest/proc"
@@ -20,9 +21,9 @@ type Piped struct {
 
 // pipedScript waits for an empty line, which comes once its job is marked. The command runs
 // in a subshell even if it uses exec, so the sandbox's limits treat it as a job and not as a shell.
-const pipedScript = `\builtin read -r;(\builtin eval -- %s);\builtin exit`
+const pipedScript = `\builtin read -r;(%s\builtin eval -- %s);\builtin exit`
 
-// StartPiped starts a command in the folder and with the variables of a new shell.
+// StartPiped starts a command with the folder, the variables and the profile of a new shell.
 func (p *Pool) StartPiped(command string) (_ *Piped, err error) {
 	path, err := findBash(p.env)
 	if err != nil {
@@ -43,7 +44,11 @@ func (p *Pool) StartPiped(command string) (_ *Piped, err error) {
 	if err := errors.Join(inErr, outErr, errErr); err != nil {
 		return nil, err
 	}
-	script := p.variableUpdates(&bash{}) + fmt.Sprintf(pipedScript, Quote(command))
+	var profiles strings.Builder
+	for _, file := range p.profiles() { // they must neither read the command's input nor add to its output
+		profiles.WriteString(`\builtin source -- ` + Quote(file) + ` </dev/null >&2;\builtin set +eu;\builtin cd -- ` + Quote(p.workdir) + ";")
+	}
+	script := p.variableUpdates(&bash{}) + fmt.Sprintf(pipedScript, profiles.String(), Quote(command))
 	process, err := p.tree.Start(path, []string{"bash", "--noprofile", "--norc", "-c", script}, p.workdir, p.env, stdin, stdout, stderr)
 	if err != nil {
 		return nil, fmt.Errorf("start %s in %s: %w", path, p.workdir, err)
