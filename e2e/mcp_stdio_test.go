@@ -162,6 +162,54 @@ func TestABrokenStdioServerCostsOnlyItsTools(t *testing.T) {
 	}
 }
 
+func TestStdioServersStartAfterTheirFilesArrive(t *testing.T) {
+	t.Parallel()
+	needPrograms(t, "git")
+	r := team(t)
+	site := r.site()
+	program := r.stdioServer()
+	r.serve()
+	resources := list{
+		obj{"type": "github_repository", "url": site.repository("one"), "authorization_token": "a-token", "mount_path": "/workspace/one"},
+		mounted(r.upload("serve.sh", program), "serve.sh"),
+	}
+	agent := withMCP("local", "stdio:test -e one/version && bash /mnt/session/uploads/serve.sh")
+	agent["multiagent"] = obj{"type": "coordinator", "agents": list{obj{"type": "self"}}}
+	s := r.sessionWith(agent, nil, obj{"resources": resources})
+	equal(t, "the primary thread's count", s.uses("count", "{}"), "1")
+	report := s.turn(delegate("tester", ">mcp__local__count {}")).of("agent.thread_message_received")
+	equal(t, "a child's count, on the same process", report.texts(), []string{"2"})
+
+	onWorker := r.attach(r.create("/v1/sessions", obj{
+		"agent":          r.agent("remote", withMCP("local", "stdio:"+program)),
+		"environment_id": r.create("/v1/environments", obj{"name": "own", "config": selfHosted["config"]}),
+	}))
+	contains(t, onWorker.turn("Hello").of("session.error").last().Get("error.message").Str, "self-hosted worker")
+}
+
+func TestASlowStdioServerCanBeInterruptedOrAwaitedAcrossARestart(t *testing.T) {
+	t.Parallel()
+	r := team(t)
+	program := r.stdioServer()
+	s := r.serve().sessionWith(withMCP("local", "stdio:"+gated+"; "+program), nil, nil)
+	started := func(runs string) {
+		s.awaitFile("runs")
+		eventually(t, "the server to start", func() bool { return readFile(t, s.file("runs")) == runs })
+	}
+	s.send(message("Hello"))
+	started("ran\n")
+	s.send(obj{"type": "user.interrupt"})
+	equal(t, "errors for an interrupt", len(s.untilIdle("end_turn").of("session.error")), 0)
+
+	s.send(message(">mcp__local__count {}"))
+	started("ran\nran\n")
+	r.restart(syscall.SIGKILL)
+	s.reconnect()
+	writeFile(t, s.file("go"), "")
+	equal(t, "the count", said(s.untilIdle("end_turn").of("agent.mcp_tool_result")), "1")
+	equal(t, "the starts", readFile(t, s.file("runs")), "ran\nran\n")
+}
+
 func TestAProjectsServersRunOnlyIfApproved(t *testing.T) {
 	t.Parallel()
 	needPrograms(t, "git", "tar")

@@ -65,7 +65,7 @@ func Parse(data []byte) (servers []Server, err error) {
 		Servers map[string]json.RawMessage `json:"mcpServers"`
 	}
 	err = json.Unmarshal(data, &file)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && len(bytes.TrimSpace(data)) > 0 {
 		line := 1 + bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n"))
 		return nil, fmt.Errorf("line %d: %w; it must be plain JSON, with no comments or trailing commas", line, err)
 	}
@@ -140,7 +140,8 @@ func (s *Server) decode(raw json.RawMessage) (e entry, _ error) {
 var secretName = regexp.MustCompile(`(?i)^([a-z_]\w*)?(token|key|secret|password|_pat)$`)
 
 func (s *Server) readStdio(e entry) error {
-	if strings.TrimSpace(e.Command) == "" {
+	e.Command = strings.TrimSpace(e.Command)
+	if e.Command == "" {
 		return errors.New("it has no command")
 	}
 	var words []string
