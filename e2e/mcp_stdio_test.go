@@ -167,6 +167,7 @@ func TestStdioServersStartAfterTheirFilesArrive(t *testing.T) {
 	needPrograms(t, "git")
 	r := team(t)
 	site := r.site()
+	site.acceptGitToken("a-token")
 	program := r.stdioServer()
 	r.serve()
 	resources := list{
@@ -176,7 +177,9 @@ func TestStdioServersStartAfterTheirFilesArrive(t *testing.T) {
 	agent := withMCP("local", "stdio:test -e one/version && bash /mnt/session/uploads/serve.sh")
 	agent["multiagent"] = obj{"type": "coordinator", "agents": list{obj{"type": "self"}}}
 	s := r.sessionWith(agent, nil, obj{"resources": resources})
-	equal(t, "the primary thread's count", s.uses("count", "{}"), "1")
+	events := s.turn(">mcp__local__count {}")
+	equal(t, "the errors", strings.Join(events.of("session.error").each("error.message"), "\n"), "")
+	equal(t, "the primary thread's count", said(events.of("agent.mcp_tool_result")), "1")
 	report := s.turn(delegate("tester", ">mcp__local__count {}")).of("agent.thread_message_received")
 	equal(t, "a child's count, on the same process", report.texts(), []string{"2"})
 
