@@ -17,8 +17,8 @@ import (
 // maxStdioFailure leaves room for a cause, and the ends of both of a server's outputs.
 const maxStdioFailure = 6000
 
-// noSecrets is the scrubber for what comes from a sandbox, which never has a secret.
-var noSecrets = scrubber{redact.Secrets(nil)}
+// stdioScrubber knows no secret, since a sandbox never has one.
+var stdioScrubber = scrubber{redact.Secrets(nil)}
 
 // StdioListing reads a guest's answer to a listing, within the limits for a remote
 // server. The error is an [*Error].
@@ -30,10 +30,10 @@ func StdioListing(answer gjson.Result) (Listing, error) {
 	found := &catalog{
 		instructions:    listing.Get("instructions").Str,
 		dynamic:         listing.Get("dynamic").Bool(),
-		truncatedReason: oneLine(noSecrets.text(listing.Get("truncated").Str)),
+		truncatedReason: oneLine(stdioScrubber.text(listing.Get("truncated").Str)),
 	}
 	found.addAll(listing.Get("tools"), false)
-	return found.listing(noSecrets), nil
+	return found.listing(stdioScrubber), nil
 }
 
 // StdioResult reads a guest's answer to a call, as [Pool.Call] reads a remote server's.
@@ -42,9 +42,9 @@ func StdioResult(ctx context.Context, answer gjson.Result) (result sandbox.Resul
 	case answer.Get("error").Exists():
 		refusal := &rpcError{new(jsonrpc.Error)}
 		_ = json.Unmarshal([]byte(answer.Get("error").Raw), refusal.answer) // it is a refusal in any shape
-		result = errorResult(refusal.describe(noSecrets))
+		result = errorResult(refusal.describe(stdioScrubber))
 	case answer.Get("result").IsObject():
-		result, err = convert(ctx, noSecrets, answer.Get("result"))
+		result, err = convert(ctx, stdioScrubber, answer.Get("result"))
 	default:
 		err = stdioFailure(answer)
 	}
@@ -60,7 +60,7 @@ func stdioFailure(answer gjson.Result) *Error {
 	if cause == "" {
 		return &Error{Sent: true, Message: "the server's answer is not an MCP result"}
 	}
-	lines := strings.Split(shorten(noSecrets.text(cause), maxStdioFailure), "\n")
+	lines := strings.Split(shorten(stdioScrubber.text(cause), maxStdioFailure), "\n")
 	for i, line := range lines {
 		lines[i] = oneLine(line)
 	}
