@@ -90,6 +90,14 @@ var routeTable = map[string]row{
 	"DELETE /wakeful/v1/sessions/{id}/previews/{preview}":     {needs: member, path: "/wakeful/v1/sessions/$session/previews/$preview"},
 	"GET /wakeful/v1/sessions/{id}/hands/{name}/ports/{port}": {needs: member, path: "/wakeful/v1/sessions/$session/hands/main/ports/3000", refusal: "is a WebSocket"},
 
+	"GET /wakeful/v1/sessions/{id}/hands/{name}/terminal":        {needs: member, path: "/wakeful/v1/sessions/$lender/hands/main/terminal", refusal: "is a WebSocket"},
+	"GET /wakeful/v1/sessions/{id}/terminals":                    {needs: member, path: "/wakeful/v1/sessions/$lender/terminals"},
+	"GET /wakeful/v1/sessions/{id}/terminals/{terminal}/content": {needs: member, path: "/wakeful/v1/sessions/$lender/terminals/none/content", refusal: "is not a terminal"},
+	"GET /wakeful/v1/sessions/{id}/hands/{name}/files":           {needs: member, path: "/wakeful/v1/sessions/$lender/hands/main/files"},
+	"GET /wakeful/v1/sessions/{id}/hands/{name}/files/content":   {needs: member, path: "/wakeful/v1/sessions/$lender/hands/main/files/content", refusal: "is a folder"},
+	"GET /wakeful/v1/sessions/{id}/hands/{name}/files/export":    {needs: member, path: "/wakeful/v1/sessions/$lender/hands/main/files/export"},
+	"PUT /wakeful/v1/sessions/{id}/hands/{name}/files":           {needs: member, path: "/wakeful/v1/sessions/$lender/hands/main/files", refusal: "cut short"},
+
 	"GET /wakeful/v1/waiting":                {path: "/wakeful/v1/waiting"},
 	"GET /wakeful/v1/own_sessions":           {path: "/wakeful/v1/own_sessions"},
 	"GET /wakeful/v1/sandboxes":              {path: "/wakeful/v1/sandboxes"},

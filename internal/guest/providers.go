@@ -25,9 +25,9 @@ const (
 	// program crashes if it is refused a thread, so commands must hit the limit first.
 	Threads = 256
 
-	// DefaultImage is for containers and pods. It is the official Python image, with bash, git,
-	// curl and a compiler, plus Node and npm. No official image has both pip and npm.
-	DefaultImage = "nikolaik/python-nodejs:python3.13-nodejs22-bookworm"
+	// DefaultImage is for containers and pods. It is an official image, with bash, git, curl,
+	// a compiler and pip. None has npm too, so an environment that needs it gets it from apt.
+	DefaultImage = "python:3.13-bookworm"
 
 	// DefaultGrace is how long a guest runs on with no link.
 	DefaultGrace = 10 * time.Minute

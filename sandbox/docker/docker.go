@@ -49,7 +49,7 @@ type Config struct {
 	Dir string
 
 	// Images lists the images that may be used, the default first. An image that the engine
-	// lacks is pulled. The default is nikolaik/python-nodejs:python3.13-nodejs22-bookworm.
+	// lacks is pulled. The default is python:3.13-bookworm.
 	Images []string
 
 	// Keychain holds the logins for pulling private images. [authn.DefaultKeychain]

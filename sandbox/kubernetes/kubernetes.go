@@ -39,7 +39,7 @@ type Config struct {
 	Namespace string
 
 	// Images lists the images that may be used, the default first. The default is
-	// nikolaik/python-nodejs:python3.13-nodejs22-bookworm.
+	// python:3.13-bookworm.
 	Images []string
 
 	// HandImage has a build of this program without cgo at /usr/local/bin/wakeful.

@@ -1,7 +1,12 @@
 # Each function installs its arguments. All but apt's go to $WAKEFUL_PACKAGES.
 
+# need COMMAND [PACKAGE] fails unless there is such a command, or apt can install it.
 need() {
   command -v "$1" >/dev/null && return
+  if [[ $# == 2 && ${WAKEFUL_SYSTEM-} == writable ]] && command -v apt-get >/dev/null; then
+    install_apt "$2"
+    return
+  fi
   echo "There is no $1 in the sandbox. Its operator can install it, or allow an image that has it." >&2
   return 127
 }
@@ -20,17 +25,17 @@ install_apt() {
 }
 
 install_cargo() {
-  need cargo
+  need cargo cargo
   cargo install --root "$WAKEFUL_PACKAGES" -- "$@"
 }
 
 install_gem() {
-  need gem
+  need gem ruby
   gem install --no-document --install-dir "$WAKEFUL_PACKAGES/gems" --bindir "$WAKEFUL_PACKAGES/bin" "$@"
 }
 
 install_go() {
-  need go
+  need go golang-go
   for name; do
     [[ $name == *@* ]] || name+=@latest
     GOBIN=$WAKEFUL_PACKAGES/bin go install -- "$name"
@@ -38,13 +43,13 @@ install_go() {
 }
 
 install_npm() {
-  need npm
+  need npm npm
   npm install --global --prefix "$WAKEFUL_PACKAGES" --no-audit --no-fund --no-update-notifier -- "$@"
 }
 
 # In an environment that sees the system's packages, what an agent installs later goes to its home.
 install_pip() {
-  need python3
+  need python3 python3-pip
   local python=$WAKEFUL_PACKAGES/python
   python3 -m venv --without-pip --system-site-packages "$python"
   "$python/bin/python" -m pip --version >/dev/null 2>&1 || "$python/bin/python" -m ensurepip
