@@ -103,7 +103,8 @@ func testExample(t *testing.T, command ...string) {
 
 // run runs a command that sees none of this machine's keys or settings.
 func run(t *testing.T, env []string, command ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	// This only ends a hang. Beside the end-to-end tests on two cores, Python's imports alone can take a minute.
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	home := t.TempDir()

@@ -93,7 +93,9 @@ func (u *checkup) checkAnswer(ctx context.Context) finding {
 		f = turn.failed("models", toolsFix)
 	case turn.failure != nil:
 		f = turn.failed("models", modelFix)
-	case turn.pieces < 2:
+	case turn.pieces == 0: // a stream skips the previews of a reply that has ended before they are read
+		return turn.passed("models", fmt.Sprintf("%s answered in %s", u.id, terminal.AsDuration(turn.took)))
+	case turn.pieces == 1:
 		return finding{"models", warned, fmt.Sprintf("%s answered in %s, but all at once: %s", u.id, terminal.AsDuration(turn.took), turn.said()),
 			"turn streaming on in any gateway on the way, or a long reply may time out"}
 	default:
