@@ -135,14 +135,19 @@ func (b *bash) readStatuses() {
 
 // send asks bash to run a script and report its status. It does not wait, since bash reads a
 // long command slowly. If the write fails, the caller sees the shell die or stay silent.
-func (b *bash) send(script string) {
-	go io.WriteString(b.control, script+fmt.Sprintf(reportLine, b.tag)) //nolint:errcheck // see above
+func (b *bash) send(script string) (written <-chan struct{}) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = io.WriteString(b.control, script+fmt.Sprintf(reportLine, b.tag))
+	}()
+	return done
 }
 
 func (b *bash) run(ctx context.Context, prelude, command string, out *capture) Outcome {
 	kill := b.process.Mark()
 	fd := b.process.FileLimit(topFD) - usedFDs // a command may have lowered ulimit -n
-	b.send(prelude + b.supervise(ctx) + fmt.Sprintf(runLine, Quote(command), Quote(out.path), fd, fd+1))
+	written := b.send(prelude + b.supervise(ctx) + fmt.Sprintf(runLine, Quote(command), Quote(out.path), fd, fd+1))
 	select {
 	case status := <-b.statuses:
 		out.linger()
@@ -155,6 +160,12 @@ func (b *bash) run(ctx context.Context, prelude, command string, out *capture) O
 
 	// End the output here, before bash prints its notices about killed jobs.
 	outcome := Outcome{Output: out.finish(), Stopped: true}
+	// A shell that is still waiting for the command ignores an abort. It could then begin
+	// just before the kill, and go on to the command's next step.
+	select {
+	case <-written:
+	case <-time.After(abortTimeout):
+	}
 	if !b.abort(kill) {
 		b.close()
 		outcome.Ended = true
