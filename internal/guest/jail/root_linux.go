@@ -127,7 +127,7 @@ func (p *Plan) buildRoot(trees []tree, overlay string) error {
 		}
 	}
 	for path, content := range p.Files {
-		if err := errors.Join(p.mkdirs(filepath.Dir(path)), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+		if err := p.writeFile(path, content); err != nil {
 			return err
 		}
 	}
@@ -207,6 +207,21 @@ func (p *Plan) attach(t tree) error {
 	}
 	err := unix.MoveMount(t.fd, "", unix.AT_FDCWD, t.target, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_SYMLINKS)
 	return pathError("mount", t.target, err)
+}
+
+// writeFile writes one of the plan's files. In an overlay, the image or an earlier instance may
+// have left a link or a pipe there. That is removed and never opened, because the set-up still
+// has descriptors of the host's folders.
+func (p *Plan) writeFile(path, content string) error {
+	if err := p.mkdirs(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if p.Overlay != nil {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(path, []byte(content), 0o644)
 }
 
 // mkdirs makes path a folder. In an overlay or below a private mount, an earlier
