@@ -10,8 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -63,6 +65,7 @@ func TestProgramsThatIgnoreTheProxyGetItsRulesAndSecrets(t *testing.T) {
 	refused := s.sh(ignoringProxy + "wget -q --tries 1 " + site.url("other", "/echo"))
 	contains(t, refused, "A connection failed: other."+here+site.port+" is not allowed", "allowed_hosts")
 	contains(t, s.sh("wget -q "+site.url("third", "/echo")), "A connection failed: third."+here)
+	contains(t, s.sh("curl -fs "+site.url("fourth", "/echo")), "A connection failed: fourth."+here)
 	contains(t, s.sh("exec 3<>/dev/tcp/192.0.2.1/22; cat <&3"), "192.0.2.1:22 is not allowed")
 	contains(t, s.sh("exec 3<>/dev/udp/192.0.2.1/123; echo ping >&3; cat <&3"), "No route to host")
 	equal(t, "what the host heard of those", site.drain(), nil)
@@ -71,6 +74,43 @@ func TestProgramsThatIgnoreTheProxyGetItsRulesAndSecrets(t *testing.T) {
 	contains(t, s.sh("getent hosts smuggled.example"), "198.19.")
 	equal(t, "what a lookup sends to the server", s.audit()[before:], []string{})
 	equal(t, "the last refusal", s.audit()[before-1], "sandbox refused CONNECT 192.0.2.1")
+}
+
+// reachesSiteWithoutVariables checks name resolution, the route and the system's trust store at once.
+func (s *session) reachesSiteWithoutVariables(site *site) {
+	s.t.Helper()
+	contains(s.t, s.sh(ignoringProxy+`curl -sS -H "Authorization: $TOKEN" `+site.url("api", "/echo")), "api /echo wakeful_placeholder")
+	equal(s.t, "what the host heard", site.drain(), []string{"api /echo s3cret-value"})
+	contains(s.t, s.sh(ignoringProxy+"curl -sS "+site.url("other", "/echo")), "A connection failed: other."+here)
+}
+
+func TestProgramsInAContainerNeedNoVariables(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).withDocker()
+	site := r.site()
+	r.serve("--sandbox", "docker").withToken().reachesSiteWithoutVariables(site)
+}
+
+func TestProgramsInAnImageNeedNoVariables(t *testing.T) {
+	t.Parallel()
+	needIsolation(t)
+	needPrograms(t, "curl")
+	r := newRig(t)
+	site := r.site()
+	dir := t.TempDir()
+	// Where systemd resolves names, resolv.conf is a link that leads nowhere in an image.
+	script(t, dir, "cp "+debianImage(t)+` image.tar
+		mkdir etc; ln -s ../run/systemd/resolve/stub-resolv.conf etc/resolv.conf; tar --append --file image.tar etc
+		curl=$(command -v curl); tar --append --dereference --file image.tar $curl $(ldd $curl | grep -o '/[^ ]*') 2>/dev/null`)
+	s := r.serve("--sandbox-image", filepath.Join(dir, "image.tar")).withToken()
+	s.reachesSiteWithoutVariables(site)
+
+	// The next start follows no link that a command has left.
+	s.sh("echo mine >kept; ln -sf /workspace/kept /etc/resolv.conf")
+	s.awaitCheckpoint()
+	s.signalGuest(syscall.SIGKILL)
+	s.turn("$ true")
+	contains(t, s.sh("cat kept /etc/resolv.conf"), "mine\nnameserver")
 }
 
 func TestMavenAndChromiumTrustTheProxy(t *testing.T) {

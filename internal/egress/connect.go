@@ -140,7 +140,8 @@ func (t *tunnel) decline(ctx context.Context, userAgent string, cause error) {
 		writeError(t.conn, http.MethodConnect, cause)
 		return
 	}
-	if _, err := io.WriteString(t.conn, established); err != nil {
+	// The guest reads the reason here, since it cannot see into the tunnel, and curl --fail prints no body.
+	if _, err := io.WriteString(t.conn, "HTTP/1.1 200 "+explain(cause)+"\r\n\r\n"); err != nil {
 		return
 	}
 	client := newPeekConn(t.conn)
