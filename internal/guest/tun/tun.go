@@ -88,7 +88,7 @@ func (p Ports) Route(data []byte) []byte {
 	switch {
 	case carriers.Contains(from.Addr()) && from.Port() == listener && pk.protocol != icmp:
 		pk.rewrite(netip.AddrPortFrom(to.Addr(), carried(from.Addr())), netip.AddrPortFrom(Address, to.Port()))
-	case from.Addr() != Address || !to.Addr().IsGlobalUnicast():
+	case from.Addr() != Address || !isUnicast(to.Addr()):
 		return nil
 	case pk.protocol == tcp, pk.protocol == udp && to.Port() == dnsPort:
 		pk.rewrite(netip.AddrPortFrom(to.Addr(), from.Port()), netip.AddrPortFrom(Carrier(to.Port()), listener))
@@ -97,6 +97,10 @@ func (p Ports) Route(data []byte) []byte {
 	}
 	return data
 }
+
+// isUnicast includes link-local addresses. The proxy refuses those at once, whereas a dropped
+// packet would keep its sender waiting for minutes.
+func isUnicast(addr netip.Addr) bool { return addr.IsGlobalUnicast() || addr.IsLinkLocalUnicast() }
 
 // Path is the file through which Linux creates the device.
 const Path = "/dev/net/tun"

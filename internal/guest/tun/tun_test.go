@@ -67,6 +67,14 @@ func TestUDPIsRefusedUnlessItIsDNS(t *testing.T) {
 	}
 }
 
+func TestALinkLocalAddressIsLeftToTheProxy(t *testing.T) {
+	host := netip.MustParseAddrPort("169.254.1.1:80")
+	there := checkTCP(t, ports.Route(build(tcp, netip.AddrPortFrom(Address, 1234), host, nil)))
+	if got, _ := Destination(there.to(), there.from()); got != host {
+		t.Errorf("the connection is for %v", got)
+	}
+}
+
 func query(name string, kind dnsmessage.Type) []byte {
 	question := dnsmessage.Question{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}
 	packed, _ := (&dnsmessage.Message{Questions: []dnsmessage.Question{question}}).Pack()
