@@ -46,6 +46,7 @@ type proxySetup struct {
 	shells    *shell.Pool
 	dir       string   // for the files that the variables name
 	env       []string // the commands'
+	home      string   // as in [Config]; the HOME in env may be a person's
 	ownSystem bool     // as in [Config]
 
 	mu          sync.Mutex
@@ -69,7 +70,11 @@ func (w *proxySetup) update(n *Network) error {
 		_, err := os.Stat(filepath.Join(w.dir, name))
 		return err != nil
 	}
-	if n == nil && (w.network == nil || !slices.ContainsFunc([]string{bundleFile, rootsFile, preloadFile}, missing)) {
+	needed := []string{bundleFile, rootsFile, preloadFile}
+	if !w.javaTrusted {
+		needed = append(needed, keystoreFile)
+	}
+	if n == nil && (w.network == nil || !slices.ContainsFunc(needed, missing)) {
 		return nil
 	}
 	address, err := w.forwarder.open()
@@ -130,8 +135,8 @@ func (w *proxySetup) writeFiles() error {
 	for name, data := range files {
 		err = errors.Join(err, trust.Replace(filepath.Join(w.dir, name), data))
 	}
-	if home := w.getenv("HOME"); home != "" && w.network.NSS != nil {
-		err = errors.Join(err, trust.InstallNSS(home, w.network.NSS, authority))
+	if w.home != "" && w.network.NSS != nil {
+		err = errors.Join(err, trust.InstallNSS(w.home, w.network.NSS, authority))
 	}
 	return err
 }

@@ -119,7 +119,7 @@ func Serve(l net.Listener, cfg Config) error {
 		instance:    cmp.Or(cfg.Instance, rand.Text()),
 		tree:        tree,
 		tools:       tools.New(cfg.Workdir, shells),
-		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir, env: cfg.Env, ownSystem: cfg.OwnSystem},
+		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir, env: cfg.Env, home: cfg.Home, ownSystem: cfg.OwnSystem},
 		transparent: cfg.TUN != nil,
 		calls:       newLedger(),
 		workdir:     newWorkdir(cfg),
@@ -307,7 +307,9 @@ func (d *daemon) call(stream io.ReadWriter, h header) (reply, error) {
 		caller := tools.Caller{Session: head.Session, Thread: head.Thread}
 		call := guard.Call{Writes: tools.WritesDirectly(head.Name), ByModel: caller.IsModel(head.Name)}
 		return d.guard.During(ctx, call, func(ctx context.Context) sandbox.Result {
-			run := func() sandbox.Result { return d.workdir.annotate(d.tools.Run(ctx, caller, head.Name, input), call.ByModel) }
+			run := func() sandbox.Result {
+				return d.workdir.annotate(d.tools.Run(ctx, caller, head.Name, input), call.ByModel)
+			}
 			if call.ByModel && head.Name == toolspec.Bash.Name {
 				return d.proxy.forwarder.refusals.during(run)
 			}
