@@ -153,7 +153,7 @@ func (p *Provider) guestConfig(spec sandbox.Spec, building bool) inside.Config {
 		ProxyPort: guest.ProxyPort,
 		OwnSystem: !building,
 		SizeLimit: p.cfg.WorkspaceSize,
-		Watched:   inside.WritableDirs,
+		Watched:   append(slices.Clone(inside.WritableDirs), inside.TrustDir),
 		Mnt:       mnt.Config{Mounts: spec.Mounts},
 		Cgroup: guard.Cgroup{
 			Events: []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"},

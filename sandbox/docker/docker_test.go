@@ -113,6 +113,13 @@ func TestConfinement(t *testing.T) {
 	}
 }
 
+func TestTheTrustStoresCountTowardsTheSizeLimit(t *testing.T) {
+	watched := new(Provider).guestConfig(sandbox.Spec{}, false).Watched
+	if !slices.Contains(watched, inside.TrustDir) {
+		t.Errorf("commands may write to %s, and the guest measures only %v", inside.TrustDir, watched)
+	}
+}
+
 func TestLostVolumesAreNoticed(t *testing.T) {
 	t.Parallel()
 	p := open(t, Config{})
