@@ -64,7 +64,8 @@ func (r *Runner) askIndex(ctx context.Context, tenant, config string, answer *in
 	if time.Now().Before(answer.expires) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, indexTimeout)
+	// The tenant's other sandboxes share the answer, so the end of this one must not count as a failure.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), indexTimeout)
 	defer cancel()
 	text, err := r.Download(ctx, egress.Caller{Tenant: tenant, Purpose: egress.Sandbox}, wire.Networking{}, config, maxIndexConfig)
 	if err != nil {
