@@ -37,6 +37,12 @@ func (p *proxy) forward(ctx context.Context, w http.ResponseWriter, r *http.Requ
 		panic(http.ErrAbortHandler)
 	}
 	defer p.requests.release()
+	if hasLargeSignedBody(r) {
+		if !p.signedBodies.acquire(r.Context()) {
+			panic(http.ErrAbortHandler)
+		}
+		defer p.signedBodies.release()
+	}
 
 	x := &exchange{in: r}
 	err := p.prepare(x, tunnel)

@@ -29,7 +29,10 @@ type Client struct {
 func (g *Gateway) Serve(l net.Listener, c Client) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	p := &proxy{Gateway: g, client: c, conns: make(slots, maxActive), requests: make(slots, maxActive)}
+	p := &proxy{
+		Gateway: g, client: c,
+		conns: make(slots, maxActive), requests: make(slots, maxActive), signedBodies: make(slots, maxLargeSignedBodies),
+	}
 	// Accepting goes on at the limit, or a failed listener would go unnoticed.
 	for {
 		conn, err := l.Accept()
@@ -51,6 +54,7 @@ type proxy struct {
 
 	accepted        atomic.Int64
 	conns, requests slots
+	signedBodies    slots
 	outbound        pools // not shared, as some hosts tie a login to a connection
 }
 

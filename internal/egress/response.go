@@ -92,11 +92,10 @@ func (x *exchange) redactBody(resp *http.Response) (io.Reader, error) {
 
 // searchableBody returns a body in which a secret would show as it is, and whole.
 func (x *exchange) searchableBody(resp *http.Response) (io.Reader, error) {
-	isPartial := resp.StatusCode == http.StatusPartialContent
-	if x.readsObject() && (isPartial || resp.StatusCode == http.StatusOK) {
+	if x.readsObject() && isStoredObject(resp) {
 		return resp.Body, nil
 	}
-	if isPartial {
+	if resp.StatusCode == http.StatusPartialContent {
 		return nil, errPartial
 	}
 	resp.Header.Del("Accept-Ranges")

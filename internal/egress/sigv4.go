@@ -20,16 +20,20 @@ import (
 // the signature, and signs again with that secret. The SDK's signer cannot do the check, because
 // it chooses the headers to sign by itself.
 
-// maxSignedBody bounds a body that has to be read before it can be signed. S3's never are,
+// Limits on the bodies that have to be read before they can be signed. S3's never are,
 // because a header holds their hash.
-const maxSignedBody = 16 << 20
+const (
+	maxSignedBody        = 16 << 20
+	maxLargeSignedBodies = 8 // over maxBuffered, that a sandbox has in memory at once
+)
 
 const (
+	secretKeyName     = "AWS_SECRET_ACCESS_KEY"
 	sigV4             = "AWS4-HMAC-SHA256"
 	payloadHashHeader = "X-Amz-Content-Sha256"
 )
 
-var sigV4Header = regexp.MustCompile(`^` + sigV4 + ` Credential=([^/]+)/([^,]+), ?SignedHeaders=([^,]+), ?Signature=([0-9a-f]{64})$`)
+var sigV4Header = regexp.MustCompile(`^` + sigV4 + ` Credential=([^/]+)/([^,]+), ?SignedHeaders=([^,A-Z]+), ?Signature=([0-9a-f]{64})$`)
 
 // A signature is a request's Authorization header, and what else it takes to make it again.
 type signature struct {
@@ -45,18 +49,50 @@ func parseSignature(h http.Header) *signature {
 	if parts == nil {
 		return nil
 	}
-	return &signature{keyID: parts[1], scope: parts[2], headers: strings.Split(parts[3], ";"), value: parts[4]}
+	// AWS requires each name once, in order. A repeated name would multiply what has to be hashed.
+	headers := strings.Split(parts[3], ";")
+	if !slices.Equal(headers, slices.Compact(slices.Sorted(slices.Values(headers)))) {
+		return nil
+	}
+	return &signature{keyID: parts[1], scope: parts[2], headers: headers, value: parts[4]}
+}
+
+// onlySigns reports whether a secret is never swapped for its placeholder. AWS has no use for
+// a secret key in a request, and S3 would store it as a tag, or quote it in hexadecimal in an error.
+func (s Secret) onlySigns() bool { return s.Name == secretKeyName }
+
+// hasLargeSignedBody reports whether [exchange.payloadHash] may hold much of a request in memory.
+func hasLargeSignedBody(r *http.Request) bool {
+	isLarge := r.ContentLength < 0 || r.ContentLength > maxBuffered
+	return isLarge && r.Header.Get(payloadHashHeader) == "" && parseSignature(r.Header) != nil
 }
 
 var errSignedRange = refuse("a signed Range is passed on only to S3, with a secret named as AWS_SECRET_ACCESS_KEY is and limited to its hosts")
 
-// readsObject reports whether the request is a read from S3. S3's clients fetch a large object
-// in ranges, and check its bytes against a checksum, so it must arrive as it is stored. A secret
-// key is never sent, so the host has no echo of it that a range could cut in two.
+// readsObject reports whether the request asks S3 for an object. S3's clients fetch a large object
+// in ranges, and check its bytes against a checksum, so it must arrive as it is stored. No secret
+// is swapped into a signed body, so an object is no echo of one.
 func (x *exchange) readsObject() bool {
 	s := x.signature
 	return s != nil && x.in.Method == http.MethodGet && strings.HasSuffix(s.scope, "/s3/aws4_request") &&
-		strings.HasSuffix(s.secret.Name, "SECRET_ACCESS_KEY") && s.secret.Hosts.Limited
+		strings.HasSuffix(s.secret.Name, "SECRET_ACCESS_KEY") && s.secret.Hosts.Limited && isObjectQuery(x.in.URL.Query())
+}
+
+// isObjectQuery rules out an object's tags and the like, which hold what earlier requests had in their headers.
+func isObjectQuery(query url.Values) bool {
+	for name := range query {
+		if !slices.Contains([]string{"partNumber", "versionId", "x-id"}, name) && !strings.HasPrefix(name, "response-") {
+			return false
+		}
+	}
+	return true
+}
+
+// isStoredObject tells an object from an answer that a host has made up for this request. The
+// sandbox chooses the service that it signs for, so the host need not be S3.
+func isStoredObject(resp *http.Response) bool {
+	isContent := resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusPartialContent
+	return isContent && resp.Header.Get("Etag") != "" && resp.Header.Get("Last-Modified") != ""
 }
 
 // findSignature returns the request's signature if one of the secrets' placeholders has made it.

@@ -47,7 +47,7 @@ func (x *exchange) addCredentials(grant *Grant, repo *Repository) error {
 	if !grant.Allows(x.target.host, x.target.port) {
 		return nil
 	}
-	secrets := grant.secretsAt(x.target)
+	secrets := slices.DeleteFunc(grant.secretsAt(x.target), Secret.onlySigns)
 	if err := x.swapHeaders(forHeaders(secrets)); err != nil {
 		return err
 	}
