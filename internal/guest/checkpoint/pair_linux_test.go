@@ -114,6 +114,18 @@ func TestAPairHoldsTheHomeFolderLessWhatIsSkipped(t *testing.T) {
 	}
 }
 
+func TestARestoreFillsAReadOnlyFolderThatItHasKept(t *testing.T) {
+	t.Parallel()
+	p := newPairRig(t)
+	p.home.write("go/pkg/x", []byte("cached"))
+	p.home.write("go/tool", []byte("tool"))
+	must(t, os.Chmod(p.home.at("go"), 0o555))
+	defer os.Chmod(p.home.at("go"), 0o755) //nolint:errcheck // or else the clean-up reports it
+	p.save()
+	must(t, p.restoreFrom(p.work))
+	p.home.holds(map[string]bool{"go/tool": true, "go/pkg/x": true})
+}
+
 func TestAHomeFolderNeverKeepsTheWorkdirFromBeingSaved(t *testing.T) {
 	t.Parallel()
 	p := newPairRig(t)

@@ -121,8 +121,10 @@ func (r *restorer) create(f folder, e entry, content ref, depth int, skip skipLi
 		return unix.Symlinkat(e.target, int(f), e.name)
 	case kindFolder:
 		err := unix.Mkdirat(int(f), e.name, toEmpty)
-		kept := skip != nil && errors.Is(err, unix.EEXIST) // for a skipped path below it
-		if err != nil && !kept {
+		if skip != nil && errors.Is(err, unix.EEXIST) {
+			err = unix.Fchmodat(int(f), e.name, toEmpty, 0) // it was kept for a skipped path, and may be read-only
+		}
+		if err != nil {
 			return err
 		}
 		flags = openFolder
