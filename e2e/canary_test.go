@@ -59,10 +59,11 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 
 	variable := secretFor("TOKEN", canary+"-variable", "api."+here)
 	variable["injection_location"] = obj{"header": true, "body": true}
+	stdio := "stdio:API_TOKEN=$TOKEN " + r.stdioServer()
 	vault, credentials := r.serve().vaultWith(variable, issuer.credential(site, oauth.URL))
 	r.post("/v1/vaults/"+vault+"/credentials", obj{"auth": obj{"type": "static_bearer", "mcp_server_url": static.URL, "token": canary + "-static"}},
 		option.WithHeader("Idempotency-Key", "kept"))
-	s := r.sessionWith(withMCP("static", static.URL, "oauth", oauth.URL), nil, obj{
+	s := r.sessionWith(withMCP("static", static.URL, "oauth", oauth.URL, "local", stdio), nil, obj{
 		"vault_ids": list{vault}, "resources": list{repo(site.repository("project"), canary+"-git"), repo(site.repository("locked"), canary+"-wrong")},
 	})
 	s.needs("curl")
@@ -80,6 +81,9 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	}
 	contains(t, said(s.turn(">mcp__static__blab {}").of("agent.mcp_tool_result")), "you sent", "I know wakeful_placeholder")
 	contains(t, said(s.turn(">mcp__oauth__blab {}").of("agent.mcp_tool_result")), "you sent")
+	contains(t, s.uses("fetch", encode(obj{"url": site.url("api", "/blab")})), "I know wakeful_placeholder")
+	contains(t, s.uses("fetch", encode(obj{"url": echo})), "wakeful_placeholder")
+	contains(t, s.uses("shell", `{"command":"env | tee ~/seen"}`), "API_TOKEN=wakeful_placeholder")
 	contains(t, s.fetch(site.url("api", "/blab")), "I know wakeful_placeholder")
 	r.post(credentials[1]+"/mcp_oauth_validate", nil)
 	s.sh(`{ env; cat /proc/[0-9]*/{environ,cmdline}; git -C project config --list; } >seen 2>&1`)
@@ -110,6 +114,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	must(t, os.RemoveAll(s.folder()))
 	s.turn("$ true")
 	contains(t, s.sh("cat heard"), "X-Echo: Bearer wakeful_placeholder", "who is ")
+	contains(t, s.sh("cat ~/seen"), "API_TOKEN=wakeful_placeholder")
 	addFiles(t, places, s.folder())
 	r.server.signal(syscall.SIGTERM)
 	places["the server's output"] = []byte(r.server.stdout.String() + r.server.stderr.String())
