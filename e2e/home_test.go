@@ -31,6 +31,22 @@ func TestAToolThatAnAgentInstallsIsInItsForks(t *testing.T) {
 	installsInHome(t, "pip", "pip3 install tiny")
 }
 
+func TestTheHomeFolderDoesNotChangeWakefulsOwnCommands(t *testing.T) {
+	t.Parallel()
+	needPrograms(t, "git")
+	r := newRig(t)
+	site := r.site()
+	site.acceptGitToken("a-token")
+	s := r.serve().sessionWith(nil, nil, obj{"resources": list{repo(site.repository("project"), "a-token")}})
+	s.sh("rm -rf project; mkdir ~/bin; echo 'echo from home' | tee ~/bin/{git,base64,tool}; chmod +x ~/bin/*")
+	s.sh("echo 'git() { echo from the profile; }; cat() { echo from the profile; }' >~/.profile")
+
+	fork := s.fork(obj{}) // which clones what is missing
+	contains(t, fork.sh("git; command git; ls project"), "from the profile\nfrom home\n", "version")
+	contains(t, r.cli("sessions", "exec", fork.id, "--", "git", "--version"), "git version")
+	contains(t, r.cli("sessions", "exec", fork.id, "--", "tool"), "from home")
+}
+
 func TestTheModelHearsThatItsHomeFolderIsTooLarge(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

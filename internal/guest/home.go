@@ -100,10 +100,16 @@ func withHome(env []string, home, workdir string) []string {
 	if v.get("PATH") == "" {
 		v.set("PATH", "/usr/local/bin:/usr/bin:/bin")
 	}
-	for _, dir := range slices.Backward(homeBins) {
-		v.prepend("PATH", filepath.Join(home, dir))
-	}
+	v.prepend("PATH", strings.Join(binsIn(home), ":"))
 	return v
+}
+
+// binsIn returns the paths of [homeBins] in a home folder.
+func binsIn(home string) (dirs []string) {
+	for _, dir := range homeBins {
+		dirs = append(dirs, filepath.Join(home, dir))
+	}
+	return dirs
 }
 
 // npmSettings returns the file of npm's global settings, if there is one.

@@ -110,7 +110,7 @@ func Serve(l net.Listener, cfg Config) error {
 	// returns no result.
 	ctx, hangUp := context.WithCancel(context.Background())
 	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, prepareCommands(cfg))
-	shells.ReadProfiles(cfg.Home)
+	shells.UseHome(cfg.Home, binsIn(cfg.Home))
 	limits := guard.Config{
 		Disk: cfg.Workdir, Folders: cfg.Watched, FolderSize: cfg.SizeLimit,
 		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
@@ -307,7 +307,9 @@ func (d *daemon) call(stream io.ReadWriter, h header) (reply, error) {
 		caller := tools.Caller{Session: head.Session, Thread: head.Thread}
 		call := guard.Call{Writes: tools.WritesDirectly(head.Name), ByModel: caller.IsModel(head.Name)}
 		return d.guard.During(ctx, call, func(ctx context.Context) sandbox.Result {
-			run := func() sandbox.Result { return d.workdir.annotate(d.tools.Run(ctx, caller, head.Name, input), call.ByModel) }
+			run := func() sandbox.Result {
+				return d.workdir.annotate(d.tools.Run(ctx, caller, head.Name, input), call.ByModel)
+			}
 			if call.ByModel && head.Name == toolspec.Bash.Name {
 				return d.proxy.forwarder.refusals.during(run)
 			}

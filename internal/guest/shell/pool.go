@@ -25,7 +25,8 @@ type Pool struct {
 	pipes   string // apart from the archive, since a search that reads a pipe hangs
 	archive *archive
 
-	profileDir string // empty if shells read no profile
+	profileDir string   // empty if shells read no profile
+	plainEnv   []string // for the shells of [Pool.GetPlain]
 
 	mu        sync.Mutex
 	shells    map[any]*Shell
@@ -37,7 +38,7 @@ type Pool struct {
 // pipes and long output in ownDir.
 func NewPool(tree *proc.Tree, workdir, ownDir string, env []string) *Pool {
 	return &Pool{
-		tree: tree, workdir: workdir, env: env, shells: map[any]*Shell{},
+		tree: tree, workdir: workdir, env: env, plainEnv: env, shells: map[any]*Shell{},
 		pipes: filepath.Join(ownDir, "pipes"), archive: &archive{dir: filepath.Join(ownDir, "output")},
 	}
 }
@@ -55,11 +56,17 @@ func getenv(env []string, name string) (value string) {
 }
 
 // Get returns the shell of a caller, which is any comparable value.
-func (p *Pool) Get(caller any) *Shell {
+func (p *Pool) Get(caller any) *Shell { return p.get(caller, false) }
+
+// GetPlain is Get for a caller whose commands must mean the same whatever is in the home folder.
+// Its shell reads no profile, and prefers the system's programs to the home folder's.
+func (p *Pool) GetPlain(caller any) *Shell { return p.get(caller, true) }
+
+func (p *Pool) get(caller any, plain bool) *Shell {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.shells[caller] == nil {
-		p.shells[caller] = &Shell{pool: p, busy: make(chan struct{}, 1)}
+		p.shells[caller] = &Shell{pool: p, plain: plain, busy: make(chan struct{}, 1)}
 	}
 	return p.shells[caller]
 }
@@ -89,8 +96,9 @@ func (p *Pool) touch(s *Shell) {
 
 // A Shell runs commands one at a time, in a bash that it starts when needed.
 type Shell struct {
-	pool *Pool
-	busy chan struct{}
+	pool  *Pool
+	plain bool
+	busy  chan struct{}
 
 	// Guarded by busy.
 	bash    *bash
@@ -143,7 +151,7 @@ func (s *Shell) run(ctx context.Context, command string, rendered bool) (Outcome
 	var profile string
 	if s.bash == nil || replaced {
 		var fresh *bash
-		if fresh, profile, err = s.pool.start(ctx); err != nil {
+		if fresh, profile, err = s.pool.start(ctx, s.plain); err != nil {
 			return Outcome{}, err
 		}
 		s.discard()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -16,9 +17,16 @@ const profileTimeout = 5 * time.Second
 // undoes a cd, since a new shell starts in the workdir.
 const profileCheck = `\builtin cd -- %s && \builtin type -P bash >/dev/null && \builtin echo profile-ok`
 
-// ReadProfiles makes each new shell read the profile in a home folder. It must be called
-// before any command runs.
-func (p *Pool) ReadProfiles(home string) { p.profileDir = home }
+// UseHome makes each new shell read the profile in a home folder. bins are the folders there
+// that begin PATH, which plain shells search last. UseHome must be called before any command runs.
+func (p *Pool) UseHome(home string, bins []string) {
+	p.profileDir = home
+	homePath := strings.Join(bins, ":")
+	if systemPath, found := strings.CutPrefix(getenv(p.env, "PATH"), homePath+":"); found && home != "" {
+		p.plainEnv = slices.DeleteFunc(slices.Clone(p.env), func(v string) bool { return strings.HasPrefix(v, "PATH=") })
+		p.plainEnv = append(p.plainEnv, "PATH="+systemPath+":"+homePath)
+	}
+}
 
 // profiles returns the files that a login shell would read, and then .bashrc, to which most
 // installers add their lines.
@@ -38,9 +46,14 @@ func (p *Pool) profiles() (files []string) {
 	return files
 }
 
-// start returns a new shell that has read the profile. If the profile breaks the shell, start
-// returns a shell without it, so that a command can mend the file. problem says what went wrong.
-func (p *Pool) start(ctx context.Context) (b *bash, problem string, err error) {
+// start returns a new shell that has read the profile, unless it is plain. If the profile breaks
+// the shell, start returns a shell without it, so that a command can mend the file. problem says
+// what went wrong.
+func (p *Pool) start(ctx context.Context, plain bool) (b *bash, problem string, err error) {
+	if plain {
+		b, err = startBash(p.tree, p.workdir, p.plainEnv)
+		return b, "", err
+	}
 	if b, err = startBash(p.tree, p.workdir, p.env); err != nil {
 		return nil, "", err
 	}

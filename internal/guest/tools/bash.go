@@ -27,7 +27,12 @@ func bash(ctx context.Context, s *Set, caller Caller, in toolspec.Input) (sandbo
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	shell := s.shells.Get(caller)
+	// An operator's shell also runs the command line's own scripts, such as those that make a patch.
+	getShell := s.shells.Get
+	if caller.Thread == operatorThread {
+		getShell = s.shells.GetPlain
+	}
+	shell := getShell(caller)
 	if in.Bool("restart") {
 		if err := shell.Restart(ctx); err != nil {
 			return sandbox.Result{}, err
@@ -51,7 +56,7 @@ func bash(ctx context.Context, s *Set, caller Caller, in toolspec.Input) (sandbo
 	if o.Replaced {
 		out = withNote(out, "The previous shell had died, so this command ran in a new one in %s. %s", s.workdir, lost)
 	}
-	if o.Profile != "" && caller.Thread != operatorThread {
+	if o.Profile != "" {
 		out = withNote(out, "%s", o.Profile)
 	}
 	switch {

@@ -39,7 +39,7 @@ func (s *Set) clone(ctx context.Context, raw []byte) (sandbox.Result, error) {
 		return sandbox.Result{}, err
 	}
 	defer s.cloning.release()
-	sh := s.shells.Get(clone.Tool)
+	sh := s.shells.GetPlain(clone.Tool)
 	defer sh.Restart(context.Background()) //nolint:errcheck // fails only with its context
 
 	var out clone.Output
