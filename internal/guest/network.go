@@ -46,6 +46,7 @@ type proxySetup struct {
 	shells    *shell.Pool
 	dir       string   // for the files that the variables name
 	env       []string // the commands'
+	home      string   // as in [Config]; HOME may name a person's folder, or the workdir
 	ownSystem bool     // as in [Config]
 
 	mu          sync.Mutex
@@ -130,8 +131,8 @@ func (w *proxySetup) writeFiles() error {
 	for name, data := range files {
 		err = errors.Join(err, trust.Replace(filepath.Join(w.dir, name), data))
 	}
-	if home := w.getenv("HOME"); home != "" && w.network.NSS != nil {
-		err = errors.Join(err, trust.InstallNSS(home, w.network.NSS, authority))
+	if w.home != "" && w.network.NSS != nil {
+		err = errors.Join(err, trust.InstallNSS(w.home, w.network.NSS, authority))
 	}
 	return err
 }

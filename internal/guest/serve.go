@@ -119,7 +119,7 @@ func Serve(l net.Listener, cfg Config) error {
 		instance:    cmp.Or(cfg.Instance, rand.Text()),
 		tree:        tree,
 		tools:       tools.New(cfg.Workdir, shells),
-		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir, env: cfg.Env, ownSystem: cfg.OwnSystem},
+		proxy:       &proxySetup{forwarder: newForwarder(cfg.ProxyPort), shells: shells, dir: cfg.OwnDir, env: cfg.Env, home: cfg.Home, ownSystem: cfg.OwnSystem},
 		transparent: cfg.TUN != nil,
 		calls:       newLedger(),
 		workdir:     newWorkdir(cfg),
