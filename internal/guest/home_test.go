@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/wakeful/wakeful/internal/guest/trust"
 )
 
 // A custom provider's guest may inherit a person's HOME, and an operator may set it to the workdir.
@@ -23,5 +25,22 @@ func TestOnlyTheSandboxsOwnHomeFolderGetsChromiumsDatabase(t *testing.T) {
 	}
 	if !exists(filepath.Join(own, ".pki/nssdb/cert9.db")) {
 		t.Error("the sandbox's own home folder has no database")
+	}
+}
+
+func TestChromiumsDatabaseFollowsTheAuthority(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	for _, step := range []struct{ authority, database, want string }{
+		{"first", "first", "first"},
+		{"first", "first again", "first"}, // so what a command has added stays
+		{"second", "second", "second"},
+	} {
+		if err := trust.InstallNSS(home, []byte(step.database), []byte(step.authority)); err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := os.ReadFile(filepath.Join(home, ".pki/nssdb/cert9.db")); string(got) != step.want {
+			t.Errorf("%+v: the database is %q", step, got)
+		}
 	}
 }
