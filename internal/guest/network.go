@@ -46,7 +46,7 @@ type proxySetup struct {
 	shells    *shell.Pool
 	dir       string   // for the files that the variables name
 	env       []string // the commands'
-	home      string   // as in [Config]; the HOME in env may be a person's
+	home      string   // as in [Config]; HOME may name a person's folder, or the workdir
 	ownSystem bool     // as in [Config]
 
 	mu          sync.Mutex

@@ -110,7 +110,7 @@ func Serve(l net.Listener, cfg Config) error {
 	// returns no result.
 	ctx, hangUp := context.WithCancel(context.Background())
 	shells := shell.NewPool(tree, cfg.Workdir, cfg.OwnDir, prepareCommands(cfg))
-	shells.ReadProfiles(cfg.Home)
+	shells.UseHome(cfg.Home, binsIn(cfg.Home))
 	limits := guard.Config{
 		Disk: cfg.Workdir, Folders: cfg.Watched, FolderSize: cfg.SizeLimit,
 		Memory: cfg.Memory, SpareCPU: cfg.SpareCPU, Cgroup: cfg.Cgroup,
