@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -270,6 +271,14 @@ func (d *daemon) unpack(stream net.Conn, params FileParams) error {
 	}
 	defer to.Parent.Close()
 	to.Admit = guard.NewIntake(d.workdir.path).Admit
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, to.Name)
+	}
+	if limit := d.folderLimits.of(path); limit != nil {
+		limit.beginCopy()
+		defer limit.endCopy()
+		to.Quota = limit
+	}
 
 	var written filetree.Summary
 	result := d.guard.During(context.Background(), guard.Call{Writes: true}, func(context.Context) sandbox.Result {

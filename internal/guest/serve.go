@@ -59,8 +59,8 @@ type Config struct {
 	HomeMounts []string // paths in Home that are not the sandbox's, and are left alone
 	RunDirs    []string // folders to create, for the sockets and locks of the system's programs
 
-	// SizeLimit is how many bytes commands may grow each of Watched to. With zero
-	// they may also fill the disk.
+	// SizeLimit is how many bytes commands and copies may grow each of Watched to. With zero
+	// commands may also fill the disk.
 	SizeLimit int64
 	Watched   []string
 
@@ -127,6 +127,7 @@ func Serve(l net.Listener, cfg Config) error {
 		mounts:      mounts{Tree: folders, postponed: map[string]int64{}},
 		workdirGone: make(chan struct{}, 1),
 	}
+	d.folderLimits = newFolderLimits(cfg)
 	d.systemReset.Store(cfg.SystemReset)
 
 	arrived := make(chan net.Conn)
@@ -204,6 +205,8 @@ type daemon struct {
 	mounts      mounts
 	guard       *guard.Guard
 	workdirGone chan struct{} // tells Serve that the workdir is gone
+
+	folderLimits folderLimits // for copies into the sandbox
 
 	systemReset atomic.Bool // until the first call
 }
@@ -307,7 +310,9 @@ func (d *daemon) call(stream io.ReadWriter, h header) (reply, error) {
 		caller := tools.Caller{Session: head.Session, Thread: head.Thread}
 		call := guard.Call{Writes: tools.WritesDirectly(head.Name), ByModel: caller.IsModel(head.Name)}
 		return d.guard.During(ctx, call, func(ctx context.Context) sandbox.Result {
-			run := func() sandbox.Result { return d.workdir.annotate(d.tools.Run(ctx, caller, head.Name, input), call.ByModel) }
+			run := func() sandbox.Result {
+				return d.workdir.annotate(d.tools.Run(ctx, caller, head.Name, input), call.ByModel)
+			}
 			if call.ByModel && head.Name == toolspec.Bash.Name {
 				return d.proxy.forwarder.refusals.during(run)
 			}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // A Destination is where an archive's file or folder goes. The archive has no say in it.
@@ -20,9 +21,24 @@ type Destination struct {
 
 	// Admit, if set, is asked for room before each entry and each part of a file.
 	Admit func(bytes int64) error
+	// Quota, if set, keeps count of the files' sizes.
+	Quota Quota
 	// Skipped, if set, is told of each file that the archive's writer left out.
 	Skipped func(note string)
 }
+
+// A Quota limits how many bytes a destination holds.
+type Quota interface {
+	// Take is called before a file is written, while any file that it replaces still exists.
+	Take(size int64) error
+	// Release is called for a file that was replaced, or that could not be finished.
+	Release(size int64)
+}
+
+type noQuota struct{}
+
+func (noQuota) Take(int64) error { return nil }
+func (noQuota) Release(int64)    {}
 
 // SourceName returns the name that a copy of source gets inside an existing folder. As with
 // cp, it is "." if only a folder's contents are to be copied.
@@ -69,6 +85,9 @@ type unpacker struct {
 // the archive holds. A file gets its name only once it is whole. Modes are the archive's, less the
 // umask and the set-id bits, and a folder's owner can always write to it.
 func Unpack(r io.Reader, to Destination) (Summary, error) {
+	if to.Quota == nil {
+		to.Quota = noQuota{}
+	}
 	u := &unpacker{Destination: to, archive: newReader(r, to.Skipped), buffer: make([]byte, 64<<10)}
 	top, err := u.archive.next()
 	switch {
@@ -92,7 +111,7 @@ func (u *unpacker) topFile(h *tar.Header) error {
 	if info, err := u.Parent.Lstat(u.Name); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 		return at(u.Name, errors.New("a symbolic link is in the way; remove it, or name its target"))
 	}
-	return u.replace(u.Parent, u.Name, func(temporary string) error {
+	return u.replace(u.Parent, u.Name, h.Size, func(temporary string) error {
 		if err := u.file(u.Parent, temporary, h); err != nil {
 			return err
 		}
@@ -143,9 +162,9 @@ func (u *unpacker) entry(root *os.Root, h *tar.Header) error {
 	case tar.TypeDir:
 		return makeFolder(root, name, h)
 	case tar.TypeReg:
-		return u.replace(root, name, func(temporary string) error { return u.file(root, temporary, h) })
+		return u.replace(root, name, h.Size, func(temporary string) error { return u.file(root, temporary, h) })
 	case tar.TypeSymlink:
-		return u.replace(root, name, func(temporary string) error { return root.Symlink(h.Linkname, temporary) })
+		return u.replace(root, name, 0, func(temporary string) error { return root.Symlink(h.Linkname, temporary) })
 	}
 	return at(name, fmt.Errorf("an entry of type %q is not a file, folder or symbolic link; for hard links, use tar --hard-dereference", h.Typeflag))
 }
@@ -172,21 +191,41 @@ func makeFolder(root *os.Root, name string, h *tar.Header) error {
 
 // replace has create make a file or link under a temporary name, and then renames that. So a
 // failure keeps the old file, and nothing is written through an old link.
-func (u *unpacker) replace(root *os.Root, name string, create func(temporary string) error) error {
-	if info, err := root.Lstat(name); err == nil && info.Mode().Type()&^fs.ModeSymlink != 0 {
+func (u *unpacker) replace(root *os.Root, name string, size int64, create func(temporary string) error) error {
+	old, err := root.Lstat(name)
+	replaces := err == nil
+	if replaces && old.Mode().Type()&^fs.ModeSymlink != 0 {
 		return at(name, errors.New("a folder or special file is in the way of this file; remove it, or copy to another place"))
 	}
+	if err := u.Quota.Take(size); err != nil {
+		return at(name, err)
+	}
 	temporary := path.Join(path.Dir(name), ".wakeful-"+rand.Text())
-	err := create(temporary)
+	err = create(temporary)
 	if err == nil {
 		err = root.Rename(temporary, name)
 	}
 	if err != nil {
 		_ = root.Remove(temporary) // it may not have been created
+		u.Quota.Release(size)
 		return at(name, err)
+	}
+	if replaces && old.Mode().IsRegular() {
+		u.Quota.Release(roomFreed(old))
 	}
 	u.written.Files++
 	return nil
+}
+
+// roomFreed returns how much of a file's size its removal gives back. Holes take no room, and
+// another hard link keeps it all.
+func roomFreed(file fs.FileInfo) int64 {
+	const blockSize = 512 // the unit of Blocks
+	stat, ok := file.Sys().(*syscall.Stat_t)
+	if !ok || stat.Nlink > 1 {
+		return 0
+	}
+	return min(file.Size(), stat.Blocks*blockSize)
 }
 
 func (u *unpacker) file(root *os.Root, name string, h *tar.Header) error {
