@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,14 +24,9 @@ import (
 // may need to save.
 const hangUpGrace = time.Second
 
-// The parts of a terminal's script.
-const (
-	// The shell starts nothing until it has been marked, or a child could outlive the terminal.
-	awaitGate = `\builtin read -u 3; exec 3<&-` + "\n"
-
-	readLoginProfile = `for _file in ~/.bash_profile ~/.bash_login ~/.profile; do [[ -f $_file ]] && { . "$_file"; break; }; done` + "\n"
-	readBashrc       = `[[ -f ~/.bashrc ]] && . ~/.bashrc` + "\n" // an interactive bash does so itself
-)
+// awaitGate keeps the shell from starting anything until it has been marked, or a child could
+// outlive the terminal.
+const awaitGate = `\builtin read -u 3; exec 3<&-` + "\n"
 
 // A Terminal is a bash on a pseudo-terminal, for a person.
 type Terminal struct {
@@ -40,9 +36,9 @@ type Terminal struct {
 	killJob func() bool
 }
 
-// OpenTerminal starts a shell with the same environment as the pool's other shells, apart from
-// TERM. It runs command, or is interactive if that is empty. All that it starts is one job,
-// of which ctx's [Supervisor] is told.
+// OpenTerminal starts a shell with the same environment and profile as the pool's other shells,
+// apart from TERM. It runs command, or is interactive if that is empty. All that it starts is
+// one job, of which ctx's [Supervisor] is told.
 func (p *Pool) OpenTerminal(ctx context.Context, term string, size tty.Size, command string) (*Terminal, error) {
 	path, err := findBash(p.env)
 	if err != nil {
@@ -68,7 +64,7 @@ func (p *Pool) OpenTerminal(ctx context.Context, term string, size tty.Size, com
 	defer openGate.Close()
 
 	supervisor, supervised := ctx.Value(supervisorKey{}).(Supervisor)
-	argv := []string{"bash", "-c", terminalScript(path, command, supervisor.NoWrites)}
+	argv := []string{"bash", "-c", p.terminalScript(path, command, supervisor.NoWrites)}
 	t.Shell, err = p.tree.StartOnTerminal(path, argv, p.workdir, p.terminalEnv(term), theirs, gate)
 	if err != nil {
 		ours.Close()
@@ -86,16 +82,25 @@ func (p *Pool) OpenTerminal(ctx context.Context, term string, size tty.Size, com
 
 // terminalScript returns what a terminal's first bash runs. That bash is never interactive, so
 // that it reads BASH_ENV, by which a provider may set limits.
-func terminalScript(bash, command string, noWrites bool) string {
+func (p *Pool) terminalScript(bash, command string, noWrites bool) string {
 	script := awaitGate
 	if noWrites {
 		script += forbidWrites
 	}
-	script += readLoginProfile
-	if command == "" {
-		return script + `\builtin exec -a bash ` + Quote(bash) + " -i"
+	interactive := command == ""
+	rcFile := os.DevNull // unlike --norc, this leaves the system's own bashrc
+	for _, file := range p.profiles() {
+		if interactive && filepath.Base(file) == ".bashrc" {
+			// Its aliases and prompt would not survive the exec.
+			rcFile = file
+			continue
+		}
+		script += `\builtin source -- ` + Quote(file) + `;\builtin set +eu;\builtin cd -- ` + Quote(p.workdir) + "\n"
 	}
-	return script + readBashrc + `\builtin eval -- ` + Quote(command)
+	if interactive {
+		return script + `\builtin exec -a bash ` + Quote(bash) + " --rcfile " + Quote(rcFile) + " -i"
+	}
+	return script + `\builtin eval -- ` + Quote(command)
 }
 
 // openPTY makes our side non-blocking, so that it has deadlines and holds none of the guest's
