@@ -82,21 +82,6 @@ func checkUpgrade(r *request) error {
 	return nil
 }
 
-// serveGuestStream serves a stream to a guest's service as a WebSocket, in the format of
-// package duplex. A refusal comes as an ordinary error reply, before the upgrade.
-func (a *api) serveGuestStream(w http.ResponseWriter, r *request, service string, params any) error {
-	if err := checkUpgrade(r); err != nil {
-		return err
-	}
-	stream, err := a.openGuestStream(r, service, params)
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	a.serveSocket(w, r, stream)
-	return nil
-}
-
 // serveSocket upgrades a request that has passed [checkUpgrade], and joins it to a stream. It
 // returns when both have ended, either fails, the key is revoked or the server shuts down.
 // The client's half-close is passed on if the stream has a CloseWrite method.
