@@ -134,6 +134,8 @@ func forwardInput(terminal *shell.Terminal, stream net.Conn) error {
 	for {
 		frame, err := tty.Read(stream)
 		if err != nil {
+			// The server reads no more, so a blocked write would hold the terminal's slot for minutes.
+			_ = stream.SetWriteDeadline(time.Unix(1, 0))
 			return errors.New("the terminal was hung up")
 		}
 		var size tty.Size
