@@ -37,7 +37,7 @@ func TestAShellIsATerminalOnTheRecord(t *testing.T) {
 	s := r.sessionWith(nil, nil, obj{"vault_ids": list{vault}})
 
 	term := r.atTerminal("sessions", "shell", s.id) // the sandbox has never run
-	term.expect("bash")
+	term.expect("$ ")
 	term.press("stty size; echo $TERM $((6 * 7)); env >env; cat env\r")
 	term.expect("40 200", "xterm 42", "HTTPS_PROXY=")
 	must(t, unix.IoctlSetWinsize(int(term.keys.(*os.File).Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 30, Col: 150}))

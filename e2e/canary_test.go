@@ -84,6 +84,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	r.post(credentials[1]+"/mcp_oauth_validate", nil)
 	s.sh(`{ env; cat /proc/[0-9]*/{environ,cmdline}; git -C project config --list; } >seen 2>&1`)
 	viewed := s.viewFromOutside()
+	entered := s.enterFromOutside()
 	s.sh("true") // which waits for the checkpoint
 
 	// The secrets were really used, and the search can find them.
@@ -99,6 +100,7 @@ func TestNoSecretIsFoundWhereAnAgentOrAReaderCanLook(t *testing.T) {
 	s.audit()
 	places := map[string][]byte{"the API's replies and events": []byte(replies.String())}
 	places["a preview and a forwarded port"] = []byte(viewed.replies)
+	places["a terminal, its record and a copy"] = []byte(entered)
 	for i, request := range r.model.Requests() {
 		places[fmt.Sprint("model request ", i)] = request.Body
 	}
@@ -138,6 +140,20 @@ func (s *session) viewFromOutside() viewing {
 	contains(s.t, heard, "Bearer wakeful_placeholder")
 	contains(s.t, seen, "TOKEN=wakeful_placeholder")
 	return viewing{heard + seen + request, p.token}
+}
+
+// enterFromOutside returns what a terminal shows of the sandbox's variables, its record, and a copy of the workspace.
+func (s *session) enterFromOutside() string {
+	s.t.Helper()
+	shown := s.rig.cli("sessions", "shell", s.id, "env; cat /proc/[0-9]*/environ; cat heard")
+	contains(s.t, shown, "TOKEN=wakeful_placeholder", "Bearer wakeful_placeholder")
+	res, err := s.rig.raw(http.MethodGet, s.accessPath("/hands/main/files/export"), nil)
+	must(s.t, err)
+	defer res.Body.Close()
+	archive, err := io.ReadAll(res.Body)
+	must(s.t, err)
+	contains(s.t, string(archive), "TOKEN=wakeful_placeholder")
+	return shown + s.rig.cli("sessions", "transcript", s.id, "--raw") + string(archive)
 }
 
 func addFiles(t *testing.T, places map[string][]byte, dir string) {
