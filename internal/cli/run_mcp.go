@@ -78,7 +78,7 @@ func (p *projectServers) decide(ctx context.Context, server mcpjson.Server, scre
 		return false, nil
 	case server.Problem != nil:
 		screen.Note("left out the MCP server %s of %s: %v", name, mcpjson.File, server.Problem)
-		return false, nil
+		return false, nil //nolint:nilerr // the other servers can still be used
 	case len(p.chosen) == 0 && !terminal.IsInteractive():
 		screen.Note("left out the MCP server %s of %s, since nobody approved it; --mcp does", name, mcpjson.File)
 		return false, nil

@@ -91,7 +91,7 @@ func (p *proxy) followDownload(x *exchange, resp *http.Response) (*http.Response
 		}
 		t, err := targetOf(to)
 		if hops == 0 && (err != nil || x.download.Allows(t.host, t.port)) {
-			return resp, nil
+			return resp, nil //nolint:nilerr // the client follows it, or says what is wrong with it
 		}
 		resp.Body.Close()
 		if err == nil {
@@ -138,9 +138,9 @@ func (x *exchange) checkRedirect(to *url.URL, t target, hops int) error {
 // names reports whether the sandbox may have chosen a host, as it could with a registry that
 // redirects to wherever a module's path says.
 func (x *exchange) names(host string) bool {
-	text := strings.ReplaceAll(x.in.URL.Path, "!", "") // which marks a capital letter for Go
+	texts := []string{strings.ReplaceAll(x.in.URL.Path, "!", "")} // which marks a capital letter for Go
 	for _, name := range downloadHeaders {
-		text += " " + strings.Join(x.in.Header[name], " ")
+		texts = append(texts, x.in.Header[name]...)
 	}
-	return strings.Contains(strings.ToLower(text), host)
+	return strings.Contains(strings.ToLower(strings.Join(texts, " ")), host)
 }

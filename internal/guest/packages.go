@@ -37,8 +37,8 @@ func (v variables) get(name string) string {
 }
 
 func (v *variables) set(name, value string) {
-	others := slices.DeleteFunc(*v, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	*v = append(others, name+"="+value)
+	*v = slices.DeleteFunc(*v, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	*v = append(*v, name+"="+value)
 }
 
 func (v *variables) setDefault(name, value string) {

@@ -74,9 +74,9 @@ func usedPaths(paths []string) pathSet {
 // firstFree returns the topmost part of a path at which a link would cover nothing, or "" if
 // there is none.
 func (s pathSet) firstFree(file string) string {
-	prefix := ""
+	prefix := "/"
 	for name := range strings.SplitSeq(file[1:], "/") {
-		prefix += "/" + name
+		prefix = path.Join(prefix, name)
 		inUse, known := s[prefix]
 		if inUse {
 			return ""

@@ -132,13 +132,13 @@ func (d *doctor) checkServerToolchains(ctx context.Context) {
 		return
 	}
 	// Of Wakeful's own sandboxes, only local ones on the host's system replace apt.
-	command := "declare -F apt-get >/dev/null || exit 0"
+	commands := []string{"declare -F apt-get >/dev/null || exit 0"}
 	for i, t := range found {
-		command += fmt.Sprintf("; [ -e %s ] || echo unseen %d.", terminal.ShellQuote(t.Folder), i)
+		commands = append(commands, fmt.Sprintf("[ -e %s ] || echo unseen %d.", terminal.ShellQuote(t.Folder), i))
 	}
 	var unseen settings.Toolchains
 	_ = d.inSession(ctx, client.ScriptedModel, func(ctx context.Context, v *client.Conversation) error { // the check before has reported on sandboxes
-		x, err := v.Execute(ctx, v.SessionID, wire.MainHand, "("+command+")")
+		x, err := v.Execute(ctx, v.SessionID, wire.MainHand, "("+strings.Join(commands, "; ")+")")
 		for i, t := range found {
 			if err == nil && strings.Contains(terminal.TextOf(x, "\n"), fmt.Sprintf("unseen %d.", i)) {
 				unseen = append(unseen, t)

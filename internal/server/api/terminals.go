@@ -92,7 +92,7 @@ func (a *api) openTerminal(w http.ResponseWriter, r *request) error {
 	ws, err := websocket.Accept(w, r.Request, nil)
 	if err != nil {
 		closeRecord(tty.End{Reason: "the WebSocket's handshake failed"})
-		return nil //nolint:nilerr // Accept has replied
+		return nil // Accept has replied
 	}
 	socket := duplex.Over(ws)
 	defer socket.Close()

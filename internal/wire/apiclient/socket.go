@@ -20,7 +20,7 @@ func (c Client) Dial(ctx context.Context, path string) (*duplex.Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	ws, res, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: r.client, HTTPHeader: r.header}) //nolint:bodyclose // the library does
+	ws, res, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: r.client, HTTPHeader: r.header})
 	if err != nil && res != nil && res.StatusCode >= http.StatusBadRequest {
 		return nil, readError(res)
 	}

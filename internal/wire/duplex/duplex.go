@@ -87,7 +87,7 @@ func (s *Socket) Read(p []byte) (int, error) {
 			continue
 		}
 		n, err := s.message.Read(p)
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that the connection broke
+		if err == io.EOF { // a wrapped EOF means that the connection broke
 			s.message = nil
 			err = nil
 		}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -19,11 +20,12 @@ func TestOnlyWhatTheDistributionShippedIsCopied(t *testing.T) {
 		}
 	}
 	record := func(maintainer string, paths ...string) string {
-		text := "Package: p\nStatus: install ok installed\nMaintainer: " + maintainer + "\nConffiles:\n"
+		var text strings.Builder
+		text.WriteString("Package: p\nStatus: install ok installed\nMaintainer: " + maintainer + "\nConffiles:\n")
 		for _, path := range paths {
-			text += fmt.Sprintf(" %s %x\n", path, md5.Sum([]byte("shipped"))) //nolint:gosec // as above
+			fmt.Fprintf(&text, " %s %x\n", path, md5.Sum([]byte("shipped"))) //nolint:gosec // as above
 		}
-		return text + "Description: d\n\n"
+		return text.String() + "Description: d\n\n"
 	}
 	for _, path := range []string{"/etc/a.d/plain", "/etc/a.d/added", "/etc/hidden/file", "/etc/pip.conf"} {
 		put(path, "shipped", 0o644)
