@@ -89,14 +89,16 @@ func (p *Pool) terminalScript(bash, command string, noWrites bool) string {
 	}
 	interactive := command == ""
 	rcFile := os.DevNull // unlike --norc, this leaves the system's own bashrc
+	var profiles []string
 	for _, file := range p.profiles() {
 		if interactive && filepath.Base(file) == ".bashrc" {
 			// Its aliases and prompt would not survive the exec.
 			rcFile = file
 			continue
 		}
-		script += `\builtin source -- ` + Quote(file) + `;\builtin set +eu;\builtin cd -- ` + Quote(p.workdir) + "\n"
+		profiles = append(profiles, `\builtin source -- `+Quote(file)+`;\builtin set +eu;\builtin cd -- `+Quote(p.workdir)+"\n")
 	}
+	script += strings.Join(profiles, "")
 	if interactive {
 		return script + `\builtin exec -a bash ` + Quote(bash) + " --rcfile " + Quote(rcFile) + " -i"
 	}
