@@ -172,12 +172,12 @@ func TestForwardCarriesAnyTCP(t *testing.T) {
 	}
 	r.post(keysPath+"/"+memberID+"/revoke", nil)
 	isCut(t, open)
-	f.dial()
+	_, _ = f.tryDial()
 	equal(t, "the exit status with a revoked key", f.wait(), 1)
 
 	reader, _ := r.newKey(obj{"role": "read-only"})
 	f = s.forward(reader, echoPort)
-	f.dial()
+	_, _ = f.tryDial()
 	f.await("a key that may run commands")
 }
 

@@ -163,17 +163,28 @@ func forwardingOf(p *process) forwarding {
 
 func (f forwarding) dial() *net.TCPConn {
 	f.t.Helper()
-	conn, err := net.Dial("tcp", f.address)
+	conn, err := f.tryDial()
 	must(f.t, err)
+	return conn
+}
+
+// tryDial is for a connection that may be reset before the dial has returned.
+func (f forwarding) tryDial() (*net.TCPConn, error) {
+	conn, err := net.Dial("tcp", f.address)
+	if err != nil {
+		return nil, err
+	}
 	f.t.Cleanup(func() { conn.Close() })
-	must(f.t, conn.SetDeadline(time.Now().Add(patience)))
-	return conn.(*net.TCPConn)
+	return conn.(*net.TCPConn), conn.SetDeadline(time.Now().Add(patience))
 }
 
 // exchange sends text, half-closes, and reads to the end.
 func (f forwarding) exchange(text string) (string, error) {
 	f.t.Helper()
-	conn := f.dial()
+	conn, err := f.tryDial()
+	if err != nil {
+		return "", err
+	}
 	if _, err := io.WriteString(conn, text); err != nil {
 		return "", err
 	}

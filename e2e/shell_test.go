@@ -98,11 +98,11 @@ func TestTheSandboxSeesNothingOfTheServer(t *testing.T) {
 	s.turn("$ touch mine /tmp/mine")
 	lacks(t, s.turn("$ env").answer(), modelKey, "WAKEFUL_ANTHROPIC")
 	for command, want := range map[string]string{
-		"pwd":                                     "/workspace",
-		"test -e " + r.data + " || echo hidden":   "hidden",
-		"test -w /usr/bin || echo read-only":      "read-only",
-		"grep -c : /proc/net/dev":                 "1",
-		"grep -c 'CapEff:.0*$' /proc/self/status": "1",
+		"pwd":                                        "/workspace",
+		"test -e " + r.data + " || echo hidden":      "hidden",
+		"test -w /usr/bin || echo read-only":         "read-only",
+		"grep -v wakeful0 /proc/net/dev | grep -c :": "1",
+		"grep -c 'CapEff:.0*$' /proc/self/status":    "1",
 	} {
 		equal(t, command, s.turn("$ "+command).answer(), want)
 	}

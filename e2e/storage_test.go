@@ -158,7 +158,9 @@ func TestADeletedSessionLeavesNoBytes(t *testing.T) {
 		_ = filepath.WalkDir(r.data, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() && entry.Name() != "spare" {
 				data, _ := os.ReadFile(path) // it may be gone by now
-				size += len(data)
+				if !strings.Contains(path, "/host-etc/") && !strings.Contains(path, "/trust/") { // copies of the host's files
+					size += len(data)
+				}
 				found = found || strings.Contains(string(data), canary)
 			}
 			return nil

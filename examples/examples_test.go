@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"flag"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -151,10 +152,10 @@ func sandboxes(t *testing.T) func(context.Context, string) (sandbox.Provider, er
 			return nil, err
 		}
 		t.Cleanup(func() {
-			folders, err := os.ReadDir(dir)
+			folders, err := fs.Glob(os.DirFS(dir), "sbx_*")
 			must(t, err)
 			for _, folder := range folders {
-				must(t, provider.Destroy(context.Background(), folder.Name()))
+				must(t, provider.Destroy(context.Background(), folder))
 			}
 		})
 		return provider, nil

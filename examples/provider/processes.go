@@ -41,6 +41,7 @@ func (p processes) Create(ctx context.Context, spec sandbox.Spec) error {
 		Socket:   p.path(spec.ID, "socket"),
 		Workdir:  p.path(spec.ID, "workspace"),
 		StateDir: p.path(spec.ID, "state"),
+		Home:     home,
 		Mounts:   spec.Mounts,
 	}
 	log, err := os.Create(p.path(spec.ID, "log"))
@@ -51,7 +52,7 @@ func (p processes) Create(ctx context.Context, spec sandbox.Spec) error {
 
 	cmd := exec.Command("/proc/self/exe", guest.Args()...)
 	// Commands get the guest's environment, so it must not be the server's.
-	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", "HOME=" + home, "TMPDIR=" + tmp}
+	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", "TMPDIR=" + tmp}
 	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that it outlives the server
 	if err := cmd.Start(); err != nil {

@@ -43,7 +43,7 @@ func TestHostFilesAreOutOfSight(t *testing.T) {
 	expect(t, h, "echo [$(find /run/ -mindepth 1 -maxdepth 1 ! -lname '/dev/shm/*')] [$(find /dev/shm ! -type d)]", "[/run/wakeful] []")
 	expect(t, h, "touch /var/run/lock/new && echo made", "made")
 	expect(t, h, "echo [$(cat /proc/cmdline /proc/kallsyms /proc/keys 2>/dev/null)]", "[]")
-	expect(t, h, `echo $(awk '$6 !~ /^ro/ {print $5}' /proc/self/mountinfo | grep -v ^/proc | sort)`, "/dev/pts /dev/shm /home/agent /mnt/user /run/wakeful /tmp /workspace")
+	expect(t, h, `echo $(awk '$6 !~ /^ro/ {print $5}' /proc/self/mountinfo | grep -vE '^/proc|/(ca-certificates.crt|ca-bundle.crt|cacerts)$' | sort)`, "/dev/pts /dev/shm /home/agent /mnt/user /run/wakeful /tmp /workspace")
 	expect(t, h, `echo [$(awk '$6 !~ /nosuid/ || $6 !~ /nodev/ && $5 !~ /^\/(dev|proc)\//' /proc/self/mountinfo)]`, "[]")
 	if got := call(t, h, "read", map[string]any{"file_path": data + "/key"}); strings.Contains(got, "canary") {
 		t.Error("the read tool sees the data directory")
@@ -146,7 +146,7 @@ func TestOnlyItsOwnLoopback(t *testing.T) {
 	must(t, err)
 	defer l.Close()
 	h := provision(t, open(t, Config{}))
-	expect(t, h, `echo [$(awk 'NR>2 {print $1}' /proc/net/dev | grep -vE 'tunl0|sit0|gre|erspan|_vti|ip6tnl')]`, "[lo:]")
+	expect(t, h, `echo [$(awk 'NR>2 {print $1}' /proc/net/dev | grep -vE 'tunl0|sit0|gre|erspan|_vti|ip6tnl|wakeful0')]`, "[lo:]")
 	// Refused and not unreachable: loopback is up, and is not the host's.
 	expect(t, h, fmt.Sprintf("(: </dev/tcp/127.0.0.1/%d)", l.Addr().(*net.TCPAddr).Port), "Connection refused")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -99,11 +100,11 @@ func (s *demoServer) remove(ctx context.Context) error {
 	if s.cmd != nil {
 		s.kill()
 	}
-	folders, _ := os.ReadDir(s.sandboxes()) // there may be none
+	folders, _ := fs.Glob(os.DirFS(s.sandboxes()), "sbx_*") // the pattern is well formed
 	for _, folder := range folders {
 		provider, err := local.New(ctx, local.Config{Dir: s.sandboxes(), Unisolated: true})
 		if err == nil {
-			err = provider.Destroy(ctx, folder.Name())
+			err = provider.Destroy(ctx, folder)
 		}
 		if err != nil {
 			return errors.Join(fmt.Errorf("end the demo's sandbox: %w", err), os.RemoveAll(s.dir))
