@@ -157,7 +157,7 @@ func TestADeletedSessionLeavesNoBytes(t *testing.T) {
 	look := func() (size int, found bool) {
 		_ = filepath.WalkDir(r.data, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() && entry.Name() != "spare" {
-				data, _ := os.ReadFile(path) // it may be gone by now
+				data, _ := os.ReadFile(path)                                                     // it may be gone by now
 				if !strings.Contains(path, "/host-etc/") && !strings.Contains(path, "/trust/") { // copies of the host's files
 					size += len(data)
 				}
