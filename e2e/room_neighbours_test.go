@@ -15,7 +15,7 @@ import (
 
 func TestByDefaultOneWorkspaceCannotFillTheDiskForAnother(t *testing.T) {
 	t.Parallel()
-	megabytes := testsize.Pick(24, 400)
+	megabytes := testsize.Pick(32, 400)
 	operator := onTinyDisk(t, fmt.Sprint(megabytes, "m")).serve()
 	has(t, operator.get("/wakeful/v1/storage"), obj{"quota_bytes": 100 << 30}) // alone, it has no one to harm
 	team, _ := operator.newKey(obj{"workspace": "team"})
