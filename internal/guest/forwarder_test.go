@@ -4,13 +4,14 @@ import (
 	"errors"
 	"io"
 	"net"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/yamux"
 )
 
-// serverFor attaches a link to an outlet, and returns the server's side of it.
+// serverFor attaches a link to a forwarder, and returns the server's side of it.
 func serverFor(t *testing.T, o *forwarder) net.Listener {
 	ours, theirs := net.Pipe()
 	cfg := yamux.DefaultConfig()
@@ -71,9 +72,15 @@ func TestACommandThatGoesAwayInADownloadEndsItsStream(t *testing.T) {
 func TestALostLinkDoesNotLookLikeTheEndOfADownload(t *testing.T) {
 	o := newForwarder(0)
 	l := serverFor(t, o)
-	command, _ := connectThrough(t, o, func() net.Listener { return l })
+	command, server := connectThrough(t, o, func() net.Listener { return l })
+	// The download must have begun. Until then, a connection that loses its link waits for the next.
+	_, err := io.WriteString(server, "x")
+	check(t, err)
+	check(t, command.SetReadDeadline(time.Now().Add(time.Minute)))
+	_, err = command.Read(make([]byte, 1))
+	check(t, err)
 	l.Close()
-	if _, err := io.ReadAll(command); err == nil {
-		t.Error("the command saw a clean end")
+	if _, err := io.ReadAll(command); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the download ended with %v, not with a reset", err)
 	}
 }
