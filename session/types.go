@@ -106,6 +106,22 @@ const (
 	TerminalOpened = "terminal.opened"
 	TerminalOutput = "terminal.output"
 	TerminalClosed = "terminal.closed"
+	// WakeBegun hands the turn to an outside harness, and WakeEnded takes it back. In between,
+	// ModelAsked and EffectAsked hold what that harness asks for, EffectBegun says that a call
+	// of its has been logged, and EffectAnswered holds what it gets.
+	WakeBegun      = "wake.begun"
+	WakeEnded      = "wake.ended"
+	ModelAsked     = "effect.model"
+	EffectAsked    = "effect.asked"
+	EffectBegun    = "effect.begun"
+	EffectAnswered = "effect.answered"
+	// HarnessAway says that no process of a remote harness has taken the open wake, and
+	// HarnessBack that one has since.
+	HarnessAway = "harness.away"
+	HarnessBack = "harness.back"
+	// ProgramHeard holds what an agent program has said, and ProgramLost says that its process is gone.
+	ProgramHeard = "program.heard"
+	ProgramLost  = "program.lost"
 	// SandboxStarted names the sandbox instance that later calls go to.
 	SandboxStarted = "sandbox.started"
 	// SandboxStopped says that the instance was stopped with no call on it.
