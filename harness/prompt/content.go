@@ -134,3 +134,25 @@ func offset(s string, n int) int {
 	}
 	return len(s)
 }
+
+// Content returns the blocks of a message, a note or a call's result as a model may be sent
+// them: with the content of files and URLs, scaled images, and at least one block.
+func Content(e session.Entry) (blocks []model.Block) {
+	var pieces []piece
+	switch e.Type {
+	case session.UserMessage, session.SystemMessage:
+		pieces = userPieces(e, session.BodyAs[session.Message](e).Content, emptyMessage)
+	case session.Note, session.OutcomeBegun:
+		pieces = userPieces(session.Entry{}, session.PrivateAs[session.Message](e).Content, emptyMessage)
+	default:
+		content := session.BodyAs[session.ToolResult](e).Content
+		if e.Type != session.AgentToolResult {
+			truncateResult(content)
+		}
+		pieces = userPieces(e, content, emptyResult)
+	}
+	for _, p := range pieces {
+		blocks = append(blocks, p.Block)
+	}
+	return blocks
+}

@@ -37,7 +37,7 @@ type WakeStart struct {
 	After int64 `json:"after"`
 }
 
-// InputTypes are the types of the entries that a wake's input is made of.
+// InputTypes are the types of the entries that a wake's input is made of. Content in package prompt reads them.
 var InputTypes = []string{session.UserMessage, session.SystemMessage, session.Note, session.OutcomeBegun}
 
 // The ways in which a wake ends.
