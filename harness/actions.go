@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wakeful/wakeful/internal/guest/program"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
@@ -24,6 +25,7 @@ type Action struct {
 	Discover  *MCPServer // lists its tools
 	Save      *Save
 	Wait      *Wait
+	Exchange  *Exchange
 }
 
 // Operator is the thread of the actions that run operators' calls.
@@ -129,6 +131,13 @@ type Wait struct {
 	Until time.Time
 }
 
+// Exchange talks to an agent program in the main sandbox, and ends when that has said something.
+// It is safe to abandon and to repeat. Only the harness of [Program] has a use for it.
+type Exchange struct {
+	Instance string // of the sandbox in which the program was started
+	program.Exchange
+}
+
 // ErrInterrupted is the outcome of an [Execute] that was interrupted while it
 // waited for its sandbox. This brain has not sent the call.
 var ErrInterrupted = errors.New("the user interrupted while it was awaited")
@@ -152,6 +161,8 @@ type Outcome struct {
 	Unchanged bool
 
 	Checkpoint Checkpoint // what a Save took
+
+	Batch program.Batch // what an Exchange brought
 
 	// Tools are an MCP server's. Dropped names those that no model could be
 	// offered, each with the reason.

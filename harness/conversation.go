@@ -68,7 +68,10 @@ func newConversation(role role) conversation {
 
 // apply folds in one of the thread's entries. For a call or a result, call is the call.
 func (c *conversation) apply(e session.Entry, call *tools.Call) {
-	c.Prompt.Apply(e)
+	// An outside harness keeps its own conversation, so only a grader would read this one.
+	if c.outsideLoop() == nil || e.Type == session.Prefix || c.s.Evaluator.Outcomes.Current() != nil {
+		c.Prompt.Apply(e)
+	}
 	c.applyPrefix(e)
 	c.Request.Apply(e)
 	c.compactor().Apply(e)
@@ -110,14 +113,20 @@ func (c *conversation) applyPrefix(e session.Entry) {
 	}
 }
 
+// prepareTools returns the next step in learning the tools of the MCP servers, if one is due.
+func (c *conversation) prepareTools(threadID string) (_ Step, due bool) {
+	if actions := c.discover(threadID); len(actions) > 0 {
+		return do(actions...), true
+	}
+	entries := c.dueListing(threadID)
+	return emit(entries...), len(entries) > 0
+}
+
 // prepare returns the next of the steps that lead up to a request, and at last the
 // entry that opens it. A reply that has paused is continued with no note in between.
 func (c *conversation) prepare(threadID string, paused bool) Step {
-	if actions := c.discover(threadID); len(actions) > 0 {
-		return do(actions...)
-	}
-	if entries := c.dueListing(threadID); len(entries) > 0 {
-		return emit(entries...)
+	if step, due := c.prepareTools(threadID); due {
+		return step
 	}
 	last := c.Request.Last
 	if last.Failure == model.StaleThinking && !c.Request.ThinkingDropped {
@@ -164,8 +173,11 @@ func (c *conversation) recordReply(reply request.Reply) []session.Entry {
 	if c.Prompt.Summarizing() != nil {
 		return append(reply.End(), c.compactor().RecordSummary(reply.Reply, false)...)
 	}
-	toolset := tools.Toolset{Offers: c.offers(), HasWorker: c.s.Log.Worker() != nil, CheckURL: c.s.URLs.Check}
-	return permission.Hold(reply.Events(toolset.CallEvent))
+	return permission.Hold(reply.Events(c.toolset(c.offers()).CallEvent))
+}
+
+func (c *conversation) toolset(offers []tools.Offer) tools.Toolset {
+	return tools.Toolset{Offers: offers, HasWorker: c.s.Log.Worker() != nil, CheckURL: c.s.URLs.Check}
 }
 
 // recordFailure closes a request that has failed, and decides whether to try again.
@@ -303,7 +315,7 @@ func (c *conversation) dueNotes(paused bool) []session.Entry {
 	if note, due := view.PlaceNote(c.Surroundings, c.s.Log.Updated); due {
 		return []session.Entry{note}
 	}
-	if c.Role == asGrader || !slices.ContainsFunc(view.Hands, tools.Hand.IsMain) {
+	if c.Role == asGrader || c.outsideLoop() != nil || !slices.ContainsFunc(view.Hands, tools.Hand.IsMain) {
 		return nil
 	}
 	room, known := c.compactor().Room(guides.Share)

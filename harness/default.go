@@ -19,8 +19,10 @@ import (
 
 // Default is the harness that behaves as the public API describes: each thread asks
 // its model and runs the calls in order, until the model has no more to say.
-func Default(setup Setup) State {
-	s := &state{setup: setup, Sandboxes: NewSandboxes(setup), URLs: urlsource.Seen{}}
+func Default(setup Setup) State { return newState(setup, nil) }
+
+func newState(setup Setup, loop *outsideLoop) *state {
+	s := &state{setup: setup, Sandboxes: NewSandboxes(setup), URLs: urlsource.Seen{}, Outside: loop}
 	s.Team.Threads = []*thread{newThread("", asPrimary)}
 	s.link()
 	return s
@@ -57,7 +59,8 @@ type state struct {
 	// snapshots are refused. A change of the fields does that by itself.
 	_ struct{} `version:"2"`
 
-	setup Setup `snapshot:"-"`
+	setup  Setup  `snapshot:"-"`
+	recipe Recipe `snapshot:"-"` // of an agent program
 
 	Log          projection.State
 	Team         team
@@ -66,6 +69,7 @@ type state struct {
 	Surroundings surroundings.State
 	Evidence     permission.Evidence
 	URLs         urlsource.Seen
+	Outside      *outsideLoop // nil unless an outside harness has the primary thread's turns
 
 	Idling      bool          // a thread has gone idle since the session last did
 	PrimaryStop *session.Stop // why the primary thread did, if it is one of them
@@ -76,6 +80,9 @@ func (s *state) link() {
 	s.Sandboxes.catalog = catalogOf(s.setup)
 	s.Team.s = s
 	s.Evaluator.s = s
+	if s.Outside != nil {
+		s.Outside.link(s)
+	}
 	for _, t := range s.threads() {
 		t.s = s
 		t.Conversation.s = s
@@ -106,11 +113,14 @@ func (s *state) Apply(e session.Entry) {
 	s.Sandboxes.Apply(e)
 	s.Surroundings.Apply(e)
 	s.Evaluator.apply(e)
-	if t := s.thread(e.Thread); t != nil {
+	if t := s.thread(e.Thread); t != nil && !t.isOutsideRequest(e) {
 		t.apply(e)
 	}
 	s.Team.apply(e)
 	s.applySession(e)
+	if s.Outside != nil {
+		s.Outside.apply(e)
+	}
 	for _, t := range s.threads() {
 		t.startSandboxCalls()
 	}
@@ -200,6 +210,11 @@ func (s *state) Record(o Outcome) []session.Entry {
 	if entries := s.Evaluator.recordHeartbeat(o); len(entries) > 0 {
 		return entries
 	}
+	if s.Outside != nil {
+		if entries := s.Outside.record(o); len(entries) > 0 {
+			return entries
+		}
+	}
 	for _, t := range s.threads() {
 		if entries := t.record(o); len(entries) > 0 {
 			return inThread(t.ID, entries)
@@ -211,12 +226,18 @@ func (s *state) Record(o Outcome) []session.Entry {
 // reportSetupFailure tells the client of an environment that cannot be installed, and
 // ends the turn of a thread that has no other hand.
 func (s *state) reportSetupFailure(failed session.Entry, err error) []session.Entry {
-	t := s.thread(failed.Thread)
-	if t == nil || failed.Type != session.SandboxFailed || !errors.Is(err, sandbox.ErrSetup) {
+	if failed.Type != session.SandboxFailed || !errors.Is(err, sandbox.ErrSetup) {
 		return nil
 	}
 	message := "The sandbox cannot start, because " + err.Error()
 	report := giveUp(message)
+	if failed.Thread == session.ProgramThread {
+		return []session.Entry{report}
+	}
+	t := s.thread(failed.Thread)
+	if t == nil {
+		return nil
+	}
 	if len(t.Conversation.hands()) > 1 {
 		report = sessionWarning(session.ErrorDetail{Type: "unknown_error", Message: message})
 	}
@@ -233,10 +254,16 @@ func (s *state) Snapshot() []byte {
 
 func (s *state) Restore(data []byte) error {
 	setup := s.setup
+	recipe := s.recipe
+	kind := s.Outside.kind()
 	if err := snapshot.Unmarshal(data, s); err != nil {
 		return err
 	}
+	if s.Outside.kind() != kind {
+		return snapshot.ErrStale // the harness's name has been given to another kind since
+	}
 	s.setup = setup
+	s.recipe = recipe
 	s.link()
 	return nil
 }

@@ -13,6 +13,8 @@
 //     that the loop works with: a session, its threads, what each thread's model is
 //     sent, messages between threads, and the grading of outcomes.
 //   - The files named sandboxes are [Sandboxes], which any harness can use to run calls.
+//   - The files named outside hand the primary thread's turns to a loop that runs elsewhere:
+//     a [Remote] process or, in the files named program, an agent [Program].
 //   - Each folder under internal holds one policy of the default harness, such as
 //     compaction, permission or retries.
 package harness

@@ -40,6 +40,7 @@ type sandboxCall struct {
 	Setup    *setupCall
 	List     []MCPServer // set for a listing
 	Operator bool
+	Program  bool   // it starts an agent program, or syncs that program's files
 	Refusal  string // why an operator's call must not run
 
 	// Target is the one instance that the call may be sent to. It stays when other calls
@@ -95,10 +96,16 @@ func (l *ledger) applyLanes(e session.Entry) {
 		}
 	case session.ThreadRunning:
 		for _, ln := range l.Lanes {
-			if ln.Thread == e.Thread || ln.Thread == session.GraderThread && e.Thread == "" { // the grader moves with the primary thread
+			movesWithPrimary := ln.Thread == session.GraderThread || ln.Thread == session.ProgramThread
+			if ln.Thread == e.Thread || movesWithPrimary && e.Thread == "" {
 				ln.Held = false
 			}
 		}
+	case session.ProgramCall:
+		asked := wire.As[wire.OperatorCall](e.Private)
+		ln := l.lane(session.ProgramThread)
+		ln.Held = false
+		ln.Calls = append(ln.Calls, &sandboxCall{SandboxCall: SandboxCall{ID: e.ID, Name: asked.Name, Input: asked.Input}, Program: true})
 	case session.StatusIdle:
 		for _, ln := range l.Lanes {
 			ln.Held = ln.Thread != Operator
@@ -115,6 +122,8 @@ func (ln *lane) apply(e session.Entry) {
 	switch e.Type {
 	case session.AgentToolResult:
 		ln.close(projection.AnsweredCall(e))
+	case session.ProgramResult:
+		ln.close(wire.As[wire.OperatorResult](e.Private).ID)
 	case session.AgentMCPToolResult:
 		ln.close(projection.AnsweredCall(e))
 		ln.noteSpill(e)
@@ -281,7 +290,7 @@ func (s *Sandboxes) recordExecute(ln *lane, c *sandboxCall, o Outcome) []session
 // isRepeatable reports whether a call that may have run can be sent again. An MCP server's own
 // word for that is not trusted.
 func (s *Sandboxes) isRepeatable(c *sandboxCall, b *box) bool {
-	return c.isHidden() || c.Server.Name == "" && tools.ReadOnly(s.catalog.Of(b.Hand), c.Name)
+	return c.isHidden() || c.Program || c.Server.Name == "" && tools.ReadOnly(s.catalog.Of(b.Hand), c.Name)
 }
 
 // recordResult adds to a call's result what the model has yet to hear of its sandbox.
@@ -328,8 +337,12 @@ func (c *sandboxCall) result(from origin, content []model.Block, isError bool) s
 	switch {
 	case c.isHidden():
 		return session.NewPrivate(session.SetupFinished, setupEnd{ID: c.ID})
-	case c.Operator:
-		return session.NewPrivate(session.OperatorResult, wire.OperatorResult{
+	case c.Operator, c.Program:
+		entryType := session.OperatorResult
+		if c.Program {
+			entryType = session.ProgramResult
+		}
+		return session.NewPrivate(entryType, wire.OperatorResult{
 			ID:       c.ID,
 			Content:  content,
 			IsError:  isError,

@@ -115,7 +115,7 @@ func (l *ledger) applyInstances(e session.Entry) {
 		apply = l.applyStop
 	case session.SandboxFailed:
 		apply = l.applyFailure
-	case session.AgentToolResult, session.AgentMCPToolResult, session.OperatorResult:
+	case session.AgentToolResult, session.AgentMCPToolResult, session.OperatorResult, session.ProgramResult:
 		apply = l.applyResult
 	default:
 		return

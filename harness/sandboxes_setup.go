@@ -140,7 +140,7 @@ func (l *ledger) dueSetup(ln *lane, c *sandboxCall, b *box) *setupCall {
 	case b.Instance.ID == "": // what is due depends on whether the next instance's files are new
 	case len(l.Project.Missing) > 0 && !l.Project.CloneTried:
 		return &setupCall{}
-	case l.Project.SurveyDue && ln.Thread != Operator:
+	case l.Project.SurveyDue && ln.Thread != Operator && !c.Program:
 		return &setupCall{Survey: true}
 	case len(ln.Spills) > 0:
 		return &setupCall{Spill: ln.Spills[0].Call}

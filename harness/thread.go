@@ -133,7 +133,7 @@ func (t *thread) applyPhase(e session.Entry) {
 	case session.ThreadRescheduled:
 		t.Phase = retrying
 	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult,
-		session.EvaluationStart, session.EvaluationEnd:
+		session.UserToolConfirmation, session.EvaluationStart, session.EvaluationEnd:
 		if t.Phase == ready || t.Phase == calling || t.Phase == grading {
 			t.proceed()
 		}

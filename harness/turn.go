@@ -50,6 +50,14 @@ const userInterrupted = "the user interrupted"
 
 // step says what the thread does next.
 func (t *thread) step() Step {
+	if loop := t.Conversation.outsideLoop(); loop != nil && loop.Wake != nil {
+		return loop.step()
+	}
+	return t.stepPhase()
+}
+
+// stepPhase takes the step of the thread's phase.
+func (t *thread) stepPhase() Step {
 	if goal := t.goal(); goal != nil && goal.Interrupted {
 		return emit(goal.End(session.OutcomeInterrupted, "The user interrupted.")...)
 	}
@@ -130,6 +138,9 @@ func (t *thread) askModel() Step {
 	}
 	if t.s.Log.Capped() {
 		return t.goIdle(stop(session.BudgetReached))
+	}
+	if loop := t.Conversation.outsideLoop(); loop != nil {
+		return loop.beginWake()
 	}
 	if survey, due := t.s.Sandboxes.ledger.earlySurvey(); due {
 		return emit(survey)

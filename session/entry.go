@@ -29,9 +29,10 @@ type Entry struct {
 	Private json.RawMessage
 }
 
-// Two threads are not in the API, and no event creates them.
+// These threads are not in the API, and no event creates them.
 const (
 	OperatorThread = "operator" // runs the calls of a session's operators
+	ProgramThread  = "program"  // starts an agent program, and syncs its files
 	GraderThread   = "grader"   // grades an outcome
 )
 

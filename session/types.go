@@ -107,21 +107,25 @@ const (
 	TerminalOutput = "terminal.output"
 	TerminalClosed = "terminal.closed"
 	// WakeBegun hands the turn to an outside harness, and WakeEnded takes it back. In between,
-	// ModelAsked and EffectAsked hold what that harness asks for, EffectBegun says that a call
-	// of its has been logged, and EffectAnswered holds what it gets.
+	// ModelAsked and EffectAsked hold what that harness asks for, and EffectAnswered what it gets.
 	WakeBegun      = "wake.begun"
 	WakeEnded      = "wake.ended"
 	ModelAsked     = "effect.model"
 	EffectAsked    = "effect.asked"
-	EffectBegun    = "effect.begun"
 	EffectAnswered = "effect.answered"
 	// HarnessAway says that no process of a remote harness has taken the open wake, and
 	// HarnessBack that one has since.
 	HarnessAway = "harness.away"
 	HarnessBack = "harness.back"
-	// ProgramHeard holds what an agent program has said, and ProgramLost says that its process is gone.
-	ProgramHeard = "program.heard"
-	ProgramLost  = "program.lost"
+	// ProgramCall starts an agent program, or syncs the files that it has changed. ProgramResult
+	// is the end of that call, in the form of an OperatorResult.
+	ProgramCall   = "program.call"
+	ProgramResult = "program.result"
+	// ProgramHeard holds what the program has said. ProgramOverdue says that it has not answered
+	// in time, and ProgramLost that its process is gone.
+	ProgramHeard   = "program.heard"
+	ProgramOverdue = "program.overdue"
+	ProgramLost    = "program.lost"
 	// SandboxStarted names the sandbox instance that later calls go to.
 	SandboxStarted = "sandbox.started"
 	// SandboxStopped says that the instance was stopped with no call on it.

@@ -39,6 +39,8 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 		o = d.ExternalTools.Discover(ctx, d.lease, *a.Discover)
 	case a.Save != nil:
 		o = d.save(ctx, a.Save)
+	case a.Exchange != nil:
+		o = d.exchange(ctx, a.Exchange)
 	case a.Wait != nil:
 		sleep(ctx, time.Until(a.Wait.Until))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire/outside"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -16,6 +17,9 @@ var errNoHarness = errors.New("this server does not have the session's harness")
 // newState returns the state of an empty log.
 func (b *Brain) newState(name string) (*foldedState, error) {
 	newHarness := b.Harnesses[name]
+	if _, remote := outside.RemoteName(name); remote && newHarness == nil {
+		newHarness = harness.Remote
+	}
 	if newHarness == nil {
 		return nil, fmt.Errorf("%w, %q", errNoHarness, name)
 	}

@@ -53,6 +53,16 @@ func (d *driver) save(ctx context.Context, want *harness.Save) harness.Outcome {
 	return harness.Outcome{Instance: harness.Instance(instance), Checkpoint: harness.Checkpoint(taken), Err: err}
 }
 
+// exchange talks to the session's agent program.
+func (d *driver) exchange(ctx context.Context, want *harness.Exchange) (o harness.Outcome) {
+	// Wait for storage quota, or a program could grow its log without limit.
+	o.Err = d.Store.View(ctx, d.lease.Tenant).AwaitRoom()
+	if o.Err == nil {
+		o.Batch, o.Err = d.sandboxes.Exchange(ctx, want.Instance, want.Exchange)
+	}
+	return o
+}
+
 // endTurn tells the pool that a turn has ended, and which sandboxes the actions that follow still need.
 func (d *driver) endTurn(next []harness.Action) {
 	var toSave, toUse []string

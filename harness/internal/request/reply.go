@@ -37,7 +37,7 @@ func (r Reply) Events(callEvent CallEvent) []session.Entry {
 		content = nil
 	}
 	entries := prompt.ReplyEvents(content, r.Previews, func(call model.Block) session.Entry {
-		input, readable := callInput(call.Input)
+		input, readable := CallInput(call.Input)
 		ending.Unusable = ending.Unusable || !readable
 		return callEvent(call, input, objection(r.Stop, readable))
 	})
@@ -73,8 +73,8 @@ func (r Reply) end(ending Ending) []session.Entry {
 	return []session.Entry{end, warning}
 }
 
-// callInput returns a call's input, or an empty one if it cannot be read.
-func callInput(raw json.RawMessage) (input json.RawMessage, readable bool) {
+// CallInput returns a call's input, or an empty one if it cannot be read.
+func CallInput(raw json.RawMessage) (input json.RawMessage, readable bool) {
 	raw = bytes.TrimSpace(raw)
 	if wire.TooDeep(raw) || !json.Valid(raw) || raw[0] != '{' {
 		return json.RawMessage("{}"), false

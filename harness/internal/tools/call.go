@@ -31,6 +31,7 @@ type Data struct {
 	Sandbox string `json:"sandbox,omitempty"` // the sandbox that runs it in any other case
 	Stdio   string `json:"stdio,omitempty"`   // the URL of the MCP server in that sandbox that has the tool
 	Picked  bool   `json:"picked,omitempty"`  // its input names the hand
+	Program bool   `json:"program,omitempty"` // an agent program runs it
 	Metered bool   `json:"metered,omitempty"` // usage counts it, once it has run
 }
 
@@ -60,7 +61,7 @@ type Call struct {
 func (c *Call) OnClient() bool { return c.Custom || c.Worker }
 
 // OnSandbox reports whether the server runs the call on a sandbox.
-func (c *Call) OnSandbox() bool { return c.Route == nil && !c.Builtin && !c.OnClient() }
+func (c *Call) OnSandbox() bool { return c.Route == nil && !c.Builtin && !c.Program && !c.OnClient() }
 
 // ForHand returns the tool's name and the input as the call's hand is to get them.
 func (c *Call) ForHand() (name string, input json.RawMessage) {
@@ -153,6 +154,7 @@ type Calls []*Call
 func (cs *Calls) Apply(e session.Entry) *Call {
 	switch {
 	case IsUse(e.Type):
+		defer cs.dropPermitted()
 		return cs.add(e)
 	case IsResult(e.Type):
 		id := projection.AnsweredCall(e)
@@ -161,8 +163,14 @@ func (cs *Calls) Apply(e session.Entry) *Call {
 		return answered
 	case e.Type == session.UserToolConfirmation:
 		cs.confirm(wire.As[session.Confirmation](e.Body))
+		cs.dropPermitted()
 	}
 	return nil
+}
+
+// dropPermitted forgets the calls that an agent program may go ahead with. The thread only decides on those.
+func (cs *Calls) dropPermitted() {
+	*cs = slices.DeleteFunc(*cs, func(c *Call) bool { return c.Program && c.Permission == session.Allow })
 }
 
 func (cs *Calls) add(e session.Entry) *Call {

@@ -158,6 +158,26 @@ func (ts Toolset) CallEvent(block model.Block, input json.RawMessage, refusal st
 	return e
 }
 
+// ProgramCallEvent returns the event for a call that an agent program runs itself. An empty
+// policy means that the agent does not have such a tool.
+func ProgramCallEvent(name string, input json.RawMessage, policy string) session.Entry {
+	use := session.ToolUse{Name: name, Input: input, Permission: session.Deny}
+	data := Data{Program: true}
+	if policy == "" {
+		data.Refusal = "the agent's toolset does not enable it."
+	} else {
+		use.Permission, use.Evaluation = evaluate(policy)
+	}
+	e := callEvent(session.AgentToolUse, use, data)
+	e.Surfaced = use.Permission == session.Ask
+	return e
+}
+
+// UnaskedCallEvent returns the event for a call that an agent program has run without asking.
+func UnaskedCallEvent(name string, input json.RawMessage) session.Entry {
+	return callEvent(session.AgentToolUse, session.ToolUse{Name: name, Input: input, Permission: session.Allow}, Data{Program: true})
+}
+
 // evaluate applies a permission policy. Under auto a call asks, unless a judge then decides otherwise.
 func evaluate(policy string) (permission string, _ *session.Evaluation) {
 	switch policy {

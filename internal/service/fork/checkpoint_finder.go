@@ -108,7 +108,7 @@ func (f *checkpointFinder) follow(e session.Entry) {
 		f.markDue()
 	case session.Forked:
 		f.forked()
-	case session.AgentToolResult, session.AgentMCPToolResult, session.SandboxFailed, session.OperatorResult:
+	case session.AgentToolResult, session.AgentMCPToolResult, session.SandboxFailed, session.OperatorResult, session.ProgramResult:
 		if gjson.GetBytes(e.Private, "instance").Exists() || gjson.GetBytes(e.Private, "sent").Bool() {
 			f.called(e)
 		}

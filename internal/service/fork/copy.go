@@ -49,7 +49,7 @@ func Begin(ctx context.Context, db *store.Store, tenant string, labels wire.Labe
 	if err != nil {
 		return nil, err
 	}
-	return &Copy{Draft: draft, Session: s, Renamed: map[string]string{}, open: unfinished{requests: map[string]string{}, stops: map[string]session.Stop{}}}, nil
+	return &Copy{Draft: draft, Session: s, Renamed: map[string]string{}, open: unfinished{requests: map[string][]string{}, stops: map[string]session.Stop{}}}, nil
 }
 
 // Add takes the history's next entry. Nothing that a model is sent is changed.
@@ -79,7 +79,7 @@ func (c *Copy) Add(e session.Entry) error {
 
 // isImplicitThread reports whether a thread is one that no event creates.
 func isImplicitThread(thread string) bool {
-	return thread == session.OperatorThread || thread == session.GraderThread
+	return thread == session.OperatorThread || thread == session.ProgramThread || thread == session.GraderThread
 }
 
 // rename replaces the ids of the primary thread and the resources in an entry with the new

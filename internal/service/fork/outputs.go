@@ -42,7 +42,7 @@ func (s *Source) OpenOutput(file wire.File) (io.Reader, error) {
 func (s *Source) removalsUnrecorded() (bool, error) {
 	var next session.Entry // the result of the next call on a sandbox
 	err := s.view.Replay(s.SessionID, s.cut, func(e session.Entry) error {
-		isResult := e.Type == session.AgentToolResult || e.Type == session.AgentMCPToolResult || e.Type == session.OperatorResult
+		isResult := slices.Contains([]string{session.AgentToolResult, session.AgentMCPToolResult, session.OperatorResult, session.ProgramResult}, e.Type)
 		if !isResult || !gjson.GetBytes(e.Private, "instance").Exists() {
 			return nil
 		}

@@ -19,7 +19,7 @@ const (
 // unfinished follows what a history would leave open if it ended here.
 type unfinished struct {
 	calls       []call
-	requests    map[string]string       // the open span of each thread
+	requests    map[string][]string     // the open spans of each thread; an outside harness may have several
 	stops       map[string]session.Stop // why each thread is idle, if it is
 	advisors    []string
 	round       session.Verdict // the outcome that was last graded, as far as its next verdict is known
@@ -43,9 +43,10 @@ func (u *unfinished) apply(e session.Entry) {
 		answered := projection.AnsweredCall(e)
 		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.id == answered })
 	case session.RequestStart:
-		u.requests[e.Thread] = e.ID
+		u.requests[e.Thread] = append(u.requests[e.Thread], e.ID)
 	case session.RequestEnd:
-		delete(u.requests, e.Thread)
+		ended := wire.As[session.RequestResult](e.Body).StartID
+		u.requests[e.Thread] = slices.DeleteFunc(u.requests[e.Thread], func(start string) bool { return start == ended })
 	case session.ThreadCreated:
 		if wire.As[wire.Spawned](e.Private).Agent.Type == session.AdvisorAgent {
 			u.advisors = append(u.advisors, wire.As[session.Thread](e.Body).ThreadID)
@@ -129,7 +130,7 @@ func (u *unfinished) closeOutcomes(state *projection.State) (entries []session.E
 
 // closeCalls ends a thread's request and its calls.
 func (u *unfinished) closeCalls(thread string) (entries []session.Entry) {
-	if start, open := u.requests[thread]; open {
+	for _, start := range u.requests[thread] {
 		entries = append(entries, session.NewEvent(session.RequestEnd, session.RequestResult{StartID: start, IsError: true}))
 	}
 	for _, c := range u.calls {

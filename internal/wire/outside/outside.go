@@ -33,7 +33,8 @@ func RemoteName(harness string) (name string, remote bool) {
 type WakeStart struct {
 	// After is a position. The wake's input is in the primary thread's entries of [InputTypes]
 	// between it and this entry. Input stays due until a wake finishes, so a wake that follows
-	// an interrupt or a failure gets that input again.
+	// an interrupt or a failure gets that input again. After three failures in a row it is
+	// dropped, so that no message can ruin a session.
 	After int64 `json:"after"`
 }
 
@@ -45,6 +46,7 @@ const (
 	Finished    = "finished"
 	Failed      = "failed"
 	Interrupted = "interrupted"
+	Refused     = "refused" // by the model, as an agent program reports
 )
 
 // WakeEnd is the data of a [session.WakeEnded] entry. No effect of that wake is answered after it.

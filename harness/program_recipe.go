@@ -21,7 +21,10 @@ type Recipe struct {
 }
 
 // Program returns the harness that hands each turn to an agent program in the session's sandbox.
-func Program(recipe Recipe) Harness { panic("unwritten") }
-
-// Remote is the harness that hands each turn to a process which dials in over HTTP.
-func Remote(setup Setup) State { panic("unwritten") }
+func Program(recipe Recipe) Harness {
+	return func(setup Setup) State {
+		s := newState(setup, &outsideLoop{Program: new(agentProgram)})
+		s.recipe = recipe
+		return s
+	}
+}
