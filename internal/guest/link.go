@@ -23,6 +23,8 @@ const (
 
 const maxInstance = 256
 
+var errLinkDown = errors.New("the link is down: the sandbox has ended or stopped answering")
+
 // A Link is a server's connection to a guest. It is safe for concurrent use,
 // and trusts nothing that the guest sends.
 type Link struct {
@@ -188,7 +190,7 @@ func (l *Link) converse(ctx context.Context, call sandbox.Call, limit int64, fra
 	case err := <-done:
 		switch {
 		case err != nil && l.mux.IsClosed():
-			return nil, errors.New("the link is down: the sandbox has ended or stopped answering")
+			return nil, errLinkDown
 		case err != nil:
 			return nil, err
 		case r.Fenced:

@@ -38,7 +38,7 @@ func (l *Link) ReadMCPOutput(ctx context.Context, receipt string) ([]byte, error
 		return nil, err
 	}
 	defer stream.Close()
-	stopWatching := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })
+	stopWatching := cutAtEnd(ctx, stream)
 	defer stopWatching()
 	return readFrame(stream, stdiomcp.MaxOutput)
 }

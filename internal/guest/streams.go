@@ -38,7 +38,7 @@ func (l *Link) OpenStream(ctx context.Context, service string, params any) (net.
 		return nil, fmt.Errorf("reach the sandbox's guest: %w", err)
 	}
 	stream := proxyStream{opened, l.mux}
-	stopWatching := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })
+	stopWatching := cutAtEnd(ctx, stream)
 	var r reply
 	err = writeFrames(stream, encode(header{Version: version, Kind: kindStream, Stream: streamHead{service, encoded}}))
 	if err == nil {
@@ -56,6 +56,11 @@ func (l *Link) OpenStream(ctx context.Context, service string, params any) (net.
 	}
 	stream.Close()
 	return nil, err
+}
+
+// cutAtEnd makes a stream's reads and writes fail once ctx has ended.
+func cutAtEnd(ctx context.Context, stream net.Conn) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })
 }
 
 // A StreamRefusal says why a guest would not open a stream. Its text is not trusted.
