@@ -51,10 +51,10 @@ type Response struct {
 
 // Capabilities are what a program says that it can do.
 type Capabilities struct {
-	Load      bool `json:"load,omitempty"`
-	Resume    bool `json:"resume,omitempty"`
-	Images    bool `json:"images,omitempty"`
-	HTTPMCP   bool `json:"http_mcp,omitempty"`
+	Load    bool `json:"load,omitempty"`
+	Resume  bool `json:"resume,omitempty"`
+	Images  bool `json:"images,omitempty"`
+	HTTPMCP bool `json:"http_mcp,omitempty"`
 }
 
 // A Chunk is a piece of a message, or of a thought, whose text is not kept.
@@ -104,10 +104,10 @@ func parseResponse(message gjson.Result) *Response {
 		SessionID:  modeltext.Shorten(result.Get("sessionId").Str, maxID),
 		StopReason: modeltext.Shorten(result.Get("stopReason").Str, maxID),
 		Capabilities: Capabilities{
-			Load:      can.Get("loadSession").Bool(),
-			Resume:    can.Get("sessionCapabilities.resume").IsObject(),
-			Images:    can.Get("promptCapabilities.image").Bool(),
-			HTTPMCP:   can.Get("mcpCapabilities.http").Bool(),
+			Load:    can.Get("loadSession").Bool(),
+			Resume:  can.Get("sessionCapabilities.resume").IsObject(),
+			Images:  can.Get("promptCapabilities.image").Bool(),
+			HTTPMCP: can.Get("mcpCapabilities.http").Bool(),
 		},
 	}
 	if failure := message.Get("error"); failure.IsObject() {
