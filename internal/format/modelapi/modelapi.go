@@ -3,10 +3,11 @@
 // of them into a [model.Request], and a [model.Reply] into that API's response. So an outside
 // harness uses its usual client, and reaches whichever provider serves the session's model.
 //
-// It does no I/O, and equal inputs give equal bytes.
+// A request is never passed on. Each dialect's reader picks out what it knows and gives that to
+// one assembler, so a caller cannot reach a feature of the provider that a [model.Request] lacks.
+//
+// The package does no I/O, and equal inputs give equal bytes.
 package modelapi
-
-import "github.com/wakeful/wakeful/model"
 
 // MaxBody is the largest request, in bytes.
 const MaxBody = 32 << 20
@@ -28,30 +29,26 @@ var Dialects = []Dialect{Messages, Responses, Chat}
 type Shape struct {
 	Dialect Dialect `json:"dialect"`
 	Stream  bool    `json:"stream,omitempty"`
+
+	// JSON says that the caller will parse the reply's text.
+	JSON bool `json:"json,omitempty"`
+
+	// Steered says that the request ends with an instruction which the caller's next request will
+	// lack. Thinking that is signed over it would be refused then, so the caller does not get it.
+	Steered bool `json:"steered,omitempty"`
+
+	// Namespaces and Aliases lead from a tool's name back to the tool as the caller declared it.
+	// A tool has an alias only if its name and the namespaces do not say enough.
+	Namespaces []string `json:"namespaces,omitempty"`
+	Aliases    []Alias  `json:"aliases,omitempty"`
 }
 
 // A Response is a whole HTTP response. A streamed one has all its events in Body.
 type Response struct {
-	Status      int
+	Status      int // 200 does not mean success: see [Shape.Failure]
 	ContentType string
 	Body        []byte
 
 	// StreamError is a failure as server-sent events, for a stream whose headers have gone out already.
 	StreamError []byte
 }
-
-// Decode reads a request. It sets only System, Tools and Messages, since the session's agent
-// chooses the model and its settings. The shape is valid even with an error, which is worded for the caller.
-func Decode(dialect Dialect, body []byte) (*model.Request, Shape, error) { panic("unwritten") }
-
-// Reply returns the response for a reply. The id is unique to the reply.
-func (s Shape) Reply(id, modelID string, reply *model.Reply) Response { panic("unwritten") }
-
-// Failure returns the response for a request that has failed for good, or was not valid.
-func (s Shape) Failure(failure *model.Error) Response { panic("unwritten") }
-
-// CountTokensPath is where the Messages API estimates a request's size.
-const CountTokensPath = "/v1/messages/count_tokens"
-
-// CountTokens answers a request to [CountTokensPath] with an estimate.
-func CountTokens(body []byte) Response { panic("unwritten") }

@@ -1,0 +1,73 @@
+package modelapi
+
+import (
+	"cmp"
+
+	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/model"
+)
+
+// Programs recognise the failures that they can recover from by these words and codes.
+var (
+	messagesWording = map[model.ErrorKind]string{
+		model.Overflow:      "prompt is too long: ",
+		model.StaleThinking: "Invalid `signature` in `thinking` block: ",
+	}
+	openAIWording = map[model.ErrorKind]string{
+		model.Overflow: "The input exceeds the context window: ",
+	}
+	openAICodes = map[model.ErrorKind]string{
+		model.Overflow:      "context_length_exceeded",
+		model.StaleThinking: "invalid_encrypted_content",
+		model.Billing:       "insufficient_quota",
+	}
+)
+
+// Failure returns the response for a request that has failed for good, or was not valid.
+//
+// The status is 400 whatever the cause. The server has already retried, and that is the only
+// status which no client retries. The exception is an overflow of a streamed Responses request.
+// It comes as a stream with the status 200, because Codex looks for an overflow only there.
+func (s Shape) Failure(failure *model.Error) Response {
+	var body object
+	var events eventStream
+	switch s.Dialect {
+	case Responses:
+		body = object{"error": openAIError(failure)}
+		events.body = failedResponseEvents(failure)
+	case Chat:
+		body = object{"error": openAIError(failure)}
+		events.sendData(wire.JSON(body))
+	default:
+		detail := object{"type": "invalid_request_error", "message": messagesWording[failure.Kind] + failure.Message}
+		body = object{"type": "error", "error": detail, "request_id": nil}
+		events.send("error", body)
+	}
+	response := jsonResponse(statusBadRequest, body)
+	if s.Dialect == Responses && s.Stream && failure.Kind == model.Overflow {
+		response = streamResponse(events.body)
+	}
+	response.StreamError = events.body
+	return response
+}
+
+func openAIError(failure *model.Error) object {
+	detail := object{"type": "invalid_request_error", "message": openAIWording[failure.Kind] + failure.Message, "param": nil, "code": nil}
+	if code, ok := openAICodes[failure.Kind]; ok {
+		detail["code"] = code
+	}
+	return detail
+}
+
+// failedResponseEvents reports a failure twice: the SDKs raise the first event, and Codex reads the second.
+func failedResponseEvents(failure *model.Error) []byte {
+	detail := openAIError(failure)
+	detail["code"] = cmp.Or(openAICodes[failure.Kind], "invalid_prompt") // Codex retries a code that it does not know
+	response := answer{id: "failed"}.emptyResponse("failed")
+	response["error"] = detail
+
+	events := eventStream{numbered: true}
+	events.send("error", object{"error": detail, "code": detail["code"], "message": detail["message"], "param": nil})
+	events.send("response.failed", object{"response": response})
+	return events.body
+}
