@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/wakeful/wakeful/internal/format/blob"
+	"github.com/wakeful/wakeful/internal/guest/program"
 	"github.com/wakeful/wakeful/model"
 )
 
@@ -130,7 +131,7 @@ func readJSON(r io.Reader, limit int64, v any) error {
 	return json.Unmarshal(body, v)
 }
 
-func encode[T header | reply | Network](v T) []byte {
+func encode[T header | reply | Network | batchHead | program.Item](v T) []byte {
 	body, _ := json.Marshal(v) // strings, numbers and booleans cannot fail
 	return body
 }

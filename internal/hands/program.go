@@ -1,11 +1,11 @@
 package hands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/wakeful/wakeful/internal/guest/program"
-	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
 
@@ -31,14 +31,8 @@ func (g *SessionSandboxes) Exchange(ctx context.Context, instance string, e prog
 		}
 		batch, _, err = h.exchange(ctx, instance, e)
 	}
-	if isSandboxFault(ctx, err) {
-		// A brain that has lost its lease must not stop the program of its successor.
-		if fenced := h.pool.Store.Confirm(ctx, h.lease); errors.Is(fenced, store.ErrFenced) {
-			err = fenced
-		}
-	}
-	if err != nil && ctx.Err() != nil {
-		return program.Batch{}, ctx.Err()
+	if ended := cmp.Or(ctx.Err(), g.ctx.Err()); err != nil && ended != nil {
+		return program.Batch{}, ended
 	}
 	return batch, h.stopIfBroken(ctx, err)
 }
@@ -56,6 +50,9 @@ func (h *handle) exchange(ctx context.Context, instance string, e program.Exchan
 	link := guestOf(hand)
 	if link == nil {
 		return program.Batch{}, hand, errNoPrograms
+	}
+	if err := h.pool.Store.Confirm(ctx, h.lease); err != nil {
+		return program.Batch{}, nil, err
 	}
 	batch, err := link.Exchange(ctx, e)
 	return batch, hand, err

@@ -43,6 +43,7 @@ var linkTests = []test{
 		}(b.link())
 		b.await(wait).is("got ping\n")
 	}},
+	{"an agent program reaches its gateway, and outlives a link", testProgram},
 }
 
 // link returns the link to the guest behind the hand.

@@ -20,6 +20,9 @@ func (t *Tree) Activity() (a Activity) {
 		a.CPU = time.Duration(orphans.Utime.Nano() + orphans.Stime.Nano())
 	}
 	for _, m := range descendants() {
+		if t.isResident(m) {
+			continue
+		}
 		if m.state != 'Z' && m.state != 'X' && !t.started(m.pid) {
 			a.Processes++
 		}
@@ -33,6 +36,18 @@ func (t *Tree) started(pid int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.children[pid] != nil
+}
+
+// isResident is as in [Process.MarkResident]. An orphan has another root, and so is a job.
+func (t *Tree) isResident(m member) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	root := t.children[m.root]
+	if root == nil || !root.resident {
+		return false
+	}
+	group, err := unix.Getpgid(m.pid)
+	return err != nil || group == m.root // one that has just gone is no job either
 }
 
 // cpuOf returns zero for a process that has gone.

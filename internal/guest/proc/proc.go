@@ -26,6 +26,8 @@ type Process struct {
 	done   chan struct{}
 	status syscall.WaitStatus
 	job    Job
+
+	resident bool // guarded by Tree.mu
 }
 
 // A Job is all the processes that one command has started, in the foreground or not.
@@ -34,6 +36,15 @@ type Job uint64
 // Job returns the job that began with p's last [Process.Mark]. Only the caller of Mark may
 // call it.
 func (p *Process) Job() Job { return p.job }
+
+// MarkResident keeps p, and its descendants that stay in its process group, out of the tree's
+// [Activity]. It suits a program that waits for work in several processes, and gives each
+// command that it runs a group of its own.
+func (p *Process) MarkResident() {
+	p.tree.mu.Lock()
+	defer p.tree.mu.Unlock()
+	p.resident = true
+}
 
 // Terminated delivers a request from outside that the guest should end.
 func (t *Tree) Terminated() <-chan os.Signal { return t.terminated }

@@ -37,3 +37,10 @@ func (p *Pool) variableUpdates(b *bash) string {
 	}
 	return script.String() + "\n" // an error drops only the rest of its line
 }
+
+// UsesProxyFor reports whether the pool's variables send commands to the proxy for a host.
+func (p *Pool) UsesProxyFor(host string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.variables["HTTP_PROXY"] != "" && !slices.Contains(strings.Split(p.variables["NO_PROXY"], ","), host)
+}

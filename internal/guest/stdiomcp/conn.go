@@ -7,19 +7,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/wakeful/wakeful/internal/guest/stdio"
 )
 
 const (
 	// maxChatter bounds what a server writes on both outputs between one request or answer and the next.
 	maxChatter = 2 * MaxMessage
 
-	maxTail   = 2000 // bytes of a server's output that an error repeats
+	maxID     = 2000 // bytes of the id of a server's request
 	maxQueued = 16   // messages that a server has yet to read
 
 	// drainTimeout bounds the wait for a server's last output, since its children may hold the pipes open.
@@ -31,26 +32,17 @@ var (
 	errFlood    = fmt.Errorf("the server wrote over %d MiB that answered no request, and was stopped", maxChatter>>20)
 )
 
-// A Process is a running server.
-type Process struct {
-	Stdin          io.WriteCloser
-	Stdout, Stderr io.ReadCloser
-
-	Wait func() (status int) // may be called more than once
-	Kill func()              // ends it and all that it has started
-}
-
 // A conn is the JSON-RPC connection to one process.
 type conn struct {
-	process Process
+	process stdio.Process
 	life    context.Context // ends, with the cause, when the process is of no more use
 	end     context.CancelCauseFunc
 	closed  chan struct{} // once the process is gone
 	outbox  chan []byte
 	chatter atomic.Int64
 
-	stderr tail
-	stray  tail // standard output that is not JSON-RPC
+	stderr stdio.Tail
+	stray  stdio.Tail // standard output that is not JSON-RPC
 
 	mu      sync.Mutex
 	lastID  int64
@@ -71,7 +63,7 @@ func (m message) refused() bool { return len(m.Error) > 0 && string(m.Error) != 
 
 type object = map[string]any
 
-func newConn(process Process) *conn {
+func newConn(process stdio.Process) *conn {
 	c := &conn{process: process, closed: make(chan struct{}), outbox: make(chan []byte, maxQueued), waiting: map[string]chan message{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	var readers sync.WaitGroup
@@ -93,9 +85,7 @@ func (c *conn) stop(cause error) {
 
 func (c *conn) release() {
 	c.process.Kill()
-	c.process.Stdin.Close()
-	c.process.Stdout.Close()
-	c.process.Stderr.Close()
+	c.process.ClosePipes()
 	close(c.closed)
 }
 
@@ -124,7 +114,7 @@ func (c *conn) readStderr() {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := c.process.Stderr.Read(buf)
-		c.stderr.add(buf[:n])
+		c.stderr.Add(buf[:n])
 		if !c.count(n) || err != nil {
 			return
 		}
@@ -159,11 +149,11 @@ func (c *conn) receive(line []byte) {
 	switch {
 	case len(line) == 0:
 	case line[0] != '{' || json.Unmarshal(line, &m) != nil || m.Method == "" && m.ID == nil:
-		c.stray.add(line)
-		c.stray.add([]byte("\n"))
+		c.stray.Add(line)
+		c.stray.Add([]byte("\n"))
 	case m.Method == "":
 		c.deliver(m)
-	case m.ID == nil || len(m.ID) > maxTail: // a notification; a change of tools is found by listing them again
+	case m.ID == nil || len(m.ID) > maxID: // a notification; a change of tools is found by listing them again
 	case m.Method == "ping":
 		c.notify(message{ID: m.ID, Result: json.RawMessage("{}")})
 	default:
@@ -253,23 +243,4 @@ func encode(v any) []byte {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(v) // every raw part has been through the decoder
 	return bytes.TrimSpace(buf.Bytes())
-}
-
-// A tail keeps the end of a text.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *tail) add(data []byte) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, data[max(len(data)-maxTail, 0):]...)
-	t.text = t.text[max(len(t.text)-maxTail, 0):]
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.TrimSpace(strings.ToValidUTF8(string(t.text), ""))
 }

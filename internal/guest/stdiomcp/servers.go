@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/wakeful/wakeful/internal/guest/stdio"
 )
 
 // maxServers bounds the processes that sessions leave behind, since a guest never hears
@@ -21,7 +23,7 @@ var DefaultTimeouts = Timeouts{Start: time.Minute, List: 10 * time.Second, Call:
 
 // Servers are the MCP servers of one sandbox. They are safe for concurrent use.
 type Servers struct {
-	start    func(command string) (Process, error)
+	start    func(command string) (stdio.Process, error)
 	timeouts Timeouts
 
 	mu     sync.Mutex
@@ -40,7 +42,7 @@ type slot struct {
 }
 
 // New returns servers whose processes come from start.
-func New(start func(command string) (Process, error), timeouts Timeouts) *Servers {
+func New(start func(command string) (stdio.Process, error), timeouts Timeouts) *Servers {
 	return &Servers{start: start, timeouts: timeouts}
 }
 

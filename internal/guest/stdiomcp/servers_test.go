@@ -12,10 +12,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/wakeful/wakeful/internal/guest/stdio"
 )
 
 // startBash starts a command as a guest would, less the guest's hold on its own process.
-func startBash(command string) (Process, error) {
+func startBash(command string) (stdio.Process, error) {
 	stdin, toStdin, _ := os.Pipe()
 	fromStdout, stdout, _ := os.Pipe()
 	fromStderr, stderr, _ := os.Pipe()
@@ -33,7 +35,7 @@ func startBash(command string) (Process, error) {
 		return cmd.ProcessState.ExitCode()
 	})
 	kill := func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	return Process{Stdin: toStdin, Stdout: fromStdout, Stderr: fromStderr, Wait: wait, Kill: kill}, err
+	return stdio.Process{Stdin: toStdin, Stdout: fromStdout, Stderr: fromStderr, Wait: wait, Kill: kill}, err
 }
 
 func newServers(t *testing.T, timeouts Timeouts) *Servers {
@@ -78,7 +80,7 @@ func TestServersThatMisbehave(t *testing.T) {
 			}
 			s := newServers(t, tc.timeouts)
 			answer := s.call(t.Context(), "session", callOf(tc.command))
-			if !strings.Contains(answer.Failure, tc.want) || answer.Sent != tc.sent || len(answer.Failure) > 3*maxTail {
+			if !strings.Contains(answer.Failure, tc.want) || answer.Sent != tc.sent || len(answer.Failure) > 3*stdio.MaxTail {
 				t.Errorf("got %+v, want %q and sent %t", answer, tc.want, tc.sent)
 			}
 			if cl := s.recent[0].client; cl != nil && cl.alive() {

@@ -31,14 +31,7 @@ type mcpOutput struct {
 }
 
 func newMCPTool(shells *shell.Pool) *mcpTool {
-	start := func(command string) (stdiomcp.Process, error) {
-		p, err := shells.StartPiped(command)
-		if err != nil {
-			return stdiomcp.Process{}, err
-		}
-		return stdiomcp.Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Kill: p.Kill}, nil
-	}
-	return &mcpTool{servers: stdiomcp.New(start, stdiomcp.DefaultTimeouts)}
+	return &mcpTool{servers: stdiomcp.New(shells.StartPiped, stdiomcp.DefaultTimeouts)}
 }
 
 func (t *mcpTool) run(ctx context.Context, caller Caller, raw []byte) (sandbox.Result, error) {

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/wakeful/wakeful/internal/guest/clone"
+	"github.com/wakeful/wakeful/internal/guest/program"
 	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/guest/stdiomcp"
 	"github.com/wakeful/wakeful/internal/guest/toolspec"
@@ -47,9 +48,10 @@ const operatorThread = "operator"
 
 // A Set runs the tools of one sandbox. It is safe for concurrent use.
 type Set struct {
-	workdir string
-	shells  *shell.Pool
-	mcp     *mcpTool
+	workdir  string
+	shells   *shell.Pool
+	mcp      *mcpTool
+	programs *program.Programs
 
 	reading, writing, decoding, cloning semaphore
 }
@@ -57,7 +59,7 @@ type Set struct {
 // New returns tools that resolve relative paths against workdir.
 func New(workdir string, shells *shell.Pool) *Set {
 	return &Set{
-		workdir: workdir, shells: shells, mcp: newMCPTool(shells),
+		workdir: workdir, shells: shells, mcp: newMCPTool(shells), programs: newPrograms(workdir, shells),
 		reading:  make(semaphore, 4), // each read can block an OS thread, and threads are scarce
 		writing:  make(semaphore, 1), // two edits of one file must not lose either
 		decoding: make(semaphore, 1), // a decoded image is large
@@ -93,6 +95,9 @@ func (s *Set) run(ctx context.Context, caller Caller, name string, raw []byte) (
 	}
 	if name == stdiomcp.Tool {
 		return s.mcp.run(ctx, caller, raw)
+	}
+	if name == program.Tool {
+		return s.runProgram(ctx, caller, raw)
 	}
 	var names []string
 	for _, t := range all {
