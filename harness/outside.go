@@ -159,6 +159,8 @@ func (l *outsideLoop) step() Step {
 		return l.stepStopping()
 	case t.Phase == retrying:
 		return Step{} // for the harness to come back
+	case t.Phase == overBudget && t.s.Log.Capped():
+		return Step{} // even a new message has to wait for the end of the wake
 	case isResting:
 		return t.stepPhase()
 	}

@@ -40,7 +40,8 @@ type agentProgram struct {
 	Process   *process // nil if none is known to run
 	SessionID string   // the program's own name for the session, by which it resumes
 
-	Input      []model.Block // what the next prompt has to say
+	Input      []model.Block // for the next prompt
+	Notes      []model.Block // which go ahead of it
 	Transcript string        // the session's messages, shortened
 
 	Turn programTurn
@@ -227,13 +228,13 @@ func (p *agentProgram) applyResult(e session.Entry) {
 	p.Process.Deadline = e.Time.Add(handshakeLimit)
 }
 
-// maxNotes bounds the blocks that wait for the next prompt, since a sandbox may repeat a note at each sync.
+// maxNotes bounds the notes that wait for the next prompt, since a sandbox may repeat a note at each sync.
 const maxNotes = 50
 
 func (p *agentProgram) addNotes(notes []model.Block) {
 	for _, note := range notes {
-		if note.Type == model.Text && !prompt.Blank(note) && len(p.Input) < maxNotes {
-			p.Input = append(p.Input, note)
+		if note.Type == model.Text && !prompt.Blank(note) && len(p.Notes) < maxNotes {
+			p.Notes = append(p.Notes, note)
 		}
 	}
 }

@@ -111,17 +111,18 @@ func (p *agentProgram) sendDue(now time.Time) {
 func (p *agentProgram) nextPrompt() []model.Block {
 	const takeover = "you were restarted while you worked on the message that follows. A call that had no result may have run in full, in part or not at all. " +
 		"Check what is done, and carry on from there."
-	input := p.Input
-	p.Input = nil
+	notes := p.Notes
+	p.Notes = nil
 	if p.Turn.Prompt != nil {
-		return slices.Concat(input, []model.Block{modeltext.Aside(takeover)}, p.Turn.Prompt)
+		return slices.Concat(notes, []model.Block{modeltext.Aside(takeover)}, p.Turn.Prompt)
 	}
-	if len(input) == 0 {
-		input = []model.Block{modeltext.Aside("continue")}
+	p.Turn.Prompt = p.Input
+	p.Input = nil
+	if len(p.Turn.Prompt) == 0 {
+		p.Turn.Prompt = []model.Block{modeltext.Aside("continue")}
 	}
-	p.Turn.Prompt = input
-	p.transcribe("User", input)
-	return input
+	p.transcribe("User", p.Turn.Prompt)
+	return slices.Concat(notes, p.Turn.Prompt)
 }
 
 // applyResponse takes in the answer to our open request, and makes the next one of the handshake.
@@ -189,7 +190,7 @@ func (p *agentProgram) openNewSession(whyNotResumed string, now time.Time) {
 	if p.Transcript != "" {
 		p.warn("The agent program could not resume its saved state, so it starts afresh with the text of the session's messages. The cause: " + whyNotResumed)
 		past := modeltext.Aside("your own record of this session is lost, and its files are kept. These were its messages:\n\n" + p.Transcript)
-		p.Input = append([]model.Block{past}, p.Input...)
+		p.Notes = append([]model.Block{past}, p.Notes...)
 		p.Transcript = ""
 	}
 	p.SessionID = ""

@@ -17,7 +17,7 @@ func TestASnapshotHoldsEveryField(t *testing.T) {
 	fill(reflect.ValueOf(&full).Elem(), map[reflect.Type]int{})
 	full.link()
 
-	restored := Default(Setup{}).(*state)
+	restored := Program(Recipe{})(Setup{}).(*state) // which has every part
 	if err := restored.Restore(full.Snapshot()); err != nil {
 		t.Fatal(err)
 	}

@@ -106,8 +106,8 @@ func (a *api) deleteSession(ctx context.Context, id string) error {
 }
 
 // createAgent makes an agent whose commands run under a permission policy.
-func (a *api) createAgent(ctx context.Context, policy string) (string, error) {
-	return a.create(ctx, "v1/agents", object{"name": "kill", "model": "claude-opus-5-6", "tools": []object{
+func (a *api) createAgent(ctx context.Context, policy string, metadata object) (string, error) {
+	return a.create(ctx, "v1/agents", object{"name": "kill", "model": "claude-opus-5-6", "metadata": metadata, "tools": []object{
 		{"type": "agent_toolset_20260401", "default_config": object{"enabled": false},
 			"configs": []object{{"name": "bash", "enabled": true, "permission_policy": object{"type": policy}}}},
 		{"type": "custom", "name": customTool, "description": "The client runs this.", "input_schema": object{"type": "object"}},

@@ -24,6 +24,7 @@ type evidence struct {
 // A record is what one session's client was told, and what its sandbox did.
 type record struct {
 	id      string
+	program bool  // its harness is an agent program
 	failure error // why the client could not see it through
 
 	acknowledged []gjson.Result
@@ -69,6 +70,7 @@ func (e *evidence) check() (violations []string) {
 		r.checkHogs(complain)
 		r.checkEffects(complain)
 		r.checkRestore(complain)
+		r.checkProgram(complain)
 	}
 	return violations
 }
@@ -202,6 +204,28 @@ var markPattern = regexp.MustCompile(`mark\d+`)
 func (r *record) checkRestore(complain reportFunc) {
 	if r.lost && !slices.Equal(r.workspace, r.beforeLoss) {
 		complain("its checkpoint has the effects %v, and its sandbox had %v", r.workspace, r.beforeLoss)
+	}
+}
+
+// checkProgram checks that no kill of the server has disturbed an agent program. It is started
+// again only for a lost sandbox, and otherwise shows each reply of the model as one message.
+func (r *record) checkProgram(complain reportFunc) {
+	if !r.program {
+		return
+	}
+	losses := len(r.sandboxKills) + r.moves
+	if r.lost {
+		losses++
+	}
+	restarts := count(r.history, func(e gjson.Result) bool { return strings.Contains(e.Get("error.message").Str, "started again") })
+	if restarts > losses {
+		complain("its program was started again %d times, for %d lost sandboxes", restarts, losses)
+	}
+	replies := count(r.history, func(e gjson.Result) bool { return typeOf(e) == "span.model_request_end" && !e.Get("is_error").Bool() })
+	messages := count(r.history, ofType("agent.message"))
+	mayLack := losses + count(r.history, ofType("user.interrupt"))
+	if messages > replies || messages < replies-mayLack {
+		complain("its program shows %d messages for %d replies", messages, replies)
 	}
 }
 

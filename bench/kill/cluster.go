@@ -31,12 +31,14 @@ func (t trial) install(ctx context.Context, program, dir, modelURL string) (*clu
 	if t.smallDisk {
 		c.hogs = append(c.hogs, diskHog)
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/wakeful/wakeful/cmd/wakeful")
-	cmd.Env = append(os.Environ(), "GOTMPDIR="+filepath.Dir(program)) // an interrupted build leaves its files
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return c, fmt.Errorf("build the server, which needs the repository as the working directory: %w\n%s", err, out)
+	if err := build(ctx, "cmd/wakeful", program); err != nil {
+		return c, err
 	}
-	flags := []string{"--sandbox", "local", "--sandbox-grace", "2m", "--sandbox-memory", memoryLimit}
+	flags, err := installAgentProgram(ctx, filepath.Join(filepath.Dir(program), agentProgram))
+	if err != nil {
+		return c, err
+	}
+	flags = append(flags, "--sandbox", "local", "--sandbox-grace", "2m", "--sandbox-memory", memoryLimit)
 	if t.maxSandboxes > 0 {
 		flags = append(flags, fmt.Sprint("--max-sandboxes=", t.maxSandboxes))
 	}
@@ -59,6 +61,30 @@ func (t trial) install(ctx context.Context, program, dir, modelURL string) (*clu
 		}
 	}
 	return c, nil
+}
+
+func build(ctx context.Context, pkg, program string) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/wakeful/wakeful/"+pkg)
+	cmd.Env = append(os.Environ(), "GOTMPDIR="+filepath.Dir(program)) // an interrupted build leaves its files
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s, which needs the repository as the working directory: %w\n%s", pkg, err, out)
+	}
+	return nil
+}
+
+// agentProgram names the harness under which some sessions run.
+const agentProgram = "acpagent"
+
+// installAgentProgram builds that program in a new folder, and returns the flags that give it to a server.
+func installAgentProgram(ctx context.Context, dir string) (flags []string, err error) {
+	program := filepath.Join(dir, agentProgram)
+	settings := dir + ".yaml"
+	err = errors.Join(
+		os.Mkdir(dir, 0o755),
+		build(ctx, "internal/testing/acpagent", program),
+		os.WriteFile(settings, fmt.Appendf(nil, "harnesses: {%s: {acp: [%q]}}\n", agentProgram, program), 0o600),
+	)
+	return []string{"--config", settings, "--sandbox-mount", dir}, err
 }
 
 // start starts all nodes at once, and waits until they listen.

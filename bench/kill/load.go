@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -21,7 +20,7 @@ type load struct {
 	api         *api
 	sandboxes   sandboxes
 	ledger      ledger
-	agents      [2]string // the second asks before each command
+	agents      map[agentKind]string
 	environment string
 	hogs        []hog
 
@@ -35,22 +34,36 @@ type load struct {
 	err      error
 }
 
+type agentKind struct {
+	asks    bool // before each command
+	program bool // its harness is an agent program
+}
+
 func newLoad(ctx context.Context, c *cluster, effects ledger) (*load, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	l := &load{api: connect(c), sandboxes: c.sandboxes, ledger: effects, hogs: c.hogs, working: map[string]bool{}, moves: map[string]int{}}
-	var errs [3]error
-	l.agents[0], errs[0] = l.api.createAgent(ctx, "always_allow")
-	l.agents[1], errs[1] = l.api.createAgent(ctx, "always_ask")
-	l.environment, errs[2] = l.api.create(ctx, "v1/environments", object{"name": "kill"})
-	return l, errors.Join(errs[:]...)
+	l.agents = map[agentKind]string{}
+	for asks, policy := range map[bool]string{false: "always_allow", true: "always_ask"} {
+		for program, metadata := range map[bool]object{false: {}, true: {"wakeful.harness": agentProgram}} {
+			id, err := l.api.createAgent(ctx, policy, metadata)
+			if err != nil {
+				return nil, err
+			}
+			l.agents[agentKind{asks, program}] = id
+		}
+	}
+	var err error
+	l.environment, err = l.api.create(ctx, "v1/environments", object{"name": "kill"})
+	return l, err
 }
 
-// add starts a client, which finishes at least one turn.
-func (l *load) add(ctx context.Context, r *rand.Rand) {
+// add starts a client, which finishes at least one turn. Its sessions run on the default
+// harness, or else on an agent program.
+func (l *load) add(ctx context.Context, r *rand.Rand, program bool) {
 	l.clients.Go(func() {
 		for first := true; first || !l.stopping.Load(); first = false {
-			if err := l.converse(ctx, r, first); err != nil {
+			if err := l.converse(ctx, r, first, program); err != nil {
 				l.mu.Lock()
 				defer l.mu.Unlock()
 				l.err = cmp.Or(l.err, err)
@@ -61,12 +74,13 @@ func (l *load) add(ctx context.Context, r *rand.Rand) {
 }
 
 // converse runs one session, and records its failures.
-func (l *load) converse(ctx context.Context, r *rand.Rand, first bool) error {
+func (l *load) converse(ctx context.Context, r *rand.Rand, first, program bool) error {
 	s := &session{api: l.api, sandboxes: l.sandboxes, ledger: l.ledger, hogs: l.hogs, first: first, rand: r, unseen: map[string]bool{}, answered: map[string]bool{}}
-	agent := l.agents[0]
-	if r.IntN(4) == 0 {
-		agent = l.agents[1]
+	s.program = program
+	if program {
+		s.hogs = nil // the limits may well stop the program instead of its command
 	}
+	agent := l.agents[agentKind{asks: r.IntN(4) == 0, program: program}]
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	id, err := l.api.create(limited, "v1/sessions", object{"agent": agent, "environment_id": l.environment})

@@ -103,6 +103,7 @@ func (r *report) print(w io.Writer) {
 		row("Restart to repeated model request: p50 / p95 / max", percentiles(r.repeats[killed]))
 	}
 	row("Sessions", len(r.records))
+	row("… on an agent program", count(r.records, func(r *record) bool { return r.program }))
 	row("Turns", r.events(endsTurn))
 	row("Tool calls", r.events(isCall))
 	row("Acknowledged events", acknowledged)

@@ -117,7 +117,7 @@ func (s *session) plan(suffix string) object {
 		for _, h := range s.hogs {
 			words = append(words, h.word)
 		}
-	} else if s.rand.IntN(10) == 0 {
+	} else if s.rand.IntN(10) == 0 && len(s.hogs) > 0 {
 		words[s.rand.IntN(len(words))] = s.hogs[s.rand.IntN(len(s.hogs))].word
 	}
 	return s.message(strings.Join(words, " "), suffix)

@@ -96,7 +96,7 @@ func (t trial) runLoad(ctx context.Context, c *cluster, m *model, effects ledger
 	defer cancel()
 	watching.Go(func() { effects.watch(ctx) })
 	for i := range t.clients {
-		l.add(ctx, rand.New(rand.NewPCG(t.seed, uint64(2+i))))
+		l.add(ctx, rand.New(rand.NewPCG(t.seed, uint64(2+i))), i%3 == 2)
 	}
 
 	s := (faultInjector{t, c, m, l, rand.New(rand.NewPCG(t.seed, 1))})

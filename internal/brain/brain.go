@@ -174,7 +174,7 @@ func (b *Brain) repeat(what string, every time.Duration, sooner <-chan struct{},
 	b.goroutines.Go(func() { repeat.Run(b.ctx, b.Log, what, every, sooner, job) })
 }
 
-func signalled(c chan struct{}) bool {
+func signalled(c <-chan struct{}) bool {
 	select {
 	case <-c:
 		return true

@@ -30,6 +30,7 @@ type driver struct {
 
 	state        *foldedState
 	pending      *pendingDecision  // what the harness has decided, until it is committed
+	dropped      bool              // a state has been dropped, because its decision was not committed
 	unread       bool              // the log may have entries that the state lacks
 	resumed      bool              // a takeover has yet to be logged
 	results      []harness.Outcome // of the actions that have ended and are not yet logged
@@ -60,6 +61,7 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 	defer cancel()
 
 	for failing := false; ; {
+		d.unread = signalled(input) || d.unread // deciding without it would waste the decision
 		done, err := d.advance(ctx)
 		switch {
 		case done, errors.Is(err, store.ErrFenced):
@@ -132,6 +134,7 @@ func (d *driver) advance(ctx context.Context) (done bool, err error) {
 			return false, err // trying the commit again costs less than folding again
 		} else if err != nil {
 			d.state = nil
+			d.dropped = true
 			d.pending = nil
 			return false, err
 		}
@@ -169,6 +172,7 @@ func (d *driver) read(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		state.refolded = d.dropped
 		d.state = state
 		d.unread = true
 	}

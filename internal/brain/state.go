@@ -23,6 +23,10 @@ type foldedState struct {
 	// What a wake would have to fold, since the last snapshot.
 	unsaved   int // in bytes, plus perEntry for each entry
 	compacted bool
+
+	// refolded says that an earlier state was dropped in this turn. That may well happen again,
+	// as with a remote harness, whose effects arrive while the brain decides.
+	refolded bool
 }
 
 // Between compactions, a snapshot is due once a wake would read maxUnsaved bytes.
@@ -36,11 +40,11 @@ func (s *foldedState) apply(e session.Entry) {
 	s.compacted = s.compacted || e.Type == session.AgentCompacted
 }
 
-// snapshot returns a snapshot if one is due: after a compaction, or at the end of a turn once
-// enough is unsaved.
+// snapshot returns a snapshot if one is due: after a compaction or, once enough is unsaved, at
+// the end of a turn or after a refold.
 func (s *foldedState) snapshot(done bool) []byte {
 	state, ok := s.harness.(harness.Snapshotter)
-	due := s.compacted || done && s.unsaved >= maxUnsaved
+	due := s.compacted || (done || s.refolded) && s.unsaved >= maxUnsaved
 	if !ok || !due {
 		return nil
 	}

@@ -151,7 +151,7 @@ func parseCall(update gjson.Result) Call {
 		Kind:   modeltext.Shorten(update.Get("kind").Str, maxID),
 		Status: modeltext.Shorten(update.Get("status").Str, maxID),
 	}
-	if input := update.Get("rawInput"); len(input.Map()) > 0 && !wire.TooDeep([]byte(input.Raw)) {
+	if input := update.Get("rawInput"); input.IsObject() && len(input.Map()) > 0 && !wire.TooDeep([]byte(input.Raw)) {
 		call.Input = json.RawMessage(input.Raw)
 	}
 	content := update.Get("content").Array()
