@@ -131,6 +131,11 @@ type Config struct {
 	// and is [harness.Default] unless it is given.
 	Harnesses map[string]harness.Harness
 
+	// Programs holds agent programs by name, which agents choose like Harnesses.
+	// "claude-code", "codex" and "opencode" are built in, unless either field has
+	// that name. Names that begin with "remote/" are reserved in both.
+	Programs map[string]Program
+
 	// ContextPolicy is for agents that choose none. The default is
 	// [harness.MaskFirst].
 	ContextPolicy harness.Policy

@@ -128,6 +128,10 @@ func (s *Server) warnOfCopy(ctx context.Context, db *store.Store, log *slog.Logg
 
 // start connects the server's parts, from the outside in, and sets them going.
 func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models *router) error {
+	harnesses, programs, err := chooseHarnesses(cfg)
+	if err != nil {
+		return err
+	}
 	dialer, err := access.Open(ctx, access.Config{
 		Store:       db,
 		Log:         cfg.Logger,
@@ -148,8 +152,6 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 	s.access.Start(s.hands)
 
 	tools := slices.Concat(providers[""].Tools(), s.external.Tools())
-	harnesses := map[string]harness.Harness{"": harness.Default}
-	maps.Copy(harnesses, cfg.Harnesses)
 	setup := harness.Setup{Tools: tools, Providers: map[string][]sandbox.Tool{}, Policy: cfg.ContextPolicy, Window: cfg.ContextWindow}
 	for name, p := range providers {
 		setup.Providers[name] = p.Tools()
@@ -179,6 +181,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		Log:          cfg.Logger,
 		Tools:        toolNames,
 		Harnesses:    slices.Sorted(maps.Keys(harnesses)),
+		Programs:     programs,
 		Sandboxes:    providers,
 		WorkdirSize:  cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkdirSize),
 		Priced:       models.priced,

@@ -68,6 +68,20 @@ install_node() {
   [[ -d bench/node/node_modules ]] || npm --prefix bench/node ci --ignore-scripts --no-audit --no-fund --loglevel=error
 }
 
+# install_programs NAME... installs those built-in agent programs, at their pinned versions, and a Node for them.
+install_programs() {
+  local name package prefix
+  conda programs/node node:nodejs=22
+  for name; do
+    package=$(sed -n "s|.*Package *= \"\(.*\)\" *// $name\$|\1|p" internal/brain/recipe/recipe.go)
+    prefix=$tools/programs/$name
+    [[ $(cat "$prefix/installed" 2>/dev/null) != "$package" ]] || continue
+    rm -rf "$prefix"
+    PATH=$tools/programs/node/bin:$PATH npm install --global --prefix "$prefix" --no-audit --no-fund --loglevel=error "$package"
+    echo "$package" >"$prefix/installed"
+  done
+}
+
 install_tools() {
   # The sandbox tests need the first line, environments install their packages
   # with the second, and the third is for the tests of the console and of deploy/.
@@ -86,5 +100,6 @@ install_tools() {
   conda "lint-$golangci_lint" "golangci-lint:golangci-lint=$golangci_lint" shellcheck:shellcheck=0.11.0
   install_python
   install_node
+  install_programs opencode
   go_tool "$gotestsum" >/dev/null
 }

@@ -30,6 +30,7 @@ It uses the server that owns the data directory, or starts one for as long as
 it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 		Example: `  wakeful run "Write a Go program that prints the first ten primes, and test it"
   wakeful run --ask --dir . "Make the failing test pass"
+  wakeful run --harness opencode --dir . "Make the failing test pass"
   wakeful run --file sales.csv "Write a report on this"
   wakeful run --auto --rubric checklist.md --dir . "Add paging to the list"
   git diff | wakeful run --agent reviewer "Review this" > review.md
@@ -44,6 +45,7 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 	r.rubric.addFlags(f)
 	r.mcp.addFlags(f)
 	cmd.MarkFlagsMutuallyExclusive("agent", "ask", "auto")
+	cmd.MarkFlagsMutuallyExclusive("agent", "harness")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		if err := cmp.Or(c.Settings.Load(), r.check(ctx), r.rubric.read(ctx)); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/hands/install"
@@ -98,12 +99,17 @@ func (p *Pool) build(ctx context.Context, layerer sandbox.Layerer, record store.
 	ctx, cancel := context.WithTimeoutCause(ctx, buildLimit, fmt.Errorf("%w: it took longer than %v", sandbox.ErrSetup, buildLimit))
 	defer cancel()
 	record.Building = true
+	record.InstallingProgram = new(atomic.Bool)
 	return layerer.BuildLayer(ctx, spec, func(link sandbox.Hand) error {
 		p.serveProxy(link, record)
 		if err := p.configureNetwork(ctx, link, record); err != nil {
 			return err
 		}
-		return install.Run(ctx, link, &recipe.Packages, recipe.Setup)
+		if err := install.Run(ctx, link, &recipe.Packages, recipe.Setup); err != nil || recipe.Program == nil {
+			return err
+		}
+		record.InstallingProgram.Store(true)
+		return install.Program(ctx, link, recipe.Program)
 	})
 }
 

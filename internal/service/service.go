@@ -18,6 +18,8 @@ package service
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 
 	"github.com/wakeful/wakeful/internal/egress/vault"
 	"github.com/wakeful/wakeful/internal/service/agents"
@@ -31,6 +33,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/webhook"
 	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
+	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -46,6 +49,8 @@ type Config struct {
 	Tools []string
 	// Harnesses names the harnesses that an agent may choose.
 	Harnesses []string
+	// Programs holds the packages of each of those harnesses that is an agent program.
+	Programs map[string]wire.Packages
 	// Sandboxes holds the providers that an environment may choose. The default is "".
 	Sandboxes map[string]sandbox.Provider
 	// WorkdirSize is the size of the largest workdir that can be imported, in bytes.
@@ -84,6 +89,7 @@ func New(cfg Config) Services {
 	var s Services
 	s.Agents = &agents.Service{
 		Models: cfg.Models, Priced: cfg.Priced, Tools: cfg.Tools, Harnesses: cfg.Harnesses, Log: cfg.Log,
+		Programs:           slices.Collect(maps.Keys(cfg.Programs)),
 		ArchiveDeployments: deployments.ArchiveAllOf,
 	}
 	s.Environments = &environments.Service{Providers: cfg.Sandboxes}
@@ -91,7 +97,7 @@ func New(cfg Config) Services {
 	s.Endpoints = &webhook.Endpoints{Store: cfg.Store, Secrets: cfg.Vault, Reachable: cfg.CheckWebhook}
 	s.Work = &workqueue.Queue{Store: cfg.Store}
 
-	s.Hands = &sessions.Hands{Environments: s.Environments}
+	s.Hands = &sessions.Hands{Environments: s.Environments, Programs: cfg.Programs}
 	s.Resources = &sessions.Resources{Secrets: cfg.Vault}
 	s.Input = &input.Sender{Models: cfg.Models}
 	s.Content = &input.Fetcher{Store: cfg.Store, Download: cfg.Download}

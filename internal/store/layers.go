@@ -15,6 +15,9 @@ const layerLife = 7 * 24 * time.Hour
 type Recipe struct {
 	Packages wire.Packages `json:"packages"`
 	Setup    string        `json:"setup,omitempty"`
+
+	// Program holds the packages of the session's harness, if that is an agent program.
+	Program *wire.Packages `json:"program,omitempty"`
 }
 
 // ChooseLayer gives a sandbox the layer that a recipe makes with its provider and

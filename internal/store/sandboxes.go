@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync/atomic"
 
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
@@ -21,6 +22,10 @@ type Sandbox struct {
 	Layer                            string // empty if its environment installs nothing
 
 	Building bool // this is the sandbox that builds the layer, which gets no credentials
+
+	// InstallingProgram is nil unless Building. It turns true for the build's last step, which
+	// installs an agent program, and may reach the package registries whatever the environment allows.
+	InstallingProgram *atomic.Bool
 
 	// These change.
 	Node string // the node that has the sandbox; empty before its first start

@@ -58,6 +58,7 @@ func (p *Placement) Find(ctx context.Context, c *Client) (environmentID string, 
 type SessionPlan struct {
 	Placement
 	Agent, Model string
+	Harness      string // for the shared agent
 	Budget       Dollars
 	ask, auto    bool
 	Conversation bool     // the user is there to reply
@@ -79,6 +80,7 @@ func (p *SessionPlan) AddFlags(f *pflag.FlagSet) {
 	p.Placement.AddFlags(f)
 	f.StringVar(&p.Agent, "agent", "", "the name or id of an `agent` of your own")
 	f.StringVar(&p.Model, "model", "", "the model's `id` (default: that agent's, or else the first that the server lists)")
+	f.StringVar(&p.Harness, "harness", "", "the `name` of the harness: claude-code, codex, opencode, one from the settings or remote/NAME (default: Wakeful's own)")
 	f.Var(&p.Budget, "budget", "stop the agent once its tokens have cost this much at list price, such as 2.50")
 	f.BoolVar(&p.ask, "ask", false, "ask before every call but read, glob and grep")
 	f.BoolVar(&p.auto, "auto", false, "have the model judge those calls, and ask only when it is unsure")
@@ -86,8 +88,7 @@ func (p *SessionPlan) AddFlags(f *pflag.FlagSet) {
 
 // Create makes the session, and returns it.
 func (p *SessionPlan) Create(ctx context.Context, c *Client, task string) (gjson.Result, error) {
-	// Each run overrides the shared agent's model and system prompt.
-	agentID, err := chosenOrShared(ctx, c, Agents, p.Agent, Fields{"name": runName, "model": ScriptedModel, "tools": []session.Tag{{Type: session.Toolset}}})
+	agentID, err := chosenOrShared(ctx, c, Agents, p.Agent, p.sharedAgent())
 	if err != nil {
 		return gjson.Result{}, err
 	}
@@ -126,6 +127,17 @@ func (p *SessionPlan) Create(ctx context.Context, c *Client, task string) (gjson
 	return c.Post(ctx, Sessions.Path, body)
 }
 
+// sharedAgent returns the body of the agent that runs share. Each run overrides its model and
+// system prompt. A session cannot override its harness, so there is an agent for each.
+func (p *SessionPlan) sharedAgent() Fields {
+	agent := Fields{"name": runName, "model": ScriptedModel, "tools": []session.Tag{{Type: session.Toolset}}}
+	if p.Harness != "" {
+		agent["name"] = runName + " --harness " + p.Harness
+		agent["metadata"] = Fields{"wakeful.harness": p.Harness}
+	}
+	return agent
+}
+
 // toolsUnder returns the standard tools, with a policy for all that do more than read files.
 func toolsUnder(policy string) []Fields {
 	var readers []Fields
@@ -142,7 +154,7 @@ func chosenOrShared(ctx context.Context, c *Client, r *Resource, chosen string, 
 		return r.Find(ctx, c, chosen)
 	}
 	err = c.Each(ctx, r.Path, r.Query(), func(object gjson.Result) bool {
-		if object.Get("name").Str == runName { // first runs that race may have made several
+		if object.Get("name").Str == body["name"] { // first runs that race may have made several
 			id = object.Get("id").Str
 		}
 		return id == ""

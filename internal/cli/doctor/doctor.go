@@ -41,6 +41,7 @@ type finding struct {
 type doctor struct {
 	*client.Client
 	models   []string // to hold a conversation with, in place of asking one of each provider
+	harnesses []string // to take a turn with
 	findings []finding
 }
 
@@ -59,15 +60,20 @@ With --model, that model holds a short conversation instead: a streamed answer,
 a call and its result, a read of the cache, an image and a compaction. Its cost
 is shown first. A feature that the model lacks is only a warning.
 
+With --harness, that harness takes a turn on the scripted model, which is free.
+An agent program is installed for it, if this is its first use.
+
 The exit status is 1 if a check fails.`,
 		Example: `  wakeful doctor
   wakeful doctor --sandbox docker --model ollama/qwen3
+  wakeful doctor --harness opencode
   wakeful doctor --url https://wakeful.example --json`,
 		Args: cobra.NoArgs,
 	}
 	d := &doctor{Client: &client.Client{Settings: settings.New(cmd.Flags(), "listen", "rate-limit")}}
 	d.AddFlag(cmd)
 	cmd.Flags().StringArrayVar(&d.models, "model", nil, "the `id` of a model to hold a conversation with (repeatable; default: ask one of each provider for a word)")
+	cmd.Flags().StringArrayVar(&d.harnesses, "harness", nil, "the `name` of a harness to take a turn with (repeatable)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := terminal.UntilSignal(cmd.Context())
 		defer stop()
@@ -101,9 +107,11 @@ func (d *doctor) examine(ctx context.Context) {
 	case d.Conn != nil:
 		d.Conn.TakeOver = false
 		d.examineServer(ctx)
+		d.checkHarnesses(ctx)
 	default:
 		d.report(finding{"server", passed, "none is running, so this checks what `wakeful serve` would find", ""})
 		d.examineMachine(ctx)
+		d.checkHarnesses(ctx)
 	}
 }
 

@@ -50,7 +50,7 @@ func Open(ctx context.Context, s *settings.Settings, embedded bool, log *slog.Lo
 		MaxSandboxes: s.MaxSandboxes, MaxSandboxesPerWorkspace: s.MaxSandboxesPerWorkspace,
 		SandboxIdle: s.SandboxIdle, SandboxBusy: s.SandboxBusy, WorkspaceSize: int64(s.WorkspaceSize),
 		Models: models, MaxRequests: s.RequestLimits(models), Aliases: s.Aliases, Prices: s.Prices,
-		ContextPolicy: harness.Policy(s.ContextPolicy), ContextWindow: s.ContextWindow,
+		ContextPolicy: harness.Policy(s.ContextPolicy), ContextWindow: s.ContextWindow, Programs: s.Programs,
 		Sandboxes: func(context.Context) (map[string]sandbox.Provider, error) { return srv.Sandboxes.ByName, nil },
 		Sandbox: func(ctx context.Context, _ string) (_ sandbox.Provider, err error) {
 			srv.Sandboxes, err = s.OpenSandboxes(ctx, s.DataDir)

@@ -20,15 +20,18 @@ var sections = map[string]string{
 	"providers": "ollama: {type: openai, base-url: http://localhost:11434/v1}",
 	"aliases":   "claude-*: ollama/qwen3",
 	"prices":    "ollama/*: free",
+	"harnesses": "my-agent: {acp: [my-agent, --acp]}",
 }
 
-func (s *modelSettings) readSection(name string, node *yaml.Node, dir string) (err error) {
+func (s *Settings) readSection(name string, node *yaml.Node, dir string) (err error) {
 	switch {
 	case node.ShortTag() == "!!null":
 	case node.Kind != yaml.MappingNode:
 		return at(node, "%s must hold indented lines with no dash, such as `%s`", name, sections[name])
 	case name == "providers":
 		s.providers, err = readEntries(node, func(key, value *yaml.Node) (provider, error) { return readProvider(key, value, dir) })
+	case name == "harnesses":
+		s.Programs, err = readEntries(node, readHarness)
 	case name == "prices":
 		s.Prices, err = readEntries(node, readPrice)
 	default:

@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/wakeful/wakeful"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/store/datadir"
 	"github.com/wakeful/wakeful/sandbox/kubernetes"
@@ -40,6 +41,8 @@ type Settings struct {
 	modelSettings
 	sandboxSettings
 	workerSettings
+
+	Programs map[string]wakeful.Program // the file's harnesses
 
 	APIKey, VaultKey, OldVaultKey string
 }

@@ -28,7 +28,8 @@ func (r *Runner) Serve(ctx context.Context, l net.Listener, box store.Sandbox) {
 		if err != nil {
 			return nil, err
 		}
-		if g.Limited && *g.networking.AllowPackageManagers {
+		installingProgram := box.InstallingProgram != nil && box.InstallingProgram.Load()
+		if g.Limited && (*g.networking.AllowPackageManagers || installingProgram) {
 			found := r.findRegistries(ctx, box)
 			g.Hosts = slices.Concat(g.Hosts, r.PackageHosts, found.hosts)
 			g.Downloads = r.downloadSource(ctx, box.Tenant, found)

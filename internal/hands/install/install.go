@@ -28,11 +28,7 @@ const maxOutput = 4000
 // [sandbox.ErrSetup] with the step's output.
 func Run(ctx context.Context, h sandbox.Hand, packages *wire.Packages, setup string) error {
 	for manager, names := range packages.All {
-		command := []string{"install_" + manager}
-		for _, name := range names {
-			command = append(command, shell.Quote(name))
-		}
-		if err := step(ctx, h, "installing the "+manager+" packages", managers+strings.Join(command, " ")); err != nil {
+		if err := step(ctx, h, "installing the "+manager+" packages", call("install_"+manager, names)); err != nil {
 			return err
 		}
 	}
@@ -44,6 +40,30 @@ func Run(ctx context.Context, h sandbox.Hand, packages *wire.Packages, setup str
 		run = ""
 	}
 	return step(ctx, h, "the set-up script", fmt.Sprintf("printf '%%s\\n' %s >~/setup && chmod +x ~/setup && %s ~/setup", shell.Quote(setup), run))
+}
+
+// Program installs the packages of an agent program, and fails as [Run] does. It leaves out an
+// npm package that the sandbox has at the pinned version, so an image that has it needs no registry.
+func Program(ctx context.Context, h sandbox.Hand, packages *wire.Packages) error {
+	for manager, names := range packages.All {
+		function := "install_" + manager
+		if manager == "npm" {
+			function = "install_absent_npm"
+		}
+		if err := step(ctx, h, "installing the agent program ("+strings.Join(names, ", ")+") with "+manager, call(function, names)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// call returns a script that calls one of the functions in [managers].
+func call(function string, names []string) string {
+	command := []string{function}
+	for _, name := range names {
+		command = append(command, shell.Quote(name))
+	}
+	return managers + strings.Join(command, " ")
 }
 
 func step(ctx context.Context, h sandbox.Hand, what, script string) error {

@@ -47,6 +47,25 @@ install_npm() {
   npm install --global --prefix "$WAKEFUL_PACKAGES" --no-audit --no-fund --no-update-notifier -- "$@"
 }
 
+# has_npm NAME@VERSION reports whether that very version is installed globally, beside a folder on PATH.
+has_npm() {
+  local folders folder manifest
+  IFS=: read -ra folders <<<"$PATH"
+  for folder in "${folders[@]}"; do
+    manifest=$folder/../lib/node_modules/${1%@*}/package.json
+    [[ -f $manifest && $(<"$manifest") =~ \"version\":\ *\"([^\"]*)\" && ${BASH_REMATCH[1]} == "${1##*@}" ]] && return
+  done
+  return 1
+}
+
+install_absent_npm() {
+  local absent=()
+  for name; do
+    has_npm "$name" || absent+=("$name")
+  done
+  ((${#absent[@]} == 0)) || install_npm "${absent[@]}"
+}
+
 # In an environment that sees the system's packages, what an agent installs later goes to its home.
 install_pip() {
   need python3 python3-pip

@@ -34,6 +34,7 @@ type Service struct {
 	Priced    func(modelID string) bool
 	Tools     []string // the standard tools that this server can provide
 	Harnesses []string // the harnesses that an agent may choose
+	Programs  []string // those of them that are agent programs
 	Log       *slog.Logger
 
 	// ArchiveDeployments archives the deployments of an agent that is being archived.
@@ -99,7 +100,11 @@ func (s *Service) addVersion(tx *store.Tx, agent *wire.Agent) error {
 		return err
 	}
 	if !s.HasHarness(options.Harness) {
-		return wire.Invalid(`metadata["wakeful.harness"]`, "this server has no harness named %s; a Go program that embeds Wakeful can register one", wire.Quote(options.Harness))
+		return wire.Invalid(`metadata["wakeful.harness"]`, "this server has no harness named %s; choose one of %s or remote/NAME, or add it to `harnesses` in the settings file",
+			wire.Quote(options.Harness), strings.Join(slices.DeleteFunc(slices.Clone(s.Harnesses), func(name string) bool { return name == "" }), ", "))
+	}
+	if err := s.CheckNoRoster("multiagent", agent.Metadata, agent.Multiagent); err != nil {
+		return err
 	}
 	s.LogMissingTools(agent.ID, agent.Tools)
 	return store.AgentVersions.Put(tx, agent)

@@ -44,6 +44,16 @@ func pinRoster(v store.View, agent *wire.Agent, previous *session.Multiagent) (e
 	return err
 }
 
+// CheckNoRoster refuses a roster for an agent whose harness is an agent program; path is
+// the roster's field in the request.
+func (s *Service) CheckNoRoster(path string, metadata wire.Metadata, roster *session.Multiagent) error {
+	options, _ := metadata.Options() // the caller has checked them
+	if roster == nil || !slices.Contains(s.Programs, options.Harness) {
+		return nil
+	}
+	return wire.Invalid(path, "the harness %s is an agent program, which starts its own subagents and cannot lead a roster; leave this out", wire.Quote(options.Harness))
+}
+
 // nextVersion raises an agent's version, also where its own roster names it.
 func nextVersion(agent *wire.Agent) {
 	agent.Version++

@@ -87,7 +87,13 @@ func (s *Service) Update(tx *store.Tx, id string, in *wire.UpdateEnvironment) (*
 
 // Recipe returns a sandbox with an environment's provider, image and package layer,
 // and no id or owner yet. It refuses what this server does not offer.
-func (s *Service) Recipe(tx *store.Tx, env *wire.Environment) (box store.Sandbox, err error) {
+func (s *Service) Recipe(tx *store.Tx, env *wire.Environment) (store.Sandbox, error) {
+	return s.RecipeWith(tx, env, wire.Packages{})
+}
+
+// RecipeWith is [Service.Recipe] for a sandbox that also needs the packages of an agent program.
+// A provider that cannot install them is accepted, since its image may have the program.
+func (s *Service) RecipeWith(tx *store.Tx, env *wire.Environment, program wire.Packages) (box store.Sandbox, err error) {
 	options, err := env.Sandbox()
 	if err != nil {
 		return box, err
@@ -112,13 +118,21 @@ func (s *Service) Recipe(tx *store.Tx, env *wire.Environment) (box store.Sandbox
 		return box, err
 	}
 	packages := env.Config.Packages
-	if packages == nil || !packages.Any() && setup == "" {
+	if packages == nil {
 		return box, nil
 	}
-	if _, ok := sandbox.As[sandbox.Layerer](provider); !ok {
+	_, canInstall := sandbox.As[sandbox.Layerer](provider)
+	hasOwn := packages.Any() || setup != ""
+	if hasOwn && !canInstall {
 		return box, wire.Invalid("config.packages", "the sandbox provider of environment %s cannot install packages or run a set-up script", wire.Quote(env.Name))
 	}
-	err = tx.ChooseLayer(&box, store.Recipe{Packages: *packages, Setup: setup})
+	recipe := store.Recipe{Packages: *packages, Setup: setup}
+	if program.Any() && canInstall {
+		recipe.Program = &program
+	}
+	if hasOwn || recipe.Program != nil {
+		err = tx.ChooseLayer(&box, recipe)
+	}
 	return box, err
 }
 

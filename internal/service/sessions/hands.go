@@ -17,6 +17,7 @@ import (
 // Hands attaches hands to sessions, and takes operators' calls for them.
 type Hands struct {
 	Environments *environments.Service
+	Programs     map[string]wire.Packages // of each harness that is an agent program
 }
 
 // attachMain gives a new session's first hand what its environment asks for.
@@ -25,7 +26,7 @@ func (hs *Hands) attachMain(tx *store.Tx, head *store.Head, s *wire.Session) err
 	if err != nil {
 		return err
 	}
-	box, err := hs.Environments.Recipe(tx, env)
+	box, err := hs.mainRecipe(tx, head.State.Harness, env)
 	switch {
 	case err != nil:
 		return err

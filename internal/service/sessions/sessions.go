@@ -99,6 +99,10 @@ func (sv *Service) resolveAgent(v store.View, s *wire.Session, metadata wire.Met
 		return created, err
 	}
 	created.RosterMetadata, err = agents.ExpandRoster(v, &s.Agent)
+	if err != nil {
+		return created, err
+	}
+	err = sv.checkRoster(&s.Agent, created)
 	if err != nil || s.Budget == nil {
 		return created, err
 	}
