@@ -90,8 +90,8 @@ func (a answer) chatMessage() object {
 	var calls []object
 	for _, block := range a.Content {
 		switch {
-		case block.Type == model.Thinking && *block.Thinking != "":
-			thoughts = append(thoughts, *block.Thinking)
+		case thoughtOf(block) != "":
+			thoughts = append(thoughts, thoughtOf(block))
 		case block.Type == model.ToolUse:
 			call := object{"id": block.ID, "type": "function"}
 			call["function"] = object{"name": a.shape.declared(block.Name).Name, "arguments": string(block.Input)}

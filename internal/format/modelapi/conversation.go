@@ -1,7 +1,7 @@
 package modelapi
 
 import (
-	"encoding/json"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,8 +19,8 @@ type conversation struct {
 	format   string // ends the system prompt
 	steering []model.Block
 
-	messages []model.Message
-	callIDs  map[string]bool // as the provider gets them
+	turns   []turn
+	callIDs map[string]bool // as the provider gets them
 
 	// The open exchange: the assistant's last message, and what has followed it.
 	reply    []model.Block
@@ -32,16 +32,21 @@ type conversation struct {
 	answered bool          // something has followed the reply
 }
 
+// A turn is a message that is not yet encoded.
+type turn struct {
+	role   model.Role
+	blocks []model.Block
+}
+
 // add takes the blocks of one of the caller's messages.
 func (c *conversation) add(role model.Role, blocks ...model.Block) error {
 	for _, block := range blocks {
-		isThinking := block.Type == model.Thinking || block.Type == model.RedactedThinking
-		fromModel := isThinking || block.Type == model.ToolUse
+		fromModel := isThinking(block) || block.Type == model.ToolUse
 		switch {
 		case isBlank(block):
 		case block.Type != model.Text && (role == model.System || fromModel != (role == model.Assistant)):
 			return wire.Invalid("", "a message with the role %s cannot hold %s content", role, block.Type)
-		case isThinking:
+		case isThinking(block):
 			c.thinking = append(c.thinking, block)
 		case role == model.Assistant:
 			c.addOutput(block)
@@ -118,7 +123,7 @@ func fitError(result model.Block) model.Block {
 
 // closeExchange writes the open exchange as messages, of which one is always the user's.
 func (c *conversation) closeExchange() {
-	user := append(c.results, c.input...) //nolint:gocritic // both lists are dropped below
+	user := slices.Concat(c.results, c.input)
 	if len(user) == 0 {
 		user = append(user, modeltext.Aside("go on."))
 	}
@@ -134,14 +139,9 @@ func (c *conversation) closeExchange() {
 }
 
 func (c *conversation) write(role model.Role, blocks []model.Block) {
-	if len(blocks) == 0 {
-		return
+	if len(blocks) > 0 {
+		c.turns = append(c.turns, turn{role, blocks})
 	}
-	message := model.Message{Role: role, Content: make([]json.RawMessage, len(blocks))}
-	for i := range blocks {
-		message.Content[i] = wire.JSON(&blocks[i])
-	}
-	c.messages = append(c.messages, message)
 }
 
 // steer adds an instruction for this request alone. It comes last, where it costs no cached prefix.
@@ -149,11 +149,11 @@ func (c *conversation) steer(instruction string) {
 	c.steering = append(c.steering, modeltext.Aside(instruction))
 }
 
-// finish returns the request, without its tools.
-func (c *conversation) finish() (*model.Request, error) {
+// finish ends the conversation with something for the model to answer.
+func (c *conversation) finish() error {
 	switch {
 	case len(c.reply)+len(c.input)+len(c.system) == 0:
-		return nil, wire.Invalid("", "the conversation is empty: send at least one message that is not blank")
+		return wire.Invalid("", "the conversation is empty: send at least one message that is not blank")
 	case len(c.reply) > 0 && !c.answered: // recent models refuse to continue a message of their own
 		c.steer("continue your last message from where it stops, and do not repeat it.")
 	}
@@ -162,7 +162,31 @@ func (c *conversation) finish() (*model.Request, error) {
 	if c.format != "" {
 		c.system = append(c.system, c.format)
 	}
-	return &model.Request{System: strings.Join(c.system, "\n\n"), Messages: c.messages}, nil
+	return nil
+}
+
+// encode returns the finished request, without thinking that has gone stale, and the request's stamp.
+func (c *conversation) encode(tools []model.Tool) (*model.Request, string) {
+	request := &model.Request{System: strings.Join(c.system, "\n\n"), Tools: tools}
+	prefix := sha256.New() // of all but thinking
+	prefix.Write(wire.JSON(request))
+	stamp := func() string { return shortHash(prefix.Sum(nil)) }
+	for _, t := range c.turns {
+		before := stamp()
+		prefix.Write([]byte(t.role))
+		message := model.Message{Role: t.role}
+		for _, block := range t.blocks {
+			if !isThinking(block) {
+				encoded := wire.JSON(block)
+				prefix.Write(encoded)
+				message.Content = append(message.Content, encoded)
+			} else if thinking, valid := unstamped(block, before); valid {
+				message.Content = append(message.Content, wire.JSON(thinking))
+			}
+		}
+		request.Messages = append(request.Messages, message)
+	}
+	return request, stamp()
 }
 
 // isBlank reports whether a block is the zero block, or text that a provider would refuse.

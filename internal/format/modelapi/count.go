@@ -34,10 +34,8 @@ func CountTokens(body []byte) Response {
 // weigh returns how many bytes of text would take as many tokens as the blocks.
 func weigh(blocks []model.Block) (size int) {
 	for _, b := range blocks {
-		size += len(b.Text) + len(b.Name) + len(b.Input) + len(b.Data) + weigh(b.Content)
+		size += len(b.Text) + len(thoughtOf(b)) + len(b.Name) + len(b.Input) + len(b.Data) + weigh(b.Content)
 		switch {
-		case b.Type == model.Thinking:
-			size += len(*b.Thinking)
 		case b.Type == model.Image:
 			size += imageWeight
 		case b.Type == model.Document && b.Source.Type == "base64":

@@ -74,12 +74,11 @@ func (d *decoder) decode(body []byte) (*model.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	request, err := d.finish()
-	if err != nil {
+	if err := d.finish(); err != nil {
 		return nil, err
 	}
-	request.Tools = d.tools
-	d.shape.Steered = len(d.steering) > 0
+	request, stamp := d.encode(d.tools)
+	d.shape.Stamp = stamp
 	d.shape.Namespaces = d.namespaces
 	d.shape.Aliases = d.aliases()
 	return request, nil

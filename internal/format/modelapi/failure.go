@@ -2,10 +2,13 @@ package modelapi
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 )
+
+var requestFaults = []model.ErrorKind{model.Overflow, model.StaleThinking, model.BadMedia, model.BadContent, model.Rejected}
 
 // Programs recognise the failures that they can recover from by these words and codes.
 var (
@@ -25,9 +28,10 @@ var (
 
 // Failure returns the response for a request that has failed for good, or was not valid.
 //
-// The status is 400 whatever the cause. The server has already retried, and that is the only
-// status which no client retries. The exception is an overflow of a streamed Responses request.
-// It comes as a stream with the status 200, because Codex looks for an overflow only there.
+// The server has already retried, so the status is one that the dialect's clients do not retry.
+// That is 400, with two exceptions. Claude Code answers a 400 that it does not recognise with a dozen
+// variations of its request, so Messages has 424 for a failure that is not the request's fault. And
+// Codex looks for an overflow only within a stream, so a Responses stream reports one after a 200.
 func (s Shape) Failure(failure *model.Error) Response {
 	var body object
 	var events eventStream
@@ -44,7 +48,10 @@ func (s Shape) Failure(failure *model.Error) Response {
 		events.send("error", body)
 	}
 	response := jsonResponse(statusBadRequest, body)
-	if s.Dialect == Responses && s.Stream && failure.Kind == model.Overflow {
+	switch {
+	case s.Dialect == Messages && !slices.Contains(requestFaults, failure.Kind):
+		response.Status = statusFailedDependency
+	case s.Dialect == Responses && s.Stream && failure.Kind == model.Overflow:
 		response = streamResponse(events.body)
 	}
 	response.StreamError = events.body

@@ -11,13 +11,8 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-const (
-	// billingLine begins a line of Claude Code's system prompt that differs between requests.
-	billingLine = "x-anthropic-billing-header:"
-
-	// unboundPrefix carries [model.Block.Unbound] in a signature. Claude's own are base64, so none has it.
-	unboundPrefix = "unbound:"
-)
+// billingLine begins a line of Claude Code's system prompt that differs between requests.
+const billingLine = "x-anthropic-billing-header:"
 
 // readMessages reads a request of Anthropic's Messages API.
 func (d *decoder) readMessages(top fields) error {
@@ -75,10 +70,9 @@ func (d *decoder) messagesMessage(message gjson.Result) error {
 func (d *decoder) messagesBlock(block gjson.Result) (model.Block, error) {
 	switch block.Get("type").Str {
 	case "thinking":
-		signature, unbound := strings.CutPrefix(block.Get("signature").Str, unboundPrefix)
-		return thinkingBlock(model.Block{Type: model.Thinking, Thinking: new(block.Get("thinking").Str), Signature: signature, Unbound: unbound}), nil
+		return model.Block{Type: model.Thinking, Thinking: new(block.Get("thinking").Str), Signature: block.Get("signature").Str}, nil
 	case "redacted_thinking":
-		return thinkingBlock(model.Block{Type: model.RedactedThinking, Data: block.Get("data").Str}), nil
+		return model.Block{Type: model.RedactedThinking, Data: block.Get("data").Str}, nil
 	case "tool_use":
 		return callBlock(block.Get("id").Str, Declared{Name: block.Get("name").Str}, block.Get("input").Raw), nil
 	case "tool_result":
@@ -132,15 +126,4 @@ func textPart(part gjson.Result) (model.Block, error) { return textField(part, "
 
 func toolNote(name gjson.Result, state string) model.Block {
 	return modeltext.Aside("the tool " + identifier(name.Str) + " is " + state + ".")
-}
-
-// thinkingBlock returns only the fields that thinking has, or the zero block if no provider would take it back.
-func thinkingBlock(b model.Block) model.Block {
-	switch {
-	case b.Type == model.Thinking && b.Thinking != nil && b.Signature != "":
-		return model.Block{Type: b.Type, Thinking: b.Thinking, Signature: b.Signature, Unbound: b.Unbound}
-	case b.Type == model.RedactedThinking && b.Data != "":
-		return model.Block{Type: b.Type, Data: b.Data}
-	}
-	return model.Block{}
 }

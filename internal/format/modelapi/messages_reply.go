@@ -32,10 +32,7 @@ func (a answer) ending() object {
 func (a answer) contentBlock(block model.Block) object {
 	switch block.Type {
 	case model.Thinking:
-		if block.Unbound {
-			block.Signature = unboundPrefix + block.Signature
-		}
-		return object{"type": block.Type, "thinking": *block.Thinking, "signature": block.Signature}
+		return object{"type": block.Type, "thinking": thoughtOf(block), "signature": block.Signature}
 	case model.RedactedThinking:
 		return object{"type": block.Type, "data": block.Data}
 	case model.ToolUse:

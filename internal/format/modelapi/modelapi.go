@@ -33,9 +33,8 @@ type Shape struct {
 	// JSON says that the caller will parse the reply's text.
 	JSON bool `json:"json,omitempty"`
 
-	// Steered says that the request ends with an instruction which the caller's next request will
-	// lack. Thinking that is signed over it would be refused then, so the caller does not get it.
-	Steered bool `json:"steered,omitempty"`
+	// Stamp is a short hash of the request, with which the reply's thinking is marked.
+	Stamp string `json:"stamp,omitempty"`
 
 	// Namespaces and Aliases lead from a tool's name back to the tool as the caller declared it.
 	// A tool has an alias only if its name and the namespaces do not say enough.

@@ -1,7 +1,6 @@
 package modelapi
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -12,8 +11,9 @@ import (
 )
 
 const (
-	statusOK         = 200
-	statusBadRequest = 400
+	statusOK               = 200
+	statusBadRequest       = 400
+	statusFailedDependency = 424
 )
 
 var codeFence = regexp.MustCompile("(?s)^\\s*```(?:json)?\\s*(.*?)\\s*```\\s*$")
@@ -65,10 +65,7 @@ func (s Shape) usableContent(reply *model.Reply) (content []model.Block) {
 				content = append(content, model.TextBlock(block.Text))
 			}
 		case model.Thinking, model.RedactedThinking:
-			if block.Unbound || !s.Steered {
-				block.Thinking = cmp.Or(block.Thinking, new(""))
-				content = append(content, block)
-			}
+			content = append(content, stamped(block, s.Stamp))
 		case model.ToolUse:
 			// A caller would run a call that was cut off or refused.
 			if reply.Stop != model.CutShort && reply.Stop != model.Refused {

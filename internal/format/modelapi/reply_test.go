@@ -102,9 +102,7 @@ func converse(t *testing.T, front, back Dialect) {
 		standin.Answer(standin.Say("Done.")),
 	)
 	var service http.Handler = compat.New(compat.Config{Respond: script})
-	modelID := compat.Model
 	if back == Messages {
-		modelID = claude
 		service = standin.New(standin.Config{Respond: script})
 	}
 	provider := adapter(back, listen(t, service))
@@ -115,7 +113,7 @@ func converse(t *testing.T, front, back Dialect) {
 	}
 	exchanges := make(chan exchange, 3)
 	client := adapter(front, gateway(t, func(request *model.Request, shape Shape) Response {
-		request.Model = modelID
+		request.Model = claude
 		reply, err := provider.Generate(t.Context(), request, nil)
 		if err != nil {
 			return shape.Failure(&model.Error{Kind: model.Rejected, Message: err.Error()})
@@ -196,7 +194,7 @@ func TestAnthropicSDK(t *testing.T) {
 	}
 	for _, m := range []*sdk.Message{&streamed, whole} {
 		usage := model.Usage{Input: m.Usage.InputTokens, Output: m.Usage.OutputTokens, CacheRead: m.Usage.CacheReadInputTokens, CacheWrite: m.Usage.CacheCreationInputTokens}
-		if usage != richReply.Usage || m.StopReason != "tool_use" || string(wire.JSON(m.ToParam())) != string(wire.JSON(streamed.ToParam())) {
+		if usage != richReply.Usage || m.StopReason != "tool_use" || len(m.Content) != 5 || string(m.Content[4].Input) != `{"command":"ls"}` {
 			t.Errorf("got %s", m.RawJSON())
 		}
 	}
@@ -228,6 +226,41 @@ func TestResponsesOutputComesBackUnchanged(t *testing.T) {
 	}
 }
 
+// TestStaleThinkingIsLeftOut changes a conversation in the ways that callers do. Each reply
+// thinks, and the stand-in refuses thinking whose prefix has changed.
+func TestStaleThinkingIsLeftOut(t *testing.T) {
+	t.Parallel()
+	service := standin.New(standin.Config{Respond: func(*standin.Request) standin.Reply {
+		return standin.Answer(standin.Redacted(), standin.Think("hm"), standin.Say("Yes."))
+	}})
+	provider := adapter(Messages, listen(t, service))
+	const oneTool, twoTools = `"tools":[{"type":"function","name":"a"}]`, `"tools":[{"type":"function","name":"a"},{"type":"function","name":"b"}]`
+	input := `{"role":"user","content":"go"}`
+	for i, step := range []struct {
+		settings string
+		kept     int // of the earlier replies' thinking
+	}{
+		{oneTool, 0},
+		{oneTool + `,"tool_choice":"none"`, 1},
+		{oneTool, 1},
+		{oneTool, 2},
+		{twoTools, 0},
+		{twoTools, 1},
+	} {
+		request, shape := mustDecode(t, Responses, `{`+step.settings+`,"input":[`+input+`]}`)
+		if kept := strings.Count(string(wire.JSON(request.Messages)), `"thinking":"hm"`); kept != step.kept {
+			t.Errorf("step %d keeps %d thoughts, want %d", i, kept, step.kept)
+		}
+		request.Model = claude
+		reply, err := provider.Generate(t.Context(), request, nil)
+		if err != nil {
+			t.Fatalf("step %d: %v", i, err)
+		}
+		output := gjson.GetBytes(shape.Reply("1", claude, reply).Body, "output").Raw
+		input += "," + output[1:len(output)-1] + `,{"role":"user","content":"again"}`
+	}
+}
+
 func TestWhatACallerGets(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -241,7 +274,6 @@ func TestWhatACallerGets(t *testing.T) {
 		{"silence", Shape{}, model.Reply{Stop: model.Silent}, "end_turn: "},
 		{"a call with another stop", Shape{}, model.Reply{Stop: model.EndTurn, Content: []model.Block{call("bash", `[]`)}}, "tool_use: call call_1 bash{}"},
 		{"fenced JSON", Shape{JSON: true}, model.Reply{Content: []model.Block{model.TextBlock("```json\n{"), model.TextBlock("}\n```\n")}}, "end_turn: {}"},
-		{"steered thinking", Shape{Steered: true}, model.Reply{Content: richReply.Content[:4]}, "end_turn: thinking | Two\nlines"},
 	} {
 		for _, dialect := range Dialects {
 			c.shape.Dialect = dialect
@@ -262,16 +294,18 @@ func TestWhatACallerGets(t *testing.T) {
 // TestFailuresAreFinal has our adapters classify each failure, as a status and within a stream.
 func TestFailuresAreFinal(t *testing.T) {
 	t.Parallel()
-	transient := map[model.ErrorKind]bool{model.Unavailable: true, model.Overloaded: true, model.RateLimited: true}
 	for _, dialect := range Dialects {
 		for _, kind := range []model.ErrorKind{model.Overflow, model.StaleThinking, model.Unavailable, model.Overloaded, model.RateLimited, model.Billing} {
 			whole := Shape{Dialect: dialect, Stream: true}.Failure(&model.Error{Kind: kind, Message: "the cause"})
+			if whole.Status == 408 || whole.Status == 409 || whole.Status >= 429 {
+				t.Errorf("%s, %s: the SDKs retry the status %d", dialect, kind, whole.Status)
+			}
 			for _, response := range []Response{whole, streamResponse(whole.StreamError)} {
 				address := gateway(t, func(*model.Request, Shape) Response { return response })
 				_, err := adapter(dialect, address).Generate(t.Context(), ask(), nil)
 				got, ok := errors.AsType[*model.Error](err)
 				recoverable := kind == model.Overflow || kind == model.StaleThinking
-				if !ok || transient[got.Kind] || recoverable && got.Kind != kind || !strings.Contains(got.Message, "the cause") {
+				if !ok || recoverable && got.Kind != kind || !strings.Contains(got.Message, "the cause") {
 					t.Errorf("%s, %s, status %d: got %#v", dialect, kind, response.Status, err)
 				}
 			}

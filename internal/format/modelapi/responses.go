@@ -2,7 +2,6 @@ package modelapi
 
 import (
 	"cmp"
-	"encoding/base64"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -12,13 +11,8 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-const (
-	// packedPrefix begins an encrypted_content that holds a thinking block in base64.
-	packedPrefix = "wakeful:"
-
-	// A model gives a custom tool's text as the one parameter of a function.
-	customSchema = `{"type":"object","properties":{"input":{"type":"string","description":"The tool's whole input, as plain text."}},"required":["input"]}`
-)
+// A model gives a custom tool's text as the one parameter of a function.
+const customSchema = `{"type":"object","properties":{"input":{"type":"string","description":"The tool's whole input, as plain text."}},"required":["input"]}`
 
 // readResponses reads a request of OpenAI's Responses API.
 func (d *decoder) readResponses(top fields) error {
@@ -56,7 +50,7 @@ func (d *decoder) responsesTools(tools gjson.Result) error {
 
 func (d *decoder) responsesTool(tool gjson.Result, namespace, preface string) error {
 	declared := Declared{Namespace: namespace, Name: tool.Get("name").Str}
-	description := strings.TrimSpace(preface + "\n\n" + tool.Get("description").Str)
+	description := preface + "\n\n" + tool.Get("description").Str
 	schema := tool.Get("parameters")
 	switch kind := tool.Get("type").Str; {
 	case kind == "function":
@@ -72,7 +66,7 @@ func (d *decoder) responsesTool(tool gjson.Result, namespace, preface string) er
 	default:
 		return wire.Invalid("type", "%s is refused, because %s, of the type function or custom", wire.Quote(kind), notHosted)
 	}
-	return d.declare(declared, description, schema)
+	return d.declare(declared, strings.TrimSpace(description), schema)
 }
 
 func (d *decoder) responsesItem(item gjson.Result) error {
@@ -105,19 +99,4 @@ func (d *decoder) responsesItem(item gjson.Result) error {
 		return wire.Invalid("type", notStored)
 	}
 	return unsupported(item, "messages, reasoning, and the calls and outputs of your own tools")
-}
-
-// packThinking returns a thinking block as the opaque text that a caller sends back.
-func packThinking(block model.Block) string {
-	return packedPrefix + base64.StdEncoding.EncodeToString(wire.JSON(thinkingBlock(block)))
-}
-
-// unpackThinking returns the zero block for reasoning that did not come through this gateway.
-func unpackThinking(packed string) model.Block {
-	encoded, ours := strings.CutPrefix(packed, packedPrefix)
-	data, err := base64.StdEncoding.DecodeString(encoded)
-	if !ours || err != nil || wire.Exceeds(data, 1, maxFields) {
-		return model.Block{}
-	}
-	return thinkingBlock(wire.As[model.Block](data))
 }

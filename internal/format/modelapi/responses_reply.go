@@ -54,8 +54,8 @@ func (a answer) outputItem(index int) object {
 		return object{"type": "message", "id": id("msg"), "status": "completed", "role": "assistant", "content": []object{outputText(block.Text)}}
 	case model.Thinking, model.RedactedThinking:
 		summary := []object{}
-		if *block.Thinking != "" {
-			summary = append(summary, summaryText(*block.Thinking))
+		if text := thoughtOf(block); text != "" {
+			summary = append(summary, summaryText(text))
 		}
 		return object{"type": "reasoning", "id": id("rs"), "summary": summary, "encrypted_content": packThinking(block)}
 	}
@@ -121,7 +121,7 @@ func sendItem(events *eventStream, index int, item object, block model.Block) {
 		send("content_part.done", object{"content_index": 0, "part": outputText(block.Text)})
 	case "reasoning":
 		open("summary", []object{})
-		if text := *block.Thinking; text != "" {
+		if text := thoughtOf(block); text != "" {
 			send("reasoning_summary_part.added", object{"summary_index": 0, "part": summaryText("")})
 			send("reasoning_summary_text.delta", object{"summary_index": 0, "delta": text})
 			send("reasoning_summary_text.done", object{"summary_index": 0, "text": text})

@@ -83,8 +83,10 @@ func identifier(text string) string {
 
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:6])
+	return shortHash(sum[:])
 }
+
+func shortHash(sum []byte) string { return hex.EncodeToString(sum[:6]) }
 
 // A toolset holds a request's tools, in the order of their first declarations.
 type toolset struct {
