@@ -18,8 +18,8 @@ type Request struct {
 	MCP      *MCPRequest       `json:"mcp,omitempty"`
 	Shape    *modelapi.Shape   `json:"shape,omitempty"`
 
-	Model   *model.Request `json:"-"` // beside Shape; the log has it in an entry of its own
-	Problem string         `json:"-"` // why a model call was refused, which clients should hear too
+	Model   *model.Request `json:"-" snapshot:"-"` // beside Shape; the log has it in an entry of its own
+	Problem string         `json:"-" snapshot:"-"` // why a model call was refused, which clients should hear too
 }
 
 // Read reads a request.
