@@ -106,7 +106,7 @@ func TestAnAgentProgramFollowsPoliciesInterruptsAndBudgets(t *testing.T) {
 	s.send(obj{"type": "user.interrupt"})
 	contains(t, said(s.untilIdle("end_turn").of("agent.tool_result")), "interrupted")
 	equal(t, "the calls that ran unasked", exists(s.file("denied")) || exists(s.file("unanswered")), false)
-	equal(t, "the errors", s.history().of("session.error").raw(), nil)
+	equal(t, "the errors", strings.Join(s.history().of("session.error").raw(), "\n"), "")
 
 	without := r.sessionWith(onHarness("small", obj{"tools": list{toolset(obj{"name": "bash", "enabled": false})}}), nil, nil)
 	contains(t, without.sh("touch made"), "does not enable it")
@@ -192,7 +192,8 @@ func TestABrokenAgentProgramEndsItsTurnWithTheCause(t *testing.T) {
 	}
 	s := r.sessionWith(onHarness("small", nil), nil, nil)
 	contains(t, failure(s, "Hello"), "no such thing")
-	contains(t, failure(s, "$ kill -9 $PPID"), "failed 3 times in a row")
+	contains(t, failure(s, "$ [ -e spare ] || kill -9 $PPID"), "failed 3 times in a row")
+	writeFile(t, s.file("spare"), "") // the program's state has that message as unanswered
 	equal(t, "the next turn", s.sh("echo fine"), "fine\n")
 	contains(t, failure(r.sessionWith(onHarness("missing", nil), nil, nil), "Hello"), "status 127", "no-such-program")
 }
@@ -201,7 +202,7 @@ func TestAnAgentProgramThatIgnoresAnInterruptIsKilled(t *testing.T) {
 	t.Parallel()
 	s := newRig(t).serveACPAgent().sessionWith(onHarness("deaf", nil), nil, nil)
 	job, marker := sleeper()
-	s.send(message(fmt.Sprintf("$ touch began; %s", job)))
+	s.send(message(fmt.Sprintf("$ [ -e began ] || { touch began; %s; }", job)))
 	s.awaitFile("began")
 	s.send(obj{"type": "user.interrupt"})
 	contains(t, said(s.untilIdle("end_turn").of("agent.tool_result")), "unknown")
