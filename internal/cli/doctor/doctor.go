@@ -40,9 +40,9 @@ type finding struct {
 // A doctor runs the checks. It continues after a failure, so that one run finds every problem.
 type doctor struct {
 	*client.Client
-	models   []string // to hold a conversation with, in place of asking one of each provider
+	models    []string // to hold a conversation with, in place of asking one of each provider
 	harnesses []string // to take a turn with
-	findings []finding
+	findings  []finding
 }
 
 // Command returns `wakeful doctor`.

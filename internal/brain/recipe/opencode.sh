@@ -1,0 +1,46 @@
+# Starts OpenCode. Its state is in ~/.local/share/opencode.
+# shellcheck disable=SC2154
+
+find_program opencode "$package"
+
+# A project's settings could allow tools, or run plugins, with no question asked. Turning them off
+# also turns off its instructions, so those are named again below.
+export OPENCODE_DISABLE_PROJECT_CONFIG=1 OPENCODE_PURE=1
+instructions=
+for name in CLAUDE.md AGENTS.md; do
+  [[ ! -f $name ]] || instructions=\"$PWD/$name\"
+done
+
+export OPENCODE_DISABLE_AUTOUPDATE=1 OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1 OPENCODE_DISABLE_DEFAULT_PLUGINS=1
+
+# At each start it installs its plugin library in its settings folder, unless that looks done.
+settings=${XDG_CONFIG_HOME:-$HOME/.config}/opencode
+mkdir -p "$settings/node_modules"
+[[ -e $settings/package-lock.json ]] || echo '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}' >"$settings/package-lock.json"
+
+# The gateway applies the policies of its own tools. Snapshots would repeat the checkpoints' work.
+export OPENCODE_CONFIG_CONTENT='{
+  "enabled_providers": ["wakeful"],
+  "provider": {"wakeful": {
+    "npm": "@ai-sdk/anthropic",
+    "options": {
+      "baseURL": "{env:WAKEFUL_GATEWAY}/v1", "apiKey": "{env:WAKEFUL_GATEWAY_KEY}",
+      "timeout": false, "headerTimeout": false, "chunkTimeout": false
+    },
+    "models": {"'$model'": {
+      "attachment": true, "tool_call": true,
+      "modalities": {"input": ["text", "image", "pdf"], "output": ["text"]}
+    }}
+  }},
+  "model": "wakeful/'$model'",
+  "small_model": "wakeful/'$model'",
+  "instructions": ['$instructions'],
+  "permission": {
+    "*": "ask", "wakeful_*": "allow", "todowrite": "allow", "external_directory": "allow", "doom_loop": "allow",
+    "webfetch": "deny", "websearch": "deny", "question": "deny", "plan_enter": "deny", "plan_exit": "deny"
+  },
+  "agent": {"title": {"disable": true}},
+  "experimental": {"mcp_timeout": 2000000000, "continue_loop_on_deny": true},
+  "share": "disabled", "autoupdate": false, "snapshot": false, "lsp": false, "formatter": false
+}'
+exec "$program" acp
