@@ -195,7 +195,7 @@ func TestABrokenAgentProgramEndsItsTurnWithTheCause(t *testing.T) {
 	contains(t, failure(s, "$ [ -e spare ] || kill -9 $PPID"), "failed 3 times in a row")
 	writeFile(t, s.file("spare"), "") // the program's state has that message as unanswered
 	equal(t, "the next turn", s.sh("echo fine"), "fine\n")
-	contains(t, failure(r.sessionWith(onHarness("missing", nil), nil, nil), "Hello"), "status 127", "no-such-program")
+	contains(t, failure(r.sessionWith(onHarness("missing", nil), nil, nil), "Hello"), "There is no no-such-program in the sandbox")
 }
 
 func TestAnAgentProgramThatIgnoresAnInterruptIsKilled(t *testing.T) {
