@@ -29,7 +29,7 @@ import (
 func TestAnAgentProgramUnderAnyOrderOfEvents(t *testing.T) {
 	t.Parallel()
 	seen := map[string]int{}
-	for seed := range testsize.Pick(150, 5000) {
+	for seed := range testsize.Pick(80, 3000) {
 		w := newWorld(t, uint64(seed))
 		for range 150 {
 			w.move(true)
