@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wakeful/wakeful/internal/guest/program"
+	"github.com/wakeful/wakeful/internal/wire/script"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
 	"github.com/wakeful/wakeful/session"
@@ -26,6 +27,7 @@ type Action struct {
 	Save      *Save
 	Wait      *Wait
 	Exchange  *Exchange
+	Evaluate  *script.Evaluation // runs JavaScript until it waits; it has no effect, so it is safe to abandon and to repeat
 }
 
 // Operator is the thread of the actions that run operators' calls.
@@ -163,6 +165,8 @@ type Outcome struct {
 	Checkpoint Checkpoint // what a Save took
 
 	Batch program.Batch // what an Exchange brought
+
+	Progress script.Progress // of an Evaluate
 
 	// Tools are an MCP server's. Dropped names those that no model could be
 	// offered, each with the reason.

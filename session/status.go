@@ -11,7 +11,7 @@ type Thread struct {
 // NewThread is the body of session.thread_created.
 type NewThread struct {
 	Thread
-	WorkflowRunID *string `json:"workflow_run_id"` // always null
+	WorkflowRunID *string `json:"workflow_run_id"` // null unless a run has created it
 }
 
 // The types of [StopReason].

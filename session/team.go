@@ -20,12 +20,12 @@ type Multiagent struct {
 
 	Agents []json.RawMessage `json:"agents,omitzero"` // of a coordinator
 
-	Workflows *Tag       `json:"workflows,omitempty"`
+	Workflows *Subagents `json:"workflows,omitempty"`
 	Subagents *Subagents `json:"subagents,omitempty"`
 	Advisor   *Advisor   `json:"advisor,omitempty"`
 }
 
-// Subagents says which agents may run as threads.
+// Subagents says which agents may run as threads: those that the primary thread creates, or those of workflow runs.
 type Subagents struct {
 	Type   string            `json:"type"`
 	Inline *Tag              `json:"inline_agents,omitempty"`
@@ -66,6 +66,14 @@ func (m *Multiagent) Team() (team Team) {
 		}
 	}
 	return team
+}
+
+// WorkflowTeam returns the agents that workflow runs may start, and whether the session has workflows at all.
+func (m *Multiagent) WorkflowTeam() (_ Team, enabled bool) {
+	if m == nil || m.Workflows == nil || m.Workflows.Type != "enabled" {
+		return Team{}, false
+	}
+	return (&Multiagent{Subagents: m.Workflows}).Team(), true
 }
 
 // Map returns a copy in which each agent of the roster is what fn makes of it.

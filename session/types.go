@@ -40,6 +40,14 @@ const (
 	ThreadRescheduled = "session.thread_status_rescheduled" // [Thread]
 	ThreadTerminated  = "session.thread_status_terminated"  // [Thread]
 
+	RunCreated   = "workflow_run.created"        // [NewRun]
+	RunRunning   = "workflow_run.status_running" // [Run]
+	RunIdle      = "workflow_run.status_idle"    // [Run]
+	RunEnded     = "workflow_run.status_ended"   // [RunEnd]
+	RunFailed    = "workflow_run.error"          // [RunFailure]
+	PhaseStarted = "workflow_run.phase_started"  // [PhaseChange]
+	PhaseEnded   = "workflow_run.phase_ended"    // [PhaseChange]
+
 	Error   = "session.error"   // [ErrorEvent]
 	Updated = "session.updated" // [Update]
 	Usage   = "session.usage"   // [UsageReport]
@@ -126,6 +134,8 @@ const (
 	ProgramHeard   = "program.heard"
 	ProgramOverdue = "program.overdue"
 	ProgramLost    = "program.lost"
+	// ScriptAdvanced holds what a workflow's script, or one of async tools, did in its next steps.
+	ScriptAdvanced = "script.advanced"
 	// SandboxStarted names the sandbox instance that later calls go to.
 	SandboxStarted = "sandbox.started"
 	// SandboxStopped says that the instance was stopped with no call on it.

@@ -63,7 +63,7 @@ func (p *multiagentParams) over(old *session.Multiagent, self string) (m *sessio
 		m.Agents, err = roster(p.Agents, self)
 		return m, Within("agents", err)
 	}
-	m = &session.Multiagent{Type: p.Type, Workflows: &session.Tag{Type: disabled}, Subagents: defaultSubagents(), Advisor: &session.Advisor{Type: disabled}}
+	m = &session.Multiagent{Type: p.Type, Workflows: &session.Subagents{Type: disabled}, Subagents: defaultSubagents(), Advisor: &session.Advisor{Type: disabled}}
 	if old != nil && old.Type == p.Type {
 		if !p.Subagents.Null {
 			m.Subagents = old.Subagents
