@@ -1,6 +1,7 @@
 """A harness that tries the edges of the Python package. A message names the function that handles it."""
 
 import asyncio
+import importlib
 import sys
 from contextlib import suppress
 
@@ -36,7 +37,8 @@ async def recall(wake: wakeful.Wake) -> None:
 
 async def sdk(wake: wakeful.Wake) -> None:
     """Stream a quiet reply through Anthropic's SDK, and then aim the SDK past the model."""
-    anthropic = await asyncio.to_thread(__import__, "anthropic")  # slow enough to hold up heartbeats
+    # The import is slow enough to hold up heartbeats.
+    anthropic = await asyncio.to_thread(importlib.import_module, "anthropic")
     client = anthropic.AsyncAnthropic(base_url=wake.anthropic_base_url, http_client=wake.http_client, api_key="unused")
     request = {"model": wake.model, "max_tokens": 100, "messages": [{"role": "user", "content": "an echo"}]}
     async with client.messages.stream(**request, extra_headers={"Wakeful-Quiet": "true"}) as stream:

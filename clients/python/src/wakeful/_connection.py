@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx2
 
-log = logging.getLogger("wakeful")
+log = logging.getLogger(__name__)
 
 # An effect can take hours, but silence may also mean a dead connection. Asking again is harmless.
 _SILENCE_SECONDS = 60.0

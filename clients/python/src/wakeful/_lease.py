@@ -1,13 +1,16 @@
 """The right to work on one wake, and the requests that are made under it."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import httpx2
 
-from ._connection import Connection, decode, encode, log, refusal
+from ._connection import Connection, decode, encode, refusal
 from ._keys import Keys
+
+log = logging.getLogger(__name__)
 
 _WAKE_ERROR = "wakeful-wake-error"
 _RELEASE_SECONDS = 5.0

@@ -1,15 +1,18 @@
 """Claims wakes, and runs a handler for each."""
 
 import asyncio
+import logging
 import re
 import signal
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
 
-from ._connection import Connection, WakefulError, decode, encode, log
+from ._connection import Connection, WakefulError, decode, encode
 from ._lease import Lease
 from ._wake import Wake
+
+log = logging.getLogger(__name__)
 
 Handler = Callable[[Wake], Awaitable[object]]
 """Does a wake's work. What it returns is the wake's memo: any JSON value, or None for no memo."""
