@@ -27,6 +27,11 @@ type row struct {
 	form string // its body is a form, with a SKILL.md in this field
 }
 
+// withoutLease returns the row of one of a wake's routes. The tests of remote harnesses try them with a lease.
+func withoutLease(route, body string) row {
+	return row{needs: admin, path: "/wakeful/v1/sessions/$session/wakes/none/" + route, body: body, refusal: "no Wakeful-Lease header"}
+}
+
 // routeTable must have a row for each route of the server.
 var routeTable = map[string]row{
 	"POST /v1/agents":              {needs: member, path: "/v1/agents", body: `{"name":"a","model":"scripted"}`},
@@ -112,6 +117,18 @@ var routeTable = map[string]row{
 	"POST /wakeful/v1/sessions/{id}/fork":  {needs: member, path: "/wakeful/v1/sessions/$session/fork", body: `{"environment_id":"$environment"}`},
 	"GET /wakeful/v1/sessions/{id}/export": {needs: member, path: "/wakeful/v1/sessions/$session/export"},
 	"POST /wakeful/v1/sessions/import":     {needs: member, path: "/wakeful/v1/sessions/import?environment_id=$environment&vault_ids=$vault", archive: true},
+
+	"POST /wakeful/v1/harnesses/{name}/claim": {needs: admin, path: "/wakeful/v1/harnesses/Loop/claim", refusal: "a remote harness's name"},
+
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/heartbeat":                 withoutLease("heartbeat", ""),
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/release":                   withoutLease("release", ""),
+	"GET /wakeful/v1/sessions/{id}/wakes/{wake}/memos":                      withoutLease("memos", ""),
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/events":                    withoutLease("events", `{"events":[{"type":"agent.thinking"}]}`),
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/calls":                     withoutLease("calls", `{"name":"bash","input":{}}`),
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/end":                       withoutLease("end", ""),
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/model/v1/messages":         withoutLease("model/v1/messages", ""),
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/model/v1/responses":        withoutLease("model/v1/responses", ""),
+	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/model/v1/chat/completions": withoutLease("model/v1/chat/completions", ""),
 
 	"POST /v1/vaults":              {needs: member, path: "/v1/vaults", body: `{"display_name":"v"}`},
 	"GET /v1/vaults":               {path: "/v1/vaults", paged: true},

@@ -326,7 +326,7 @@ func (x routeTrial) repeats(stranger *tenant, objects map[string]string, first r
 	got := x.ask(stranger.keys[admin], objects, "")
 	if x.names() != nil {
 		x.refused(got, http.StatusNotFound, "not_found_error")
-	} else if x.method == http.MethodPost {
+	} else if x.method == http.MethodPost && x.refusal == "" {
 		x.served(got)
 		lacks(x.t, got.body, first.get("id"))
 	}

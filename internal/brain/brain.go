@@ -14,6 +14,7 @@ import (
 	"github.com/wakeful/wakeful/internal/brain/observe"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/service/repeat"
+	"github.com/wakeful/wakeful/internal/service/wakes"
 	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/model"
@@ -75,6 +76,7 @@ func Start(cfg Config) *Brain {
 	b.Store.Listen(b.handleNotice)
 	b.repeat("looking for sessions with work", repeat.Sweep, b.sweepWanted, b.sweep)
 	b.repeat("looking for lost workers", repeat.Sweep, nil, func(ctx context.Context) error { return workqueue.Expire(ctx, b.Store) })
+	b.repeat("looking for absent harnesses", repeat.Sweep, nil, func(ctx context.Context) error { return wakes.ReportAway(ctx, b.Store) })
 	b.repeat("ending sandboxes", repeat.Sweep, b.tidyWanted, b.Hands.Tidy)
 	b.repeat("saving and stopping sandboxes", repeat.Sweep, b.saveWanted, b.Hands.Tend)
 	if b.Retention > 0 && !b.OnlyWoken {

@@ -66,15 +66,19 @@ func createKeyCommand() *cobra.Command {
 	}
 	f := cmd.Flags()
 	workspace := f.String("workspace", "", "the `name` of the key's workspace (default: your own)")
-	role := f.String("role", "", "the key's `role`: admin, member or read-only (default: member)")
+	role := f.String("role", "", "the key's `role`: admin, member, read-only or harness (default: member)")
 	environment := f.String("environment", "", "make a worker's key, for the self_hosted environment with this `id`")
+	harness := f.String("harness", "", "make a key for the processes of the remote harness with this `name`")
 	name := f.String("name", "", "a `label` to know the key by")
 	limit := f.Int("rate-limit", 0, "the `requests` a minute that the key may make (default: as for your own)")
 	return keysSubcommand(cmd, func(ctx context.Context, c *client.Connection, p *terminal.Printer, _ []string) error {
-		in := wire.CreateKey{Name: *name, Role: wire.Role(*role), EnvironmentID: *environment}
+		in := wire.CreateKey{Name: *name, Role: wire.Role(*role), EnvironmentID: *environment, Harness: *harness}
 		// An unset shell variable must not silently create a member's key.
 		if f.Changed("role") && *role == "" || f.Changed("environment") && *environment == "" {
 			return errors.New("--role and --environment must not be empty")
+		}
+		if f.Changed("harness") && *harness == "" {
+			return errors.New("--harness must not be empty")
 		}
 		// An empty --workspace "$TEAM" must not create a key for the caller's own tenant.
 		if f.Changed("workspace") {
@@ -116,10 +120,15 @@ func listKeysCommand() *cobra.Command {
 }
 
 var keyColumns = []terminal.Column{
-	client.IDColumn, {Title: "WORKSPACE", Path: "workspace"}, {Title: "ROLE", Path: "role"},
+	client.IDColumn, {Title: "WORKSPACE", Path: "workspace"}, {Title: "ROLE", Path: "@this", Format: describeRole},
 	{Title: "HINT", Path: "hint", Format: func(hint gjson.Result) string { return strings.TrimSuffix("…"+hint.Str, "…") }},
 	{Title: "LIMIT", Path: "rate_limit", Format: func(limit gjson.Result) string { return limit.Raw + "/min" }},
 	client.CreatedColumn, {Title: "REVOKED", Path: "revoked_at", Format: terminal.AsTime}, {Title: "NAME", Path: "name"},
+}
+
+// describeRole names the harness of a harness's key.
+func describeRole(key gjson.Result) string {
+	return strings.TrimSuffix(key.Get("role").Str+":"+key.Get("harness").Str, ":")
 }
 
 var keyID = regexp.MustCompile(`^(first|key_\w+)$`)

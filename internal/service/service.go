@@ -28,6 +28,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/input"
 	"github.com/wakeful/wakeful/internal/service/sessions"
 	"github.com/wakeful/wakeful/internal/service/vaults"
+	"github.com/wakeful/wakeful/internal/service/wakes"
 	"github.com/wakeful/wakeful/internal/service/webhook"
 	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
@@ -66,6 +67,7 @@ type Services struct {
 	Credentials  *vaults.Credentials
 	Endpoints    *webhook.Endpoints
 	Work         *workqueue.Queue
+	Wakes        *wakes.Service
 
 	Sessions  *sessions.Service
 	Hands     *sessions.Hands
@@ -90,6 +92,7 @@ func New(cfg Config) Services {
 	s.Credentials = &vaults.Credentials{Secrets: cfg.Vault}
 	s.Endpoints = &webhook.Endpoints{Store: cfg.Store, Secrets: cfg.Vault, Reachable: cfg.CheckWebhook}
 	s.Work = &workqueue.Queue{Store: cfg.Store}
+	s.Wakes = &wakes.Service{Store: cfg.Store}
 
 	s.Hands = &sessions.Hands{Environments: s.Environments}
 	s.Resources = &sessions.Resources{Secrets: cfg.Vault}

@@ -3,6 +3,7 @@ package store
 import (
 	"database/sql"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wakeful/wakeful/session"
@@ -38,6 +39,19 @@ func (v View) Entry(sessionID, id string) (session.Entry, error) {
 		return session.Entry{}, ErrNotFound
 	}
 	return found[0], nil
+}
+
+// EntryType returns the type of a session's entry, or [ErrNotFound]. It reads none of the entry's data.
+func (v View) EntryType(sessionID, id string) (entryType string, err error) {
+	err = v.row(`SELECT type FROM entries WHERE id = $1 AND session_id = $2 AND workspace_id = $3`, id, sessionID, v.tenant).scan(&entryType)
+	return entryType, err
+}
+
+// CountEntries returns how many of a session's entries match a query's filters.
+func (v View) CountEntries(sessionID string, q session.Query) (count int, err error) {
+	c := v.matching(sessionID, q)
+	err = v.row(`SELECT count(*) FROM entries WHERE `+strings.Join(c.conditions, " AND "), c.args...).scan(&count)
+	return count, err
 }
 
 func (v View) matching(sessionID string, q session.Query) *clause {

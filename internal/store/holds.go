@@ -39,8 +39,12 @@ func (v View) heldObjects(query string, args ...any) (list []heldObject, err err
 
 // holdWork holds the work of all tenants.
 func (tx *Tx) holdWork() error {
+	if err := tx.endWakeLeases(`key_id <> ''`); err != nil {
+		return err
+	}
 	found, err := tx.heldObjects(`SELECT id, workspace_id, kind FROM objects
-		WHERE kind = $1 OR kind = $2 AND NOT archived OR kind = $3 AND id IN (SELECT id FROM sessions WHERE needs_brain)`,
+		WHERE kind = $1 OR kind = $2 AND NOT archived OR kind = $3 AND
+			(id IN (SELECT id FROM sessions WHERE needs_brain) OR id IN (SELECT session_id FROM wakes WHERE wanted))`,
 		Endpoints.Kind, Deployments.Kind, sessionDocs.Kind)
 	if err != nil {
 		return err
@@ -131,6 +135,8 @@ func (tx *Tx) resume(h heldObject) error {
 		return err
 	}
 	switch h.kind {
+	case sessionDocs.Kind:
+		return tx.endWakeLeases(`session_id = $1 AND key_id = ''`, h.id) // its wait for a process begins now
 	case Endpoints.Kind:
 		return tx.requeue(h.id)
 	case Deployments.Kind:

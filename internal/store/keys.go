@@ -77,9 +77,9 @@ func (tx *Tx) AddKey(key *wire.Key, secret string) error {
 		limit = sql.NullInt64{Int64: int64(*key.RateLimit), Valid: true}
 	}
 	return tx.exec(`
-		INSERT INTO api_keys (id, workspace_id, hash, name, role, hint, rate_limit, created_at, environment_id)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		key.ID, tx.tenant, hashKey(secret), key.Name, string(key.Role), key.Hint, limit, key.CreatedAt.UnixMicro(), key.EnvironmentID)
+		INSERT INTO api_keys (id, workspace_id, hash, name, role, hint, rate_limit, created_at, environment_id, harness)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		key.ID, tx.tenant, hashKey(secret), key.Name, string(key.Role), key.Hint, limit, key.CreatedAt.UnixMicro(), key.EnvironmentID, key.Harness)
 }
 
 // CountKeys returns how many of the tenant's keys are not revoked. No other transaction can
@@ -92,12 +92,21 @@ func (tx *Tx) CountKeys() (n int, err error) {
 	return n, err
 }
 
-// RevokeKey revokes a key of the tenant, unless it is already revoked.
+// RevokeKey revokes a key of the tenant, unless it is already revoked. That ends its leases on wakes.
 func (tx *Tx) RevokeKey(id string, at time.Time) error {
 	tx.store.keys.revoking.Store(id, nil)
 	tx.onCommit = append(tx.onCommit, func() { tx.feed.broadcast(Notice{Revoked: id}) })
+	if err := tx.endWakeLeases(`workspace_id = $1 AND key_id = $2`, tx.tenant, id); err != nil {
+		return err
+	}
 	return tx.exec(`UPDATE api_keys SET revoked_at = $3 WHERE workspace_id = $1 AND id = $2 AND revoked_at IS NULL`,
 		tx.tenant, id, at.UnixMicro())
+}
+
+// KeyRevoked reports whether a key has been revoked.
+func (v View) KeyRevoked(id string) (revoked bool, err error) {
+	err = v.row(`SELECT EXISTS (SELECT 1 FROM api_keys WHERE id = $1 AND revoked_at IS NOT NULL)`, id).scan(&revoked)
+	return revoked, err
 }
 
 // KeyOf returns the key that has this secret, even if revoked, or [ErrNotFound].
@@ -155,13 +164,13 @@ func (s *Store) Keys(ctx context.Context, tenant string, r Range) ([]*wire.Key, 
 	return rowsIn(s.View(ctx, ""), selectKeys, &c, r, scanKey)
 }
 
-const selectKeys = `SELECT id, workspace_id, name, role, hint, rate_limit, coalesce(created_at, 0), revoked_at, environment_id FROM api_keys`
+const selectKeys = `SELECT id, workspace_id, name, role, hint, rate_limit, coalesce(created_at, 0), revoked_at, environment_id, harness FROM api_keys`
 
 func scanKey(rows *sql.Rows) (*wire.Key, error) {
 	k := &wire.Key{Type: "api_key"}
 	var created int64
 	var revoked *int64
-	err := rows.Scan(&k.ID, &k.Workspace, &k.Name, &k.Role, &k.Hint, &k.RateLimit, &created, &revoked, &k.EnvironmentID)
+	err := rows.Scan(&k.ID, &k.Workspace, &k.Name, &k.Role, &k.Hint, &k.RateLimit, &created, &revoked, &k.EnvironmentID, &k.Harness)
 	k.Operator = k.ID == firstKeyID
 	k.CreatedAt.Time = time.UnixMicro(created)
 	if revoked != nil {

@@ -46,6 +46,32 @@ type health struct {
 	failing  bool
 	logged   bool // the current outage has been logged
 	loggedAt time.Time
+
+	// Every ping from steadySince to pingedAt has succeeded, and none was late.
+	steadySince, pingedAt time.Time
+}
+
+// latePing is the gap between pings that shows that this node was frozen or cut off. The usual one is 2 s.
+const latePing = 6 * time.Second
+
+func (h *health) pinged() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := time.Now().Round(0) // the monotonic clock stands still while a machine sleeps
+	if h.steadySince.IsZero() || now.Sub(h.pingedAt) > latePing {
+		h.steadySince = now
+	}
+	h.pingedAt = now
+}
+
+// steadyFor returns how long this node has been running with its database in reach.
+func (h *health) steadyFor() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.steadySince.IsZero() || time.Since(h.pingedAt) > latePing {
+		return 0
+	}
+	return max(time.Since(h.steadySince), 0)
 }
 
 // note returns err, and records it if it is an outage.
@@ -56,6 +82,7 @@ func (h *health) note(err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.failing = true
+	h.steadySince = time.Time{}
 	if time.Since(h.loggedAt) >= time.Minute {
 		h.logged = true
 		h.loggedAt = time.Now()
@@ -86,7 +113,11 @@ func (h *health) recovered() {
 func (s *Store) Ping(ctx context.Context) error {
 	if !s.health.isFailing() {
 		var one int
-		return s.View(ctx, "").row(`SELECT 1`).scan(&one)
+		err := s.View(ctx, "").row(`SELECT 1`).scan(&one)
+		if err == nil {
+			s.health.pinged()
+		}
+		return err
 	}
 	// A full disk still serves reads, and writes that need no room.
 	err := s.Write(ctx, "", func(tx *Tx) error {

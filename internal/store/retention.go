@@ -7,9 +7,11 @@ import (
 )
 
 // Expire deletes the sessions that are settled and have had no new entry for the retention
-// period, except those that lend a sandbox to another session. It returns how many.
+// period, except those that lend a sandbox to another session or wait for a remote harness.
+// It returns how many.
 func (s *Store) Expire(ctx context.Context, retention time.Duration) (deleted int, err error) {
 	const expired = `NOT needs_brain AND (SELECT time FROM entries WHERE session_id = sessions.id AND seq = sessions.seq) < {now} - $1
+		AND NOT EXISTS (SELECT 1 FROM wakes WHERE session_id = sessions.id AND wanted)
 		AND NOT EXISTS (SELECT 1 FROM hands own JOIN sandboxes b ON b.id = own.sandbox_id JOIN hands lent ON lent.sandbox_id = b.id
 			WHERE own.session_id = sessions.id AND b.owner_id = sessions.id AND lent.session_id <> sessions.id)`
 	for after := ""; ; {

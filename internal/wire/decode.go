@@ -97,6 +97,9 @@ func (d decoder) decodeValue(in gjson.Result, out reflect.Value, r rule) error {
 		}
 		*target = JSON(json.RawMessage(in.Raw))
 		return nil
+	case *AnyJSON:
+		*target = AnyJSON(JSON(json.RawMessage(in.Raw)))
+		return nil
 	case *Time:
 		t, err := time.Parse(time.RFC3339, in.Str)
 		if err != nil || t.UTC().Year() > 9999 {

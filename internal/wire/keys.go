@@ -16,6 +16,7 @@ const (
 	Member   Role = "member"    // also manages the tenant's keys
 	Admin    Role = "admin"     // also manages the workspace's keys
 	Worker   Role = "worker"    // may only serve the sessions of one self-hosted environment
+	Harness  Role = "harness"   // may only serve the sessions of one remote harness
 )
 
 // A Workspace is a tenant. Its id is the name that the operator chose.
@@ -34,6 +35,7 @@ type Key struct {
 	Workspace     string `json:"workspace"`
 	Role          Role   `json:"role"`
 	EnvironmentID string `json:"environment_id,omitempty"` // a worker's
+	Harness       string `json:"harness,omitempty"`        // the name of the remote harness that it serves
 	Operator      bool   `json:"operator"`                 // it is the server's first key
 	Hint          string `json:"hint"`                     // the key's end; empty for the operator's, which may be short
 	RateLimit     *int   `json:"rate_limit"`               // requests a minute; nil for the server's limit
@@ -52,8 +54,9 @@ type CreatedKey struct {
 type CreateKey struct {
 	Name          string  `json:"name" is:"max=100"`
 	Workspace     *string `json:"workspace"`
-	Role          Role    `json:"role,omitempty" is:"oneof=admin|member|read-only|worker"`
+	Role          Role    `json:"role,omitempty" is:"oneof=admin|member|read-only|worker|harness"`
 	EnvironmentID string  `json:"environment_id,omitempty" is:"min=1,max=128"`
+	Harness       string  `json:"harness,omitempty" is:"min=1"`
 	RateLimit     *int    `json:"rate_limit" is:"min=1,max=1000000"`
 }
 
@@ -75,9 +78,20 @@ func (p *CreateKey) finish() error {
 	if p.Role == "" && p.EnvironmentID != "" {
 		p.Role = Worker
 	}
+	if p.Role == "" && p.Harness != "" {
+		p.Role = Harness
+	}
 	p.Role = cmp.Or(p.Role, Member)
 	if (p.Role == Worker) != (p.EnvironmentID != "") {
 		return Invalid("environment_id", "goes with the role worker, and only with that")
+	}
+	if (p.Role == Harness) != (p.Harness != "") {
+		return Invalid("harness", "goes with the role harness, and only with that")
+	}
+	if p.Role == Harness {
+		if err := CheckHarnessName("harness", p.Harness); err != nil {
+			return err
+		}
 	}
 	if p.Workspace == nil {
 		return nil

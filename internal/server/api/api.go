@@ -134,7 +134,7 @@ func (a *api) routes() map[string]handler {
 		a.agentRoutes(), a.environmentRoutes(), a.vaultRoutes(), a.fileRoutes(), a.skillRoutes(), memoryRoutes(),
 		a.sessionRoutes(), a.resourceRoutes(), a.threadRoutes(), a.handRoutes(), a.forkRoutes(), a.logRoutes(), a.egressRoutes(),
 		a.deploymentRoutes(), a.webhookRoutes(), a.workRoutes(), a.keyRoutes(), a.resumeRoutes(), overviewRoutes(),
-		a.accessRoutes(), a.portRoutes(),
+		a.accessRoutes(), a.portRoutes(), a.wakeRoutes(),
 	} {
 		maps.Copy(routes, group)
 	}

@@ -24,9 +24,9 @@ type callerKey struct{}
 func (r *request) caller() *wire.Key { return r.Context().Value(callerKey{}).(*wire.Key) }
 
 // admit authenticates and authorizes a request, and is the only way to a handler. It checks
-// a read-only key by the method alone, and a worker's key against a list of routes, so that
-// a new route is safe by default. If the key is revoked meanwhile, the handler's context
-// ends with [errRevoked] as its cause.
+// a read-only key by the method alone, and a worker's or a harness's key against a list of
+// routes, so that a new route is safe by default. If the key is revoked meanwhile, the
+// handler's context ends with [errRevoked] as its cause.
 func (a *api) admit(w http.ResponseWriter, r *http.Request, h handler) error {
 	revocations := a.active.revocations.Load()
 	key, work, err := a.authenticate(r)
@@ -49,6 +49,8 @@ func (a *api) admit(w http.ResponseWriter, r *http.Request, h handler) error {
 	switch {
 	case key.Role == wire.Worker:
 		err = admitWorker(req)
+	case key.Role == wire.Harness:
+		err = admitHarness(req)
 	case key.Role != wire.Admin && key.Role != wire.Member && r.Method != http.MethodGet && r.Method != http.MethodHead:
 		err = refusal.Forbidden("this key is %s and can only GET; use a member or admin key", key.Role)
 	}

@@ -76,7 +76,7 @@ func (a *api) createKey(r *request, in *wire.CreateKey) (*wire.CreatedKey, error
 	secret := datadir.NewKey()
 	created := &wire.CreatedKey{Secret: secret, Key: wire.Key{
 		Type: "api_key", ID: ids.At("key", at.Time), Name: in.Name, Workspace: tenant, Role: in.Role, EnvironmentID: in.EnvironmentID,
-		Hint: secret[len(secret)-hintLength:], RateLimit: limit, CreatedAt: at,
+		Harness: in.Harness, Hint: secret[len(secret)-hintLength:], RateLimit: limit, CreatedAt: at,
 	}}
 	err := a.Store.Write(r.Context(), tenant, func(tx *store.Tx) error {
 		if in.Role == wire.Worker {

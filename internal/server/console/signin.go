@@ -77,8 +77,8 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusServiceUnavailable, "The database cannot be reached. Try again.")
 	case key.RevokedAt != nil:
 		refuse(http.StatusUnauthorized, "That key has been revoked. Ask an admin for another.")
-	case key.Role == wire.Worker:
-		refuse(http.StatusForbidden, "That is a worker's key, which cannot see the console's pages.")
+	case key.Role == wire.Worker, key.Role == wire.Harness:
+		refuse(http.StatusForbidden, "That is a "+string(key.Role)+"'s key, which cannot see the console's pages.")
 	default:
 		answer(http.StatusOK, map[string]any{"token": c.token(key.ID, time.Now().Add(tokenLife).Unix()), "key": key})
 	}

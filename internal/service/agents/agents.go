@@ -17,6 +17,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/skills"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/outside"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -98,8 +99,8 @@ func (s *Service) addVersion(tx *store.Tx, agent *wire.Agent) error {
 	if err != nil {
 		return err
 	}
-	if !s.HasHarness(options.Harness) {
-		return wire.Invalid(`metadata["wakeful.harness"]`, "this server has no harness named %s; a Go program that embeds Wakeful can register one", wire.Quote(options.Harness))
+	if err := s.checkHarness(options.Harness); err != nil {
+		return err
 	}
 	s.LogMissingTools(agent.ID, agent.Tools)
 	return store.AgentVersions.Put(tx, agent)
@@ -130,8 +131,27 @@ func AtVersion(v store.View, id string, version int) (*wire.Agent, error) {
 }
 
 // HasHarness reports whether this server can run a harness. The empty name is the default.
-func (s *Service) HasHarness(name string) bool {
-	return name == "" || slices.Contains(s.Harnesses, name)
+func (s *Service) HasHarness(name string) bool { return s.checkHarness(name) == nil }
+
+func (s *Service) checkHarness(name string) error {
+	const path = `metadata["wakeful.harness"]`
+	if remoteName, remote := outside.RemoteName(name); remote {
+		return wire.CheckHarnessName(path, remoteName)
+	}
+	if name == "" || slices.Contains(s.Harnesses, name) {
+		return nil
+	}
+	others := slices.DeleteFunc(slices.Clone(s.Harnesses), func(other string) bool { return other == "" })
+	return wire.Invalid(path, "this server has no harness named %s; choose %s for a process of your own, or add it to the server's settings",
+		wire.Quote(name), strings.Join(append(others, outside.RemotePrefix+"NAME"), " or "))
+}
+
+// CheckRoster refuses an agent that could start threads on a harness that has none.
+func CheckRoster(agent *wire.SessionAgent, harness string) error {
+	if _, remote := outside.RemoteName(harness); remote && agent.Multiagent != nil {
+		return wire.Invalid("agent.multiagent", "the harness %s runs its own loop, which cannot start threads; remove multiagent, or use the default harness", wire.Quote(harness))
+	}
+	return nil
 }
 
 // LogMissingTools tells the operator about enabled tools that this server cannot provide.

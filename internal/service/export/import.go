@@ -72,6 +72,9 @@ func (im *Importer) Import(tx *store.Tx, c *fork.Copy, place Placement) (*wire.S
 	if name := c.State().Harness; !im.Agents.HasHarness(name) {
 		return nil, wire.Invalid("archive", "its session runs on the harness %s, which this server does not have", wire.Quote(name))
 	}
+	if err := agents.CheckRoster(&c.Session.Agent, c.State().Harness); err != nil {
+		return nil, wire.Within("archive", err)
+	}
 	s := *c.Session // a transaction may run twice
 	s.EnvironmentID = place.EnvironmentID
 	s.VaultIDs = append([]string{}, place.VaultIDs...)

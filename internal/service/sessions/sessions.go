@@ -98,6 +98,10 @@ func (sv *Service) resolveAgent(v store.View, s *wire.Session, metadata wire.Met
 	if err != nil {
 		return created, err
 	}
+	options, _ := created.AgentMetadata.Options() // they were checked with the agent
+	if err := agents.CheckRoster(&s.Agent, options.Harness); err != nil {
+		return created, err
+	}
 	created.RosterMetadata, err = agents.ExpandRoster(v, &s.Agent)
 	if err != nil || s.Budget == nil {
 		return created, err

@@ -1,6 +1,6 @@
 // Package triggers lists what must commit together with the entries of a session's log:
-// the webhooks that announce them, the outcomes in the session's document, and the
-// session's place in a work queue.
+// the webhooks that announce them, the outcomes in the session's document, the session's
+// place in a work queue, and the wake that it offers to a remote harness.
 //
 // The store runs the triggers in the transaction of every append, and refuses to append
 // without them. So no code that appends has to know of them.
@@ -9,6 +9,7 @@ package triggers
 import (
 	"slices"
 
+	"github.com/wakeful/wakeful/internal/service/wakes"
 	"github.com/wakeful/wakeful/internal/service/workqueue"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -18,7 +19,7 @@ import (
 // All is the value for [store.Config.Triggers].
 var All = &store.Triggers{
 	BeforeInput: []store.InputTrigger{workqueue.BeforeInput},
-	AfterAppend: []store.AppendTrigger{queueWebhooks, updateOutcomes, workqueue.AfterAppend},
+	AfterAppend: []store.AppendTrigger{queueWebhooks, updateOutcomes, workqueue.AfterAppend, wakes.AfterAppend},
 }
 
 func queueWebhooks(tx *store.Tx, h *store.Head, entries []session.Entry) error {
