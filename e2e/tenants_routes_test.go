@@ -105,6 +105,8 @@ var routeTable = map[string]row{
 
 	"GET /wakeful/v1/sessions/{id}/egress": {path: "/wakeful/v1/sessions/$session/egress", paged: true},
 
+	"GET /wakeful/v1/openapi.yaml": {path: "/wakeful/v1/openapi.yaml"},
+
 	"GET /wakeful/v1/sessions/{id}/events":  {path: "/wakeful/v1/sessions/$session/events"},
 	"GET /wakeful/v1/sessions/{id}/context": {needs: member, path: "/wakeful/v1/sessions/$session/context"},
 	"POST /wakeful/v1/sessions/{id}/wake":   {needs: member, path: "/wakeful/v1/sessions/$session/wake"},

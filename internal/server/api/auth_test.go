@@ -34,10 +34,10 @@ func keyed(t *testing.T, db *store.Store, roles ...wire.Role) *api {
 	return &api{Config: Config{Store: db, Log: slog.New(slog.DiscardHandler)}}
 }
 
-func callAs(h http.Handler, key, method, path string, body io.Reader) *httptest.ResponseRecorder {
+func callAs(t *testing.T, h http.Handler, key, method, path string, body io.Reader) *httptest.ResponseRecorder {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(method, path, body)
 	r.Header.Set("X-Api-Key", key)
-	h.ServeHTTP(w, r)
+	serveChecked(t, h, w, r)
 	return w
 }
 
@@ -50,7 +50,7 @@ func TestANewRouteIsGuardedUnasked(t *testing.T) {
 			reading = http.StatusOK
 		}
 		for key, want := range map[string]int{"": 401, "wrong": 401, "member": 200, "read-only": reading, "unheard-of": reading} {
-			if got := callAs(h, key, method, "/new", nil).Code; got != want {
+			if got := callAs(t, h, key, method, "/new", nil).Code; got != want {
 				t.Errorf("%s with the key %q gave %d, want %d", method, key, got, want)
 			}
 		}
@@ -63,15 +63,15 @@ func TestASlowBodyDoesNotOutliveItsKey(t *testing.T) {
 	body, sender := io.Pipe()
 	go func() {
 		_, _ = io.WriteString(sender, `{"name":`) // returns once the handler reads
-		callAs(h, "admin", http.MethodPost, "/wakeful/v1/keys/member/revoke", nil)
+		callAs(t, h, "admin", http.MethodPost, "/wakeful/v1/keys/member/revoke", nil)
 		_, _ = io.WriteString(sender, `"late"}`)
 		sender.Close()
 	}()
 	defer body.Close()
-	if w := callAs(h, "member", http.MethodPost, "/v1/environments", body); w.Code != http.StatusUnauthorized {
+	if w := callAs(t, h, "member", http.MethodPost, "/v1/environments", body); w.Code != http.StatusUnauthorized {
 		t.Errorf("the request gave %d %s, want 401", w.Code, w.Body)
 	}
-	if list := callAs(h, "admin", http.MethodGet, "/v1/environments", nil).Body.String(); gjson.Get(list, "data").Raw != "[]" {
+	if list := callAs(t, h, "admin", http.MethodGet, "/v1/environments", nil).Body.String(); gjson.Get(list, "data").Raw != "[]" {
 		t.Errorf("the request took effect: %s", list)
 	}
 }
@@ -106,7 +106,7 @@ func TestAWorkspaceHoldsOnlySoManyKeys(t *testing.T) {
 		a := keyed(t, db, roles...)
 		post := func(path string, want int) {
 			t.Helper()
-			if w := callAs(a.serve(a.routes()), "admin", http.MethodPost, path, nil); w.Code != want {
+			if w := callAs(t, a.serve(a.routes()), "admin", http.MethodPost, path, nil); w.Code != want {
 				t.Fatalf("POST %s gave %d %s, want %d", path, w.Code, w.Body, want)
 			}
 		}

@@ -1,8 +1,12 @@
-// Package apispec checks responses against the API's OpenAPI file, for tests.
+// Package apispec checks responses against two OpenAPI files, for tests.
 //
-// The file is read from the official SDK's module in the module cache. It is
-// applied more strictly than it is written: an object may carry only the fields
-// that the file lists, and a status must be one that the operation declares.
+// Anthropic's file describes the public API, under /v1. It is read from the official SDK's
+// module in the module cache. It is applied more strictly than it is written: an object may
+// carry only the fields that the file lists, and a status must be one that the operation declares.
+//
+// Wakeful's own file, in package openapi, describes the routes under /wakeful/v1. A request
+// to one of those that succeeds is checked too. Where that file names one of Anthropic's
+// schemas, the value is held against that schema.
 package apispec
 
 import (
@@ -16,7 +20,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -34,16 +37,19 @@ const (
 
 type object = map[string]any
 
-// A Spec is the loaded file. It is safe for concurrent use.
+// A Spec holds both files. It is safe for concurrent use.
 type Spec struct {
-	paths     object
-	templates []template
+	paths     object // of Anthropic's file
+	templates templates
+
+	own          node // the root of Wakeful's file
+	ownTemplates templates
 
 	mu       sync.Mutex
 	compiler *jsonschema.Compiler
 }
 
-// Load reads the file. It must run inside this module, with go on PATH.
+// Load reads the files. It must run inside this module, with go on PATH.
 func Load(ctx context.Context) (*Spec, error) {
 	dir, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", sdkModule).Output()
 	if err != nil {
@@ -66,11 +72,11 @@ func Load(ctx context.Context) (*Spec, error) {
 	widenEnabledEvents(doc)
 
 	s := &Spec{paths: child(doc, "paths"), compiler: jsonschema.NewCompiler()}
-	for path := range s.paths {
-		route, query, _ := strings.Cut(path, "?")
-		s.templates = append(s.templates, template{path: path, query: query, segments: strings.Split(route, "/")})
-	}
+	s.templates = templatesOf(s.paths)
 	s.compiler.AssertFormat()
+	if err := s.loadOwn(child(child(doc, "components"), "schemas")); err != nil {
+		return nil, fmt.Errorf("load Wakeful's OpenAPI file: %w", err)
+	}
 	return s, s.compiler.AddResource(location, doc)
 }
 
@@ -101,18 +107,31 @@ func (s *Spec) Check(r *http.Request, status int, body []byte) error {
 	return s.validate(pointer, body)
 }
 
+// validate holds JSON against a schema of Anthropic's file.
 func (s *Spec) validate(pointer string, body []byte) error {
+	value, err := decode(body)
+	if err != nil {
+		return err
+	}
+	return s.validateValue(location+"#"+pointer, value)
+}
+
+func (s *Spec) validateValue(schemaURL string, value any) error {
 	s.mu.Lock()
-	schema, err := s.compiler.Compile(location + "#" + pointer) // cached after the first time
+	schema, err := s.compiler.Compile(schemaURL) // cached after the first time
 	s.mu.Unlock()
 	if err != nil {
 		return err
 	}
+	return schema.Validate(value)
+}
+
+func decode(body []byte) (any, error) {
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(body))
 	if err != nil {
-		return fmt.Errorf("the body is not JSON: %w", err)
+		return nil, fmt.Errorf("the body is not JSON: %w", err)
 	}
-	return schema.Validate(value)
+	return value, nil
 }
 
 // schemaOf returns the JSON pointer of a response's schema.
@@ -128,7 +147,7 @@ func (s *Spec) schemaOf(r *http.Request, status int) (string, error) {
 	case response == nil:
 		return "", fmt.Errorf("%s %s does not declare the status %d", r.Method, path, status)
 	}
-	pointer := "/paths/" + url.PathEscape(strings.ReplaceAll(path, "/", "~1")) + "/" + method + "/responses/" + code
+	pointer := "/paths/" + pointerToken(path) + "/" + method + "/responses/" + code
 	if ref, ok := response["$ref"].(string); ok {
 		pointer = strings.TrimPrefix(ref, "#")
 	}
@@ -146,31 +165,9 @@ func (s *Spec) offers(r *http.Request, mediaType string) bool {
 func (s *Spec) route(u *url.URL) string {
 	segments := strings.Split(u.EscapedPath(), "/")
 	if u.Query().Has("beta") {
-		return cmp.Or(s.find(segments, "beta=true"), s.find(segments, ""))
+		return cmp.Or(s.templates.find(segments, "beta=true"), s.templates.find(segments, ""))
 	}
-	return cmp.Or(s.find(segments, ""), s.find(segments, "beta=true"))
-}
-
-// find returns the path with this query that matches with the fewest parameters.
-func (s *Spec) find(segments []string, query string) (best string) {
-	for _, t := range s.templates {
-		if t.query == query && t.matches(segments) && (best == "" || strings.Count(t.path, "{") < strings.Count(best, "{")) {
-			best = t.path
-		}
-	}
-	return best
-}
-
-// A template is one of the file's paths, taken apart once.
-type template struct {
-	path, query string
-	segments    []string
-}
-
-func (t template) matches(segments []string) bool {
-	return slices.EqualFunc(t.segments, segments, func(want, got string) bool {
-		return want == got || strings.HasPrefix(want, "{")
-	})
+	return cmp.Or(s.templates.find(segments, ""), s.templates.find(segments, "beta=true"))
 }
 
 func child(node any, key string) object {
@@ -178,3 +175,6 @@ func child(node any, key string) object {
 	value, _ := parent[key].(object)
 	return value
 }
+
+// pointerToken escapes a key for a JSON pointer in a URL's fragment.
+func pointerToken(key string) string { return url.PathEscape(strings.ReplaceAll(key, "/", "~1")) }

@@ -26,7 +26,7 @@ func (c canned) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestTransportReportsDepartures(t *testing.T) {
-	spec, err := apispec.Load(t.Context())
+	spec, err := loadSpec()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -22,6 +22,12 @@ type Transport struct {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	var check checker = publicChecker{t.Spec, r}
+	if strings.HasPrefix(r.URL.Path, OwnPrefix) {
+		own := t.Spec.newOwnChecker(r)
+		check = own
+		r = own.request
+	}
 	resp, err := t.Base.RoundTrip(r)
 	if err != nil {
 		return nil, err
@@ -34,8 +40,12 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if resp.Header.Get("Request-Id") == "" {
 		report(errors.New("there is no request-id header"), nil)
 	}
-	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
-		resp.Body = &frames{ReadCloser: resp.Body, each: func(frame []byte) { report(t.checkFrame(r, frame), frame) }}
+	report(check.head(resp), nil)
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return resp, nil // its body is the connection
+	}
+	if mediaType(resp) == eventStream {
+		resp.Body = &frames{ReadCloser: resp.Body, each: func(frame []byte) { report(check.frame(frame), frame) }}
 		return resp, nil
 	}
 
@@ -45,37 +55,68 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	resp.Body = io.NopCloser(bytes.NewReader(body))
-	report(t.checkBody(r, resp, body), body)
+	report(check.body(resp, body), body)
 	return resp, nil
 }
 
-func (t *Transport) checkBody(r *http.Request, resp *http.Response, body []byte) error {
-	own := resp.StatusCode == http.StatusOK && !strings.HasPrefix(r.URL.Path, "/v1/") // Wakeful's routes are not in the file
-	switch {
-	case own && strings.HasSuffix(r.URL.Path, "/export") && resp.Header.Get("Content-Type") == "application/x-tar":
-		return nil
-	case own && strings.HasSuffix(r.URL.Path, "/content") && resp.Header.Get("Content-Type") == "application/octet-stream":
-		return nil
-	case resp.StatusCode == http.StatusOK && t.Spec.offers(r, resp.Header.Get("Content-Type")):
-		return nil
-	case !strings.HasPrefix(resp.Header.Get("Content-Type"), "application/json"):
-		return fmt.Errorf("the content type is %q", resp.Header.Get("Content-Type"))
-	case !utf8.Valid(body):
-		return errors.New("the body is not UTF-8")
-	case resp.StatusCode >= http.StatusBadRequest && gjson.GetBytes(body, "request_id").Str != resp.Header.Get("Request-Id"):
-		return errors.New("the error's request_id is not the header's")
-	case own:
-		return nil
-	}
-	return t.Spec.Check(r, resp.StatusCode, body)
+const (
+	jsonType    = "application/json"
+	eventStream = "text/event-stream"
+)
+
+func mediaType(resp *http.Response) string {
+	name, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	return name
 }
 
-func (t *Transport) checkFrame(r *http.Request, frame []byte) error {
+// A checker judges the response to one request: first its head, and then its body or each of its frames.
+type checker interface {
+	head(resp *http.Response) error
+	body(resp *http.Response, body []byte) error
+	frame(frame []byte) error
+}
+
+// A publicChecker judges by Anthropic's file.
+type publicChecker struct {
+	spec    *Spec
+	request *http.Request
+}
+
+func (publicChecker) head(*http.Response) error { return nil }
+
+func (c publicChecker) body(resp *http.Response, body []byte) error {
+	healthCheck := resp.StatusCode == http.StatusOK && !strings.HasPrefix(c.request.URL.Path, "/v1/") // it is in neither file
+	switch {
+	case resp.StatusCode == http.StatusOK && c.spec.offers(c.request, resp.Header.Get("Content-Type")):
+		return nil
+	case mediaType(resp) != jsonType:
+		return fmt.Errorf("the content type is %q", resp.Header.Get("Content-Type"))
+	case !utf8.Valid(body):
+		return errNotUTF8
+	case resp.StatusCode >= http.StatusBadRequest && gjson.GetBytes(body, "request_id").Str != resp.Header.Get("Request-Id"):
+		return errRequestID
+	case healthCheck:
+		return nil
+	}
+	return c.spec.Check(c.request, resp.StatusCode, body)
+}
+
+var (
+	errNotUTF8   = errors.New("the body is not UTF-8")
+	errRequestID = errors.New("the error's request_id is not the header's")
+)
+
+func frameFields(frame []byte) map[string]string {
 	fields := map[string]string{}
 	for line := range strings.Lines(string(frame)) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		fields[name] += strings.TrimPrefix(value, " ")
 	}
+	return fields
+}
+
+func (c publicChecker) frame(frame []byte) error {
+	fields := frameFields(frame)
 	switch event := gjson.Parse(fields["data"]); {
 	case !utf8.Valid(frame):
 		return errors.New("the frame is not UTF-8")
@@ -85,12 +126,12 @@ func (t *Transport) checkFrame(r *http.Request, frame []byte) error {
 		return errors.New("the frame's id is not its event's id")
 	case fields["event"] == "ping":
 		return nil
-	case event.Get("delta.type").Str == "tool_output" && r.URL.Query().Has("tool_output"): // Wakeful's own, for those who ask
+	case event.Get("delta.type").Str == "tool_output" && c.request.URL.Query().Has("tool_output"): // Wakeful's own, for those who ask
 		return nil
 	case fields["event"] == "error": // SDKs know it, though the file does not
-		return t.Spec.validate(anyError, []byte(fields["data"]))
+		return c.spec.validate(anyError, []byte(fields["data"]))
 	}
-	return t.Spec.Check(r, http.StatusOK, []byte(fields["data"]))
+	return c.spec.Check(c.request, http.StatusOK, []byte(fields["data"]))
 }
 
 // frames watches a stream at its reader's pace, so a slow reader stays slow.
