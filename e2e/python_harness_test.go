@@ -94,8 +94,8 @@ func (h *pythonHarness) survivesAKill() *process {
 	return second
 }
 
-// failure sends a message, and returns the error that ends its turn.
-func (s *session) failure(text string) string {
+// failedTurn sends a message, and returns the error that ends its turn.
+func (s *session) failedTurn(text string) string {
 	s.t.Helper()
 	s.send(message(text))
 	return s.untilIdle("retries_exhausted").of("session.error").last().Get("error.message").Str
@@ -133,7 +133,7 @@ func TestThePlainPythonHarness(t *testing.T) {
 	equal(t, "the answer", s.turn("Go on.").answer(), "before\nafter")
 
 	t.Log("An exception becomes the turn's error.")
-	contains(t, h.newSession().failure("ramble"), "RuntimeError: the model stopped with max_tokens")
+	contains(t, h.newSession().failedTurn("ramble"), "RuntimeError: the model stopped with max_tokens")
 
 	equal(t, "the exit status", p.signal(syscall.SIGTERM), 0)
 	lacks(t, p.stdout.String()+p.stderr.String(), h.harnessKey)
@@ -158,13 +158,13 @@ func TestThePythonPackage(t *testing.T) {
 
 	t.Log("Anthropic's SDK reaches the model, and nothing else.")
 	s = h.newSession()
-	contains(t, s.failure("sdk"), "only posts to the wake's model")
+	contains(t, s.failedTurn("sdk"), "only posts to the wake's model")
 	equal(t, "the messages", s.history().of("agent.message").texts(), []string{"heard an echo"})
 
 	t.Log("A handler's mistakes end the turn with an error.")
-	contains(t, s.failure("reuse"), "mine")
-	contains(t, s.failure("unencodable"), "cannot be kept as a memo", "set")
-	contains(t, s.failure("oversized"), "cannot be kept as a memo", "HTTP 4")
+	contains(t, s.failedTurn("reuse"), "mine")
+	contains(t, s.failedTurn("unencodable"), "cannot be kept as a memo", "set")
+	contains(t, s.failedTurn("oversized"), "cannot be kept as a memo", "HTTP 4")
 
 	t.Log("A heartbeat notices an interrupt, and a handler that swallows it is cancelled again.")
 	s = h.newSession()

@@ -12,16 +12,17 @@ GATED = "echo gated >> runs; until [ -e go ]; do sleep 0.02; done"
 
 
 async def replay(wake: wakeful.Wake) -> object:
-    """Make concurrent calls, in another order on the second attempt."""
+    """Make concurrent calls, in another order on the second attempt, and retry one after a timeout."""
     words = ["same", "same", "other"]
     if wake.attempt > 1:
         words.reverse()
     results = await asyncio.gather(*(wake.call("bash", {"command": f"echo {word} >> runs"}) for word in words))
 
-    with suppress(asyncio.TimeoutError):
-        await asyncio.wait_for(wake.call("bash", {"command": GATED}), 0.1)
-    print("timed out", flush=True)
-    await wake.call("bash", {"command": GATED})
+    try:
+        await asyncio.wait_for(wake.call("bash", {"command": GATED}), 0.2)
+    except asyncio.TimeoutError:
+        print("timed out", flush=True)
+        await wake.call("bash", {"command": GATED})
 
     if wake.attempt == 1:
         print("waiting for a signal", flush=True)
