@@ -20,6 +20,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -74,10 +75,18 @@ func Load(ctx context.Context) (*Spec, error) {
 	s := &Spec{paths: child(doc, "paths"), compiler: jsonschema.NewCompiler()}
 	s.templates = templatesOf(s.paths)
 	s.compiler.AssertFormat()
+	s.compiler.UseRegexpEngine(compilePattern)
 	if err := s.loadOwn(child(child(doc, "components"), "schemas")); err != nil {
 		return nil, fmt.Errorf("load Wakeful's OpenAPI file: %w", err)
 	}
 	return s, s.compiler.AddResource(location, doc)
+}
+
+var unicodeEscape = regexp.MustCompile(`\\u([0-9a-fA-F]{4})`)
+
+// compilePattern also takes JavaScript's \u2028, which Anthropic's file has and Go spells \x{2028}.
+func compilePattern(pattern string) (jsonschema.Regexp, error) {
+	return regexp.Compile(unicodeEscape.ReplaceAllString(pattern, `\x{$1}`))
 }
 
 // widenEnabledEvents is the one place where the file is applied less strictly: an
