@@ -62,8 +62,9 @@ func TestTheOpenAPIFileAgreesWithTheServer(t *testing.T) {
 	must(t, err)
 	equal(t, "the file that is served", string(served), openapi.YAML)
 
-	// Only these two are looked at before a request's parameters and fields.
-	fill := strings.NewReplacer("{port}", "1", "{endpoint_id}", r.create(webhooksPath, obj{"url": "https://hooks.example", "enabled_events": list{"agent.deleted"}}))
+	// The server looks at only these two before it looks at a request's parameters and fields.
+	endpoint := r.create(webhooksPath, obj{"url": "https://hooks.example", "enabled_events": list{"agent.deleted"}})
+	fill := strings.NewReplacer("{port}", "1", "{endpoint_id}", endpoint)
 	parameter := regexp.MustCompile(`\{\w+\}`)
 	ranks := map[string]rank{"read-only": readOnly, "member": member, "admin": admin, "harness": admin, "operator": operator}
 	rows := ownRows()
@@ -109,6 +110,7 @@ func TestEveryOwnOperationSucceeds(t *testing.T) {
 	r.http.Transport = count
 
 	useASandbox(r)
+	serveAWake(r)
 	r.postForm(apispec.OwnPrefix+"skills", skillPart("files"))
 	r.do("DELETE "+apispec.OwnPrefix+"skills/tables", nil)
 
@@ -147,6 +149,35 @@ func useASandbox(r *rig) {
 	r.get(s.accessPath("/terminals/" + s.lastTerminal().Get("id").Str + "/content"))
 	s.startDevServer()
 	r.upgrade(fmt.Sprint(hand, "/ports/", echoPort))
+}
+
+// serveAWake uses each route of a remote harness, and each form of a model's reply.
+func serveAWake(r *rig) {
+	s := r.remoteSession(nil, nil)
+	s.say("hello")
+	process := r.harnessProcess()
+	process.claimWake().must("release", "", obj{})
+	w := process.claimWake()
+	w.must("heartbeat", "", obj{})
+	w.must("events", "events", remoteMessage("hello"))
+	w.must("calls", "call", obj{"name": "unknown", "input": obj{}})
+
+	question := list{obj{"role": "user", "content": "$ true"}}
+	for route, body := range map[string]obj{
+		"model/v1/messages":         w.modelRequest(question...),
+		"model/v1/chat/completions": {"model": "any", "messages": question},
+		"model/v1/responses":        {"model": "any", "input": question},
+	} {
+		equal(r.t, "the status of an empty request to "+route, w.post(route, route, obj{}).status, http.StatusBadRequest)
+		for _, stream := range []bool{false, true} {
+			body["stream"] = stream
+			w.must(route, fmt.Sprint(route, stream), body)
+		}
+	}
+	w.must("end", "end", obj{"memo": 1})
+	s.untilIdle("end_turn")
+	s.say("again")
+	has(r.t, process.claimWake().memos(""), obj{"data.0.memo": 1})
 }
 
 // upgrade opens a WebSocket through the checked client, and closes it.

@@ -777,9 +777,10 @@ paths:
               schema: {$ref: '#/components/schemas/Message'}
             text/event-stream:
               schema: {$ref: '#/components/schemas/MessageStreamEvent'}
+        '400': {$ref: '#/components/responses/ModelError'}
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/WakeError'}
-        default: {$ref: '#/components/responses/ModelError'}
+        default: {$ref: '#/components/responses/Error'}
 
   /wakeful/v1/sessions/{session_id}/wakes/{wake_id}/model/v1/chat/completions:
     post:
@@ -802,9 +803,10 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/ChatCompletion'}
             text/event-stream: {}
+        '400': {$ref: '#/components/responses/ModelError'}
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/WakeError'}
-        default: {$ref: '#/components/responses/ModelError'}
+        default: {$ref: '#/components/responses/Error'}
 
   /wakeful/v1/sessions/{session_id}/wakes/{wake_id}/model/v1/responses:
     post:
@@ -827,9 +829,10 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/ModelResponse'}
             text/event-stream: {}
+        '400': {$ref: '#/components/responses/ModelError'}
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/WakeError'}
-        default: {$ref: '#/components/responses/ModelError'}
+        default: {$ref: '#/components/responses/Error'}
 
   /wakeful/v1/sessions/{session_id}/wakes/{wake_id}/end:
     post:
@@ -1308,14 +1311,16 @@ components:
           schema: {$ref: '#/components/schemas/Error'}
     ModelError:
       description: |
-        One of Wakeful's own errors, as on the other routes, or a failure in the form of the API that was called.
-        The server has retried a model's failure already, so it comes with `X-Should-Retry: false`.
+        The request is not valid, or the model failed for any reason. A failure has the form of the API that
+        was called, and is final, because the server has retried already. A streamed Responses request
+        that exceeds the context window gets its failure as a stream, with the status 200.
       content:
         application/json:
           schema:
             anyOf:
               - $ref: '#/components/schemas/Error'
-              - $ref: '#/components/schemas/ModelFailure'
+              - $ref: '#/components/schemas/MessagesFailure'
+              - $ref: '#/components/schemas/OpenAIFailure'
 
   schemas:
 
@@ -1414,18 +1419,17 @@ components:
 
     Message:
       description: A reply of the Messages API.
-      x-anthropic-schema: Message
       type: object
+      required: [type]
+      properties:
+        type: {const: message}
 
     MessageStreamEvent:
       description: The data of one event in a stream of the Messages API.
       type: object
       required: [type]
-      if:
-        properties:
-          type: {enum: [ping, error]}
-      else:
-        x-anthropic-schema: MessageStreamEvent
+      properties:
+        type: {type: string}
 
     Skill:
       description: A skill, as `GET /v1/skills/{id}` returns it.
@@ -1999,17 +2003,37 @@ components:
         content: {type: array, items: {$ref: '#/components/schemas/MessageBlock'}}
         is_error: {type: boolean}
 
-    ModelFailure:
-      description: An error in the form of Anthropic's or OpenAI's API.
+    MessagesFailure:
       type: object
+      additionalProperties: false
+      required: [type, error, request_id]
+      properties:
+        type: {const: error}
+        error:
+          type: object
+          additionalProperties: false
+          required: [type, message]
+          properties:
+            type: {const: invalid_request_error}
+            message: {type: string}
+        request_id: {type: 'null'}
+
+    OpenAIFailure:
+      type: object
+      additionalProperties: false
       required: [error]
       properties:
         error:
           type: object
-          required: [type, message]
+          additionalProperties: false
+          required: [type, message, param, code]
           properties:
-            type: {type: string}
+            type: {const: invalid_request_error}
             message: {type: string}
+            param: {type: 'null'}
+            code:
+              description: Set for failures that a client can act on, such as `context_length_exceeded`.
+              type: [string, 'null']
 
     # Overview
 
