@@ -154,7 +154,7 @@ func useASandbox(r *rig) {
 // serveAWake uses each route of a remote harness, and each form of a model's reply.
 func serveAWake(r *rig) {
 	s := r.remoteSession(nil, nil)
-	s.say("hello")
+	s.send(message("hello"))
 	process := r.harnessProcess()
 	process.claimWake().must("release", "", obj{})
 	w := process.claimWake()
@@ -176,7 +176,7 @@ func serveAWake(r *rig) {
 	}
 	w.must("end", "end", obj{"memo": 1})
 	s.untilIdle("end_turn")
-	s.say("again")
+	s.send(message("again"))
 	has(r.t, process.claimWake().memos(""), obj{"data.0.memo": 1})
 }
 
