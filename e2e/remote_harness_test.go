@@ -42,7 +42,7 @@ func TestARemoteHarnessRunsTurns(t *testing.T) {
 
 	// A copy has the files and the memos, and its requests build on the original's.
 	imported := r.attach(r.do("POST "+importPath+r.environment(), s.export()).Get("id").Str)
-	for _, next := range []*session{s, s.fork(nil), imported} {
+	for _, next := range []*session{s, s.fork(obj{}), imported} {
 		next.send(message("$ cat file"))
 		second := process.claimWake()
 		has(t, second.Result, obj{"session_id": next.id})
@@ -174,7 +174,7 @@ func TestARemoteHarnessIsKeptWithinBounds(t *testing.T) {
 		{"events", "a", obj{"events": list{message("I am the user")}}, "must be agent.message or agent.thinking"},
 		{"calls", "a", obj{"name": "bash", "input": "ls"}, "must be an object"},
 		{"end", "a", obj{"memo": strings.Repeat("x", 8<<20)}, "limit of 8 MB"},
-		{"model/v1/messages", "a", obj{"model": "any", "max_tokens": 1}, "messages"},
+		{"model/v1/messages", "a", obj{"model": "any", "max_tokens": 1}, "the conversation is empty"},
 	} {
 		contains(t, w.post(bad.route, bad.key, bad.body).outcome(), "400 ", bad.words)
 	}
