@@ -780,6 +780,11 @@ paths:
         '400': {$ref: '#/components/responses/ModelError'}
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/WakeError'}
+        '424':
+          description: The model failed, through no fault of the request. The failure is final.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/MessagesFailure'}
         default: {$ref: '#/components/responses/Error'}
 
   /wakeful/v1/sessions/{session_id}/wakes/{wake_id}/model/v1/chat/completions:
@@ -1311,7 +1316,7 @@ components:
           schema: {$ref: '#/components/schemas/Error'}
     ModelError:
       description: |
-        The request is not valid, or the model failed for any reason. A failure has the form of the API that
+        The request is not valid, or the model failed. A failure has the form of the API that
         was called, and is final, because the server has retried already. A streamed Responses request
         that exceeds the context window gets its failure as a stream, with the status 200.
       content:
