@@ -60,7 +60,7 @@ func (h *pythonHarness) launch(args ...string) *process {
 	must(h.t, err)
 	env := []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + h.t.TempDir(), "PYTHONPATH=" + source,
-		"WAKEFUL_URL=" + h.url, "WAKEFUL_API_KEY=" + h.harnessKey,
+		"WAKEFUL_URL=" + h.checkedURL(), "WAKEFUL_API_KEY=" + h.harnessKey,
 	}
 	return launch(h.t, h.python, env, slices.Concat([]string{h.script}, args))
 }
