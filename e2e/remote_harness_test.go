@@ -49,13 +49,14 @@ func TestARemoteHarnessRunsTurns(t *testing.T) {
 		lacks(t, second.Get("input").Raw, "6 * 7")
 		has(t, second.memos(""), obj{"data": list{obj{"wake_id": w.Get("id").Str, "memo": obj{"steps": 1}}}, "next_page": nil})
 		second.runs("ok")
-		equal(t, "the answer", next.untilIdle("end_turn").answer(), "kept")
+		contains(t, next.untilIdle("end_turn").answer(), "kept")
 	}
 
 	s.send(message("Give up."))
 	w = process.claimWake()
-	first := w.memos("limit=1")
-	has(t, w.memos("limit=1&page="+first.Get("next_page").Str), obj{"data.#": 1, "next_page": nil})
+	cursor := w.memos("limit=1").Get("next_page").Str
+	equal(t, "that the memos have a second page", cursor != "", true)
+	has(t, w.memos("limit=1&page="+cursor), obj{"data.#": 1, "next_page": nil})
 	w.must("end", "end", obj{"error": "the loop broke"})
 	contains(t, s.untilIdle("retries_exhausted").of("session.error").last().Raw, "the loop broke")
 	r.do("DELETE "+s.path, nil)
@@ -224,4 +225,26 @@ func TestARemoteHarnessIsKeptWithinBounds(t *testing.T) {
 		}
 	}
 	s.until("session.status_idle")
+}
+
+func TestARemoteHarnessIsKeptWithinItsRoom(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	s := r.remoteSession(nil, nil)
+	s.send(message("go"))
+	w := r.harnessProcess().claimWake()
+	outcomes := make(chan string, 4)
+	ask := func(route, key string, body obj) { outcomes <- w.post(route, key, body).outcome() }
+	go ask("calls", "slow", obj{"name": "bash", "input": obj{"command": gated}})
+	s.awaitFile("runs")
+	for i := range 3 {
+		go ask("events", fmt.Sprint(i), remoteMessage(strings.Repeat("x", 5500<<10)))
+	}
+	contains(t, <-outcomes, "429 ", "16 MB")
+
+	r.post("/wakeful/v1/workspaces/default/storage", obj{"quota_bytes": 1 << 20})
+	contains(t, w.post("events", "more", remoteMessage("more")).outcome(), "400 ", "storage_quota_exceeded")
+	writeFile(t, s.file("go"), "")
+	w.must("end", "end", obj{})
+	equal(t, "the effects before the end", []string{<-outcomes, <-outcomes, <-outcomes}, []string{"ok", "ok", "ok"})
 }

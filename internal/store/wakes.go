@@ -46,6 +46,9 @@ type WakeProgress struct {
 	Answered  int   `json:"answered,omitempty"`
 	CountedTo int64 `json:"counted_to,omitempty"`
 
+	// Large holds the sizes of the large effects that may have no answer yet, by their ids.
+	Large map[string]int `json:"large,omitempty"`
+
 	LastModel *ModelCallMark `json:"last_model,omitempty"` // nil until this wake has called the model
 }
 

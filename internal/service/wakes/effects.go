@@ -14,20 +14,6 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/outside"
 	"github.com/wakeful/wakeful/model"
-	"github.com/wakeful/wakeful/session"
-)
-
-// The limits on a wake's effects. Its end counts against neither of the first two.
-const (
-	maxUnanswered = 64
-	maxEffects    = 100_000
-
-	// maxEffectBytes is for a call, some events or a memo. A model call has its API's limit.
-	maxEffectBytes = 8 << 20
-
-	// These keep an entry within what an import reads.
-	maxDepth  = wire.MaxDepth + 16
-	maxValues = 400_000
 )
 
 var effectKey = regexp.MustCompile(`^[ -~]{1,200}$`)
@@ -157,7 +143,7 @@ func (s *Service) logEffect(ctx context.Context, h Holder, seen *store.Wake, req
 		if err != nil {
 			return err
 		}
-		if err := admit(tx, head, w, effect, len(entry.Private)); err != nil {
+		if err := admit(tx, head, w, effect, entry); err != nil {
 			return err
 		}
 		if effect.Model != nil {
@@ -175,50 +161,4 @@ func (s *Service) logEffect(ctx context.Context, h Holder, seen *store.Wake, req
 		_, err = tx.AppendTask(head, entry)
 		return err
 	})
-}
-
-// checkSize refuses an entry that is too large to keep, or that an import would refuse.
-func checkSize(effect outside.Effect, entry session.Entry) error {
-	if effect.Model == nil && len(entry.Private) > maxEffectBytes {
-		return refusal.Invalid("the body exceeds the limit of %d MB for a call, events or a memo; keep large data in the sandbox's files", maxEffectBytes>>20)
-	}
-	if wire.Exceeds(entry.Private, maxDepth, maxValues) {
-		return refusal.Invalid("the body exceeds the limit of %d JSON values, or of %d levels", maxValues, wire.MaxDepth)
-	}
-	return nil
-}
-
-// admit refuses a new effect that is past one of the wake's limits, or past the tenant's quota.
-func admit(tx *store.Tx, head *store.Head, w *store.Wake, effect outside.Effect, size int) error {
-	switch {
-	case w.Ending:
-		return errOver
-	case effect.End != nil && effect.End.Memo == nil:
-		return nil // stopping always works
-	case effect.End == nil:
-		if err := admitByCount(tx, head, w); err != nil {
-			return err
-		}
-	}
-	return tx.Admit(store.Need{Size: int64(size), UnderWay: true})
-}
-
-func admitByCount(tx *store.Tx, head *store.Head, w *store.Wake) error {
-	if w.Asked >= maxEffects {
-		return refusal.Invalid("the wake has reached the limit of %d effects; end it", maxEffects)
-	}
-	// Counting answers only when the limit seems near spares each of the brain's commits a write.
-	if w.Asked-w.Answered < maxUnanswered {
-		return nil
-	}
-	answered, err := tx.CountEntries(head.ID, session.Query{Types: []string{session.EffectAnswered}, After: max(w.CountedTo, w.Seq)})
-	if err != nil {
-		return err
-	}
-	w.Answered += answered
-	w.CountedTo = head.Seq
-	if w.Asked-w.Answered >= maxUnanswered {
-		return refusal.TooMany("the wake has reached the limit of %d effects that wait for an answer; send this one again when one has finished", maxUnanswered)
-	}
-	return nil
 }
