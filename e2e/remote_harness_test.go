@@ -159,8 +159,10 @@ func TestARemoteHarnessIsKeptWithinBounds(t *testing.T) {
 	r := start(t, standin.Fail(http.StatusBadRequest, "no such thing"))
 	r.refuses(400, "1 to 64 of a-z", "POST /v1/agents", obj{"name": "a", "model": claude, "metadata": obj{"wakeful.harness": "remote/Loop"}})
 	r.refuses(400, "goes with the role harness", "POST "+keysPath, obj{"role": "harness"})
-	team := r.agent("lead", obj{"metadata": obj{"wakeful.harness": "remote/loop"}, "multiagent": obj{"type": "coordinator", "agents": list{r.agent("helper", nil)}}})
-	r.refuses(400, "cannot start threads", "POST /v1/sessions", obj{"agent": team, "environment_id": r.environment()})
+	remote := obj{"wakeful.harness": "remote/" + remoteName}
+	roster := obj{"type": "coordinator", "agents": list{r.agent("helper", obj{"metadata": remote})}}
+	r.refuses(400, "cannot start threads", "POST /v1/agents", obj{"name": "lead", "model": claude, "metadata": remote, "multiagent": roster})
+	r.refuses(400, "cannot be a thread", "POST /v1/sessions", obj{"agent": r.agent("lead", obj{"multiagent": roster}), "environment_id": r.environment()})
 
 	process := r.harnessProcess()
 	s := r.remoteSession(nil, nil)

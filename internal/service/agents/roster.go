@@ -9,6 +9,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/resource"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/outside"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -42,6 +43,19 @@ func pinRoster(v store.View, agent *wire.Agent, previous *session.Multiagent) (e
 		return ref, nil
 	})
 	return err
+}
+
+// CheckNoRoster refuses a roster for an agent whose harness is an agent program or a remote
+// one; path is the roster's field in the request.
+func (s *Service) CheckNoRoster(path string, metadata wire.Metadata, roster *session.Multiagent) error {
+	options, _ := metadata.Options() // the caller has checked them
+	if _, remote := outside.RemoteName(options.Harness); remote && roster != nil {
+		return wire.Invalid(path, "the harness %s runs a loop of its own, which cannot start threads; leave this out", wire.Quote(options.Harness))
+	}
+	if roster == nil || !slices.Contains(s.Programs, options.Harness) {
+		return nil
+	}
+	return wire.Invalid(path, "the harness %s is an agent program, which starts its own subagents and cannot lead a roster; leave this out", wire.Quote(options.Harness))
 }
 
 // nextVersion raises an agent's version, also where its own roster names it.
