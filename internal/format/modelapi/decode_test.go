@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"image"
 	"image/png"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
@@ -194,6 +195,42 @@ func TestOneHistoryHasOneEncoding(t *testing.T) {
 		}
 		if diff := cmp.Diff(want, got); diff != "" || request.System != "Hi" {
 			t.Errorf("%s: system %q\n%s", c.dialect, request.System, diff)
+		}
+	}
+}
+
+// TestAnyOrderIsValid also checks that later items change no message before the last reply.
+func TestAnyOrderIsValid(t *testing.T) {
+	t.Parallel()
+	items := []string{
+		`{"role":"user","content":"user"}`,
+		`{"role":"assistant","content":"assistant"}`,
+		`{"role":"assistant","content":" "}`,
+		`{"role":"developer","content":"developer"}`,
+		`{"type":"function_call","call_id":"a","name":"f"}`,
+		`{"type":"function_call","call_id":"","name":""}`,
+		`{"type":"function_call_output","call_id":"a","output":"output"}`,
+		`{"type":"function_call_output","call_id":"","output":""}`,
+		`{"type":"reasoning","encrypted_content":"` + packThinking(stamped(model.Block{Type: model.Thinking, Signature: "old"}, "stale")) + `"}`,
+	}
+	for seed := range uint64(50) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		input := items[random.IntN(2)]
+		var settled []model.Message
+		for range 15 {
+			input += "," + items[random.IntN(len(items))]
+			request, _ := mustDecode(t, Responses, `{"input":[`+input+`]}`)
+			if _, err := (standin.Rules{}).CheckRequest(request); err != nil {
+				t.Fatalf("%v, for %s", err, input)
+			}
+			if len(settled) > 0 && !cmp.Equal(settled, request.Messages[:len(settled)]) {
+				t.Fatalf("the last item changed earlier messages, in %s", input)
+			}
+			for i, message := range request.Messages {
+				if message.Role == model.Assistant {
+					settled = request.Messages[:i]
+				}
+			}
 		}
 	}
 }

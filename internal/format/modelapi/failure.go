@@ -17,7 +17,7 @@ var (
 		model.StaleThinking: "Invalid `signature` in `thinking` block: ",
 	}
 	openAIWording = map[model.ErrorKind]string{
-		model.Overflow: "The input exceeds the context window: ",
+		model.Overflow: "The input exceeds the context window (context_length_exceeded): ",
 	}
 	openAICodes = map[model.ErrorKind]string{
 		model.Overflow:      "context_length_exceeded",
@@ -26,6 +26,14 @@ var (
 	}
 )
 
+// outages replaces a service's own words, which the session's error events hold. OpenCode retries
+// any failure that mentions an overload, a rate limit or a status such as 500.
+var outages = map[model.ErrorKind]string{
+	model.Unavailable: "The model service gave no reply.",
+	model.Overloaded:  "The model service is too busy.",
+	model.RateLimited: "The model account is being throttled.",
+}
+
 // Failure returns the response for a request that has failed for good, or was not valid.
 //
 // The server has already retried, so the status is one that the dialect's clients do not retry.
@@ -33,6 +41,9 @@ var (
 // variations of its request, so Messages has 424 for a failure that is not the request's fault. And
 // Codex looks for an overflow only within a stream, so a Responses stream reports one after a 200.
 func (s Shape) Failure(failure *model.Error) Response {
+	if outage, ok := outages[failure.Kind]; ok {
+		failure = &model.Error{Kind: failure.Kind, Message: outage + " The session's error events have the cause."}
+	}
 	var body object
 	var events eventStream
 	switch s.Dialect {
@@ -45,6 +56,10 @@ func (s Shape) Failure(failure *model.Error) Response {
 	default:
 		detail := object{"type": "invalid_request_error", "message": messagesWording[failure.Kind] + failure.Message}
 		body = object{"type": "error", "error": detail, "request_id": nil}
+		if !slices.Contains(requestFaults, failure.Kind) {
+			// OpenCode takes a stream that begins with an error for a 500, which it retries.
+			events.send("message_start", object{"message": answer{id: "failed"}.messageStart()})
+		}
 		events.send("error", body)
 	}
 	response := jsonResponse(statusBadRequest, body)

@@ -30,7 +30,7 @@ type answer struct {
 // Reply returns the response for a reply. The id is unique to the reply.
 func (s Shape) Reply(id, modelID string, reply *model.Reply) Response {
 	if reply.Stop == model.Malformed {
-		return s.Failure(&model.Error{Kind: model.Unavailable, Message: "The model's reply could not be read. " + reply.Problem})
+		return s.Failure(&model.Error{Kind: model.Rejected, Message: "The model's reply could not be read. " + reply.Problem})
 	}
 	a := answer{Reply: *reply, shape: s, id: id, model: modelID}
 	a.Content = s.usableContent(reply)

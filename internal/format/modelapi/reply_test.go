@@ -296,7 +296,7 @@ func TestFailuresAreFinal(t *testing.T) {
 	t.Parallel()
 	for _, dialect := range Dialects {
 		for _, kind := range []model.ErrorKind{model.Overflow, model.StaleThinking, model.Unavailable, model.Overloaded, model.RateLimited, model.Billing} {
-			whole := Shape{Dialect: dialect, Stream: true}.Failure(&model.Error{Kind: kind, Message: "the cause"})
+			whole := Shape{Dialect: dialect, Stream: true}.Failure(&model.Error{Kind: kind, Message: "status 500: try later"})
 			if whole.Status == 408 || whole.Status == 409 || whole.Status >= 429 {
 				t.Errorf("%s, %s: the SDKs retry the status %d", dialect, kind, whole.Status)
 			}
@@ -305,7 +305,8 @@ func TestFailuresAreFinal(t *testing.T) {
 				_, err := adapter(dialect, address).Generate(t.Context(), ask(), nil)
 				got, ok := errors.AsType[*model.Error](err)
 				recoverable := kind == model.Overflow || kind == model.StaleThinking
-				if !ok || recoverable && got.Kind != kind || !strings.Contains(got.Message, "the cause") {
+				_, isOutage := outages[kind]
+				if !ok || recoverable && got.Kind != kind || strings.Contains(got.Message, "try later") == isOutage {
 					t.Errorf("%s, %s, status %d: got %#v", dialect, kind, response.Status, err)
 				}
 			}
