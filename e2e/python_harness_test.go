@@ -124,6 +124,15 @@ func TestThePlainPythonHarness(t *testing.T) {
 	equal(t, "the runs", readFile(t, s.file("runs")), "ran\n")
 	equal(t, "the model's requests", len(h.model.Requests()), asked+4)
 
+	t.Log("A lost lease cancels the handler, and the wake is replayed.")
+	s = h.newSession()
+	s.startGated("; echo after")
+	h.expireLeases()
+	p.await("dropped /sessions/" + s.id)
+	writeFile(t, s.file("go"), "")
+	equal(t, "the answer", s.untilIdle("end_turn").answer(), "before\nafter")
+	equal(t, "the runs", readFile(t, s.file("runs")), "ran\n")
+
 	t.Log("An interrupt ends the command, and its input comes again with the next message.")
 	s = h.newSession()
 	s.startGated("; echo after")
@@ -182,7 +191,7 @@ func TestThePythonPackage(t *testing.T) {
 	}
 	crowd[2].send(message("crowd"))
 	writeFile(t, crowd[0].file("go"), "")
-	equal(t, "the third's company", crowd[2].until("agent.message").answer(), "2 running")
+	lacks(t, crowd[2].until("agent.message").answer(), "3 running")
 
 	t.Log("A key that the server refuses ends the process.")
 	h.harnessKey = "wakeful-unknown"

@@ -9,7 +9,7 @@ async def handle(wake: wakeful.Wake) -> list[dict[str, Any]]:
     history = [message for memo in await wake.memos() for message in memo]
     turn: list[dict[str, Any]] = [{"role": "user", "content": wake.input}]
     while True:
-        reply = await wake.ask(history + turn)
+        reply = await wake.ask(history + turn, key=f"step-{len(turn)}")
         if reply["stop_reason"] not in ("end_turn", "tool_use"):
             raise RuntimeError(f"the model stopped with {reply['stop_reason']}")
         turn.append({"role": "assistant", "content": reply["content"]})

@@ -93,7 +93,7 @@ class Lease:
             if reason is None:
                 return response
             if reason == "key_reused":
-                self.stop(fault=refusal(response).message)
+                self.stop(fault=f"the key {headers['wakeful-effect-key']!r}: {refusal(response).message}")
             else:
                 self._drop(response)
 
