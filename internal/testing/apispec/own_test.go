@@ -37,7 +37,7 @@ func TestTheOwnFileIsValidOpenAPI(t *testing.T) {
 func TestOwnObjectsAreClosed(t *testing.T) {
 	mayBeOpen := []string{
 		"KeyFields", "PreviewFields", // closed by the schemas that are made of them
-		"ProviderRequest", "Message", "MessageStreamEvent", "ChatCompletion", "ModelResponse", // of other APIs
+		"ProviderRequest", "ChatCompletion", "ModelResponse", // of other APIs
 	}
 	isFalse := func(keyword openapi3.BoolSchema) bool { return keyword.Has != nil && !*keyword.Has }
 	for name, ref := range parseOwnFile(t).Components.Schemas {
@@ -113,7 +113,7 @@ func TestTransportReportsDeparturesFromTheOwnFile(t *testing.T) {
 		{"missing header", exchange{heartbeat, "", 409, refusal, nil}, "Wakeful-Wake-Error is missing"},
 		{"unknown header value", exchange{heartbeat, "", 409, refusal, wakeError("odd")}, "must be one of"},
 		{"undeclared header", exchange{log, "", 200, page, wakeError("wake_over")}, "is not declared"},
-		{"bad frame", exchange{"POST sessions/s/wakes/w/model/v1/messages", "{}", 200, "data: {}\n\n", stream}, "missing property 'type'"},
+		{"bad frame", exchange{"POST sessions/s/wakes/w/model/v1/messages", "{}", 200, "data: {\"type\":\"odd\"}\n\n", stream}, "not valid MessageStreamEvent"},
 
 		{"accepted parameter", exchange{log + "?odd=1", "", 200, page, nil}, "odd=1 are not declared"},
 		{"accepted value", exchange{log + "?limit=1001", "", 200, page, nil}, "maximum"},

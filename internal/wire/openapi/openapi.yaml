@@ -1238,7 +1238,8 @@ components:
         breaks, or the reply is a 429 or a 5xx, send it again with the same key. The same key with the
         same body gets the logged result, under a later lease too.
 
-        A wake can have 100,000 effects, of which 64 may wait at once. A call, some events or a memo may have 8 MiB.
+        A wake can have 100,000 effects, of which 64 may wait at once, with about 16 MiB between them.
+        A call, some events or a memo may have 8 MiB.
       schema: {type: string, pattern: '^[ -~]{1,200}$'}
     Quiet:
       name: Wakeful-Quiet
@@ -1424,17 +1425,13 @@ components:
 
     Message:
       description: A reply of the Messages API.
+      x-anthropic-schema: Message
       type: object
-      required: [type]
-      properties:
-        type: {const: message}
 
     MessageStreamEvent:
       description: The data of one event in a stream of the Messages API.
+      x-anthropic-schema: MessageStreamEvent
       type: object
-      required: [type]
-      properties:
-        type: {type: string}
 
     Skill:
       description: A skill, as `GET /v1/skills/{id}` returns it.
