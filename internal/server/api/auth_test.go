@@ -99,7 +99,7 @@ func TestAPingFindsARevocationThatNobodyToldOf(t *testing.T) {
 
 func TestAWorkspaceHoldsOnlySoManyKeys(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.Store) {
-		roles := []wire.Role{wire.Admin}
+		roles := []wire.Role{wire.Admin, wire.Member}
 		for len(roles) < maxKeys {
 			roles = append(roles, wire.Role(ids.New("key")))
 		}

@@ -29,8 +29,19 @@ func parseOwnFile(t *testing.T) *openapi3.T {
 }
 
 func TestTheOwnFileIsValidOpenAPI(t *testing.T) {
-	if err := parseOwnFile(t).Validate(t.Context()); err != nil {
+	doc := parseOwnFile(t)
+	if err := doc.Validate(t.Context()); err != nil {
 		t.Fatal(err)
+	}
+	// The validator counts a path's parameters, and does not compare their names.
+	for path, item := range doc.Paths.Map() {
+		for _, operation := range item.Operations() {
+			for _, p := range slices.Concat(item.Parameters, operation.Parameters) {
+				if p.Value.In == openapi3.ParameterInPath && !strings.Contains(path, "{"+p.Value.Name+"}") {
+					t.Errorf("%s has no parameter %s", path, p.Value.Name)
+				}
+			}
+		}
 	}
 }
 
