@@ -37,7 +37,9 @@ func TestARemoteWakeIsReplayedAfterALostLease(t *testing.T) {
 
 	// A revocation ends the key's request and its lease.
 	r.post(keysPath+"/"+secondID+"/revoke", nil)
-	contains(t, replayed(), "401 ", "revoked")
+	if got := replayed(); got != "lease_lost" { // if the request looked at its lease in that very moment
+		contains(t, got, "401 ", "revoked")
+	}
 	last := first.claimed(first.tryClaim(0, 300))
 	writeFile(t, s.file("go"), "")
 	last.runs("ok")
@@ -60,7 +62,7 @@ func TestARemoteWakeOutlivesTheServer(t *testing.T) {
 		outcome := w.begin()
 		underWay()
 		r.server.signal(os.Kill)
-		contains(t, outcome(), "0 ")
+		contains(t, outcome(), "cut off")
 		r.alter(`UPDATE wakes SET free_at = 1`) // the server was away for longer than the lease
 		r.serve()
 		w.process.nothingToClaim()

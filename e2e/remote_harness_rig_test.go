@@ -40,10 +40,13 @@ type harnessReply struct {
 	header http.Header
 }
 
-// outcome is "ok", the code of a conflict, or else the status and the body.
+// outcome is "ok", "cut off", the code of a conflict, or else the status and the body.
 func (h harnessReply) outcome() string {
 	if code := h.header.Get("Wakeful-Wake-Error"); code != "" && h.status == http.StatusConflict {
 		return code
+	}
+	if h.status == 0 {
+		return "cut off: " + h.Raw
 	}
 	if h.status == http.StatusOK {
 		return "ok"
@@ -102,7 +105,7 @@ func (r *rig) nothingToClaim() {
 // expireLeases lets enough time pass for every lease to run out, and for no harness to count as away.
 func (r *rig) expireLeases() {
 	r.t.Helper()
-	r.alter(`UPDATE wakes SET free_at = $1, term = 1`, time.Now().Add(-time.Millisecond).UnixMicro())
+	r.alter(`UPDATE wakes SET free_at = $1, term = 0`, time.Now().Add(-time.Millisecond).UnixMicro())
 }
 
 func (w *claimedWake) post(route, key string, body any, headers ...string) harnessReply {

@@ -123,7 +123,6 @@ func TestARemoteHarnessesLogGrowsInLineWithItsSteps(t *testing.T) {
 	s := r.remoteSession(nil, nil)
 	s.send(message("go"))
 	w := r.harnessProcess().claimWake()
-	before := r.get("/wakeful/v1/storage").Get("used_bytes").Int()
 
 	// Conversations that run side by side continue requests other than the last.
 	var running sync.WaitGroup
@@ -145,11 +144,26 @@ func TestARemoteHarnessesLogGrowsInLineWithItsSteps(t *testing.T) {
 		})
 	}
 	running.Wait()
-	grown := r.get("/wakeful/v1/storage").Get("used_bytes").Int() - before
+	db := r.openDatabase("ro")
+	defer db.Close()
+	var grown int64
+	must(t, db.QueryRow(`SELECT sum(octet_length(private)) FROM entries`).Scan(&grown))
+	t.Log("GROWN", grown)
 	// Whole requests would be 6.5 times the messages. A conversation that falls far behind the others is stored again.
 	if sent := int64(conversations * steps * messageSize); grown > 3*sent {
 		t.Errorf("the log grew by %d bytes for %d bytes of messages", grown, sent)
 	}
+
+	// OpenAI's APIs reach the same model, and a repeat may differ in all but the conversation.
+	requests := len(r.model.Requests())
+	for _, user := range []string{"one run", "another"} {
+		chat := obj{"model": "any", "user": user, "messages": list{obj{"role": "user", "content": "chat"}}}
+		has(t, w.must("model/v1/chat/completions", "chat", chat, "Wakeful-Quiet", "true"), obj{"choices.0.message.content": "chat"})
+		response := w.must("model/v1/responses", "responses", obj{"model": "any", "user": user, "input": "respond"}, "Wakeful-Quiet", "true")
+		has(t, response, obj{`output.#(type=="message").content.0.text`: "respond"})
+	}
+	equal(t, "the further requests", len(r.model.Requests())-requests, 2)
+	equal(t, "another conversation under a key", w.post("model/v1/responses", "responses", obj{"input": "other"}, "Wakeful-Quiet", "true").outcome(), "key_reused")
 	w.must("end", "end", obj{})
 	equal(t, "the messages of quiet requests", s.untilIdle("end_turn").of("agent.message").texts(), []string{})
 }
