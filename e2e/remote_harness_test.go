@@ -148,7 +148,6 @@ func TestARemoteHarnessesLogGrowsInLineWithItsSteps(t *testing.T) {
 	defer db.Close()
 	var grown int64
 	must(t, db.QueryRow(`SELECT sum(octet_length(private)) FROM entries`).Scan(&grown))
-	t.Log("GROWN", grown)
 	// Whole requests would be 6.5 times the messages. A conversation that falls far behind the others is stored again.
 	if sent := int64(conversations * steps * messageSize); grown > 3*sent {
 		t.Errorf("the log grew by %d bytes for %d bytes of messages", grown, sent)
