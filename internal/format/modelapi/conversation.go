@@ -1,7 +1,6 @@
 package modelapi
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +9,8 @@ import (
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 )
+
+var noResult = []model.Block{modeltext.Aside("this call has no result.")}
 
 // A conversation assembles blocks, in any order that a dialect allows, into messages that every
 // provider accepts. A message depends only on what came before the next reply, so a longer
@@ -20,6 +21,7 @@ type conversation struct {
 	steering []model.Block
 
 	turns   []turn
+	scratch []byte
 	callIDs map[string]bool // as the provider gets them
 
 	// The open exchange: the assistant's last message, and what has followed it.
@@ -30,12 +32,6 @@ type conversation struct {
 	input    []model.Block
 	notes    []model.Block // system messages
 	answered bool          // something has followed the reply
-}
-
-// A turn is a message that is not yet encoded.
-type turn struct {
-	role   model.Role
-	blocks []model.Block
 }
 
 // add takes the blocks of one of the caller's messages.
@@ -70,7 +66,7 @@ func (c *conversation) addOutput(block model.Block) {
 		c.results = append(c.results, model.Block{
 			Type:      model.ToolResult,
 			ToolUseID: block.ID,
-			Content:   []model.Block{modeltext.Aside("this call has no result.")},
+			Content:   noResult,
 			IsError:   true,
 		})
 	}
@@ -123,25 +119,19 @@ func fitError(result model.Block) model.Block {
 
 // closeExchange writes the open exchange as messages, of which one is always the user's.
 func (c *conversation) closeExchange() {
-	user := slices.Concat(c.results, c.input)
-	if len(user) == 0 {
-		user = append(user, modeltext.Aside("go on."))
+	c.results = append(c.results, c.input...)
+	if len(c.results) == 0 {
+		c.results = append(c.results, modeltext.Aside("go on."))
 	}
 	c.write(model.Assistant, c.reply)
-	c.write(model.User, user)
+	c.write(model.User, c.results)
 	c.write(model.System, c.notes)
-	c.reply = nil
-	c.results = nil
+	c.reply = c.reply[:0]
+	c.results = c.results[:0]
 	c.waiting = map[string][]int{}
-	c.input = nil
-	c.notes = nil
+	c.input = c.input[:0]
+	c.notes = c.notes[:0]
 	c.answered = false
-}
-
-func (c *conversation) write(role model.Role, blocks []model.Block) {
-	if len(blocks) > 0 {
-		c.turns = append(c.turns, turn{role, blocks})
-	}
 }
 
 // steer adds an instruction for this request alone. It comes last, where it costs no cached prefix.
@@ -163,30 +153,6 @@ func (c *conversation) finish() error {
 		c.system = append(c.system, c.format)
 	}
 	return nil
-}
-
-// encode returns the finished request, without thinking that has gone stale, and the request's stamp.
-func (c *conversation) encode(tools []model.Tool) (*model.Request, string) {
-	request := &model.Request{System: strings.Join(c.system, "\n\n"), Tools: tools}
-	prefix := sha256.New() // of all but thinking
-	prefix.Write(wire.JSON(request))
-	stamp := func() string { return shortHash(prefix.Sum(nil)) }
-	for _, t := range c.turns {
-		before := stamp()
-		prefix.Write([]byte(t.role))
-		message := model.Message{Role: t.role}
-		for _, block := range t.blocks {
-			if !isThinking(block) {
-				encoded := wire.JSON(block)
-				prefix.Write(encoded)
-				message.Content = append(message.Content, encoded)
-			} else if thinking, valid := unstamped(block, before); valid {
-				message.Content = append(message.Content, wire.JSON(thinking))
-			}
-		}
-		request.Messages = append(request.Messages, message)
-	}
-	return request, stamp()
 }
 
 // isBlank reports whether a block is the zero block, or text that a provider would refuse.

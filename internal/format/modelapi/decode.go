@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -88,7 +90,7 @@ func parse(body []byte) (fields, error) {
 	if wire.Exceeds(body, maxBodyDepth, maxValues) {
 		return nil, wire.Invalid("", "the body may have at most %d levels and %d values", maxBodyDepth, maxValues)
 	}
-	root := gjson.ParseBytes(wire.Clean(body))
+	root := gjson.Parse(clean(string(body)))
 	if !root.IsObject() || !gjson.ValidBytes(body) {
 		return nil, wire.Invalid("", "the body must be a JSON object, without compression")
 	}
@@ -100,6 +102,14 @@ func parse(body []byte) (fields, error) {
 		}
 	}
 	return top, nil
+}
+
+// clean is [wire.Clean], with a quick path for text that has nothing to replace.
+func clean(text string) string {
+	if utf8.ValidString(text) && !strings.Contains(text, `\ud`) && !strings.Contains(text, `\uD`) {
+		return text
+	}
+	return string(wire.Clean([]byte(text)))
 }
 
 // refuse returns an error if one of the named fields holds something.
@@ -177,7 +187,7 @@ func unsupported(object gjson.Result, served string) error {
 // compactObject returns the one encoding of a JSON object that is logged and sent. It keeps the
 // order of keys, which models follow. It returns nil for anything else, or if it is too deep.
 func compactObject(text string, maxDepth int) json.RawMessage {
-	data := wire.Clean([]byte(text))
+	data := []byte(clean(text))
 	var compact bytes.Buffer
 	if wire.Exceeds(data, maxDepth, maxValues) || json.Compact(&compact, data) != nil || compact.Bytes()[0] != '{' {
 		return nil

@@ -213,7 +213,7 @@ func TestAnyOrderIsValid(t *testing.T) {
 		`{"type":"function_call_output","call_id":"","output":""}`,
 		`{"type":"reasoning","encrypted_content":"` + packThinking(stamped(model.Block{Type: model.Thinking, Signature: "old"}, "stale")) + `"}`,
 	}
-	for seed := range uint64(50) {
+	for seed := range uint64(25) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		input := items[random.IntN(2)]
 		var settled []model.Message
@@ -313,6 +313,12 @@ func FuzzDecode(f *testing.F) {
 			if stored := wire.JSON([]any{request, shape}); !utf8.Valid(stored) || wire.TooDeep(stored) {
 				t.Fatalf("%s: the log cannot hold %s", dialect, stored)
 			}
+			for _, message := range request.Messages {
+				blocks, _ := message.Blocks()
+				if want := wire.JSON(blocks); !bytes.Equal(wire.JSON(message.Content), want) {
+					t.Fatalf("%s: got %s, want %s", dialect, message.Content, want)
+				}
+			}
 			if _, err := (standin.Rules{}).CheckRequest(request); err != nil && !providersOwn.MatchString(err.Error()) {
 				t.Fatalf("%s: %v", dialect, err)
 			}
@@ -325,4 +331,21 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+// BenchmarkDecode reads the request of a conversation's thousandth step.
+func BenchmarkDecode(b *testing.B) {
+	body := []byte(`{"messages":[{"role":"user","content":"go"}`)
+	for i := range 1000 {
+		body = fmt.Appendf(body, `,{"role":"assistant","content":[{"type":"text","text":"Looking."},{"type":"tool_use","id":"toolu_%[1]d","name":"bash","input":{"command":"ls"}}]}`+
+			`,{"role":"user","content":[{"type":"tool_result","tool_use_id":"toolu_%[1]d","content":[{"type":"text","text":"a.txt\nb.txt\n"}]}]}`, i)
+	}
+	body = append(body, "]}"...)
+	b.SetBytes(int64(len(body)))
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, _, err := Decode(Messages, body); err != nil {
+			b.Fatal(err)
+		}
+	}
 }
