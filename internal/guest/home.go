@@ -30,6 +30,12 @@ var unsavedHome = []string{
 	".rustup/downloads", ".rustup/tmp",
 	gemHome + "/cache", gemHome + "/specs", ".bundle/cache",
 	".m2/repository", ".gradle/caches", ".gradle/daemon", ".nuget/packages",
+
+	// Agent programs resume without these.
+	".claude/shell-snapshots",
+	".codex/logs_2.sqlite", ".codex/logs_2.sqlite-wal", ".codex/logs_2.sqlite-shm",
+	".codex/.tmp", ".codex/shell_snapshots", ".codex/skills/.system",
+	".local/share/opencode/log", ".config/opencode/node_modules",
 }
 
 // prepareCommands readies the sandbox for commands, and returns their environment.

@@ -1,6 +1,6 @@
 // Package sandboxtest is the test suite for a [sandbox.Provider] that runs Wakeful's guest,
 // such as one from package backend. It covers the contract of package sandbox, the six
-// tools, checkpoints, mounts and the proxy. It does not test isolation.
+// tools, checkpoints, mounts, the proxy and agent programs. It does not test isolation.
 //
 //	func TestSuite(t *testing.T) {
 //		provider := backend.NewProvider(myBackend{})
