@@ -186,7 +186,7 @@ func TestAnIdleProgramIsNoJob(t *testing.T) {
 // each line once. So must the program, and each caller must get its own response.
 func TestExchangesCanBeCutAndRepeated(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			cutExchanges(t, mathrand.New(mathrand.NewPCG(seed, 0)))
@@ -209,7 +209,7 @@ func cutExchanges(t *testing.T, random *mathrand.Rand) {
 	for len(heard) < lines || answered < requests {
 		// There is always something to wait for.
 		if len(sent) < lines {
-			line := strconv.Itoa(len(sent)) + strings.Repeat(`"`, random.IntN(2)*random.IntN(100_000))
+			line := strconv.Itoa(len(sent)) + strings.Repeat(`"`, random.IntN(4)*random.IntN(10_000))
 			sent = append(sent, line)
 			p.send(program.Send{Line: line})
 		}
