@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/wakeful/wakeful/harness/internal/request"
 	"github.com/wakeful/wakeful/internal/format/modelapi"
 	"github.com/wakeful/wakeful/internal/guest/program"
 	"github.com/wakeful/wakeful/model"
@@ -38,7 +39,7 @@ func Read(r *program.Request) Request {
 	}
 	whole, shape, err := modelapi.Decode(dialect, []byte(r.Body))
 	if err != nil {
-		refused := respond(Refusal(shape, err.Error()))
+		refused := respond(ModelResponse(shape.Failure(request.Classify(err))))
 		refused.Problem = err.Error()
 		return refused
 	}
