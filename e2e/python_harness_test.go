@@ -94,6 +94,16 @@ func (h *pythonHarness) survivesAKill() *process {
 	return second
 }
 
+// replaysAfterAConfirmation needs a running process, whose handler the pause cancels inside a call.
+func (h *pythonHarness) replaysAfterAConfirmation() {
+	asked := len(h.model.Requests())
+	s := h.newSession(obj{"name": "bash", "permission_policy": alwaysAsk})
+	s.send(message("$ echo ran >> runs; cat runs"))
+	s.send(confirmation(s.untilAsked()[0], "allow"))
+	equal(h.t, "the answer", s.untilIdle("end_turn").answer(), "ran")
+	equal(h.t, "the model's requests", len(h.model.Requests()), asked+2)
+}
+
 // failedTurn sends a message, and returns the error that ends its turn.
 func (s *session) failedTurn(text string) string {
 	s.t.Helper()
@@ -105,24 +115,18 @@ func TestThePlainPythonHarness(t *testing.T) {
 	t.Parallel()
 	h := pythonExample(t, "plain", "plain.py")
 	p := h.survivesAKill()
-
-	t.Log("A confirmation pauses the wake, and the loop replays after it.")
-	asked := len(h.model.Requests())
-	s := h.newSession(obj{"name": "bash", "permission_policy": alwaysAsk})
-	s.send(message("$ echo ran >> runs; cat runs"))
-	s.send(confirmation(s.untilAsked()[0], "allow"))
-	equal(t, "the answer", s.untilIdle("end_turn").answer(), "ran")
-	equal(t, "the model's requests", len(h.model.Requests()), asked+2)
+	h.replaysAfterAConfirmation()
 
 	t.Log("The process rides out a restart of the server.")
-	s = h.newSession()
+	asked := len(h.model.Requests())
+	s := h.newSession()
 	s.startGated("; echo after")
 	h.restart(os.Kill)
 	s.reconnect()
 	writeFile(t, s.file("go"), "")
 	equal(t, "the answer", s.untilIdle("end_turn").answer(), "before\nafter")
 	equal(t, "the runs", readFile(t, s.file("runs")), "ran\n")
-	equal(t, "the model's requests", len(h.model.Requests()), asked+4)
+	equal(t, "the model's requests", len(h.model.Requests()), asked+2)
 
 	t.Log("A lost lease cancels the handler, and the wake is replayed.")
 	s = h.newSession()
@@ -203,10 +207,14 @@ func TestThePythonPackage(t *testing.T) {
 
 func TestTheLangGraphExample(t *testing.T) {
 	t.Parallel()
-	pythonExample(t, "langgraph", "with_langgraph.py", "langgraph", "langchain_openai").survivesAKill()
+	h := pythonExample(t, "langgraph", "with_langgraph.py", "langgraph", "langchain_openai")
+	h.survivesAKill()
+	h.replaysAfterAConfirmation()
 }
 
 func TestTheOpenAIAgentsExample(t *testing.T) {
 	t.Parallel()
-	pythonExample(t, "openai-agents", "with_openai_agents.py", "agents").survivesAKill()
+	h := pythonExample(t, "openai-agents", "with_openai_agents.py", "agents")
+	h.survivesAKill()
+	h.replaysAfterAConfirmation()
 }
