@@ -35,6 +35,7 @@ type Service struct {
 	Priced    func(modelID string) bool
 	Tools     []string // the standard tools that this server can provide
 	Harnesses []string // the harnesses that an agent may choose
+	Programs  []string // those of them that are agent programs
 	Log       *slog.Logger
 
 	// ArchiveDeployments archives the deployments of an agent that is being archived.
@@ -102,6 +103,9 @@ func (s *Service) addVersion(tx *store.Tx, agent *wire.Agent) error {
 	if err := s.checkHarness(options.Harness); err != nil {
 		return err
 	}
+	if err := s.CheckNoRoster("multiagent", agent.Metadata, agent.Multiagent); err != nil {
+		return err
+	}
 	s.LogMissingTools(agent.ID, agent.Tools)
 	return store.AgentVersions.Put(tx, agent)
 }
@@ -142,16 +146,8 @@ func (s *Service) checkHarness(name string) error {
 		return nil
 	}
 	others := slices.DeleteFunc(slices.Clone(s.Harnesses), func(other string) bool { return other == "" })
-	return wire.Invalid(path, "this server has no harness named %s; choose %s for a process of your own, or add it to the server's settings",
-		wire.Quote(name), strings.Join(append(others, outside.RemotePrefix+"NAME"), " or "))
-}
-
-// CheckRoster refuses an agent that could start threads on a harness that has none.
-func CheckRoster(agent *wire.SessionAgent, harness string) error {
-	if _, remote := outside.RemoteName(harness); remote && agent.Multiagent != nil {
-		return wire.Invalid("agent.multiagent", "the harness %s runs its own loop, which cannot start threads; remove multiagent, or use the default harness", wire.Quote(harness))
-	}
-	return nil
+	return wire.Invalid(path, "this server has no harness named %s; choose one of %s or remote/NAME, or add it to `harnesses` in the settings file",
+		wire.Quote(name), strings.Join(others, ", "))
 }
 
 // LogMissingTools tells the operator about enabled tools that this server cannot provide.
