@@ -17,6 +17,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/skills"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/outside"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -99,9 +100,8 @@ func (s *Service) addVersion(tx *store.Tx, agent *wire.Agent) error {
 	if err != nil {
 		return err
 	}
-	if !s.HasHarness(options.Harness) {
-		return wire.Invalid(`metadata["wakeful.harness"]`, "this server has no harness named %s; choose one of %s or remote/NAME, or add it to `harnesses` in the settings file",
-			wire.Quote(options.Harness), strings.Join(slices.DeleteFunc(slices.Clone(s.Harnesses), func(name string) bool { return name == "" }), ", "))
+	if err := s.checkHarness(options.Harness); err != nil {
+		return err
 	}
 	if err := s.CheckNoRoster("multiagent", agent.Metadata, agent.Multiagent); err != nil {
 		return err
@@ -135,8 +135,19 @@ func AtVersion(v store.View, id string, version int) (*wire.Agent, error) {
 }
 
 // HasHarness reports whether this server can run a harness. The empty name is the default.
-func (s *Service) HasHarness(name string) bool {
-	return name == "" || slices.Contains(s.Harnesses, name)
+func (s *Service) HasHarness(name string) bool { return s.checkHarness(name) == nil }
+
+func (s *Service) checkHarness(name string) error {
+	const path = `metadata["wakeful.harness"]`
+	if remoteName, remote := outside.RemoteName(name); remote {
+		return wire.CheckHarnessName(path, remoteName)
+	}
+	if name == "" || slices.Contains(s.Harnesses, name) {
+		return nil
+	}
+	others := slices.DeleteFunc(slices.Clone(s.Harnesses), func(other string) bool { return other == "" })
+	return wire.Invalid(path, "this server has no harness named %s; choose one of %s or remote/NAME, or add it to `harnesses` in the settings file",
+		wire.Quote(name), strings.Join(others, ", "))
 }
 
 // LogMissingTools tells the operator about enabled tools that this server cannot provide.

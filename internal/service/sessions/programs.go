@@ -6,6 +6,7 @@ import (
 
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/outside"
 )
 
 // mainRecipe returns the sandbox for a session's main hand. If the session's harness is an
@@ -19,15 +20,17 @@ func (hs *Hands) mainRecipe(tx *store.Tx, harness string, env *wire.Environment)
 	return hs.Environments.RecipeWith(tx, env, packages)
 }
 
-// checkRoster refuses a roster that an agent program would lead, or be a member of.
+// checkRoster refuses a roster that an agent program or a remote harness would lead, or be a member of.
 func (sv *Service) checkRoster(agent *wire.SessionAgent, created wire.Created) error {
 	if err := sv.Agents.CheckNoRoster("agent.multiagent", created.AgentMetadata, agent.Multiagent); err != nil {
 		return err
 	}
 	for _, id := range slices.Sorted(maps.Keys(created.RosterMetadata)) {
 		options, _ := created.RosterMetadata[id].Options() // checked when the member was saved
-		if _, isProgram := sv.Hands.Programs[options.Harness]; isProgram {
-			return wire.Invalid("agent.multiagent", "%s runs on the agent program %s, which cannot be a thread of another agent; take it out of the roster",
+		_, isProgram := sv.Hands.Programs[options.Harness]
+		_, isRemote := outside.RemoteName(options.Harness)
+		if isProgram || isRemote {
+			return wire.Invalid("agent.multiagent", "%s runs on the harness %s, which cannot be a thread of another agent; take it out of the roster",
 				id, wire.Quote(options.Harness))
 		}
 	}
