@@ -104,6 +104,7 @@ func (a *api) serve(routes map[string]handler) http.Handler {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := a.admit(w, r, h); err != nil {
 				a.fail(w, r, err)
+				discardBody(w, r)
 			}
 		})
 	}

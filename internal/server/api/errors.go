@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
+	"time"
 
 	"github.com/wakeful/wakeful/internal/guest"
 	"github.com/wakeful/wakeful/internal/service/refusal"
@@ -82,6 +84,20 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 		fields = refusal.Fields{"details": more}
 	}
 	writeJSON(w, e.status, e.body(requestID, fields))
+}
+
+// discardBody reads some of what a refused client is still sending. net/http does that only on a
+// connection that stays open. It closes any other at once, and the client then sees a broken
+// pipe instead of the refusal.
+func discardBody(w http.ResponseWriter, r *http.Request) {
+	const maxBytes, maxWait = 4 << 20, 5 * time.Second
+	if !r.Close || r.ContentLength == 0 {
+		return
+	}
+	control := http.NewResponseController(w)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(maxWait)) == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, maxBytes)
+	}
 }
 
 func (e *httpError) body(requestID string, fields refusal.Fields) []byte {
