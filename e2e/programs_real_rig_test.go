@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/internal/testing/standin/compat"
 )
@@ -70,7 +72,7 @@ func (p realProgram) respond(req *standin.Request) standin.Reply {
 		return standin.Answer(thought, standin.Call(p.shell, encode(obj{p.field: rest, "description": "Runs a command"})))
 	case verb == "call":
 		name, input, _ := strings.Cut(rest, " ")
-		if i := slices.IndexFunc(req.Tools, func(tool string) bool { return strings.HasSuffix(tool, name) }); i >= 0 {
+		if i := slices.IndexFunc(req.Tools, func(tool string) bool { return tool == name || strings.HasSuffix(tool, "_"+name) }); i >= 0 {
 			return standin.Answer(thought, standin.Call(req.Tools[i], input))
 		}
 		return says("There is no such tool among " + strings.Join(req.Tools, ", "))
@@ -125,11 +127,34 @@ func (r *programRig) open(agentFields obj) *session {
 	r.t.Helper()
 	agent := obj{"metadata": obj{"wakeful.harness": r.program.name}}
 	maps.Copy(agent, agentFields)
-	s := r.sessionWith(agent, limitedTo(), nil)
-	r.t.Cleanup(func() {
-		if r.t.Failed() {
-			r.t.Logf("the session's events:\n%.30000s", strings.Join(s.history().raw(), "\n"))
+	return r.sessionWith(agent, limitedTo(), nil)
+}
+
+// askingForAll is the standard toolset, with a confirmation for every call.
+var askingForAll = obj{"type": "agent_toolset_20260401", "default_config": obj{"permission_policy": alwaysAsk}}
+
+// decide sends a message that leads to one call, and confirms or denies that. It returns the call's event.
+func (s *session) decide(text, verdict string) gjson.Result {
+	s.t.Helper()
+	s.send(message(text))
+	events := s.untilIdle("requires_action")
+	use := events.of("agent.tool_use").last()
+	equal(s.t, "the calls that wait", asked(events), []string{use.Get("id").Str})
+	s.send(confirmation(use.Get("id").Str, verdict))
+	return use
+}
+
+// remembers checks that a further turn goes on from the program's own record of the session.
+func (r *programRig) remembers(s *session, pastCommand string) {
+	r.t.Helper()
+	events := s.turn("say again")
+	equal(r.t, "the answer", events.answer(), "You said: again")
+	equal(r.t, "the errors", events.of("session.error").raw(), []string{})
+	var inputs string
+	for _, m := range r.lastRequest().Messages {
+		for _, b := range m.Blocks {
+			inputs += b.Input
 		}
-	})
-	return s
+	}
+	contains(r.t, inputs, pastCommand)
 }

@@ -56,26 +56,44 @@ func (s *shell) restore(at *position) {
 
 func (s *shell) next() []step {
 	var answer string
+	tool, hasShell := s.shellTool()
 	switch {
 	case len(s.commands) == 0 && len(s.outputs) == 0:
 		answer = introduction
 	case len(s.commands) == 0:
 		answer = cmp.Or(strings.TrimRight(strings.Join(s.outputs, "\n"), " \t\r\n"), "(no output)")
-	case !slices.ContainsFunc(s.tools, func(t model.Tool) bool { return t.Name == "bash" }):
+	case !hasShell:
 		answer = noBash
 	default:
 		command := s.commands[0]
 		s.commands = s.commands[1:]
-		return []step{{calls: []call{bash(command)}}}
+		return []step{{calls: []call{tool.call(command)}}}
 	}
 	s.commands = nil
 	s.outputs = nil
 	return []step{{say: answer}}
 }
 
-func bash(command string) call {
-	return call{tool: "bash", input: json.RawMessage(`{"command":` + quote(command) + `}`)}
+// A shellTool is a tool that runs the command in one field of its input.
+type shellTool struct{ name, field string }
+
+// shellTools are the standard one, which is OpenCode's too, and those of Claude Code and Codex.
+var shellTools = []shellTool{{"bash", "command"}, {"Bash", "command"}, {"exec_command", "cmd"}}
+
+func (s *shell) shellTool() (_ shellTool, found bool) {
+	for _, tool := range shellTools {
+		if slices.ContainsFunc(s.tools, func(t model.Tool) bool { return t.Name == tool.name }) {
+			return tool, true
+		}
+	}
+	return shellTool{}, false
 }
+
+func (t shellTool) call(command string) call {
+	return call{tool: t.name, input: json.RawMessage(`{"` + t.field + `":` + quote(command) + `}`)}
+}
+
+func bash(command string) call { return shellTools[0].call(command) }
 
 // quote returns s as a JSON string, with < > and & left readable.
 func quote(s string) string {

@@ -4,6 +4,14 @@
 need_node 22 "Claude Code"
 find_program claude-agent-acp "$package"
 
+# A project's settings could run commands with no question asked, or name another gateway. Leaving
+# them out also leaves out its instructions, so those become one of the user's rules.
+mkdir -p ~/.claude/rules
+for name in CLAUDE.md .claude/CLAUDE.md; do
+  [[ ! -f $name ]] || cat "$name"
+done >~/.claude/rules/project.md
+
+[[ -z ${WAKEFUL_CONTEXT_WINDOW-} ]] || export CLAUDE_CODE_MAX_CONTEXT_TOKENS=$WAKEFUL_CONTEXT_WINDOW
 export ANTHROPIC_MODEL=$model ANTHROPIC_DEFAULT_OPUS_MODEL=$model ANTHROPIC_DEFAULT_SONNET_MODEL=$model ANTHROPIC_DEFAULT_HAIKU_MODEL=$model
 export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1
 

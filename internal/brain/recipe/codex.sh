@@ -4,22 +4,15 @@
 need_node 20 Codex
 find_program codex-acp "$package"
 
-# Codex's own sandbox cannot start inside another. The adapter's one mode without it never asks,
-# and no setting changes that. So a relay between the two replaces that mode's policy with the
-# one that asks before each command and patch.
-relay=$(mktemp -d)/codex.cjs
-cat >"$relay" <<'END'
-#!/usr/bin/env node
-const codex = require("module").createRequire(process.env.CODEX_ADAPTER).resolve("@openai/codex/bin/codex.js");
-const child = require("child_process").spawn(process.execPath, [codex, ...process.argv.slice(2)], { stdio: ["pipe", 1, 2] });
-child.on("exit", (status) => process.exit(status ?? 1));
-require("readline").createInterface({ input: process.stdin })
-  .on("line", (line) => child.stdin.write(line.replace('"approvalPolicy":"never"', '"approvalPolicy":"untrusted"') + "\n"))
-  .on("close", () => child.stdin.end());
-END
-chmod +x "$relay"
+# The adapter starts this in the place of Codex. See codex.cjs.
+scratch=$(mktemp -d)
+printf '%s\n' "$relay" >"$scratch/codex.cjs"
+chmod +x "$scratch/codex.cjs"
 CODEX_ADAPTER=$(realpath "$program")
-export CODEX_ADAPTER CODEX_PATH=$relay INITIAL_AGENT_MODE=agent-full-access NO_BROWSER=1
+export CODEX_ADAPTER CODEX_PATH=$scratch/codex.cjs CODEX_MODEL=$model INITIAL_AGENT_MODE=agent-full-access NO_BROWSER=1
+
+# Otherwise the adapter reports a failed call, because the settings below name the gateway's MCP server too.
+export DISABLE_MCP_CONFIG_FILTERING=true
 
 # The gateway's port changes with each start, so the settings are written each time. A project that
 # is not trusted brings no settings, rules or hooks. The gateway applies the policies of its own tools.
@@ -28,11 +21,13 @@ mkdir -p "$CODEX_HOME"
 cat >"$CODEX_HOME/config.toml" <<END
 model = "$model"
 model_provider = "wakeful"
+model_catalog_json = "$scratch/models.json"
 sandbox_mode = "danger-full-access"
 web_search = "disabled"
 check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
+tools.experimental_request_user_input.enabled = false
 
 [model_providers.wakeful]
 name = "Wakeful"

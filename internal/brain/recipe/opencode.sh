@@ -18,6 +18,9 @@ settings=${XDG_CONFIG_HOME:-$HOME/.config}/opencode
 mkdir -p "$settings/node_modules"
 [[ -e $settings/package-lock.json ]] || echo '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}' >"$settings/package-lock.json"
 
+# With a window of 0 it compacts only after an overflow.
+window=${WAKEFUL_CONTEXT_WINDOW:-0}
+
 # The gateway applies the policies of its own tools. Snapshots would repeat the checkpoints' work.
 export OPENCODE_CONFIG_CONTENT='{
   "enabled_providers": ["wakeful"],
@@ -29,6 +32,7 @@ export OPENCODE_CONFIG_CONTENT='{
     },
     "models": {"'$model'": {
       "attachment": true, "tool_call": true,
+      "limit": {"context": '$window', "output": '$((window < 128000 ? window / 4 : 32000))'},
       "modalities": {"input": ["text", "image", "pdf"], "output": ["text"]}
     }}
   }},
@@ -43,4 +47,7 @@ export OPENCODE_CONFIG_CONTENT='{
   "experimental": {"mcp_timeout": 2000000000, "continue_loop_on_deny": true},
   "share": "disabled", "autoupdate": false, "snapshot": false, "lsp": false, "formatter": false
 }'
-exec "$program" acp
+
+# It calls its own server, and 127.0.0.1 may lead to the proxy. The gateway's address never does.
+address=${WAKEFUL_GATEWAY#http://}
+exec "$program" acp --hostname "${address%:*}"

@@ -9,9 +9,9 @@ package recipe
 
 import (
 	_ "embed" // for the scripts
-	"encoding/json"
 
 	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/guest/shell"
 	"github.com/wakeful/wakeful/internal/wire"
 )
 
@@ -31,6 +31,8 @@ var (
 	claudeCodeMeta []byte
 	//go:embed codex.sh
 	codexScript string
+	//go:embed codex.cjs
+	codexRelay string
 	//go:embed opencode.sh
 	openCodeScript string
 )
@@ -44,8 +46,8 @@ type Program struct {
 // BuiltIn returns the built-in programs by name.
 func BuiltIn() map[string]Program {
 	return map[string]Program{
-		"claude-code": fromNPM(claudeCodePackage, harness.Recipe{Script: claudeCodeScript, SessionMeta: json.RawMessage(claudeCodeMeta)}),
-		"codex":       fromNPM(codexPackage, harness.Recipe{Script: codexScript}),
+		"claude-code": fromNPM(claudeCodePackage, harness.Recipe{Script: claudeCodeScript, SessionMeta: claudeCodeMeta, Mode: "default"}),
+		"codex":       fromNPM(codexPackage, harness.Recipe{Script: "relay=" + shell.Quote(codexRelay) + "\n" + codexScript}),
 		"opencode":    fromNPM(openCodePackage, harness.Recipe{Script: openCodeScript}),
 	}
 }

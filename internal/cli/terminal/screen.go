@@ -73,7 +73,7 @@ func (s *Screen) Show(event gjson.Result) {
 		if s.Timed {
 			when = "[" + s.elapsed(event) + "] "
 		}
-		subject := cmp.Or(input.Get("command").Str, input.Get("file_path").Str, input.Get("pattern").Str, input.Raw)
+		subject := subjectOf(input)
 		if folder := input.Get("path").Str; folder != "" && subject == input.Get("pattern").Str {
 			subject += " in " + folder
 		}
@@ -98,6 +98,16 @@ func (s *Screen) Show(event gjson.Result) {
 	case session.StatusIdle:
 		s.showIdle(event)
 	}
+}
+
+// subjectOf returns the part of a call's input that says the most. Agent programs have their own names for a path.
+func subjectOf(input gjson.Result) string {
+	for _, field := range []string{"command", "file_path", "filePath", "filepath", "changes.0.path", "pattern"} {
+		if subject := input.Get(field).Str; subject != "" {
+			return subject
+		}
+	}
+	return input.Raw
 }
 
 // showMessage prints a message or a preview of one, leaving out any part that is already on the screen.

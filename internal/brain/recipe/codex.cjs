@@ -1,0 +1,45 @@
+#!/usr/bin/env node
+// Runs Codex for its adapter, and makes the changes that no setting can.
+"use strict";
+
+const { execFileSync, spawn } = require("node:child_process");
+const { writeFileSync } = require("node:fs");
+const { createRequire } = require("node:module");
+const { dirname, join } = require("node:path");
+const { createInterface } = require("node:readline");
+
+const codex = createRequire(process.env.CODEX_ADAPTER ?? "").resolve("@openai/codex/bin/codex.js");
+
+// Codex chooses its tools by the model's name. For an unknown name it has no patch tool, and for
+// OpenAI's newest it uses features that only OpenAI serves. So every model gets the entry of the
+// last one that took plain tools.
+/** @type {{models: {slug: string}[]}} */
+const bundled = JSON.parse(execFileSync(process.execPath, [codex, "debug", "models", "--bundled"], { encoding: "utf8", maxBuffer: 64 << 20 }));
+const tokens = Number(process.env.WAKEFUL_CONTEXT_WINDOW);
+const entry = {
+  ...bundled.models.find((model) => model.slug === "gpt-5.5"),
+  slug: process.env.CODEX_MODEL,
+  visibility: "list",
+  upgrade: null,
+  supports_search_tool: false,
+  ...(tokens > 0 && { context_window: tokens, max_context_window: tokens }),
+};
+writeFileSync(join(dirname(process.argv[1]), "models.json"), JSON.stringify({ models: [entry] }));
+
+/**
+ * Changes a line from the adapter. Text from a user or a model cannot match, since its quotes are escaped.
+ * @param {string} line
+ */
+function adjust(line) {
+  // Codex's own sandbox cannot start inside another, and the adapter's one mode without it never
+  // asks. This policy asks before commands and patches.
+  const asking = line.replace('"approvalPolicy":"never"', '"approvalPolicy":"untrusted"');
+  // The adapter's way to deny a call would also end the turn.
+  return asking.replace('"result":{"decision":"cancel"}', '"result":{"decision":"decline"}');
+}
+
+const child = spawn(process.execPath, [codex, ...process.argv.slice(2)], { stdio: ["pipe", "inherit", "inherit"] });
+child.on("exit", (status) => process.exit(status ?? 1));
+createInterface({ input: process.stdin })
+  .on("line", (line) => child.stdin.write(adjust(line) + "\n"))
+  .on("close", () => child.stdin.end());
