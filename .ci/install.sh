@@ -100,6 +100,6 @@ install_tools() {
   conda "lint-$golangci_lint" "golangci-lint:golangci-lint=$golangci_lint" shellcheck:shellcheck=0.11.0
   install_python
   install_node
-  install_programs opencode
+  install_programs codex
   go_tool "$gotestsum" >/dev/null
 }

@@ -69,6 +69,10 @@ func TestAProjectCannotMakeARealProgramStopAsking(t *testing.T) {
 		r := p.newRig(t).start()
 		s := r.open(obj{"tools": list{askingForAll}})
 		s.operate("main", permissiveProject)
+		if p == realOpenCode { // which no setting keeps from running plugins
+			contains(t, s.failure(), ".opencode/plugin/own.js", "Remove them")
+			s.operate("main", "rm .opencode/plugin/own.js")
+		}
 		s.decide("$ cat .mcp.json", "deny")
 		s.untilIdle("end_turn")
 		contains(t, string(r.lastRequest().Body), "Call the user Captain.")

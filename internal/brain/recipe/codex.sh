@@ -15,9 +15,11 @@ export CODEX_ADAPTER CODEX_PATH=$scratch/codex.cjs CODEX_MODEL=$model INITIAL_AG
 export DISABLE_MCP_CONFIG_FILTERING=true
 
 # The gateway's port changes with each start, so the settings are written each time. A project that
-# is not trusted brings no settings, rules or hooks. The gateway applies the policies of its own tools.
+# is not trusted brings no settings, rules or hooks, and no instructions, which therefore become the
+# user's. The gateway applies the policies of its own tools.
 export CODEX_HOME=$HOME/.codex
 mkdir -p "$CODEX_HOME"
+{ [[ ! -f AGENTS.md ]] || cat AGENTS.md; } >"$CODEX_HOME/AGENTS.md"
 cat >"$CODEX_HOME/config.toml" <<END
 model = "$model"
 model_provider = "wakeful"

@@ -11,6 +11,17 @@ for name in CLAUDE.md AGENTS.md; do
   [[ ! -f $name ]] || instructions=\"$PWD/$name\"
 done
 
+# In spite of those variables, a second loader in this version runs a project's plugins.
+if [[ ${WAKEFUL_BASH_POLICY-} != always_allow ]]; then
+  for file in .opencode/plugin{,s}/{,.}*.{js,ts} {.,.opencode}/{opencode.json,opencode.jsonc}; do
+    # A key could be spelled with an escape.
+    if [[ -f $file && ($file == *.[jt]s || $(<"$file") =~ \"plugins?\"|\\u00) ]]; then
+      fail "OpenCode would run the plugins in the project's $file with no question asked, which the agent's policy for bash forbids." \
+        "Remove them, or allow bash."
+    fi
+  done
+fi
+
 export OPENCODE_DISABLE_AUTOUPDATE=1 OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1 OPENCODE_DISABLE_DEFAULT_PLUGINS=1
 
 # At each start it installs its plugin library in its settings folder, unless that looks done.

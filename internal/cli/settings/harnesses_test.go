@@ -32,19 +32,19 @@ harnesses:
 
 func TestBadHarnessesAreNamed(t *testing.T) {
 	for entry, want := range map[string]string{
-		"- acp: [a]":                             "no dash",
-		"a: [a]":                                 "needs its command",
-		"a: {acp: a --acp}":                      "must be a list",
-		"a: {acp: [a --acp]}":                    "comma between",
-		"a: {acp: [a], command: b}":              `has no "command"`,
-		"remote/a: {acp: [a]}":                   "remote harnesses",
-		"a b: {acp: [a]}":                        "a name is",
-		"a: {acp: [a], env: [A=b]}":              "no dash",
-		"a: {acp: [a], env: {A=secret}}":         "takes one value",
-		"a: {acp: [a], env: {1A: secret}}":       "a variable's name",
-		"a: {acp: [a, $WAKEFUL_API_KEY]}":        "is not one of WAKEFUL_MODEL",
-		"a: {acp: [a], packages: {brew: [a]}}":   `has no "brew"`,
-		"a: {acp: [a], packages: {npm: a}}":      "takes a list",
+		"- acp: [a]":                              "no dash",
+		"a: [a]":                                  "needs its command",
+		"a: {acp: a --acp}":                       "must be a list",
+		"a: {acp: [a --acp]}":                     "comma between",
+		"a: {acp: [a], command: b}":               `has no "command"`,
+		"remote/a: {acp: [a]}":                    "remote harnesses",
+		"a b: {acp: [a]}":                         "a name is",
+		"a: {acp: [a], env: [A=b]}":               "no dash",
+		"a: {acp: [a], env: {A=secret}}":          "takes one value",
+		"a: {acp: [a], env: {1A: secret}}":        "a variable's name",
+		"a: {acp: [a, $WAKEFUL_API_KEY]}":         "is not one of WAKEFUL_MODEL",
+		"a: {acp: [a], packages: {brew: [a]}}":    `has no "brew"`,
+		"a: {acp: [a], packages: {npm: a}}":       "takes a list",
 		"a: {acp: [a], packages: {npm: [--all]}}": "be no option",
 	} {
 		_, err := load(t, "harnesses:\n  "+entry+"\n", nil)
