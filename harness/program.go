@@ -172,12 +172,24 @@ func programCallEntry(input program.Input) session.Entry {
 
 // startInput keeps a process only if nothing has changed that it read at its start.
 func (p *agentProgram) startInput() program.Input {
-	agent := &p.loop.thread().Conversation.Agent
-	input := program.Input{Script: p.loop.s.recipe.Script, Env: map[string]string{"WAKEFUL_MODEL": agent.Model.ID}}
+	input := program.Input{Script: p.loop.s.recipe.Script, Env: p.variables()}
 	if p.Process != nil && p.Process.Config == p.configOf(input) {
 		input.Keep = p.Process.ID
 	}
 	return input
+}
+
+// variables returns what a recipe is told of the session.
+func (p *agentProgram) variables() map[string]string {
+	c := p.loop.thread().Conversation
+	env := map[string]string{"WAKEFUL_MODEL": c.Agent.Model.ID}
+	if policy, enabled := c.Agent.Tools.Standard("bash"); enabled {
+		env["WAKEFUL_BASH_POLICY"] = policy
+	}
+	if c.Options.Window > 0 {
+		env["WAKEFUL_CONTEXT_WINDOW"] = fmt.Sprint(c.Options.Window)
+	}
+	return env
 }
 
 func (p *agentProgram) configOf(input program.Input) string {

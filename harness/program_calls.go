@@ -90,7 +90,7 @@ func (p *agentProgram) endCall(c *programCall) {
 	if c.UseID == "" || c.Asked && !isUnderWay && !slices.Contains(events.Open, c.UseID) {
 		c.UseID = events.add(tools.UnaskedCallEvent(c.EventName(), c.EventInput()))
 	}
-	result := session.ToolResult{ToolUseID: c.UseID, Content: tools.Presentable(c.Output), IsError: c.Status == acp.Failed}
+	result := session.ToolResult{ToolUseID: c.UseID, Content: tools.Presentable(c.Result()), IsError: c.Status == acp.Failed}
 	events.add(session.NewEvent(session.AgentToolResult, result))
 	p.Turn.NeedsSync = true
 }

@@ -6,8 +6,9 @@ import "encoding/json"
 // standard input and output.
 type Recipe struct {
 	// Script is run by bash in the session's main sandbox, and ends by running the program with
-	// exec. Beside the variables for the model's gateway, it gets WAKEFUL_MODEL. If it fails,
-	// clients see the end of its standard error.
+	// exec. Beside the variables for the model's gateway, it gets WAKEFUL_MODEL, and
+	// WAKEFUL_BASH_POLICY and WAKEFUL_CONTEXT_WINDOW if the agent has those. If it fails, clients
+	// see the end of its standard error.
 	Script string
 
 	// AuthMethod is the id with which to call "authenticate", for a program that needs it.

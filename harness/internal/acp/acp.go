@@ -154,6 +154,7 @@ func parseCall(update gjson.Result) Call {
 	if input := update.Get("rawInput"); input.IsObject() && len(input.Map()) > 0 && !wire.TooDeep([]byte(input.Raw)) {
 		call.Input = json.RawMessage(input.Raw)
 	}
+	call.Printed = modeltext.Shorten(update.Get("_meta."+printedKey+".data").Str, maxOutput)
 	content := update.Get("content").Array()
 	for _, part := range content {
 		if part.Get("type").Str == "diff" {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -31,6 +32,9 @@ type Call struct {
 	Input  json.RawMessage `json:"input,omitempty"`
 	Diffs  []Diff          `json:"diffs,omitempty"`
 	Output []model.Block   `json:"output,omitempty"`
+
+	// Printed is a command's output, for a program that streams it. An update adds to it.
+	Printed string `json:"printed,omitempty"`
 }
 
 // A Diff is a change of one file.
@@ -56,6 +60,17 @@ func (c *Call) Merge(update Call) {
 	if update.Output != nil {
 		c.Output = update.Output
 	}
+	c.Printed = modeltext.Shorten(c.Printed+update.Printed, maxOutput)
+}
+
+// Result returns the content of the call's result. A program that has streamed a command's
+// output reports no more text than its exit status.
+func (c *Call) Result() []model.Block {
+	if c.Printed == "" {
+		return c.Output
+	}
+	images := slices.DeleteFunc(slices.Clone(c.Output), func(b model.Block) bool { return b.Type == model.Text })
+	return append([]model.Block{model.TextBlock(c.Printed)}, images...)
 }
 
 // IsOver reports whether the call has ended.

@@ -58,9 +58,14 @@ func Decline(id json.RawMessage) string {
 	return line(Object{"id": id, "error": Object{"code": -32601, "message": "Method not found"}})
 }
 
+// printedKey names the extension by which the adapters of Claude Code and Codex send a command's
+// output. Without it, the first wraps the output in Markdown and the second leaves it out of the result.
+const printedKey = "terminal_output_delta"
+
 // InitializeParams offer no files and no terminals, since the program runs beside the files.
 func InitializeParams() Object {
-	return Object{"protocolVersion": Version, "clientCapabilities": Object{}, "clientInfo": Object{"name": "wakeful", "version": "1"}}
+	can := Object{"_meta": Object{printedKey: true}}
+	return Object{"protocolVersion": Version, "clientCapabilities": can, "clientInfo": Object{"name": "wakeful", "version": "1"}}
 }
 
 // HTTPServer describes the MCP server [ServerName], for the parameters of a session.
