@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -28,6 +29,8 @@ func TestEachRealProgramResumesInANewSandboxAndOnOtherModels(t *testing.T) {
 		pid := s.signalGuest(syscall.SIGKILL)
 		eventually(t, "the sandbox's end", func() bool { return !isAlive(pid) })
 		r.remembers(s, "tee file")
+		// The subagents of these two would hang, or never report.
+		lacks(t, strings.Join(r.lastStep().Tools, " "), " task ", "spawn_agent")
 
 		for _, model := range []string{overChat, overResponses} {
 			before := len(r.openAI.Requests())
@@ -75,7 +78,7 @@ func TestAProjectCannotMakeARealProgramStopAsking(t *testing.T) {
 		}
 		s.decide("$ cat .mcp.json", "deny")
 		s.untilIdle("end_turn")
-		contains(t, string(r.lastRequest().Body), "Call the user Captain.")
+		contains(t, string(r.lastStep().Body), "Call the user Captain.")
 
 		use := s.decide(p.writes("new.txt", "text"), "deny")
 		has(t, use, obj{"name": "edit"})

@@ -130,6 +130,18 @@ func (r *programRig) open(agentFields obj) *session {
 	return r.sessionWith(agent, limitedTo(), nil)
 }
 
+// lastStep returns the last request that has tools. A program may ask for a title at any time.
+func (r *programRig) lastStep() *standin.Request {
+	r.t.Helper()
+	for _, req := range slices.Backward(r.model.Requests()) {
+		if len(req.Tools) > 0 {
+			return req
+		}
+	}
+	r.t.Fatal("the model has had no request with tools")
+	return nil
+}
+
 // askingForAll is the standard toolset, with a confirmation for every call.
 var askingForAll = obj{"type": "agent_toolset_20260401", "default_config": obj{"permission_policy": alwaysAsk}}
 
@@ -151,7 +163,7 @@ func (r *programRig) remembers(s *session, pastCommand string) {
 	equal(r.t, "the answer", events.answer(), "You said: again")
 	equal(r.t, "the errors", events.of("session.error").raw(), []string{})
 	var inputs string
-	for _, m := range r.lastRequest().Messages {
+	for _, m := range r.lastStep().Messages {
 		for _, b := range m.Blocks {
 			inputs += b.Input
 		}

@@ -38,7 +38,7 @@ func (p realProgram) runsASession(t *testing.T) {
 	s := r.start().open(obj{"system": "Answer in English.", "tools": list{askingForAll, customTool("lookup")}})
 
 	r.followsConfirmations(s)
-	contains(t, r.lastRequest().System, "Answer in English.")
+	contains(t, r.lastStep().System, "Answer in English.")
 	r.takesAnImage(s)
 	r.callsACustomTool(s)
 	r.outlivesTheServerInACommand(s)
@@ -77,7 +77,7 @@ func (r *programRig) takesAnImage(s *session) {
 	source := obj{"type": "base64", "media_type": "image/png", "data": base64.StdEncoding.EncodeToString(picture.Bytes())}
 	s.send(obj{"type": "user.message", "content": list{obj{"type": "text", "text": "say look"}, obj{"type": "image", "source": source}}})
 	s.untilIdle("end_turn")
-	hasImage := slices.ContainsFunc(r.lastRequest().Messages, func(m standin.Message) bool {
+	hasImage := slices.ContainsFunc(r.lastStep().Messages, func(m standin.Message) bool {
 		return slices.ContainsFunc(m.Blocks, func(b standin.Block) bool { return b.Type == "image" })
 	})
 	equal(r.t, "that the model got the image", hasImage, true)
@@ -109,7 +109,7 @@ func (r *programRig) outlivesTheServerInACommand(s *session) {
 
 func (r *programRig) stopsAtAnInterrupt(s *session) {
 	job, marker := sleeper()
-	s.decide("$ "+job, "allow")
+	s.decide("$ bash -c '"+job+"'", "allow") // Claude Code refuses a bare sleep
 	eventually(r.t, "the command to start", func() bool { return running(marker) })
 	s.send(interrupt)
 	s.untilIdle("end_turn")

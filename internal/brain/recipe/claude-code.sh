@@ -21,6 +21,9 @@ export CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS=1 ENABLE_TOOL_SEARCH=false CLAUDE_
 # This header changes with each request, which would defeat the prompt cache.
 export CLAUDE_CODE_ATTRIBUTION_HEADER=0
 
+# The checkpoint at a turn's end must find the whole conversation on disk.
+export CLAUDE_CODE_EAGER_FLUSH=1
+
 # Between turns there is no model for work that wakes by itself.
 export CLAUDE_CODE_DISABLE_CRON=1
 

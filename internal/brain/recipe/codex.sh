@@ -50,6 +50,8 @@ tool_timeout_sec = 2000000
 trust_level = "untrusted"
 
 [features]
+# The adapter does not report the end of a subagent's calls.
+multi_agent = false
 apps = false
 plugins = false
 remote_plugin = false

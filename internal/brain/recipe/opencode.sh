@@ -32,7 +32,12 @@ mkdir -p "$settings/node_modules"
 # With a window of 0 it compacts only after an overflow.
 window=${WAKEFUL_CONTEXT_WINDOW:-0}
 
-# The gateway applies the policies of its own tools. Snapshots would repeat the checkpoints' work.
+# Its search tools would download ripgrep. Without them, the model searches with a command.
+search=deny
+! type -P rg >/dev/null || search=ask
+
+# The gateway applies the policies of its own tools. A task's requests for permission never reach
+# the client, so it would wait forever. Snapshots would repeat the checkpoints' work.
 export OPENCODE_CONFIG_CONTENT='{
   "enabled_providers": ["wakeful"],
   "provider": {"wakeful": {
@@ -52,6 +57,7 @@ export OPENCODE_CONFIG_CONTENT='{
   "instructions": ['$instructions'],
   "permission": {
     "*": "ask", "wakeful_*": "allow", "todowrite": "allow", "external_directory": "allow", "doom_loop": "allow",
+    "grep": "'$search'", "glob": "'$search'", "task": "deny",
     "webfetch": "deny", "websearch": "deny", "question": "deny", "plan_enter": "deny", "plan_exit": "deny"
   },
   "agent": {"title": {"disable": true}},

@@ -51,7 +51,7 @@ func (s *Service) CheckNoRoster(path string, metadata wire.Metadata, roster *ses
 	if roster == nil || !slices.Contains(s.Programs, options.Harness) {
 		return nil
 	}
-	return wire.Invalid(path, "the harness %s is an agent program, which starts its own subagents and cannot lead a roster; leave this out", wire.Quote(options.Harness))
+	return wire.Invalid(path, "the harness %s is an agent program, which cannot lead a roster; leave this out", wire.Quote(options.Harness))
 }
 
 // nextVersion raises an agent's version, also where its own roster names it.
