@@ -104,6 +104,7 @@ func (a *api) serve(routes map[string]handler) http.Handler {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := a.admit(w, r, h); err != nil {
 				a.fail(w, r, err)
+				discardBody(w, r)
 			}
 		})
 	}
@@ -132,9 +133,10 @@ func (a *api) routes() map[string]handler {
 	}
 	for _, group := range []map[string]handler{
 		a.agentRoutes(), a.environmentRoutes(), a.vaultRoutes(), a.fileRoutes(), a.skillRoutes(), memoryRoutes(),
+		openAPIRoutes(),
 		a.sessionRoutes(), a.resourceRoutes(), a.threadRoutes(), a.handRoutes(), a.forkRoutes(), a.logRoutes(), a.egressRoutes(),
 		a.deploymentRoutes(), a.webhookRoutes(), a.workRoutes(), a.keyRoutes(), a.resumeRoutes(), overviewRoutes(),
-		a.accessRoutes(), a.portRoutes(),
+		a.accessRoutes(), a.portRoutes(), a.wakeRoutes(),
 	} {
 		maps.Copy(routes, group)
 	}
