@@ -78,7 +78,11 @@ func (r Recent) index(id string) int {
 
 // Compress returns a request's system prompt, tools and messages, less what the best base has.
 func (r Recent) Compress(whole *model.Request) Request {
-	prefixes := prefixHashes(whole.Messages)
+	ends := []int{len(whole.Messages)}
+	for _, earlier := range r {
+		ends = append(ends, earlier.Hashes.Count)
+	}
+	prefixes := prefixHashes(whole.Messages, ends)
 	hashes := Hashes{System: hash([]byte(whole.System)), Tools: hash(wire.JSON(whole.Tools)), Count: len(whole.Messages)}
 	for n := hashes.Count; n > max(hashes.Count-maxRewritten-1, 0); n-- {
 		hashes.Tail = append(hashes.Tail, prefixes[n])
@@ -133,25 +137,28 @@ func (r Recent) Expand(compressed *Request) (*model.Request, error) {
 }
 
 // shared returns how many messages a request with these prefixes is known to have in common.
-func (h Hashes) shared(prefixes []string) int {
+func (h Hashes) shared(prefixes map[int]string) int {
 	for i, tail := range h.Tail {
-		if n := h.Count - i; n > 0 && n < len(prefixes) && prefixes[n] == tail {
+		if n := h.Count - i; n > 0 && prefixes[n] == tail {
 			return n
 		}
 	}
 	return 0
 }
 
-// prefixHashes returns the hash of the first n messages, for each n from 0 to all.
-func prefixHashes(messages []model.Message) []string {
-	prefixes := make([]string, 1, len(messages)+1)
+// prefixHashes returns the hash of the first n messages, for each n in the tail of one of the ends.
+func prefixHashes(messages []model.Message, ends []int) map[int]string {
+	prefixes := map[int]string{}
 	all := sha256.New()
-	for _, m := range messages {
-		fmt.Fprintln(all, m.Role, len(m.Content))
+	for i, m := range messages {
+		all.Write([]byte(m.Role))
 		for _, block := range m.Content {
 			all.Write(block)
 		}
-		prefixes = append(prefixes, hex.EncodeToString(all.Sum(nil)[:12]))
+		n := i + 1
+		if slices.ContainsFunc(ends, func(end int) bool { return end-maxRewritten <= n && n <= end }) {
+			prefixes[n] = hex.EncodeToString(all.Sum(nil)[:12])
+		}
 	}
 	return prefixes
 }
