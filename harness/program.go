@@ -43,6 +43,7 @@ type agentProgram struct {
 	Input      []model.Block // for the next prompt
 	Notes      []model.Block // which go ahead of it
 	Transcript string        // the session's messages, shortened
+	NeedsRecap bool          // the program has lost its state, so the next prompt begins with Transcript
 
 	Turn programTurn
 }

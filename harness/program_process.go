@@ -113,6 +113,11 @@ func (p *agentProgram) nextPrompt() []model.Block {
 		"Check what is done, and carry on from there."
 	notes := p.Notes
 	p.Notes = nil
+	if p.NeedsRecap {
+		past := modeltext.Aside("your own record of this session is lost, and its files are kept. These were its messages:\n\n" + p.Transcript)
+		notes = append([]model.Block{past}, notes...)
+		p.NeedsRecap = false
+	}
 	if p.Turn.Prompt != nil {
 		return slices.Concat(notes, []model.Block{modeltext.Aside(takeover)}, p.Turn.Prompt)
 	}
@@ -189,9 +194,7 @@ func (p *agentProgram) openSession(now time.Time) {
 func (p *agentProgram) openNewSession(whyNotResumed string, now time.Time) {
 	if p.Transcript != "" {
 		p.warn("The agent program could not resume its saved state, so it starts afresh with the text of the session's messages. The cause: " + whyNotResumed)
-		past := modeltext.Aside("your own record of this session is lost, and its files are kept. These were its messages:\n\n" + p.Transcript)
-		p.Notes = append([]model.Block{past}, p.Notes...)
-		p.Transcript = ""
+		p.NeedsRecap = true
 	}
 	p.SessionID = ""
 	p.Process.request(acp.NewSession, p.sessionParams(), now)
