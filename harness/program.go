@@ -114,7 +114,7 @@ func (p *agentProgram) applyInWake(e session.Entry) {
 	case session.ProgramHeard:
 		p.applyHeard(e)
 	case session.ProgramOverdue:
-		p.Process.kill()
+		p.Process.kill(e.Time)
 	case session.ProgramLost:
 		p.lose(e.Time, wire.As[programLoss](e.Private).Cause)
 	case session.EffectAnswered:

@@ -49,10 +49,6 @@ func (p *agentProgram) trackCall(update acp.Call) *programCall {
 	if c.IsOver() {
 		delete(p.Turn.Calls, update.ID)
 	}
-	if len(p.Turn.Calls) > maxProgramCalls && !p.Turn.Over {
-		p.Process.kill()
-		p.end(fmt.Sprintf("The agent program had more than %d calls under way, and was stopped.", maxProgramCalls))
-	}
 	var names []string
 	for _, o := range p.loop.offers() {
 		names = append(names, o.Name)

@@ -56,7 +56,9 @@ func (p *agentProgram) record(o Outcome) []session.Entry {
 	pr := p.Process
 	switch {
 	case pr == nil:
-	case o.ID == pr.deadlineID() && pr.Method != "" && !pr.Killed:
+	case o.ID == pr.deadlineID() && pr.Killed:
+		return []session.Entry{session.NewPrivate(session.ProgramLost, programLoss{Cause: "was to be killed, and its sandbox did not confirm that."})}
+	case o.ID == pr.deadlineID() && pr.Method != "":
 		return []session.Entry{session.NewPrivate(session.ProgramOverdue, struct{}{})}
 	case !strings.HasPrefix(o.ID, pr.exchangeID()):
 	case o.Err != nil:
@@ -112,6 +114,10 @@ func (p *agentProgram) applyHeard(e session.Entry) {
 	all := wire.As[heard](e.Private)
 	pr.Heard = all.Through
 	pr.Outbox = slices.DeleteFunc(pr.Outbox, func(s program.Send) bool { return s.Seq <= all.Delivered })
+	if len(pr.Outbox) > maxOutbox {
+		p.lose(e.Time, "did not take what it was sent.")
+		return
+	}
 	for _, item := range all.Items {
 		switch {
 		case item.Exit != nil:
@@ -133,6 +139,10 @@ func (p *agentProgram) applyHeard(e session.Entry) {
 			p.Turn.Events.addChunk(item.Message.Chunk)
 		case item.Message.Call != nil:
 			p.applyCallUpdate(*item.Message.Call)
+		}
+		if len(p.Turn.Calls) > maxProgramCalls && !p.Turn.Over {
+			pr.kill(e.Time)
+			p.end(fmt.Sprintf("The agent program had more than %d calls under way, and was stopped.", maxProgramCalls))
 		}
 	}
 }

@@ -20,6 +20,12 @@ const (
 	cancelLimit    = 10 * time.Second // to end a prompt that has been cancelled
 )
 
+// killLimit is how long a sandbox may take to report the exit of a killed program. The turn then ends without that.
+const killLimit = 30 * time.Second
+
+// maxOutbox bounds the sends that a guest has not taken. An honest guest is at most a few batches behind.
+const maxOutbox = 8 * program.MaxBatchItems
+
 // A process is one run of an agent program, and our side of the conversation with it.
 type process struct {
 	ID       string
@@ -37,7 +43,7 @@ type process struct {
 	Method  string // of our open request, if there is one
 	Request int64  // that request's id
 
-	Deadline  time.Time // for the answer, unless the request is a prompt that has not been cancelled
+	Deadline  time.Time // for the exit if Killed, or else for the answer, unless that is to a prompt that has not been cancelled
 	Cancelled bool
 	Killed    bool
 }
@@ -71,9 +77,10 @@ func (pr *process) cancel(sessionID string, now time.Time) {
 }
 
 // kill does nothing for nil.
-func (pr *process) kill() {
+func (pr *process) kill(now time.Time) {
 	if pr != nil && !pr.Killed {
 		pr.Killed = true
+		pr.Deadline = now.Add(killLimit)
 		pr.send(program.Send{Kill: true})
 	}
 }
@@ -81,14 +88,16 @@ func (pr *process) kill() {
 // exchangeID begins the id of any exchange that can bring the next items.
 func (pr *process) exchangeID() string { return fmt.Sprintf("exchange %s %d ", pr.ID, pr.Heard) }
 
-func (pr *process) deadlineID() string { return fmt.Sprint("deadline ", pr.ID, " ", pr.Request) }
+func (pr *process) deadlineID() string {
+	return fmt.Sprint("deadline ", pr.ID, " ", pr.Request, " ", pr.Killed)
+}
 
 // actions returns the exchange, whose id changes with each send so that the driver begins it anew.
 func (pr *process) actions() []Action {
 	exchange := &Exchange{Instance: pr.Instance, Exchange: program.Exchange{Process: pr.ID, After: pr.Heard, Sends: slices.Clone(pr.Outbox)}}
 	actions := []Action{{ID: fmt.Sprint(pr.exchangeID(), pr.Sent), Exchange: exchange}}
 	hasDeadline := pr.Method != "" && (!pr.isPrompted() || pr.Cancelled)
-	if hasDeadline && !pr.Killed {
+	if hasDeadline || pr.Killed {
 		actions = append(actions, Action{ID: pr.deadlineID(), Wait: &Wait{Until: pr.Deadline}})
 	}
 	return actions

@@ -3,8 +3,10 @@ package brain
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/wakeful/wakeful/harness"
+	"github.com/wakeful/wakeful/internal/guest/program"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -55,8 +57,11 @@ func (d *driver) save(ctx context.Context, want *harness.Save) harness.Outcome {
 
 // exchange talks to the session's agent program.
 func (d *driver) exchange(ctx context.Context, want *harness.Exchange) (o harness.Outcome) {
-	// Wait for storage quota, or a program could grow its log without limit.
-	o.Err = d.Store.View(ctx, d.lease.Tenant).AwaitRoom()
+	// Wait for storage quota, or a program could grow its log without limit. A kill does not
+	// wait, since an interrupt must work on a full disk.
+	if !slices.ContainsFunc(want.Sends, func(s program.Send) bool { return s.Kill }) {
+		o.Err = d.Store.View(ctx, d.lease.Tenant).AwaitRoom()
+	}
 	if o.Err == nil {
 		o.Batch, o.Err = d.sandboxes.Exchange(ctx, want.Instance, want.Exchange)
 	}
