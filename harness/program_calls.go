@@ -30,7 +30,7 @@ const (
 type programCall struct {
 	acp.Call
 	UseID string // of its event, once that is due
-	Asked bool   // that event is the effect of a request for permission
+	Asked bool   // that event is left to a request for permission
 }
 
 // trackCall applies an update. It returns nil for a call on the gateway's MCP server, whose
@@ -83,7 +83,11 @@ func (p *agentProgram) endCall(c *programCall) {
 	p.withdraw(func(w *waiter) bool { return w.Permission != nil && w.Permission.Call.ID == c.ID })
 	events := &p.Turn.Events
 	isUnderWay := slices.ContainsFunc(p.loop.Wake.Effects, func(ef *effect) bool { return ef.UseID == c.UseID })
-	if c.UseID == "" || c.Asked && !isUnderWay && !slices.Contains(events.Open, c.UseID) {
+	hasNoEvent := c.UseID == "" || c.Asked && !isUnderWay && !slices.Contains(events.Open, c.UseID)
+	switch {
+	case hasNoEvent && c.Asked && c.Status == acp.Failed:
+		c.UseID = events.add(tools.UndecidedCallEvent(c.EventName(), c.EventInput()))
+	case hasNoEvent:
 		c.UseID = events.add(tools.UnaskedCallEvent(c.EventName(), c.EventInput()))
 	}
 	result := session.ToolResult{ToolUseID: c.UseID, Content: tools.Presentable(c.Result()), IsError: c.Status == acp.Failed}
@@ -100,6 +104,7 @@ func (p *agentProgram) applyPermission(seq int64, permission *acp.Permission) {
 		return
 	}
 	if !p.admit(w) {
+		c.Asked = c.Asked || c.UseID == ""
 		return
 	}
 	policy := p.policyFor(c)

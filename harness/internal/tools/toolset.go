@@ -178,6 +178,11 @@ func UnaskedCallEvent(name string, input json.RawMessage) session.Entry {
 	return callEvent(session.AgentToolUse, session.ToolUse{Name: name, Input: input, Permission: session.Allow}, Data{Program: true})
 }
 
+// UndecidedCallEvent returns the event for a call that an agent program asked about, and gave up before any decision.
+func UndecidedCallEvent(name string, input json.RawMessage) session.Entry {
+	return callEvent(session.AgentToolUse, session.ToolUse{Name: name, Input: input, Permission: session.Deny}, Data{Program: true})
+}
+
 // evaluate applies a permission policy. Under auto a call asks, unless a judge then decides otherwise.
 func evaluate(policy string) (permission string, _ *session.Evaluation) {
 	switch policy {
