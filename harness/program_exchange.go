@@ -94,7 +94,7 @@ func (p *agentProgram) recordBatch(batch program.Batch) (entries []session.Entry
 		switch request := read.Request; {
 		case request == nil:
 		case request.Problem != "":
-			message := "A model request of the agent program was refused: " + modeltext.Shorten(request.Problem, maxCause)
+			message := "A model request of the agent program was refused: " + request.Problem
 			entries = append(entries, session.Warning(session.ErrorDetail{Type: "model_request_failed_error", Message: message}))
 		case request.Model != nil:
 			call := &outside.ModelCall{Request: recent.Compress(request.Model), Shape: *request.Shape, Quiet: true}
@@ -153,6 +153,9 @@ func (p *agentProgram) applyRequest(seq int64, request *gateway.Request) {
 	switch {
 	case request.Response != nil:
 		p.Process.respond(seq, *request.Response)
+		if request.HasTools {
+			p.Turn.ModelFailed = request.Problem
+		}
 	case request.MCP != nil && request.MCP.Call == nil:
 		p.Process.respond(seq, request.MCP.List(p.serverTools()))
 	case request.MCP != nil:

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakeful/wakeful/harness/internal/request"
 	"github.com/wakeful/wakeful/internal/format/modelapi"
+	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/internal/guest/program"
 	"github.com/wakeful/wakeful/model"
 )
@@ -19,9 +22,14 @@ type Request struct {
 	MCP      *MCPRequest       `json:"mcp,omitempty"`
 	Shape    *modelapi.Shape   `json:"shape,omitempty"`
 
-	Model   *model.Request `json:"-" snapshot:"-"` // beside Shape; the log has it in an entry of its own
-	Problem string         `json:"-" snapshot:"-"` // why a model call was refused, which clients should hear too
+	Model *model.Request `json:"-" snapshot:"-"` // beside Shape; the log has it in an entry of its own
+
+	// For a model call that was refused with Response:
+	Problem  string `json:"problem,omitempty"` // why, which clients should hear too
+	HasTools bool   `json:"has_tools,omitempty"`
 }
+
+const maxProblem = 2000
 
 // Read reads a request.
 func Read(r *program.Request) Request {
@@ -40,7 +48,8 @@ func Read(r *program.Request) Request {
 	whole, shape, err := modelapi.Decode(dialect, []byte(r.Body))
 	if err != nil {
 		refused := respond(ModelResponse(shape.Failure(request.Classify(err))))
-		refused.Problem = err.Error()
+		refused.Problem = modeltext.Shorten(err.Error(), maxProblem)
+		refused.HasTools = gjson.Get(r.Body, "tools.0").Exists()
 		return refused
 	}
 	return Request{Shape: &shape, Model: whole}
