@@ -167,7 +167,7 @@ func (l *outsideLoop) stepModels() (all Step) {
 			generate.Quiet = m.Quiet
 			generate.Interrupt = m.Withdrawn || l.isStopping()
 			all.Do = append(all.Do, Action{ID: m.Attempt.ID, Generate: generate})
-		case m.Withdrawn:
+		case m.Withdrawn, l.Program.isOver():
 			return emit(m.fail(model.Unavailable, "The request was withdrawn."))
 		case m.Problem != "":
 			return emit(m.fail(model.Rejected, m.Problem))

@@ -142,6 +142,9 @@ func (p *agentProgram) isAtWork() bool {
 	return p != nil && (p.Process.isPrompted() || len(p.Turn.Events.Open) > 0)
 }
 
+// isOver reports whether the wake's prompt has ended. It is false for nil.
+func (p *agentProgram) isOver() bool { return p != nil && p.Turn.Over }
+
 // step keeps the log up with the program. A call's result is logged only after the files have
 // been synced, as with any call, so that a fork at that event has its changes.
 func (p *agentProgram) step() Step {

@@ -237,7 +237,7 @@ func (p *agentProgram) take(match func(*waiter) bool) *waiter {
 // dropRequests withdraws all that the program waits for.
 func (p *agentProgram) dropRequests() { p.withdraw(func(*waiter) bool { return true }) }
 
-// dropCalls withdraws all but model calls, which are about to be answered and are paid for anyway.
+// dropCalls withdraws all but model calls, whose open attempts are paid for anyway. None gets another attempt.
 func (p *agentProgram) dropCalls() {
 	p.withdraw(func(w *waiter) bool { return w.Permission != nil || w.Request.MCP != nil })
 }
