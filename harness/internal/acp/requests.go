@@ -78,7 +78,7 @@ func PromptBlocks(content []model.Block, can Capabilities) []Object {
 	blocks := make([]Object, len(content))
 	for i, b := range content {
 		switch {
-		case b.Type == model.Text:
+		case b.Type == model.Text, b.Source == nil:
 			blocks[i] = Object{"type": "text", "text": b.Text}
 		case b.Type == model.Image && can.Images:
 			blocks[i] = Object{"type": "image", "mimeType": b.Source.MediaType, "data": b.Source.Data}

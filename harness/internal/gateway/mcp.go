@@ -76,7 +76,7 @@ func (r MCPRequest) Result(content []model.Block, isError bool) program.Response
 	blocks := make([]object, len(content))
 	for i, b := range content {
 		switch {
-		case b.Type == model.Text:
+		case b.Type == model.Text, b.Source == nil:
 			blocks[i] = object{"type": "text", "text": b.Text}
 		case b.Type == model.Image:
 			blocks[i] = object{"type": "image", "mimeType": b.Source.MediaType, "data": b.Source.Data}
