@@ -18,10 +18,13 @@ type simProgram struct {
 	items     []program.Item
 	delivered int64
 	exited    bool
+	whole     bool // each batch has all the items
 
 	prompt  string // the id of the open prompt
 	budget  int    // how many more things it begins for that prompt
 	deaf    bool
+	frozen  bool   // it takes no notice of any send, even a kill
+	told    string // the last prompt
 	texts   []string
 	tasks   []func()
 	waiting map[string]func(gjson.Result) // by the id of a request, or the number of its item
@@ -63,7 +66,9 @@ func (p *simProgram) exchange(e program.Exchange) program.Batch {
 		}
 	}
 	items := p.items[e.After:]
-	items = items[:min(len(items), 1+p.w.rand.IntN(4))]
+	if !p.whole {
+		items = items[:min(len(items), 1+p.w.rand.IntN(4))]
+	}
 	if slices.ContainsFunc(items, func(item program.Item) bool { return item.Seq == p.endSeq }) {
 		p.w.said = append(p.w.said, p.texts...)
 		p.texts = nil
@@ -78,20 +83,21 @@ func (p *simProgram) receive(send program.Send) {
 		id = fmt.Sprint(send.Response.To)
 	}
 	switch method := line.Get("method").Str; {
-	case p.exited:
+	case p.exited, p.frozen:
 	case send.Kill:
 		p.exit()
 	case method == "session/prompt" && p.prompt != "":
 		p.w.fail("a second prompt is sent")
 	case method == "session/prompt":
 		p.prompt = id
+		p.told = send.Line
 		p.budget = 1 + p.w.rand.IntN(6)
 		p.deaf = false
 	case method == "session/cancel" && p.w.oneIn(3):
 		p.deaf = p.prompt != ""
 	case method == "session/cancel":
 		p.finish("cancelled")
-	case method == "session/resume" && p.w.oneIn(4):
+	case method == "session/resume" && (p.w.forgetful || p.w.oneIn(4)):
 		p.say(`{"id":%s,"error":{"message":"no such session"}}`, id)
 	case method != "":
 		p.say(`{"id":%s,"result":{"protocolVersion":1,"sessionId":"s","agentCapabilities":{"sessionCapabilities":{"resume":{}},"mcpCapabilities":{"http":true}}}}`, id)

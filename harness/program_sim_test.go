@@ -63,6 +63,7 @@ type world struct {
 	instance  int
 	processes int
 	process   *simProgram
+	forgetful bool     // no process can resume
 	ran       []string // the commands that the program was allowed to run
 	said      []string // the messages of prompts that it finished
 }
