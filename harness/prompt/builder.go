@@ -137,6 +137,8 @@ func (b *Builder) Apply(e session.Entry) {
 		b.endReply()
 	case session.AgentToolResult, session.AgentMCPToolResult, session.UserToolResult, session.UserCustomToolResult:
 		b.addResult(e)
+	case session.WakeEnded: // no request of the thread's ends what an outside harness has said and done
+		b.closeTurn()
 	case session.RequestStart:
 		b.closeTurn()
 		b.summarize = session.PrivateAs[*Summarize](e)
