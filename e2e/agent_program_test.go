@@ -209,3 +209,33 @@ func TestAnAgentProgramThatIgnoresAnInterruptIsKilled(t *testing.T) {
 	eventually(t, "its command to end", func() bool { return !running(marker) })
 	equal(t, "the next turn", s.sh("echo fine"), "fine\n")
 }
+
+func TestAnAgentProgramWorksTowardAnOutcome(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, says("It is written."), verdict("needs_revision", "The title is missing."),
+		standin.Answer(standin.Bash("echo total $((40+2))")), says("It is revised."), verdict("satisfied", "It is there."))
+	// The grader may use none of these tools, so it is shown the conversation.
+	tools := list{obj{"type": "agent_toolset_20260401", "default_config": obj{"permission_policy": alwaysAsk}}}
+	s := r.serveACPAgent().sessionWith(onHarness("small", obj{"tools": tools}), nil, nil)
+	s.send(outcome("Write a report.", 3))
+	s.send(confirmation(s.untilAsked()[0], "allow"))
+	s.untilIdle("end_turn")
+	equal(t, "the verdicts", s.history().of(graded).each("result"), []string{"needs_revision", "satisfied"})
+	contains(t, string(r.lastRequest().Body), "total 42", "It is written.", "The title is missing.")
+}
+
+func TestAnAgentProgramsSessionIsCopiedAndEndedInMidTurn(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, standin.Answer(standin.Bash("echo copied"))).serveACPAgent()
+	s := r.sessionWith(onHarness("small", obj{"tools": list{toolset(obj{"name": "bash", "permission_policy": alwaysAsk})}}), nil, nil)
+	s.send(message("Go."))
+	s.untilAsked()
+
+	imported := r.attach(r.do("POST "+importPath+r.environment(), s.export()).Get("id").Str)
+	for _, copied := range []*session{s.fork(obj{}), imported} {
+		copied.send(message("$ echo fine"))
+		copied.send(confirmation(copied.untilAsked()[0], "allow"))
+		equal(t, "a copy's result", said(copied.untilIdle("end_turn").of("agent.tool_result")), "fine\n")
+	}
+	has(t, r.post("/v1/sessions/"+s.id+"/archive", obj{}), obj{"status": "terminated"})
+}
