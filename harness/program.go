@@ -43,6 +43,7 @@ type agentProgram struct {
 	Input      []model.Block // for the next prompt
 	Notes      []model.Block // which go ahead of it
 	Transcript string        // the session's messages, shortened
+	NeedsRecap bool          // the program has lost its state, so the next prompt begins with Transcript
 
 	Turn programTurn
 }
@@ -113,7 +114,7 @@ func (p *agentProgram) applyInWake(e session.Entry) {
 	case session.ProgramHeard:
 		p.applyHeard(e)
 	case session.ProgramOverdue:
-		p.Process.kill()
+		p.Process.kill(e.Time)
 	case session.ProgramLost:
 		p.lose(e.Time, wire.As[programLoss](e.Private).Cause)
 	case session.EffectAnswered:
@@ -140,6 +141,9 @@ func (p *agentProgram) isCatchingUp() bool {
 func (p *agentProgram) isAtWork() bool {
 	return p != nil && (p.Process.isPrompted() || len(p.Turn.Events.Open) > 0)
 }
+
+// isOver reports whether the wake's prompt has ended. It is false for nil.
+func (p *agentProgram) isOver() bool { return p != nil && p.Turn.Over }
 
 // step keeps the log up with the program. A call's result is logged only after the files have
 // been synced, as with any call, so that a fork at that event has its changes.
