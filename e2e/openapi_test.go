@@ -174,6 +174,8 @@ func serveAWake(r *rig) {
 			w.must(route, fmt.Sprint(route, stream), body)
 		}
 	}
+	logged := process.asHarness("GET "+w.path+"/effects?limit=2", nil, "Wakeful-Lease", w.Get("lease").Str)
+	has(r.t, logged.Result, obj{"data.#.key": list{"events", "call"}})
 	w.must("end", "end", obj{"memo": 1})
 	s.untilIdle("end_turn")
 	s.send(message("again"))

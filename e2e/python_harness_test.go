@@ -205,6 +205,30 @@ func TestThePythonPackage(t *testing.T) {
 	lacks(t, refused.stderr.String(), "Traceback", h.harnessKey)
 }
 
+func TestThePythonPackageHoldsNewEffectsInAReplay(t *testing.T) {
+	t.Parallel()
+	h := newPythonHarness(t, "edges", "testdata/python_harness.py")
+	first := h.launch("300")
+	dated, overtaking := h.newSession(), h.newSession()
+	dated.send(message("dated"))
+	overtaking.send(message("overtaking"))
+	dated.awaitFile("runs")
+	overtaking.awaitFile("runs")
+	equal(t, "the exit status", first.signal(syscall.SIGTERM), 0)
+	writeFile(t, dated.file("go"), "")
+	writeFile(t, overtaking.file("go"), "")
+	h.launch("300")
+
+	t.Log("A prompt that differs ends the turn, before the model can ask for the command again.")
+	contains(t, dated.untilIdle("retries_exhausted").of("session.error").last().Get("error.message").Str, "not deterministic")
+	equal(t, "the runs", readFile(t, dated.file("runs")), "gated\n")
+	equal(t, "the model's requests", len(h.model.Requests()), 1)
+
+	t.Log("A new effect of another branch only waits.")
+	equal(t, "the answer", overtaking.untilIdle("end_turn").answer(), "new")
+	equal(t, "the runs", readFile(t, overtaking.file("runs")), "gated\n")
+}
+
 func TestTheLangGraphExample(t *testing.T) {
 	t.Parallel()
 	h := pythonExample(t, "langgraph", "with_langgraph.py", "langgraph", "langchain_openai")

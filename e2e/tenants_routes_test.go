@@ -124,6 +124,7 @@ var routeTable = map[string]row{
 
 	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/heartbeat":                 withoutLease("heartbeat", ""),
 	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/release":                   withoutLease("release", ""),
+	"GET /wakeful/v1/sessions/{id}/wakes/{wake}/effects":                    withoutLease("effects", ""),
 	"GET /wakeful/v1/sessions/{id}/wakes/{wake}/memos":                      withoutLease("memos", ""),
 	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/events":                    withoutLease("events", `{"events":[{"type":"agent.thinking"}]}`),
 	"POST /wakeful/v1/sessions/{id}/wakes/{wake}/calls":                     withoutLease("calls", `{"name":"bash","input":{}}`),

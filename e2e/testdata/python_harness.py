@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import sys
+import time
 from contextlib import suppress
 
 import wakeful
@@ -29,6 +30,21 @@ async def replay(wake: wakeful.Wake) -> object:
         await asyncio.Event().wait()
     await wake.say(f"{len({result.id for result in results})} results")
     return "kept"
+
+
+async def dated(wake: wakeful.Wake) -> None:
+    """Put the time in a prompt, so that a replay asks the model something else."""
+    reply = await wake.ask([{"role": "user", "content": f"$ {GATED}"}], system=f"It is {time.time()}.")
+    call = reply["content"][-1]
+    await wake.call(call["name"], call["input"], key=call["id"])
+
+
+async def overtaking(wake: wakeful.Wake) -> None:
+    """On a replay, let a branch with a new effect get ahead of the branch with the logged one."""
+    if wake.attempt == 1:
+        await wake.call("bash", {"command": GATED})
+    else:
+        await asyncio.gather(wake.say("new"), wake.call("bash", {"command": GATED}))
 
 
 async def recall(wake: wakeful.Wake) -> None:
@@ -93,4 +109,4 @@ async def handle(wake: wakeful.Wake) -> object:
 
 
 if __name__ == "__main__":
-    wakeful.serve("edges", handle, concurrency=2, lease_seconds=int(sys.argv[1]))
+    wakeful.serve("edges", handle, concurrency=2, lease_seconds=int(sys.argv[1]), replay_seconds=2)

@@ -109,6 +109,12 @@ type CallResult struct {
 	IsError bool          `json:"is_error"`
 }
 
+// A LoggedEffect is one that some attempt at a wake has asked for.
+type LoggedEffect struct {
+	ID  string `json:"id"`
+	Key string `json:"key"`
+}
+
 // A Memo is what an earlier wake left for later ones.
 type Memo struct {
 	WakeID string          `json:"wake_id"`

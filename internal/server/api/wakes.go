@@ -28,6 +28,7 @@ func (a *api) wakeRoutes() map[string]handler {
 		"POST " + wakePath + "/heartbeat": a.renewLease,
 		"POST " + wakePath + "/release":   a.releaseWake,
 		"GET " + wakePath + "/memos":      read(listMemos),
+		"GET " + wakePath + "/effects":    read(listEffects),
 		"POST " + wakePath + "/events":    effect(a, eventsEffect),
 		"POST " + wakePath + "/calls":     effect(a, callEffect),
 		"POST " + wakePath + "/end":       effect(a, endEffect),
@@ -134,6 +135,23 @@ func (a *api) releaseWake(w http.ResponseWriter, r *request) error {
 		writeJSON(w, http.StatusOK, wire.JSON(session.Tag{Type: "wake_released"}))
 	}
 	return err
+}
+
+func listEffects(r *request, q *query) (page wire.Page[wire.LoggedEffect], err error) {
+	place := q.page("effect"+r.PathValue("wake"), false)
+	limit := q.number("limit", 100, 1000)
+	if err := q.done(); err != nil {
+		return page, err
+	}
+	wake, err := r.holder().Check(r.view())
+	if err != nil {
+		return page, err
+	}
+	page.Data, place.Seq, err = wakes.Effects(r.view(), wake, place.Seq, limit)
+	if place.Seq > 0 {
+		page.NextPage = place.token()
+	}
+	return page, err
 }
 
 func listMemos(r *request, q *query) (page wire.Page[wire.Memo], err error) {

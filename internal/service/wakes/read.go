@@ -65,6 +65,23 @@ func inputOf(v store.View, w *store.Wake) ([]model.Block, error) {
 	return input, err
 }
 
+// Effects returns a page of a wake's logged effects after a position, oldest first. Unless the
+// page is empty, next is where to go on.
+func Effects(v store.View, w *store.Wake, after int64, limit int) (effects []wire.LoggedEffect, next int64, err error) {
+	entries, err := v.Entries(w.SessionID, session.Query{
+		Types:    []string{session.ModelAsked, session.EffectAsked},
+		After:    max(after, w.Seq),
+		Limit:    limit,
+		MaxBytes: store.MaxPageBytes,
+	})
+	effects = []wire.LoggedEffect{}
+	for _, e := range entries {
+		effects = append(effects, wire.LoggedEffect{ID: e.ID, Key: gjson.GetBytes(e.Private, "key").Str})
+		next = e.Seq
+	}
+	return effects, next, err
+}
+
 // Memos returns the memos of the wakes that ended after a position, oldest first. It looks at up to
 // limit wakes, and stops early once the page is large. If there may be more, next is where to go on.
 func Memos(v store.View, sessionID string, after int64, limit int) (memos []wire.Memo, next int64, err error) {

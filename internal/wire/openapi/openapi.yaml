@@ -678,6 +678,32 @@ paths:
         '409': {$ref: '#/components/responses/WakeError'}
         default: {$ref: '#/components/responses/Error'}
 
+  /wakeful/v1/sessions/{session_id}/wakes/{wake_id}/effects:
+    get:
+      operationId: listEffects
+      tags: [Harnesses]
+      summary: List the effects that this wake has logged
+      description: Oldest first. A replay can use the keys to tell that it has gone another way.
+      x-role: harness
+      parameters:
+        - $ref: '#/components/parameters/SessionID'
+        - $ref: '#/components/parameters/WakeID'
+        - $ref: '#/components/parameters/Lease'
+        - name: limit
+          in: query
+          description: The most effects on a page. A page of large ones is shorter, and the last page is empty.
+          schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+        - $ref: '#/components/parameters/Page'
+      responses:
+        '200':
+          description: A page, oldest first.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/LoggedEffectPage'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/WakeError'}
+        default: {$ref: '#/components/responses/Error'}
+
   /wakeful/v1/sessions/{session_id}/wakes/{wake_id}/memos:
     get:
       operationId: listMemos
@@ -1904,6 +1930,24 @@ components:
       required: [type]
       properties:
         type: {const: wake_released}
+
+    LoggedEffect:
+      type: object
+      additionalProperties: false
+      required: [id, key]
+      properties:
+        id: {type: string}
+        key:
+          description: The `Wakeful-Effect-Key` that it was asked for under.
+          type: string
+
+    LoggedEffectPage:
+      type: object
+      additionalProperties: false
+      required: [data, next_page]
+      properties:
+        data: {type: array, items: {$ref: '#/components/schemas/LoggedEffect'}}
+        next_page: {$ref: '#/components/schemas/NextPage'}
 
     Memo:
       type: object

@@ -6,7 +6,8 @@ server performs each effect once, and logs its result under a key.
 
 If the process dies, another one runs the handler again from its first line. That is a replay:
 the same requests get the same keys, and so the logged results. A handler must therefore make
-the same requests when it is given the same results.
+the same requests when it is given the same results. If it does not, the turn ends with an error,
+and nothing runs twice.
 """
 
 from ._connection import WakefulError

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any, NoReturn
+from urllib.parse import urlencode
 
 import httpx2
 
 from ._connection import Connection, decode, encode, refusal
 from ._keys import Keys
+from ._replay import Replay
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class Lease:
         self._headers = {"wakeful-lease": claim["lease"]}
         self._seconds: float = claim["lease_seconds"]
         self._keys = Keys()
+        self._replay = Replay([], 0)
 
     def stop(self, fault: str | None = None) -> None:
         if self.stopped.is_set():
@@ -41,15 +44,31 @@ class Lease:
         self.stopped.set()
         self.on_stop()
 
-    async def get(self, path: str) -> Any:
-        return decode(await self._send_for_handler("GET", path, None, {}))
+    async def begin_replay(self, patience: float) -> None:
+        """Learn what earlier attempts logged. This must come before the first effect."""
+        logged = [item["key"] async for item in self.pages(self.path + "/effects", {"limit": 1000})]
+        self._replay = Replay(logged, patience)
+
+    async def pages(self, path: str, query: Mapping[str, Any]) -> AsyncIterator[dict[str, Any]]:
+        query = dict(query)
+        while True:
+            page = decode(await self._send_for_handler("GET", f"{path}?{urlencode(query, doseq=True)}", None, {}))
+            for item in page["data"]:
+                yield item
+            if not page.get("next_page"):
+                return
+            query["page"] = page["next_page"]
 
     async def effect(self, route: str, body: bytes, key: str | None, *, quiet: bool = False) -> httpx2.Response:
-        with self._keys.take(route, body, key) as taken:
+        with self._keys.take(f"{route} quiet" if quiet else route, body, key) as taken:
+            if fault := await self._replay.hold(taken):
+                self.stop(fault=fault)
+                await _cancel_handler()
             headers = {"wakeful-effect-key": taken}
             if quiet:
                 headers["wakeful-quiet"] = "true"
-            return await self._send_for_handler("POST", self.path + route, body, headers)
+            with self._replay.asking(taken):
+                return await self._send_for_handler("POST", self.path + route, body, headers)
 
     async def keep_alive(self) -> None:
         """Send heartbeats until the server refuses one."""
@@ -96,11 +115,7 @@ class Lease:
                 self.stop(fault=f"the key {headers['wakeful-effect-key']!r}: {refusal(response).message}")
             else:
                 self._drop(response)
-
-        # Frameworks catch an Exception and show it to the model, so this is none. The pause keeps
-        # a loop that catches even this from starving the other wakes.
-        await asyncio.sleep(0.01)
-        raise asyncio.CancelledError
+        await _cancel_handler()
 
     def _is_running(self) -> bool:
         return not self.stopped.is_set()
@@ -111,3 +126,10 @@ class Lease:
             report = log.info if is_routine else log.warning
             report("dropped %s: %s", self.path, refusal(response))
         self.stop()
+
+
+async def _cancel_handler() -> NoReturn:
+    # Frameworks catch an Exception and show it to the model, so this is none. The pause keeps
+    # a loop that catches even this from starving the other wakes.
+    await asyncio.sleep(0.01)
+    raise asyncio.CancelledError

@@ -30,18 +30,28 @@ def serve(
     api_key: str | None = None,
     concurrency: int = 8,
     lease_seconds: int = 15,
+    replay_seconds: float = 30,
 ) -> None:
     """Serve the agents whose `wakeful.harness` is "remote/NAME", until SIGTERM or SIGINT.
 
     The URL and the key default to WAKEFUL_URL and WAKEFUL_API_KEY. At most `concurrency` wakes run
-    at once. If this process dies, its wakes go to another within `lease_seconds`.
+    at once. If this process dies, its wakes go to another within `lease_seconds`. A replay that
+    asks only for new effects for `replay_seconds`, and not for the logged ones, ends with an error.
 
     A wrong setting or a refused key exits the program with a message.
     """
 
     async def until_signalled() -> None:
         serving = asyncio.create_task(
-            serve_async(name, handler, url=url, api_key=api_key, concurrency=concurrency, lease_seconds=lease_seconds)
+            serve_async(
+                name,
+                handler,
+                url=url,
+                api_key=api_key,
+                concurrency=concurrency,
+                lease_seconds=lease_seconds,
+                replay_seconds=replay_seconds,
+            )
         )
         _cancel_on_signal(serving)
         with suppress(asyncio.CancelledError):
@@ -61,6 +71,7 @@ async def serve_async(
     api_key: str | None = None,
     concurrency: int = 8,
     lease_seconds: int = 15,
+    replay_seconds: float = 30,
 ) -> None:
     """Do what `serve` does in a running event loop, until cancelled. Its wakes are then released.
 
@@ -70,6 +81,8 @@ async def serve_async(
         raise ValueError(f'the name {name!r} must be 1 to 64 of a-z, 0-9, - and _, without "remote/"')
     if concurrency < 1:
         raise ValueError("concurrency must be at least 1")
+    if not replay_seconds > 0:
+        raise ValueError("replay_seconds must be more than 0")
 
     request = encode({"wait_seconds": _CLAIM_WAIT_SECONDS, "lease_seconds": lease_seconds})
     running: set[asyncio.Task[None]] = set()
@@ -82,7 +95,7 @@ async def serve_async(
                 response = await connection.send("POST", f"/harnesses/{name}/claim", request)
                 if response.status_code == 204:
                     continue
-                task = asyncio.create_task(_run(connection, decode(response), handler))
+                task = asyncio.create_task(_run(connection, decode(response), handler, replay_seconds))
                 running.add(task)
                 task.add_done_callback(running.discard)
         finally:
@@ -107,12 +120,14 @@ def _cancel_on_signal(task: asyncio.Task[None]) -> None:
             loop.add_signal_handler(number, cancel)
 
 
-async def _run(connection: Connection, claim: Mapping[str, Any], handler: Handler) -> None:
+async def _run(connection: Connection, claim: Mapping[str, Any], handler: Handler, replay_seconds: float) -> None:
     lease = Lease(connection, claim)
     wake = Wake(lease, claim)
     log.info("claimed %s, attempt %d", lease.path, wake.attempt)
 
     async def handle() -> object:
+        if wake.attempt > 1:
+            await lease.begin_replay(replay_seconds)
         return await handler(wake)
 
     work = asyncio.create_task(handle())

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
-from urllib.parse import urlencode
 
 import httpx2
 
@@ -39,7 +38,7 @@ class CallResult:
 
 
 class Wake:
-    """One run of the loop for a session. Only `attempt` differs on a replay.
+    """One run of the loop for a session. Only `attempt` and `agent` can differ on a replay.
 
     Each effect takes a `key`, which must be unique within the wake. The default comes from the
     request's content and the number of equal requests before it.
@@ -70,14 +69,14 @@ class Wake:
 
     async def memos(self) -> list[Any]:
         """Return what the handler returned in the session's earlier wakes, oldest first."""
-        return [item["memo"] async for item in self._pages(self._lease.path + "/memos", {})]
+        return [item["memo"] async for item in self._lease.pages(self._lease.path + "/memos", {})]
 
     def events(self, *types: str) -> AsyncIterator[dict[str, Any]]:
         """Yield the session's events of these types, or all, oldest first.
 
         A replay also sees the events of the earlier attempts, so build no request from the newest.
         """
-        return self._pages(self._lease.session_path + "/events", {"types[]": types})
+        return self._lease.pages(self._lease.session_path + "/events", {"types[]": types})
 
     async def ask(
         self,
@@ -112,16 +111,6 @@ class Wake:
         """Add an agent.message to the session."""
         event = {"type": "agent.message", "content": [{"type": "text", "text": text}]}
         decode(await self._lease.effect("/events", encode({"events": [event]}), key))
-
-    async def _pages(self, path: str, query: Mapping[str, Any]) -> AsyncIterator[dict[str, Any]]:
-        query = dict(query)
-        while True:
-            page = await self._lease.get(f"{path}?{urlencode(query, doseq=True)}")
-            for item in page["data"]:
-                yield item
-            if not page.get("next_page"):
-                return
-            query["page"] = page["next_page"]
 
 
 def _text(blocks: Iterable[Mapping[str, Any]]) -> str:
