@@ -157,14 +157,16 @@ func TestThePythonPackage(t *testing.T) {
 	h := newPythonHarness(t, "edges", "testdata/python_harness.py", "anthropic")
 
 	t.Log("Default keys hold for concurrent calls, a retry and a replay. SIGTERM releases the wake.")
-	first := h.launch("300") // a lease that outlasts the test's patience
+	// The lease outlasts the test's patience. With room for only one wake, the process leaves no
+	// claim behind that could take the wake again as it is released.
+	first := h.launch("300", "1")
 	s := h.newSession()
 	s.send(message("replay"))
 	first.await("timed out")
 	writeFile(t, s.file("go"), "")
 	first.await("waiting for a signal")
 	equal(t, "the exit status", first.signal(syscall.SIGTERM), 0)
-	second := h.launch("6")
+	second := h.launch("6", "2")
 	equal(t, "the answer", s.untilIdle("end_turn").answer(), "3 results")
 	equal(t, "the runs", slices.Sorted(strings.FieldsSeq(readFile(t, s.file("runs")))), []string{"gated", "other", "same", "same"})
 	equal(t, "the memos and events", s.turn("recall").answer(), "['kept'] ['replay', 'recall']")
@@ -199,7 +201,7 @@ func TestThePythonPackage(t *testing.T) {
 
 	t.Log("A key that the server refuses ends the process.")
 	h.harnessKey = "wakeful-unknown"
-	refused := h.launch("6")
+	refused := h.launch("6", "2")
 	equal(t, "the exit status", refused.wait(), 1)
 	contains(t, refused.stderr.String(), "HTTP 401")
 	lacks(t, refused.stderr.String(), "Traceback", h.harnessKey)
@@ -208,7 +210,7 @@ func TestThePythonPackage(t *testing.T) {
 func TestThePythonPackageHoldsNewEffectsInAReplay(t *testing.T) {
 	t.Parallel()
 	h := newPythonHarness(t, "edges", "testdata/python_harness.py")
-	first := h.launch("300")
+	first := h.launch("300", "2")
 	dated, overtaking := h.newSession(), h.newSession()
 	dated.send(message("dated"))
 	overtaking.send(message("overtaking"))
@@ -217,7 +219,7 @@ func TestThePythonPackageHoldsNewEffectsInAReplay(t *testing.T) {
 	equal(t, "the exit status", first.signal(syscall.SIGTERM), 0)
 	writeFile(t, dated.file("go"), "")
 	writeFile(t, overtaking.file("go"), "")
-	h.launch("300")
+	h.launch("300", "2")
 
 	t.Log("A prompt that differs ends the turn, before the model can ask for the command again.")
 	contains(t, dated.untilIdle("retries_exhausted").of("session.error").last().Get("error.message").Str, "not deterministic")

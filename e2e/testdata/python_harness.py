@@ -109,4 +109,4 @@ async def handle(wake: wakeful.Wake) -> object:
 
 
 if __name__ == "__main__":
-    wakeful.serve("edges", handle, concurrency=2, lease_seconds=int(sys.argv[1]), replay_seconds=2)
+    wakeful.serve("edges", handle, concurrency=int(sys.argv[2]), lease_seconds=int(sys.argv[1]), replay_seconds=2)
