@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -132,6 +133,9 @@ func (r *run) begin(ctx, signalled context.Context, task string) (err error) {
 	}
 	r.SessionID = created.Get("id").Str
 	r.Screen.Note("session %s, model %s", r.SessionID, created.Get("agent.model.id").Str)
+	if r.plan.Harness != "" && !strings.HasPrefix(r.plan.Harness, "remote/") {
+		r.Screen.FaintNote("starting %s; a program's first use installs it, which can take minutes", r.plan.Harness)
+	}
 	if err := r.mcp.addTo(ctx, r.Conversation, created); err != nil {
 		return err
 	}
