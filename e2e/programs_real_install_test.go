@@ -49,11 +49,15 @@ func TestAnAgentProgramIsInstalledOnFirstUse(t *testing.T) {
 	}
 	r.serve(append(flags, "--sandbox-mount", filepath.Dir(program))...)
 
-	// Only the program's installation may reach the registry: not the set-up script, and not the session.
+	// Only the program's installation may reach the registry: not the session, and not the set-up
+	// script, even through an npm of its own.
 	reach := "curl -sfo /dev/null " + site.url("mirror", "/npm/wrapped") + " && echo reached || echo refused"
+	setup := "(" + reach + `) >$WAKEFUL_PACKAGES/setup
+		printf '#!/bin/sh\n(%s) >>$WAKEFUL_PACKAGES/setup\nexec %s "$@"\n' '` + reach + `' "$(command -v npm)" >$WAKEFUL_PACKAGES/bin/npm
+		chmod +x $WAKEFUL_PACKAGES/bin/npm`
 	environment := r.create("/v1/environments", obj{
 		"name": "closed", "config": obj{"type": "cloud", "networking": limitedTo()},
-		"metadata": obj{"wakeful.setup": "(" + reach + ") >$WAKEFUL_PACKAGES/setup"},
+		"metadata": obj{"wakeful.setup": setup},
 	})
 	agent := r.agent("a", onHarness("wrapped", nil))
 	s := r.attach(r.create("/v1/sessions", obj{"agent": agent, "environment_id": environment}))

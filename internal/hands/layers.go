@@ -105,12 +105,26 @@ func (p *Pool) build(ctx context.Context, layerer sandbox.Layerer, record store.
 		if err := p.configureNetwork(ctx, link, record); err != nil {
 			return err
 		}
-		if err := install.Run(ctx, link, &recipe.Packages, recipe.Setup); err != nil || recipe.Program == nil {
+		return installRecipe(ctx, link, recipe, record.InstallingProgram)
+	})
+}
+
+// installRecipe runs the set-up script only after the registries have been closed again. Otherwise
+// the script could reach them, by leaving a job running or by putting its own npm on PATH. The
+// environment's packages can come first, since listing any requires access to the registries.
+func installRecipe(ctx context.Context, link sandbox.Hand, recipe store.Recipe, installingProgram *atomic.Bool) error {
+	if err := install.Packages(ctx, link, &recipe.Packages); err != nil {
+		return err
+	}
+	if recipe.Program != nil {
+		installingProgram.Store(true)
+		err := install.Program(ctx, link, recipe.Program)
+		installingProgram.Store(false)
+		if err != nil {
 			return err
 		}
-		record.InstallingProgram.Store(true)
-		return install.Program(ctx, link, recipe.Program)
-	})
+	}
+	return install.Setup(ctx, link, recipe.Setup)
 }
 
 func (p *Pool) pruneLayers(ctx context.Context) error {

@@ -23,7 +23,7 @@ type Sandbox struct {
 
 	Building bool // this is the sandbox that builds the layer, which gets no credentials
 
-	// InstallingProgram is nil unless Building. It turns true for the build's last step, which
+	// InstallingProgram is nil unless Building. It is true during the build's step that
 	// installs an agent program, and may reach the package registries whatever the environment allows.
 	InstallingProgram *atomic.Bool
 

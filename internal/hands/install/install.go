@@ -24,14 +24,19 @@ var managers string
 // maxOutput is how much of the end of a failed step's output is shown.
 const maxOutput = 4000
 
-// Run installs the packages and runs the set-up script. If a step fails, Run returns
-// [sandbox.ErrSetup] with the step's output.
-func Run(ctx context.Context, h sandbox.Hand, packages *wire.Packages, setup string) error {
+// Packages installs an environment's packages. If a step fails, it returns [sandbox.ErrSetup]
+// with the step's output.
+func Packages(ctx context.Context, h sandbox.Hand, packages *wire.Packages) error {
 	for manager, names := range packages.All {
 		if err := step(ctx, h, "installing the "+manager+" packages", call("install_"+manager, names)); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// Setup runs an environment's set-up script, if it has one, and fails as [Packages] does.
+func Setup(ctx context.Context, h sandbox.Hand, setup string) error {
 	if setup == "" {
 		return nil
 	}
@@ -42,8 +47,8 @@ func Run(ctx context.Context, h sandbox.Hand, packages *wire.Packages, setup str
 	return step(ctx, h, "the set-up script", fmt.Sprintf("printf '%%s\\n' %s >~/setup && chmod +x ~/setup && %s ~/setup", shell.Quote(setup), run))
 }
 
-// Program installs the packages of an agent program, and fails as [Run] does. It leaves out an
-// npm package that the sandbox has at the pinned version, so an image that has it needs no registry.
+// Program installs the packages of an agent program, and fails as [Packages] does. It leaves
+// out an npm package that the sandbox has at the pinned version, which then needs no registry.
 func Program(ctx context.Context, h sandbox.Hand, packages *wire.Packages) error {
 	for manager, names := range packages.All {
 		function := "install_" + manager
