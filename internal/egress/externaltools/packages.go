@@ -50,10 +50,24 @@ type survey struct {
 // or a set-up script may install any manager, and use it in the same build.
 func (r *Runner) findRegistries(ctx context.Context, box store.Sandbox) registries {
 	s := r.surveyImage(ctx, box)
-	if box.Layer != "" {
+	if r.mayGainManagers(ctx, box) {
 		return s.all
 	}
 	return s.present
+}
+
+// mayGainManagers reports whether a sandbox's layer may bring managers that its image lacks.
+// An agent program's packages count only in the build, so that the choice of a harness does not
+// widen what a session reaches.
+func (r *Runner) mayGainManagers(ctx context.Context, box store.Sandbox) bool {
+	if box.Layer == "" {
+		return false
+	}
+	if box.Building {
+		return true
+	}
+	recipe, err := r.Store.Recipe(ctx, box)
+	return err == nil && (recipe.Packages.Any() || recipe.Setup != "")
 }
 
 // surveyImage asks the package managers once for each image, in a separate sandbox with no

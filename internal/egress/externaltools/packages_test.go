@@ -51,6 +51,32 @@ func TestAProbeCostsOtherSandboxesNothing(t *testing.T) {
 	}
 }
 
+func TestAnAgentProgramsLayerGivesASessionNoMoreRegistries(t *testing.T) {
+	db, err := store.Config{Dir: t.TempDir()}.Open(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	r := &Runner{Config: Config{Store: db}}
+	packages := wire.Packages{NPM: []string{"agent@1.0.0"}}
+	for _, c := range []struct {
+		recipe   store.Recipe
+		building bool
+		want     bool
+	}{
+		{store.Recipe{Program: &packages}, false, false},
+		{store.Recipe{Program: &packages}, true, true},
+		{store.Recipe{Program: &packages, Setup: "true"}, false, true},
+		{store.Recipe{Packages: packages}, false, true},
+	} {
+		box := store.Sandbox{Building: c.building}
+		err := db.Write(t.Context(), store.DefaultTenant, func(tx *store.Tx) error { return tx.ChooseLayer(&box, c.recipe) })
+		if got := r.mayGainManagers(t.Context(), box); err != nil || got != c.want {
+			t.Errorf("%+v: got %v, %v", c, got, err)
+		}
+	}
+}
+
 const managersSay = "https://npm.example.com/\n*** SOURCES ***\nhttps://me:pass@go.example.com:8443,direct|http://b.example.com\n'http://b.example.com\n`https://c.example.com/config.json`"
 
 func TestEndpointsAreFoundAndCredentialsAreNot(t *testing.T) {
