@@ -37,6 +37,7 @@ var commonMistakes = []struct {
 	{regexp.MustCompile(`^[ -]*(\w+:)?\x{a0}`), "has a no-break space: type an ordinary one"},
 	{regexp.MustCompile(`^ *- +(\*\.|\[[\w:]*\]:\d)`), "begins with * or [: put quotes around it"},
 	{regexp.MustCompile(`^[ -]*\w+: +\pL[^#]* [^# ]+ #\S`), "has a #, at which YAML ends the text: put quotes around the whole text"},
+	{regexp.MustCompile(`: +[\[{]([^"']|"[^"]*"|'[^']*')*\$\{`), "has ${…} inside brackets or braces: put quotes around that item"},
 }
 
 // Read returns a file's bytes. Its errors leave naming the file to the caller.
