@@ -45,6 +45,7 @@ func TestBadHarnessesAreNamed(t *testing.T) {
 		"a: {acp: [a, $WAKEFUL_API_KEY]}":         "is not one of WAKEFUL_MODEL",
 		"a: {acp: [a, ${WAKEFUL_MODEL}]}":         "put quotes around that item",
 		"a: {acp: [a], packages: {brew: [a]}}":    `has no "brew"`,
+		"a: {acp: [a], packages: {npm: [@a/b]}}":  "begins with @",
 		"a: {acp: [a], packages: {npm: a}}":       "takes a list",
 		"a: {acp: [a], packages: {npm: [--all]}}": "be no option",
 	} {

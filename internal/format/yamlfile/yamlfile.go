@@ -38,6 +38,7 @@ var commonMistakes = []struct {
 	{regexp.MustCompile(`^ *- +(\*\.|\[[\w:]*\]:\d)`), "begins with * or [: put quotes around it"},
 	{regexp.MustCompile(`^[ -]*\w+: +\pL[^#]* [^# ]+ #\S`), "has a #, at which YAML ends the text: put quotes around the whole text"},
 	{regexp.MustCompile(`: +[\[{]([^"']|"[^"]*"|'[^']*')*\$\{`), "has ${…} inside brackets or braces: put quotes around that item"},
+	{regexp.MustCompile(`(^ *- +|: +\[([^"']*, *)?)@`), "has an item that begins with @: put quotes around it"},
 }
 
 // Read returns a file's bytes. Its errors leave naming the file to the caller.
