@@ -13,8 +13,9 @@ import (
 // A Program is an agent program that speaks the Agent Client Protocol on its standard input
 // and output. It runs in each session's sandbox, so nothing here may be a secret.
 //
-// In Command and in the values of Env, ${WAKEFUL_MODEL}, ${WAKEFUL_GATEWAY} and
-// ${WAKEFUL_GATEWAY_KEY} stand for those variables. All other text is taken as it is.
+// In Command and in the values of Env, ${WAKEFUL_MODEL}, ${WAKEFUL_GATEWAY}, ${WAKEFUL_GATEWAY_KEY},
+// and Anthropic's and OpenAI's variables for a base URL and a key, stand for their values in the
+// sandbox. All other text is taken as it is.
 type Program struct {
 	// Command is the program and its arguments.
 	Command []string

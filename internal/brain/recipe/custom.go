@@ -30,11 +30,16 @@ var (
 	validVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 	// reference matches what looks like one of Wakeful's variables, with or without braces.
-	reference = regexp.MustCompile(`\$\{WAKEFUL_\w*\}|\$WAKEFUL_\w*`)
+	reference = regexp.MustCompile(`\$\{` + referenceName + `\}|\$` + referenceName + `\b`)
 )
 
+const referenceName = `(WAKEFUL_\w*|(ANTHROPIC|OPENAI)_(BASE_URL|API_KEY))`
+
 // references are the variables that a command and the values of variables may name.
-var references = []string{"WAKEFUL_MODEL", "WAKEFUL_GATEWAY", "WAKEFUL_GATEWAY_KEY"}
+var references = []string{
+	"WAKEFUL_MODEL", "WAKEFUL_GATEWAY", "WAKEFUL_GATEWAY_KEY",
+	"ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_KEY",
+}
 
 var managers = []string{"apt", "cargo", "gem", "go", "npm", "pip"}
 

@@ -18,7 +18,7 @@ func run(t *testing.T, p Program, env ...string) (string, error) {
 }
 
 func FuzzOnlyWakefulsVariablesAreExpanded(f *testing.F) {
-	for _, seed := range []string{"", "a b", `$HOME $(false) 'x' "y" \n *`, "line\nbreak", "${WAKEFUL_MODEL}/$WAKEFUL_MODEL", "$WAKEFUL_"} {
+	for _, seed := range []string{"", "a b", `$HOME $(false) 'x' "y" \n *`, "line\nbreak", "${WAKEFUL_MODEL}/$WAKEFUL_MODEL", "$WAKEFUL_", "${OPENAI_BASE_URL} $OPENAI_API_KEYS"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -27,7 +27,11 @@ func FuzzOnlyWakefulsVariablesAreExpanded(f *testing.F) {
 			return
 		}
 		want := reference.ReplaceAllLiteralString(text, "* $x")
-		got, err := run(t, p, "PATH="+os.Getenv("PATH"), "WAKEFUL_MODEL=* $x", "WAKEFUL_GATEWAY=* $x", "WAKEFUL_GATEWAY_KEY=* $x")
+		env := []string{"PATH=" + os.Getenv("PATH")}
+		for _, name := range references {
+			env = append(env, name+"=* $x")
+		}
+		got, err := run(t, p, env...)
 		if err != nil || got != want+"|"+want {
 			t.Errorf("got %q, %v, want %q twice", got, err, want)
 		}
