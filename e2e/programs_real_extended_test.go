@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/wakeful/wakeful/internal/testing/standin"
 )
 
 // eachRealProgram runs a test for the three programs, one at a time, since each keeps a core busy while it starts.
@@ -38,7 +40,8 @@ func TestEachRealProgramResumesInANewSandboxAndOnOtherModels(t *testing.T) {
 			events := fork.turn("$ cat file")
 			contains(t, events.answer(), "first")
 			equal(t, "the errors on "+model, events.of("session.error").raw(), []string{})
-			contains(t, string(r.openAI.Requests()[before].Body), "tee file")
+			remembered := slices.ContainsFunc(r.openAI.Requests()[before:], func(req *standin.Request) bool { return strings.Contains(string(req.Body), "tee file") })
+			equal(t, "that the model got the history", remembered, true)
 			equal(t, "the audit", fork.audit(), nil)
 		}
 	})

@@ -89,3 +89,12 @@ func TestDoctorTakesATurnWithAHarness(t *testing.T) {
 	contains(t, report, "small took a turn", "There is no no-such-program in the sandbox")
 	equal(t, "the sessions that are left", r.all("/v1/sessions").ids(), []string{})
 }
+
+func TestRunTakesARemoteHarness(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	run := r.wakeful("run", "--harness", "remote/"+remoteName, "--model", claude, "$ echo $((6 * 7))")
+	r.harnessProcess().claimWake().runs("ok")
+	equal(t, "the exit status", run.wait(), 0)
+	equal(t, "the answer", run.stdout.String(), "42\n")
+}

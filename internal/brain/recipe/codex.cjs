@@ -41,5 +41,13 @@ function adjust(line) {
 const child = spawn(process.execPath, [codex, ...process.argv.slice(2)], { stdio: ["pipe", "inherit", "inherit"] });
 child.on("exit", (status) => process.exit(status ?? 1));
 createInterface({ input: process.stdin })
-  .on("line", (line) => child.stdin.write(adjust(line) + "\n"))
+  .on("line", (line) => {
+    child.stdin.write(adjust(line) + "\n");
+    // An interrupt would leave the turn's command running. The adapter ignores the answer to this.
+    if (line.includes('"method":"turn/interrupt"')) {
+      const { id, params } = JSON.parse(line);
+      const clean = { id: `clean ${id}`, method: "thread/backgroundTerminals/clean", params: { threadId: params.threadId } };
+      child.stdin.write(JSON.stringify(clean) + "\n");
+    }
+  })
   .on("close", () => child.stdin.end());
