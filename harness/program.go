@@ -43,6 +43,7 @@ type agentProgram struct {
 	Input      []model.Block // for the next prompt
 	Notes      []model.Block // which go ahead of it
 	Transcript string        // the session's messages, shortened
+	NeedsRecap bool          // the program has lost its state, so the next prompt begins with Transcript
 
 	Turn programTurn
 }
@@ -113,7 +114,7 @@ func (p *agentProgram) applyInWake(e session.Entry) {
 	case session.ProgramHeard:
 		p.applyHeard(e)
 	case session.ProgramOverdue:
-		p.Process.kill()
+		p.Process.kill(e.Time)
 	case session.ProgramLost:
 		p.lose(e.Time, wire.As[programLoss](e.Private).Cause)
 	case session.EffectAnswered:
@@ -140,6 +141,9 @@ func (p *agentProgram) isCatchingUp() bool {
 func (p *agentProgram) isAtWork() bool {
 	return p != nil && (p.Process.isPrompted() || len(p.Turn.Events.Open) > 0)
 }
+
+// isOver reports whether the wake's prompt has ended. It is false for nil.
+func (p *agentProgram) isOver() bool { return p != nil && p.Turn.Over }
 
 // step keeps the log up with the program. A call's result is logged only after the files have
 // been synced, as with any call, so that a fork at that event has its changes.
@@ -172,12 +176,24 @@ func programCallEntry(input program.Input) session.Entry {
 
 // startInput keeps a process only if nothing has changed that it read at its start.
 func (p *agentProgram) startInput() program.Input {
-	agent := &p.loop.thread().Conversation.Agent
-	input := program.Input{Script: p.loop.s.recipe.Script, Env: map[string]string{"WAKEFUL_MODEL": agent.Model.ID}}
+	input := program.Input{Script: p.loop.s.recipe.Script, Env: p.variables()}
 	if p.Process != nil && p.Process.Config == p.configOf(input) {
 		input.Keep = p.Process.ID
 	}
 	return input
+}
+
+// variables returns what a recipe is told of the session.
+func (p *agentProgram) variables() map[string]string {
+	c := p.loop.thread().Conversation
+	env := map[string]string{"WAKEFUL_MODEL": c.Agent.Model.ID}
+	if policy, enabled := c.Agent.Tools.Standard("bash"); enabled {
+		env["WAKEFUL_BASH_POLICY"] = policy
+	}
+	if c.Options.Window > 0 {
+		env["WAKEFUL_CONTEXT_WINDOW"] = fmt.Sprint(c.Options.Window)
+	}
+	return env
 }
 
 func (p *agentProgram) configOf(input program.Input) string {

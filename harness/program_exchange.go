@@ -56,7 +56,9 @@ func (p *agentProgram) record(o Outcome) []session.Entry {
 	pr := p.Process
 	switch {
 	case pr == nil:
-	case o.ID == pr.deadlineID() && pr.Method != "" && !pr.Killed:
+	case o.ID == pr.deadlineID() && pr.Killed:
+		return []session.Entry{session.NewPrivate(session.ProgramLost, programLoss{Cause: "was to be killed, and its sandbox did not confirm that."})}
+	case o.ID == pr.deadlineID() && pr.Method != "":
 		return []session.Entry{session.NewPrivate(session.ProgramOverdue, struct{}{})}
 	case !strings.HasPrefix(o.ID, pr.exchangeID()):
 	case o.Err != nil:
@@ -92,7 +94,7 @@ func (p *agentProgram) recordBatch(batch program.Batch) (entries []session.Entry
 		switch request := read.Request; {
 		case request == nil:
 		case request.Problem != "":
-			message := "A model request of the agent program was refused: " + modeltext.Shorten(request.Problem, maxCause)
+			message := "A model request of the agent program was refused: " + request.Problem
 			entries = append(entries, session.Warning(session.ErrorDetail{Type: "model_request_failed_error", Message: message}))
 		case request.Model != nil:
 			call := &outside.ModelCall{Request: recent.Compress(request.Model), Shape: *request.Shape, Quiet: true}
@@ -112,6 +114,10 @@ func (p *agentProgram) applyHeard(e session.Entry) {
 	all := wire.As[heard](e.Private)
 	pr.Heard = all.Through
 	pr.Outbox = slices.DeleteFunc(pr.Outbox, func(s program.Send) bool { return s.Seq <= all.Delivered })
+	if len(pr.Outbox) > maxOutbox {
+		p.lose(e.Time, "did not take what it was sent.")
+		return
+	}
 	for _, item := range all.Items {
 		switch {
 		case item.Exit != nil:
@@ -134,6 +140,10 @@ func (p *agentProgram) applyHeard(e session.Entry) {
 		case item.Message.Call != nil:
 			p.applyCallUpdate(*item.Message.Call)
 		}
+		if len(p.Turn.Calls) > maxProgramCalls && !p.Turn.Over {
+			pr.kill(e.Time)
+			p.end(fmt.Sprintf("The agent program had more than %d calls under way, and was stopped.", maxProgramCalls))
+		}
 	}
 }
 
@@ -143,6 +153,9 @@ func (p *agentProgram) applyRequest(seq int64, request *gateway.Request) {
 	switch {
 	case request.Response != nil:
 		p.Process.respond(seq, *request.Response)
+		if request.HasTools {
+			p.Turn.ModelFailed = request.Problem
+		}
 	case request.MCP != nil && request.MCP.Call == nil:
 		p.Process.respond(seq, request.MCP.List(p.serverTools()))
 	case request.MCP != nil:
@@ -224,7 +237,7 @@ func (p *agentProgram) take(match func(*waiter) bool) *waiter {
 // dropRequests withdraws all that the program waits for.
 func (p *agentProgram) dropRequests() { p.withdraw(func(*waiter) bool { return true }) }
 
-// dropCalls withdraws all but model calls, which are about to be answered and are paid for anyway.
+// dropCalls withdraws all but model calls, whose open attempts are paid for anyway. None gets another attempt.
 func (p *agentProgram) dropCalls() {
 	p.withdraw(func(w *waiter) bool { return w.Permission != nil || w.Request.MCP != nil })
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"image"
 	"image/png"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
@@ -198,6 +199,42 @@ func TestOneHistoryHasOneEncoding(t *testing.T) {
 	}
 }
 
+// TestAnyOrderIsValid also checks that later items change no message before the last reply.
+func TestAnyOrderIsValid(t *testing.T) {
+	t.Parallel()
+	items := []string{
+		`{"role":"user","content":"user"}`,
+		`{"role":"assistant","content":"assistant"}`,
+		`{"role":"assistant","content":" "}`,
+		`{"role":"developer","content":"developer"}`,
+		`{"type":"function_call","call_id":"a","name":"f"}`,
+		`{"type":"function_call","call_id":"","name":""}`,
+		`{"type":"function_call_output","call_id":"a","output":"output"}`,
+		`{"type":"function_call_output","call_id":"","output":""}`,
+		`{"type":"reasoning","encrypted_content":"` + packThinking(stamped(model.Block{Type: model.Thinking, Signature: "old"}, "stale")) + `"}`,
+	}
+	for seed := range uint64(25) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		input := items[random.IntN(2)]
+		var settled []model.Message
+		for range 15 {
+			input += "," + items[random.IntN(len(items))]
+			request, _ := mustDecode(t, Responses, `{"input":[`+input+`]}`)
+			if _, err := (standin.Rules{}).CheckRequest(request); err != nil {
+				t.Fatalf("%v, for %s", err, input)
+			}
+			if len(settled) > 0 && !cmp.Equal(settled, request.Messages[:len(settled)]) {
+				t.Fatalf("the last item changed earlier messages, in %s", input)
+			}
+			for i, message := range request.Messages {
+				if message.Role == model.Assistant {
+					settled = request.Messages[:i]
+				}
+			}
+		}
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	t.Parallel()
 	user := func(field, part string) string { return `{"` + field + `":[{"role":"user","content":[` + part + `]}]}` }
@@ -276,6 +313,12 @@ func FuzzDecode(f *testing.F) {
 			if stored := wire.JSON([]any{request, shape}); !utf8.Valid(stored) || wire.TooDeep(stored) {
 				t.Fatalf("%s: the log cannot hold %s", dialect, stored)
 			}
+			for _, message := range request.Messages {
+				blocks, _ := message.Blocks()
+				if want := wire.JSON(blocks); !bytes.Equal(wire.JSON(message.Content), want) {
+					t.Fatalf("%s: got %s, want %s", dialect, message.Content, want)
+				}
+			}
 			if _, err := (standin.Rules{}).CheckRequest(request); err != nil && !providersOwn.MatchString(err.Error()) {
 				t.Fatalf("%s: %v", dialect, err)
 			}
@@ -288,4 +331,21 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+// BenchmarkDecode reads the request of a conversation's thousandth step.
+func BenchmarkDecode(b *testing.B) {
+	body := []byte(`{"messages":[{"role":"user","content":"go"}`)
+	for i := range 1000 {
+		body = fmt.Appendf(body, `,{"role":"assistant","content":[{"type":"text","text":"Looking."},{"type":"tool_use","id":"toolu_%[1]d","name":"bash","input":{"command":"ls"}}]}`+
+			`,{"role":"user","content":[{"type":"tool_result","tool_use_id":"toolu_%[1]d","content":[{"type":"text","text":"a.txt\nb.txt\n"}]}]}`, i)
+	}
+	body = append(body, "]}"...)
+	b.SetBytes(int64(len(body)))
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, _, err := Decode(Messages, body); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

@@ -72,6 +72,10 @@ func (im *Importer) Import(tx *store.Tx, c *fork.Copy, place Placement) (*wire.S
 	if name := c.State().Harness; !im.Agents.HasHarness(name) {
 		return nil, wire.Invalid("archive", "its session runs on the harness %s, which this server does not have", wire.Quote(name))
 	}
+	harness := wire.Metadata{"wakeful.harness": c.State().Harness}
+	if err := im.Agents.CheckNoRoster("agent.multiagent", harness, c.Session.Agent.Multiagent); err != nil {
+		return nil, wire.Within("archive", err)
+	}
 	s := *c.Session // a transaction may run twice
 	s.EnvironmentID = place.EnvironmentID
 	s.VaultIDs = append([]string{}, place.VaultIDs...)
