@@ -24,6 +24,9 @@ fi
 
 export OPENCODE_DISABLE_AUTOUPDATE=1 OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1 OPENCODE_DISABLE_DEFAULT_PLUGINS=1
 
+# Its runtime would give up on an MCP call after 5 minutes of silence.
+export BUN_CONFIG_HTTP_IDLE_TIMEOUT=0
+
 # At each start it installs its plugin library in its settings folder, unless that looks done.
 settings=${XDG_CONFIG_HOME:-$HOME/.config}/opencode
 mkdir -p "$settings/node_modules"
