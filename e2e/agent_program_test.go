@@ -28,7 +28,7 @@ var buildACPAgent = sync.OnceValues(func() (string, error) {
 })
 
 // serveACPAgent starts a server that has a small agent program as the harness "small", and some broken ones.
-func (r *rig) serveACPAgent(flags ...string) *rig {
+func (r *rig) serveACPAgent() *rig {
 	r.t.Helper()
 	program, err := buildACPAgent()
 	must(r.t, err)
@@ -39,7 +39,7 @@ func (r *rig) serveACPAgent(flags ...string) *rig {
 		"deaf":    obj{"acp": list{program, "deaf"}},
 		"missing": obj{"acp": list{"no-such-program"}},
 	}}))
-	return r.serve(append(flags, "--config", settings)...)
+	return r.serve("--config", settings)
 }
 
 func onHarness(name string, agentFields obj) obj {

@@ -162,11 +162,11 @@ func (r *programRig) remembers(s *session, pastCommand string) {
 	events := s.turn("say again")
 	equal(r.t, "the answer", events.answer(), "You said: again")
 	equal(r.t, "the errors", events.of("session.error").raw(), []string{})
-	var inputs string
+	var inputs strings.Builder
 	for _, m := range r.lastStep().Messages {
 		for _, b := range m.Blocks {
-			inputs += b.Input
+			inputs.WriteString(b.Input)
 		}
 	}
-	contains(r.t, inputs, pastCommand)
+	contains(r.t, inputs.String(), pastCommand)
 }

@@ -32,7 +32,7 @@ func TestARemoteHarnessRunsTurns(t *testing.T) {
 	events := s.untilIdle("end_turn")
 	equal(t, "the agent's messages", events.of("agent.message").texts(), []string{"On it.", "42"})
 	equal(t, "the results", events.of("agent.tool_result").texts(), []string{"42\n"})
-	equal(t, "the session's output tokens", r.get(s.path).Get("usage.output_tokens").Int(), int64(r.model.Usage().Output))
+	equal(t, "the session's output tokens", r.get(s.path).Get("usage.output_tokens").Int(), r.model.Usage().Output)
 	has(t, r.get("/wakeful"+s.path+"/context"), obj{"system": w.Get("system").Str, "messages.#": 3, "messages.2.content.0.content.0.text": "42\n"})
 	equal(t, "the events that the harness reads", items(process.get("/wakeful"+s.path+"/events").Get("data").Array()).ids(), s.history().ids())
 

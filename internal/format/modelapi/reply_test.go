@@ -77,8 +77,8 @@ func ask() *model.Request {
 	}
 }
 
-func call(name, input string) model.Block {
-	return model.Block{Type: model.ToolUse, ID: "call_1", Name: name, Input: json.RawMessage(input)}
+func bashCall(input string) model.Block {
+	return model.Block{Type: model.ToolUse, ID: "call_1", Name: "bash", Input: json.RawMessage(input)}
 }
 
 // TestEveryDialectReachesEveryProvider holds a conversation through the gateway with the strict
@@ -157,7 +157,7 @@ var richReply = &model.Reply{
 		{Type: model.RedactedThinking, Data: "aGlkZGVu"},
 		{Type: model.Thinking, Thinking: new("hm"), Signature: `openai:{"model":"m"}`, Unbound: true},
 		model.TextBlock("Two\nlines"),
-		call("bash", `{"command":"ls"}`),
+		bashCall(`{"command":"ls"}`),
 	},
 	Stop:  model.CallTools,
 	Usage: model.Usage{Input: 1, Output: 20, CacheRead: 300, CacheWrite: 4000},
@@ -269,10 +269,10 @@ func TestWhatACallerGets(t *testing.T) {
 		reply model.Reply
 		want  string
 	}{
-		{"a call that was cut off", Shape{}, model.Reply{Stop: model.CutShort, Content: []model.Block{model.TextBlock("a"), call("bash", `{"comm`)}}, "max_tokens: a"},
-		{"a refused call", Shape{}, model.Reply{Stop: model.Refused, Content: []model.Block{call("bash", `{}`)}}, "refusal: "},
+		{"a call that was cut off", Shape{}, model.Reply{Stop: model.CutShort, Content: []model.Block{model.TextBlock("a"), bashCall(`{"comm`)}}, "max_tokens: a"},
+		{"a refused call", Shape{}, model.Reply{Stop: model.Refused, Content: []model.Block{bashCall(`{}`)}}, "refusal: "},
 		{"silence", Shape{}, model.Reply{Stop: model.Silent}, "end_turn: "},
-		{"a call with another stop", Shape{}, model.Reply{Stop: model.EndTurn, Content: []model.Block{call("bash", `[]`)}}, "tool_use: call call_1 bash{}"},
+		{"a call with another stop", Shape{}, model.Reply{Stop: model.EndTurn, Content: []model.Block{bashCall(`[]`)}}, "tool_use: call call_1 bash{}"},
 		{"fenced JSON", Shape{JSON: true}, model.Reply{Content: []model.Block{model.TextBlock("```json\n{"), model.TextBlock("}\n```\n")}}, "end_turn: {}"},
 	} {
 		for _, dialect := range Dialects {

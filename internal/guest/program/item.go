@@ -51,7 +51,7 @@ func (i Item) Check() error {
 		return fmt.Errorf("an item over the limit of %d MiB", MaxItem>>20)
 	case strings.Contains(i.Line, "\n"):
 		return errors.New("a line with a newline in it")
-	case i.Request != nil && (i.Request.Method != "POST" || !isPath(i.Request.Path)):
+	case i.Request != nil && (i.Request.Method != "POST" || !isPath(i.Request.Path)): //nolint:usestdlibvars // the guest must not import net/http
 		return fmt.Errorf("a request with method %.20q and path %.80q", i.Request.Method, i.Request.Path)
 	case i.Withdrawn < 0 || i.Withdrawn >= i.Seq:
 		return fmt.Errorf("item %d, which withdraws item %d", i.Seq, i.Withdrawn)

@@ -62,8 +62,8 @@ func (s *Spec) linkToAnthropic(value any, anthropicSchemas object) error {
 	}
 	added, _ := fields["x-added"].([]any)
 	format := name
-	for _, field := range added {
-		format += fmt.Sprint(" plus ", field)
+	if len(added) > 0 {
+		format = fmt.Sprint(name, " plus ", added)
 	}
 	fields["format"] = format
 	s.compiler.RegisterFormat(&jsonschema.Format{Name: format, Validate: func(value any) error {
