@@ -133,6 +133,7 @@ func TestAnAgentProgramOutlivesTheServer(t *testing.T) {
 	}
 
 	s.send(message("$ echo $PPID"))
+	s.until(opens)
 	r.awaitRequests(1)
 	restart()
 	events := s.untilIdle("end_turn")

@@ -38,10 +38,24 @@ function adjust(line) {
   return asking.replace('"result":{"decision":"cancel"}', '"result":{"decision":"decline"}');
 }
 
-const child = spawn(process.execPath, [codex, ...process.argv.slice(2)], { stdio: ["pipe", "inherit", "inherit"] });
-child.on("exit", (status) => process.exit(status ?? 1));
+const child = spawn(process.execPath, [codex, ...process.argv.slice(2)], { stdio: ["pipe", "pipe", "inherit"] });
+child.on("close", (status) => process.exit(status ?? 1));
+
+// The pieces of a command's output can lack its start. Without them, the adapter reports the whole at the end.
+createInterface({ input: child.stdout }).on("line", (line) => {
+  if (!line.includes('"method":"item/commandExecution/outputDelta"')) {
+    process.stdout.write(line + "\n");
+  }
+});
+
 createInterface({ input: process.stdin })
   .on("line", (line) => {
+    // The adapter asks for a title in a throwaway thread, which would cost a request and could call the session's tools.
+    if (line.includes('"method":"thread/start"') && line.includes('"ephemeral":true')) {
+      const error = { code: -32600, message: "Wakeful keeps its own titles." };
+      process.stdout.write(JSON.stringify({ id: JSON.parse(line).id, error }) + "\n");
+      return;
+    }
     child.stdin.write(adjust(line) + "\n");
     // An interrupt would leave the turn's command running. The adapter ignores the answer to this.
     if (line.includes('"method":"turn/interrupt"')) {
