@@ -12,7 +12,7 @@ import (
 func run(t *testing.T, p Program, env ...string) (string, error) {
 	cmd := exec.CommandContext(t.Context(), "bash", "-c", p.Recipe.Script)
 	cmd.Dir = t.TempDir()
-	cmd.Env = append(env, "HOME="+cmd.Dir)
+	cmd.Env = append([]string{"HOME=" + cmd.Dir}, env...)
 	output, err := cmd.CombinedOutput()
 	return string(output), err
 }

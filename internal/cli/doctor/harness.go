@@ -27,7 +27,7 @@ func (d *doctor) checkHarnesses(ctx context.Context) {
 			return
 		}
 		d.Conn = conn
-		defer conn.Close()
+		defer func() { _ = conn.Close() }() // the checks have been made by then
 	}
 	for _, name := range d.harnesses {
 		began := time.Now()

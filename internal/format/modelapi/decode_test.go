@@ -215,10 +215,11 @@ func TestAnyOrderIsValid(t *testing.T) {
 	}
 	for seed := range uint64(25) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		input := items[random.IntN(2)]
+		chosen := []string{items[random.IntN(2)]}
 		var settled []model.Message
 		for range 15 {
-			input += "," + items[random.IntN(len(items))]
+			chosen = append(chosen, items[random.IntN(len(items))])
+			input := strings.Join(chosen, ",")
 			request, _ := mustDecode(t, Responses, `{"input":[`+input+`]}`)
 			if _, err := (standin.Rules{}).CheckRequest(request); err != nil {
 				t.Fatalf("%v, for %s", err, input)

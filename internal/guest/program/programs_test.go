@@ -63,7 +63,10 @@ func TestOutputWaitsForTheServer(t *testing.T) {
 	for e.After < lines {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		j.mu.Lock()
-		for j.size < pauseAt && j.acked+int64(len(j.entries)) < lines && j.wait(ctx) == nil {
+		for j.size < pauseAt && j.acked+int64(len(j.entries)) < lines {
+			if j.wait(ctx) != nil {
+				break
+			}
 		}
 		held := j.size
 		j.mu.Unlock()

@@ -51,6 +51,8 @@ func (a *agent) NewSession(ctx context.Context, r acp.NewSessionRequest) (acp.Ne
 	return acp.NewSessionResponse{SessionId: a.id}, a.connect(ctx, r.McpServers)
 }
 
+var _ acp.AgentLoader = (*agent)(nil)
+
 // LoadSession repeats the conversation to the client, as the protocol asks.
 func (a *agent) LoadSession(ctx context.Context, r acp.LoadSessionRequest) (acp.LoadSessionResponse, error) {
 	a.id = r.SessionId
@@ -62,7 +64,8 @@ func (a *agent) LoadSession(ctx context.Context, r acp.LoadSessionRequest) (acp.
 		return acp.LoadSessionResponse{}, err
 	}
 	for _, m := range a.request.Messages {
-		if blocks, _ := m.Blocks(); m.Role == model.Assistant {
+		if m.Role == model.Assistant {
+			blocks, _ := m.Blocks() // add has encoded them
 			a.show(ctx, blocks)
 		}
 	}
@@ -85,7 +88,7 @@ func (a *agent) Prompt(ctx context.Context, r acp.PromptRequest) (acp.PromptResp
 		}
 	}
 	err := a.work(ctx, input)
-	if ctx.Err() != nil {
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return acp.PromptResponse{StopReason: acp.StopReasonCancelled}, nil
 	}
 	return acp.PromptResponse{StopReason: acp.StopReasonEndTurn}, err

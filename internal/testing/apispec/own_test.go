@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -72,9 +73,7 @@ type exchange struct {
 func (x exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 	_, err := io.Copy(io.Discard, r.Body)
 	header := http.Header{"Request-Id": {"r"}, "Content-Type": {"application/json"}}
-	for name, values := range x.header {
-		header[name] = values
-	}
+	maps.Copy(header, x.header)
 	return &http.Response{StatusCode: x.status, Header: header, Body: io.NopCloser(strings.NewReader(x.reply))}, err
 }
 
