@@ -3,6 +3,7 @@ package harness
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/wakeful/wakeful/harness/internal/request"
 	"github.com/wakeful/wakeful/harness/internal/surroundings"
 	"github.com/wakeful/wakeful/harness/internal/tools"
+	"github.com/wakeful/wakeful/harness/internal/workflows"
 	"github.com/wakeful/wakeful/harness/prompt"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
@@ -27,10 +29,11 @@ import (
 type role int
 
 const (
-	asPrimary role = iota // it talks to the user, and may start other agents
-	asChild               // an agent that the primary thread has started
-	asAdvisor             // it gives the primary thread one answer, with no tools
-	asGrader              // it checks the primary thread's work
+	asPrimary  role = iota // it talks to the user, and may start other agents
+	asChild                // an agent that the primary thread has started
+	asAdvisor              // it gives the primary thread one answer, with no tools
+	asGrader               // it checks the primary thread's work
+	asRunAgent             // it does one job for a workflow run
 )
 
 // A conversation is all that a thread's model is sent: its system prompt, tools,
@@ -43,6 +46,8 @@ type conversation struct {
 	Options wire.Options
 	Hands   []string // as in [wire.Spawned]
 	Context prompt.Context
+
+	ResultSchema json.RawMessage // of the value that a workflow run asks of it, if any
 
 	Prompt     *prompt.Builder
 	Request    request.State
@@ -236,8 +241,13 @@ func (c *conversation) offers() []tools.Offer {
 		return outcomes.GraderOffers(onHands)
 	case asChild:
 		forTeam = delegation.ChildOffers()
+	case asRunAgent:
+		forTeam = workflows.ResultOffers(c.ResultSchema)
 	default:
 		forTeam = delegation.CoordinatorOffers(&c.Agent, c.s.Log.Hands)
+		if c.outsideLoop() == nil {
+			forTeam = append(forTeam, workflows.Offers(&c.Agent)...)
+		}
 	}
 	onServer := tools.ServerOffers(c.s.setup.Tools, &c.Agent, c.Compaction.Compacted)
 	// Custom tools come after the hands', so that no hand's tool hides the user's own.

@@ -64,6 +64,7 @@ type state struct {
 
 	Log          projection.State
 	Team         team
+	Runs         workflowRuns
 	Evaluator    evaluator
 	Sandboxes    *Sandboxes
 	Surroundings surroundings.State
@@ -79,6 +80,7 @@ type state struct {
 func (s *state) link() {
 	s.Sandboxes.catalog = catalogOf(s.setup)
 	s.Team.s = s
+	s.Runs.s = s
 	s.Evaluator.s = s
 	if s.Outside != nil {
 		s.Outside.link(s)
@@ -116,6 +118,7 @@ func (s *state) Apply(e session.Entry) {
 	if t := s.thread(e.Thread); t != nil && !t.isOutsideRequest(e) {
 		t.apply(e)
 	}
+	s.Runs.apply(e)
 	s.Team.apply(e)
 	s.applySession(e)
 	if s.Outside != nil {
@@ -160,17 +163,21 @@ func (s *state) applySession(e session.Entry) {
 	}
 }
 
-// Next lets each thread take a step, and then the sandboxes. The first step that has
+// Next lets the workflow runs take a step, then each thread, and then the sandboxes. The first step that has
 // entries is taken alone. If none has, all their actions run side by side.
 func (s *state) Next() Step {
 	if s.Log.Status == session.Terminated {
 		return s.Sandboxes.Next()
 	}
-	if s.Idling && !slices.ContainsFunc(s.Team.Threads, (*thread).isActive) {
+	all := s.Runs.step()
+	if len(all.Emit) > 0 {
+		return all
+	}
+	if s.Idling && len(all.Do) == 0 && !slices.ContainsFunc(s.Team.Threads, (*thread).isActive) {
 		usage := session.UsageReport{Usage: s.Log.Usage(s.Log.Updated), Budget: s.Log.Budget}
 		return emit(session.NewEvent(session.Usage, usage), session.NewEvent(session.StatusIdle, s.whyIdle()))
 	}
-	var all Step
+	all.Do = append(all.Do, s.Runs.timers()...)
 	for _, t := range s.Team.Threads {
 		step := t.own(t.step())
 		if len(step.Emit) > 0 {
@@ -179,7 +186,7 @@ func (s *state) Next() Step {
 		all.Do = append(all.Do, step.Do...)
 		all.Intent = cmp.Or(all.Intent, step.Intent)
 	}
-	if s.Log.Status == session.Running && s.Team.onlyRetries() {
+	if s.Log.Status == session.Running && s.Team.onlyRetries() && !s.Runs.anyRunning() {
 		return emit(session.NewEvent(session.StatusRescheduled, nil))
 	}
 	step := s.Sandboxes.Next()
@@ -195,7 +202,7 @@ func (s *state) whyIdle() *session.Stop {
 	switch {
 	case s.Team.anyIn(awaitingClient):
 		return requiresAction(s.Log.AskIDs())
-	case s.Team.anyIn(overBudget):
+	case s.Team.anyIn(overBudget), s.Runs.awaitBudget():
 		return stop(session.BudgetReached)
 	case s.PrimaryStop != nil && !pausesTurn(s.PrimaryStop.Reason.Type):
 		return s.PrimaryStop
@@ -208,6 +215,9 @@ func (s *state) Record(o Outcome) []session.Entry {
 		return slices.Concat(entries, s.recordListings(o, entries), s.reportSetupFailure(entries[0], o.Err))
 	}
 	if entries := s.Evaluator.recordHeartbeat(o); len(entries) > 0 {
+		return entries
+	}
+	if entries := s.Runs.record(o); len(entries) > 0 {
 		return entries
 	}
 	if s.Outside != nil {

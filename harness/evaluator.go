@@ -73,7 +73,9 @@ func (ev *evaluator) newGrader() *thread {
 }
 
 // isDue reports whether a thread's work is to be graded once its model has no more to say.
-func (ev *evaluator) isDue(t *thread) bool { return t.goal() != nil && !ev.s.Team.expectsReport() }
+func (ev *evaluator) isDue(t *thread) bool {
+	return t.goal() != nil && !ev.s.Team.expectsReport() && len(ev.s.Runs.Open) == 0
+}
 
 // awaitsBudget reports whether the budget holds up an evaluation, and with it the thread's inbox.
 func (ev *evaluator) awaitsBudget(t *thread) bool {

@@ -12,6 +12,7 @@
 //   - default.go, thread.go, conversation.go, team.go and evaluator.go are the types
 //     that the loop works with: a session, its threads, what each thread's model is
 //     sent, messages between threads, and the grading of outcomes.
+//   - The files named workflow run scripts that direct many threads.
 //   - The files named sandboxes are [Sandboxes], which any harness can use to run calls.
 //   - The files named outside hand the primary thread's turns to a loop that runs elsewhere:
 //     a [Remote] process or, in the files named program, an agent [Program].

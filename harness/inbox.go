@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/wakeful/wakeful/harness/internal/workflows"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/session"
 )
@@ -34,9 +35,9 @@ func (in *inbox) remove(taken session.Entry) {
 // unread returns the entries that are not parked.
 func (in *inbox) unread() []session.Entry { return in.Entries[min(in.Parked, len(in.Entries)):] }
 
-// hasMail reports whether another thread has sent a message that is not parked.
+// hasMail reports whether another thread or a workflow run has sent a message that is not parked.
 func (in *inbox) hasMail() bool {
-	return slices.ContainsFunc(in.unread(), func(e session.Entry) bool { return e.Type == session.AgentReceived })
+	return slices.ContainsFunc(in.unread(), func(e session.Entry) bool { return e.Type == session.AgentReceived || workflows.IsReport(e) })
 }
 
 func (in *inbox) interrupted() bool { return slices.ContainsFunc(in.Entries, isInterrupt) }

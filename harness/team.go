@@ -29,10 +29,12 @@ type team struct {
 
 func (tm *team) primary() *thread { return tm.Threads[0] }
 
-// others returns the children and any advisor.
+// others returns the children, any advisor, and the threads of workflow runs.
 func (tm *team) others() []*thread { return tm.Threads[1:] }
 
-func (tm *team) children() []*thread { return slices.DeleteFunc(slices.Clone(tm.others()), isAdvisor) }
+func (tm *team) children() []*thread {
+	return slices.DeleteFunc(slices.Clone(tm.others()), func(t *thread) bool { return t.Conversation.Role != asChild })
+}
 
 func isAdvisor(t *thread) bool { return t.Conversation.Role == asAdvisor }
 
@@ -48,7 +50,7 @@ func (tm *team) onlyRetries() bool {
 
 // expectsReport reports whether a message from another thread may still come.
 func (tm *team) expectsReport() bool {
-	return slices.ContainsFunc(tm.others(), func(t *thread) bool { return t.Phase != idle || t.resumes() })
+	return slices.ContainsFunc(tm.others(), func(t *thread) bool { return t.Task == nil && (t.Phase != idle || t.resumes()) })
 }
 
 // holdsBack reports whether a thread must wait while others stop. The primary thread
@@ -85,7 +87,8 @@ func (tm *team) apply(e session.Entry) {
 }
 
 func (tm *team) add(created session.Entry) {
-	ref := wire.As[session.Thread](created.Body)
+	body := wire.As[session.NewThread](created.Body)
+	ref := body.Thread
 	spawned := wire.As[wire.Spawned](created.Private)
 	if tm.s.thread(ref.ThreadID) != nil || tm.s.Log.Thread(ref.ThreadID) == nil {
 		return
@@ -97,6 +100,9 @@ func (tm *team) add(created session.Entry) {
 	c.Hands = spawned.Hands
 	if c.Agent.Type == session.AdvisorAgent {
 		c.Role = asAdvisor
+	}
+	if body.WorkflowRunID != nil {
+		tm.s.Runs.assign(t, *body.WorkflowRunID)
 	}
 	primary := tm.primary()
 	if c.Agent.ID == primary.Conversation.Agent.ID || c.Agent.Type == session.InlineAgent {
@@ -126,10 +132,10 @@ func (tm *team) deliver(e session.Entry) {
 }
 
 // spreadInterrupt passes an interrupt of the primary thread on to its advisor or, if
-// it is for the whole session, to every thread.
+// it is for the whole session, to every thread. A workflow run stops its own.
 func (tm *team) spreadInterrupt(wholeSession bool) {
 	for _, t := range tm.others() {
-		if t.inTurn() && (wholeSession || isAdvisor(t)) {
+		if t.inTurn() && t.Task == nil && (wholeSession || isAdvisor(t)) {
 			t.receive(session.NewEvent(session.UserInterrupt, session.Interrupt{ThreadID: t.ID}))
 		}
 	}
@@ -144,7 +150,14 @@ func (tm *team) answer(caller *thread, c *tools.Call) Step {
 		return tm.consult(caller, c)
 	case wire.WaitTool:
 		return emit(tm.wait(c))
+	case wire.StartWorkflowTool:
+		return tm.s.Runs.start(c)
+	case wire.CheckWorkflowTool, wire.StopWorkflowTool, wire.ContinueWorkflowTool:
+		entries, err = tm.s.Runs.manage(c)
 	case wire.SendToParentTool, wire.SubmitResultTool:
+		if caller.Task != nil {
+			return emit(caller.Task.Submit(c))
+		}
 		entries, err = tm.sendToParent(caller, c)
 	case wire.CreateAgentTool:
 		entries, err = tm.createAgent(caller, c)
@@ -241,7 +254,7 @@ type waitResult struct {
 // open instead, the session could not stop for a child's call that needs the client.
 // The input is not read, since a wait for certain agents ends at any report too.
 func (tm *team) wait(c *tools.Call) session.Entry {
-	if !tm.expectsReport() {
+	if !tm.expectsReport() && !tm.s.Runs.anyRunning() {
 		return c.Answer("No agent is at work, so there is nothing more to wait for.")
 	}
 	result := c.Answer("The next report follows as a message. Wait again if you need the others too. As the wait began:\n" + tm.listAgents())

@@ -14,6 +14,7 @@ import (
 	"github.com/wakeful/wakeful/harness/internal/repeats"
 	"github.com/wakeful/wakeful/harness/internal/request"
 	"github.com/wakeful/wakeful/harness/internal/tools"
+	"github.com/wakeful/wakeful/harness/internal/workflows"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
@@ -34,6 +35,7 @@ type thread struct {
 	Calls        tools.Calls
 	Review       *permission.Review // set in the phase reviewing
 	Report       delegation.Report  // a child's
+	Task         *workflows.Task    // set if it is a workflow run's
 }
 
 // A turn is what a thread remembers from one message until it is done.
@@ -59,7 +61,9 @@ func (t *thread) apply(e session.Entry) {
 	t.Conversation.apply(e, call)
 	t.Turn.Repeats.Apply(e, call)
 	t.s.URLs.Apply(e, call)
-	if t.ID != "" {
+	if t.Task != nil {
+		t.Task.Apply(e, call)
+	} else if t.ID != "" {
 		t.Report.Apply(e, call, delegation.Child{IsAdvisor: t.Conversation.Role == asAdvisor, HasCalls: len(t.Calls) > 0})
 	}
 	t.applyInput(e)
@@ -85,6 +89,10 @@ func (t *thread) applyInput(e session.Entry) {
 		t.Inbox.remove(e)
 	case session.Note, session.NewContext:
 		t.Turn.ReplyOwed = true
+	}
+	if workflows.IsReport(e) {
+		t.Inbox.remove(e)
+		t.Inbox.Parked = 0
 	}
 	if e.Type == session.UserToolConfirmation || tools.IsResult(e.Type) {
 		t.Turn.ClientAnswered = true
@@ -225,7 +233,7 @@ func (t *thread) inherit() {
 
 // startOver keeps a fork's conversation, and drops all else that was its parent's.
 func (t *thread) startOver() {
-	*t = thread{s: t.s, ID: t.ID, Ref: t.Ref, Conversation: t.Conversation}
+	*t = thread{s: t.s, ID: t.ID, Ref: t.Ref, Conversation: t.Conversation, Task: t.Task}
 	t.Conversation.Request = request.State{}
 	clear(t.Conversation.MCPServers)
 }

@@ -108,6 +108,9 @@ func (t *thread) stepReady() Step {
 	if t.s.Sandboxes.busy(t.ID) {
 		return Step{}
 	}
+	if step, due := t.stepTask(); due {
+		return step
+	}
 	if cause := t.limitReached(); cause != "" {
 		return emit(giveUp(cause))
 	}
@@ -135,6 +138,9 @@ func (t *thread) stepReady() Step {
 func (t *thread) askModel() Step {
 	if goal := t.goal(); goal != nil && goal.Forgotten {
 		return emit(goal.Reminder())
+	}
+	if note, due := t.s.Runs.dueNote(t); due {
+		return emit(note)
 	}
 	if t.s.Log.Capped() {
 		return t.goIdle(stop(session.BudgetReached))

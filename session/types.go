@@ -136,6 +136,11 @@ const (
 	ProgramLost    = "program.lost"
 	// ScriptAdvanced holds what a workflow's script, or one of async tools, did in its next steps.
 	ScriptAdvanced = "script.advanced"
+	// RunAnswered holds what a workflow's script gets for one of its agents. RunContinued ends the
+	// pause that an interrupt has caused. RunClosing says how a run will end, once its threads have stopped.
+	RunAnswered  = "workflow_run.answered"
+	RunContinued = "workflow_run.continued"
+	RunClosing   = "workflow_run.closing"
 	// SandboxStarted names the sandbox instance that later calls go to.
 	SandboxStarted = "sandbox.started"
 	// SandboxStopped says that the instance was stopped with no call on it.

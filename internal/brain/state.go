@@ -32,6 +32,9 @@ type foldedState struct {
 // Between compactions, a snapshot is due once a wake would read maxUnsaved bytes.
 const maxUnsaved, perEntry = 1 << 20, 2 << 10
 
+// maxUnsavedInTurn bounds what a crash in a long turn, such as a workflow run's, leaves to fold again.
+const maxUnsavedInTurn = 8 << 20
+
 func (s *foldedState) apply(e session.Entry) {
 	s.harness.Apply(e)
 	s.seq = e.Seq
@@ -41,10 +44,10 @@ func (s *foldedState) apply(e session.Entry) {
 }
 
 // snapshot returns a snapshot if one is due: after a compaction or, once enough is unsaved, at
-// the end of a turn or after a refold.
+// the end of a turn, after a refold, or in a long turn.
 func (s *foldedState) snapshot(done bool) []byte {
 	state, ok := s.harness.(harness.Snapshotter)
-	due := s.compacted || (done || s.refolded) && s.unsaved >= maxUnsaved
+	due := s.compacted || (done || s.refolded) && s.unsaved >= maxUnsaved || s.unsaved >= maxUnsavedInTurn
 	if !ok || !due {
 		return nil
 	}

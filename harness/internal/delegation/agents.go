@@ -38,7 +38,7 @@ type Coordinator struct {
 
 // Define returns the agent and the hands that an input asks for.
 func (c Coordinator) Define(in CreateInput) (wire.Spawned, error) {
-	agent, err := c.member(in)
+	agent, err := c.member(c.Agent.Multiagent.Team(), in)
 	if err != nil {
 		return wire.Spawned{}, err
 	}
@@ -46,9 +46,25 @@ func (c Coordinator) Define(in CreateInput) (wire.Spawned, error) {
 	return wire.Spawned{Agent: agent, Hands: hands}, err
 }
 
+// DefineForRun returns the agent for a job of a workflow run: the predefined one of that name or,
+// if the name is empty, an inline one.
+func (c Coordinator) DefineForRun(name, label, system string) (spawned wire.Spawned, err error) {
+	team, _ := c.Agent.Multiagent.WorkflowTeam()
+	switch {
+	case name != "":
+		spawned.Agent, err = c.member(session.Team{Roster: team.Roster}, CreateInput{Name: name, System: system})
+	case !team.Inline:
+		err = errors.New("options.agent must name one of the agents that the tool's description lists")
+	case strings.EqualFold(label, wire.AdvisorName):
+		err = errors.New("options.label must not be the advisor's name")
+	default:
+		spawned.Agent, err = c.member(session.Team{Inline: true}, CreateInput{Name: label, System: system})
+	}
+	return spawned, err
+}
+
 // member returns the agent that a call names or defines.
-func (c Coordinator) member(in CreateInput) (agent wire.SessionAgent, err error) {
-	team := c.Agent.Multiagent.Team()
+func (c Coordinator) member(team session.Team, in CreateInput) (agent wire.SessionAgent, err error) {
 	i := slices.IndexFunc(team.Roster, func(a wire.SessionAgent) bool { return a.Name == in.Name })
 	if i < 0 {
 		i = slices.IndexFunc(team.Roster, func(a wire.SessionAgent) bool { return strings.EqualFold(a.Name, in.Name) })

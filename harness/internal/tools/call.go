@@ -33,6 +33,8 @@ type Data struct {
 	Picked  bool   `json:"picked,omitempty"`  // its input names the hand
 	Program bool   `json:"program,omitempty"` // an agent program runs it
 	Metered bool   `json:"metered,omitempty"` // usage counts it, once it has run
+
+	Unlisted bool `json:"unlisted,omitempty"` // clients see neither it nor its result
 }
 
 // A Route says where a call goes that needs no sandbox.
@@ -77,7 +79,7 @@ func (c *Call) Result(content []model.Block, isError bool) session.Entry {
 	eventType := session.AgentToolResult
 	result := session.ToolResult{ToolUseID: c.ID, Content: Presentable(content), IsError: isError}
 	switch {
-	case c.Builtin && c.Name == wire.AdvisorTool:
+	case c.Unlisted, c.Builtin && c.Name == wire.AdvisorTool:
 		return session.Unlist(session.NewEvent(eventType, result))
 	case c.MCPServer != "":
 		eventType = session.AgentMCPToolResult

@@ -25,6 +25,8 @@ type Offer struct {
 	Hands   []Hand // those that have it, the default first
 	Picks   bool   // the thread has several hands, so a call may say which
 
+	Unlisted bool // clients see neither its calls nor their results
+
 	Server, RealName string // of an MCP tool
 	Stdio            string // the URL of its server, if that runs in the main sandbox
 }
@@ -130,6 +132,7 @@ func (ts Toolset) CallEvent(block model.Block, input json.RawMessage, refusal st
 	}
 	use := session.ToolUse{Name: block.Name, Input: input}
 	data := Data{Call: prompt.Call{ID: block.ID}, Refusal: refusal}
+	data.Unlisted = i >= 0 && ts.Offers[i].Unlisted
 	if refusal != "" {
 		// A refused call is never a custom tool's event, because older clients run each one that they see.
 		use.Permission = session.Deny
@@ -197,5 +200,8 @@ func evaluate(policy string) (permission string, _ *session.Evaluation) {
 func callEvent(eventType string, use session.ToolUse, data Data) session.Entry {
 	e := session.NewEvent(eventType, use)
 	e.Private = wire.JSON(data)
+	if data.Unlisted {
+		return session.Unlist(e)
+	}
 	return e
 }
