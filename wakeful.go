@@ -2,8 +2,8 @@
 // API. It wires the session log, the brain and the hands together, and lets a
 // program bring its own models, sandboxes or harness.
 //
-// A local sandbox is the same program run again, which an init function takes over
-// before main.
+// A local sandbox or a script's process is the same program run again, which an init
+// function takes over before main.
 //
 // A program should discard the standard logger's output, and give [Config.Logger]
 // another: net/http quotes there what a host sends unasked, which may echo a secret.
@@ -250,6 +250,7 @@ func (s *Server) addGauges(models *router) {
 	s.observer.Gauge("wakeful_model_requests_waiting", "Model requests that wait for a limit.", models.waiting)
 	s.observer.Gauge("wakeful_sandboxes_live", "This node's sandboxes that have processes.", s.hands.Live)
 	s.observer.Gauge("wakeful_sandboxes_waiting", "Sandboxes that wait for a place.", s.hands.Waiting)
+	s.observer.Gauge("wakeful_script_processes", "This node's processes that hold a script.", s.brain.ScriptProcesses)
 	s.observer.Gauge("wakeful_peers", "Other nodes that are running.", func() int { return int(s.api.Store.Peers()) })
 }
 

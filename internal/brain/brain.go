@@ -12,6 +12,7 @@ import (
 
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/brain/observe"
+	"github.com/wakeful/wakeful/internal/brain/scripts"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/service/repeat"
 	"github.com/wakeful/wakeful/internal/service/wakes"
@@ -57,6 +58,7 @@ type Brain struct {
 	goroutines              sync.WaitGroup
 	tidyWanted, sweepWanted chan struct{} // signalled to end doomed sandboxes, and to sweep for unfinished sessions
 	saveWanted              chan struct{}
+	scriptPool              *scripts.Pool
 
 	mu    sync.Mutex
 	awake map[string]chan struct{} // by session; signalled when it has input
@@ -66,6 +68,7 @@ type Brain struct {
 func Start(cfg Config) *Brain {
 	b := &Brain{Config: cfg, tidyWanted: make(chan struct{}, 1), sweepWanted: make(chan struct{}, 1), awake: map[string]chan struct{}{}}
 	b.saveWanted = make(chan struct{}, 1)
+	b.scriptPool = scripts.NewPool()
 	b.ctx, b.stop = context.WithCancel(context.Background())
 	b.repeat("checking the storage", repeat.Sweep, nil, b.Store.Ping)
 	if b.NoSessions {
@@ -99,6 +102,9 @@ func (b *Brain) Awake() int {
 	defer b.mu.Unlock()
 	return len(b.awake)
 }
+
+// ScriptProcesses returns how many processes hold a script.
+func (b *Brain) ScriptProcesses() int { return b.scriptPool.Processes() }
 
 func (b *Brain) handleNotice(n store.Notice) {
 	switch {

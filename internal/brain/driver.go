@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/brain/observe"
+	"github.com/wakeful/wakeful/internal/brain/scripts"
 	"github.com/wakeful/wakeful/internal/hands"
 	"github.com/wakeful/wakeful/internal/quota/fair"
 	"github.com/wakeful/wakeful/internal/store"
@@ -27,6 +28,7 @@ type driver struct {
 	*Brain
 	lease     store.Lease
 	sandboxes *hands.SessionSandboxes
+	scripts   *scripts.Session
 
 	state        *foldedState
 	pending      *pendingDecision  // what the harness has decided, until it is committed
@@ -57,6 +59,8 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 	// A lost lease also means that no work is left: the session was deleted, or was settled by
 	// a commit whose acknowledgement was lost.
 	defer func() { d.sandboxes.Release(err == nil || errors.Is(err, store.ErrFenced)) }()
+	d.scripts = b.scriptPool.ForSession(lease.Tenant)
+	defer d.scripts.Close()
 	defer d.effects.Wait()
 	defer cancel()
 

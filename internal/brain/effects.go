@@ -41,6 +41,8 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 		o = d.save(ctx, a.Save)
 	case a.Exchange != nil:
 		o = d.exchange(ctx, a.Exchange)
+	case a.Evaluate != nil:
+		o.Progress, o.Err = d.scripts.Evaluate(ctx, *a.Evaluate)
 	case a.Wait != nil:
 		sleep(ctx, time.Until(a.Wait.Until))
 	}
