@@ -102,7 +102,7 @@ func (tm *team) add(created session.Entry) {
 	if c.Agent.ID == primary.Conversation.Agent.ID || c.Agent.Type == session.InlineAgent {
 		c.Options = primary.Conversation.Options
 	} else {
-		c.Options, _ = tm.Roster[c.Agent.ID].Options() // the API has checked them
+		c.Options, _ = wire.MemberMetadata(tm.Roster, &c.Agent).Options() // the API has checked them
 	}
 	for _, call := range primary.Calls {
 		call.Consulting = call.Consulting || delegation.ThreadID(call) == t.ID

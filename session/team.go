@@ -76,34 +76,60 @@ func (m *Multiagent) WorkflowTeam() (_ Team, enabled bool) {
 	return (&Multiagent{Subagents: m.Workflows}).Team(), true
 }
 
-// Map returns a copy in which each agent of the roster is what fn makes of it.
-// It returns nil for nil.
+// Members returns the agents of both rosters: the subagents', and then the workflows'.
+// An agent that is in both is listed twice, and perhaps at two versions.
+func (m *Multiagent) Members() []Agent {
+	workflows, _ := m.WorkflowTeam()
+	return append(m.Team().Roster, workflows.Roster...)
+}
+
+// Map returns a copy in which each agent of either roster is what fn makes of it, in the
+// order of [Multiagent.Members]. It returns nil for nil.
 func (m *Multiagent) Map(fn func(agent json.RawMessage) (any, error)) (*Multiagent, error) {
+	return m.MapByRoster(func(_ string, agent json.RawMessage) (any, error) { return fn(agent) })
+}
+
+// MapByRoster is [Multiagent.Map] for a function that must tell the rosters apart. It gets
+// the path of the field that holds the agent.
+func (m *Multiagent) MapByRoster(fn func(path string, agent json.RawMessage) (any, error)) (_ *Multiagent, err error) {
 	if m == nil {
 		return nil, nil
 	}
 	out := *m
-	path, roster := "multiagent.agents", &out.Agents
+	if out.Agents, err = mapRoster("multiagent.agents", m.Agents, fn); err != nil {
+		return nil, err
+	}
 	if m.Subagents != nil {
 		out.Subagents = new(*m.Subagents)
-		path = "multiagent.subagents.predefined_agents"
-		roster = &out.Subagents.Agents
+		if out.Subagents.Agents, err = mapRoster("multiagent.subagents.predefined_agents", m.Subagents.Agents, fn); err != nil {
+			return nil, err
+		}
 	}
-	*roster = slices.Clone(*roster)
-	for i, member := range *roster {
+	if m.Workflows != nil {
+		out.Workflows = new(*m.Workflows)
+		if out.Workflows.Agents, err = mapRoster("multiagent.workflows.predefined_agents", m.Workflows.Agents, fn); err != nil {
+			return nil, err
+		}
+	}
+	return &out, nil
+}
+
+func mapRoster(path string, roster []json.RawMessage, fn func(string, json.RawMessage) (any, error)) ([]json.RawMessage, error) {
+	roster = slices.Clone(roster)
+	for i, member := range roster {
 		if decode[Tag](member).Type == AdvisorAgent {
 			continue
 		}
-		mapped, err := fn(member)
+		mapped, err := fn(path, member)
 		if located, ok := errors.AsType[fieldError](err); ok {
 			return nil, located.Within(fmt.Sprintf("%s[%d]", path, i))
 		}
 		if err != nil {
 			return nil, err
 		}
-		(*roster)[i] = encode(mapped)
+		roster[i] = encode(mapped)
 	}
-	return &out, nil
+	return roster, nil
 }
 
 // A fieldError names a field of a request, and can be told what holds that field.
@@ -125,7 +151,7 @@ func (a Agent) OfThread() any {
 	}{Agent: a, ID: a.ID, Version: a.Version}
 }
 
-// MirrorSelf copies a session's overrides to the agent's entry in its own roster.
+// MirrorSelf copies a session's overrides to the agent's entries in its own rosters.
 func (a *Agent) MirrorSelf() {
 	a.Multiagent, _ = a.Multiagent.Map(func(member json.RawMessage) (any, error) { // which cannot fail
 		if decode[struct{ ID string }](member).ID == a.ID {
@@ -137,21 +163,21 @@ func (a *Agent) MirrorSelf() {
 
 // Models lists the models that a session's agent and its team run on.
 func (a *Agent) Models() []string {
-	team, ids := a.Multiagent.Team(), []string{a.Model.ID}
-	for _, member := range team.Roster {
+	ids := []string{a.Model.ID}
+	for _, member := range a.Multiagent.Members() {
 		ids = append(ids, member.Model.ID)
 	}
-	if team.Advisor != "" {
-		ids = append(ids, team.Advisor)
+	if advisor := a.Multiagent.Team().Advisor; advisor != "" {
+		ids = append(ids, advisor)
 	}
 	return ids
 }
 
-// AllMCPServers lists the remote MCP servers of a session's agent and of its roster. A stdio
+// AllMCPServers lists the remote MCP servers of a session's agent and of its rosters. A stdio
 // server has no host to allow, so it is left out.
 func (a *Agent) AllMCPServers() []MCPServer {
 	servers := slices.Clone(a.MCPServers)
-	for _, member := range a.Multiagent.Team().Roster {
+	for _, member := range a.Multiagent.Members() {
 		servers = append(servers, member.MCPServers...)
 	}
 	return slices.DeleteFunc(servers, func(server MCPServer) bool {
@@ -160,10 +186,10 @@ func (a *Agent) AllMCPServers() []MCPServer {
 	})
 }
 
-// AllSkills lists the skills of a session's agent and of its roster, each once.
+// AllSkills lists the skills of a session's agent and of its rosters, each once.
 func (a *Agent) AllSkills() Skills {
 	all := slices.Clone(a.Skills)
-	for _, member := range a.Multiagent.Team().Roster {
+	for _, member := range a.Multiagent.Members() {
 		for _, ref := range member.Skills {
 			if !slices.Contains(all, ref) {
 				all = append(all, ref)

@@ -43,9 +43,11 @@ func checkAgent(a *session.Agent) error {
 	if err != nil {
 		return err
 	}
-	a.Multiagent, err = a.Multiagent.Map(func(ref json.RawMessage) (any, error) {
-		i := slices.IndexFunc(members, func(m SessionAgent) bool { return m.ID == As[RosterEntry](ref).ID })
-		return members[i].OfThread(), nil
+	// By position, since two rosters may hold two versions of one agent.
+	a.Multiagent, err = a.Multiagent.Map(func(json.RawMessage) (any, error) {
+		member := members[0]
+		members = members[1:]
+		return member.OfThread(), nil
 	})
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/wakeful/wakeful/session"
@@ -20,13 +21,12 @@ type multiagentParams struct {
 
 	Agents []RosterEntry `json:"agents" is:"only=coordinator,required,min=1,max=20"`
 
-	Workflows *struct {
-		Type string `json:"type" is:"required,oneof=disabled,notyet=enabled"`
-	} `json:"workflows" is:"only=multiagent_20261001"`
+	Workflows Opt[subagentsParams] `json:"workflows" is:"only=multiagent_20261001"`
 	Subagents Opt[subagentsParams] `json:"subagents" is:"only=multiagent_20261001"`
 	Advisor   Opt[advisorParams]   `json:"advisor" is:"only=multiagent_20261001"`
 }
 
+// subagentsParams has the shape of both `subagents` and `workflows`.
 type subagentsParams struct {
 	Type   string `json:"type" is:"required,oneof=enabled|disabled"`
 	Inline Opt[struct {
@@ -63,8 +63,11 @@ func (p *multiagentParams) over(old *session.Multiagent, self string) (m *sessio
 		m.Agents, err = roster(p.Agents, self)
 		return m, Within("agents", err)
 	}
-	m = &session.Multiagent{Type: p.Type, Workflows: &session.Subagents{Type: disabled}, Subagents: defaultSubagents(), Advisor: &session.Advisor{Type: disabled}}
+	m = &session.Multiagent{Type: p.Type, Workflows: defaultSubagents(), Subagents: defaultSubagents(), Advisor: &session.Advisor{Type: disabled}}
 	if old != nil && old.Type == p.Type {
+		if !p.Workflows.Null {
+			m.Workflows = old.Workflows
+		}
 		if !p.Subagents.Null {
 			m.Subagents = old.Subagents
 		}
@@ -74,6 +77,11 @@ func (p *multiagentParams) over(old *session.Multiagent, self string) (m *sessio
 	}
 	if p.Advisor.Value.Type != "" {
 		m.Advisor = new(session.Advisor(p.Advisor.Value))
+	}
+	if p.Workflows.Value.Type != "" {
+		if m.Workflows, err = p.Workflows.Value.over(*m.Workflows, self); err != nil {
+			return nil, Within("workflows", err)
+		}
 	}
 	if p.Subagents.Value.Type != "" {
 		m.Subagents, err = p.Subagents.Value.over(*m.Subagents, self)
@@ -124,3 +132,23 @@ func roster(members []RosterEntry, self string) ([]json.RawMessage, error) {
 	}
 	return entries, nil
 }
+
+// AddMemberMetadata records an agent's metadata in a [Created.RosterMetadata], under its id.
+// The other roster may pin another version of the same agent, whose key then has the version too.
+func AddMemberMetadata(roster map[string]Metadata, member *Agent) {
+	key := member.ID
+	if first, taken := roster[key]; taken && !maps.Equal(first, member.Metadata) {
+		key = versionedKey(&member.SessionAgent)
+	}
+	roster[key] = member.Metadata
+}
+
+// MemberMetadata returns what [AddMemberMetadata] has recorded for an agent.
+func MemberMetadata(roster map[string]Metadata, member *SessionAgent) Metadata {
+	if metadata, found := roster[versionedKey(member)]; found {
+		return metadata
+	}
+	return roster[member.ID]
+}
+
+func versionedKey(a *SessionAgent) string { return fmt.Sprintf("%s@%d", a.ID, a.Version) }

@@ -8,7 +8,7 @@ import (
 )
 
 // MaxThreads is how many children a session may have that are not archived.
-// Consultations of the advisor do not count.
+// Consultations of the advisor and the threads of workflow runs do not count.
 const MaxThreads = 25
 
 // AdvisorName is the agent name of a consultation's thread.

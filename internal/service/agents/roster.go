@@ -13,13 +13,14 @@ import (
 	"github.com/wakeful/wakeful/session"
 )
 
-// pinRoster ties each member of an agent's roster to a version, and checks that their
-// names differ. A member of the previous roster may stay although it has been archived
+// pinRoster ties each member of an agent's rosters to a version, and checks that the names in
+// each roster differ. A member of a previous roster may stay although it has been archived
 // since, so that the rest of the agent can still be changed.
 func pinRoster(v store.View, agent *wire.Agent, previous *session.Multiagent) (err error) {
-	takenNames := map[string]bool{wire.AdvisorName: true}
-	previousMembers := previous.Team().Roster
-	agent.Multiagent, err = agent.Multiagent.Map(func(given json.RawMessage) (_ any, err error) {
+	type rosterName struct{ roster, name string }
+	takenNames := map[rosterName]bool{}
+	previousMembers := previous.Members()
+	agent.Multiagent, err = agent.Multiagent.MapByRoster(func(roster string, given json.RawMessage) (_ any, err error) {
 		ref := wire.As[wire.RosterEntry](given)
 		member := agent
 		if ref.ID != agent.ID {
@@ -35,10 +36,12 @@ func pinRoster(v store.View, agent *wire.Agent, previous *session.Multiagent) (e
 			return nil, wire.Invalid("", "%s is archived", ref.ID)
 		case member != agent && member.Multiagent != nil:
 			return nil, wire.Invalid("", "%s has a multiagent of its own, and threads go only one level deep", ref.ID)
-		case takenNames[strings.ToLower(member.Name)]:
+		}
+		key := rosterName{roster, strings.ToLower(member.Name)}
+		if takenNames[key] || key.name == wire.AdvisorName {
 			return nil, wire.Invalid("", "the name %s is taken in this roster, and a model picks an agent by its name", wire.Quote(member.Name))
 		}
-		takenNames[strings.ToLower(member.Name)] = true
+		takenNames[key] = true
 		ref.Version = member.Version
 		return ref, nil
 	})
@@ -71,8 +74,8 @@ func nextVersion(agent *wire.Agent) {
 	})
 }
 
-// ExpandRoster replaces the references in a new session's roster with full copies of the
-// members. It returns each member's metadata by id.
+// ExpandRoster replaces the references in a new session's rosters with full copies of the
+// members. It returns their metadata, for [wire.MemberMetadata].
 func ExpandRoster(v store.View, agent *wire.SessionAgent) (metadata map[string]wire.Metadata, err error) {
 	metadata = map[string]wire.Metadata{}
 	agent.Multiagent, err = agent.Multiagent.Map(func(given json.RawMessage) (any, error) {
@@ -87,7 +90,7 @@ func ExpandRoster(v store.View, agent *wire.SessionAgent) (metadata map[string]w
 		if member.ArchivedAt != nil {
 			return nil, wire.Unusable("agent_archived", "", "%s is archived; take it out of the roster", ref.ID)
 		}
-		metadata[ref.ID] = member.Metadata
+		wire.AddMemberMetadata(metadata, member)
 		return member.OfThread(), nil
 	})
 	return metadata, wire.Within("agent", err)

@@ -1,6 +1,6 @@
 // Package projection folds a session's log into the little that the API must
-// know without reading it: status, usage, threads, hands, queued input and
-// unanswered calls.
+// know without reading it: status, usage, threads, workflow runs, hands,
+// queued input and unanswered calls.
 // The store keeps the fold in the same transaction as the entries.
 package projection
 
@@ -28,6 +28,7 @@ type State struct {
 
 	Threads []Thread    `json:"threads,omitempty"` // the primary, then the children not terminated
 	Hands   []wire.Hand `json:"hands,omitempty"`   // the main one first
+	Runs    []Run       `json:"runs,omitempty"`    // the workflow runs that have not ended
 
 	Queue []Queued `json:"queue,omitempty"`
 	Asks  []Ask    `json:"asks,omitempty"`
@@ -78,6 +79,7 @@ func (s *State) Apply(e session.Entry) {
 	s.count(e.Time, statusAfter[e.Type], use)
 	s.applyThread(e, use)
 	s.applyHand(e)
+	s.applyRun(e)
 	s.applyAsk(e)
 	switch e.Type {
 	case session.Created:

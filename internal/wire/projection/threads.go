@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/wakeful/wakeful/internal/wire"
@@ -13,6 +14,8 @@ type Thread struct {
 	ID   string `json:"id"`
 	Name string `json:"name"` // its agent's
 	Seq  int64  `json:"seq"`  // of the entry that created it, which holds that agent
+
+	Run string `json:"run,omitempty"` // the id of the workflow run that created it, if one did
 
 	Begun bool `json:"begun,omitempty"` // it has run
 	Idled bool `json:"idled,omitempty"` // and gone idle since
@@ -46,8 +49,9 @@ func (s *State) applyThread(e session.Entry, use Meter) {
 		s.Threads[0].count(e.Time, "", use)
 	case t == nil:
 	case e.Type == session.ThreadCreated:
-		if child := wire.As[session.Thread](e.Body); s.Thread(child.ThreadID) == nil {
-			s.Threads = append(s.Threads, Thread{Meter: fresh, ID: child.ThreadID, Name: child.AgentName, Seq: e.Seq})
+		if child := wire.As[session.NewThread](e.Body); s.Thread(child.ThreadID) == nil {
+			run := *cmp.Or(child.WorkflowRunID, new(""))
+			s.Threads = append(s.Threads, Thread{Meter: fresh, ID: child.ThreadID, Name: child.AgentName, Seq: e.Seq, Run: run})
 		}
 	case e.Type == session.StatusIdle: // a turn that is given up has no other event
 		for i := range s.Threads {
@@ -57,7 +61,7 @@ func (s *State) applyThread(e session.Entry, use Meter) {
 		}
 	case e.Type == session.Forked:
 		for i, old := range s.Threads {
-			s.Threads[i] = Thread{Meter: fresh, ID: old.ID, Name: old.Name, Seq: old.Seq}
+			s.Threads[i] = Thread{Meter: fresh, ID: old.ID, Name: old.Name, Seq: old.Seq, Run: old.Run}
 		}
 	case e.Type == session.ThreadTerminated && t != &s.Threads[0]:
 		s.Threads = slices.DeleteFunc(s.Threads, func(child Thread) bool { return child.ID == e.Thread })
