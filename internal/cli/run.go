@@ -34,6 +34,7 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
   wakeful run --harness opencode --dir . "Make the failing test pass"
   wakeful run --file sales.csv "Write a report on this"
   wakeful run --auto --rubric checklist.md --dir . "Add paging to the list"
+  wakeful run --workflows --budget 20 --dir . "Review every file"
   git diff | wakeful run --agent reviewer "Review this" > review.md
   wakeful run --model scripted '$ uname -a'`,
 	}
@@ -46,7 +47,7 @@ it takes. That one takes the flags of "wakeful serve", such as --sandbox.`,
 	r.rubric.addFlags(f)
 	r.mcp.addFlags(f)
 	cmd.MarkFlagsMutuallyExclusive("agent", "ask", "auto")
-	cmd.MarkFlagsMutuallyExclusive("agent", "harness")
+	cmd.MarkFlagsMutuallyExclusive("agent", "harness", "workflows")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		if err := cmp.Or(c.Settings.Load(), r.check(ctx), r.rubric.read(ctx)); err != nil {

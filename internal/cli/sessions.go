@@ -36,7 +36,7 @@ func sessionsCommand() *cobra.Command {
 		standardCommands(client.Sessions, filters, logsCommand(), attachCommand(), sendCommand(), interruptCommand(), verdictCommand(true), verdictCommand(false),
 			diffCommand(), execCommand(), forkCommand(), exportCommand(), importCommand(), listCommand(client.SessionHands, "hands"))...)
 	cmd.AddCommand(accessCommands()...)
-	cmd.AddCommand(previewsCommand(), forwardCommand())
+	cmd.AddCommand(previewsCommand(), forwardCommand(), workflowsCommand())
 	cmd.Long = cmd.Short + ".\n\nName a session by its id, or the newest that you started by the word last."
 	return cmd
 }

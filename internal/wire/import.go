@@ -104,6 +104,13 @@ var importedBodies = map[string]importCheck{
 	session.ThreadRescheduled:    decodeAs[session.Thread](),
 	session.ThreadTerminated:     decodeAs[session.Thread](),
 	session.ThreadIdle:           decodeAs(func(s *session.ThreadStop) error { return checkStop(&s.Stop) }),
+	session.RunCreated:           decodeAs(checkNewRun),
+	session.RunRunning:           decodeAs(checkRun),
+	session.RunIdle:              decodeAs(checkRun),
+	session.RunEnded:             decodeAs(func(e *session.RunEnd) error { return checkRun(&e.Run) }),
+	session.RunFailed:            decodeAs(func(f *session.RunFailure) error { return checkOptionalRun(f.RunID) }),
+	session.PhaseStarted:         phaseChange(session.PhaseStarted),
+	session.PhaseEnded:           phaseChange(session.PhaseEnded),
 	session.Error:                importError,
 	session.Updated:              importUpdate,
 	session.Usage:                decodeAs[session.UsageReport](),
@@ -163,8 +170,7 @@ func toolResult(eventType string) importCheck {
 }
 
 func checkNewThread(t *session.NewThread) error {
-	t.WorkflowRunID = nil
-	return checkID("session_thread_id", t.ThreadID)
+	return cmp.Or(checkID("session_thread_id", t.ThreadID), checkOptionalRun(t.WorkflowRunID))
 }
 
 // checkID requires an id to be spelled like a tool's name.

@@ -11,7 +11,7 @@ type Created struct {
 	Budget        *session.Budget `json:"budget,omitempty"`
 
 	Skills []SkillVersion `json:"skills,omitempty" is:"max=500"` // of the agent and its roster
-	// RosterMetadata holds the metadata of the agents in the roster, by their ids.
+	// RosterMetadata holds the metadata of the agents in the rosters; see [MemberMetadata].
 	RosterMetadata map[string]Metadata `json:"roster_metadata,omitempty"`
 
 	Surroundings *Surroundings `json:"surroundings,omitempty"`

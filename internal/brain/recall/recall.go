@@ -56,6 +56,7 @@ var otherTypes = []string{
 	session.AgentThinking, session.AgentCompacted, session.RequestStart, session.RequestEnd, session.Updated, session.Usage,
 	session.StatusRunning, session.StatusIdle, session.StatusRescheduled, session.StatusTerminated,
 	session.ThreadCreated, session.ThreadRunning, session.ThreadIdle, session.ThreadRescheduled, session.ThreadTerminated,
+	session.RunCreated, session.RunRunning, session.RunIdle, session.RunEnded, session.RunFailed, session.PhaseStarted, session.PhaseEnded,
 }
 
 // An input treats a zero value as an absent field, since some models fill in every field.

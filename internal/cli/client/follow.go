@@ -128,6 +128,6 @@ func (v *Conversation) updateStatusLine(ctx context.Context) {
 			s.Status.Cost = ", " + terminal.AsCost(amount)
 		}
 	}
-	fmt.Fprint(s.Stderr, terminal.EraseLine+terminal.NoWrap+s.Faint(s.Status.Text(time.Since(s.Began)))+terminal.Wrap)
+	fmt.Fprint(s.Stderr, terminal.EraseLine+terminal.NoWrap+s.Faint(s.Status.Text(time.Since(s.Began), s.Workflows.Summary()))+terminal.Wrap)
 	s.Status.Drawn = true
 }

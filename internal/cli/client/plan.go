@@ -59,6 +59,7 @@ type SessionPlan struct {
 	Placement
 	Agent, Model string
 	Harness      string // for the shared agent
+	Workflows    bool   // likewise
 	Budget       Dollars
 	ask, auto    bool
 	Conversation bool     // the user is there to reply
@@ -81,6 +82,7 @@ func (p *SessionPlan) AddFlags(f *pflag.FlagSet) {
 	f.StringVar(&p.Agent, "agent", "", "the name or id of an `agent` of your own")
 	f.StringVar(&p.Model, "model", "", "the model's `id` (default: that agent's, or else the first that the server lists)")
 	f.StringVar(&p.Harness, "harness", "", "the `name` of the harness: claude-code, codex, opencode, one from the settings or remote/NAME (default: Wakeful's own)")
+	f.BoolVar(&p.Workflows, "workflows", false, "let the agent start workflows, which run up to 1,000 agents each; consider --budget")
 	f.Var(&p.Budget, "budget", "stop the agent once its tokens have cost this much at list price, such as 2.50")
 	f.BoolVar(&p.ask, "ask", false, "ask before every call but read, glob and grep")
 	f.BoolVar(&p.auto, "auto", false, "have the model judge those calls, and ask only when it is unsure")
@@ -128,12 +130,16 @@ func (p *SessionPlan) Create(ctx context.Context, c *Client, task string) (gjson
 }
 
 // sharedAgent returns the body of the agent that runs share. Each run overrides its model and
-// system prompt. A session cannot override its harness, so there is an agent for each.
+// system prompt. A session cannot override its harness or its workflows, so there is an agent for each.
 func (p *SessionPlan) sharedAgent() Fields {
 	agent := Fields{"name": runName, "model": ScriptedModel, "tools": []session.Tag{{Type: session.Toolset}}}
 	if p.Harness != "" {
 		agent["name"] = runName + " --harness " + p.Harness
 		agent["metadata"] = Fields{"wakeful.harness": p.Harness}
+	}
+	if p.Workflows {
+		agent["name"] = runName + " --workflows"
+		agent["multiagent"] = Fields{"type": "multiagent_20261001", "subagents": session.Tag{Type: "disabled"}}
 	}
 	return agent
 }

@@ -42,6 +42,8 @@ var kinds = []*kind{
 		{"multiagent.agents.*.id", "agent"},
 		{"multiagent.subagents.predefined_agents.*", "agent"},
 		{"multiagent.subagents.predefined_agents.*.id", "agent"},
+		{"multiagent.workflows.predefined_agents.*", "agent"},
+		{"multiagent.workflows.predefined_agents.*.id", "agent"},
 		{"skills.*.skill_id", "skill"},
 	}},
 	{name: "webhook", draft: draftWebhook}, // ahead of the deployments, so that it misses no run

@@ -21,6 +21,7 @@ type progress struct {
 	Waiting        []string                // the calls that the session has stopped for
 	AwaitedMessage string                  // a message of ours, before which no turn's end is ours
 	primaryThread  string                  // the agent's own thread, which is the first to run
+	Workflows      Workflows
 
 	Running bool  // by its last status event
 	Ended   bool  // there is no more to wait for
@@ -33,6 +34,7 @@ type progress struct {
 var ErrTurnInterrupted = errors.New("the turn was interrupted")
 
 func (p *progress) Track(event gjson.Result) {
+	p.Workflows.Track(event)
 	switch id := event.Get("id").Str; event.Get("type").Str {
 	case session.StatusRunning:
 		if p.Waiting == nil {

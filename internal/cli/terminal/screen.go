@@ -97,6 +97,8 @@ func (s *Screen) Show(event gjson.Result) {
 		}
 	case session.StatusIdle:
 		s.showIdle(event)
+	default:
+		s.showWorkflow(event)
 	}
 }
 

@@ -42,9 +42,9 @@ type statusLine struct {
 // maxStatusOutput is how many characters of a command's output fit the line.
 const maxStatusOutput = 45
 
-// Text returns the line for a turn that has lasted this long.
-func (l *statusLine) Text(elapsed time.Duration) string {
-	text := fmt.Sprintf("working for %s%s", max(elapsed, 0).Round(time.Second), l.Cost)
+// Text returns the line for a turn that has lasted this long, with a [Workflows.Summary].
+func (l *statusLine) Text(elapsed time.Duration, workflow string) string {
+	text := fmt.Sprintf("working for %s%s%s", max(elapsed, 0).Round(time.Second), l.Cost, workflow)
 	lines := strings.FieldsFunc(l.output, func(r rune) bool { return r == '\n' || r == '\r' })
 	if len(lines) == 0 {
 		return text
@@ -56,8 +56,9 @@ func (l *statusLine) Text(elapsed time.Duration) string {
 var escapeSequence = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
 func (l *statusLine) track(event gjson.Result) {
-	l.Current = l.Current && event.Get("type").Str != session.RequestEnd
 	switch event.Get("type").Str {
+	case session.RequestEnd, session.ThreadTerminated: // the session's stream lacks the requests of other threads
+		l.Current = false
 	case wire.EventDelta:
 		l.output = event.Get("delta.text").Str // which a message's delta lacks
 	case session.AgentToolResult, session.RequestStart:

@@ -1,9 +1,6 @@
 package api
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/service/threads"
 	"github.com/wakeful/wakeful/internal/store"
@@ -64,11 +61,11 @@ func listThreads(r *request, q *query) (page wire.Page[*wire.SessionThread], err
 			return page, err
 		}
 		for _, e := range created {
-			t, err := reader.Get(cmp.Or(wire.As[session.Thread](e.Body).ThreadID, store.ThreadID(r.id())))
+			t, err := reader.CreatedBy(e, statuses)
 			switch {
 			case err != nil:
 				return page, err
-			case statuses != nil && !slices.Contains(statuses, string(t.Status)):
+			case t == nil:
 			case len(page.Data) == limit || size >= maxPageBytes:
 				page.NextPage = place.token()
 				return page, nil

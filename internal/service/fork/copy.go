@@ -71,6 +71,9 @@ func (c *Copy) Add(e session.Entry) error {
 	case e.Type == session.ThreadTerminated && !isImplicitThread(e.Thread):
 		e.Private = state.Termination(state.Thread(e.Thread)).Private // it holds a position
 	}
+	if err := checkRunEntry(state, e); err != nil {
+		return err
+	}
 	e = c.rename(e)
 	c.follow(e)
 	c.open.apply(e)

@@ -25,6 +25,7 @@ type unfinished struct {
 	round       session.Verdict // the outcome that was last graded, as far as its next verdict is known
 	idling      bool            // a thread has gone idle since the session last did
 	usageLogged bool            // the last entry is the usage that comes before an idle
+	runUnheard  bool            // a workflow run has ended since the primary thread's last request began
 }
 
 type call struct {
@@ -44,6 +45,11 @@ func (u *unfinished) apply(e session.Entry) {
 		u.calls = slices.DeleteFunc(u.calls, func(open call) bool { return open.id == answered })
 	case session.RequestStart:
 		u.requests[e.Thread] = append(u.requests[e.Thread], e.ID)
+		u.runUnheard = u.runUnheard && e.Thread != ""
+	case session.RunEnded:
+		u.runUnheard = wire.As[session.RunEnd](e.Body).Result.Type != session.RunStopped || u.runUnheard
+	case session.Forked:
+		u.runUnheard = false // that fork has told its model
 	case session.RequestEnd:
 		ended := wire.As[session.RequestResult](e.Body).StartID
 		u.requests[e.Thread] = slices.DeleteFunc(u.requests[e.Thread], func(start string) bool { return start == ended })
@@ -73,9 +79,11 @@ func (u *unfinished) apply(e session.Entry) {
 	}
 }
 
-// closing returns the entries that end every thread's turn, as an interrupt would have.
+// closing returns the entries that end every thread's turn, as an interrupt would have, and
+// every workflow run.
 func (u *unfinished) closing(state *projection.State) (entries []session.Entry) {
 	ended := session.Stop{Reason: session.StopReason{Type: session.EndTurn}}
+	staying := 0 // threads that the copy keeps
 	for i := range state.Threads {
 		t := &state.Threads[i]
 		id := ""
@@ -92,18 +100,21 @@ func (u *unfinished) closing(state *projection.State) (entries []session.Entry) 
 			u.stops[id] = ended
 			own = append(own, idle)
 		}
-		if slices.Contains(u.advisors, id) {
+		if slices.Contains(u.advisors, id) || t.Run != "" {
 			own = append(own, state.Termination(t))
+		} else {
+			staying++
 		}
 		for _, e := range own {
 			e.Thread = id
 			entries = append(entries, e)
 		}
 	}
+	entries = append(entries, u.closeRuns(state)...)
 	if state.Status == session.Idle && len(entries) == 0 {
 		return nil
 	}
-	if len(state.Threads) > 1+len(u.advisors) {
+	if staying > 1 {
 		entries = append(entries, prompt.Note(haltedNote))
 	}
 	if len(entries) > 0 || !u.usageLogged {

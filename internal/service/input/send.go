@@ -8,6 +8,7 @@ package input
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/wakeful/wakeful/internal/service/refusal"
@@ -133,13 +134,16 @@ func sendInterrupt(tx *store.Tx, head *store.Head, threadID string) (session.Ent
 		return event, wire.Invalid("session_thread_id", "the session has no thread %s", wire.Quote(threadID))
 	case err != nil:
 		return event, err
+	case t.Run != "":
+		return event, wire.Invalid("session_thread_id", "the thread %s belongs to the workflow run %s, and cannot be interrupted by itself; "+
+			"leave this out to interrupt the whole session", threadID, t.Run)
 	case t.Status == session.Terminated:
 		return event, wire.Invalid("session_thread_id", "the thread %s is terminated", threadID)
 	case t.ID != store.ThreadID(head.ID):
 		event = routed(event, t.ID)
 	}
 	switch state := &head.State; {
-	case !head.Busy() && len(state.Asks) == 0 && len(state.Queue) == 0 && state.Operations == 0 && len(state.Outcomes) == 0:
+	case !head.Busy() && len(state.Asks) == 0 && len(state.Queue) == 0 && state.Operations == 0 && len(state.Outcomes) == 0 && len(state.Runs) == 0:
 		// With nothing to stop, the session stays idle and can be deleted at once.
 		if _, noRoom := errors.AsType[*store.NoRoomError](tx.Admit(store.Need{})); noRoom {
 			return unlogged(event), nil
@@ -217,9 +221,31 @@ func sendResult(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, e
 		return call, wire.Invalid(field, "%s is not an %s event of this session", wire.Quote(id), callType)
 	case err == nil && worker && !projection.ForWorker(call):
 		return call, wire.Invalid(field, "the server answers the call %s itself; a user.tool_result is only for a self_hosted environment's calls", id)
+	case err == nil && !worker:
+		return unlogged(event("")), checkNotTooLate(tx.View, head, call)
 	default:
 		return unlogged(event("")), err
 	}
+}
+
+// checkNotTooLate refuses the first result for a custom tool's call if a workflow run has ended
+// the call's thread, since no agent will read it. A repeat of a result that was in time passes.
+func checkNotTooLate(v store.View, head *store.Head, call session.Entry) error {
+	if call.Thread == "" || head.State.Thread(call.Thread) != nil {
+		return nil
+	}
+	t, err := threads.Find(v, head, call.Thread)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil // a thread that no event creates
+	}
+	if err != nil || t.Run == "" {
+		return err
+	}
+	later, err := v.Entries(head.ID, session.Query{Thread: call.Thread, After: call.Seq, Types: []string{session.UserCustomToolResult}, Limit: 256, MaxBytes: store.MaxPageBytes})
+	if err != nil || slices.ContainsFunc(later, func(e session.Entry) bool { return projection.AnsweredCall(e) == call.ID }) {
+		return err
+	}
+	return wire.Invalid("custom_tool_use_id", "the workflow run %s has archived the thread of the call %s, so no agent can get this result; drop it", t.Run, call.ID)
 }
 
 // unlogged echoes an answer to a call that is closed already. It is not

@@ -16,6 +16,7 @@ import (
 	"github.com/wakeful/wakeful/internal/service/refusal"
 	"github.com/wakeful/wakeful/internal/service/resource"
 	"github.com/wakeful/wakeful/internal/service/skills"
+	"github.com/wakeful/wakeful/internal/service/threads"
 	"github.com/wakeful/wakeful/internal/service/vaults"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
@@ -151,8 +152,12 @@ func open(tx *store.Tx, id string) (*wire.Session, *store.Head, error) {
 	return s, head, err
 }
 
-func whileRunning(action, id string) error {
-	return refusal.Invalid("cannot %s session %s while it is running; send user.interrupt or wait until it is idle", action, id)
+func whileRunning(action string, head *store.Head) error {
+	const message = "cannot %s session %s while it is running; send user.interrupt or wait until it is idle"
+	if len(head.State.Runs) > 0 {
+		return refusal.WithCode("workflow_run_open", message, action, head.ID)
+	}
+	return refusal.Invalid(message, action, head.ID)
 }
 
 // Update changes a session's title, metadata, budget or agent.
@@ -163,8 +168,10 @@ func (sv *Service) Update(tx *store.Tx, id string, in *wire.UpdateSession) (*wir
 		return nil, err
 	case s.ArchivedAt != nil:
 		return nil, refusal.Invalid("session %s is archived and cannot be changed", id)
+	case in.Agent != nil && len(head.State.Runs) > 0:
+		return nil, threads.WhileRunOpen("update the agent of session "+id, &head.State.Runs[0])
 	case in.Agent != nil && head.Busy():
-		return nil, whileRunning("update the agent of", id)
+		return nil, whileRunning("update the agent of", head)
 	}
 	if in.Budget.Value != nil {
 		if err := sv.checkNewBudget(s, head, in.Budget.Value); err != nil {
@@ -194,14 +201,14 @@ func (sv *Service) Update(tx *store.Tx, id string, in *wire.UpdateSession) (*wir
 	return s, save(tx, s, head)
 }
 
-// Archive ends a session for good, and keeps its log. Call [SaveBeforeArchive] first.
+// Archive ends a session and its workflow runs for good, and keeps its log. Call [SaveBeforeArchive] first.
 func Archive(tx *store.Tx, id string) (*wire.Session, error) {
 	s, head, err := open(tx, id)
 	switch {
 	case err != nil || s.ArchivedAt != nil:
 		return s, err
 	case head.Busy() || head.Operating():
-		return nil, whileRunning("archive", id)
+		return nil, whileRunning("archive", head)
 	}
 	if err := tx.Doom(head, store.Stop); err != nil {
 		return nil, err
@@ -211,7 +218,8 @@ func Archive(tx *store.Tx, id string) (*wire.Session, error) {
 	}
 	s.Archive(resource.Now())
 	thread := session.Thread{ThreadID: store.ThreadID(id), AgentName: s.Agent.Name}
-	if _, err := tx.Append(head, session.NewEvent(session.ThreadTerminated, thread), session.NewEvent(session.StatusTerminated, nil)); err != nil {
+	closing := append(threads.StopRuns(&head.State), session.NewEvent(session.ThreadTerminated, thread), session.NewEvent(session.StatusTerminated, nil))
+	if _, err := tx.Append(head, closing...); err != nil {
 		return nil, err
 	}
 	return s, save(tx, s, head)
@@ -230,7 +238,7 @@ func Delete(tx *store.Tx, id string) error {
 		return err
 	}
 	if head.Busy() {
-		return whileRunning("delete", id)
+		return whileRunning("delete", head)
 	}
 	return tx.DeleteSession(head)
 }
@@ -254,6 +262,9 @@ func (sv *Service) checkNewBudget(s *wire.Session, head *store.Head, budget *ses
 func stoppedAtCap(v store.View, head *store.Head) (bool, error) {
 	if head.Busy() || !head.State.Capped() {
 		return false, nil
+	}
+	if len(head.State.Runs) > 0 { // the budget may have paused them
+		return true, nil
 	}
 	last, err := v.Entries(head.ID, session.Query{Types: []string{session.StatusIdle}, Last: 1})
 	if len(last) == 0 {

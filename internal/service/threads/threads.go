@@ -54,18 +54,45 @@ func (r Reader) Get(id string) (*wire.SessionThread, error) {
 	if err != nil {
 		return nil, refusal.OrMissing(err, "thread of this session", id)
 	}
+	if id == store.ThreadID(r.Head.ID) {
+		return r.show(id, t, session.Entry{}), nil
+	}
+	created, err := r.view.Entries(r.Head.ID, session.Query{After: t.Seq - 1, Limit: 1})
+	if err != nil || len(created) == 0 {
+		return nil, refusal.OrMissing(cmp.Or(err, store.ErrNotFound), "session", r.Head.ID)
+	}
+	return r.show(id, t, created[0]), nil
+}
+
+// CreatedBy returns the thread that an entry created, or nil if statuses is set and lacks the
+// thread's. A workflow run leaves a thousand threads, so it reads nothing for one that is left out.
+func (r Reader) CreatedBy(created session.Entry, statuses []string) (*wire.SessionThread, error) {
+	id := cmp.Or(wire.As[session.Thread](created.Body).ThreadID, store.ThreadID(r.Head.ID))
+	status := session.Terminated
+	if open := r.Head.State.Thread(id); open != nil && r.Head.State.Status != session.Terminated {
+		status = open.Status
+	}
+	if statuses != nil && !slices.Contains(statuses, string(status)) {
+		return nil, nil
+	}
+	t, err := Find(r.view, r.Head, id)
+	if err != nil {
+		return nil, refusal.OrMissing(err, "thread of this session", id)
+	}
+	return r.show(id, t, created), nil
+}
+
+// show does not need the entry that created the primary thread.
+func (r Reader) show(id string, t *projection.Thread, created session.Entry) *wire.SessionThread {
 	out := &wire.SessionThread{Type: "session_thread", ID: id, SessionID: r.Head.ID, Status: t.Status}
 	out.UpdatedAt.Time = t.Updated
 	if primary := store.ThreadID(r.Head.ID); id == primary {
 		out.Agent = r.session.Agent.OfThread()
 		out.CreatedAt = r.session.CreatedAt
 	} else {
-		created, err := r.view.Entries(r.Head.ID, session.Query{After: t.Seq - 1, Limit: 1})
-		if err != nil || len(created) == 0 {
-			return nil, refusal.OrMissing(cmp.Or(err, store.ErrNotFound), "session", r.Head.ID)
-		}
-		out.Agent = wire.As[wire.Spawned](created[0].Private).Agent.OfThread()
-		out.CreatedAt.Time = created[0].Time
+		out.Agent = wire.As[wire.Spawned](created.Private).Agent.OfThread()
+		out.WorkflowRunID = wire.As[session.NewThread](created.Body).WorkflowRunID
+		out.CreatedAt.Time = created.Time
 		out.ParentID = &primary
 	}
 	end := time.Now()
@@ -84,7 +111,7 @@ func (r Reader) Get(id string) (*wire.SessionThread, error) {
 	if t.Begun {
 		out.Stats = new(wire.StatsOf(usage, out.CreatedAt.Time, end))
 	}
-	return out, nil
+	return out
 }
 
 // Archive ends a child thread that is idle.
@@ -99,6 +126,8 @@ func Archive(tx *store.Tx, sessionID, id string) (*wire.SessionThread, error) {
 		return shown, err
 	case shown.ParentID == nil:
 		return nil, refusal.Invalid("thread %s is the primary one, which ends with its session; archive session %s", id, sessionID)
+	case shown.WorkflowRunID != nil && state.Run(*shown.WorkflowRunID) != nil:
+		return nil, WhileRunOpen("archive thread "+id, state.Run(*shown.WorkflowRunID))
 	case shown.Status != session.Idle || slices.ContainsFunc(state.Queue, func(q projection.Queued) bool { return q.Thread == id }):
 		return nil, refusal.Invalid("cannot archive thread %s while it is running; send it a user.interrupt or wait until it is idle", id)
 	}

@@ -4,6 +4,7 @@ import { badge, duration, words } from "./format.js";
 import { markdown, plain } from "./markdown.js";
 import { OUTCOME_CARDS } from "./outcomes.js";
 import { button, empty } from "./widgets.js";
+import { Runs } from "./workflows.js";
 
 /** So many items are in the page while it follows the end. */
 const WINDOW = 200;
@@ -18,6 +19,7 @@ const NOTES = {
   "user.interrupt": () => "Interrupted",
   "agent.thread_context_compacted": () => "The context was folded",
   "span.outcome_evaluation_start": (e) => `Grading, round ${e.iteration + 1}`,
+  "workflow_run.error": (e) => `A workflow was not started: ${e.error.message}`,
   "session.status_rescheduled": () => "Rescheduled",
   "session.status_terminated": () => "The session has ended",
   "session.deleted": () => "The session has been deleted",
@@ -63,6 +65,7 @@ export class Conversation {
   constructor(session, actions) {
     this.session = session;
     this.actions = actions;
+    this.runs = new Runs(session.id);
     const box = this.element;
     // Only the reader's own scrolling leaves the end: neither growth nor a smaller box does.
     let top = 0;
@@ -103,7 +106,9 @@ export class Conversation {
     if (type === "ping") return;
     const answered = /tool_(result|confirmation)$/.test(type) && this.#calls.get(event.tool_use_id ?? event.mcp_tool_use_id ?? event.custom_tool_use_id);
     const preview = this.#coming.get(event.event_id);
-    if (type === "event_start") this.#coming.set(event.event.id, { text: "" });
+    if (this.runs.add(event)) {
+      if (type === "workflow_run.created") this.#items.push({ event });
+    } else if (type === "event_start") this.#coming.set(event.event.id, { text: "" });
     else if (type === "event_delta" && preview) preview.text += event.delta.content.text;
     else if (type === "span.model_request_end") this.#dropPreviews();
     else if (answered) this.#answer(answered, event);
@@ -137,6 +142,7 @@ export class Conversation {
 
   #flush() {
     this.#scheduled = false;
+    this.runs.draw();
     const [box, following] = [this.element, this.#following];
     const from = following ? Math.max(this.#from, this.#items.length - WINDOW) : this.#from;
     for (const item of this.#items.slice(this.#from, from)) {
@@ -169,6 +175,7 @@ export class Conversation {
     const { type } = event;
     if (isCall(event)) return (item.node = this.#drawCall(item));
     if (OUTCOME_CARDS[type]) return (item.node = OUTCOME_CARDS[type](event, this.session.id));
+    if (type === "workflow_run.created") return (item.node = this.runs.card(event.workflow_run_id) ?? h("div"));
     if (type === "session.error") return (item.node = h("p", "problem", event.error.message));
     if (type === "session.thread_created") {
       return (item.node = h("p", "note", "Started ", link(`sessions/${this.session.id}/${event.session_thread_id}`, event.agent_name)));

@@ -85,7 +85,7 @@ export async function session([id, thread], signal) {
   /** @param {Ask[]} waiting */
   function drawAsks(waiting) {
     const [ask] = waiting.filter((a) => conversation.call(a.event_id)).toSorted((a, b) => Number(b.for === "confirmation") - Number(a.for === "confirmation"));
-    const asker = threads.find((t) => t.id === ask?.thread_id)?.agent.name;
+    const asker = threads.find((t) => t.id === ask?.thread_id)?.agent.name ?? conversation.runs.agent(ask?.thread_id ?? "")?.name;
     const aside = [asker && `from ${asker}`, waiting.length > 1 && `1 of ${waiting.length}`].filter(Boolean).join(" · ");
     const now = ask ? ask.event_id + ask.for : "";
     if (now === drawn.asks) return void (ask && asks.querySelector("h2 small")?.replaceChildren(aside));
@@ -130,13 +130,20 @@ export async function session([id, thread], signal) {
     if (!plot.matches(":focus-within, :hover") || !plot.querySelector("svg")) fill(plot, steps(mine, (step) => showRequest(id, step).catch((error) => dialog("What the model saw", problem(error)))));
   }
 
+  /** A run's agents are on its card, and only the one that is shown has a tab. */
+  async function readThreads() {
+    threads = (await list(`${path}/threads`)).filter((t) => !t.workflow_run_id || t.id === thread);
+    draw();
+  }
+
   /** @param {Wire} event */
   function hear(event) {
     conversation.add(event);
     const turning = /^(session\.|user\.tool_confirmation|user\.custom)/.test(event.type);
     if (event.id || (event.type === "ping" && !interrupt.hidden)) within("timeline", turning ? 0 : TIMELINE_MS);
     if (event.id) within("facts", turning ? 0 : FACTS_MS);
-    if (event.type.startsWith("session.thread_") && (threads.length > 1 || event.type.endsWith("created"))) within("threads", 0);
+    const hasTab = event.type.startsWith("session.thread_") && !conversation.runs.agent(event.session_thread_id);
+    if (hasTab && (threads.length > 1 || event.type.endsWith("created"))) within("threads", 0);
   }
 
   /** @param {boolean} connected */
@@ -156,7 +163,7 @@ export async function session([id, thread], signal) {
       try {
         await ifDue("timeline", readTimeline);
         await ifDue("facts", async () => ((s = await get(path)), draw()));
-        await ifDue("threads", async () => ((threads = await list(`${path}/threads`)), draw()));
+        await ifDue("threads", readThreads);
         if (Object.values(due).every((at) => at === Infinity)) fill(failure);
       } catch (error) {
         fill(failure, !trouble.hasChildNodes() && problem(error));
