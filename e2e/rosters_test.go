@@ -36,9 +36,8 @@ func TestTheNewerFormIsMergedLevelByLevel(t *testing.T) {
 	const form = "multiagent_20261001"
 	on, off := obj{"type": "enabled"}, obj{"type": "disabled"}
 	helper, path := r.agent("helper", nil), "/v1/agents/"+r.agent("lead", obj{"multiagent": obj{"type": form}})
-	has(t, r.get(path), obj{"multiagent": obj{
-		"type": form, "workflows": off, "advisor": off, "subagents": obj{"type": "enabled", "inline_agents": on, "predefined_agents": list{}},
-	}})
+	byDefault := obj{"type": "enabled", "inline_agents": on, "predefined_agents": list{}}
+	has(t, r.get(path), obj{"multiagent": obj{"type": form, "workflows": byDefault, "advisor": off, "subagents": byDefault}})
 	update := func(key string, value any) gjson.Result {
 		return r.post(path, obj{"multiagent": obj{"type": form, key: value}}).Get("multiagent")
 	}
@@ -49,6 +48,36 @@ func TestTheNewerFormIsMergedLevelByLevel(t *testing.T) {
 	has(t, update("advisor", nil), obj{"advisor": off, "subagents.inline_agents": off})
 	has(t, update("subagents", off), obj{"subagents": off})
 	has(t, update("subagents", on), obj{"subagents.inline_agents": on, "subagents.predefined_agents": list{}})
+
+	has(t, update("workflows", obj{"type": "enabled", "predefined_agents": list{helper}}), obj{"workflows.predefined_agents.#.id": list{helper}, "subagents": byDefault})
+	has(t, update("workflows", obj{"type": "enabled", "inline_agents": off}), obj{"workflows.inline_agents": off, "workflows.predefined_agents.#": 1})
+	update("workflows", off)
+	has(t, update("subagents", on), obj{"workflows": off}) // so an agent from before workflows does not gain them unasked
+	has(t, update("workflows", nil), obj{"workflows": byDefault})
+}
+
+func TestEachRosterPinsItsOwnVersion(t *testing.T) {
+	t.Parallel()
+	r := startTenant(t)
+	helper := r.agent("helper", nil)
+	pinned := func(version int) obj {
+		return obj{"type": "enabled", "predefined_agents": list{obj{"type": "agent", "id": helper, "version": version}, obj{"type": "self"}}}
+	}
+	lead := func(version int) string {
+		return r.agent("lead", obj{"multiagent": obj{"type": "multiagent_20261001", "subagents": pinned(1), "workflows": pinned(version)}})
+	}
+	r.post("/v1/agents/"+helper, obj{"system": "Changed.", "model": "unpriced"})
+	s := r.attach(r.create("/v1/sessions", obj{"agent": lead(2), "environment_id": r.environment()}))
+	agent := r.get(s.path).Get("agent")
+	has(t, agent, obj{
+		"multiagent.subagents.predefined_agents.#.system": list{"You are helper.", "You are lead."},
+		"multiagent.workflows.predefined_agents.#.system": list{"Changed.", "You are lead."},
+	})
+	equal(t, "the imported agent", r.do("POST "+importPath+r.environment(), s.export()).Get("agent").Raw, agent.Raw)
+	r.refusesFor("model_not_budgetable", "/v1/sessions", obj{"agent": lead(2), "environment_id": r.environment(), "budget": budget(100)})
+
+	r.post("/v1/agents/"+helper, obj{"metadata": obj{"wakeful.harness": "remote/mine"}})
+	r.refuses(400, "cannot be a thread of another agent", "POST /v1/sessions", obj{"agent": lead(3), "environment_id": r.environment()})
 }
 
 func TestBadRostersAreRefused(t *testing.T) {
@@ -57,6 +86,9 @@ func TestBadRostersAreRefused(t *testing.T) {
 	helper, twin, advisor := r.agent("helper", nil), r.agent("HELPER", nil), obj{"type": "advisor", "model": claude}
 	nested := r.agent("nested", obj{"multiagent": obj{"type": "coordinator", "agents": list{helper}}})
 	roster := func(agents ...any) obj { return obj{"type": "coordinator", "agents": append(list{}, agents...)} }
+	workflows := func(inline string, agents ...any) obj {
+		return obj{"type": "multiagent_20261001", "workflows": obj{"type": "enabled", "inline_agents": obj{"type": inline}, "predefined_agents": agents}}
+	}
 	for want, multiagent := range map[string]obj{
 		"multiagent.agents: must not be empty":           roster(),
 		"agents[1]: the roster has " + helper:            roster(helper, obj{"type": "agent", "id": helper}),
@@ -66,7 +98,8 @@ func TestBadRostersAreRefused(t *testing.T) {
 		"has no version 7":                               roster(obj{"type": "agent", "id": helper, "version": 7}),
 		"only one level deep":                            roster(nested),
 		"is not a model id":                              roster(obj{"type": "advisor", "model": "two words"}),
-		`workflows.type: "enabled" is not supported yet`: {"type": "multiagent_20261001", "workflows": obj{"type": "enabled"}},
+		"workflows.predefined_agents: must name": workflows("disabled"),
+		"workflows.predefined_agents[1]: the name": workflows("enabled", helper, twin),
 		"belongs in multiagent.advisor":                  {"type": "multiagent_20261001", "subagents": obj{"type": "enabled", "predefined_agents": list{advisor}}},
 	} {
 		r.refuses(400, want, "POST /v1/agents", obj{"name": "lead", "model": claude, "multiagent": multiagent})

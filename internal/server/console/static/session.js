@@ -1,4 +1,4 @@
-import { download, get, list, post, Refusal, remove, sleep } from "./api.js";
+import { download, get, post, Refusal, remove, sleep } from "./api.js";
 import { steps, timeline } from "./charts.js";
 import { Conversation } from "./conversation.js";
 import { fill, h, link } from "./dom.js";
@@ -132,7 +132,14 @@ export async function session([id, thread], signal) {
 
   /** A run's agents are on its card, and only the one that is shown has a tab. */
   async function readThreads() {
-    threads = (await list(`${path}/threads`)).filter((t) => !t.workflow_run_id || t.id === thread);
+    /** @type {Wire[]} */
+    const found = [];
+    for (let next = ""; next !== null && !signal.aborted; ) {
+      const page = await get(`${path}/threads?limit=1000${next && `&page=${encodeURIComponent(next)}`}`);
+      found.push(...page.data.filter((/** @type {Wire} */ t) => !t.workflow_run_id || t.id === thread));
+      next = page.next_page ?? null;
+    }
+    threads = found;
     draw();
   }
 
