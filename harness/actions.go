@@ -19,6 +19,12 @@ type Action struct {
 	// Thread is as in an entry, or else [Operator]. Each has a shell of its own.
 	Thread string
 
+	// Early marks a read-only call, or a Provision for one, that runs ahead of its turn in the
+	// log. The driver keeps a Result back until a step has the action without Early. If an action
+	// that began early fails, the driver drops the error and starts the action again in its turn.
+	// So one lost sandbox fails one call, however many were running on it.
+	Early bool
+
 	Generate  *Generate
 	Provision *Provision
 	Execute   *Execute
@@ -82,6 +88,10 @@ type Execute struct {
 
 	// Reply is the same for calls that were written together, without each other's results.
 	Reply string
+
+	// Slot tells apart a thread's calls that run together, since a hand keeps one result for
+	// each caller. It is zero for a call that runs alone, which has the thread's shell.
+	Slot int
 }
 
 // Invoke runs a call that needs no sandbox: on an MCP server, or else one of the

@@ -24,12 +24,12 @@ func invoke(t *thread, c *tools.Call) Step {
 		Server: MCPServer{Name: c.MCPServer, URL: c.Route.URL},
 		Name:   c.Name,
 		Input:  c.Input,
-		Room:   t.Conversation.compactor().ResultRoom(),
+		Room:   t.Conversation.compactor().ResultRoom(c.Peers),
 	}
 	if c.Route.Settings != nil {
 		action.Settings = wire.JSON(c.Route.Settings)
 	}
-	return do(Action{ID: c.ID, Invoke: action})
+	return do(Action{ID: c.ID, Early: c.After != "", Invoke: action})
 }
 
 func recordInvoke(t *thread, c *tools.Call, o Outcome) (entries []session.Entry) {

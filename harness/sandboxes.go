@@ -51,6 +51,12 @@ type SandboxCall struct {
 
 	Reply    string // as in [Execute]; it may be empty
 	Surfaced bool   // as its tool-use event is
+
+	// Parallel is for a call of a [sandbox.Tool.Parallel] tool, which may be started while other
+	// such calls run. If After names an open call of the same thread, on a sandbox or not,
+	// this call's result waits for that one's.
+	Parallel bool
+	After    string
 }
 
 // NewSandboxes returns the state of an empty log.
@@ -81,15 +87,20 @@ func (s *Sandboxes) Apply(e session.Entry) {
 // Start hands over a thread's call. Like any change of state it belongs in the
 // harness's Apply, and it does nothing for a call that has been started already.
 //
-// A thread has one shell, so start its next call after the result of the last. Start
-// none while an interrupt is queued: close those with results of the harness's own.
+// A thread has one shell, so start its next call after the result of the last, unless both
+// are Parallel. Start none while an interrupt is queued: close those with results of the
+// harness's own.
 func (s *Sandboxes) Start(thread string, call SandboxCall) {
 	ln := s.ledger.lane(thread)
 	if ln.call(call.ID) != nil {
 		return
 	}
 	ln.Held = false
-	ln.Calls = append(ln.Calls, &sandboxCall{SandboxCall: call})
+	c := &sandboxCall{SandboxCall: call}
+	if call.Parallel {
+		c.Slot = ln.freeSlot()
+	}
+	ln.Calls = append(ln.Calls, c)
 	s.ledger.assignInstances()
 }
 
@@ -162,9 +173,10 @@ func (s *Sandboxes) MarshalBinary() ([]byte, error) { return snapshot.Marshal(&s
 func (s *Sandboxes) UnmarshalBinary(data []byte) error { return snapshot.Unmarshal(data, &s.ledger) }
 
 // busy reports whether a thread must wait for a setup call, a listing, or for a call that is being stopped.
+// An early call does not count, since it waits for the thread to close the calls ahead of it.
 func (s *Sandboxes) busy(thread string) bool {
 	ln := s.ledger.findLane(thread)
-	return ln != nil && slices.ContainsFunc(ln.Calls, func(c *sandboxCall) bool { return c.isHidden() || c.MaybeSent })
+	return ln != nil && slices.ContainsFunc(ln.Calls, func(c *sandboxCall) bool { return c.isHidden() || c.MaybeSent && !c.isEarly() })
 }
 
 func (l *ledger) applyStatus(e session.Entry) {

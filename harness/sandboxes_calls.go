@@ -42,6 +42,7 @@ type sandboxCall struct {
 	Operator bool
 	Program  bool   // it starts an agent program, or syncs that program's files
 	Refusal  string // why an operator's call must not run
+	Slot     int    // as in [Execute]
 
 	// Target is the one instance that the call may be sent to. It stays when other calls
 	// find that instance gone, since only this call's outcome can say whether it ran there.
@@ -152,6 +153,7 @@ func (ln *lane) call(id string) *sandboxCall {
 
 func (ln *lane) close(id string) {
 	ln.Calls = slices.DeleteFunc(ln.Calls, func(c *sandboxCall) bool { return c.ID == id })
+	ln.passTurn(id)
 }
 
 func (ln *lane) interrupt() {
@@ -208,6 +210,8 @@ func (l *ledger) stepCall(ln *lane, c *sandboxCall) Step {
 	switch {
 	case c.awaitsSetup(ln) && c.Target == "", ln.Held && !c.Stopping:
 		return Step{}
+	case c.isEarly() && (b == nil || c.Stopping && !c.MaybeSent):
+		return Step{} // it fails in its turn
 	case c.Refusal != "":
 		return emit(c.notRun(c.Refusal))
 	case c.isListing() && c.Target == "" && ln.Failures >= maxSandboxFailures:
@@ -219,15 +223,15 @@ func (l *ledger) stepCall(ln *lane, c *sandboxCall) Step {
 	case b == nil:
 		return emit(c.notRun("its hand was detached."))
 	case c.Target != "":
-		return do(Action{ID: c.ID, Thread: ln.Thread, Execute: l.execute(ln, c)})
+		return do(Action{ID: c.ID, Thread: ln.Thread, Early: c.isEarly(), Execute: l.execute(ln, c)})
 	}
 	if setup := l.dueSetup(ln, c, b); setup != nil {
 		return l.startSetup(setup)
 	}
-	if c.awaitsSave(b) {
+	if c.awaitsSave(b) || ln.isProvisionedAhead(c) {
 		return Step{}
 	}
-	return do(Action{ID: provisionPrefix + c.ID, Thread: ln.Thread, Provision: &Provision{Sandbox: c.Sandbox}})
+	return do(Action{ID: provisionPrefix + c.ID, Thread: ln.Thread, Early: c.isEarly(), Provision: &Provision{Sandbox: c.Sandbox}})
 }
 
 func (l *ledger) execute(ln *lane, c *sandboxCall) *Execute {
@@ -242,6 +246,7 @@ func (l *ledger) execute(ln *lane, c *sandboxCall) *Execute {
 		Interrupt: c.Stopping,
 		Setup:     c.Setup != nil,
 		Reply:     cmp.Or(c.Reply, c.ID),
+		Slot:      c.Slot,
 	}
 	if c.Setup != nil {
 		execute.Name, execute.Input = l.setupInput(ln, c.Setup)

@@ -248,14 +248,7 @@ func (t *thread) outsideCalls() []*tools.Call {
 func (t *thread) startSandboxCalls() {
 	for _, c := range t.dueCalls() {
 		if c.OnSandbox() && !t.Inbox.interrupted() {
-			name, input := c.ForHand()
-			call := SandboxCall{ID: c.ID, Sandbox: c.Sandbox, Name: name, Input: input, Reply: c.Reply, Surfaced: c.Surfaced}
-			if c.Stdio != "" {
-				call.Name = c.Name
-				call.Server = MCPServer{Name: c.MCPServer, URL: c.Stdio}
-				call.Spill = slices.ContainsFunc(t.Conversation.offers(), readsMainFiles)
-			}
-			t.s.Sandboxes.Start(t.ID, call)
+			t.s.Sandboxes.Start(t.ID, t.sandboxCall(c))
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/harness/prompt"
-	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -231,8 +230,8 @@ func (t *thread) stepInterrupted() Step {
 // stopCall closes one call at an interrupt, beginning with any that may have been sent.
 func (t *thread) stopCall() session.Entry {
 	for _, c := range t.Calls {
-		if c.MaybeSent {
-			return c.Fail(userInterrupted + " this call. " + modeltext.OutcomeUnknown)
+		if c.MaybeSent && c.After == "" {
+			return c.Interrupted(userInterrupted)
 		}
 	}
 	return t.Calls[0].Cancel(userInterrupted)
@@ -241,7 +240,7 @@ func (t *thread) stopCall() session.Entry {
 // stepEnding closes the calls that will not run, and then the turn.
 func (t *thread) stepEnding() Step {
 	if len(t.Calls) > 0 {
-		return emit(t.Calls[0].Cancel("the turn ended first"))
+		return emit(t.Calls[0].Abandon())
 	}
 	return t.finish(t.Turn.Stop)
 }

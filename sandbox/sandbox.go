@@ -122,6 +122,11 @@ type Tool struct {
 	// ReadOnly marks a tool whose calls may be repeated when their result is unknown.
 	ReadOnly bool
 
+	// Parallel lets a thread run several calls of read-only tools at once. Each such call
+	// comes from a caller of its own, so the tool must not depend on its caller's shell.
+	// It has no effect without ReadOnly.
+	Parallel bool
+
 	// Outside marks a tool that the server runs itself, with no sandbox. A
 	// provider lists none.
 	Outside bool
@@ -157,7 +162,8 @@ type Call struct {
 
 	// Session and Thread name the caller. Each caller has a shell of its own, and makes a new
 	// call only once the result of its previous call is in the log, so a hand needs to keep
-	// one result per caller.
+	// one result per caller. For a [Tool.Parallel] tool, Thread is the thread's name followed
+	// by "#" and a small number, which no other open call of that thread has.
 	Session, Thread string
 
 	// Epoch is the epoch of the caller's lease. A hand refuses a call whose epoch is below the

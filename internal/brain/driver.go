@@ -45,7 +45,9 @@ type driver struct {
 type effect struct {
 	abandon   context.CancelFunc
 	interrupt func()
+	giveTurn  func() // lets an early action deliver its result
 	result    harness.Outcome
+	void      bool // it failed after an early start, so it is to be started again
 }
 
 func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
@@ -87,7 +89,9 @@ func (b *Brain) drive(lease store.Lease, input <-chan struct{}) (err error) {
 		case e := <-d.finished:
 			if d.running[e.result.ID] == e {
 				delete(d.running, e.result.ID)
-				d.results = append(d.results, e.result)
+				if !e.void {
+					d.results = append(d.results, e.result)
+				}
 				d.lastResultAt = time.Now()
 			}
 		case <-input:
@@ -227,6 +231,9 @@ func (d *driver) reconcile(ctx context.Context, actions []harness.Action) {
 		case interrupts(a):
 			e.interrupt()
 		}
+		if !a.Early {
+			d.running[a.ID].giveTurn()
+		}
 	}
 }
 
@@ -234,6 +241,8 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 	ctx, abandon := context.WithCancel(ctx)
 	interrupted := make(chan struct{})
 	e := &effect{abandon: abandon, interrupt: sync.OnceFunc(func() { close(interrupted) })}
+	turn := make(chan struct{})
+	e.giveTurn = sync.OnceFunc(func() { close(turn) })
 	work := ctx
 	if a.Generate != nil {
 		work, e.interrupt = context.WithCancel(ctx)
@@ -244,8 +253,15 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 	after := d.state.seq
 	d.effects.Go(func() {
 		defer abandon()
-		e.result = d.perform(work, a, after, interrupted)
+		e.result = d.perform(work, a, after, interrupted, turn)
 		e.result.ID = a.ID
+		if waitsForTurn(a, e.result) {
+			e.void = e.result.Err != nil
+			select {
+			case <-turn:
+			case <-ctx.Done():
+			}
+		}
 		select {
 		case d.finished <- e:
 		case <-ctx.Done():
@@ -257,6 +273,12 @@ func (d *driver) start(ctx context.Context, a harness.Action) *effect {
 // interrupts reports whether an action must end now and still return its result.
 func interrupts(a harness.Action) bool {
 	return a.Execute != nil && a.Execute.Interrupt || a.Generate != nil && a.Generate.Interrupt
+}
+
+// waitsForTurn reports whether an outcome is kept back, as [harness.Action.Early] says. One that
+// only names an instance is not: the call cannot be sent before that is in the log.
+func waitsForTurn(started harness.Action, o harness.Outcome) bool {
+	return started.Early && (o.Result != nil || o.Err != nil)
 }
 
 var errPanic = errors.New("panic")

@@ -14,7 +14,7 @@ import (
 )
 
 // perform carries out an action that was decided with the log at position after.
-func (d *driver) perform(ctx context.Context, a harness.Action, after int64, interrupted <-chan struct{}) (o harness.Outcome) {
+func (d *driver) perform(ctx context.Context, a harness.Action, after int64, interrupted, turn <-chan struct{}) (o harness.Outcome) {
 	if a.Save != nil {
 		sleep(ctx, time.Until(a.Save.NotBefore))
 	}
@@ -32,7 +32,7 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 	case a.Provision != nil:
 		o = d.provision(ctx, a.Provision)
 	case a.Execute != nil:
-		o = d.execute(ctx, a, interrupted)
+		o = d.execute(ctx, a, interrupted, turn)
 	case a.Invoke != nil:
 		o.Result, o.Err = d.ExternalTools.Invoke(ctx, d.lease, a.Invoke)
 	case a.Discover != nil:

@@ -18,7 +18,7 @@ func (d *driver) provision(ctx context.Context, want *harness.Provision) harness
 }
 
 // execute has the pool run the call of an Execute action.
-func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-chan struct{}) harness.Outcome {
+func (d *driver) execute(ctx context.Context, a harness.Action, interrupted, turn <-chan struct{}) harness.Outcome {
 	want := a.Execute
 	request := hands.ExecuteRequest{
 		Sandbox:   want.Sandbox,
@@ -26,11 +26,15 @@ func (d *driver) execute(ctx context.Context, a harness.Action, interrupted <-ch
 		Inherited: want.Inherited,
 		Setup:     want.Setup,
 		Reply:     want.Reply,
+		Slot:      want.Slot,
 		Call: sandbox.Call{
 			ID: a.ID, Name: want.Name, Input: want.Input,
 			Session: d.lease.Session, Thread: a.Thread, Epoch: d.lease.Epoch, Interrupt: interrupted,
 			Output: d.outputPreviewer(a),
 		},
+	}
+	if a.Early {
+		request.Turn = turn
 	}
 	if usesStdio(want) {
 		request.Call = stdioCall(request.Call, want)

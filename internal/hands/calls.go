@@ -3,7 +3,9 @@ package hands
 import (
 	"context"
 	"errors"
+	"strconv"
 
+	"github.com/wakeful/wakeful/internal/hands/mounts"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/sandbox"
 )
@@ -34,6 +36,14 @@ type ExecuteRequest struct {
 	// Reply identifies the model's reply. Calls with the same Reply were written together,
 	// without seeing each other's results.
 	Reply string
+
+	// Slot, unless it is zero, makes the call come from a caller of its own. A hand drops a
+	// caller's last result at its next call, so calls that run together must not share one.
+	// The report on /mnt is still the thread's.
+	Slot int
+	// Turn, unless it is nil, is closed once the results of the calls ahead of this one are in
+	// the log. The report on /mnt waits for that, so that it is made as if the calls had run in order.
+	Turn <-chan struct{}
 }
 
 // Provision starts a sandbox unless it is running, and returns its instance. An empty
@@ -55,7 +65,45 @@ func (g *SessionSandboxes) Provision(ctx context.Context, sandboxID string) (Ins
 // An error without an instance means that the sandbox could not be reached. An error with an
 // instance means that the instance was lost, and the call may have run.
 func (g *SessionSandboxes) Execute(ctx context.Context, want ExecuteRequest) (Instance, *sandbox.Result, error) {
+	instance, ended, err := g.run(ctx, want)
+	if ended == nil {
+		return instance, nil, err
+	}
+	if want.Turn != nil {
+		// The sandbox is not in use meanwhile, since a call ahead may need its capacity for another.
+		select {
+		case <-want.Turn:
+		case <-ctx.Done():
+			return instance, nil, ctx.Err()
+		}
+		h := g.use(want.Sandbox)
+		defer h.done()
+		ended.reportMounts(ctx)
+	}
+	return instance, &ended.result, nil
+}
+
+// An endedCall is a call that a hand has answered.
+type endedCall struct {
+	result    sandbox.Result
+	hand      sandbox.Hand
+	mountSync *mounts.MountSync // nil if there is nothing to sync
+}
+
+// reportMounts syncs /mnt after a call that has waited for its turn. If the link has gone
+// meanwhile, the next call's link makes the report.
+func (c *endedCall) reportMounts(ctx context.Context) {
+	if c.mountSync != nil && c.hand.Alive() {
+		c.result.Content = append(c.result.Content, c.mountSync.After(ctx)...)
+	}
+}
+
+// run sends a call and waits for the hand's answer. It syncs /mnt afterwards unless the call has to wait for its turn.
+func (g *SessionSandboxes) run(ctx context.Context, want ExecuteRequest) (Instance, *endedCall, error) {
 	call := want.Call
+	if want.Slot != 0 {
+		call.Thread += "#" + strconv.Itoa(want.Slot)
+	}
 	h := g.use(want.Sandbox)
 	defer h.done()
 	hand, err := h.linkOrInterrupt(ctx, want.Inherited, call.Interrupt)
@@ -104,17 +152,18 @@ func (g *SessionSandboxes) Execute(ctx context.Context, want ExecuteRequest) (In
 				err = h.pool.Store.Confirm(ctx, h.lease)
 			}
 			if err == nil {
-				result, err = again.Execute(ctx, call)
+				hand = again
+				result, err = hand.Execute(ctx, call)
 			}
 		}
 	}
 	if err != nil {
 		return instance, nil, h.stopIfBroken(ctx, err)
 	}
-	if mountSync != nil {
+	if mountSync != nil && want.Turn == nil {
 		result.Content = append(result.Content, mountSync.After(ctx)...)
 	}
-	return instance, &result, nil
+	return instance, &endedCall{result: result, hand: hand, mountSync: mountSync}, nil
 }
 
 // stopIfBroken stops the sandbox if err is the sandbox's fault, and returns err. A call must

@@ -117,12 +117,13 @@ func (c Compactor) Room(percent int) (_ int, known bool) {
 }
 
 // ResultRoom returns how many bytes one call's result may take, or zero for any number.
-func (c Compactor) ResultRoom() int {
+// The calls that run together share the room.
+func (c Compactor) ResultRoom(together int) int {
 	room, known := c.Room(maskDownTo)
 	if !known {
 		return 0
 	}
-	return max(room, leastMasked)
+	return max(room/max(together, 1), leastMasked)
 }
 
 // A space is the context in tokens, less the part that no compaction can shrink.

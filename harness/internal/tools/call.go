@@ -33,6 +33,10 @@ type Data struct {
 	Picked  bool   `json:"picked,omitempty"`  // its input names the hand
 	Program bool   `json:"program,omitempty"` // an agent program runs it
 	Metered bool   `json:"metered,omitempty"` // usage counts it, once it has run
+
+	// Parallel says that it may run beside other such calls. The calls that an earlier version
+	// logged lack it, so their logs still mean that one ran at a time.
+	Parallel bool `json:"parallel,omitempty"`
 }
 
 // A Route says where a call goes that needs no sandbox.
@@ -51,6 +55,11 @@ type Call struct {
 	Reply    string // the id of the first call of the same reply
 
 	Consulting bool // it is the advisor's call, and the advisor's thread has been created
+
+	// For a call that runs together with others:
+	After string // the id of the open call whose result must be logged before this one's
+	Early bool   // it has had such a call ahead of it, so it may have ended long before its result
+	Peers int    // the most calls that have run together while it was one of them
 
 	// For a call with a Route:
 	MaybeSent bool // it was under way at an interrupt or a takeover
@@ -121,6 +130,25 @@ func (c *Call) Cancel(why string) session.Entry {
 	return c.NotRun(cmp.Or(c.Refusal, why))
 }
 
+// Abandon closes a call whose turn has ended without an interrupt.
+func (c *Call) Abandon() session.Entry {
+	const why = "the turn ended first"
+	if c.Early && c.Refusal == "" {
+		return c.Fail(why + ", so this call has no result. It has changed nothing.")
+	}
+	return c.Cancel(why)
+}
+
+// Interrupted closes a call that may have been sent before an interrupt. Usage counts one
+// that ran early, since it may well have finished.
+func (c *Call) Interrupted(why string) session.Entry {
+	result := c.Fail(why + " this call. " + modeltext.OutcomeUnknown)
+	if c.Early {
+		return c.MarkRan(result)
+	}
+	return result
+}
+
 // MarkRan marks the result of a metered call, so that usage counts it.
 func (c *Call) MarkRan(result session.Entry) session.Entry {
 	if c.Metered {
@@ -152,6 +180,7 @@ type Calls []*Call
 // Apply folds in one of the thread's entries. If the entry is a call or the result
 // of an open call, it returns that call.
 func (cs *Calls) Apply(e session.Entry) *Call {
+	defer func() { cs.arrange() }()
 	switch {
 	case IsUse(e.Type):
 		defer cs.dropPermitted()
@@ -210,23 +239,6 @@ func (cs Calls) confirm(answer session.Confirmation) {
 func (cs Calls) Get(id string) *Call {
 	if i := slices.IndexFunc(cs, func(c *Call) bool { return c.ID == id }); i >= 0 {
 		return cs[i]
-	}
-	return nil
-}
-
-// Runnable returns the calls that the server is to run or refuse now. It is empty if
-// all that remain wait for the client. A call that awaits confirmation holds back
-// those behind it, and one that the client is running does not.
-//
-// This method alone decides that a thread runs one call at a time.
-func (cs Calls) Runnable() []*Call {
-	for i, c := range cs {
-		switch {
-		case c.Permission == session.Ask:
-			return nil
-		case c.Refusal != "" || !c.OnClient():
-			return cs[i : i+1]
-		}
 	}
 	return nil
 }

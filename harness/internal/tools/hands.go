@@ -154,6 +154,7 @@ func (ts Toolset) address(use *session.ToolUse, data *Data, h *Hand, o Offer) {
 	picked := gjson.GetBytes(use.Input, handField).Exists() && !o.ownsField()
 	data.Worker = h.Worker
 	data.Sandbox = h.Sandbox
+	data.Parallel = h.runsInParallel(o.Name)
 	data.Picked = picked && !h.Worker
 	if input := h.standardInput(*use, data.Picked); input != nil {
 		data.Written = use.Input

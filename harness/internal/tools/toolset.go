@@ -25,6 +25,8 @@ type Offer struct {
 	Hands   []Hand // those that have it, the default first
 	Picks   bool   // the thread has several hands, so a call may say which
 
+	Parallel bool // for a tool with a Route: its calls may run together
+
 	Server, RealName string // of an MCP tool
 	Stdio            string // the URL of its server, if that runs in the main sandbox
 }
@@ -65,7 +67,7 @@ func ServerOffers(available []sandbox.Tool, agent *wire.SessionAgent, compacted 
 		}
 		if tool.Outside && enabled {
 			route := &Route{Settings: new(agent.Tools.Config(tool.Name))}
-			offers = append(offers, Offer{Tool: tool.Tool, Policy: policy, Event: session.AgentToolUse, Route: route})
+			offers = append(offers, Offer{Tool: tool.Tool, Policy: policy, Event: session.AgentToolUse, Route: route, Parallel: isParallel(tool)})
 		}
 	}
 	return offers
@@ -140,6 +142,7 @@ func (ts Toolset) CallEvent(block model.Block, input json.RawMessage, refusal st
 	data.Route = o.Route
 	data.Stdio = o.Stdio
 	data.Builtin = o.Builtin
+	data.Parallel = o.Parallel
 	data.Metered = o.Route != nil && (o.Name == session.WebSearch || o.Name == session.WebFetch)
 	use.Permission, use.Evaluation = evaluate(o.Policy)
 	if o.Server != "" {

@@ -27,7 +27,7 @@ const maxResultBytes, minResultBytes = 20_000, 300
 
 // Tool returns get_events.
 func Tool() sandbox.Tool {
-	return sandbox.Tool{ReadOnly: true, Outside: true, Tool: model.Tool{
+	return sandbox.Tool{ReadOnly: true, Parallel: true, Outside: true, Tool: model.Tool{
 		Name: session.GetEvents,
 		Description: "Read this session's log, which keeps all that has left your context. With event_id: that event whole, in pages. " +
 			"Otherwise: a list of messages, calls and results, the latest unless after is given.",

@@ -35,7 +35,7 @@ var all = []struct {
 func List() []sandbox.Tool {
 	list := make([]sandbox.Tool, len(all))
 	for i, t := range all {
-		list[i] = sandbox.Tool{Tool: t.Describe(), ReadOnly: t.ReadOnly}
+		list[i] = sandbox.Tool{Tool: t.Describe(), ReadOnly: t.ReadOnly, Parallel: t.ReadOnly}
 	}
 	return list
 }
