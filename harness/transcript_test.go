@@ -120,6 +120,8 @@ func (p *play) run(line string) {
 			p.runContext(verb, rest)
 		case "team", "attach", "detach", "operate", "works", "archive":
 			p.runTeam(verb, rest)
+		case "workflows", "expires":
+			p.runWorkflows(verb, rest)
 		case "web":
 			p.tools = slices.Concat(handTools, webTools)
 		case "repository":
@@ -306,6 +308,7 @@ func gist(e session.Entry) string {
 		"usage.input_tokens", "error.event_id", "error.content_index", "blocks.#.event_id", "turn",
 		"mask.blocks.#.event_id", "summary", "keep", "piece", "sandbox",
 		"evaluation.evaluated_permission.reason_code", "permission", "iteration", "outcome_evaluation_start_id", "explanation",
+		"workflow_run_phase_id", "value",
 	} {
 		if v := gjson.GetBytes(data, path); v.Exists() {
 			parts = append(parts, brief(strings.ReplaceAll(v.String(), "\n", " ")))
@@ -325,7 +328,7 @@ var wholeJSON = gocmp.FilterValues(
 
 func (p *play) decide() {
 	step := p.state.Next()
-	for ; len(step.Emit) > 0 || p.endInterrupted(step); step = p.state.Next() {
+	for ; len(step.Emit) > 0 || p.endInterrupted(step) || p.evaluateWorkflow(step); step = p.state.Next() {
 		p.append(step.Emit...)
 	}
 	refolded := harness.Default(p.setup())
@@ -349,7 +352,7 @@ func (p *play) decide() {
 	p.state = restored // so that an empty list which comes back as nil would show too, if it mattered
 
 	p.judges = nil
-	for _, a := range step.Do {
+	for _, a := range slices.DeleteFunc(step.Do, isLifetime) {
 		if a.Generate != nil && strings.Contains(a.ID, " ") {
 			p.judges = append(p.judges, a)
 			p.check(a.Generate.Request)

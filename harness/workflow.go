@@ -102,8 +102,6 @@ func (ws *workflowRuns) apply(e session.Entry) {
 		if r := ws.find(workflows.PausedRun(e)); r != nil {
 			r.HeldTold = true
 		}
-	case session.StatusIdle:
-		ws.applySessionIdle(stopReasonOf(e))
 	}
 }
 
@@ -268,16 +266,6 @@ func (ws *workflowRuns) applyEnd(r *workflowRun, e session.Entry) {
 	ws.Open = slices.DeleteFunc(ws.Open, func(other *workflowRun) bool { return other == r })
 	if report := (session.Entry{Type: session.Note, Private: e.Private}); workflows.IsReport(report) {
 		ws.s.Team.primary().receive(report)
-	}
-}
-
-// applySessionIdle fails the runs of a turn that the driver has given up. The harness itself
-// idles beside a running run only to wait for the client.
-func (ws *workflowRuns) applySessionIdle(reason string) {
-	for _, r := range ws.Open {
-		if r.Running && reason != session.RequiresAction {
-			ws.close(r, workflows.ServerFailed)
-		}
 	}
 }
 

@@ -176,6 +176,8 @@ func (e *simEffect) steps(w *world, b *simBrain) []func() {
 		return []func(){func() { e.outcome = &harness.Outcome{Err: context.Canceled} }}
 	case e.Generate != nil:
 		return []func(){func() { e.outcome = new(e.generate()) }}
+	case isForRun(e.Action):
+		return e.runSteps(w)
 	case e.Wait != nil:
 		return []func(){func() { e.outcome = &harness.Outcome{} }}
 	case e.Discover != nil:

@@ -151,7 +151,9 @@ func (w *world) checkLog() {
 		w.checkCalls(log)
 		w.checkOrder(log)
 		w.checkJudgements(log)
-		w.checkMail(thread, log)
+		if !w.isRunThread(thread) {
+			w.checkMail(thread, log)
+		}
 		for _, box := range w.boxes {
 			w.checkLosses(log, box)
 		}
@@ -162,6 +164,7 @@ func (w *world) checkLog() {
 	w.checkStatus()
 	w.checkInterrupts()
 	w.checkOutcomes()
+	w.checkRuns()
 
 	var said []byte
 	for _, e := range w.threadLog("") {

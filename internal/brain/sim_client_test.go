@@ -44,7 +44,7 @@ var coordinators = func() (agents []wire.SessionAgent) {
 }()
 
 func (w *world) createSession() {
-	w.agents = [][]wire.SessionAgent{loneAgents, coordinators}[w.IntN(2)]
+	w.agents = [][]wire.SessionAgent{loneAgents, coordinators, planners}[w.IntN(3)]
 	w.pursues = w.IntN(3) == 0
 	created := wire.Created{ThreadID: "main", Agent: w.agents[0]}
 	w.addBox(wire.Hand{Name: wire.MainHand})
@@ -77,9 +77,9 @@ func (w *world) act() {
 	switch n := w.IntN(40); {
 	case n < 3:
 		w.send(session.NewEvent(session.UserInterrupt, nil), true)
-	case n < 5:
+	case n < 5 && thread.Run == "":
 		w.interrupt(thread)
-	case n < 8 && !w.needsBrain:
+	case n < 8 && !w.needsBrain && len(w.head.Runs) == 0:
 		w.tell(session.NewEvent(session.Updated, session.Update{Agent: &w.agents[w.IntN(2)]}))
 	case n < 10:
 		w.tell(session.NewEvent(session.Updated, session.Update{Title: json.RawMessage(`"t"`)}))
@@ -91,7 +91,7 @@ func (w *world) act() {
 		box.kill(w, true)
 		box.detached = true
 		w.tell(session.NewPrivate(session.HandDetached, box.Hand))
-	case n < 15 && thread.ID != "main" && thread.Status == session.Idle:
+	case n < 15 && thread.ID != "main" && thread.Run == "" && thread.Status == session.Idle:
 		w.note("child archived")
 		w.send(w.head.Termination(thread), false)
 	case n < 28 && w.head.Capped():

@@ -107,6 +107,9 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 	if slices.Contains(request.Tools, "verdict") && w.IntN(2) == 0 {
 		return w.verdict()
 	}
+	if reply := w.workflowReply(request); reply != nil {
+		return reply
+	}
 	if w.calm {
 		return &model.Reply{Content: []model.Block{model.TextBlock(lastWord)}, Stop: model.EndTurn}
 	}

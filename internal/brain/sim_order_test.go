@@ -65,7 +65,7 @@ func (w *world) checkStatus() {
 		case session.StatusIdle:
 			stop := wire.As[session.Stop](e.Body).Reason
 			ok = !threadIs(session.Running) && !threadIs(session.Rescheduling) && before[1] == session.Usage &&
-				(before[0] == session.ThreadIdle || w.seen["child"] > 0) &&
+				(before[0] == session.ThreadIdle || w.seen["child"] > 0 || w.agents[0].Multiagent != nil && w.agents[0].Multiagent.Workflows != nil) &&
 				slices.Equal(stop.EventIDs, state.AskIDs()) && (stop.Type == session.RequiresAction) == (len(stop.EventIDs) > 0)
 			if stop.Type == session.BudgetReached {
 				w.seen["budget reached"]++

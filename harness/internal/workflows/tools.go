@@ -29,8 +29,8 @@ const startDescription = `Starts a workflow run: a script of yours that directs 
 
 The script is JavaScript with top-level await and return. It has no imports, files, network, clock or randomness, only:
 - agent(prompt, options?): runs an agent, and resolves to its last message. The agent shares your files, and knows only its prompt. With options.schema (a JSON Schema without $ref) it resolves to a value that fits. It throws if the agent fails twice.
-- parallel(functions): calls them all at once, and resolves to their results in order.
-- pipeline(items, ...stages): passes each item through the stages, without waiting for other items.
+- parallel(functions): calls them all at once, and resolves to their results in order, with null for each that throws.
+- pipeline(items, ...stages): likewise, but passes each item through the stages, as stage(previous, item, index).
 - phase(name): begins one of the phases that you have declared.
 - log(text): notes progress, for check_workflow.
 You see only what it returns and logs, so return a summary and have agents write long results to files. %d agents work at a time, and a run may have %d.
