@@ -41,7 +41,7 @@ func TestAWorkflowRunsItsAgentsInPhases(t *testing.T) {
 	t.Parallel()
 	r := team(t)
 	h := r.hook()
-	h.subscribe(r.serve("--allow-private", "127.0.0.1"), "session.thread_created", "session.thread_terminated")
+	h.subscribe(r.serve(), "session.thread_created", "session.thread_terminated")
 	s := r.sessionWith(obj{"multiagent": obj{
 		"type": "multiagent_20261001", "workflows": obj{"type": "enabled", "predefined_agents": list{r.agent("counter", nil)}},
 	}}, nil, nil)
@@ -137,6 +137,7 @@ func TestAnInterruptPausesAWorkflowAndAnArchiveStopsIt(t *testing.T) {
 	contains(t, r.cli("sessions", "workflows", s.id), "slow", "paused", "Wait")
 	r.post(s.path+"/archive", nil)
 	endedAs(t, s.history(), "stopped")
+	has(t, r.all(path+"/events").last(), obj{"type": "session.thread_status_terminated"})
 }
 
 func TestAWorkflowsAgentsAskTheClient(t *testing.T) {
@@ -160,6 +161,7 @@ func TestAWorkflowsAgentsAskTheClient(t *testing.T) {
 	events = s.untilIdle("requires_action")
 	s.send(interrupt)
 	s.untilIdle("end_turn")
+	endedAs(t, s.turn(call("stop_workflow", obj{"run": "cut"})), "stopped")
 	has(t, s.send(confirmation(events.of("agent.tool_use").ids()[0], "allow"))[0], obj{"processed_at": nil})
 	r.refuses(400, "no agent can get this result", "POST "+s.path+"/events", batch(result(events.of("agent.custom_tool_use").ids()[0], "late")))
 }

@@ -206,9 +206,14 @@ func (d *driver) giveUp(ctx context.Context, cause error) error {
 		if errors.Is(cause, errNoHarness) {
 			detail.Message = cause.Error()
 		}
-		failure := store.Stamp(session.NewEvent(session.Error, session.ErrorEvent{Error: detail}), head.Seq, head.State.Updated)
+		failure := session.NewEvent(session.Error, session.ErrorEvent{Error: detail})
+		runs := head.State.EndRuns(session.RunResult{Type: session.RunErred, Error: &session.RunError{Type: detail.Type, Message: detail.Message}})
 		idle := session.NewEvent(session.StatusIdle, session.Stop{Reason: session.StopReason{Type: session.RetriesExhausted}})
-		decision.Entries = []session.Entry{failure, store.Stamp(idle, failure.Seq, failure.Time)}
+		last := session.Entry{Seq: head.Seq, Time: head.State.Updated}
+		for _, e := range slices.Concat([]session.Entry{failure}, runs, []session.Entry{idle}) {
+			last = store.Stamp(e, last.Seq, last.Time)
+			decision.Entries = append(decision.Entries, last)
+		}
 	}
 	return d.Store.Decide(ctx, d.lease, decision)
 }

@@ -140,7 +140,7 @@ func (w *Workflow) tally() string {
 		text += fmt.Sprintf(" (%d failed)", w.Failed)
 	}
 	if open := w.Started - w.Ended; open > 0 {
-		text += fmt.Sprintf(", %d at work", open)
+		text += fmt.Sprintf(", %d under way", open)
 	}
 	return text
 }

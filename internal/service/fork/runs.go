@@ -46,7 +46,7 @@ func checkRunEntry(state *projection.State, e session.Entry) error {
 func (u *unfinished) closeRuns(state *projection.State) (entries []session.Entry) {
 	var names []string
 	for _, run := range state.Runs {
-		entries = append(entries, run.Stopped()...)
+		entries = append(entries, run.End(session.RunResult{Type: session.RunStopped})...)
 		names = append(names, fmt.Sprintf("%q (%s)", run.Name, run.ID))
 	}
 	if names != nil {

@@ -218,7 +218,8 @@ func Archive(tx *store.Tx, id string) (*wire.Session, error) {
 	}
 	s.Archive(resource.Now())
 	thread := session.Thread{ThreadID: store.ThreadID(id), AgentName: s.Agent.Name}
-	closing := append(threads.StopRuns(&head.State), session.NewEvent(session.ThreadTerminated, thread), session.NewEvent(session.StatusTerminated, nil))
+	closing := head.State.EndRuns(session.RunResult{Type: session.RunStopped})
+	closing = append(closing, session.NewEvent(session.ThreadTerminated, thread), session.NewEvent(session.StatusTerminated, nil))
 	if _, err := tx.Append(head, closing...); err != nil {
 		return nil, err
 	}

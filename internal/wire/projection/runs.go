@@ -56,12 +56,28 @@ func (s *State) applyRun(e session.Entry) {
 	}
 }
 
-// Stopped returns the events that end a run as stopped, with its open phases. The run's
-// threads must have been terminated first.
-func (r *Run) Stopped() (entries []session.Entry) {
+// EndRuns returns the events that end every open run without its harness, after the runs' threads.
+func (s *State) EndRuns(result session.RunResult) (entries []session.Entry) {
+	for i := range s.Threads {
+		if t := &s.Threads[i]; t.Run != "" {
+			entries = append(entries, s.Termination(t))
+		}
+	}
+	for _, run := range s.Runs {
+		entries = append(entries, run.End(result)...)
+	}
+	return entries
+}
+
+// End returns the events that end a run and its open phases. The run's threads must have been
+// terminated first.
+func (r *Run) End(result session.RunResult) (entries []session.Entry) {
 	ref := session.Run{RunID: r.ID}
 	for _, phase := range slices.Backward(r.Phases) {
 		entries = append(entries, session.NewEvent(session.PhaseEnded, session.PhaseChange{Run: ref, PhaseID: phase.ID, StartID: phase.StartID}))
 	}
-	return append(entries, session.NewEvent(session.RunEnded, session.RunEnd{Run: ref, Result: session.RunResult{Type: session.RunStopped}}))
+	if result.Error != nil {
+		entries = append(entries, session.NewEvent(session.RunFailed, session.RunFailure{RunID: &r.ID, Error: *result.Error}))
+	}
+	return append(entries, session.NewEvent(session.RunEnded, session.RunEnd{Run: ref, Result: result}))
 }

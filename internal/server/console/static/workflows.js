@@ -7,10 +7,10 @@ import { button, dialog, empty } from "./widgets.js";
 const [ON_CARD, IN_LIST] = [8, 200];
 
 /** The states of an agent, with those that need a person first. */
-const STATES = ["waiting", "failed", "running", "paused", "ended"];
+const STATES = ["waiting", "failed", "running", "idle", "ended"];
 
 /** @type {Record<string, string>} What a thread's stop reason makes of its agent. */
-const STOPPED = { requires_action: "waiting", budget_reached: "paused", retries_exhausted: "failed", refusal: "failed" };
+const STOPPED = { requires_action: "waiting", retries_exhausted: "failed", refusal: "failed" };
 
 /** @typedef {{ id: string, name: string, state: string }} RunAgent */
 /** @typedef {{ name: string, description?: string, state: string, agents: number, ms: number, since: number }} RunPhase */
@@ -78,7 +78,7 @@ class Run {
     const agent = this.agents.get(session_thread_id);
     if (!agent) return;
     if (type === "session.thread_status_running") agent.state = "running";
-    if (type === "session.thread_status_idle") agent.state = STOPPED[stop_reason.type] ?? "ended";
+    if (type === "session.thread_status_idle") agent.state = STOPPED[stop_reason.type] ?? "idle";
     if (type === "session.thread_status_terminated" && agent.state !== "failed") agent.state = "ended";
   }
 
