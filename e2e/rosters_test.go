@@ -90,17 +90,17 @@ func TestBadRostersAreRefused(t *testing.T) {
 		return obj{"type": "multiagent_20261001", "workflows": obj{"type": "enabled", "inline_agents": obj{"type": inline}, "predefined_agents": agents}}
 	}
 	for want, multiagent := range map[string]obj{
-		"multiagent.agents: must not be empty":           roster(),
-		"agents[1]: the roster has " + helper:            roster(helper, obj{"type": "agent", "id": helper}),
-		"agents[1]: the roster has an advisor":           roster(advisor, advisor),
-		`agents[1]: the name "HELPER" is taken`:          roster(helper, twin),
-		"agents[0]: there is no agent":                   roster("agent_never"),
-		"has no version 7":                               roster(obj{"type": "agent", "id": helper, "version": 7}),
-		"only one level deep":                            roster(nested),
-		"is not a model id":                              roster(obj{"type": "advisor", "model": "two words"}),
-		"workflows.predefined_agents: must name": workflows("disabled"),
+		"multiagent.agents: must not be empty":     roster(),
+		"agents[1]: the roster has " + helper:      roster(helper, obj{"type": "agent", "id": helper}),
+		"agents[1]: the roster has an advisor":     roster(advisor, advisor),
+		`agents[1]: the name "HELPER" is taken`:    roster(helper, twin),
+		"agents[0]: there is no agent":             roster("agent_never"),
+		"has no version 7":                         roster(obj{"type": "agent", "id": helper, "version": 7}),
+		"only one level deep":                      roster(nested),
+		"is not a model id":                        roster(obj{"type": "advisor", "model": "two words"}),
+		"workflows.predefined_agents: must name":   workflows("disabled"),
 		"workflows.predefined_agents[1]: the name": workflows("enabled", helper, twin),
-		"belongs in multiagent.advisor":                  {"type": "multiagent_20261001", "subagents": obj{"type": "enabled", "predefined_agents": list{advisor}}},
+		"belongs in multiagent.advisor":            {"type": "multiagent_20261001", "subagents": obj{"type": "enabled", "predefined_agents": list{advisor}}},
 	} {
 		r.refuses(400, want, "POST /v1/agents", obj{"name": "lead", "model": claude, "multiagent": multiagent})
 	}

@@ -196,7 +196,7 @@ func (hs *Hands) Detach(tx *store.Tx, sessionID, name string) error {
 	case hand.Name == wire.MainHand && hand.FromSessionID == "":
 		return refusal.Invalid("a session's own main hand stays for as long as the session")
 	case head.Busy() || head.Operating():
-		return whileRunning("detach a hand of", head.ID)
+		return whileRunning("detach a hand of", head)
 	case hand.Worker && slices.ContainsFunc(head.State.Asks, func(ask projection.Ask) bool { return ask.Worker }):
 		return refusal.Invalid("the hand %s has calls that are waiting for its worker; send user.interrupt first", hand.Name)
 	default:
