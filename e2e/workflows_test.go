@@ -126,8 +126,8 @@ func TestAnInterruptPausesAWorkflowAndAnArchiveStopsIt(t *testing.T) {
 
 	id, path := s.newestThread()
 	r.refuses(400, "cannot be interrupted by itself", "POST "+s.path+"/events", batch(obj{"type": "user.interrupt", "session_thread_id": id}))
-	r.refusesFor("workflow_run_open", path+"/archive", nil)
-	r.refusesFor("workflow_run_open", s.path+"/archive", nil)
+	r.refusesFor("workflow_run_open", path+"/archive", obj{})
+	r.refusesFor("workflow_run_open", s.path+"/archive", obj{})
 	r.refusesFor("workflow_run_open", s.path, obj{"agent": obj{"tools": list{}}})
 	equal(t, "the status", s.status(), "running")
 
