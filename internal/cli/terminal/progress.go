@@ -39,6 +39,8 @@ func (p *progress) Track(event gjson.Result) {
 	case session.StatusRunning:
 		if p.Waiting == nil {
 			p.Began = event.Get("processed_at").Time()
+		}
+		if p.Waiting == nil && !p.Running { // one thread's call may wait while another's request is retried
 			p.Calls = nil
 		}
 		p.Running = true
