@@ -18,7 +18,8 @@ import (
 )
 
 // Default is the harness that behaves as the public API describes: each thread asks
-// its model and runs the calls in order, until the model has no more to say.
+// its model and runs the calls in order, those that only read together, until the model
+// has no more to say.
 func Default(setup Setup) State { return newState(setup, nil) }
 
 func newState(setup Setup, loop *outsideLoop) *state {

@@ -20,6 +20,7 @@ func (p *play) setup() harness.Setup {
 }
 
 // address takes "THREAD: " off a command. Without one it is about the primary.
+// "@ID: " names one of several actions.
 func (p *play) address(command string) string {
 	p.thread = ""
 	if thread, rest, ok := strings.Cut(command, ": "); ok && (thread == harness.Operator || thread == session.GraderThread || strings.HasPrefix(thread, "sthr_")) {
@@ -27,6 +28,10 @@ func (p *play) address(command string) string {
 		command = rest
 	}
 	p.action = p.actions[p.thread]
+	if id, rest, ok := strings.Cut(command, ": "); ok && strings.HasPrefix(id, "@") {
+		p.action = p.actions[id[1:]]
+		command = rest
+	}
 	return command
 }
 

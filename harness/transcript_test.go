@@ -101,7 +101,7 @@ type play struct {
 
 	team    *session.Multiagent
 	thread  string                    // the one that a command is about
-	actions map[string]harness.Action // the last of each thread
+	actions map[string]harness.Action // the last of each thread, and each by its id
 }
 
 // run carries out the commands of one line, which all reach the log before
@@ -120,6 +120,8 @@ func (p *play) run(line string) {
 			p.runContext(verb, rest)
 		case "team", "attach", "detach", "operate", "works", "archive":
 			p.runTeam(verb, rest)
+		case "parallel":
+			p.allowParallel()
 		case "web":
 			p.tools = slices.Concat(handTools, webTools)
 		case "repository":
@@ -362,7 +364,8 @@ func (p *play) decide() {
 			continue
 		}
 		p.actions[a.Thread] = a
-		switch fmt.Fprint(&p.out, "  → ", label(a.Thread, false)); {
+		p.actions[a.ID] = a
+		switch fmt.Fprint(&p.out, "  → ", label(a.Thread, false), placeOf(a)); {
 		case a.Generate != nil:
 			fmt.Fprintf(&p.out, "generate %s\n", p.check(a.Generate.Request))
 		case a.Discover != nil:

@@ -31,6 +31,7 @@ type simBrain struct {
 type simEffect struct {
 	harness.Action
 	interrupted bool
+	hasTurn     bool // a step has had it without Early
 
 	linked   harness.Instance // the instance that answered, once one has
 	sent     *simRun
@@ -53,7 +54,14 @@ func (w *world) tools() []sandbox.Tool {
 	tool := func(name string, readOnly bool) sandbox.Tool {
 		return sandbox.Tool{Tool: model.Tool{Name: name, Description: name, InputSchema: []byte(`{"type":"object"}`)}, ReadOnly: readOnly}
 	}
-	return []sandbox.Tool{tool("bash", w.flaw == repeatsCommands), tool("write", false), tool("edit", false), tool("read", true)}
+	edit := tool("edit", w.flaw == overlapsEdits)
+	read := tool("read", true)
+	fetch := tool("web_fetch", true)
+	edit.Parallel = true // which means nothing unless it is read-only
+	read.Parallel = true
+	fetch.Parallel = true
+	fetch.Outside = true
+	return []sandbox.Tool{tool("bash", w.flaw == repeatsCommands), tool("write", false), edit, read, fetch}
 }
 
 func (b *simBrain) steps(w *world) (steps []func()) {
@@ -61,8 +69,10 @@ func (b *simBrain) steps(w *world) (steps []func()) {
 		switch {
 		case e.outcome == nil:
 			steps = append(steps, e.steps(w, b)...)
+		case waitsForTurn(e.Action, *e.outcome) && !e.hasTurn && w.flaw != noTurns:
+			w.seen["result kept back"]++
 		case b.decision == nil:
-			steps = append(steps, func() { b.receive(e) })
+			steps = append(steps, func() { b.receive(w, e) })
 		}
 	}
 	switch {
@@ -76,11 +86,15 @@ func (b *simBrain) steps(w *world) (steps []func()) {
 	return steps
 }
 
-func (b *simBrain) receive(e *simEffect) {
+func (b *simBrain) receive(w *world, e *simEffect) {
 	b.running = slices.DeleteFunc(b.running, func(other *simEffect) bool { return other == e })
 	e.outcome.ID = e.ID
-	b.outcomes = append(b.outcomes, *e.outcome)
 	b.stirred = true
+	if e.Early && e.outcome.Err != nil {
+		w.note("early failure dropped")
+		return
+	}
+	b.outcomes = append(b.outcomes, *e.outcome)
 }
 
 func (b *simBrain) decide(w *world) {
@@ -157,9 +171,16 @@ func (b *simBrain) reconcile(w *world) {
 		if interrupts(a) {
 			b.running[i].interrupted = true
 		}
+		if !a.Early {
+			b.running[i].hasTurn = true
+		}
 	}
+	w.checkTogether(b.actions)
 	for _, save := range b.running {
-		beside := func(e *simEffect) bool { return e.Execute != nil && e.Execute.Sandbox == save.Save.Sandbox }
+		// A read that is under way changes nothing, so a checkpoint need not wait for it.
+		beside := func(e *simEffect) bool {
+			return e.Execute != nil && e.Execute.Sandbox == save.Save.Sandbox && e.Execute.Slot == 0
+		}
 		if save.Save == nil || !slices.ContainsFunc(b.running, beside) {
 			continue
 		}

@@ -29,6 +29,7 @@ func (w *world) checkMayRun(id string) {
 	if !allowed {
 		w.violate("call %s ran, though the log does not allow it", id)
 	}
+	w.checkMayOverlap(id)
 }
 
 // checkHand requires that a call runs where it was meant to, and that its thread may use that hand.
@@ -64,7 +65,10 @@ func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
 
 // checkOver requires that a call is not still running when its result is logged.
 func (w *world) checkOver(e session.Entry) {
-	id, _, isResult := resultOf(e)
+	id, data, isResult := resultOf(e)
+	if isResult && bytes.Contains(data, []byte("It has changed nothing")) && w.effects[id] == 0 {
+		return // a read may be left to end by itself
+	}
 	for _, box := range w.boxes {
 		if isResult && slices.ContainsFunc(box.runs, func(r *simRun) bool { return r.result == nil && r.id == id }) {
 			w.violate("%s closes a call that runs on", e.ID)
@@ -150,6 +154,7 @@ func (w *world) checkLog() {
 		w.checkInput(thread, log)
 		w.checkCalls(log)
 		w.checkOrder(log)
+		w.checkResultOrder(log)
 		w.checkJudgements(log)
 		w.checkMail(thread, log)
 		for _, box := range w.boxes {
@@ -260,6 +265,7 @@ var changes = regexp.MustCompile(`^(bash|write|edit|post|no such)`)
 func (w *world) checkPublished(e session.Entry) {
 	use, workers := wire.As[session.ToolUse](e.Body), gjson.GetBytes(e.Private, "worker").Bool()
 	known := slices.Contains(session.StandardTools, use.Name) && use.Permission != session.Deny && e.Thread != session.GraderThread
+	known = known && use.Name != session.WebFetch // which is the server's
 	if w.head.Worker() != nil && known != workers || (workers || use.Permission == session.Ask) && e.Thread != "" && !e.Surfaced {
 		w.violate("call %s is published as %s", e.ID, e.Body)
 	}

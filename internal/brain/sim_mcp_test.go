@@ -4,6 +4,7 @@ import (
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/sandbox"
+	"github.com/wakeful/wakeful/session"
 )
 
 // The simulated MCP server remembers nothing, and knows no epochs.
@@ -23,6 +24,9 @@ func (w *world) invoke(e *simEffect) {
 		e.outcome = &harness.Outcome{Result: &sandbox.Result{Content: []model.Block{model.TextBlock(finished)}}}
 	case w.fails(8):
 		e.outcome = &harness.Outcome{Err: &harness.Fault{Message: "no server"}}
+	case e.Invoke.Name == session.WebFetch:
+		e.sent = &simRun{id: e.ID}
+		w.checkMayRun(e.ID)
 	default:
 		w.note("MCP call")
 		e.sent = &simRun{id: e.ID}

@@ -116,8 +116,12 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 		reply.Content = append(reply.Content, model.Block{Type: model.Thinking, Thinking: &thought, Signature: request.Sign(thought)[0]})
 	}
 	reply.Content = append(reply.Content, model.TextBlock([]string{"Well.", " ", ""}[w.IntN(3)]))
-	for range w.IntN(4) * min(len(request.Tools), 1) {
-		name, input := w.call(slices.Contains(request.Tools, "create_agent"))
+	calls, pick := w.IntN(4), w.call
+	if w.IntN(5) == 0 {
+		calls, pick = 2+w.IntN(4)*w.IntN(4), w.mostlyReads
+	}
+	for range calls * min(len(request.Tools), 1) {
+		name, input := pick(slices.Contains(request.Tools, "create_agent"))
 		if w.fails(20) {
 			input = `{"cut`
 		}

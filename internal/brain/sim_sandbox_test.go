@@ -45,6 +45,7 @@ func (w *world) boxFor(e *simEffect) *simSandbox {
 
 type simRun struct {
 	id, thread string
+	slot       int
 	result     *sandbox.Result
 }
 
@@ -149,6 +150,9 @@ func (s *simSandbox) callSteps(w *world, e *simEffect, epoch int64) []func() {
 	case e.interrupted && epoch >= s.epoch:
 		step = func() {
 			w.note("call interrupted")
+			if e.Early {
+				w.note("early call interrupted")
+			}
 			e.sent.end(stopped)
 		}
 	default:
@@ -166,17 +170,21 @@ func (s *simSandbox) admit(w *world, e *simEffect, epoch int64) {
 	s.epoch = epoch
 	if i := slices.IndexFunc(s.runs, func(r *simRun) bool { return r.id == e.ID }); i >= 0 && w.flaw != forgetfulHand {
 		w.note("call asked again")
+		if e.Early {
+			w.note("early call asked again")
+		}
 		e.sent = s.runs[i]
 		return
 	}
+	slot := w.checkCaller(e, s)
 	for _, r := range s.runs {
-		if r.result == nil && r.thread == e.Thread {
+		if r.result == nil && r.thread == e.Thread && r.slot == 0 && slot == 0 {
 			w.violate("call %s is sent while %s runs in the same shell", e.ID, r.id)
 		} else if r.result == nil {
 			w.seen["calls in parallel"]++
 		}
 	}
-	e.sent = &simRun{id: e.ID, thread: e.Thread}
+	e.sent = &simRun{id: e.ID, thread: e.Thread, slot: slot}
 	s.found[e.ID] = maps.Clone(s.tenant)
 	s.runs = append(s.runs, e.sent)
 	if e.interrupted {

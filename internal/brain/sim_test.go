@@ -43,6 +43,7 @@ var hazards = []string{
 	"late result", "call on another hand", "hand taken back", "operator's call", "worker's call", "worker lost", "budget reached",
 	"judged allow", "judged deny", "judged ask", "crash in a judgement", "crash in a grading", "grader's call",
 	"needs_revision", "satisfied", "max_iterations_reached", "failed", "interrupted", "grading interrupted", "grading capped",
+	"reads together", "reads on two hands", "fetch beside a read", "result kept back", "early failure dropped", "early call asked again", "early call interrupted",
 }
 
 // skipIfShort keeps the simulation out of the run with the race detector, which finds nothing in one goroutine.
@@ -119,12 +120,15 @@ const (
 	blindAppend     flaw = "a brain goes idle over input that it has not seen"
 	noFence         flaw = "neither the store nor the hand checks epochs"
 	lateCommit      flaw = "a call starts before its commit"
+	sharedCaller    flaw = "calls that run together come from one caller"
+	noTurns         flaw = "the driver logs results as they come"
+	overlapsEdits   flaw = "the harness lets edit run beside other calls"
 )
 
 func TestTheSimulationCatchesPlantedFaults(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
-	for _, planted := range []flaw{silentTakeover, forgetfulHand, repeatsCommands, blindAppend, noFence, lateCommit} {
+	for _, planted := range []flaw{silentTakeover, forgetfulHand, repeatsCommands, blindAppend, noFence, lateCommit, sharedCaller, noTurns, overlapsEdits} {
 		caught := false
 		for seed := uint64(0); seed < 3000 && !caught; seed++ {
 			w := simulate(seed, planted)

@@ -58,7 +58,7 @@ type Call struct {
 
 	// For a call that runs together with others:
 	After string // the id of the open call whose result must be logged before this one's
-	Early bool   // it has had such a call ahead of it, so it may have ended long before its result
+	Early bool   // it has been due beside a call ahead of it, so it may end long before its result is logged
 	Peers int    // the most calls that have run together while it was one of them
 
 	// For a call with a Route:
@@ -133,7 +133,7 @@ func (c *Call) Cancel(why string) session.Entry {
 // Abandon closes a call whose turn has ended without an interrupt.
 func (c *Call) Abandon() session.Entry {
 	const why = "the turn ended first"
-	if c.Early && c.Refusal == "" {
+	if c.Early {
 		return c.Fail(why + ", so this call has no result. It has changed nothing.")
 	}
 	return c.Cancel(why)

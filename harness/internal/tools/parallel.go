@@ -54,13 +54,17 @@ func (cs Calls) group() (group []*Call) {
 
 // arrange notes each call's place among those that run together.
 func (cs Calls) arrange() {
-	group := cs.group()
-	for i, c := range group {
-		c.After = ""
-		c.Peers = max(c.Peers, len(group))
-		if i > 0 {
-			c.After = group[i-1].ID
-			c.Early = true
+	var running []*Call
+	previous := ""
+	for _, c := range cs.group() {
+		c.After = previous
+		previous = c.ID
+		if c.Refusal == "" {
+			running = append(running, c)
 		}
+	}
+	for i, c := range running {
+		c.Early = c.Early || i > 0
+		c.Peers = max(c.Peers, len(running))
 	}
 }
