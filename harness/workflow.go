@@ -161,7 +161,7 @@ func (ws *workflowRuns) applyProgress(r *workflowRun, progress *script.Progress)
 	for _, request := range progress.Requests {
 		if request.Name != script.Phase {
 			r.Tally.Asked++
-			r.Queue = append(r.Queue, workflows.Job{Request: request.Number, Input: request.Input})
+			r.Queue = append(r.Queue, workflows.Job{Number: r.Tally.Asked, Request: request.Number, Input: request.Input})
 			continue
 		}
 		id := workflows.PhaseID(r.Plan.Phases, gjson.GetBytes(request.Input, "name").Str)

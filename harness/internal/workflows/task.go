@@ -21,7 +21,8 @@ const maxMisses = 4
 
 // A Job is one agent() of a script.
 type Job struct {
-	Request int             // the script's number for it
+	Number  int             // among the run's agents
+	Request int             // among the script's requests
 	Input   json.RawMessage // as in [script.Agent]
 	IsRetry bool            // one thread has failed at it
 }
@@ -68,7 +69,7 @@ func (j Job) Label() string {
 	if label := Name(gjson.GetBytes(j.Input, "options.label").Str); label != "" {
 		return label
 	}
-	return fmt.Sprint("agent ", j.Request)
+	return fmt.Sprint("agent ", j.Number)
 }
 
 // Fail returns the answer that makes the job's agent() throw.
