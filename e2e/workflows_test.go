@@ -118,9 +118,9 @@ func TestABudgetPausesAWorkflow(t *testing.T) {
 func TestAnInterruptPausesAWorkflowAndAnArchiveStopsIt(t *testing.T) {
 	t.Parallel()
 	r := team(t).serve()
-	s := r.sessionWith(obj{"multiagent": withWorkflows}, nil, nil)
+	s := r.sessionWith(obj{"multiagent": withWorkflows, "tools": list{toolset(), customTool("lookup")}}, nil, nil)
 	command, marker := sleeper()
-	s.send(message(workflow("slow", fmt.Sprintf(`phase("Wait"); await agent(%q)`, "$ "+command), "Wait")))
+	s.send(message(workflow("slow", fmt.Sprintf(`phase("Wait"); await agent(%q); await agent(">lookup {}")`, "$ "+command), "Wait")))
 	eventually(t, "the command", func() bool { return running(marker) })
 	eventually(t, "the end of the agent's own turn", func() bool { return s.threads()[0].Get("status").Str == "idle" })
 
@@ -135,6 +135,10 @@ func TestAnInterruptPausesAWorkflowAndAnArchiveStopsIt(t *testing.T) {
 	equal(t, "the run's events", runEvents(s.untilIdle("end_turn")), strings.Fields("created status_running phase_started status_idle"))
 	equal(t, "that the command runs", running(marker), false)
 	contains(t, r.cli("sessions", "workflows", s.id), "slow", "paused", "Wait")
+
+	s.send(message(call("continue_workflow", obj{"run": "slow"})))
+	equal(t, "the run's further events", runEvents(s.untilIdle("requires_action")), []string{"status_running"})
+	_, path = s.newestThread()
 	r.post(s.path+"/archive", nil)
 	endedAs(t, s.history(), "stopped")
 	has(t, r.all(path+"/events").last(), obj{"type": "session.thread_status_terminated"})
