@@ -101,7 +101,7 @@ type play struct {
 
 	team    *session.Multiagent
 	thread  string                    // the one that a command is about
-	actions map[string]harness.Action // the last of each thread
+	actions map[string]harness.Action // the last of each thread, and each by its id
 }
 
 // run carries out the commands of one line, which all reach the log before
@@ -120,6 +120,10 @@ func (p *play) run(line string) {
 			p.runContext(verb, rest)
 		case "team", "attach", "detach", "operate", "works", "archive":
 			p.runTeam(verb, rest)
+		case "workflows", "expires":
+			p.runWorkflows(verb, rest)
+		case "parallel":
+			p.allowParallel()
 		case "web":
 			p.tools = slices.Concat(handTools, webTools)
 		case "repository":
@@ -306,6 +310,7 @@ func gist(e session.Entry) string {
 		"usage.input_tokens", "error.event_id", "error.content_index", "blocks.#.event_id", "turn",
 		"mask.blocks.#.event_id", "summary", "keep", "piece", "sandbox",
 		"evaluation.evaluated_permission.reason_code", "permission", "iteration", "outcome_evaluation_start_id", "explanation",
+		"workflow_run_phase_id", "value",
 	} {
 		if v := gjson.GetBytes(data, path); v.Exists() {
 			parts = append(parts, brief(strings.ReplaceAll(v.String(), "\n", " ")))
@@ -325,7 +330,7 @@ var wholeJSON = gocmp.FilterValues(
 
 func (p *play) decide() {
 	step := p.state.Next()
-	for ; len(step.Emit) > 0 || p.endInterrupted(step); step = p.state.Next() {
+	for ; len(step.Emit) > 0 || p.endInterrupted(step) || p.evaluateWorkflow(step); step = p.state.Next() {
 		p.append(step.Emit...)
 	}
 	refolded := harness.Default(p.setup())
@@ -349,7 +354,7 @@ func (p *play) decide() {
 	p.state = restored // so that an empty list which comes back as nil would show too, if it mattered
 
 	p.judges = nil
-	for _, a := range step.Do {
+	for _, a := range slices.DeleteFunc(step.Do, isLifetime) {
 		if a.Generate != nil && strings.Contains(a.ID, " ") {
 			p.judges = append(p.judges, a)
 			p.check(a.Generate.Request)
@@ -362,7 +367,8 @@ func (p *play) decide() {
 			continue
 		}
 		p.actions[a.Thread] = a
-		switch fmt.Fprint(&p.out, "  → ", label(a.Thread, false)); {
+		p.actions[a.ID] = a
+		switch fmt.Fprint(&p.out, "  → ", label(a.Thread, false), placeOf(a)); {
 		case a.Generate != nil:
 			fmt.Fprintf(&p.out, "generate %s\n", p.check(a.Generate.Request))
 		case a.Discover != nil:

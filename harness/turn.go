@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/harness/prompt"
-	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -108,6 +107,9 @@ func (t *thread) stepReady() Step {
 	if t.s.Sandboxes.busy(t.ID) {
 		return Step{}
 	}
+	if step, due := t.stepTask(); due {
+		return step
+	}
 	if cause := t.limitReached(); cause != "" {
 		return emit(giveUp(cause))
 	}
@@ -135,6 +137,9 @@ func (t *thread) stepReady() Step {
 func (t *thread) askModel() Step {
 	if goal := t.goal(); goal != nil && goal.Forgotten {
 		return emit(goal.Reminder())
+	}
+	if note, due := t.s.Runs.dueNote(t); due {
+		return emit(note)
 	}
 	if t.s.Log.Capped() {
 		return t.goIdle(stop(session.BudgetReached))
@@ -231,8 +236,8 @@ func (t *thread) stepInterrupted() Step {
 // stopCall closes one call at an interrupt, beginning with any that may have been sent.
 func (t *thread) stopCall() session.Entry {
 	for _, c := range t.Calls {
-		if c.MaybeSent {
-			return c.Fail(userInterrupted + " this call. " + modeltext.OutcomeUnknown)
+		if c.MaybeSent && c.After == "" {
+			return c.Interrupted(userInterrupted)
 		}
 	}
 	return t.Calls[0].Cancel(userInterrupted)
@@ -241,7 +246,7 @@ func (t *thread) stopCall() session.Entry {
 // stepEnding closes the calls that will not run, and then the turn.
 func (t *thread) stepEnding() Step {
 	if len(t.Calls) > 0 {
-		return emit(t.Calls[0].Cancel("the turn ended first"))
+		return emit(t.Calls[0].Abandon())
 	}
 	return t.finish(t.Turn.Stop)
 }

@@ -27,7 +27,7 @@ const maxResultBytes, minResultBytes = 20_000, 300
 
 // Tool returns get_events.
 func Tool() sandbox.Tool {
-	return sandbox.Tool{ReadOnly: true, Outside: true, Tool: model.Tool{
+	return sandbox.Tool{ReadOnly: true, Parallel: true, Outside: true, Tool: model.Tool{
 		Name: session.GetEvents,
 		Description: "Read this session's log, which keeps all that has left your context. With event_id: that event whole, in pages. " +
 			"Otherwise: a list of messages, calls and results, the latest unless after is given.",
@@ -56,6 +56,7 @@ var otherTypes = []string{
 	session.AgentThinking, session.AgentCompacted, session.RequestStart, session.RequestEnd, session.Updated, session.Usage,
 	session.StatusRunning, session.StatusIdle, session.StatusRescheduled, session.StatusTerminated,
 	session.ThreadCreated, session.ThreadRunning, session.ThreadIdle, session.ThreadRescheduled, session.ThreadTerminated,
+	session.RunCreated, session.RunRunning, session.RunIdle, session.RunEnded, session.RunFailed, session.PhaseStarted, session.PhaseEnded,
 }
 
 // An input treats a zero value as an absent field, since some models fill in every field.
