@@ -84,7 +84,7 @@ func (ws *workflowRuns) apply(e session.Entry) {
 	case session.RunClosing, session.RunContinued, session.RunAnswered:
 		ws.applyOwn(gjson.GetBytes(e.Private, "workflow_run_id").Str, e)
 	case session.Forked:
-		ws.applyFork()
+		ws.Open = nil // a later step terminates any threads that they have left
 	}
 	if len(ws.Open) == 0 {
 		return
@@ -267,16 +267,4 @@ func (ws *workflowRuns) applyEnd(r *workflowRun, e session.Entry) {
 	if report := (session.Entry{Type: session.Note, Private: e.Private}); workflows.IsReport(report) {
 		ws.s.Team.primary().receive(report)
 	}
-}
-
-// applyFork drops the parent's runs. A thread of theirs that clients still see is terminated by a later step.
-func (ws *workflowRuns) applyFork() {
-	ws.Open = nil
-	ws.s.Team.Threads = slices.DeleteFunc(ws.s.Team.Threads, func(t *thread) bool {
-		gone := t.Task != nil && ws.s.Log.Thread(t.ID) == nil
-		if gone {
-			ws.s.Sandboxes.ledger.dropLane(t.ID)
-		}
-		return gone
-	})
 }
