@@ -98,6 +98,7 @@ func TestAGuestKeepsTheResultsOfReadsThatRanTogether(t *testing.T) {
 	notes := r.memory("notes", "/old", "1")
 	s := r.having(notes.as("read_write"))
 	s.send(message("Go."))
+	s.until(opens)
 	r.awaitRequests(3) // so the first checkpoint, which would read the files too, is over
 	guest := s.guestPID()
 	if *releaseBinary != "" {
