@@ -42,10 +42,12 @@ func (r *rig) open(ctx context.Context) error {
 	service := r.start(standin.New(standin.Config{Key: modelKey, Respond: r.respond, Forget: true}))
 	server, err := wakeful.Open(ctx, wakeful.Config{
 		DataDir:   dir,
-		Models:    map[string]model.Provider{"scripted": anthropic.New(anthropic.Config{APIKey: modelKey, BaseURL: service.URL})},
+		Models:    map[string]model.Provider{"": anthropic.New(anthropic.Config{APIKey: modelKey, BaseURL: service.URL})},
 		Network:   wakeful.Network{AllowPrivate: []wakeful.Destination{{Host: r.site.Listener.Addr().String()}}},
 		Logger:    slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Temporary: true,
+
+		Aliases: map[string]string{"scripted": "claude-sonnet-5-6"}, // the model of package turns
 	})
 	if err != nil {
 		return err
