@@ -15,6 +15,9 @@ type Price struct {
 
 	// CacheRead is Input by default, and CacheWrite a quarter more.
 	CacheRead, CacheWrite *float64
+
+	// FastMultiplier multiplies every rate for a request at the fast speed. It is 2 by default.
+	FastMultiplier *float64
 }
 
 func priceTable(prices map[string]Price) (price.Table, error) {
@@ -32,6 +35,9 @@ func priceTable(prices map[string]Price) (price.Table, error) {
 		}
 		if given.CacheWrite != nil {
 			p.CacheWrite = rate(*given.CacheWrite)
+		}
+		if given.FastMultiplier != nil && err == nil {
+			p.FastPercent, err = price.FastPercentOf(*given.FastMultiplier)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the price of %q: %w", pattern, err)

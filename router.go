@@ -94,6 +94,13 @@ func (r *router) prepare(req *model.Request) (route, *model.Request, error) {
 	if to.provider == nil {
 		return to, nil, &model.Error{Kind: model.Rejected, Message: fmt.Sprintf("This server has no provider for the model %q.", to.target)}
 	}
+	if req.Speed == model.Fast {
+		// The session may be an import, or older than the server's aliases.
+		if info, _ := to.provider.Describe(to.model); !info.Fast {
+			message := fmt.Sprintf("The model %q has no fast speed on this server. Fork the session with a model at the standard speed.", to.target)
+			return to, nil, &model.Error{Kind: model.Rejected, Message: message}
+		}
+	}
 	routed := *req
 	routed.Model = to.model
 	if to.alias != "" && req.Effort != "" {
@@ -145,33 +152,35 @@ func (r *router) Generate(ctx context.Context, req *model.Request, onDelta func(
 	}
 	reply, err := to.generate(ctx, routed, onDelta)
 	if err != nil && ctx.Err() != nil { // report an interrupt as one, whatever error the provider gave
-		return nil, errors.Join(ctx.Err(), r.pricedFailure(req.Model, err))
+		return nil, errors.Join(ctx.Err(), r.pricedFailure(req, err))
 	}
 	if err != nil {
-		return nil, r.pricedFailure(req.Model, err)
+		return nil, r.pricedFailure(req, err)
 	}
 	if reply == nil || reply.Cost != nil {
 		return reply, nil
 	}
 	priced := *reply // copied, because a provider may return the same reply to several callers
-	priced.Cost = r.cost(req.Model, price.Billable(routed, reply))
+	priced.Cost = r.cost(req, price.Billable(routed, reply))
 	return &priced, nil
 }
 
 // pricedFailure adds the cost of the tokens that a failed attempt reported.
-func (r *router) pricedFailure(id string, err error) error {
+func (r *router) pricedFailure(req *model.Request, err error) error {
 	failure, ok := errors.AsType[*model.Error](err)
 	if !ok || failure.Usage == (model.Usage{}) || failure.Cost != nil {
 		return err
 	}
 	priced := *failure
-	priced.Cost = r.cost(id, failure.Usage)
+	priced.Cost = r.cost(req, failure.Usage)
 	return &priced
 }
 
-// cost returns nil if the model has no price.
-func (r *router) cost(id string, usage model.Usage) *int64 {
-	rates, ok := r.price(id)
+// cost returns nil if the model has no price. If the service did not say at which speed it
+// ran, the speed that was asked for is paid for.
+func (r *router) cost(req *model.Request, usage model.Usage) *int64 {
+	usage.Speed = cmp.Or(usage.Speed, req.Speed)
+	rates, ok := r.price(req.Model)
 	if !ok {
 		return nil
 	}

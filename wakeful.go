@@ -59,7 +59,7 @@ type Server struct {
 	brain    *brain.Brain
 
 	stopJobs context.CancelFunc
-	jobs     sync.WaitGroup // schedules and webhooks
+	jobs     sync.WaitGroup // schedules, dreams and webhooks
 }
 
 // Open takes ownership of a data directory and continues its unfinished turns.
@@ -121,7 +121,7 @@ func (s *Server) warnOfCopy(ctx context.Context, db *store.Store, log *slog.Logg
 	s.held = held != store.Holds{}
 	if s.held {
 		log.Warn("this database is a copy, so its deployments are paused, and its webhooks and unfinished turns are held; `wakeful resume` lets them go",
-			"deployments", held.Deployments, "webhooks", held.Webhooks, "turns", held.Sessions)
+			"deployments", held.Deployments, "webhooks", held.Webhooks, "turns", held.Sessions, "dreams", held.Dreams)
 	}
 	return db.WarnOfSparedObjects(ctx)
 }
@@ -211,6 +211,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 	if !cfg.Temporary {
 		webhooks := webhook.Sender{Store: db, Vault: s.secrets, Log: cfg.Logger, Transport: s.external.Webhooks}
 		s.jobs.Go(func() { services.Scheduler.Run(ctx) })
+		s.jobs.Go(func() { services.DreamRunner.Run(ctx) })
 		s.jobs.Go(func() { webhooks.Run(ctx) })
 	}
 	return nil

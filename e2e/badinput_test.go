@@ -98,7 +98,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		// What the API has and this server does not.
 		{newAgent, agent("skills", list{obj{"type": "anthropic", "skill_id": "xlsx"}}), 400, "is not installed"},
 		{send, batch(obj{"type": "user.define_outcome"}), 400, "description: is required"},
-		{"GET /v1/dreams", nil, 400, "not supported"},
+		{"GET /v1/tunnels", nil, 400, "not supported"},
 
 		// What does not exist.
 		{newSession, session("agent", "agent_none"), 404, "agent_none"},

@@ -14,7 +14,7 @@ import (
 )
 
 // mayBeUnsupported must not grow.
-var mayBeUnsupported = regexp.MustCompile(`^/v1/(dreams|tunnels|organizations/tunnels)\b`)
+var mayBeUnsupported = regexp.MustCompile(`^/v1/(tunnels|organizations/tunnels)\b`)
 
 // successes holds a way to succeed for each route whose row in routeTable is a refusal.
 var successes = map[string]func(c *rig, objects map[string]string){
@@ -73,7 +73,7 @@ func TestEveryOperationIsServedOrRefused(t *testing.T) {
 			request := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(operation, "x")
 			method, path, _ := strings.Cut(request, " ")
 			if mayBeUnsupported.MatchString(path) {
-				c.refuses(400, "is not supported yet", request, nil)
+				c.refuses(400, "--allow-private", request, nil)
 				return
 			}
 			_, pattern := routes.Handler(httptest.NewRequest(method, path, nil))

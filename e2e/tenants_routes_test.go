@@ -196,6 +196,13 @@ var routeTable = map[string]row{
 	"GET /v1/deployment_runs":           {path: "/v1/deployment_runs", paged: true},
 	"GET /v1/deployment_runs/{id}":      {path: "/v1/deployment_runs/$run"},
 
+	"POST /v1/dreams": {needs: member, path: "/v1/dreams",
+		body: `{"model":"scripted","inputs":[{"type":"memory_store","memory_store_id":"$store"},{"type":"sessions","session_ids":["$lender"]}]}`},
+	"GET /v1/dreams":               {path: "/v1/dreams", paged: true},
+	"GET /v1/dreams/{id}":          {path: "/v1/dreams/$dream"},
+	"POST /v1/dreams/{id}/cancel":  {needs: member, path: "/v1/dreams/$dream/cancel"},
+	"POST /v1/dreams/{id}/archive": {needs: member, path: "/v1/dreams/$dream/archive"},
+
 	"POST /v1/organizations/webhooks":        {needs: admin, secret: true, path: "/v1/organizations/webhooks", body: `{"url":"https://hooks.example","enabled_events":["agent.deleted"]}`},
 	"GET /v1/organizations/webhooks":         {needs: admin, path: "/v1/organizations/webhooks"},
 	"GET /v1/organizations/webhooks/{id}":    {needs: admin, path: "/v1/organizations/webhooks/$webhook"},

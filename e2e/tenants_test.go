@@ -64,10 +64,12 @@ func busyTenants(t *testing.T, n int) (tenants []*tenant) {
 	writeFile(t, r.env["SSL_CERT_FILE"], string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: outside.Certificate().Raw})))
 	lead := filepath.Join(r.home, "lead.yaml")
 	writeFile(t, lead, "turns: [{steps: [{call: create_agent, input: {agent_name: helper, message: hello}}, {say: Sent.}]}]")
-	r.serve("--allow-private", outside.Listener.Addr().String(), "--scripted-delay", "0", "--script", lead)
+	slow := filepath.Join(r.home, "slow.yaml")
+	writeFile(t, slow, "turns: [{steps: [{wait: 5m, say: Done.}]}]")
+	r.serve("--allow-private", outside.Listener.Addr().String(), "--scripted-delay", "0", "--script", lead, "--script", slow)
 	for range n {
 		w := newTenant(r, outside.URL)
-		w.objects = w.with(t, "deployment", "run", "deployment", "run", "webhook", "delivery", "delivery")
+		w.objects = w.with(t, "deployment", "run", "deployment", "run", "webhook", "delivery", "delivery", "dream", "dream")
 		tenants = append(tenants, w)
 	}
 	return tenants
@@ -97,6 +99,8 @@ func (w *tenant) with(t *testing.T, names ...string) map[string]string {
 		case "change":
 			objects[name] = made.Get("memory_version_id").Str
 			w.ids = append(w.ids, objects[name])
+		case "dream": // which must not change while the test looks at it
+			c.awaitArchived(c.post(dreamsPath+"/"+objects[name]+"/cancel", nil))
 		case "run":
 			eventually(t, "the run's turn", func() bool { return c.get("/v1/sessions/"+made.Get("session_id").Str).Get("status").Str == "idle" })
 		case "delivery": // which comes of a deletion
@@ -146,6 +150,8 @@ func (w *tenant) recipe(name string, objects map[string]string) (path string, bo
 		return "/v1/deployments", obj{"name": "d", "agent": objects["agent"], "environment_id": objects["environment"], "initial_events": list{message("hello")}}
 	case "run":
 		return "/v1/deployments/" + objects["deployment"] + "/run", obj{}
+	case "dream":
+		return dreamsPath, dreamOf(objects["store"], objects["lender"], obj{"model": "scripted/slow"})
 	case "webhook":
 		return webhooksPath, obj{"url": w.outside + "/hook", "enabled_events": list{"memory_store.deleted"}}
 	case "store", "delivery":
@@ -396,7 +402,7 @@ func TestNoKeyReachesAnotherWorkspace(t *testing.T) {
 func servesNothing(t *testing.T, owner *tenant, path string, methods ...string) {
 	t.Helper()
 	for _, method := range methods {
-		x := routeTrial{row: row{path: path, refusal: "not supported yet"}, t: t, method: method}
+		x := routeTrial{row: row{path: path, refusal: "not supported"}, t: t, method: method}
 		x.refused(x.ask(owner.keys[admin].as(""), owner.objects, ""), http.StatusUnauthorized, "authentication_error")
 		got := x.ask(owner.keys[admin], owner.objects, "")
 		if path == "/" {

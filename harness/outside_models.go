@@ -111,6 +111,7 @@ func (l *outsideLoop) withAgent(r model.Request) *model.Request {
 	r.Model = prefix.Model
 	r.Effort = prefix.Effort
 	r.InferenceGeo = prefix.InferenceGeo
+	r.Speed = prefix.Speed
 	if l.Program != nil && len(r.Tools) > 0 {
 		r.System = strings.TrimSpace(r.System + "\n\n" + prefix.System)
 	}

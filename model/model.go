@@ -42,14 +42,22 @@ type Info struct {
 	Efforts         []string // the effort levels that it accepts
 	DefaultEffort   string
 	NoInferenceGeo  bool // it refuses a request that sets InferenceGeo
+	Fast            bool // it takes a request whose Speed is [Fast]
 	SystemMessages  bool // it takes messages with the role [System]
 }
+
+// The speeds of a model. Fast gives the same replies sooner, at a higher price.
+const (
+	Standard = "standard"
+	Fast     = "fast"
+)
 
 // A Request asks for the next assistant message.
 type Request struct {
 	Model        string
 	Effort       string // empty for the model's default
 	InferenceGeo string // empty for the service's default
+	Speed        string // [Fast], or empty for the standard speed
 	System       string
 	Tools        []Tool
 	Messages     []Message
@@ -134,6 +142,9 @@ type Usage struct {
 	Output     int64 `json:"output_tokens"`
 	CacheRead  int64 `json:"cache_read_input_tokens"`
 	CacheWrite int64 `json:"cache_creation_input_tokens"`
+
+	// Speed is the speed at which one request ran, if the service said. A total has none.
+	Speed string `json:"speed,omitempty" is:"oneof=standard|fast"`
 }
 
 // An Error is a failed request, classified so that a harness can act on it.

@@ -25,7 +25,7 @@ type Agent struct {
 // ModelConfig chooses a model and how it is run.
 type ModelConfig struct {
 	ID           string  `json:"id" is:"required,min=1,max=256"`
-	Speed        string  `json:"speed" is:"oneof=standard,notyet=fast"`
+	Speed        string  `json:"speed" is:"oneof=standard|fast"`
 	Effort       *Effort `json:"effort,omitempty"`
 	InferenceGeo string  `json:"inference_geo,omitempty" is:"max=64"`
 }

@@ -78,6 +78,7 @@ func (b *Builder) Request() *model.Request {
 		request.Model = p.Model
 		request.Effort = p.Effort
 		request.InferenceGeo = p.InferenceGeo
+		request.Speed = p.Speed
 		request.System = p.System
 		request.Tools = p.Tools
 	}

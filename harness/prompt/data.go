@@ -14,6 +14,7 @@ type Prefix struct {
 	Model        string       `json:"model"`
 	Effort       string       `json:"effort,omitempty"`
 	InferenceGeo string       `json:"inference_geo,omitempty"`
+	Speed        string       `json:"speed,omitempty"` // empty for the standard speed
 	System       string       `json:"system,omitempty"`
 	Tools        []model.Tool `json:"tools,omitempty"`
 }
@@ -21,6 +22,9 @@ type Prefix struct {
 // PrefixOf returns the prefix for an agent's model and system prompt, with some tools.
 func PrefixOf(agent session.Agent, tools []model.Tool) Prefix {
 	p := Prefix{Model: agent.Model.ID, InferenceGeo: agent.Model.InferenceGeo, Tools: tools}
+	if agent.Model.Speed == model.Fast {
+		p.Speed = model.Fast
+	}
 	if agent.Model.Effort != nil {
 		p.Effort = agent.Model.Effort.Type
 	}

@@ -51,7 +51,7 @@ func rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Work with agents:", []*cobra.Command{runCommand(), sessionsCommand(), demo.Command()}},
-		{"Have them work unattended:", []*cobra.Command{deploymentsCommand(), webhooksCommand()}},
+		{"Have them work unattended:", []*cobra.Command{deploymentsCommand(), dreamsCommand(), webhooksCommand()}},
 		{"Keep what they use:", []*cobra.Command{
 			applyCommand(), agentsCommand(), environmentsCommand(), vaultsCommand(), filesCommand(), skillsCommand(), memoryCommand(), modelsCommand(),
 		}},

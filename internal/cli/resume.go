@@ -35,6 +35,9 @@ Once the original will not be used again, --take-over-blobs lets it.`,
 		if held != (store.Holds{}) {
 			message = fmt.Sprintf("Resumed. Deployments: %d, webhooks: %d, unfinished turns: %d.", held.Deployments, held.Webhooks, held.Sessions)
 		}
+		if held.Dreams > 0 {
+			message += fmt.Sprintf(" Dreams: %d.", held.Dreams)
+		}
 		if *takeOver {
 			message += " This database now owns all the objects that it refers to."
 		}

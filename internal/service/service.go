@@ -24,6 +24,7 @@ import (
 	"github.com/wakeful/wakeful/internal/egress/vault"
 	"github.com/wakeful/wakeful/internal/service/agents"
 	"github.com/wakeful/wakeful/internal/service/deployments"
+	"github.com/wakeful/wakeful/internal/service/dreams"
 	"github.com/wakeful/wakeful/internal/service/environments"
 	"github.com/wakeful/wakeful/internal/service/export"
 	"github.com/wakeful/wakeful/internal/service/fork"
@@ -82,6 +83,8 @@ type Services struct {
 
 	Deployments *deployments.Service
 	Scheduler   *deployments.Scheduler
+	Dreams      *dreams.Service
+	DreamRunner *dreams.Runner
 	Forks       *fork.Service
 	Imports     *export.Importer
 }
@@ -108,6 +111,8 @@ func New(cfg Config) Services {
 
 	s.Deployments = &deployments.Service{Sessions: s.Sessions, Content: s.Content, Secrets: cfg.Vault}
 	s.Scheduler = &deployments.Scheduler{Store: cfg.Store, Deployments: s.Deployments, Log: cfg.Log}
+	s.Dreams = &dreams.Service{Sessions: s.Sessions}
+	s.DreamRunner = &dreams.Runner{Store: cfg.Store, Dreams: s.Dreams, Log: cfg.Log}
 	s.Forks = &fork.Service{Store: cfg.Store, Secrets: cfg.Vault, Agents: s.Agents, Hands: s.Hands}
 	s.Imports = &export.Importer{Store: cfg.Store, Agents: s.Agents, Forks: s.Forks, WorkdirSize: cfg.WorkdirSize}
 	return s

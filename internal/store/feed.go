@@ -28,6 +28,7 @@ type Notice struct {
 	Sweep   bool   `json:",omitempty"` // a node has gone, or notifications were lost
 	Revoked string `json:",omitempty"` // the id of a key or a preview
 	Deliver bool   `json:"-"`          // a webhook is queued
+	Dream   bool   `json:"-"`          // a dream has a step to take
 
 	SaveWanted bool `json:",omitempty"` // a request waits for a sandbox's files
 

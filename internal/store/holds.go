@@ -11,7 +11,7 @@ import (
 )
 
 // A copy of a database would repeat what its original does: run the schedules, send the
-// webhooks and finish the turns. So a copy puts that work on hold until [Store.Resume]. Work
+// webhooks, and finish the turns and the dreams. So a copy puts that work on hold until [Store.Resume]. Work
 // that is begun in the copy is not held.
 
 // onHold is the part of a query that lists what is held, by id.
@@ -22,6 +22,7 @@ type Holds struct {
 	Deployments int `json:"deployments"`
 	Webhooks    int `json:"webhooks"`
 	Sessions    int `json:"sessions"`
+	Dreams      int `json:"dreams"`
 }
 
 // A heldObject is a row of holds.
@@ -44,8 +45,9 @@ func (tx *Tx) holdWork() error {
 	}
 	found, err := tx.heldObjects(`SELECT id, workspace_id, kind FROM objects
 		WHERE kind = $1 OR kind = $2 AND NOT archived OR kind = $3 AND
-			(id IN (SELECT id FROM sessions WHERE needs_brain) OR id IN (SELECT session_id FROM wakes WHERE wanted))`,
-		Endpoints.Kind, Deployments.Kind, sessionDocs.Kind)
+			(id IN (SELECT id FROM sessions WHERE needs_brain) OR id IN (SELECT session_id FROM wakes WHERE wanted))
+			OR kind = $4 AND id IN (SELECT id FROM dreams WHERE status IN ($5, $6))`,
+		Endpoints.Kind, Deployments.Kind, sessionDocs.Kind, Dreams.Kind, wire.DreamPending, wire.DreamRunning)
 	if err != nil {
 		return err
 	}
@@ -103,8 +105,9 @@ func (tx *Tx) DropHold(id string) error {
 
 // Holds counts what is held, in all tenants.
 func (s *Store) Holds(ctx context.Context) (h Holds, err error) {
-	err = s.View(ctx, "").row(`SELECT count(*) FILTER (WHERE kind = $1), count(*) FILTER (WHERE kind = $2), count(*) FILTER (WHERE kind = $3) FROM holds`,
-		Deployments.Kind, Endpoints.Kind, sessionDocs.Kind).scan(&h.Deployments, &h.Webhooks, &h.Sessions)
+	err = s.View(ctx, "").row(`SELECT count(*) FILTER (WHERE kind = $1), count(*) FILTER (WHERE kind = $2),
+		count(*) FILTER (WHERE kind = $3), count(*) FILTER (WHERE kind = $4) FROM holds`,
+		Deployments.Kind, Endpoints.Kind, sessionDocs.Kind, Dreams.Kind).scan(&h.Deployments, &h.Webhooks, &h.Sessions, &h.Dreams)
 	return h, err
 }
 
@@ -121,7 +124,7 @@ func (s *Store) Resume(ctx context.Context) error {
 		}
 	}
 	s.broadcast(Notice{Sweep: true})
-	s.notify(Notice{Deliver: true})
+	s.notify(Notice{Deliver: true, Dream: true})
 	return nil
 }
 
@@ -137,6 +140,8 @@ func (tx *Tx) resume(h heldObject) error {
 	switch h.kind {
 	case sessionDocs.Kind:
 		return tx.endWakeLeases(`session_id = $1 AND key_id = ''`, h.id) // its wait for a process begins now
+	case Dreams.Kind:
+		return tx.exec(`UPDATE dreams SET clock_start = {now} WHERE id = $1`, h.id) // a backup may be older than the time limit
 	case Endpoints.Kind:
 		return tx.requeue(h.id)
 	case Deployments.Kind:

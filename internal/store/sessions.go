@@ -83,6 +83,9 @@ func (tx *Tx) DeleteSession(h *Head) error {
 	if err := tx.dropOpenWork(h); err != nil {
 		return err
 	}
+	if err := tx.markInputDeleted(h.ID); err != nil {
+		return err
+	}
 	for _, table := range []string{"hands", "memory_mounts", "wakes"} {
 		if err := tx.exec(`DELETE FROM `+table+` WHERE session_id = $1`, h.ID); err != nil {
 			return err

@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"cmp"
 	"strings"
 
+	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -32,7 +34,7 @@ func (d *Dates) Archive(now Time) {
 }
 
 func finishModel(m *session.ModelConfig) error {
-	m.Speed = "standard"
+	m.Speed = cmp.Or(m.Speed, model.Standard)
 	return checkModelID("id", m.ID)
 }
 
@@ -44,7 +46,16 @@ func checkModelID(path, id string) error {
 }
 
 type executionIdentity struct {
-	Type string `json:"type" is:"required,oneof=service_account,notyet=aws_role"`
+	Type    string `json:"type" is:"required,oneof=service_account|aws_role"`
+	RoleARN string `json:"role_arn" is:"only=aws_role"`
+}
+
+func (e *executionIdentity) finish() error {
+	if e.Type == "aws_role" {
+		return Invalid("type", `"aws_role" is not supported; use service_account, keep the agent's AWS keys in a vault, `+
+			"and start the server with --allow-private HOST for a private endpoint")
+	}
+	return nil
 }
 
 // agentFields are the fields that creating and updating an agent share.

@@ -266,11 +266,6 @@ func (d decoder) decodeField(f field, in gjson.Result, parent reflect.Value) err
 		return Invalid(f.name, "is required")
 	case !in.Exists(), null && !keepsNull:
 		return nil
-	case f.unsupported:
-		if out.Type() == reflect.TypeFor[None]() && in.IsArray() && in.Get("#").Int() == 0 {
-			return nil
-		}
-		return Invalid(f.name, "is not supported yet; leave it out")
 	}
 	return Within(f.name, d.decodeValue(in, out, f.rule))
 }

@@ -11,16 +11,15 @@ import (
 
 // A rule is what a field's `is` tag demands, as in `is:"required,max=256"`.
 type rule struct {
-	required    bool
-	sent        bool     // required in a request, and optional in stored JSON
-	notNull     bool     // for an Opt that cannot be cleared
-	unsupported bool     // only null or an empty list passes
-	secret      bool     // no error may repeat any part of the text
-	min, max    int      // of characters, items, keys or a number; 0 for none
-	oneOf       []string // the values allowed, as a|b
-	notYet      []string // values that the API has and we do not support
-	alias       []string // another spelling of a value and then that value, as other>value
-	only        []string // the variants of a union that have this field
+	required bool
+	sent     bool     // required in a request, and optional in stored JSON
+	notNull  bool     // for an Opt that cannot be cleared
+	secret   bool     // no error may repeat any part of the text
+	min, max int      // of characters, items, keys or a number; 0 for none
+	oneOf    []string // the values allowed, as a|b
+	notYet   []string // values that the API has and we do not support
+	alias    []string // another spelling of a value and then that value, as other>value
+	only     []string // the variants of a union that have this field
 }
 
 type field struct {
@@ -57,8 +56,6 @@ func parseRule(tag string) rule {
 			r.sent = true
 		case "notnull":
 			r.notNull = true
-		case "unsupported":
-			r.unsupported = true
 		case "secret":
 			r.secret = true
 		case "min":

@@ -108,8 +108,15 @@ type UpdateSession struct {
 		Tools      Opt[session.Tools]       `json:"tools" is:"max=256"`
 		MCPServers Opt[[]session.MCPServer] `json:"mcp_servers" is:"max=20"`
 	} `json:"agent"`
-	VaultIDs None                 `json:"vault_ids" is:"unsupported"`
+	VaultIDs *[]string            `json:"vault_ids"` // reserved by the API
 	Budget   Opt[*session.Budget] `json:"budget"`
+}
+
+func (p *UpdateSession) finish() error {
+	if p.VaultIDs != nil {
+		return Invalid("vault_ids", "cannot be changed once a session exists; change the credentials in its vaults, or start another session")
+	}
+	return nil
 }
 
 // Apply makes the changes to s, and returns the event that tells of them, or

@@ -135,10 +135,11 @@ const advisorSystem = "You advise another AI agent in the middle of its work. Yo
 // maxBriefing bounds what an advisor is shown of a conversation, in bytes.
 const maxBriefing = 2 << 20
 
-// Advisor returns the coordinator's advisor, which has no hands.
+// Advisor returns the coordinator's advisor, which has no hands. It runs at the standard
+// speed, since its model may have no other.
 func Advisor(coordinator *wire.SessionAgent) wire.Spawned {
 	agent := wire.SessionAgent{Type: session.AdvisorAgent, Name: wire.AdvisorName, System: new(advisorSystem)}
-	agent.Model = session.ModelConfig{ID: coordinator.Multiagent.Team().Advisor, Speed: coordinator.Model.Speed, InferenceGeo: coordinator.Model.InferenceGeo}
+	agent.Model = session.ModelConfig{ID: coordinator.Multiagent.Team().Advisor, Speed: model.Standard, InferenceGeo: coordinator.Model.InferenceGeo}
 	return wire.Spawned{Agent: agent, Hands: []string{}}
 }
 

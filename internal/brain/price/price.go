@@ -11,10 +11,11 @@ import (
 	"github.com/wakeful/wakeful/model"
 )
 
-// These two limits keep a request's cost within an int64.
+// These limits keep a request's cost within an int64.
 const (
 	maxDollars = 10_000      // for a million tokens
 	maxTokens  = 100_000_000 // of one kind, in one request
+	maxFast    = 10          // times the standard price
 )
 
 // A Rate is what a million tokens cost, in millionths of a dollar.
@@ -29,9 +30,21 @@ func RateOf(dollars float64) (Rate, error) {
 	return Rate(rate), nil
 }
 
+// FastPercentOf converts a multiple of the standard price.
+func FastPercentOf(multiple float64) (int64, error) {
+	percent := math.Round(multiple * 100)
+	if !(multiple >= 1 && multiple <= maxFast) || math.Abs(percent-multiple*100) > 1e-6 {
+		return 0, fmt.Errorf("%v is not a multiple for the fast speed: give one from 1 to %d, with at most 2 decimals", multiple, maxFast)
+	}
+	return int64(percent), nil
+}
+
 // A Price is what a model charges.
 type Price struct {
 	Input, Output, CacheRead, CacheWrite Rate
+
+	// FastPercent is what the fast speed costs, as a percentage of the standard price.
+	FastPercent int64
 
 	// A prompt of more than longPrompt tokens multiplies every rate.
 	longPrompt, longFactor int64
@@ -39,8 +52,9 @@ type Price struct {
 
 // New returns a price with no discount for reading the cache, and Anthropic's
 // surcharge of a quarter for writing it, so that a budget errs on the safe side.
+// The fast speed costs double, as in each price that Anthropic lists for it.
 func New(input, output Rate) Price {
-	return Price{Input: input, Output: output, CacheRead: input, CacheWrite: (input*5 + 3) / 4}
+	return Price{Input: input, Output: output, CacheRead: input, CacheWrite: (input*5 + 3) / 4, FastPercent: 200}
 }
 
 // Cost returns the cost of one request in billionths of a dollar, rounded up.
@@ -53,7 +67,11 @@ func (p Price) Cost(u model.Usage) (int64, bool) {
 	if p.longPrompt > 0 && u.Input+u.CacheRead+u.CacheWrite > p.longPrompt {
 		pico *= p.longFactor
 	}
-	return (pico + 999) / 1000, true
+	nano := (pico + 999) / 1000
+	if u.Speed == model.Fast {
+		nano = (nano*p.FastPercent + 99) / 100
+	}
+	return nano, true
 }
 
 // A Table holds prices by [modelid] pattern, which extend and override the list

@@ -76,7 +76,15 @@ func readPrice(key, node *yaml.Node) (wakeful.Price, error) {
 		return wakeful.Price{}, nil
 	}
 	given := map[string]*float64{}
-	err := readFields(node, "a price", []string{"input", "output", "cache-read", "cache-write"}, func(field, value string) error {
+	err := readFields(node, "a price", []string{"input", "output", "cache-read", "cache-write", "fast-multiplier"}, func(field, value string) error {
+		if field == "fast-multiplier" {
+			multiple, err := strconv.ParseFloat(value, 64)
+			if _, invalid := price.FastPercentOf(multiple); err != nil || invalid != nil {
+				return errors.New("must be how many times the standard price the fast speed costs: from 1 to 10, with at most 2 decimals")
+			}
+			given[field] = &multiple
+			return nil
+		}
 		dollars, err := strconv.ParseFloat(strings.TrimPrefix(value, "$"), 64)
 		if _, invalid := price.RateOf(dollars); err != nil || invalid != nil {
 			return errors.New("must be dollars per million tokens, such as 0.25: from 0 to 10000, with at most 6 decimals")
@@ -90,7 +98,10 @@ func readPrice(key, node *yaml.Node) (wakeful.Price, error) {
 	if err != nil {
 		return wakeful.Price{}, err
 	}
-	return wakeful.Price{Input: *given["input"], Output: *given["output"], CacheRead: given["cache-read"], CacheWrite: given["cache-write"]}, nil
+	return wakeful.Price{
+		Input: *given["input"], Output: *given["output"], CacheRead: given["cache-read"], CacheWrite: given["cache-write"],
+		FastMultiplier: given["fast-multiplier"],
+	}, nil
 }
 
 // plainWord matches a field name that is safe to quote in an error. In `{api-key:sk-…}`, the

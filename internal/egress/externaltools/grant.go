@@ -50,7 +50,7 @@ func (r *Runner) readGrant(v store.View, sessionID, environmentID string) (*gran
 	if s.ArchivedAt != nil {
 		return nil, store.ErrNotFound
 	}
-	env, err := store.Environments.Get(v, cmp.Or(environmentID, s.EnvironmentID))
+	env, err := environment(v, cmp.Or(environmentID, s.EnvironmentID))
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +71,13 @@ func (r *Runner) readGrant(v store.View, sessionID, environmentID string) (*gran
 		g.Repositories = append(g.Repositories, repo)
 	}
 	return g, nil
+}
+
+func environment(v store.View, id string) (*wire.Environment, error) {
+	if id == wire.DreamEnvironmentID {
+		return wire.DreamEnvironment(), nil
+	}
+	return store.Environments.Get(v, id)
 }
 
 // grantVariables adds the session's environment variables. A fork's files and history

@@ -136,22 +136,20 @@ func (a *api) routes() map[string]handler {
 		openAPIRoutes(),
 		a.sessionRoutes(), a.resourceRoutes(), a.threadRoutes(), a.handRoutes(), a.forkRoutes(), a.logRoutes(), a.egressRoutes(),
 		a.deploymentRoutes(), a.webhookRoutes(), a.workRoutes(), a.keyRoutes(), a.resumeRoutes(), overviewRoutes(),
-		a.accessRoutes(), a.portRoutes(), a.wakeRoutes(),
+		a.accessRoutes(), a.portRoutes(), a.wakeRoutes(), a.dreamRoutes(),
 	} {
 		maps.Copy(routes, group)
 	}
-	for _, path := range unsupported {
-		routes[path] = notYet
-		routes[path+"/"] = notYet
+	for _, path := range []string{"/v1/tunnels", "/v1/organizations/tunnels"} {
+		routes[path] = noTunnels
+		routes[path+"/"] = noTunnels
 	}
 	return routes
 }
 
-// unsupported lists the parts of the API that are not served.
-var unsupported = []string{"/v1/dreams", "/v1/tunnels", "/v1/organizations/tunnels"}
-
-func notYet(_ http.ResponseWriter, r *request) error {
-	return refusal.Invalid("%s is not supported yet", r.describe())
+func noTunnels(_ http.ResponseWriter, r *request) error {
+	return refusal.Invalid("%s is not supported, because this server needs no tunnel to reach its own network; "+
+		"give the agent the MCP server's own URL, and start the server with --allow-private HOST", r.describe())
 }
 
 func noRoute(_ http.ResponseWriter, r *request) error {

@@ -112,6 +112,7 @@ type modelRequest struct {
 	Model        string         `json:"model"`
 	Effort       string         `json:"effort,omitempty"`
 	InferenceGeo string         `json:"inference_geo,omitempty"`
+	Speed        string         `json:"speed,omitempty"`
 	System       string         `json:"system"`
 	Tools        []model.Tool   `json:"tools"`
 	Messages     []modelMessage `json:"messages"`
@@ -196,7 +197,7 @@ func ofModelCall(e session.Entry) bool {
 func neutralRequest(start session.Entry, req *model.Request) modelRequest {
 	out := modelRequest{
 		Type: "model_request", StartID: start.ID, Position: start.Seq,
-		Model: req.Model, Effort: req.Effort, InferenceGeo: req.InferenceGeo, System: req.System,
+		Model: req.Model, Effort: req.Effort, InferenceGeo: req.InferenceGeo, Speed: req.Speed, System: req.System,
 		Tools: append([]model.Tool{}, req.Tools...), Messages: make([]modelMessage, len(req.Messages)),
 	}
 	for i, m := range req.Messages {

@@ -18,6 +18,7 @@ import (
 // other change is refused then, so that a new route is safe by default.
 var needsNoRoom = []string{
 	"POST /v1/deployments/{id}/pause",
+	"POST /v1/dreams/{id}/cancel",
 	"POST /v1/environments/{id}/work/{work}/ack",
 	"POST /v1/environments/{id}/work/{work}/stop",
 	"POST /v1/memory_stores/{id}/memory_versions/{version}/redact",

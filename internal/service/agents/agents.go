@@ -170,6 +170,8 @@ func (s *Service) ResolveModel(path string, m *session.ModelConfig, previous *se
 	switch {
 	case m.InferenceGeo != "" && info.NoInferenceGeo:
 		return wire.Invalid(path+".inference_geo", "the model %s does not take this; leave it out, or use a newer model", wire.Quote(m.ID))
+	case m.Speed == model.Fast && !info.Fast:
+		return wire.Invalid(path+".speed", "the model %s has no fast speed here; use standard, or a model such as claude-opus-5-5 on Anthropic's own API", wire.Quote(m.ID))
 	case m.Effort != nil && known && !accepts(m.Effort):
 		return wire.Invalid(path+".effort", "the model %s does not take the effort %q; it takes %s",
 			wire.Quote(m.ID), m.Effort.Type, cmp.Or(strings.Join(info.Efforts, ", "), "none"))

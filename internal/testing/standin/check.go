@@ -119,6 +119,9 @@ func (c *checker) settings(f fields) error {
 		return invalid("inference_geo", "%s does not support it", c.Model)
 	}
 	c.cacheKey = c.cacheKey.then(c.Model)
+	if err := c.speed(f["speed"]); err != nil {
+		return err
+	}
 	if n := f["max_tokens"].Int(); n < 0 || n > int64(c.traits.maxTokens) {
 		return invalid("max_tokens", "%d is outside 0 to %d, the range for %s", n, c.traits.maxTokens, c.Model)
 	}
@@ -134,6 +137,19 @@ func (c *checker) settings(f fields) error {
 		if output["effort"].Type == gjson.String && !among(c.Effort, c.traits.efforts) {
 			return invalid("output_config.effort", "%s does not support the effort %q", c.Model, c.Effort)
 		}
+	}
+	return nil
+}
+
+func (c *checker) speed(speed gjson.Result) error {
+	c.Speed = speed.Str
+	switch {
+	case speed.Type == gjson.String && !among(c.Speed, "standard fast"):
+		return invalid("speed", "must be standard or fast")
+	case c.Speed == "fast" && !c.traits.fast:
+		return &Error{Status: http.StatusBadRequest, Message: fmt.Sprintf("'%s' does not support the `speed` parameter.", c.Model)}
+	case c.Speed == "fast":
+		c.cacheKey = c.cacheKey.then(c.Speed) // the two speeds share no cache
 	}
 	return nil
 }

@@ -20,6 +20,8 @@ type traits struct {
 	bindsThinking     bool // to the conversation before it
 	systemMessages    bool
 	noGeo             bool // it refuses inference_geo
+	fast              bool // it has a fast speed
+	fastIsBeta        bool // which needs the beta header
 }
 
 var models = func() map[string]traits {
@@ -50,6 +52,10 @@ var models = func() map[string]traits {
 	haiku55.bindsThinking = true
 	current := fable5
 	current.bindsThinking = true
+	opus5.fast = true
+	opus5.fastIsBeta = true
+	withFast := current
+	withFast.fast = true
 
 	return map[string]traits{
 		PlainModel:         {window: 128_000, maxTokens: 8192, minCache: 1024},
@@ -59,9 +65,9 @@ var models = func() map[string]traits {
 		"claude-opus-4-6": v46, "claude-sonnet-4-6": sonnet46,
 		"claude-opus-4-7": v47, "claude-opus-4-8": opus48,
 		"claude-opus-5": opus5, "claude-sonnet-5": sonnet5, "claude-fable-5": fable5,
-		"claude-opus-5-5": current, "claude-sonnet-5-5": current, "claude-haiku-5-5": haiku55,
+		"claude-opus-5-5": withFast, "claude-sonnet-5-5": current, "claude-haiku-5-5": haiku55,
 		"claude-opus-5-6": current, "claude-sonnet-5-6": current,
-		"claude-fable-5-1": current, "claude-fable-5-2": current,
+		"claude-fable-5-1": current, "claude-fable-5-2": withFast,
 	}
 }()
 

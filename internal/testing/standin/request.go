@@ -13,6 +13,7 @@ type Request struct {
 	Body   []byte
 
 	Model, Effort, InferenceGeo string
+	Speed                       string // empty if it names none
 	System                      string
 	Tools                       []string  // their names
 	Messages                    []Message // neighbours with one role are joined

@@ -110,6 +110,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	s.mu.Lock()
 	st.usage = s.cache.account(req)
+	st.usage.Speed = req.Speed
 	s.mu.Unlock()
 	if st.sendContent() {
 		// Before the last event, so that a client that has the reply finds it counted.
@@ -133,6 +134,10 @@ func (s *Server) read(r *http.Request) (*Request, error) {
 	req, err := Rules{Window: s.cfg.Window, Paused: true}.Check(body)
 	if err != nil {
 		return nil, err
+	}
+	betas := strings.Join(r.Header.Values("Anthropic-Beta"), ",")
+	if req.Speed == "fast" && req.traits.fastIsBeta && !strings.Contains(betas, "fast-mode-2026-02-01") {
+		return nil, invalid("speed", "Extra inputs are not permitted")
 	}
 	req.Header = r.Header
 	return req, nil

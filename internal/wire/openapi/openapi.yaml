@@ -1513,6 +1513,7 @@ components:
         model: {type: string}
         effort: {type: string}
         inference_geo: {type: string}
+        speed: {const: fast}
         system: {type: string}
         tools: {type: array, items: {$ref: '#/components/schemas/Tool'}}
         messages: {type: array, items: {$ref: '#/components/schemas/ModelMessage'}}
@@ -2289,9 +2290,10 @@ components:
     Resumed:
       type: object
       additionalProperties: false
-      required: [type, deployments, webhooks, sessions]
+      required: [type, deployments, webhooks, sessions, dreams]
       properties:
         type: {const: resumed}
         deployments: {$ref: '#/components/schemas/Count'}
         webhooks: {$ref: '#/components/schemas/Count'}
         sessions: {$ref: '#/components/schemas/Count'}
+        dreams: {$ref: '#/components/schemas/Count'}

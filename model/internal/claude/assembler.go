@@ -80,11 +80,16 @@ func (a *assembler) add(data []byte) (progress bool, err error) {
 	// Counts are cumulative, so each event overwrites those that it gives.
 	e := event{Usage: &a.usage}
 	e.Message.Usage = &a.usage
-	if err := json.Unmarshal(data, &e); err != nil {
+	err = json.Unmarshal(data, &e)
+	if a.usage.Speed != model.Standard && a.usage.Speed != model.Fast {
+		a.usage.Speed = "" // the API's events allow no other
+	}
+	if err != nil {
 		// A type of event that we do not know may have any shape.
 		if e.Type == "" || strings.HasPrefix(e.Type, "message_") || strings.HasPrefix(e.Type, "content_block_") {
 			return false, malformed("an event is unreadable: " + err.Error())
 		}
+		err = nil
 	}
 
 	before := a.size

@@ -130,7 +130,7 @@ func (p *Provider) open(ctx context.Context, w *remote.Watchdog, access Access, 
 		if failure := p.limits.Check(req, size); failure != nil {
 			return nil, failure
 		}
-		return p.post(ctx, w, access, req.Model, body)
+		return p.post(ctx, w, access, req, body)
 	}
 	encode := func() ([]byte, error) {
 		body, err := p.encode(req, d)

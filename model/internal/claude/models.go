@@ -70,6 +70,9 @@ var profiles = []profile{
 	{"claude-haiku-4-5", "Claude Haiku 4.5", 200_000, 64_000, nil, "", budgeted, false},
 }
 
+// fastModels lists the models that have a fast speed on Anthropic's own API.
+var fastModels = []string{"claude-fable-5-2", "claude-mythos-5-2", "claude-opus-5-5", "claude-opus-5"}
+
 // plainID returns a model's id without its date, and as Anthropic spells it.
 func plainID(id string) string {
 	return idSuffix.ReplaceAllString(idPrefix.ReplaceAllString(id, ""), "")
@@ -127,6 +130,7 @@ func (p *Provider) info(of profile) model.Info {
 		Efforts:         slices.Clone(of.efforts),
 		DefaultEffort:   of.defaultEffort,
 		NoInferenceGeo:  p.cloud != nil || before46.MatchString(plainID(of.id)),
+		Fast:            p.cloud == nil && slices.Contains(fastModels, plainID(of.id)),
 		SystemMessages:  of.system,
 	}
 }

@@ -31,6 +31,7 @@ type settings struct {
 		Effort string `json:"effort"`
 	} `json:"output_config,omitzero"`
 	InferenceGeo string `json:"inference_geo,omitempty"`
+	Speed        string `json:"speed,omitempty"`
 }
 
 // Encode implements [model.Encoder]. Equal requests give equal bytes. They are
@@ -46,6 +47,7 @@ func (p *Provider) encode(req *model.Request, d dialect) ([]byte, error) {
 		Stream:       true,
 		Thinking:     json.RawMessage(of.thinking),
 		InferenceGeo: req.InferenceGeo,
+		Speed:        req.Speed,
 	}
 	s.Output.Effort = req.Effort
 	head, err := json.Marshal(s)

@@ -31,9 +31,26 @@ func (p *Provider) header() http.Header {
 	return header
 }
 
+// fastBeta must accompany a request for the fast speed.
+const fastBeta = "fast-mode-2026-02-01"
+
+// addBeta adds a beta to those that the operator's headers name.
+func addBeta(header http.Header, beta string) {
+	switch others := header.Get("Anthropic-Beta"); {
+	case others == "":
+		header.Set("Anthropic-Beta", beta)
+	case !strings.Contains(others, beta):
+		header.Set("Anthropic-Beta", others+","+beta)
+	}
+}
+
 // post sends an encoded request once. It returns a response only if that is a stream.
-func (p *Provider) post(ctx context.Context, w *remote.Watchdog, access Access, modelID string, body []byte) (*http.Response, error) {
-	req, err := p.newRequest(ctx, access, modelID, body)
+func (p *Provider) post(ctx context.Context, w *remote.Watchdog, access Access, asked *model.Request, body []byte) (*http.Response, error) {
+	header := p.header()
+	if asked.Speed == model.Fast {
+		addBeta(header, fastBeta)
+	}
+	req, err := p.newRequest(ctx, access, header, asked.Model, body)
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +65,7 @@ func (p *Provider) post(ctx context.Context, w *remote.Watchdog, access Access, 
 	return res, nil
 }
 
-func (p *Provider) newRequest(ctx context.Context, access Access, modelID string, body []byte) (*http.Request, error) {
-	header := p.header()
+func (p *Provider) newRequest(ctx context.Context, access Access, header http.Header, modelID string, body []byte) (*http.Request, error) {
 	header.Set("Content-Type", "application/json")
 	if p.cloud == nil {
 		return newPost(ctx, messages.URL(p.cfg.BaseURL, "v1/messages"), header, body)
