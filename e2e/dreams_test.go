@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
@@ -62,7 +64,9 @@ func (m *memory) fill(count int) {
 func TestADreamImprovesACopyOfItsStore(t *testing.T) {
 	t.Parallel()
 	needIsolation(t)
-	r := start(t)
+	site := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the dream has reached a host") }))
+	t.Cleanup(site.Close)
+	r := newRig(t).serve("--allow-private", site.Listener.Addr().String())
 	m := r.memory("notes", "/style", "tabs", "/stale", "old", "/deleted", "gone")
 	r.do("DELETE "+m.write("/deleted", "gone"), nil)
 	m.write("/style", "spaces")
@@ -83,7 +87,7 @@ func TestADreamImprovesACopyOfItsStore(t *testing.T) {
 		},
 		Instructions: anthropic.String(`$ cd /mnt/memory/*; T=/mnt/session/uploads/transcripts/` + past.id + `.txt; rm stale; grep -c '^## user' $T >headings; cat $T
 $ echo more 2>/dev/null >>$T || echo read-only
-$ exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'GET http://127.0.0.1:9/ HTTP/1.0\r\n\r\n' >&3; cat <&3`),
+$ exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'GET ` + site.URL + `/ HTTP/1.0\r\n\r\n' >&3; cat <&3`),
 	})
 	must(t, err)
 	has(t, gjson.Parse(created.RawJSON()), obj{
@@ -261,7 +265,7 @@ func TestADreamSurvivesKillsAndIsHeldInACopy(t *testing.T) {
 
 	r.alter(`UPDATE dreams SET clock_start = 1`) // as in an old backup
 	copied := r.restored()
-	r.alter(`UPDATE dreams SET clock_start = $1`, int64(1)<<62)
+	r.alter(`UPDATE dreams SET clock_start = $1`, time.Now().UnixMicro())
 	release()
 	copied.serve()
 	r.serve().completesOnce(id, want)

@@ -12,9 +12,10 @@ func TestTheFastSpeedIsPassedOnAndPriced(t *testing.T) {
 	t.Parallel()
 	const opus = "claude-opus-5" // the stand-in wants the beta header for this one
 	fast := obj{"id": opus, "speed": "fast"}
-	r := newRig(t).withSettings(`
+	r := newRig(t)
+	r.withSettings(`
 prices: {%s: {input: 0, output: 10000, fast-multiplier: 3}}
-providers: {local: {type: openai, base-url: "http://127.0.0.1:9/v1"}}`, opus)
+providers: {local: {type: openai, base-url: %q}}`, opus, r.env["WAKEFUL_ANTHROPIC_BASE_URL"])
 	r.env["WAKEFUL_ANTHROPIC_HEADERS"] = "anthropic-beta: of-the-operator"
 	r.respond = func(req *standin.Request) standin.Reply {
 		if req.LastUserText() == "delegate" && req.Step() == 0 {
@@ -49,6 +50,11 @@ providers: {local: {type: openai, base-url: "http://127.0.0.1:9/v1"}}`, opus)
 	_, helper := lead.newestThread()
 	has(t, r.all(helper+"/events").of("span.model_request_end").last(), obj{"model_usage.speed": "fast"})
 	lacks(t, events.of("span.model_request_end")[0].Raw, "speed")
+
+	remote := r.remoteSession(obj{"model": fast}, nil)
+	remote.send(message("hello"))
+	r.harnessProcess().claimWake().runs("ok")
+	has(t, remote.untilIdle("end_turn").of("span.model_request_end").last(), obj{"model_usage.speed": "fast"})
 }
 
 func TestWhatStaysUnsupportedSaysWhatToDo(t *testing.T) {

@@ -21,7 +21,10 @@ var dreams = &client.Resource{
 func dreamsCommand() *cobra.Command {
 	filters := []filter{{"status", "statuses", "only those with this `status`: pending, running, completed, failed or canceled", nil}}
 	cmd := group("dreams", "Improve a memory store with what past sessions teach", `  wakeful dreams create notes last --model claude-opus-5-6
-  wakeful dreams list`,
+  wakeful dreams list
+  wakeful dreams show drm_0sj2
+  wakeful dreams cancel drm_0sj2
+  wakeful dreams rm drm_0sj2`,
 		standardCommands(dreams, filters, createDreamCommand(),
 			switchCommand(dreams, "cancel", "Stop a dream, which leaves its store as far as it got", "Canceled", "/cancel", client.Fields{}))...)
 	cmd.Long = cmd.Short + ".\n\nDreams run only while `wakeful serve` does."

@@ -81,6 +81,9 @@ func TestATokenIsFetchedAtFirstUseAndKept(t *testing.T) {
 	if info, ok := p.Describe("claude-opus-5-6"); !ok || !info.NoInferenceGeo || s.Issued.Load() != 0 {
 		t.Errorf("got %+v after %d tokens", info, s.Issued.Load())
 	}
+	if info, _ := p.Describe("claude-opus-5-5"); info.Fast {
+		t.Error("a cloud offers the fast speed")
+	}
 	wantError(t, p, model.Rejected, "GOOGLE_CLOUD_PROJECT")
 	t.Setenv("GOOGLE_CLOUD_PROJECT", "acme")
 	wantReply(t, p)

@@ -26,6 +26,7 @@ func TestCost(t *testing.T) {
 		{nil, "aws/arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-opus-4-6-v1", used, opus45},
 		{nil, "gcp/claude-opus-4-5@20251101", used, opus45},
 		{nil, "claude-opus-5-20260101", used, opus45},
+		{nil, "claude-opus-5", model.Usage{Input: 1000, Output: 100, CacheRead: 10_000, Speed: model.Fast}, 1000*10_000 + 100*50_000 + 10_000*1000},
 		{nil, "claude-opus-5-9", used, none},
 		{nil, "local/not-claude-opus-5", used, none},
 		{nil, "local/claude-opus-5-distilled", used, none},

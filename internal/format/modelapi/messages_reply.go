@@ -15,7 +15,11 @@ func (a answer) message() object {
 	message["model"] = a.model
 	message["content"] = content
 	message["diagnostics"] = nil
-	message["usage"] = withNulls(a.messagesUsage(), "cache_creation", "inference_geo", "service_tier", "speed")
+	usage := withNulls(a.messagesUsage(), "cache_creation", "inference_geo", "service_tier", "speed")
+	if a.Usage.Speed != "" {
+		usage["speed"] = a.Usage.Speed
+	}
+	message["usage"] = usage
 	return message
 }
 

@@ -48,11 +48,11 @@ func (sv *Service) Create(tx *store.Tx, in *wire.CreateDream) (*wire.Dream, erro
 	if !slices.Contains(sv.Sessions.Agents.Tools, "bash") {
 		return nil, refusal.Invalid("a dream needs bash, which this server's default sandbox provider lacks; ask the operator for another")
 	}
-	active, holder, err := tx.ActiveDreams(d.InputStoreID())
-	if err != nil {
+	if err := lockInputs(tx, d); err != nil {
 		return nil, err
 	}
-	if err := lockInputs(tx, d); err != nil {
+	active, holder, err := tx.ActiveDreams(d.InputStoreID())
+	if err != nil {
 		return nil, err
 	}
 	if d.InPlace() && holder != "" {
