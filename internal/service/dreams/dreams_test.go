@@ -106,7 +106,7 @@ func TestADreamStaysWithinTheQuota(t *testing.T) {
 
 func TestAStoreCanBeTooLarge(t *testing.T) {
 	t.Parallel()
-	if !testsize.Extended {
+	if testsize.Pick(true, false) {
 		t.Skip("it writes 64 MiB; use the build tag extended")
 	}
 	storetest.Each(t, func(t *testing.T, db *store.Store) {
