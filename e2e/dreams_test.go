@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -110,6 +111,13 @@ $ exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'GET ` + site.URL + `/ HT
 	lacks(t, strings.Join(r.lastRequest().Tools, " "), "web_")
 	equal(t, "the agents, environments and files", helpers(), known)
 	equal(t, "the stored transcripts", r.storedRows("contents"), 0)
+	transcripts := filepath.Join(r.attach(dream.Get("session_id").Str).folder(), "mnt/session/uploads/transcripts")
+	eventually(t, "the end of the sandbox's transcripts", func() bool { return !exists(filepath.Join(transcripts, past.id+".txt")) })
+
+	fork := r.create("/wakeful"+path+"/fork", obj{"environment_id": r.environment()})
+	r.do("DELETE /v1/sessions/"+fork, nil)
+	archive := r.attach(dream.Get("session_id").Str).export()
+	r.do("DELETE /v1/sessions/"+r.do("POST "+importPath+r.environment(), archive).Get("id").Str, nil)
 
 	_, err = r.sdk.Beta.Dreams.Cancel(t.Context(), created.ID, anthropic.BetaDreamCancelParams{})
 	contains(t, fmt.Sprint(err), "400", "already completed")
@@ -281,13 +289,14 @@ func TestNodesShareADreamsSteps(t *testing.T) {
 	r := newRig(t).clustered().serve()
 	other := r.peer().serve()
 	m, past := r.memory("notes"), r.session()
-	m.fill(150)
+	m.fill(70)
+	want := m.contents()
 	var dreams []string
 	for _, node := range []*rig{r, other, r, other} { // each creation has its node look at all of them
 		dreams = append(dreams, node.create(dreamsPath, dreamOf(m.id, past.id, nil)))
 	}
 	for _, id := range dreams {
-		other.completesOnce(id, m.contents())
+		other.completesOnce(id, want)
 	}
 	equal(t, "the stores", len(r.all("/v1/memory_stores")), 1+len(dreams))
 }
