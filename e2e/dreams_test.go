@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -86,7 +85,7 @@ func TestADreamImprovesACopyOfItsStore(t *testing.T) {
 			{OfMemoryStore: &anthropic.BetaDreamMemoryStoreInputParam{MemoryStoreID: m.id}},
 			{OfSessions: &anthropic.BetaDreamSessionsInputParam{SessionIDs: []string{past.id}}},
 		},
-		Instructions: anthropic.String(`$ cd /mnt/memory/*; T=/mnt/session/uploads/transcripts/` + past.id + `.txt; rm stale; grep -c '^## user' $T >headings; cat $T
+		Instructions: anthropic.String(`$ cd /mnt/memory/*; T=/mnt/session/uploads/transcripts/` + past.id + `.txt; rm stale; grep -c '^## user' $T >headings; tee /workspace/copy <$T
 $ echo more 2>/dev/null >>$T || echo read-only
 $ exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'GET ` + site.URL + `/ HTTP/1.0\r\n\r\n' >&3; cat <&3`),
 	})
@@ -111,13 +110,13 @@ $ exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'GET ` + site.URL + `/ HT
 	lacks(t, strings.Join(r.lastRequest().Tools, " "), "web_")
 	equal(t, "the agents, environments and files", helpers(), known)
 	equal(t, "the stored transcripts", r.storedRows("contents"), 0)
-	transcripts := filepath.Join(r.attach(dream.Get("session_id").Str).folder(), "mnt/session/uploads/transcripts")
-	eventually(t, "the end of the sandbox's transcripts", func() bool { return !exists(filepath.Join(transcripts, past.id+".txt")) })
+	own := r.attach(dream.Get("session_id").Str)
+	eventually(t, "the end of its sandbox", func() bool { return !exists(own.folder()) && r.storedRows("checkpoints") == 0 })
+	r.get(own.hands())
 
 	fork := r.create("/wakeful"+path+"/fork", obj{"environment_id": r.environment()})
 	r.do("DELETE /v1/sessions/"+fork, nil)
-	archive := r.attach(dream.Get("session_id").Str).export()
-	r.do("DELETE /v1/sessions/"+r.do("POST "+importPath+r.environment(), archive).Get("id").Str, nil)
+	r.do("DELETE /v1/sessions/"+r.do("POST "+importPath+r.environment(), own.export()).Get("id").Str, nil)
 
 	_, err = r.sdk.Beta.Dreams.Cancel(t.Context(), created.ID, anthropic.BetaDreamCancelParams{})
 	contains(t, fmt.Sprint(err), "400", "already completed")

@@ -11,7 +11,7 @@
 //  2. Copy some memories, until the copy is whole.
 //  3. Store one transcript, until all are there (transcript.go).
 //  4. Start the session (session.go).
-//  5. End: once the session has stopped, archive it and drop the transcripts (end.go).
+//  5. End: once the session has stopped, archive it, and drop its sandbox and the transcripts (end.go).
 //
 // A step commits together with the dream's progress, and only if that progress is still what
 // the runner had read. So any node may take any step, and a crash repeats or loses none.

@@ -12,13 +12,16 @@ import (
 
 func atWork(head *store.Head) bool { return head != nil && (head.Busy() || head.Operating()) }
 
+// unsettled is [atWork], and also true while a checkpoint is still being taken.
+func unsettled(head *store.Head) bool { return atWork(head) || head != nil && !head.Settled() }
+
 // awaitSession completes a running dream whose session has finished its turn.
 func (w *work) awaitSession() error {
 	head, err := headOf(w.view(), w.seen.Dream)
 	if err != nil {
 		return err
 	}
-	if atWork(head) {
+	if unsettled(head) {
 		return cmp.Or(checkTime(w.seen), errLater)
 	}
 	w.saveSandbox()
@@ -125,15 +128,15 @@ func (w *work) cleanUp() error {
 		return err
 	case needsInterrupt(head): // a client has sent it more work
 		return cmp.Or(w.commit(w.interrupt), errLater)
-	case atWork(head):
+	case unsettled(head):
 		return errLater
 	}
 	w.saveSandbox()
 	return w.commit(release)
 }
 
-// release drops a dream's transcripts, archives its session and frees its store.
-// It fails with [errLater] if the session is at work.
+// release drops a dream's transcripts and its sandbox, archives its session and frees its store.
+// It fails with [errLater] if the session has not settled.
 func release(tx *store.Tx, job *store.DreamJob) error {
 	if job.SessionID != nil {
 		if err := tx.Lock(*job.SessionID); err != nil {
@@ -152,7 +155,7 @@ func release(tx *store.Tx, job *store.DreamJob) error {
 		return err
 	case head == nil:
 		return tx.ForgetDreamInputs(job.ID)
-	case atWork(head):
+	case unsettled(head):
 		return errLater
 	}
 	if err := refreshUsage(tx.View, job.Dream); err != nil {
@@ -161,8 +164,11 @@ func release(tx *store.Tx, job *store.DreamJob) error {
 	if err := unmountTranscripts(tx, head, job); err != nil {
 		return err
 	}
-	_, err = sessions.Archive(tx, head.ID)
-	return err
+	if _, err := sessions.Archive(tx, head.ID); err != nil {
+		return err
+	}
+	// An archive only stops the sandbox, whose folder has the transcripts too.
+	return tx.Doom(head, store.Destroy)
 }
 
 // unmountTranscripts keeps a fork or an export of the session from looking for files that are gone.
@@ -178,7 +184,7 @@ func unmountTranscripts(tx *store.Tx, head *store.Head, job *store.DreamJob) err
 }
 
 // deleteSession deletes a dream's session once an input session has been deleted, because
-// its log and its sandbox hold what the model read of that session's transcript.
+// its log holds what the model read of that session's transcript.
 func deleteSession(tx *store.Tx, job *store.DreamJob) error {
 	if job.SessionID != nil {
 		if err := tx.Lock(*job.SessionID); err != nil {
