@@ -27,6 +27,8 @@ type Offer struct {
 
 	Unlisted bool // clients see neither its calls nor their results
 
+	Parallel bool // for a tool with a Route: its calls may run together
+
 	Server, RealName string // of an MCP tool
 	Stdio            string // the URL of its server, if that runs in the main sandbox
 }
@@ -67,7 +69,7 @@ func ServerOffers(available []sandbox.Tool, agent *wire.SessionAgent, compacted 
 		}
 		if tool.Outside && enabled {
 			route := &Route{Settings: new(agent.Tools.Config(tool.Name))}
-			offers = append(offers, Offer{Tool: tool.Tool, Policy: policy, Event: session.AgentToolUse, Route: route})
+			offers = append(offers, Offer{Tool: tool.Tool, Policy: policy, Event: session.AgentToolUse, Route: route, Parallel: isParallel(tool)})
 		}
 	}
 	return offers
@@ -143,6 +145,7 @@ func (ts Toolset) CallEvent(block model.Block, input json.RawMessage, refusal st
 	data.Route = o.Route
 	data.Stdio = o.Stdio
 	data.Builtin = o.Builtin
+	data.Parallel = o.Parallel
 	data.Metered = o.Route != nil && (o.Name == session.WebSearch || o.Name == session.WebFetch)
 	use.Permission, use.Evaluation = evaluate(o.Policy)
 	if o.Server != "" {
