@@ -128,7 +128,7 @@ func TestADeploymentsLife(t *testing.T) {
 		"initial_events[1]: the outcome":          {"initial_events": list{outcome("One.", 1), outcome("Two.", 1)}},
 		"is not text":                             {"initial_events": list{obj{"type": "user.define_outcome", "description": "d", "rubric": obj{"type": "file", "file_id": r.upload("a.png", "\x89PNG\x00\xff")}}}},
 		"name: ":                                  {"name": nil},
-		"not supported yet":                       {"async_tools": obj{"type": "enabled"}},
+		"async_tools":                             {"async_tools": nil},
 	} {
 		r.refuses(400, words, "POST "+d.path, change)
 	}

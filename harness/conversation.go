@@ -164,7 +164,7 @@ func (c *conversation) generate() *Generate {
 		generate.Quiet = true
 		return generate
 	}
-	for _, o := range c.offers() {
+	for _, o := range c.shown(c.offers()) {
 		onlyOnMain := o.OnMain() && len(o.Hands) == 1 || o.Stdio != ""
 		if onlyOnMain && o.Policy == session.AlwaysAllow {
 			generate.Warm = append(generate.Warm, o.Name)
@@ -178,7 +178,7 @@ func (c *conversation) recordReply(reply request.Reply) []session.Entry {
 	if c.Prompt.Summarizing() != nil {
 		return append(reply.End(), c.compactor().RecordSummary(reply.Reply, false)...)
 	}
-	return permission.Hold(reply.Events(c.toolset(c.offers()).CallEvent))
+	return permission.Hold(reply.Events(c.callEvent()))
 }
 
 func (c *conversation) toolset(offers []tools.Offer) tools.Toolset {
@@ -285,7 +285,7 @@ func (c *conversation) prefix() *prompt.Prefix {
 	recorded := c.Prompt.Prefix()
 	eager := recorded == nil || len(recorded.Tools) == 0 || recorded.Tools[0].EagerInput
 	var shown []model.Tool
-	for _, o := range offers {
+	for _, o := range c.shown(offers) {
 		tool := o.Shown()
 		tool.EagerInput = eager
 		shown = append(shown, tool)

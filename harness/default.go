@@ -126,6 +126,8 @@ func (s *state) Apply(e session.Entry) {
 	}
 	for _, t := range s.threads() {
 		t.startSandboxCalls()
+		t.startScripts()
+		t.startScriptCalls()
 	}
 }
 

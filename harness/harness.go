@@ -14,6 +14,7 @@
 //     sent, messages between threads, and the grading of outcomes.
 //   - The files named workflow run scripts that direct many threads.
 //   - The files named sandboxes are [Sandboxes], which any harness can use to run calls.
+//   - The files named async run the scripts by which a model with async tools makes its calls.
 //   - The files named outside hand the primary thread's turns to a loop that runs elsewhere:
 //     a [Remote] process or, in the files named program, an agent [Program].
 //   - Each folder under internal holds one policy of the default harness, such as

@@ -26,6 +26,9 @@ func invoke(t *thread, c *tools.Call) Step {
 		Input:  c.Input,
 		Room:   t.Conversation.compactor().ResultRoom(c.Peers),
 	}
+	if c.Script != "" {
+		action.Room = 0 // the model does not read the result
+	}
 	if c.Route.Settings != nil {
 		action.Settings = wire.JSON(c.Route.Settings)
 	}
@@ -35,7 +38,7 @@ func invoke(t *thread, c *tools.Call) Step {
 func recordInvoke(t *thread, c *tools.Call, o Outcome) (entries []session.Entry) {
 	if o.Result != nil {
 		result := c.Result(o.Result.Content, o.Result.IsError)
-		if c.MCPServer != "" && slices.ContainsFunc(t.Conversation.offers(), readsMainFiles) {
+		if c.MCPServer != "" && c.Script == "" && slices.ContainsFunc(t.Conversation.offers(), readsMainFiles) {
 			result = Spill(result)
 		}
 		return []session.Entry{c.MarkRan(result)}

@@ -52,6 +52,8 @@ type SandboxCall struct {
 	Reply    string // as in [Execute]; it may be empty
 	Surfaced bool   // as its tool-use event is
 
+	Background bool // its thread goes on meanwhile
+
 	// Parallel is for a call of a [sandbox.Tool.Parallel] tool, which may be started while other
 	// such calls run. If After names an open call of the same thread, on a sandbox or not,
 	// this call's result waits for that one's.
@@ -96,6 +98,7 @@ func (s *Sandboxes) Start(thread string, call SandboxCall) {
 		return
 	}
 	ln.Held = false
+	ln.HadBackground = ln.HadBackground || call.Background
 	c := &sandboxCall{SandboxCall: call}
 	if call.Parallel {
 		c.Slot = ln.freeSlot()
@@ -176,7 +179,7 @@ func (s *Sandboxes) UnmarshalBinary(data []byte) error { return snapshot.Unmarsh
 // An early call does not count, since it waits for the thread to close the calls ahead of it.
 func (s *Sandboxes) busy(thread string) bool {
 	ln := s.ledger.findLane(thread)
-	return ln != nil && slices.ContainsFunc(ln.Calls, func(c *sandboxCall) bool { return c.isHidden() || c.MaybeSent && !c.isEarly() })
+	return ln != nil && slices.ContainsFunc(ln.Calls, func(c *sandboxCall) bool { return c.isHidden() || c.MaybeSent && !c.isEarly() && !c.Background })
 }
 
 func (l *ledger) applyStatus(e session.Entry) {

@@ -21,6 +21,8 @@ type lane struct {
 	// Held says that the driver has given up the turn, so the calls wait for the next one.
 	Held bool
 
+	HadBackground bool // it has had a call that is [SandboxCall.Background]
+
 	Failures    int // of sandboxes, in a row
 	LastFailure string
 
@@ -158,11 +160,15 @@ func (ln *lane) close(id string) {
 
 func (ln *lane) interrupt() {
 	for _, c := range ln.Calls {
-		if !c.Stopping && c.Target != "" {
-			c.MaybeSent = true
-		}
-		c.Stopping = true
+		c.interrupt()
 	}
+}
+
+func (c *sandboxCall) interrupt() {
+	if !c.Stopping && c.Target != "" {
+		c.MaybeSent = true
+	}
+	c.Stopping = true
 }
 
 // inherit notes that an earlier brain may have sent any call that has a target.
@@ -246,7 +252,7 @@ func (l *ledger) execute(ln *lane, c *sandboxCall) *Execute {
 		Interrupt: c.Stopping,
 		Setup:     c.Setup != nil,
 		Reply:     cmp.Or(c.Reply, c.ID),
-		Slot:      c.Slot,
+		Slot:      ln.slotOf(c),
 	}
 	if c.Setup != nil {
 		execute.Name, execute.Input = l.setupInput(ln, c.Setup)

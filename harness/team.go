@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wakeful/wakeful/harness/internal/async"
 	"github.com/wakeful/wakeful/harness/internal/delegation"
 	"github.com/wakeful/wakeful/harness/internal/tools"
 	"github.com/wakeful/wakeful/internal/format/modeltext"
@@ -44,7 +45,7 @@ func (tm *team) anyIn(p phase) bool {
 
 // onlyRetries reports whether every thread that is not idle waits to retry a request.
 func (tm *team) onlyRetries() bool {
-	isWorking := func(t *thread) bool { return !t.Phase.isIdle() && t.Phase != retrying }
+	isWorking := func(t *thread) bool { return !t.Phase.isIdle() && t.Phase != retrying || t.Scripts.canMove() }
 	return tm.anyIn(retrying) && !slices.ContainsFunc(tm.Threads, isWorking)
 }
 
@@ -148,6 +149,12 @@ func (tm *team) answer(caller *thread, c *tools.Call) Step {
 	switch c.Name {
 	case wire.AdvisorTool:
 		return tm.consult(caller, c)
+	case async.RunTool:
+		return caller.answerRun(c)
+	case async.EndTool:
+		return caller.answerEnd(c)
+	case async.ListTool:
+		return emit(c.Answer(caller.Scripts.list()))
 	case wire.WaitTool:
 		return emit(tm.wait(c))
 	case wire.StartWorkflowTool:

@@ -33,6 +33,7 @@ type thread struct {
 	Inbox        inbox
 	Conversation conversation
 	Calls        tools.Calls
+	Scripts      asyncScripts
 	Review       *permission.Review // set in the phase reviewing
 	Report       delegation.Report  // a child's
 	Task         *workflows.Task    // set if it is a workflow run's
@@ -57,6 +58,9 @@ func newThread(id string, role role) *thread {
 
 // apply folds in one of the thread's own entries.
 func (t *thread) apply(e session.Entry) {
+	if isScriptCall := t.applyScripts(e); isScriptCall {
+		return
+	}
 	call := t.Calls.Apply(e)
 	t.Conversation.apply(e, call)
 	t.Turn.Repeats.Apply(e, call)
@@ -103,6 +107,7 @@ func (t *thread) applyInput(e session.Entry) {
 func (t *thread) receive(event session.Entry) {
 	if isInterrupt(event) && !t.Inbox.interrupted() {
 		t.s.Sandboxes.Interrupt(t.ID)
+		t.stopScripts(userInterrupted)
 		for _, c := range t.outsideCalls() {
 			c.MaybeSent = true
 		}
@@ -172,6 +177,7 @@ func (t *thread) proceed() {
 
 // end cuts the turn short.
 func (t *thread) end(why *session.Stop) {
+	t.stopScripts(turnEnded)
 	t.Phase = ending
 	t.Turn.Stop = why
 }
@@ -185,6 +191,7 @@ func (t *thread) rest(reason string) {
 	case session.BudgetReached:
 		t.Phase = overBudget
 	default:
+		t.stopScripts(turnEnded)
 		t.Phase = idle
 		t.Turn = turn{}
 		t.Review = nil
@@ -225,6 +232,7 @@ func (t *thread) applyReply(reply request.Ending) {
 // inherit notes that an earlier brain may or may not have done what was under way.
 func (t *thread) inherit() {
 	t.Conversation.Request.Orphaned = true
+	t.inheritScripts()
 	for _, c := range t.outsideCalls() {
 		c.MaybeSent = true
 		c.Inherited = true
@@ -233,7 +241,7 @@ func (t *thread) inherit() {
 
 // startOver keeps a fork's conversation, and drops all else that was its parent's.
 func (t *thread) startOver() {
-	*t = thread{s: t.s, ID: t.ID, Ref: t.Ref, Conversation: t.Conversation, Task: t.Task}
+	*t = thread{s: t.s, ID: t.ID, Ref: t.Ref, Conversation: t.Conversation, Task: t.Task, Scripts: t.Scripts.forked()}
 	t.Conversation.Request = request.State{}
 	clear(t.Conversation.MCPServers)
 }
@@ -277,6 +285,8 @@ func (t *thread) isActive() bool {
 // turn. A user's message would begin the next turn.
 func (t *thread) resumes() bool {
 	switch {
+	case t.Phase == awaitingClient && len(t.Scripts.Open) > 0:
+		return t.scriptsResume()
 	case t.Phase == awaitingClient:
 		return len(t.Calls) == 0 || len(t.Calls.Runnable()) > 0
 	case t.s.Evaluator.awaitsBudget(t):
@@ -314,6 +324,9 @@ func (t *thread) judgeID(index int) string {
 
 // record returns the entries for an outcome, if the thread waits for it.
 func (t *thread) record(o Outcome) []session.Entry {
+	if entries := t.recordScripts(o); len(entries) > 0 {
+		return entries
+	}
 	open := &t.Conversation.Request
 	if c := t.Calls.Get(o.ID); c != nil && c.Route != nil {
 		return recordInvoke(t, c, o)

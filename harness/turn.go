@@ -52,6 +52,9 @@ func (t *thread) step() Step {
 	if loop := t.Conversation.outsideLoop(); loop != nil && loop.Wake != nil {
 		return loop.step()
 	}
+	if len(t.Scripts.Open) > 0 {
+		return firstOf(t.stepScripts, t.stepPhase)
+	}
 	return t.stepPhase()
 }
 
@@ -106,6 +109,9 @@ func (t *thread) stepIdle() Step {
 func (t *thread) stepReady() Step {
 	if t.s.Sandboxes.busy(t.ID) {
 		return Step{}
+	}
+	if step, due := t.attendScripts(); due {
+		return step
 	}
 	if step, due := t.stepTask(); due {
 		return step
@@ -217,6 +223,9 @@ func (t *thread) stepCalling() (all Step) {
 
 // stepInterrupted stops the calls, and then takes up the inbox as far as the interrupt.
 func (t *thread) stepInterrupted() Step {
+	if step, due := t.closeScripts(); due {
+		return step
+	}
 	upToInterrupt := t.Inbox.upToInterrupt()
 	switch {
 	case t.s.Sandboxes.busy(t.ID):
@@ -245,6 +254,9 @@ func (t *thread) stopCall() session.Entry {
 
 // stepEnding closes the calls that will not run, and then the turn.
 func (t *thread) stepEnding() Step {
+	if step, due := t.closeScripts(); due {
+		return step
+	}
 	if len(t.Calls) > 0 {
 		return emit(t.Calls[0].Abandon())
 	}
@@ -276,12 +288,15 @@ func (t *thread) wake() Step {
 }
 
 func (t *thread) awaitClient() Step {
-	own := slices.DeleteFunc(t.s.Log.AskIDs(), func(id string) bool { return t.Calls.Get(id) == nil })
+	own := slices.DeleteFunc(t.s.Log.AskIDs(), func(id string) bool { return t.Calls.Get(id) == nil && t.Scripts.caller(id) == nil })
 	return t.goIdle(requiresAction(own))
 }
 
 // finish ends the turn. A child sends its report, and is idle by the time that is read.
 func (t *thread) finish(why *session.Stop) Step {
+	if step, due := t.closeScripts(); due {
+		return step
+	}
 	step := t.goIdle(why)
 	if t.Report.Due {
 		step.Emit = slices.Insert(step.Emit, 0, t.s.Team.report(t))

@@ -90,6 +90,7 @@ func (d *Deployment) Session() *CreateSession {
 		Agent: AgentRef{Type: d.Agent.Type, ID: d.Agent.ID, Version: d.Agent.Version}, DeploymentID: &d.ID,
 		EnvironmentID: d.EnvironmentID, Title: &d.Name, VaultIDs: d.VaultIDs, Budget: d.Budget,
 	}
+	in.AsyncTools.Value = asyncTools(d.AsyncTools)
 	for _, r := range d.Resources {
 		in.Resources = append(in.Resources, NewResource(r))
 	}
@@ -128,7 +129,7 @@ type UpdateDeployment struct {
 	Metadata      MetadataPatch          `json:"metadata" is:"max=64"`
 	Schedule      Opt[*Cron]             `json:"schedule"`
 	Budget        Opt[*session.Budget]   `json:"budget"`
-	AsyncTools    *asyncTools            `json:"async_tools"`
+	AsyncTools    Opt[asyncTools]        `json:"async_tools" is:"notnull"`
 }
 
 // CreateDeployment is the body that creates a deployment.
@@ -142,7 +143,7 @@ func (p *CreateDeployment) Deployment(id string, now Time) (*Deployment, error) 
 	}
 	d := &Deployment{
 		Type: "deployment", ID: id, VaultIDs: []string{}, Resources: []ResourceConfig{}, Status: "active",
-		AsyncTools: session.Tag{Type: "disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
+		AsyncTools: AsyncTools(false), Dates: Dates{CreatedAt: now, UpdatedAt: now},
 	}
 	return d, p.Apply(d)
 }
@@ -155,6 +156,9 @@ func (p *UpdateDeployment) Apply(d *Deployment) (err error) {
 	p.EnvironmentID.assign(&d.EnvironmentID)
 	p.InitialEvents.assign(&d.InitialEvents)
 	p.Budget.assign(&d.Budget)
+	if p.AsyncTools.Set {
+		d.AsyncTools = session.Tag(p.AsyncTools.Value)
+	}
 	if p.VaultIDs.Set {
 		d.VaultIDs = append([]string{}, p.VaultIDs.Value...)
 	}

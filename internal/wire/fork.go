@@ -24,7 +24,7 @@ func (l *Labels) finish() (err error) {
 func (l Labels) Session(id string, now Time) *Session {
 	s := &Session{
 		Type: "session", ID: id, Title: l.Title, Metadata: l.Metadata, Resources: []Resource{}, VaultIDs: []string{},
-		AsyncTools: session.Tag{Type: "disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
+		AsyncTools: AsyncTools(false), Dates: Dates{CreatedAt: now, UpdatedAt: now},
 	}
 	if s.Metadata == nil {
 		s.Metadata = Metadata{}

@@ -71,7 +71,7 @@ func checkSpawned(s *Spawned) error {
 
 // checkCreated checks the first entry of a log by the rules for creating a session.
 func checkCreated(c *Created) error {
-	err := checkResources(c.Resources)
+	err := cmp.Or(checkResources(c.Resources), c.CheckAsyncTools())
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ type Created struct {
 	Resources     []Resource      `json:"resources,omitempty"`
 	AgentMetadata Metadata        `json:"agent_metadata,omitempty"`
 	Budget        *session.Budget `json:"budget,omitempty"`
+	AsyncTools    bool            `json:"async_tools,omitempty"`
 
 	Skills []SkillVersion `json:"skills,omitempty" is:"max=500"` // of the agent and its roster
 	// RosterMetadata holds the metadata of the agents in the rosters; see [MemberMetadata].

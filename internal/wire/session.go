@@ -47,7 +47,7 @@ type CreateSession struct {
 	Title         *string         `json:"title" is:"max=500"`
 	Metadata      MetadataPatch   `json:"metadata" is:"max=64"`
 	InitialEvents []InitialEvent  `json:"initial_events" is:"max=50"`
-	AsyncTools    *asyncTools     `json:"async_tools"`
+	AsyncTools    Opt[asyncTools] `json:"async_tools" is:"notnull"`
 	Resources     []NewResource   `json:"resources" is:"max=608"`
 	VaultIDs      []string        `json:"vault_ids" is:"max=50"`
 	Budget        *session.Budget `json:"budget"`
@@ -56,7 +56,26 @@ type CreateSession struct {
 }
 
 type asyncTools struct {
-	Type string `json:"type" is:"required,oneof=disabled,notyet=enabled"`
+	Type string `json:"type" is:"required,oneof=disabled|enabled"`
+}
+
+// AsyncTools returns the setting of a session or a deployment, as the API shows it.
+func AsyncTools(enabled bool) session.Tag {
+	if enabled {
+		return session.Tag{Type: "enabled"}
+	}
+	return session.Tag{Type: "disabled"}
+}
+
+func (a asyncTools) isEnabled() bool { return session.Tag(a) == AsyncTools(true) }
+
+// CheckAsyncTools refuses async tools on a harness that would ignore them.
+func (c *Created) CheckAsyncTools() error {
+	options, _ := c.AgentMetadata.Options() // which are checked elsewhere
+	if c.AsyncTools && options.Harness != "" {
+		return Invalid("async_tools", "only the default harness has them, and this agent runs on %s; disable them, or use another agent", Quote(options.Harness))
+	}
+	return nil
 }
 
 // Events returns the initial events in the form of events that are sent later.
@@ -94,7 +113,7 @@ func (p *CreateSession) Session(id string, agent SessionAgent, now Time) (s *Ses
 	s = &Session{
 		Type: "session", ID: id, Title: p.Title, Agent: agent, EnvironmentID: p.EnvironmentID, DeploymentID: p.DeploymentID,
 		Resources: []Resource{}, VaultIDs: append([]string{}, p.VaultIDs...),
-		Budget: p.Budget, AsyncTools: session.Tag{Type: "disabled"}, Dates: Dates{CreatedAt: now, UpdatedAt: now},
+		Budget: p.Budget, AsyncTools: AsyncTools(p.AsyncTools.Value.isEnabled()), Dates: Dates{CreatedAt: now, UpdatedAt: now},
 	}
 	s.Metadata, err = s.Metadata.patched(p.Metadata)
 	return s, err

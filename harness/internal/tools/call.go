@@ -36,6 +36,10 @@ type Data struct {
 
 	Unlisted bool `json:"unlisted,omitempty"` // clients see neither it nor its result
 
+	// For a call that a script has made:
+	Script  string `json:"script,omitempty"`  // its name
+	Request int    `json:"request,omitempty"` // the number of its request
+
 	// Parallel says that it may run beside other such calls. The calls that an earlier version
 	// logged lack it, so their logs still mean that one ran at a time.
 	Parallel bool `json:"parallel,omitempty"`

@@ -61,6 +61,7 @@ type SessionPlan struct {
 	Harness      string // for the shared agent
 	Workflows    bool   // likewise
 	Budget       Dollars
+	AsyncTools   bool
 	ask, auto    bool
 	Conversation bool     // the user is there to reply
 	Tools        []Fields // in place of the agent's
@@ -83,6 +84,7 @@ func (p *SessionPlan) AddFlags(f *pflag.FlagSet) {
 	f.StringVar(&p.Model, "model", "", "the model's `id` (default: that agent's, or else the first that the server lists)")
 	f.StringVar(&p.Harness, "harness", "", "the `name` of the harness: claude-code, codex, opencode, one from the settings or remote/NAME (default: Wakeful's own)")
 	f.BoolVar(&p.Workflows, "workflows", false, "let the agent start workflows, which run up to 1,000 agents each; consider --budget")
+	f.BoolVar(&p.AsyncTools, "async-tools", false, "have the agent call its tools from scripts, and read only what those print")
 	f.Var(&p.Budget, "budget", "stop the agent once its tokens have cost this much at list price, such as 2.50")
 	f.BoolVar(&p.ask, "ask", false, "ask before every call but read, glob and grep")
 	f.BoolVar(&p.auto, "auto", false, "have the model judge those calls, and ask only when it is unsure")
@@ -122,6 +124,9 @@ func (p *SessionPlan) Create(ctx context.Context, c *Client, task string) (gjson
 	}
 	if p.Metadata != nil {
 		body["metadata"] = p.Metadata
+	}
+	if p.AsyncTools {
+		body["async_tools"] = Fields{"type": "enabled"}
 	}
 	if p.Budget > 0 {
 		body["budget"] = p.Budget.Limit()

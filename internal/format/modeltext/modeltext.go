@@ -17,6 +17,11 @@ const OutcomeUnknown = "The outcome of this call is unknown: it may have run in 
 // part of stored conversations, so it must not change.
 func Aside(text string) model.Block { return model.TextBlock("[Wakeful: " + text + "]") }
 
+// IsAside reports whether a block has the form that [Aside] gives.
+func IsAside(b model.Block) bool {
+	return b.Type == model.Text && strings.HasPrefix(b.Text, "[Wakeful: ") && strings.HasSuffix(b.Text, "]")
+}
+
 // Shorten cuts the middle out of a text that is longer than limit bytes.
 func Shorten(text string, limit int) string {
 	if len(text) <= limit {

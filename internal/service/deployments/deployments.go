@@ -102,7 +102,8 @@ func (sv *Service) Update(tx *store.Tx, id string, in *wire.UpdateDeployment) (*
 			return err
 		}
 		// A deployment that cannot run must still be free to change its name or its schedule.
-		changesSessions := in.Agent.Set || in.EnvironmentID.Set || in.VaultIDs.Set || in.InitialEvents.Set || in.Resources.Set || in.Budget.Set
+		changesSessions := in.Agent.Set || in.EnvironmentID.Set || in.VaultIDs.Set || in.InitialEvents.Set || in.Resources.Set || in.Budget.Set ||
+			in.AsyncTools.Set
 		if !changesSessions {
 			return nil
 		}

@@ -119,6 +119,7 @@ func (c *Copy) create(created wire.Created) wire.Created {
 	c.primary = store.ThreadID(s.ID)
 	c.formerPrimary = created.ThreadID
 	s.Agent = created.Agent
+	s.AsyncTools = wire.AsyncTools(created.AsyncTools)
 	created.ThreadID = c.primary
 	created.Resources = s.Resources
 	return created

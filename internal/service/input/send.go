@@ -69,13 +69,14 @@ func send(tx *store.Tx, head *store.Head, in wire.Input) (session.Entry, error) 
 	}
 }
 
-// checkTakesWork refuses input that the agent could not turn to.
-func checkTakesWork(head *store.Head) error {
+// checkTakesWork refuses input that the agent could not turn to. Input that it can read beside open
+// calls need not wait for their answers.
+func checkTakesWork(head *store.Head, besideCalls bool) error {
 	if err := checkUnderCap(head); err != nil {
 		return err
 	}
 	state := &head.State
-	if state.Status == session.Idle && len(state.Asks) > 0 && state.Interrupt() < 0 {
+	if !besideCalls && state.Status == session.Idle && len(state.Asks) > 0 && state.Interrupt() < 0 {
 		return wire.Invalid("", "the session is waiting on responses to events [%s]; answer them, or send user.interrupt first",
 			strings.Join(state.AskIDs(), ", "))
 	}
@@ -89,14 +90,14 @@ func defineOutcome(tx *store.Tx, head *store.Head, goal wire.Goal) (session.Entr
 	if id := head.State.Pursued(); id != "" {
 		return session.Entry{}, wire.Invalid("", "the outcome %s has not ended, and a session has one at a time; wait for it, or send user.interrupt first", id)
 	}
-	if err := checkTakesWork(head); err != nil {
+	if err := checkTakesWork(head, false); err != nil {
 		return session.Entry{}, err
 	}
 	return first(tx.AppendInput(head, goal.Define(ids.New("outc"))))
 }
 
 func sendMessage(tx *store.Tx, head *store.Head, content []wire.InputBlock) (session.Entry, error) {
-	if err := checkTakesWork(head); err != nil {
+	if err := checkTakesWork(head, head.State.AsyncTools); err != nil {
 		return session.Entry{}, err
 	}
 	event := session.NewEvent(session.UserMessage, session.Message{Content: wire.Blocks(content)})

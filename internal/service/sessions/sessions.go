@@ -99,6 +99,10 @@ func (sv *Service) resolveAgent(v store.View, s *wire.Session, metadata wire.Met
 	if err != nil {
 		return created, err
 	}
+	created.AsyncTools = s.AsyncTools == wire.AsyncTools(true)
+	if err := created.CheckAsyncTools(); err != nil {
+		return created, err
+	}
 	created.RosterMetadata, err = agents.ExpandRoster(v, &s.Agent)
 	if err != nil {
 		return created, err
@@ -271,7 +275,7 @@ func stoppedAtCap(v store.View, head *store.Head) (bool, error) {
 	if len(last) == 0 {
 		return false, err
 	}
-	// One thread's question hides that another has stopped.
+	// One thread's question hides that another has stopped, and a script's that its own model has.
 	reason := gjson.GetBytes(last[0].Body, "stop_reason.type").Str
-	return reason == session.BudgetReached || reason == session.RequiresAction && len(head.State.Threads) > 1, nil
+	return reason == session.BudgetReached || reason == session.RequiresAction && (len(head.State.Threads) > 1 || head.State.AsyncTools), nil
 }

@@ -24,6 +24,8 @@ type State struct {
 	Budget  *session.Budget `json:"budget,omitempty"`
 	Harness string          `json:"harness,omitempty"` // the name of the session's harness
 
+	AsyncTools bool `json:"async_tools,omitempty"`
+
 	Ancestors []string `json:"ancestors,omitempty"` // the sessions that a fork descends from, its parent last
 
 	Threads []Thread    `json:"threads,omitempty"` // the primary, then the children not terminated
@@ -87,9 +89,10 @@ func (s *State) Apply(e session.Entry) {
 		options, _ := created.AgentMetadata.Options() // the API has checked them
 		s.Budget = created.Budget
 		s.Harness = options.Harness
+		s.AsyncTools = created.AsyncTools
 	case session.Forked:
 		ancestors := slices.Concat(s.Ancestors, []string{wire.As[wire.Forked](e.Private).SessionID})
-		*s = State{Meter: Meter{Status: session.Idle, Updated: s.Updated}, Budget: s.Budget, Harness: s.Harness, Threads: s.Threads, Hands: s.Hands}
+		*s = State{Meter: Meter{Status: session.Idle, Updated: s.Updated}, Budget: s.Budget, Harness: s.Harness, AsyncTools: s.AsyncTools, Threads: s.Threads, Hands: s.Hands}
 		s.Ancestors = ancestors[max(0, len(ancestors)-maxAncestors):]
 	case session.Updated:
 		if budget := gjson.GetBytes(e.Body, "budget"); budget.Exists() {
@@ -175,12 +178,12 @@ func (s *State) Ask(id string) *Ask {
 }
 
 // AskIDs lists the calls that the session is blocked on, in order. It leaves out an allowed
-// call that waits behind another call's confirmation.
+// call that waits behind another call's confirmation, unless scripts make the calls.
 func (s *State) AskIDs() []string {
 	var ids []string
 	held := map[string]bool{} // by thread
 	for _, ask := range s.Asks {
-		if ask.Confirmation || !held[ask.Thread] {
+		if ask.Confirmation || !held[ask.Thread] || s.AsyncTools {
 			ids = append(ids, ask.ID)
 		}
 		held[ask.Thread] = held[ask.Thread] || ask.Confirmation

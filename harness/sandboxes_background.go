@@ -1,0 +1,41 @@
+package harness
+
+import "slices"
+
+// This file is about the calls that run while their thread goes on: those of scripts.
+
+// The slots of a lane's own calls while a background call may have the shell. No model's call gets one so high.
+const (
+	setupSlot   = 1000
+	listingSlot = 1001
+)
+
+// slotOf returns the slot in which a call runs.
+func (ln *lane) slotOf(c *sandboxCall) int {
+	switch {
+	case !c.isHidden() || !ln.HadBackground:
+		return c.Slot
+	case c.isListing():
+		return listingSlot
+	}
+	return setupSlot
+}
+
+// hasCall reports whether a call has been started, and has no result.
+func (s *Sandboxes) hasCall(thread, id string) bool {
+	ln := s.ledger.findLane(thread)
+	return ln != nil && ln.call(id) != nil
+}
+
+// isShellTaken reports whether a thread has started a call that must run alone.
+func (s *Sandboxes) isShellTaken(thread string) bool {
+	ln := s.ledger.findLane(thread)
+	return ln != nil && slices.ContainsFunc(ln.Calls, func(c *sandboxCall) bool { return c.Background && !c.Parallel })
+}
+
+// stopCall is [Sandboxes.Interrupt] for one call.
+func (s *Sandboxes) stopCall(thread, id string) {
+	if s.hasCall(thread, id) {
+		s.ledger.findLane(thread).call(id).interrupt()
+	}
+}
