@@ -182,6 +182,7 @@ func (s *Server) start(ctx context.Context, cfg Config, db *store.Store, models 
 		Tools:        toolNames,
 		Harnesses:    slices.Sorted(maps.Keys(harnesses)),
 		Programs:     programs,
+		OwnDefault:   cfg.Harnesses[""] != nil,
 		Sandboxes:    providers,
 		WorkdirSize:  cmp.Or(cfg.WorkspaceSize, hands.DefaultWorkdirSize),
 		Priced:       models.priced,

@@ -51,7 +51,7 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 // checkSavedFirst requires that a lone thread's call begins with all earlier ones saved,
 // unless a save or the sandbox has failed since the last checkpoint.
 func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
-	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0
+	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0 || w.head.AsyncTools && call.Execute.Slot != 0
 	failed := false
 	for _, e := range w.log {
 		if gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
@@ -156,6 +156,7 @@ func (w *world) checkLog() {
 		w.checkOrder(log)
 		w.checkResultOrder(log)
 		w.checkJudgements(log)
+		w.checkScripts(log)
 		if !w.isRunThread(thread) {
 			w.checkMail(thread, log)
 		}
@@ -226,18 +227,22 @@ const unknown = "outcome of this call is unknown"
 // checkCalls requires one result for each call, and that it tells the truth.
 func (w *world) checkCalls(log []session.Entry) {
 	open := map[string]string{} // tool names
+	own := map[string]bool{}    // the open calls that no script has made
 	for _, e := range log {
 		switch e = session.Listed(e); e.Type {
 		case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 			open[e.ID] = wire.As[session.ToolUse](e.Body).Name
 			w.checkPublished(e)
+			if !isScriptCall(e) {
+				own[e.ID] = true
+			}
 		case session.OperatorCall:
 			if log[0].Type != session.Created {
 				open[e.ID] = "bash"
 			}
 		case session.RequestStart:
-			if len(open) > 0 {
-				w.violate("request %s began with open calls %v", e.ID, open)
+			if len(own) > 0 {
+				w.violate("request %s began with open calls %v", e.ID, own)
 			}
 		}
 		id, data, isResult := resultOf(e)
@@ -246,6 +251,7 @@ func (w *world) checkCalls(log []session.Entry) {
 			continue
 		}
 		delete(open, id)
+		delete(own, id)
 		switch ran := w.effects[id] > 0; {
 		case !ok:
 			w.violate("call %s has a second result", id)

@@ -46,7 +46,7 @@ var coordinators = func() (agents []wire.SessionAgent) {
 func (w *world) createSession() {
 	w.agents = [][]wire.SessionAgent{loneAgents, coordinators, planners}[w.IntN(3)]
 	w.pursues = w.IntN(3) == 0
-	created := wire.Created{ThreadID: "main", Agent: w.agents[0]}
+	created := wire.Created{ThreadID: "main", Agent: w.agents[0], AsyncTools: w.IntN(4) == 0}
 	w.addBox(wire.Hand{Name: wire.MainHand})
 	w.boxes[0].hasRepository = w.IntN(3) == 0
 	if w.boxes[0].hasRepository {
@@ -96,6 +96,8 @@ func (w *world) act() {
 		w.send(w.head.Termination(thread), false)
 	case n < 28 && w.head.Capped():
 		w.setBudget(w.nextBudget())
+	case blocked && w.head.AsyncTools && !w.head.Capped() && n%2 == 0:
+		w.sendMessage()
 	case w.answer():
 	case blocked || w.head.Capped():
 	case w.pursues && w.head.Pursued() == "":

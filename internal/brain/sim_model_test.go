@@ -35,6 +35,7 @@ func (w *world) ask(a harness.Action) func() harness.Outcome {
 		w.violate("request %s would be refused: %v", a.ID, err)
 		return func() harness.Outcome { return harness.Outcome{Err: err} }
 	}
+	w.checkUnread(a, request)
 	if start >= 0 && bytes.Contains(log[start].Private, []byte(`"piece"`)) {
 		w.note("summary in pieces")
 	}
@@ -125,6 +126,7 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 	}
 	for range calls * min(len(request.Tools), 1) {
 		name, input := pick(slices.Contains(request.Tools, "create_agent"))
+		name, input = w.scripted(request, name, input)
 		if w.fails(20) {
 			input = `{"cut`
 		}

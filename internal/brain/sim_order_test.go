@@ -23,7 +23,7 @@ func (w *world) checkOrder(log []session.Entry) {
 			ok = wire.As[session.RequestResult](e.Body).StartID == span
 			span = ""
 		case session.AgentMessage, session.AgentThinking, session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
-			ok = span != ""
+			ok = span != "" || isScriptCall(e) && status != session.ThreadIdle
 		case session.UserMessage, session.AgentReceived, session.AgentSent:
 			ok = ok && span == ""
 		case session.ThreadRunning:

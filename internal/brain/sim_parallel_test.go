@@ -38,7 +38,7 @@ func repliesIn(log []session.Entry) (replies [][]session.Entry) {
 		case session.RequestEnd:
 			inReply = false
 		case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
-			if inReply {
+			if inReply && !isScriptCall(e) {
 				replies[len(replies)-1] = append(replies[len(replies)-1], e)
 			}
 		}
@@ -139,7 +139,7 @@ func (w *world) checkTogether(actions []harness.Action) {
 		}
 	}
 	for _, together := range reads {
-		if len(together) > maxTogether {
+		if len(together) > maxTogether && !w.head.AsyncTools { // with those, the limit is each script's
 			w.violate("one thread has %d calls under way", len(together))
 		}
 		first := together[0]

@@ -70,7 +70,7 @@ func TestSimulation(t *testing.T) {
 	unmet := func() []string {
 		mu.Lock()
 		defer mu.Unlock()
-		return slices.DeleteFunc(slices.Concat(hazards, workflowHazards), func(what string) bool { return seen[what] > 0 })
+		return slices.DeleteFunc(slices.Concat(hazards, workflowHazards, asyncHazards), func(what string) bool { return seen[what] > 0 })
 	}
 	// A run that never met a hazard says nothing about it, so it goes on until it has met them all.
 	wanted := func(seed uint64) bool {

@@ -12,7 +12,6 @@ import (
 	"github.com/wakeful/wakeful/internal/testing/standin"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/projection"
-	"github.com/wakeful/wakeful/internal/wire/script"
 	"github.com/wakeful/wakeful/model"
 	"github.com/wakeful/wakeful/session"
 )
@@ -70,9 +69,9 @@ func (w *world) workflowReply(request *standin.Request) *model.Reply {
 	return nil
 }
 
-// isForRun reports whether an action evaluates a run's script, or waits for the end of its lifetime.
+// isForRun reports whether an action evaluates a script, or waits for the end of a run's lifetime.
 func isForRun(a harness.Action) bool {
-	return a.Evaluate != nil && a.Evaluate.Kind == script.Workflow || strings.HasPrefix(a.ID, "lifetime ")
+	return a.Evaluate != nil || strings.HasPrefix(a.ID, "lifetime ")
 }
 
 // runSteps carries out such an action. A script is replayed from its start each time, as after a crash.

@@ -50,6 +50,8 @@ type Config struct {
 	Tools []string
 	// Harnesses names the harnesses that an agent may choose.
 	Harnesses []string
+	// OwnDefault says that the harness of agents that choose none is not Wakeful's.
+	OwnDefault bool
 	// Programs holds the packages of each of those harnesses that is an agent program.
 	Programs map[string]wire.Packages
 	// Sandboxes holds the providers that an environment may choose. The default is "".
@@ -90,7 +92,7 @@ type Services struct {
 func New(cfg Config) Services {
 	var s Services
 	s.Agents = &agents.Service{
-		Models: cfg.Models, Priced: cfg.Priced, Tools: cfg.Tools, Harnesses: cfg.Harnesses, Log: cfg.Log,
+		Models: cfg.Models, Priced: cfg.Priced, Tools: cfg.Tools, Harnesses: cfg.Harnesses, OwnDefault: cfg.OwnDefault, Log: cfg.Log,
 		Programs:           slices.Collect(maps.Keys(cfg.Programs)),
 		ArchiveDeployments: deployments.ArchiveAllOf,
 	}

@@ -38,8 +38,19 @@ type Service struct {
 	Programs  []string // those of them that are agent programs
 	Log       *slog.Logger
 
+	// OwnDefault says that the harness of agents that choose none is not Wakeful's.
+	OwnDefault bool
+
 	// ArchiveDeployments archives the deployments of an agent that is being archived.
 	ArchiveDeployments func(tx *store.Tx, agentID string) error
+}
+
+// CheckAsyncTools refuses a session with async tools on a server whose default harness would ignore them.
+func (sv *Service) CheckAsyncTools(s *wire.Session) error {
+	if sv.OwnDefault && s.AsyncTools == wire.AsyncTools(true) {
+		return wire.Invalid("async_tools", "only Wakeful's default harness has them, and this server has replaced it; disable them")
+	}
+	return nil
 }
 
 // Create stores the first version of a new agent.

@@ -163,7 +163,8 @@ func (sv *Service) copyTokens(tx *store.Tx, c *Copy) error {
 }
 
 // SetModel gives a copied session another model, if one is named. If the session has a
-// budget, it checks that the agent's models have prices.
+// budget, it checks that the agent's models have prices. It also checks that the server can run
+// any async tools.
 func (sv *Service) SetModel(s *wire.Session, m *session.ModelConfig) error {
 	if m != nil {
 		earlier := s.Agent.Model.Effort
@@ -176,5 +177,5 @@ func (sv *Service) SetModel(s *wire.Session, m *session.ModelConfig) error {
 	if err := sv.Agents.CheckPriced(&s.Agent); err != nil && s.Budget != nil {
 		return refusal.Invalid("%v", err) // only the API's own routes have error details
 	}
-	return nil
+	return sv.Agents.CheckAsyncTools(s)
 }

@@ -6,6 +6,7 @@
 package sessions
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/tidwall/gjson"
@@ -100,7 +101,7 @@ func (sv *Service) resolveAgent(v store.View, s *wire.Session, metadata wire.Met
 		return created, err
 	}
 	created.AsyncTools = s.AsyncTools == wire.AsyncTools(true)
-	if err := created.CheckAsyncTools(); err != nil {
+	if err := cmp.Or(created.CheckAsyncTools(), sv.Agents.CheckAsyncTools(s)); err != nil {
 		return created, err
 	}
 	created.RosterMetadata, err = agents.ExpandRoster(v, &s.Agent)
