@@ -63,6 +63,26 @@ func isScriptCall(e session.Entry) bool {
 	return strings.HasSuffix(e.Type, "tool_use") && gjson.GetBytes(e.Private, "request").Exists()
 }
 
+// overlapping returns, for each script's read in a thread's log, the calls of other scripts that
+// ended while it was open. The read may have run before them.
+func overlapping(log []session.Entry) map[string]map[string]bool {
+	ended := map[string]map[string]bool{}
+	scriptOf := map[string]string{}
+	for _, e := range log {
+		if isScriptCall(e) {
+			scriptOf[e.ID] = gjson.GetBytes(e.Private, "script").Str
+			if onlyReads(e) {
+				ended[e.ID] = map[string]bool{}
+			}
+		}
+		id, _, _ := resultOf(e)
+		for read := range ended {
+			ended[read][id] = scriptOf[id] != scriptOf[read]
+		}
+	}
+	return ended
+}
+
 // checkUnread requires that no result of a sandbox or an MCP server reaches a model that has scripts.
 func (w *world) checkUnread(a harness.Action, request *standin.Request) {
 	if !slices.Contains(request.Tools, "run_script") {

@@ -100,13 +100,14 @@ var lostCalls = regexp.MustCompile(`lacks any changes made by the last (\d+) cal
 func (w *world) checkLosses(log []session.Entry, box *simSandbox) {
 	var believed []string // the calls whose changes the model takes to be there
 	var untold int
+	overlaps := overlapping(log)
 	for _, e := range log {
 		id := projection.AnsweredCall(e)
 		found, ran := box.found[id]
 		if e.Type != session.AgentToolResult || e.Private == nil || !ran {
 			continue
 		}
-		kept := slices.DeleteFunc(slices.Clone(believed), func(earlier string) bool { return !found[earlier] })
+		kept := slices.DeleteFunc(slices.Clone(believed), func(earlier string) bool { return !found[earlier] && !overlaps[id][earlier] })
 		told := 0
 		if match := lostCalls.FindSubmatch(e.Body); match != nil {
 			told, _ = strconv.Atoi(string(match[1]))
