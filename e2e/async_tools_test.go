@@ -28,7 +28,7 @@ func TestAModelReadsOnlyWhatItsScriptPrints(t *testing.T) {
 		const failure = await tools.read({file_path: "absent"}).catch(() => "was " + "caught")
 		console.log(numbers.trim().split("\n").length + " lines", JSON.parse(echoed).n * 2, failure)`))
 	equal(t, "the calls that clients see", events.of("agent.tool_use").each("name"), []string{"bash", "read"})
-	contains(t, said(events.of("agent.tool_result")), "77500")
+	contains(t, events.of("agent.tool_result").texts()[0], "77500")
 	contains(t, r.told(), "1000 lines 42 was caught", "script_1 has finished", "tools.mcp__docs__echo")
 	lacks(t, r.told(), "77500")
 	equal(t, "the model's requests", len(r.model.Requests()), 2)

@@ -17,8 +17,10 @@ import (
 // returned apart, since a script would drop them or take them for the tool's output.
 func Answer(request int, result session.ToolResult, fromSandbox bool) (_ script.Answer, notes []string) {
 	var texts []string
-	for _, block := range result.Content {
-		if fromSandbox && modeltext.IsAside(block) {
+	for i, block := range result.Content {
+		// The first block is the tool's output unless that is empty, and may only begin like a note.
+		mayBeOutput := i == 0 && strings.Count(block.Text, "]") > 1
+		if fromSandbox && modeltext.IsAside(block) && !mayBeOutput {
 			notes = append(notes, block.Text)
 		} else {
 			texts = append(texts, textOf(block))
