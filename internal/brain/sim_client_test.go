@@ -96,8 +96,6 @@ func (w *world) act() {
 		w.send(w.head.Termination(thread), false)
 	case n < 28 && w.head.Capped():
 		w.setBudget(w.nextBudget())
-	case blocked && w.head.AsyncTools && !w.head.Capped() && n%2 == 0:
-		w.sendMessage()
 	case w.answer():
 	case blocked || w.head.Capped():
 	case w.pursues && w.head.Pursued() == "":
@@ -127,6 +125,10 @@ func (w *world) sendMessage() {
 func (w *world) answer() bool {
 	if len(w.head.Asks) == 0 || w.violation != "" {
 		return false
+	}
+	if w.head.AsyncTools && w.head.Status == session.Idle && !w.head.Capped() && w.IntN(3) == 0 {
+		w.sendMessage() // which such a session takes in place of an answer
+		return true
 	}
 	ask := w.head.Asks[w.IntN(len(w.head.Asks))]
 	event := session.NewEvent(session.UserCustomToolResult, session.ToolResult{CustomToolUseID: ask.ID})
