@@ -278,7 +278,8 @@ func (t *thread) isStopping() bool { return t.Phase == ending || t.inTurn() && t
 // isActive reports whether the thread keeps the session from going idle.
 func (t *thread) isActive() bool {
 	asksAgain := t.Phase == awaitingClient && t.Turn.ClientAnswered
-	return !t.Phase.isIdle() || t.isStopping() || t.resumes() || asksAgain || t.Conversation.Role == asAdvisor
+	holdsUpRun := t.Task != nil && t.Inbox.interrupted() // the interrupt came as its turn was ending
+	return !t.Phase.isIdle() || t.isStopping() || t.resumes() || asksAgain || holdsUpRun || t.Conversation.Role == asAdvisor
 }
 
 // resumes reports whether an idle thread has work that belongs to the session's present
