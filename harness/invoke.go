@@ -24,18 +24,21 @@ func invoke(t *thread, c *tools.Call) Step {
 		Server: MCPServer{Name: c.MCPServer, URL: c.Route.URL},
 		Name:   c.Name,
 		Input:  c.Input,
-		Room:   t.Conversation.compactor().ResultRoom(),
+		Room:   t.Conversation.compactor().ResultRoom(c.Peers),
+	}
+	if c.Script != "" {
+		action.Room = 0 // the model does not read the result
 	}
 	if c.Route.Settings != nil {
 		action.Settings = wire.JSON(c.Route.Settings)
 	}
-	return do(Action{ID: c.ID, Invoke: action})
+	return do(Action{ID: c.ID, Early: c.After != "", Invoke: action})
 }
 
 func recordInvoke(t *thread, c *tools.Call, o Outcome) (entries []session.Entry) {
 	if o.Result != nil {
 		result := c.Result(o.Result.Content, o.Result.IsError)
-		if c.MCPServer != "" && slices.ContainsFunc(t.Conversation.offers(), readsMainFiles) {
+		if c.MCPServer != "" && c.Script == "" && slices.ContainsFunc(t.Conversation.offers(), readsMainFiles) {
 			result = Spill(result)
 		}
 		return []session.Entry{c.MarkRan(result)}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/wakeful/wakeful/harness/prompt"
-	"github.com/wakeful/wakeful/internal/format/modeltext"
 	"github.com/wakeful/wakeful/session"
 )
 
@@ -52,6 +51,9 @@ const userInterrupted = "the user interrupted"
 func (t *thread) step() Step {
 	if loop := t.Conversation.outsideLoop(); loop != nil && loop.Wake != nil {
 		return loop.step()
+	}
+	if len(t.Scripts.Open) > 0 {
+		return firstOf(t.stepScripts, t.stepPhase)
 	}
 	return t.stepPhase()
 }
@@ -108,6 +110,12 @@ func (t *thread) stepReady() Step {
 	if t.s.Sandboxes.busy(t.ID) {
 		return Step{}
 	}
+	if step, due := t.attendScripts(); due {
+		return step
+	}
+	if step, due := t.stepTask(); due {
+		return step
+	}
 	if cause := t.limitReached(); cause != "" {
 		return emit(giveUp(cause))
 	}
@@ -135,6 +143,9 @@ func (t *thread) stepReady() Step {
 func (t *thread) askModel() Step {
 	if goal := t.goal(); goal != nil && goal.Forgotten {
 		return emit(goal.Reminder())
+	}
+	if note, due := t.s.Runs.dueNote(t); due {
+		return emit(note)
 	}
 	if t.s.Log.Capped() {
 		return t.goIdle(stop(session.BudgetReached))
@@ -212,6 +223,9 @@ func (t *thread) stepCalling() (all Step) {
 
 // stepInterrupted stops the calls, and then takes up the inbox as far as the interrupt.
 func (t *thread) stepInterrupted() Step {
+	if step, due := t.closeScripts(); due {
+		return step
+	}
 	upToInterrupt := t.Inbox.upToInterrupt()
 	switch {
 	case t.s.Sandboxes.busy(t.ID):
@@ -231,8 +245,8 @@ func (t *thread) stepInterrupted() Step {
 // stopCall closes one call at an interrupt, beginning with any that may have been sent.
 func (t *thread) stopCall() session.Entry {
 	for _, c := range t.Calls {
-		if c.MaybeSent {
-			return c.Fail(userInterrupted + " this call. " + modeltext.OutcomeUnknown)
+		if c.MaybeSent && c.After == "" {
+			return c.Interrupted(userInterrupted)
 		}
 	}
 	return t.Calls[0].Cancel(userInterrupted)
@@ -240,8 +254,11 @@ func (t *thread) stopCall() session.Entry {
 
 // stepEnding closes the calls that will not run, and then the turn.
 func (t *thread) stepEnding() Step {
+	if step, due := t.closeScripts(); due {
+		return step
+	}
 	if len(t.Calls) > 0 {
-		return emit(t.Calls[0].Cancel("the turn ended first"))
+		return emit(t.Calls[0].Abandon())
 	}
 	return t.finish(t.Turn.Stop)
 }
@@ -271,12 +288,15 @@ func (t *thread) wake() Step {
 }
 
 func (t *thread) awaitClient() Step {
-	own := slices.DeleteFunc(t.s.Log.AskIDs(), func(id string) bool { return t.Calls.Get(id) == nil })
+	own := slices.DeleteFunc(t.s.Log.AskIDs(), func(id string) bool { return t.Calls.Get(id) == nil && t.Scripts.caller(id) == nil })
 	return t.goIdle(requiresAction(own))
 }
 
 // finish ends the turn. A child sends its report, and is idle by the time that is read.
 func (t *thread) finish(why *session.Stop) Step {
+	if step, due := t.closeScripts(); due {
+		return step
+	}
 	step := t.goIdle(why)
 	if t.Report.Due {
 		step.Emit = slices.Insert(step.Emit, 0, t.s.Team.report(t))

@@ -29,6 +29,7 @@ func (w *world) checkMayRun(id string) {
 	if !allowed {
 		w.violate("call %s ran, though the log does not allow it", id)
 	}
+	w.checkMayOverlap(id)
 }
 
 // checkHand requires that a call runs where it was meant to, and that its thread may use that hand.
@@ -50,7 +51,7 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 // checkSavedFirst requires that a lone thread's call begins with all earlier ones saved,
 // unless a save or the sandbox has failed since the last checkpoint.
 func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
-	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0
+	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0 || w.head.AsyncTools && call.Execute.Slot != 0
 	failed := false
 	for _, e := range w.log {
 		if gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
@@ -64,7 +65,10 @@ func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
 
 // checkOver requires that a call is not still running when its result is logged.
 func (w *world) checkOver(e session.Entry) {
-	id, _, isResult := resultOf(e)
+	id, data, isResult := resultOf(e)
+	if isResult && bytes.Contains(data, []byte("It has changed nothing")) && w.effects[id] == 0 {
+		return // a read may be left to end by itself
+	}
 	for _, box := range w.boxes {
 		if isResult && slices.ContainsFunc(box.runs, func(r *simRun) bool { return r.result == nil && r.id == id }) {
 			w.violate("%s closes a call that runs on", e.ID)
@@ -96,13 +100,14 @@ var lostCalls = regexp.MustCompile(`lacks any changes made by the last (\d+) cal
 func (w *world) checkLosses(log []session.Entry, box *simSandbox) {
 	var believed []string // the calls whose changes the model takes to be there
 	var untold int
+	overlaps := overlapping(log)
 	for _, e := range log {
 		id := projection.AnsweredCall(e)
 		found, ran := box.found[id]
 		if e.Type != session.AgentToolResult || e.Private == nil || !ran {
 			continue
 		}
-		kept := slices.DeleteFunc(slices.Clone(believed), func(earlier string) bool { return !found[earlier] })
+		kept := slices.DeleteFunc(slices.Clone(believed), func(earlier string) bool { return !found[earlier] && !overlaps[id][earlier] })
 		told := 0
 		if match := lostCalls.FindSubmatch(e.Body); match != nil {
 			told, _ = strconv.Atoi(string(match[1]))
@@ -150,8 +155,12 @@ func (w *world) checkLog() {
 		w.checkInput(thread, log)
 		w.checkCalls(log)
 		w.checkOrder(log)
+		w.checkResultOrder(log)
 		w.checkJudgements(log)
-		w.checkMail(thread, log)
+		w.checkScripts(log)
+		if !w.isRunThread(thread) {
+			w.checkMail(thread, log)
+		}
 		for _, box := range w.boxes {
 			w.checkLosses(log, box)
 		}
@@ -162,6 +171,7 @@ func (w *world) checkLog() {
 	w.checkStatus()
 	w.checkInterrupts()
 	w.checkOutcomes()
+	w.checkRuns()
 
 	var said []byte
 	for _, e := range w.threadLog("") {
@@ -218,18 +228,22 @@ const unknown = "outcome of this call is unknown"
 // checkCalls requires one result for each call, and that it tells the truth.
 func (w *world) checkCalls(log []session.Entry) {
 	open := map[string]string{} // tool names
+	own := map[string]bool{}    // the open calls that no script has made
 	for _, e := range log {
 		switch e = session.Listed(e); e.Type {
 		case session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
 			open[e.ID] = wire.As[session.ToolUse](e.Body).Name
 			w.checkPublished(e)
+			if !isScriptCall(e) {
+				own[e.ID] = true
+			}
 		case session.OperatorCall:
 			if log[0].Type != session.Created {
 				open[e.ID] = "bash"
 			}
 		case session.RequestStart:
-			if len(open) > 0 {
-				w.violate("request %s began with open calls %v", e.ID, open)
+			if len(own) > 0 {
+				w.violate("request %s began with open calls %v", e.ID, own)
 			}
 		}
 		id, data, isResult := resultOf(e)
@@ -238,6 +252,7 @@ func (w *world) checkCalls(log []session.Entry) {
 			continue
 		}
 		delete(open, id)
+		delete(own, id)
 		switch ran := w.effects[id] > 0; {
 		case !ok:
 			w.violate("call %s has a second result", id)
@@ -260,6 +275,7 @@ var changes = regexp.MustCompile(`^(bash|write|edit|post|no such)`)
 func (w *world) checkPublished(e session.Entry) {
 	use, workers := wire.As[session.ToolUse](e.Body), gjson.GetBytes(e.Private, "worker").Bool()
 	known := slices.Contains(session.StandardTools, use.Name) && use.Permission != session.Deny && e.Thread != session.GraderThread
+	known = known && use.Name != session.WebFetch // which is the server's
 	if w.head.Worker() != nil && known != workers || (workers || use.Permission == session.Ask) && e.Thread != "" && !e.Surfaced {
 		w.violate("call %s is published as %s", e.ID, e.Body)
 	}

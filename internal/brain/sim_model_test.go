@@ -35,6 +35,7 @@ func (w *world) ask(a harness.Action) func() harness.Outcome {
 		w.violate("request %s would be refused: %v", a.ID, err)
 		return func() harness.Outcome { return harness.Outcome{Err: err} }
 	}
+	w.checkUnread(a, request)
 	if start >= 0 && bytes.Contains(log[start].Private, []byte(`"piece"`)) {
 		w.note("summary in pieces")
 	}
@@ -107,6 +108,9 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 	if slices.Contains(request.Tools, "verdict") && w.IntN(2) == 0 {
 		return w.verdict()
 	}
+	if reply := w.workflowReply(request); reply != nil {
+		return reply
+	}
 	if w.calm {
 		return &model.Reply{Content: []model.Block{model.TextBlock(lastWord)}, Stop: model.EndTurn}
 	}
@@ -116,8 +120,13 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 		reply.Content = append(reply.Content, model.Block{Type: model.Thinking, Thinking: &thought, Signature: request.Sign(thought)[0]})
 	}
 	reply.Content = append(reply.Content, model.TextBlock([]string{"Well.", " ", ""}[w.IntN(3)]))
-	for range w.IntN(4) * min(len(request.Tools), 1) {
-		name, input := w.call(slices.Contains(request.Tools, "create_agent"))
+	calls, pick := w.IntN(4), w.call
+	if w.IntN(5) == 0 {
+		calls, pick = 2+w.IntN(4)*w.IntN(4), w.mostlyReads
+	}
+	for range calls * min(len(request.Tools), 1) {
+		name, input := pick(slices.Contains(request.Tools, "create_agent"))
+		name, input = w.scripted(request, name, input)
 		if w.fails(20) {
 			input = `{"cut`
 		}

@@ -23,7 +23,7 @@ func (w *world) checkOrder(log []session.Entry) {
 			ok = wire.As[session.RequestResult](e.Body).StartID == span
 			span = ""
 		case session.AgentMessage, session.AgentThinking, session.AgentToolUse, session.AgentMCPToolUse, session.AgentCustomToolUse:
-			ok = span != ""
+			ok = span != "" || isScriptCall(e) && status != session.ThreadIdle
 		case session.UserMessage, session.AgentReceived, session.AgentSent:
 			ok = ok && span == ""
 		case session.ThreadRunning:
@@ -65,7 +65,7 @@ func (w *world) checkStatus() {
 		case session.StatusIdle:
 			stop := wire.As[session.Stop](e.Body).Reason
 			ok = !threadIs(session.Running) && !threadIs(session.Rescheduling) && before[1] == session.Usage &&
-				(before[0] == session.ThreadIdle || w.seen["child"] > 0) &&
+				(before[0] == session.ThreadIdle || w.seen["child"] > 0 || w.agents[0].Multiagent != nil && w.agents[0].Multiagent.Workflows != nil) &&
 				slices.Equal(stop.EventIDs, state.AskIDs()) && (stop.Type == session.RequiresAction) == (len(stop.EventIDs) > 0)
 			if stop.Type == session.BudgetReached {
 				w.seen["budget reached"]++

@@ -25,6 +25,10 @@ type Offer struct {
 	Hands   []Hand // those that have it, the default first
 	Picks   bool   // the thread has several hands, so a call may say which
 
+	Unlisted bool // clients see neither its calls nor their results
+
+	Parallel bool // for a tool with a Route: its calls may run together
+
 	Server, RealName string // of an MCP tool
 	Stdio            string // the URL of its server, if that runs in the main sandbox
 }
@@ -65,7 +69,7 @@ func ServerOffers(available []sandbox.Tool, agent *wire.SessionAgent, compacted 
 		}
 		if tool.Outside && enabled {
 			route := &Route{Settings: new(agent.Tools.Config(tool.Name))}
-			offers = append(offers, Offer{Tool: tool.Tool, Policy: policy, Event: session.AgentToolUse, Route: route})
+			offers = append(offers, Offer{Tool: tool.Tool, Policy: policy, Event: session.AgentToolUse, Route: route, Parallel: isParallel(tool)})
 		}
 	}
 	return offers
@@ -130,6 +134,7 @@ func (ts Toolset) CallEvent(block model.Block, input json.RawMessage, refusal st
 	}
 	use := session.ToolUse{Name: block.Name, Input: input}
 	data := Data{Call: prompt.Call{ID: block.ID}, Refusal: refusal}
+	data.Unlisted = i >= 0 && ts.Offers[i].Unlisted
 	if refusal != "" {
 		// A refused call is never a custom tool's event, because older clients run each one that they see.
 		use.Permission = session.Deny
@@ -140,6 +145,7 @@ func (ts Toolset) CallEvent(block model.Block, input json.RawMessage, refusal st
 	data.Route = o.Route
 	data.Stdio = o.Stdio
 	data.Builtin = o.Builtin
+	data.Parallel = o.Parallel
 	data.Metered = o.Route != nil && (o.Name == session.WebSearch || o.Name == session.WebFetch)
 	use.Permission, use.Evaluation = evaluate(o.Policy)
 	if o.Server != "" {
@@ -197,5 +203,8 @@ func evaluate(policy string) (permission string, _ *session.Evaluation) {
 func callEvent(eventType string, use session.ToolUse, data Data) session.Entry {
 	e := session.NewEvent(eventType, use)
 	e.Private = wire.JSON(data)
+	if data.Unlisted {
+		return session.Unlist(e)
+	}
 	return e
 }

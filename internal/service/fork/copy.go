@@ -71,6 +71,9 @@ func (c *Copy) Add(e session.Entry) error {
 	case e.Type == session.ThreadTerminated && !isImplicitThread(e.Thread):
 		e.Private = state.Termination(state.Thread(e.Thread)).Private // it holds a position
 	}
+	if err := checkRunEntry(state, e); err != nil {
+		return err
+	}
 	e = c.rename(e)
 	c.follow(e)
 	c.open.apply(e)
@@ -116,6 +119,7 @@ func (c *Copy) create(created wire.Created) wire.Created {
 	c.primary = store.ThreadID(s.ID)
 	c.formerPrimary = created.ThreadID
 	s.Agent = created.Agent
+	s.AsyncTools = wire.AsyncTools(created.AsyncTools)
 	created.ThreadID = c.primary
 	created.Resources = s.Resources
 	return created
