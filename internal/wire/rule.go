@@ -17,7 +17,6 @@ type rule struct {
 	secret   bool     // no error may repeat any part of the text
 	min, max int      // of characters, items, keys or a number; 0 for none
 	oneOf    []string // the values allowed, as a|b
-	notYet   []string // values that the API has and we do not support
 	alias    []string // another spelling of a value and then that value, as other>value
 	only     []string // the variants of a union that have this field
 }
@@ -64,8 +63,6 @@ func parseRule(tag string) rule {
 			r.max, _ = strconv.Atoi(value)
 		case "oneof":
 			r.oneOf = strings.Split(value, "|")
-		case "notyet":
-			r.notYet = strings.Split(value, "|")
 		case "alias":
 			r.alias = strings.Split(value, ">")
 		case "only":
@@ -81,8 +78,6 @@ func (r rule) checkText(s string) error {
 	switch {
 	case r.secret && strings.ContainsFunc(s, func(c rune) bool { return c < ' ' || c == 0x7f }):
 		return Invalid("", "must not hold a line break or another control character")
-	case slices.Contains(r.notYet, s):
-		return Invalid("", "%q is not supported yet; use %s", s, strings.Join(r.oneOf, " or "))
 	case r.oneOf != nil && !slices.Contains(r.oneOf, s):
 		return Invalid("", "must be %s, not %s", strings.Join(r.oneOf, " or "), Quote(s))
 	}
