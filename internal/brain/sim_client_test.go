@@ -46,7 +46,7 @@ var coordinators = func() (agents []wire.SessionAgent) {
 func (w *world) createSession() {
 	w.agents = [][]wire.SessionAgent{loneAgents, coordinators, planners}[w.IntN(3)]
 	w.pursues = w.IntN(3) == 0
-	created := wire.Created{ThreadID: "main", Agent: w.agents[0]}
+	created := wire.Created{ThreadID: "main", Agent: w.agents[0], AsyncTools: w.IntN(4) == 0}
 	w.addBox(wire.Hand{Name: wire.MainHand})
 	w.boxes[0].hasRepository = w.IntN(3) == 0
 	if w.boxes[0].hasRepository {
@@ -125,6 +125,10 @@ func (w *world) sendMessage() {
 func (w *world) answer() bool {
 	if len(w.head.Asks) == 0 || w.violation != "" {
 		return false
+	}
+	if w.head.AsyncTools && w.head.Status == session.Idle && !w.head.Capped() && w.IntN(3) == 0 {
+		w.sendMessage() // which such a session takes in place of an answer
+		return true
 	}
 	ask := w.head.Asks[w.IntN(len(w.head.Asks))]
 	event := session.NewEvent(session.UserCustomToolResult, session.ToolResult{CustomToolUseID: ask.ID})

@@ -24,6 +24,7 @@ import (
 	"github.com/wakeful/wakeful/internal/egress/vault"
 	"github.com/wakeful/wakeful/internal/service/agents"
 	"github.com/wakeful/wakeful/internal/service/deployments"
+	"github.com/wakeful/wakeful/internal/service/dreams"
 	"github.com/wakeful/wakeful/internal/service/environments"
 	"github.com/wakeful/wakeful/internal/service/export"
 	"github.com/wakeful/wakeful/internal/service/fork"
@@ -50,6 +51,8 @@ type Config struct {
 	Tools []string
 	// Harnesses names the harnesses that an agent may choose.
 	Harnesses []string
+	// OwnDefault says that the harness of agents that choose none is not Wakeful's.
+	OwnDefault bool
 	// Programs holds the packages of each of those harnesses that is an agent program.
 	Programs map[string]wire.Packages
 	// Sandboxes holds the providers that an environment may choose. The default is "".
@@ -82,6 +85,8 @@ type Services struct {
 
 	Deployments *deployments.Service
 	Scheduler   *deployments.Scheduler
+	Dreams      *dreams.Service
+	DreamRunner *dreams.Runner
 	Forks       *fork.Service
 	Imports     *export.Importer
 }
@@ -90,7 +95,7 @@ type Services struct {
 func New(cfg Config) Services {
 	var s Services
 	s.Agents = &agents.Service{
-		Models: cfg.Models, Priced: cfg.Priced, Tools: cfg.Tools, Harnesses: cfg.Harnesses, Log: cfg.Log,
+		Models: cfg.Models, Priced: cfg.Priced, Tools: cfg.Tools, Harnesses: cfg.Harnesses, OwnDefault: cfg.OwnDefault, Log: cfg.Log,
 		Programs:           slices.Collect(maps.Keys(cfg.Programs)),
 		ArchiveDeployments: deployments.ArchiveAllOf,
 	}
@@ -108,6 +113,8 @@ func New(cfg Config) Services {
 
 	s.Deployments = &deployments.Service{Sessions: s.Sessions, Content: s.Content, Secrets: cfg.Vault}
 	s.Scheduler = &deployments.Scheduler{Store: cfg.Store, Deployments: s.Deployments, Log: cfg.Log}
+	s.Dreams = &dreams.Service{Sessions: s.Sessions}
+	s.DreamRunner = &dreams.Runner{Store: cfg.Store, Dreams: s.Dreams, Log: cfg.Log}
 	s.Forks = &fork.Service{Store: cfg.Store, Secrets: cfg.Vault, Agents: s.Agents, Hands: s.Hands}
 	s.Imports = &export.Importer{Store: cfg.Store, Agents: s.Agents, Forks: s.Forks, WorkdirSize: cfg.WorkdirSize}
 	return s

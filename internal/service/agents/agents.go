@@ -38,8 +38,19 @@ type Service struct {
 	Programs  []string // those of them that are agent programs
 	Log       *slog.Logger
 
+	// OwnDefault says that the harness of agents that choose none is not Wakeful's.
+	OwnDefault bool
+
 	// ArchiveDeployments archives the deployments of an agent that is being archived.
 	ArchiveDeployments func(tx *store.Tx, agentID string) error
+}
+
+// CheckAsyncTools refuses a session with async tools on a server whose default harness would ignore them.
+func (sv *Service) CheckAsyncTools(s *wire.Session) error {
+	if sv.OwnDefault && s.AsyncTools == wire.AsyncTools(true) {
+		return wire.Invalid("async_tools", "only Wakeful's default harness has them, and this server has replaced it; disable them")
+	}
+	return nil
 }
 
 // Create stores the first version of a new agent.
@@ -170,6 +181,8 @@ func (s *Service) ResolveModel(path string, m *session.ModelConfig, previous *se
 	switch {
 	case m.InferenceGeo != "" && info.NoInferenceGeo:
 		return wire.Invalid(path+".inference_geo", "the model %s does not take this; leave it out, or use a newer model", wire.Quote(m.ID))
+	case m.Speed == model.Fast && !info.Fast:
+		return wire.Invalid(path+".speed", "the model %s has no fast speed here; use standard, or a model such as claude-opus-5-5 on Anthropic's own API", wire.Quote(m.ID))
 	case m.Effort != nil && known && !accepts(m.Effort):
 		return wire.Invalid(path+".effort", "the model %s does not take the effort %q; it takes %s",
 			wire.Quote(m.ID), m.Effort.Type, cmp.Or(strings.Join(info.Efforts, ", "), "none"))
