@@ -158,10 +158,10 @@ func TestCPUTimeAddsUpOverSteps(t *testing.T) {
 func TestAReplayHasRoomToSpare(t *testing.T) {
 	t.Parallel()
 	pool := NewPool()
-	pool.limits.process.Memory = 64 << 20
+	pool.limits.process.Memory = 32 << 20
 	s := open(t, pool, "")
 	// The first step maps more than a new step may, as if it had just passed on another node.
-	e := script.Evaluation{Kind: script.Tools, Source: `new ArrayBuffer(270 << 20); await tools.a(); return 1`}
+	e := script.Evaluation{Kind: script.Tools, Source: `new ArrayBuffer(193 << 20); await tools.a(); return 1`}
 	if end := evaluate(t, s, e).End; end == nil || !strings.Contains(end.Error, "memory") {
 		t.Fatalf("a new step ended with %+v", end)
 	}
