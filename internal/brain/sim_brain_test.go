@@ -215,6 +215,8 @@ func (e *simEffect) steps(w *world, b *simBrain) []func() {
 
 func (b *simBrain) doing() string {
 	switch {
+	case slices.ContainsFunc(b.running, func(e *simEffect) bool { return e.Thread == session.GraderThread }):
+		return " in a grading" // first, since it is by far the rarest
 	case b.committed:
 		return " before a start"
 	case b.decision != nil:
@@ -223,8 +225,6 @@ func (b *simBrain) doing() string {
 		return ""
 	case judges(b.running[0].Action):
 		return " in a judgement"
-	case b.running[0].Thread == session.GraderThread:
-		return " in a grading"
 	case b.running[0].Generate != nil:
 		return " in a request"
 	case b.running[0].sent != nil && b.running[0].Invoke != nil:
