@@ -46,8 +46,8 @@ type Service struct {
 }
 
 // CheckAsyncTools refuses a session with async tools on a server whose default harness would ignore them.
-func (sv *Service) CheckAsyncTools(s *wire.Session) error {
-	if sv.OwnDefault && s.AsyncTools == wire.AsyncTools(true) {
+func (s *Service) CheckAsyncTools(target *wire.Session) error {
+	if s.OwnDefault && target.AsyncTools == wire.AsyncTools(true) {
 		return wire.Invalid("async_tools", "only Wakeful's default harness has them, and this server has replaced it; disable them")
 	}
 	return nil
