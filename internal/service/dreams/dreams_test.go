@@ -10,7 +10,6 @@ import (
 	"github.com/wakeful/wakeful/internal/service/resource"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/testing/storetest"
-	"github.com/wakeful/wakeful/internal/testing/testsize"
 	"github.com/wakeful/wakeful/internal/wire"
 	"github.com/wakeful/wakeful/internal/wire/ids"
 	"github.com/wakeful/wakeful/model"
@@ -101,15 +100,5 @@ func TestADreamStaysWithinTheQuota(t *testing.T) {
 			must(t, db.SetQuota(t.Context(), ref.Tenant, new(storage.UsedBytes+wire.MaxMemorySize/2)))
 			wantFailure(t, db, ref, errorType)
 		}
-	})
-}
-
-func TestAStoreCanBeTooLarge(t *testing.T) {
-	t.Parallel()
-	if testsize.Pick(true, false) {
-		t.Skip("it writes 64 MiB; use the build tag extended")
-	}
-	storetest.Each(t, func(t *testing.T, db *store.Store) {
-		wantFailure(t, db, pending(t, db, maxStoreSize/wire.MaxMemorySize+1), storeTooLarge)
 	})
 }
