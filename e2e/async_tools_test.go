@@ -148,3 +148,9 @@ func TestWhereAsyncToolsCanBeEnabled(t *testing.T) {
 	equal(t, "the exit status", cli.wait(), 0)
 	contains(t, cli.stdout.String(), "QUIET")
 }
+
+func TestTheScriptedModelRunsCommandsThroughAsyncTools(t *testing.T) {
+	t.Parallel()
+	s := newRig(t).serve().sessionWith(obj{"model": "scripted"}, nil, obj{"async_tools": obj{"type": "enabled"}})
+	contains(t, s.turn(`$ echo "$((6 * 7))"`).answer(), "42")
+}

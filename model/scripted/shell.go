@@ -77,8 +77,11 @@ func (s *shell) next() []step {
 // A shellTool is a tool that runs the command in one field of its input.
 type shellTool struct{ name, field string }
 
-// shellTools are the standard one, which is OpenCode's too, and those of Claude Code and Codex.
-var shellTools = []shellTool{{"bash", "command"}, {"Bash", "command"}, {"exec_command", "cmd"}}
+// scriptTool takes the place of all others in a session with async tools.
+var scriptTool = shellTool{"run_script", "script"}
+
+// shellTools are the standard one, which is OpenCode's too, those of Claude Code and Codex, and scriptTool.
+var shellTools = []shellTool{{"bash", "command"}, {"Bash", "command"}, {"exec_command", "cmd"}, scriptTool}
 
 func (s *shell) shellTool() (_ shellTool, found bool) {
 	for _, tool := range shellTools {
@@ -90,6 +93,9 @@ func (s *shell) shellTool() (_ shellTool, found bool) {
 }
 
 func (t shellTool) call(command string) call {
+	if t == scriptTool {
+		command = "console.log(await tools.bash({command: " + quote(command) + "}))"
+	}
 	return call{tool: t.name, input: json.RawMessage(`{"` + t.field + `":` + quote(command) + `}`)}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/service/repeat"
@@ -32,26 +31,12 @@ var errUnknown = wire.Unusable("unknown", "", "the server failed; its log has th
 // Run works until ctx ends. Any number of nodes may call it, because
 // a run, its session and the step to the next tick are one transaction.
 func (s *Scheduler) Run(ctx context.Context) {
-	var launches sync.WaitGroup
-	defer launches.Wait()
-	var busy sync.Map                   // by deployment
-	slots := map[string]chan struct{}{} // by tenant
+	tasks := repeat.Tasks{PerTenant: maxLaunches}
+	defer tasks.Wait()
 	repeat.Run(ctx, s.Log, "looking for deployments to run", repeat.Sweep, nil, func(ctx context.Context) error {
 		ticks, err := s.Store.DueTicks(ctx)
 		for _, t := range ticks {
-			if _, taken := busy.LoadOrStore(t.DeploymentID, nil); taken {
-				continue
-			}
-			if slots[t.Tenant] == nil {
-				slots[t.Tenant] = make(chan struct{}, maxLaunches)
-			}
-			slot := slots[t.Tenant]
-			launches.Go(func() {
-				defer busy.Delete(t.DeploymentID)
-				slot <- struct{}{}
-				s.fireWithRetries(ctx, t)
-				<-slot
-			})
+			tasks.Start(t.Tenant, t.DeploymentID, func() { s.fireWithRetries(ctx, t) })
 		}
 		return err
 	})

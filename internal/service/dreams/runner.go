@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/wakeful/wakeful/internal/service/repeat"
@@ -59,26 +58,12 @@ func (r *Runner) Run(ctx context.Context) {
 			repeat.Signal(sooner)
 		}
 	})
-	var running sync.WaitGroup
-	defer running.Wait()
-	var busy sync.Map                   // by dream
-	slots := map[string]chan struct{}{} // by tenant
+	tasks := repeat.Tasks{PerTenant: maxSteps}
+	defer tasks.Wait()
 	repeat.Run(ctx, r.Log, "looking for dreams to run", repeat.Sweep, sooner, func(ctx context.Context) error {
 		due, err := r.Store.DueDreams(ctx)
 		for _, ref := range due {
-			if _, taken := busy.LoadOrStore(ref.ID, nil); taken {
-				continue
-			}
-			if slots[ref.Tenant] == nil {
-				slots[ref.Tenant] = make(chan struct{}, maxSteps)
-			}
-			slot := slots[ref.Tenant]
-			running.Go(func() {
-				defer busy.Delete(ref.ID)
-				slot <- struct{}{}
-				r.advance(ctx, ref)
-				<-slot
-			})
+			tasks.Start(ref.Tenant, ref.ID, func() { r.advance(ctx, ref) })
 		}
 		return err
 	})
