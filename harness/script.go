@@ -52,11 +52,12 @@ func (r *runningScript) answer(a script.Answer) {
 	if r.End != nil {
 		return
 	}
-	if r.AnswerBytes+len(a.Value) > script.MaxAnswerBytes {
+	if size := len(a.Value) + len(a.Error); r.AnswerBytes+size <= script.MaxAnswerBytes {
+		r.AnswerBytes += size
+	} else {
 		a.Value = nil
-		a.Error = fmt.Sprintf("this script has been given %d MiB of results, which is the limit", script.MaxAnswerBytes>>20)
+		a.Error = fmt.Sprintf("the call has ended and may have had its effects, but its result would take this script past %d MiB of results, which is the limit", script.MaxAnswerBytes>>20)
 	}
-	r.AnswerBytes += len(a.Value)
 	r.Answers = append(r.Answers, a)
 }
 
