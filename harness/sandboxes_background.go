@@ -4,21 +4,16 @@ import "slices"
 
 // This file is about the calls that run while their thread goes on: those of scripts.
 
-// The slots of a lane's own calls while a background call may have the shell. No model's call gets one so high.
-const (
-	setupSlot   = 1000
-	listingSlot = 1001
-)
+// setupSlot is for a lane's setup calls while a background call may have the shell. No model's call gets one so high.
+const setupSlot = 1000
 
-// slotOf returns the slot in which a call runs.
+// slotOf returns the slot in which a call runs. A listing needs none, since it always comes from
+// a caller of its own. With a slot, the guest would take it for a model's call and give it the model's notes.
 func (ln *lane) slotOf(c *sandboxCall) int {
-	switch {
-	case !c.isHidden() || !ln.HadBackground:
-		return c.Slot
-	case c.isListing():
-		return listingSlot
+	if c.Setup != nil && ln.HadBackground {
+		return setupSlot
 	}
-	return setupSlot
+	return c.Slot
 }
 
 // hasCall reports whether a call has been started, and has no result.

@@ -20,3 +20,10 @@ func TestErrorsCountTowardAScriptsResults(t *testing.T) {
 		t.Errorf("an error of %d bytes was kept past the limit", len(last))
 	}
 }
+
+func TestAListingBesideAScriptKeepsItsOwnCaller(t *testing.T) {
+	ln := &lane{HadBackground: true}
+	if slot := ln.slotOf(&sandboxCall{List: []MCPServer{{Name: "docs"}}}); slot != 0 {
+		t.Errorf("the listing has slot %d, which hides from the guest that it is a listing", slot)
+	}
+}
