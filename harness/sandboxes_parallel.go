@@ -22,6 +22,9 @@ func (t *thread) sandboxCall(c *tools.Call) SandboxCall {
 		Parallel: c.Parallel,
 		After:    c.After,
 	}
+	if sc := t.Scripts.caller(c.ID); sc != nil {
+		call.Reply = sc.Run.ID // the model wrote the whole script without seeing any of its results
+	}
 	if c.Stdio != "" {
 		call.Name = c.Name
 		call.Server = MCPServer{Name: c.MCPServer, URL: c.Stdio}
