@@ -15,3 +15,17 @@ func TestAScriptKeepsAChangeThatItsModelHasNotSeen(t *testing.T) {
 	s.turn(runScript(`await tools.bash({command: "true"}); await tools.bash({command: "echo mine >/mnt/memory/notes/plan"})`))
 	equal(t, "the store", m.contents(), texts{"/plan": "mine\n", "/plan.conflict": "old\ntheirs\n"})
 }
+
+func TestAScriptStopsAtTheStorageQuota(t *testing.T) {
+	t.Parallel()
+	needIsolation(t)
+	operator := team(t).serve("--storage-quota", "2MiB")
+	r := operator.as(operator.post("/wakeful/v1/keys", obj{"workspace": "team"}).Get("secret").Str)
+	s := r.sessionWith(nil, nil, withAsyncTools)
+	s.send(message(runScript(`
+		await tools.bash({command: "head -c 2200000 /dev/urandom >/mnt/session/outputs/large"})
+		await tools.bash({command: "true"})`)))
+	events := s.until("session.status_idle")
+	equal(t, "the calls", len(events.of("agent.tool_use")), 1)
+	contains(t, events.of("session.error").last().Get("error.message").Str, "storage quota")
+}

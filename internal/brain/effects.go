@@ -10,6 +10,7 @@ import (
 	"github.com/wakeful/wakeful/harness"
 	"github.com/wakeful/wakeful/internal/store"
 	"github.com/wakeful/wakeful/internal/wire"
+	"github.com/wakeful/wakeful/internal/wire/script"
 	"github.com/wakeful/wakeful/model"
 )
 
@@ -42,7 +43,7 @@ func (d *driver) perform(ctx context.Context, a harness.Action, after int64, int
 	case a.Exchange != nil:
 		o = d.exchange(ctx, a.Exchange)
 	case a.Evaluate != nil:
-		o.Progress, o.Err = d.scripts.Evaluate(ctx, *a.Evaluate)
+		o.Progress, o.Err = d.evaluate(ctx, *a.Evaluate)
 	case a.Wait != nil:
 		sleep(ctx, time.Until(a.Wait.Until))
 	}
@@ -66,6 +67,17 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// evaluate takes a script's next steps. One that calls tools needs storage quota, since it can
+// log thousands of results between two model requests. A workflow's agents each check for themselves.
+func (d *driver) evaluate(ctx context.Context, e script.Evaluation) (script.Progress, error) {
+	if e.Kind == script.Tools {
+		if err := d.Store.View(ctx, d.lease.Tenant).AwaitRoom(); err != nil {
+			return script.Progress{}, err
+		}
+	}
+	return d.scripts.Evaluate(ctx, e)
 }
 
 func (d *driver) generate(ctx context.Context, g *harness.Generate, thread string, after int64) harness.Outcome {
