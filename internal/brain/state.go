@@ -24,6 +24,8 @@ type foldedState struct {
 	unsaved   int // in bytes, plus perEntry for each entry
 	compacted bool
 
+	snapshotSize int // of the last snapshot, in bytes
+
 	// refolded says that an earlier state was dropped in this turn. That may well happen again,
 	// as with a remote harness, whose effects arrive while the brain decides.
 	refolded bool
@@ -33,7 +35,11 @@ type foldedState struct {
 const maxUnsaved, perEntry = 1 << 20, 2 << 10
 
 // maxUnsavedInTurn bounds what a crash in a long turn, such as a workflow run's, leaves to fold again.
+// After a larger snapshot the bound is that snapshot's size, so that snapshots do not cost far more than the log.
 const maxUnsavedInTurn = 8 << 20
+
+// maxSnapshot is well below the gigabyte at which a database refuses a value, and with it the whole commit.
+const maxSnapshot = 256 << 20
 
 func (s *foldedState) apply(e session.Entry) {
 	s.harness.Apply(e)
@@ -47,13 +53,18 @@ func (s *foldedState) apply(e session.Entry) {
 // the end of a turn, after a refold, or in a long turn.
 func (s *foldedState) snapshot(done bool) []byte {
 	state, ok := s.harness.(harness.Snapshotter)
-	due := s.compacted || (done || s.refolded) && s.unsaved >= maxUnsaved || s.unsaved >= maxUnsavedInTurn
+	due := s.compacted || (done || s.refolded) && s.unsaved >= maxUnsaved || s.unsaved >= max(maxUnsavedInTurn, s.snapshotSize)
 	if !ok || !due {
 		return nil
 	}
 	s.unsaved = 0
 	s.compacted = false
-	return state.Snapshot()
+	data := state.Snapshot()
+	s.snapshotSize = len(data)
+	if len(data) > maxSnapshot {
+		return nil
+	}
+	return data
 }
 
 // restore loads a snapshot into a new state, and reports whether the harness accepted it. The
@@ -61,6 +72,7 @@ func (s *foldedState) snapshot(done bool) []byte {
 func (s *foldedState) restore(snapshot store.Snapshot) bool {
 	s.seq = snapshot.Seq
 	s.time = snapshot.Time
+	s.snapshotSize = len(snapshot.Data)
 	return s.harness.(harness.Snapshotter).Restore(snapshot.Data) == nil
 }
 
