@@ -241,6 +241,19 @@ func TestADreamThatDoesNotFinishFails(t *testing.T) {
 	equal(t, "the dreams' open sessions", r.all("/v1/sessions?agent_id="+strings.Replace(broken, "drm", "agent", 1)).ids(), []string{})
 }
 
+func TestADreamThatNeverStopsReachesItsBudget(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).withSettings(`prices: {%s: {input: 10000, output: 10000}}`, claude)
+	r.respond = func(req *standin.Request) standin.Reply {
+		return calls(fmt.Sprint("no_such_tool_", req.Step()), obj{})
+	}
+	r.serve()
+	dream := r.awaitDream(r.create(dreamsPath, dreamOf(r.memory("notes").id, r.session().id, nil)), "ended_at")
+	has(t, dream, obj{"status": "failed", "error.type": "budget_reached"})
+	r.awaitArchived(dream)
+	has(t, r.get("/v1/sessions/"+dream.Get("session_id").Str), obj{"budget.max_list_cost.amount": "10000"})
+}
+
 // completesOnce checks that a dream over a store ends with one whole copy and one session.
 func (r *rig) completesOnce(id string, want map[string]string) {
 	r.t.Helper()

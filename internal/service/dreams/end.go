@@ -65,8 +65,11 @@ func checkFinished(v store.View, d *wire.Dream) error {
 		return failure(internalError, "the dream's session %s was interrupted; to stop a dream, cancel it", id)
 	}
 	reason := wire.As[session.Stop](idles[0].Body).Reason.Type
-	if reason == session.EndTurn {
+	switch reason {
+	case session.EndTurn:
 		return nil
+	case session.BudgetReached:
+		return failure(overBudget, "the dream's session %s reached its budget; give a dream fewer sessions, or raise its session's budget while it runs", id)
 	}
 	detail := "its events say more"
 	errorEvents, err := v.Entries(id, session.Query{Types: []string{session.Error}, Last: 1})

@@ -27,6 +27,7 @@ const (
 // The types of a dream's error.
 const (
 	timedOut          = "timeout"
+	overBudget        = "budget_reached"
 	internalError     = "internal_error"
 	noRoomForStore    = "memory_store_org_limit_exceeded"
 	noRoom            = "storage_quota_exceeded"
