@@ -64,7 +64,6 @@ func TestWhatStaysUnsupportedSaysWhatToDo(t *testing.T) {
 	r.refuses(400, "--allow-private", "POST /v1/agents", obj{"name": "a", "model": "scripted", "execution_identity": role})
 	r.refuses(400, "--allow-private", "POST /v1/tunnels", obj{})
 	s := r.sessionOn("scripted")
-	for _, vaults := range []list{{}, {"vlt_1"}} {
-		r.refuses(400, "vault_ids: cannot be changed", "POST "+s.path, obj{"vault_ids": vaults})
-	}
+	r.refuses(400, "vault_ids: cannot be changed", "POST "+s.path, obj{"vault_ids": list{"vlt_1"}})
+	has(t, r.post(s.path, obj{"title": "renamed", "vault_ids": list{}}), obj{"title": "renamed"})
 }

@@ -127,12 +127,12 @@ type UpdateSession struct {
 		Tools      Opt[session.Tools]       `json:"tools" is:"max=256"`
 		MCPServers Opt[[]session.MCPServer] `json:"mcp_servers" is:"max=20"`
 	} `json:"agent"`
-	VaultIDs *[]string            `json:"vault_ids"` // reserved by the API
+	VaultIDs []string             `json:"vault_ids"` // reserved by the API
 	Budget   Opt[*session.Budget] `json:"budget"`
 }
 
 func (p *UpdateSession) finish() error {
-	if p.VaultIDs != nil {
+	if len(p.VaultIDs) > 0 { // clients may rely on an empty list passing, as it always has
 		return Invalid("vault_ids", "cannot be changed once a session exists; change the credentials in its vaults, or start another session")
 	}
 	return nil
