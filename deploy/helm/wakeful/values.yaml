@@ -31,7 +31,7 @@ metrics:
 # These are for the nodes' pods. Those for sandboxes are settings.
 resources:
   requests: { cpu: 250m, memory: 512Mi }
-  limits: { memory: 2Gi }
+  limits: { memory: 8Gi } # of which models' scripts can take 6
 nodeSelector: {}
 tolerations: []
 serviceAccountAnnotations: {}
