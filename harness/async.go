@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -30,7 +31,7 @@ const (
 	scriptStopped = "script.stopped" // ends a script before its time: {"why": …}
 )
 
-// Bounds on the sandboxes' notes that wait for a script's next report.
+// Bounds on the notes that wait for a script's next report.
 const (
 	maxScriptNotes    = 8
 	maxScriptNoteSize = 4000 // bytes
@@ -55,6 +56,9 @@ type asyncScript struct {
 	Review   *permission.Review // of the first of them
 	ReviewID string
 	Calls    tools.Calls
+
+	Refused int // calls that were refused as they were made
+	Risky   int // those of them that a judge refused
 
 	Output  string // that the model has yet to read
 	Notes   []string
@@ -136,6 +140,7 @@ func (t *thread) applyScripts(e session.Entry) (isScriptCall bool) {
 		sc.Pending = slices.DeleteFunc(sc.Pending, func(r script.Request) bool { return r.Number == call.Request })
 		sc.Review = nil
 		t.s.Evidence.AddCall(call.ToolUse)
+		t.countRefusal(sc, call)
 		return true
 	case e.Type == scriptHeld:
 		sc.Review = permission.NewReview(e, t.s.Log.Capped())
@@ -149,6 +154,32 @@ func (t *thread) applyScripts(e session.Entry) (isScriptCall bool) {
 		as.applyReport(sc, wire.As[scriptReport](e.Private))
 	}
 	return false
+}
+
+// countRefusal ends a script that keeps making calls which are refused. A loop could
+// otherwise ask a judge about one call until the judge errs, or flood the log without a wait.
+func (t *thread) countRefusal(sc *asyncScript, call *tools.Call) {
+	if call.Refusal == "" {
+		return
+	}
+	sc.Refused++
+	if wasDenied(call) {
+		sc.Risky++
+	}
+	switch {
+	case sc.Risky >= async.MaxRiskyCalls:
+		t.stopScript(sc, fmt.Sprintf("%d of its calls were judged too risky", sc.Risky))
+	case sc.Refused >= async.MaxRefusedCalls:
+		t.stopScript(sc, fmt.Sprintf("%d of its calls were refused", sc.Refused))
+		sc.addNote(refusalNote(call))
+	}
+}
+
+// wasDenied reports whether the user or a judge has refused a call. Other refused calls never reach a policy.
+func wasDenied(c *tools.Call) bool { return c.Refusal != "" && c.Evaluation != nil }
+
+func refusalNote(c *tools.Call) string {
+	return modeltext.Aside(fmt.Sprintf("the script's call of %s did not run: %s", wire.Quote(cmp.Or(c.Alias, c.Name)), c.Refusal)).Text
 }
 
 func (sc *asyncScript) applyProgress(progress *script.Progress) {
@@ -188,11 +219,19 @@ func (t *thread) applyScriptAnswer(sc *asyncScript, e session.Entry) {
 	if sc.Stopped == "" {
 		sc.Run.answer(answer)
 	}
+	if wasDenied(call) { // the reason is meant for the model, and a script may catch the error
+		sc.addNote(refusalNote(call))
+	}
 	for _, note := range notes {
-		note = modeltext.Shorten(note, maxScriptNoteSize)
-		if len(sc.Notes) < maxScriptNotes && !slices.Contains(sc.Notes, note) {
-			sc.Notes = append(sc.Notes, note)
-		}
+		sc.addNote(note)
+	}
+}
+
+// addNote keeps a note for the script's next report.
+func (sc *asyncScript) addNote(note string) {
+	note = modeltext.Shorten(note, maxScriptNoteSize)
+	if len(sc.Notes) < maxScriptNotes && !slices.Contains(sc.Notes, note) {
+		sc.Notes = append(sc.Notes, note)
 	}
 }
 

@@ -25,6 +25,10 @@ const (
 const (
 	MaxScripts   = 8  // open at once
 	MaxOpenCalls = 16 // of one script; its further calls wait for one of these to end
+
+	// A script is ended once so many of its calls have been refused.
+	MaxRiskyCalls   = 3   // by the judge of the auto policy
+	MaxRefusedCalls = 100 // for any reason but the user's denial
 )
 
 const runDescription = `Runs JavaScript that calls the tools below, which you cannot call in any other way.
