@@ -95,3 +95,14 @@ func TestAModelReadsADenialThatItsScriptCatches(t *testing.T) {
 	p.confirmLast(session.Deny, "use the staging cluster")
 	p.expectTold("script_1 has finished", "use the staging cluster")
 }
+
+func TestAScriptKeepsItsMCPToolsAcrossAnUpdateOfTheAgent(t *testing.T) {
+	const docs = `{mcp:docs,"default_config":{allows}}`
+	p := startScript(t, `{toolset,"default_config":{asks}},`+docs, `await tools.bash().catch(() => {}); await tools.mcp__docs__find()`)
+	p.advance()
+	p.append(session.NewEvent(session.Updated, session.Update{Agent: new(p.agentWith(`{toolset},` + docs))}))
+	p.confirmLast(session.Deny, "")
+	if next := p.advance(); next.Invoke == nil {
+		t.Errorf("the MCP tool is not called:\n%s", &p.out)
+	}
+}

@@ -99,10 +99,10 @@ func (c *conversation) applyPrefix(e session.Entry) {
 		c.Options, _ = created.AgentMetadata.Options() // the API has checked them
 	case session.Updated:
 		if agent := wire.As[session.Update](e.Body).Agent; agent != nil {
+			c.forgetServers(agent)
 			c.Agent = *agent
 			c.CheckPrefix = true
 			c.PrefixDigest = "" // an update is compared with the recorded prefix itself
-			clear(c.MCPServers)
 		}
 	case session.NewContext:
 		c.Context = wire.As[prompt.Context](e.Private)
@@ -116,6 +116,18 @@ func (c *conversation) applyPrefix(e session.Entry) {
 	case session.RequestStart:
 		c.CheckPrefix = false
 	}
+}
+
+// forgetServers has the MCP servers listed again, for an agent that is about to replace the thread's.
+// A script can make a call before that is done, so it keeps the tools of the servers that stay.
+func (c *conversation) forgetServers(next *wire.SessionAgent) {
+	var kept []string
+	for _, server := range c.Agent.MCPServers {
+		if c.usesScripts() && slices.Contains(next.MCPServers, server) {
+			kept = append(kept, server.Name)
+		}
+	}
+	c.MCPServers.Forget(kept)
 }
 
 // prepareTools returns the next step in learning the tools of the MCP servers, if one is due.

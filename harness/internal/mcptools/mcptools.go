@@ -86,6 +86,14 @@ func (s Servers) markStale(name string) {
 	s[name] = known
 }
 
+// Forget has every server asked again. Until then, only the kept servers have their tools.
+func (s Servers) Forget(kept []string) {
+	maps.DeleteFunc(s, func(name string, known server) bool { return known.Listing.Failed || !slices.Contains(kept, name) })
+	for name := range s {
+		s.markStale(name)
+	}
+}
+
 // NeedsListing reports whether a server's tools are unknown or may have changed.
 func (s Servers) NeedsListing(name string) bool {
 	known, ok := s[name]
