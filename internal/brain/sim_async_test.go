@@ -29,7 +29,13 @@ var simScripts = []string{
 	`%s; %s; throw new Error("no") // %s`,
 }
 
+// wideScript makes more reads at once than may run together, or be open.
+const wideScript = `await Promise.allSettled(Array.from({length: 18}, (_, i) => i % 3 ? tools.read() : tools.web_fetch()))`
+
 func (w *world) script() string {
+	if w.IntN(30) == 0 {
+		return wideScript
+	}
 	var calls []any
 	pick := w.call
 	if w.IntN(4) == 0 {
@@ -58,6 +64,14 @@ func (w *world) scripted(request *standin.Request, name, input string) (string, 
 	return "run_script", string(wire.JSON(map[string]string{"script": w.script()}))
 }
 
+// The private entries that hold a script's call for a judge, and its judgement.
+const (
+	scriptHeld   = "script.held"
+	scriptJudged = "script.judged"
+)
+
+func scriptOf(e session.Entry) string { return gjson.GetBytes(e.Private, "script").Str }
+
 // isScriptCall reports whether an entry is a call that a script has made.
 func isScriptCall(e session.Entry) bool {
 	return strings.HasSuffix(e.Type, "tool_use") && gjson.GetBytes(e.Private, "request").Exists()
@@ -67,20 +81,90 @@ func isScriptCall(e session.Entry) bool {
 // ended while it was open. The read may have run before them.
 func overlapping(log []session.Entry) map[string]map[string]bool {
 	ended := map[string]map[string]bool{}
-	scriptOf := map[string]string{}
+	madeBy := map[string]string{}
 	for _, e := range log {
 		if isScriptCall(e) {
-			scriptOf[e.ID] = gjson.GetBytes(e.Private, "script").Str
+			madeBy[e.ID] = scriptOf(e)
 			if onlyReads(e) {
 				ended[e.ID] = map[string]bool{}
 			}
 		}
 		id, _, _ := resultOf(e)
 		for read := range ended {
-			ended[read][id] = scriptOf[id] != scriptOf[read]
+			ended[read][id] = madeBy[id] != madeBy[read]
 		}
 	}
 	return ended
+}
+
+// callsOfScripts returns the calls of each script in one thread's log, by the script's name.
+func callsOfScripts(log []session.Entry) map[string][]session.Entry {
+	calls := map[string][]session.Entry{}
+	for _, e := range log {
+		if isScriptCall(e) {
+			calls[scriptOf(e)] = append(calls[scriptOf(e)], e)
+		}
+	}
+	return calls
+}
+
+// wasEnded reports whether a script was ended before its time. Its calls then close in any order.
+func wasEnded(log []session.Entry, script string) bool {
+	words := []byte(script + " was ended")
+	return archived(log) || slices.ContainsFunc(log, func(e session.Entry) bool {
+		return bytes.Contains(e.Body, words) || bytes.Contains(e.Private, words)
+	})
+}
+
+// scriptsHaveOverlapped reports whether two scripts of the primary thread have had calls open at once.
+// Only then can a checkpoint fall due beside a call, as it does between two threads.
+func (w *world) scriptsHaveOverlapped() bool {
+	if !w.head.AsyncTools {
+		return false
+	}
+	open := map[string]string{} // for each call, its script
+	for _, e := range w.threadLog("") {
+		if id, _, isResult := resultOf(e); isResult {
+			delete(open, id)
+		}
+		if !isScriptCall(e) {
+			continue
+		}
+		for _, script := range open {
+			if script != scriptOf(e) {
+				return true
+			}
+		}
+		open[e.ID] = scriptOf(e)
+	}
+	return false
+}
+
+// checkScriptBudget requires that a script's call at the budget is refused. One that a judge has held was made earlier.
+func (w *world) checkScriptBudget(e session.Entry) {
+	if !w.head.Capped() {
+		return
+	}
+	isRefused := gjson.GetBytes(e.Body, "evaluated_permission").Str == session.Deny
+	wasHeld := gjson.GetBytes(e.Body, "evaluation.type").Str == session.Auto
+	if e.Type == scriptHeld || isScriptCall(e) && !isRefused && !wasHeld {
+		w.violate("%s is a script's call past the budget", e.ID)
+	}
+}
+
+// checkScriptJudgements requires at most one for each call that a script has had held.
+func (w *world) checkScriptJudgements(log []session.Entry) {
+	unjudged := map[string]bool{} // by script
+	for _, e := range log {
+		switch {
+		case e.Type == scriptHeld:
+			unjudged[scriptOf(e)] = true
+		case e.Type == scriptJudged && !unjudged[scriptOf(e)]:
+			w.violate("the judgement %s is out of place", e.ID)
+		case e.Type == scriptJudged, isScriptCall(e):
+			delete(unjudged, scriptOf(e))
+		}
+	}
 }
 
 // checkUnread requires that no result of a sandbox or an MCP server reaches a model that has scripts.
@@ -108,7 +192,7 @@ func (w *world) checkScripts(log []session.Entry) {
 	generating, awaitsClient := false, false
 	for _, e := range log {
 		e = session.Listed(e)
-		name := gjson.GetBytes(e.Private, "script").Str
+		name := scriptOf(e)
 		queued, _ := session.Unqueue(e)
 		switch {
 		case isScriptCall(e):
@@ -128,7 +212,7 @@ func (w *world) checkScripts(log []session.Entry) {
 			w.noteIf(strings.Contains(text, "because the user interrupted"), "script interrupted")
 			w.noteIf(strings.Contains(text, "because the agent called"), "script ended by its model")
 			w.noteIf(e.Type == session.Note, "script's note")
-		case e.Type == "script.judged":
+		case e.Type == scriptJudged:
 			w.seen["script's call judged"]++
 		case e.Type == session.Queued && queued.Type == session.UserInterrupt:
 			interrupts++

@@ -185,7 +185,7 @@ func (b *simBrain) reconcile(w *world) {
 			continue
 		}
 		w.seen["call beside a checkpoint"]++
-		if w.seen["child"] == 0 && w.seen["operator's call"] == 0 && !w.head.AsyncTools {
+		if w.seen["child"] == 0 && w.seen["operator's call"] == 0 && !w.scriptsHaveOverlapped() {
 			w.violate("a lone thread's call runs beside a checkpoint")
 		}
 	}

@@ -51,7 +51,7 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 // checkSavedFirst requires that a lone thread's call begins with all earlier ones saved,
 // unless a save or the sandbox has failed since the last checkpoint.
 func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
-	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0 || w.head.AsyncTools && call.Execute.Slot != 0
+	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0 || call.Execute.Slot != 0 && w.scriptsHaveOverlapped()
 	failed := false
 	for _, e := range w.log {
 		if gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
@@ -157,6 +157,7 @@ func (w *world) checkLog() {
 		w.checkOrder(log)
 		w.checkResultOrder(log)
 		w.checkJudgements(log)
+		w.checkScriptJudgements(log)
 		w.checkScripts(log)
 		if !w.isRunThread(thread) {
 			w.checkMail(thread, log)

@@ -24,8 +24,10 @@ func (w *world) judge(a harness.Action, log []session.Entry) func() harness.Outc
 		return func() harness.Outcome { return harness.Outcome{Err: err} }
 	}
 	span, index, _ := strings.Cut(a.ID, " ")
-	for _, e := range log[slices.IndexFunc(log, func(e session.Entry) bool { return e.ID == span })+1:] {
-		if e.Thread == a.Thread && e.Type == session.CallJudged && gjson.GetBytes(e.Private, "index").Raw == index {
+	at := slices.IndexFunc(log, func(e session.Entry) bool { return e.ID == span })
+	for _, e := range log[at+1:] {
+		isJudgement := e.Type == session.CallJudged || e.Type == scriptJudged
+		if e.Thread == a.Thread && isJudgement && at >= 0 && scriptOf(e) == scriptOf(log[at]) && gjson.GetBytes(e.Private, "index").Raw == index {
 			w.violate("%s is judged again after %s", a.ID, e.ID)
 		}
 	}

@@ -1,6 +1,7 @@
 package brain
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -77,7 +78,7 @@ func permissionOf(log []session.Entry, call session.Entry) string {
 	return wire.As[session.ToolUse](call.Body).Permission
 }
 
-// checkMayOverlap holds a call that is about to begin against the open calls ahead of it in its reply.
+// checkMayOverlap holds a call that is about to begin against the open calls ahead of it in its reply or its script.
 func (w *world) checkMayOverlap(id string) {
 	isThis := func(e session.Entry) bool { return session.Listed(e).ID == id }
 	at := slices.IndexFunc(w.log, isThis)
@@ -85,7 +86,7 @@ func (w *world) checkMayOverlap(id string) {
 		return
 	}
 	log := w.threadLog(w.log[at].Thread)
-	for _, calls := range repliesIn(log) {
+	for _, calls := range slices.AppendSeq(repliesIn(log), maps.Values(callsOfScripts(log))) {
 		for _, ahead := range calls[:max(slices.IndexFunc(calls, isThis), 0)] {
 			if resultAt(log, ahead.ID) >= 0 {
 				continue
@@ -103,7 +104,14 @@ func (w *world) checkMayOverlap(id string) {
 
 // checkResultOrder requires that the results of the calls that the server runs are in the order of the calls.
 func (w *world) checkResultOrder(log []session.Entry) {
-	for _, calls := range repliesIn(log) {
+	lists := repliesIn(log)
+	ofScripts := callsOfScripts(log)
+	for _, script := range slices.Sorted(maps.Keys(ofScripts)) {
+		if !wasEnded(log, script) {
+			lists = append(lists, ofScripts[script])
+		}
+	}
+	for _, calls := range lists {
 		last := -1
 		for _, call := range slices.DeleteFunc(calls, onClient) {
 			at := resultAt(log, call.ID)
@@ -130,6 +138,19 @@ func (w *world) checkCaller(call *simEffect, box *simSandbox) int {
 	return slot
 }
 
+// checkLimitOfEachScript holds one thread's reads against the limit, which each of its scripts has to itself.
+func (w *world) checkLimitOfEachScript(together []harness.Action) {
+	counts := map[string]int{}
+	for _, e := range w.log {
+		if slices.ContainsFunc(together, func(a harness.Action) bool { return a.ID == e.ID }) {
+			counts[scriptOf(e)]++
+			if counts[scriptOf(e)] > maxTogether {
+				w.violate("one reply or script has more than %d calls under way", maxTogether)
+			}
+		}
+	}
+}
+
 // checkTogether holds the reads that a step has for each thread against the limit.
 func (w *world) checkTogether(actions []harness.Action) {
 	reads := map[string][]harness.Action{}
@@ -139,8 +160,8 @@ func (w *world) checkTogether(actions []harness.Action) {
 		}
 	}
 	for _, together := range reads {
-		if len(together) > maxTogether && !w.head.AsyncTools { // with those, the limit is each script's
-			w.violate("one thread has %d calls under way", len(together))
+		if len(together) > maxTogether {
+			w.checkLimitOfEachScript(together)
 		}
 		first := together[0]
 		for _, a := range together[1:] {

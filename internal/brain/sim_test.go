@@ -300,6 +300,7 @@ func (w *world) commit(epoch int64, d store.Decision) error {
 	for _, e := range d.Entries {
 		w.checkOver(e)
 		w.checkBudget(e)
+		w.checkScriptBudget(e)
 		w.checkCleared(e)
 		w.append(e)
 	}
