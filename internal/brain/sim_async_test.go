@@ -3,6 +3,7 @@ package brain
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -48,10 +49,15 @@ func (w *world) script() string {
 	return fmt.Sprintf(w.oneOf(simScripts...), calls...)
 }
 
+var stillRunning = regexp.MustCompile(`(script_\d+) is still running`)
+
 // scripted turns most calls of a model with async tools into scripts, or calls that manage those.
 func (w *world) scripted(request *standin.Request, name, input string) (string, string) {
 	if !slices.Contains(request.Tools, "run_script") || slices.Contains(request.Tools, name) {
 		return name, input
+	}
+	if running := stillRunning.FindSubmatch(wire.JSON(request.Messages[len(request.Messages)-1])); running != nil && w.IntN(3) == 0 {
+		return "end_script", fmt.Sprintf(`{"id":%q}`, running[1])
 	}
 	switch w.IntN(10) {
 	case 0:

@@ -38,6 +38,9 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 		w.note("call on another hand")
 	}
 	for _, e := range w.log {
+		if e.ID != call.ID && e.Type != session.ThreadCreated {
+			continue
+		}
 		named, passed := gjson.GetBytes(e.Body, "input.hand").Str, wire.As[wire.Spawned](e.Private).Hands
 		switch {
 		case e.ID == call.ID && (named != "" && named != box.Name || box.Worker || bytes.Contains(call.Execute.Input, []byte("hand"))):
@@ -54,8 +57,9 @@ func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
 	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0 || call.Execute.Slot != 0 && w.scriptsHaveOverlapped()
 	failed := false
 	for _, e := range w.log {
-		if gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
-			failed = e.Type == session.CheckpointFailed || e.Type == session.SandboxFailed || failed && e.Type != session.CheckpointSaved
+		isFailure := e.Type == session.CheckpointFailed || e.Type == session.SandboxFailed
+		if (isFailure || e.Type == session.CheckpointSaved) && gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
+			failed = isFailure
 		}
 	}
 	if !excused && !failed && !maps.Equal(box.tenant, box.checkpoint) {

@@ -45,18 +45,24 @@ var coordinators = func() (agents []wire.SessionAgent) {
 
 func (w *world) createSession() {
 	w.agents = [][]wire.SessionAgent{loneAgents, coordinators, planners}[w.IntN(3)]
-	w.pursues = w.IntN(3) == 0
-	created := wire.Created{ThreadID: "main", Agent: w.agents[0], AsyncTools: w.IntN(4) == 0}
+	switch {
+	case w.focus == onRuns:
+		w.agents = planners
+	case w.focus != onAnything && w.IntN(4) > 0:
+		w.agents = loneAgents
+	}
+	w.pursues = w.focus == onGradings || w.IntN(3) == 0
+	created := wire.Created{ThreadID: "main", Agent: w.agents[0], AsyncTools: w.focus == onScripts || w.IntN(4) == 0}
 	w.addBox(wire.Hand{Name: wire.MainHand})
 	w.boxes[0].hasRepository = w.IntN(3) == 0
 	if w.boxes[0].hasRepository {
 		created.Resources = []wire.Resource{{Type: wire.RepositoryResource, ID: "repository"}}
 	}
-	if w.IntN(4) == 0 {
+	if w.IntN(4) == 0 || w.favours(onGradings) || w.IntN(2) == 0 && (w.favours(onScripts) || w.favours(onRuns)) {
 		created.Budget = w.nextBudget()
 	}
 	w.tell(session.NewPrivate(session.Created, created))
-	if kind := w.IntN(6); kind < 3 {
+	if kind := w.IntN(6); kind < 3 || w.favours(onReads) {
 		w.addBox(wire.Hand{Name: "other", Sandbox: "sbx_other", Worker: kind == 0})
 		w.tell(session.NewPrivate(session.HandAttached, w.boxes[1].Hand))
 	}

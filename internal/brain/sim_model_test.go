@@ -93,7 +93,10 @@ func (w *world) call(coordinates bool) (name, input string) {
 		}
 	}
 	name = w.oneOf("bash", "bash", "bash", "bash", "bash", "read", "write", "lookup", "pay", "no such", "mcp__site__post")
-	if w.IntN(6) == 0 {
+	if w.IntN(2) == 0 && w.favours(onOutsideCalls) {
+		name = "mcp__site__post"
+	}
+	if w.IntN(6) == 0 || w.IntN(3) == 0 && (w.favours(onOutsideCalls) || w.favours(onScripts)) {
 		return w.oneOf("edit", "ship"), fmt.Sprintf(`{"n":%q}`, w.newID("n"))
 	}
 	if len(w.boxes) > 1 {
@@ -121,7 +124,10 @@ func (w *world) reply(request *standin.Request) *model.Reply {
 	}
 	reply.Content = append(reply.Content, model.TextBlock([]string{"Well.", " ", ""}[w.IntN(3)]))
 	calls, pick := w.IntN(4), w.call
-	if w.IntN(5) == 0 {
+	switch {
+	case w.favours(onGradings) && !slices.Contains(request.Tools, "verdict"):
+		calls = 0 // so that the work is graded
+	case w.IntN(5) == 0, w.favours(onReads):
 		calls, pick = 2+w.IntN(4)*w.IntN(4), w.mostlyReads
 	}
 	for range calls * min(len(request.Tools), 1) {

@@ -111,7 +111,10 @@ func (w *world) checkInterrupts() {
 func (w *world) checkMail(thread string, log []session.Entry) {
 	var sent, received []string
 	for _, e := range w.log {
-		if mail := wire.As[session.MessageSent](e.Body); e.Type == session.AgentSent && (mail.To == thread || mail.To == "main" && thread == "") {
+		if e.Type != session.AgentSent {
+			continue
+		}
+		if mail := wire.As[session.MessageSent](e.Body); mail.To == thread || mail.To == "main" && thread == "" {
 			sent = append(sent, string(wire.JSON(mail.Content)))
 		}
 	}

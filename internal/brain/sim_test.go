@@ -66,7 +66,7 @@ func TestSimulation(t *testing.T) {
 	}
 	t.Parallel()
 	var mu sync.Mutex
-	seen := map[string]int{}
+	seen := map[string]int{} // in how many seeds
 	unmet := func() []string {
 		mu.Lock()
 		defer mu.Unlock()
@@ -86,8 +86,9 @@ func TestSimulation(t *testing.T) {
 					t.Errorf("%s\nReplay it with: go test ./internal/brain -run 'TestSimulation$' -v -seed %d", w.violation, seed)
 				}
 				mu.Lock()
+				seen["seeds"]++
 				for what, n := range w.seen {
-					seen[what] += n
+					seen[what] += min(n, 1)
 				}
 				mu.Unlock()
 			}
@@ -150,6 +151,9 @@ type world struct {
 	now  time.Time
 	ids  int
 
+	focus   focus
+	strikes int // how many more disturbances the focus may aim
+
 	policy  harness.Policy
 	window  int
 	agents  []wire.SessionAgent // what the session's may be changed to
@@ -175,6 +179,8 @@ type world struct {
 
 func simulate(seed uint64, planted flaw) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), flaw: planted, now: time.Unix(0, 0), seen: map[string]int{}}
+	w.focus = focuses[seed%uint64(len(focuses))]
+	w.strikes = 1 + w.IntN(3)
 	w.effects = map[string]int{}
 	w.models = map[string]*simModel{}
 	w.cleared = map[string]bool{}
@@ -185,8 +191,13 @@ func simulate(seed uint64, planted flaw) *world {
 
 	// Each seed has its own weather, so that some are calm enough to get far.
 	trouble, chatter := 1+w.IntN(12), 1+w.IntN(12)
+	if w.focus != onAnything { // it has to get far, and aims trouble of its own
+		trouble = 1 + trouble/4
+		chatter = 1 + chatter/2
+	}
 	for range 40 + w.IntN(120) + 100*len(w.agents[0].Multiagent.Team().Roster) + map[bool]int{true: 100}[w.pursues] {
 		switch n := w.IntN(100); {
+		case w.strike():
 		case n < trouble:
 			w.disturb()
 		case n < trouble+chatter || !w.work():
@@ -239,9 +250,7 @@ func (w *world) work() bool {
 func (w *world) disturb() {
 	switch n := w.IntN(10); {
 	case n < 4 && len(w.brains) > 0:
-		b := w.brains[w.IntN(len(w.brains))]
-		w.note("crash" + b.doing())
-		w.dismiss(b)
+		w.crash(w.brains[w.IntN(len(w.brains))])
 	case n < 6 && w.needsBrain:
 		w.note("lease stolen")
 		for _, b := range w.brains {
@@ -253,6 +262,11 @@ func (w *world) disturb() {
 	default:
 		w.now = w.now.Add(10 * time.Minute)
 	}
+}
+
+func (w *world) crash(b *simBrain) {
+	w.note("crash" + b.doing())
+	w.dismiss(b)
 }
 
 // fails decides whether something goes wrong, one time in so many.

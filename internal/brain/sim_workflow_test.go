@@ -62,7 +62,7 @@ func (w *world) workflowReply(request *standin.Request) *model.Reply {
 	case w.calm:
 	case len(runs) > 0 && w.IntN(5) == 0:
 		return calling(w.newID("toolu_"), w.oneOf(wire.StopWorkflowTool, wire.CheckWorkflowTool), object{"run": runs[0].ID})
-	case w.IntN(2+4*len(runs)) == 0:
+	case w.IntN(2+4*len(runs)) == 0, len(runs) == 0 && w.favours(onRuns):
 		plan := object{"name": "run", "script": w.oneOf(simPlans...), "phases": []string{"one", "two"}, "lifetime_seconds": []int{60, 86400, 86400}[w.IntN(3)]}
 		return calling(w.newID("toolu_"), wire.StartWorkflowTool, plan)
 	}
