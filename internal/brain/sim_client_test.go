@@ -62,8 +62,8 @@ func (w *world) createSession() {
 		created.Budget = w.nextBudget()
 	}
 	w.tell(session.NewPrivate(session.Created, created))
-	if kind := w.IntN(6); kind < 3 || w.favours(onReads) {
-		w.addBox(wire.Hand{Name: "other", Sandbox: "sbx_other", Worker: kind == 0})
+	if kind := w.IntN(6); kind < 3 || w.favours(onReads) || w.focus == onOutsideCalls {
+		w.addBox(wire.Hand{Name: "other", Sandbox: "sbx_other", Worker: kind == 0 || w.favours(onOutsideCalls)})
 		w.tell(session.NewPrivate(session.HandAttached, w.boxes[1].Hand))
 	}
 }
@@ -145,7 +145,7 @@ func (w *world) answer() bool {
 		w.note("worker's call")
 		w.begin(ask.ID)
 		return true // it takes a while
-	case ask.Worker && w.fails(4):
+	case ask.Worker && w.fails(2):
 		w.note("worker lost")
 		event = session.NewEvent(session.AgentToolResult, session.ToolResult{ToolUseID: ask.ID, Content: []model.Block{model.TextBlock(unknown)}})
 	case ask.Worker:

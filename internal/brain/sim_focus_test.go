@@ -14,7 +14,7 @@ const (
 	onReads
 	onScripts
 	onRuns
-	onOutsideCalls // those of MCP servers and judges
+	onOutsideCalls // those of MCP servers, judges and workers
 )
 
 // focuses are taken in turn, by seed.
@@ -47,6 +47,8 @@ func (w *world) strike() bool {
 			switch n := w.IntN(3); {
 			case n == 0:
 				w.send(session.NewEvent(session.UserInterrupt, nil), true)
+			case n == 1 && w.focus == onGradings && w.head.Budget != nil:
+				w.setBudget(&session.Budget{MaxListCost: session.MoneyOf(w.head.Cost + cent)})
 			case n == 1 && e.Execute != nil:
 				w.boxFor(e).kill(w, false)
 			default:

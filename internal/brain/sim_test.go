@@ -180,7 +180,7 @@ type world struct {
 func simulate(seed uint64, planted flaw) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), flaw: planted, now: time.Unix(0, 0), seen: map[string]int{}}
 	w.focus = focuses[seed%uint64(len(focuses))]
-	w.strikes = 1 + w.IntN(3)
+	w.strikes = 2 + w.IntN(3)
 	w.effects = map[string]int{}
 	w.models = map[string]*simModel{}
 	w.cleared = map[string]bool{}
