@@ -123,6 +123,13 @@ func (w *world) checkResultOrder(log []session.Entry) {
 	}
 }
 
+// isClosed reports whether the log has a call's result. A setup call has a slot in a thread that has had scripts.
+func (w *world) isClosed(call string) bool {
+	return resultAt(w.log, call) >= 0 || slices.ContainsFunc(w.log, func(e session.Entry) bool {
+		return e.Type == session.SetupFinished && gjson.GetBytes(e.Private, "id").Str == call
+	})
+}
+
 // checkCaller requires that a new call does not make the guest drop a result that the log
 // lacks. It returns the call's slot.
 func (w *world) checkCaller(call *simEffect, box *simSandbox) int {
@@ -131,7 +138,7 @@ func (w *world) checkCaller(call *simEffect, box *simSandbox) int {
 		slot = min(slot, 1)
 	}
 	for _, r := range box.runs {
-		if slot != 0 && r.slot == slot && r.thread == call.Thread && r.id != call.ID && resultAt(w.log, r.id) < 0 {
+		if slot != 0 && r.slot == slot && r.thread == call.Thread && r.id != call.ID && !w.isClosed(r.id) {
 			w.violate("call %s comes from the caller of %s, whose result is not logged", call.ID, r.id)
 		}
 	}
