@@ -38,6 +38,9 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 		w.note("call on another hand")
 	}
 	for _, e := range w.log {
+		if e.ID != call.ID && e.Type != session.ThreadCreated {
+			continue
+		}
 		named, passed := gjson.GetBytes(e.Body, "input.hand").Str, wire.As[wire.Spawned](e.Private).Hands
 		switch {
 		case e.ID == call.ID && (named != "" && named != box.Name || box.Worker || bytes.Contains(call.Execute.Input, []byte("hand"))):
@@ -51,11 +54,12 @@ func (w *world) checkHand(call *simEffect, box *simSandbox) {
 // checkSavedFirst requires that a lone thread's call begins with all earlier ones saved,
 // unless a save or the sandbox has failed since the last checkpoint.
 func (w *world) checkSavedFirst(call *simEffect, box *simSandbox) {
-	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0 || w.head.AsyncTools && call.Execute.Slot != 0
+	excused := w.seen["child"] > 0 || w.seen["operator's call"] > 0 || call.Execute.Slot != 0 && w.scriptsHaveOverlapped()
 	failed := false
 	for _, e := range w.log {
-		if gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
-			failed = e.Type == session.CheckpointFailed || e.Type == session.SandboxFailed || failed && e.Type != session.CheckpointSaved
+		isFailure := e.Type == session.CheckpointFailed || e.Type == session.SandboxFailed
+		if (isFailure || e.Type == session.CheckpointSaved) && gjson.GetBytes(e.Private, "sandbox").Str == box.Sandbox {
+			failed = isFailure
 		}
 	}
 	if !excused && !failed && !maps.Equal(box.tenant, box.checkpoint) {
@@ -157,6 +161,7 @@ func (w *world) checkLog() {
 		w.checkOrder(log)
 		w.checkResultOrder(log)
 		w.checkJudgements(log)
+		w.checkScriptJudgements(log)
 		w.checkScripts(log)
 		if !w.isRunThread(thread) {
 			w.checkMail(thread, log)

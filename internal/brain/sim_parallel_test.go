@@ -1,6 +1,7 @@
 package brain
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -77,7 +78,7 @@ func permissionOf(log []session.Entry, call session.Entry) string {
 	return wire.As[session.ToolUse](call.Body).Permission
 }
 
-// checkMayOverlap holds a call that is about to begin against the open calls ahead of it in its reply.
+// checkMayOverlap holds a call that is about to begin against the open calls ahead of it in its reply or its script.
 func (w *world) checkMayOverlap(id string) {
 	isThis := func(e session.Entry) bool { return session.Listed(e).ID == id }
 	at := slices.IndexFunc(w.log, isThis)
@@ -85,7 +86,7 @@ func (w *world) checkMayOverlap(id string) {
 		return
 	}
 	log := w.threadLog(w.log[at].Thread)
-	for _, calls := range repliesIn(log) {
+	for _, calls := range slices.AppendSeq(repliesIn(log), maps.Values(callsOfScripts(log))) {
 		for _, ahead := range calls[:max(slices.IndexFunc(calls, isThis), 0)] {
 			if resultAt(log, ahead.ID) >= 0 {
 				continue
@@ -103,7 +104,14 @@ func (w *world) checkMayOverlap(id string) {
 
 // checkResultOrder requires that the results of the calls that the server runs are in the order of the calls.
 func (w *world) checkResultOrder(log []session.Entry) {
-	for _, calls := range repliesIn(log) {
+	lists := repliesIn(log)
+	ofScripts := callsOfScripts(log)
+	for _, script := range slices.Sorted(maps.Keys(ofScripts)) {
+		if !wasEnded(log, script) {
+			lists = append(lists, ofScripts[script])
+		}
+	}
+	for _, calls := range lists {
 		last := -1
 		for _, call := range slices.DeleteFunc(calls, onClient) {
 			at := resultAt(log, call.ID)
@@ -115,6 +123,13 @@ func (w *world) checkResultOrder(log []session.Entry) {
 	}
 }
 
+// isClosed reports whether the log has a call's result. A setup call has a slot in a thread that has had scripts.
+func (w *world) isClosed(call string) bool {
+	return resultAt(w.log, call) >= 0 || slices.ContainsFunc(w.log, func(e session.Entry) bool {
+		return e.Type == session.SetupFinished && gjson.GetBytes(e.Private, "id").Str == call
+	})
+}
+
 // checkCaller requires that a new call does not make the guest drop a result that the log
 // lacks. It returns the call's slot.
 func (w *world) checkCaller(call *simEffect, box *simSandbox) int {
@@ -123,11 +138,24 @@ func (w *world) checkCaller(call *simEffect, box *simSandbox) int {
 		slot = min(slot, 1)
 	}
 	for _, r := range box.runs {
-		if slot != 0 && r.slot == slot && r.thread == call.Thread && r.id != call.ID && resultAt(w.log, r.id) < 0 {
+		if slot != 0 && r.slot == slot && r.thread == call.Thread && r.id != call.ID && !w.isClosed(r.id) {
 			w.violate("call %s comes from the caller of %s, whose result is not logged", call.ID, r.id)
 		}
 	}
 	return slot
+}
+
+// checkLimitOfEachScript holds one thread's reads against the limit, which each of its scripts has to itself.
+func (w *world) checkLimitOfEachScript(together []harness.Action) {
+	counts := map[string]int{}
+	for _, e := range w.log {
+		if slices.ContainsFunc(together, func(a harness.Action) bool { return a.ID == e.ID }) {
+			counts[scriptOf(e)]++
+			if counts[scriptOf(e)] > maxTogether {
+				w.violate("one reply or script has more than %d calls under way", maxTogether)
+			}
+		}
+	}
 }
 
 // checkTogether holds the reads that a step has for each thread against the limit.
@@ -139,8 +167,8 @@ func (w *world) checkTogether(actions []harness.Action) {
 		}
 	}
 	for _, together := range reads {
-		if len(together) > maxTogether && !w.head.AsyncTools { // with those, the limit is each script's
-			w.violate("one thread has %d calls under way", len(together))
+		if len(together) > maxTogether {
+			w.checkLimitOfEachScript(together)
 		}
 		first := together[0]
 		for _, a := range together[1:] {
