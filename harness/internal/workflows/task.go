@@ -82,7 +82,7 @@ type Task struct {
 	RunID string
 	Job   Job
 
-	Text   string          // all that the agent has said since its last call
+	Text   string          // all that the agent has said since its last call, or the last news of a script
 	Value  json.RawMessage // what it has handed in, once that fits the schema
 	Misses int
 
@@ -107,12 +107,15 @@ func (t *Task) Apply(e session.Entry, call *tools.Call) {
 	case session.AgentMessage:
 		t.Text = strings.TrimSpace(t.Text + "\n" + modeltext.Plain(wire.As[session.Message](e.Body).Content))
 	case session.AgentToolResult:
-		if call != nil && call.Builtin {
+		if call != nil && call.Builtin && call.Name == wire.SubmitResultTool {
 			t.applySubmission(call, tools.IsError(e))
 		}
 	case session.Note:
 		if gjson.GetBytes(e.Private, "missed_result").Bool() {
 			t.Misses++
+		}
+		if isScriptReport := gjson.GetBytes(e.Private, "script").Exists(); isScriptReport {
+			t.Text = "" // what the agent said while it waited for its script is no answer
 		}
 	case session.Error:
 		if detail := wire.As[session.ErrorEvent](e.Body).Error; detail.RetryStatus.Type == session.Exhausted {
