@@ -8,13 +8,18 @@ import (
 
 var shellTests = []test{
 	{"the longest unused of very many shells makes room", func(b *box) {
-		b.as("gone", "").prints("A=1", "")
-		for i := range 64 {
-			b.prints("A=2", "")
+		b.prints("A=primary", "")
+		b.as("crowd", "gone").prints("A=1", "")
+		b.as("crowd", "busy").prints("A=2", "")
+		for i := range 128 {
+			if i == 64 {
+				b.as("crowd", "busy").prints("true", "")
+			}
 			b.as("crowd", strconv.Itoa(i)).prints("true", "")
 		}
-		b.prints("echo $A", "2\n")
-		b.as("gone", "").bash("echo ${A-unset}").succeeds("unset", "ran in a new one")
+		b.prints("echo $A", "primary\n")
+		b.as("crowd", "busy").prints("echo $A", "2\n")
+		b.as("crowd", "gone").bash("echo ${A-unset}").succeeds("unset", "ran in a new one")
 	}},
 	{"the result is the command's output", func(b *box) {
 		if res := b.bash("echo hi").succeeds(); len(res.Content) != 1 || res.Content[0].Text != "hi\n" {

@@ -30,15 +30,31 @@ type Pool struct {
 
 	mu        sync.Mutex
 	shells    map[any]*Shell
-	recent    []*Shell // the shells that may have a bash process, least recently used first
+	main      group // of primary threads and operators
+	children  group // of all other threads
 	variables map[string]string
 }
+
+// A group is the shells that make room for each other.
+type group struct {
+	limit  int
+	recent []*Shell // the shells that may have a bash process, least recently used first
+}
+
+// These bound the processes that callers leave behind, since a guest never hears that a thread
+// or a session has ended. A workflow run has 64 threads at work, whose shells must fit beside
+// those of the threads that have just ended.
+const (
+	maxMainShells  = 64
+	maxChildShells = 128
+)
 
 // NewPool returns a pool whose shells start in workdir with env, and keep their
 // pipes and long output in ownDir.
 func NewPool(tree *proc.Tree, workdir, ownDir string, env []string) *Pool {
 	return &Pool{
 		tree: tree, workdir: workdir, env: env, plainEnv: env, shells: map[any]*Shell{},
+		main: group{limit: maxMainShells}, children: group{limit: maxChildShells},
 		pipes: filepath.Join(ownDir, "pipes"), archive: &archive{dir: filepath.Join(ownDir, "output")},
 	}
 }
@@ -56,37 +72,37 @@ func getenv(env []string, name string) (value string) {
 }
 
 // Get returns the shell of a caller, which is any comparable value.
-func (p *Pool) Get(caller any) *Shell { return p.get(caller, false) }
+func (p *Pool) Get(caller any) *Shell { return p.get(caller, &p.main, false) }
+
+// GetChild is Get for a child thread. However many there are, they cost no other caller its shell.
+func (p *Pool) GetChild(caller any) *Shell { return p.get(caller, &p.children, false) }
 
 // GetPlain is Get for a caller whose commands must mean the same whatever is in the home folder.
 // Its shell reads no profile, and prefers the system's programs to the home folder's.
-func (p *Pool) GetPlain(caller any) *Shell { return p.get(caller, true) }
+func (p *Pool) GetPlain(caller any) *Shell { return p.get(caller, &p.main, true) }
 
-func (p *Pool) get(caller any, plain bool) *Shell {
+func (p *Pool) get(caller any, g *group, plain bool) *Shell {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.shells[caller] == nil {
-		p.shells[caller] = &Shell{pool: p, plain: plain, busy: make(chan struct{}, 1)}
+		p.shells[caller] = &Shell{pool: p, group: g, plain: plain, busy: make(chan struct{}, 1)}
 	}
 	return p.shells[caller]
 }
 
-// maxShells bounds the processes that callers leave behind, since a guest never
-// hears that a thread or a session has ended.
-const maxShells = 64
-
-// touch marks a shell as used, and ends the least recently used shells if there are too
-// many.
+// touch marks a shell as used, and ends the least recently used shells of its group if there
+// are too many.
 func (p *Pool) touch(s *Shell) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.recent = append(slices.DeleteFunc(p.recent, func(other *Shell) bool { return other == s }), s)
-	for i := 0; i < len(p.recent) && len(p.recent) > maxShells; i++ {
-		old := p.recent[i]
+	g := s.group
+	g.recent = append(slices.DeleteFunc(g.recent, func(other *Shell) bool { return other == s }), s)
+	for i := 0; i < len(g.recent) && len(g.recent) > g.limit; i++ {
+		old := g.recent[i]
 		select {
 		case old.busy <- struct{}{}:
 			old.evicted = old.bash != nil
-			p.recent = slices.Delete(p.recent, i, i+1)
+			g.recent = slices.Delete(g.recent, i, i+1)
 			old.discard()
 			old.release()
 		default:
@@ -97,6 +113,7 @@ func (p *Pool) touch(s *Shell) {
 // A Shell runs commands one at a time, in a bash that it starts when needed.
 type Shell struct {
 	pool  *Pool
+	group *group
 	plain bool
 	busy  chan struct{}
 

@@ -28,8 +28,11 @@ func bash(ctx context.Context, s *Set, caller Caller, in toolspec.Input) (sandbo
 	defer cancel()
 
 	// An operator's shell also runs the command line's own scripts, such as those that make a patch.
-	getShell := s.shells.Get
-	if caller.Thread == operatorThread {
+	getShell := s.shells.GetChild
+	switch caller.Thread {
+	case "":
+		getShell = s.shells.Get
+	case operatorThread:
 		getShell = s.shells.GetPlain
 	}
 	shell := getShell(caller)
