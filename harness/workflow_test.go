@@ -86,6 +86,20 @@ func TestARunFailsPastItsLimitOnAgents(t *testing.T) {
 	}
 }
 
+func TestACallThatIsAllowedAfterItsRunsLifetimeDoesNotRun(t *testing.T) {
+	c := newCrowd(t)
+	c.start(`await agent("work", {agent: "helper"})`)
+	thread := c.found(session.ThreadCreated, "session_thread_id")[0]
+	c.run("reply end_turn say It has begun.")
+	c.run(thread + ": reply tool_use read {}")
+	call := c.found(session.StatusIdle, "stop_reason.event_ids.0")[0]
+	c.run("later 25h & " + thread + ": allow " + call)
+	got := fmt.Sprint(c.found(session.RunEnded, "result.error.type"), c.found(session.AgentToolResult, "is_error"))
+	if got != "[timeout_error] [true]" || strings.Contains(c.out.String(), "provision") {
+		t.Errorf("the runs' errors and the calls' are %s:\n%s", got, &c.out)
+	}
+}
+
 func TestAStartPastTheLimitOnRunsIsRefused(t *testing.T) {
 	c := newCrowd(t)
 	for i := range 11 {
