@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 )
 
 // restorePlan makes a call, which waits for the last turn's checkpoint. No other
@@ -31,7 +32,10 @@ func loseSandbox(ctx context.Context, c *cluster, m *model, s *session) error {
 		return nil // the record has the failure
 	}
 
-	var err error
+	err := s.awaitResults(ctx)
+	if err != nil {
+		return err
+	}
 	if len(c.nodes) > 1 { // that call may have been the first since a move
 		s.beforeLoss = s.sandboxes.effects(s.id)
 	}
@@ -46,4 +50,18 @@ func loseSandbox(ctx context.Context, c *cluster, m *model, s *session) error {
 		<-over
 	}
 	return err
+}
+
+// awaitResults waits until every call has its result in the log. An agent program reports a
+// call's end and makes its next request on separate channels, so the request can come first.
+func (s *session) awaitResults(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		history, err := s.api.list(ctx, s.eventsPath())
+		if err != nil || count(history, isCall) == len((&record{history: history}).results()) {
+			return err
+		}
+		pause(ctx, 10*time.Millisecond)
+	}
 }
