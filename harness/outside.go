@@ -221,6 +221,12 @@ func (l *outsideLoop) stepStopping() Step {
 	return emit(session.NewPrivate(session.WakeEnded, end))
 }
 
+// awaitsClient reports whether the thread has only calls that the client must confirm or answer.
+func (l *outsideLoop) awaitsClient() bool {
+	t := l.thread()
+	return t.Phase == calling && len(t.Calls.Runnable()) == 0
+}
+
 // isQuiet reports whether the thread could go idle without cutting anything off.
 func (l *outsideLoop) isQuiet() bool {
 	return !slices.ContainsFunc(l.Wake.Models, (*modelCall).isOpen) && !l.Program.isCatchingUp()

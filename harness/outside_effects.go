@@ -84,8 +84,7 @@ func (l *outsideLoop) dueAnswer() (_ session.Entry, due bool) {
 func (l *outsideLoop) stepEffects() Step {
 	t := l.thread()
 	if t.Phase != ready {
-		awaitsClient := t.Phase == calling && len(t.Calls.Runnable()) == 0
-		if awaitsClient && !l.isQuiet() {
+		if l.awaitsClient() && !l.isQuiet() {
 			return Step{}
 		}
 		return t.stepPhase()

@@ -151,9 +151,7 @@ func (l *outsideLoop) mayStartRequest() bool {
 			open++
 		}
 	}
-	t := l.thread()
-	awaitsClient := t.Phase == calling && len(t.Calls.Runnable()) == 0
-	return open < maxOpenRequests && !l.s.Log.Capped() && !awaitsClient && !l.isStopping() && !l.Program.isCatchingUp()
+	return open < maxOpenRequests && !l.s.Log.Capped() && !l.awaitsClient() && !l.isStopping() && !l.Program.isCatchingUp()
 }
 
 func (l *outsideLoop) stepModels() (all Step) {
